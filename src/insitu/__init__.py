@@ -1,0 +1,1 @@
+"""In-place bufferization of MLIR tensor programs."""

@@ -1,0 +1,57 @@
+"""The one exception that insitu raises, and the places that it points to."""
+
+from collections.abc import Iterable
+from typing import NamedTuple
+
+from insitu.bindings import IrLocation
+
+
+class Place(NamedTuple):
+    """A position in the user's source. Line 0 means the file as a whole."""
+
+    file: str
+    line: int = 0
+    column: int = 0
+
+    def __str__(self) -> str:
+        return f"{self.file}:{self.line}:{self.column}" if self.line else self.file
+
+
+class Note(NamedTuple):
+    message: str
+    place: Place | None = None
+
+
+class InsituError(Exception):
+    """Input that insitu refuses. The module that it was given is unchanged."""
+
+    def __init__(self, message: str, place: Place | None = None, notes: Iterable[Note] = ()):
+        super().__init__(message)
+        self.message = message
+        self.place = place
+        self.notes = tuple(notes)
+
+    def __str__(self) -> str:
+        lines = [format_diagnostic("error", self.message, self.place)]
+        lines += [format_diagnostic("note", note.message, note.place) for note in self.notes]
+        return "\n".join(lines)
+
+
+def format_diagnostic(severity: str, message: str, place: Place | None) -> str:
+    return f"{place}: {severity}: {message}" if place else f"{severity}: {message}"
+
+
+def place_of(location: IrLocation) -> Place | None:
+    """The first file position inside a location, looking through names, fusions and call sites."""
+    pending = [location]
+    while pending:
+        location = pending.pop()
+        if location.is_a_file():
+            return Place(location.filename, location.start_line, location.start_col)
+        if location.is_a_name():
+            pending.append(location.child_loc)
+        elif location.is_a_callsite():
+            pending += [location.caller, location.callee]
+        elif location.is_a_fused():
+            pending += reversed(location.locations)
+    return None
