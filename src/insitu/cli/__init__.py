@@ -1,0 +1,1 @@
+"""The commands `insitu` and `insitu-opt`, and the plumbing that they share."""

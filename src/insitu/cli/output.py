@@ -1,0 +1,143 @@
+"""Writes results. A file holds either its old contents or all of the new, never a part."""
+
+import errno
+import os
+import signal
+import stat
+import sys
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from typing import Any, BinaryIO
+
+from insitu.bindings import IrModule, IrOperation, bindings_of
+from insitu.errors import InsituError, Note, Place
+from insitu.source.diagnostics import InvalidIr, from_mlir
+
+_WAYS_OUT = {
+    errno.ENOENT: "create its directory first, or name another output with -o",
+    errno.EISDIR: "name a file, not a directory, with -o",
+    errno.ENOSPC: "free some space, or name another output with -o",
+}
+
+
+def write_module(
+    module: IrModule, path: str | None, *, bytecode: bool = False, **printing: Any
+) -> None:
+    """Verifies and writes the module. `printing` holds keywords of `Operation.print`."""
+    verify(module.operation)
+    with render(module.operation, bytecode=bytecode, **printing) as text, open_output(path) as out:
+        while block := text.read(1 << 20):
+            out.write(block)
+
+
+def verify(op: IrOperation) -> None:
+    try:
+        op.verify()
+    except bindings_of(op).MLIRError as error:
+        diagnostics = [from_mlir(diagnostic) for diagnostic in error.error_diagnostics]
+        way_out = "the input was valid, so this is a fault in insitu or a plugin: please report it"
+        raise InvalidIr(diagnostics, way_out) from None
+
+
+@contextmanager
+def render(op: IrOperation, *, bytecode: bool = False, **printing: Any) -> Iterator[BinaryIO]:
+    """A verified op, printed into a nameless file that is ready to be read.
+
+    MLIR prints to a path three times faster than to a Python object, but ends the process when
+    such a write fails. So it prints to memory, and Python does the writes that can fail.
+    """
+    with _nameless_file() as scratch:
+        path = f"/dev/fd/{scratch.fileno()}"
+        if bytecode:
+            op.write_bytecode(path, **printing)
+        else:
+            op.print(file=path, assume_verified=True, **printing)
+        scratch.seek(0)
+        yield scratch
+
+
+@contextmanager
+def open_output(path: str | None) -> Iterator[BinaryIO]:
+    """A binary stream whose contents replace `path` if the block ends without an exception.
+
+    `None` and `-` are standard output. Devices and pipes are written to directly.
+    """
+    try:
+        if path is None or path == "-":
+            if not sys.stdout:
+                raise OSError(errno.EBADF, "it is closed")
+            sys.stdout.flush()
+            yield sys.stdout.buffer
+            sys.stdout.buffer.flush()
+        elif _is_stream(path):
+            with open(path, "ab") as stream:
+                yield stream
+        else:
+            with _replacing(os.path.realpath(path)) as stream:
+                yield stream
+    except OSError as error:
+        raise unwritable(path, error) from None
+
+
+def unwritable(path: str | None, error: OSError) -> InsituError:
+    way_out = _WAYS_OUT.get(error.errno or 0, "name an output that you may write with -o")
+    place = Place("<stdout>" if path is None or path == "-" else path)
+    return InsituError(f"cannot write it: {error.strerror}", place, [Note(way_out)])
+
+
+def _nameless_file() -> BinaryIO:
+    if sys.platform == "linux":
+        return open(os.memfd_create("insitu"), "r+b")
+    from tempfile import TemporaryFile
+
+    return TemporaryFile()
+
+
+def _is_stream(path: str) -> bool:
+    """Whether the path names something that a renamed file must not take the place of."""
+    # These may lead to a regular file, which the shell has open and may be appending to.
+    if path.startswith(("/dev/stdout", "/dev/stderr", "/dev/fd/", "/proc/self/fd/")):
+        return True
+    try:
+        return not stat.S_ISREG(os.stat(path).st_mode)
+    except FileNotFoundError:
+        return not os.path.basename(path)
+
+
+@contextmanager
+def _replacing(path: str) -> Iterator[BinaryIO]:
+    exists = os.path.exists(path)
+    if exists and not os.access(path, os.W_OK):  # Renaming would get around its permissions.
+        raise OSError(errno.EACCES, os.strerror(errno.EACCES))
+    draft = os.path.join(os.path.dirname(path), f".insitu-{os.urandom(6).hex()}")
+    with _removed_afterwards(draft):
+        with open(draft, "xb") as stream:
+            if exists:
+                os.chmod(draft, stat.S_IMODE(os.stat(path).st_mode))
+            yield stream
+        os.replace(draft, path)
+
+
+@contextmanager
+def _removed_afterwards(path: str) -> Iterator[None]:
+    """Removes the file when the block ends, even by a signal that kills the process."""
+
+    def remove() -> None:
+        with suppress(OSError):
+            os.unlink(path)
+
+    def remove_and_die(number: int, _frame: object) -> None:
+        remove()
+        signal.signal(number, signal.SIG_DFL)
+        signal.raise_signal(number)
+
+    stops = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP)
+    deadly = [number for number in stops if signal.getsignal(number) is signal.SIG_DFL]
+    for number in deadly:
+        signal.signal(number, remove_and_die)
+    try:
+        yield
+    finally:
+        remove()
+        for number in deadly:
+            signal.signal(number, signal.SIG_DFL)

@@ -1,0 +1,83 @@
+"""How a command starts and ends: its messages, its exit status, its signals."""
+
+import gc
+import os
+import re
+import signal
+import sys
+from collections.abc import Callable, Sequence
+from contextlib import suppress
+from typing import NoReturn, TextIO
+
+from insitu.cli.output import unwritable
+from insitu.errors import InsituError
+
+Command = Callable[[Sequence[str]], int | None]
+"""Takes the arguments after the program's name. Returning nothing means success."""
+
+_COLOURS = {"error": 31, "warning": 35, "remark": 34, "note": 36}
+
+
+class UsageError(InsituError):
+    """A wrong command line."""
+
+
+def run_command(command: Command) -> NoReturn:
+    """Runs the command as the whole process. Tests call `exit_status` instead."""
+    # A run builds millions of objects that live to its end: collecting would only rescan them.
+    gc.disable()
+    # Python's own handlers wait for a native call to return, and then print a traceback.
+    if signal.getsignal(signal.SIGINT) is signal.default_int_handler:
+        signal.signal(signal.SIGINT, signal.SIG_DFL)
+    signal.signal(signal.SIGPIPE, signal.SIG_DFL)
+    status = exit_status(command, sys.argv[1:])
+    with suppress(OSError):
+        sys.stderr.flush()
+    os._exit(status)  # Tearing down a large module takes seconds.
+
+
+def exit_status(command: Command, arguments: Sequence[str]) -> int:
+    """Runs the command and reports its error: 1 for refused input, 2 for a wrong command line."""
+    try:
+        try:
+            return command(arguments) or 0
+        finally:
+            _flush_stdout()
+    except InsituError as error:
+        report(error)
+        return 2 if isinstance(error, UsageError) else 1
+    except SystemExit as request:  # From argparse.
+        return int(request.code or 0)
+
+
+def report(diagnostic: object) -> None:
+    """Prints an error, warning or remark on standard error."""
+    text = str(diagnostic)
+    if wants_colour(sys.stderr):
+        text = re.sub(
+            rf"(?m)^(.*?: )??({'|'.join(_COLOURS)}):",
+            lambda found: f"\033[1m{found[1] or ''}\033[{_COLOURS[found[2]]}m{found[2]}:\033[0m",
+            text,
+        )
+    print(text, file=sys.stderr)
+
+
+def wants_colour(stream: TextIO) -> bool:
+    return stream.isatty() and not os.environ.get("NO_COLOR")
+
+
+def version_text(program: str) -> str:
+    """The answer to `--version`. Looking it up is slow, so call this only when asked."""
+    from importlib.metadata import version
+
+    bindings = version("xtc-mlir-python-bindings")
+    mlir = ".".join(bindings.split(".")[:3])
+    return f"{program} {version('insitu')} (MLIR {mlir}, xtc-mlir-python-bindings {bindings})"
+
+
+def _flush_stdout() -> None:
+    try:
+        if sys.stdout:
+            sys.stdout.flush()
+    except OSError as error:
+        raise unwritable(None, error) from None

@@ -1,0 +1,48 @@
+"""MLIR's diagnostics as plain data, and as errors that say what to do next."""
+
+from collections.abc import Callable, Sequence
+from typing import Any, NamedTuple
+
+from insitu.bindings import IrLocation
+from insitu.errors import InsituError, Note, Place, format_diagnostic, place_of
+
+
+class Diagnostic(NamedTuple):
+    severity: str
+    message: str
+    place: Place | None
+    notes: tuple[Note, ...] = ()
+
+    def __str__(self) -> str:
+        lines = [format_diagnostic(self.severity, self.message, self.place)]
+        lines += [format_diagnostic("note", note.message, note.place) for note in self.notes]
+        return "\n".join(lines)
+
+
+class InvalidIr(InsituError):
+    """What MLIR's parser or verifier refused. It reads as the first of its diagnostics."""
+
+    def __init__(self, diagnostics: Sequence[Diagnostic], way_out: str):
+        first = diagnostics[0]
+        super().__init__(first.message, first.place, [*first.notes, Note(way_out)])
+        self.diagnostics = tuple(diagnostics)
+
+
+def from_mlir(
+    diagnostic: Any, locate: Callable[[IrLocation], Place | None] = place_of
+) -> Diagnostic:
+    # MLIR attaches the whole op in generic form, which can be megabytes; the place says enough.
+    notes = tuple(
+        Note(_message(note), locate(note.location))
+        for note in diagnostic.notes
+        if not _message(note).startswith("see current operation")
+    )
+    severity = diagnostic.severity.name.lower()
+    return Diagnostic(severity, _message(diagnostic), locate(diagnostic.location), notes)
+
+
+def _message(diagnostic: Any) -> str:
+    try:
+        return str(diagnostic.message)
+    except UnicodeDecodeError as error:  # The message quotes bytes of a damaged file.
+        return error.object.decode(errors="replace")

@@ -1,0 +1,95 @@
+"""Refuses text whose nesting would overflow the stack of MLIR's recursive parser.
+
+Nearly all text is cleared by an estimate that runs at the speed of `bytes.translate`. Only text
+that comes close to a limit is read token by token.
+"""
+
+import re
+from collections.abc import Iterator
+from mmap import mmap
+from typing import NamedTuple
+
+from insitu.limits import MAX_NESTING
+
+# The innermost op may add attribute dictionaries; the graph's reader holds the exact limit.
+_MAX_BRACES = MAX_NESTING + 16
+# Generic form opens a parenthesis for each region, which leaves as many again for types.
+_MAX_OTHER_BRACKETS = 2 * MAX_NESTING
+
+_BLOCK_SIZE = 1 << 20
+_STRIDE = 256
+_COMMENT = b"\x01"
+_DISGUISES = {b"\\\\": b"", b'\\"': b"", b"//": _COMMENT, b"->": b"", b"<=": b""}
+_FILLER = bytes(set(range(256)) - set(b'{}()[]<>"\n' + _COMMENT))
+_ALL_AS_PARENTHESES = bytes.maketrans(b"[<]>", b"(())")
+_QUOTED = rb'"[^"\n]*"|\x01[^\n]*'
+_TOKEN = rb'"(?:[^"\\\n]++|\\.)*+"|//[^\n]*|->|<=|([{}()\[\]<>])'
+
+
+class TooDeep(NamedTuple):
+    offset: int
+    message: str
+
+
+def find_too_deep(text: bytes | mmap) -> TooDeep | None:
+    """The first bracket that passes a limit."""
+    if not _may_be_too_deep(_brackets(text)):
+        return None
+    braces = others = 0
+    for token in re.finditer(_TOKEN, text):
+        bracket = token[1]
+        if bracket is None:
+            continue
+        step = 1 if bracket in b"{([<" else -1
+        if bracket in b"{}":
+            braces = max(braces + step, 0)
+        else:
+            others = max(others + step, 0)
+        if braces > _MAX_BRACES:
+            return TooDeep(token.start(), f"regions are nested more than {MAX_NESTING} deep")
+        if others > _MAX_OTHER_BRACKETS:
+            message = f"brackets are nested more than {_MAX_OTHER_BRACKETS} deep"
+            return TooDeep(token.start(), message)
+    return None
+
+
+def leaves_braces_open(text: bytes | mmap) -> bool:
+    brackets = _brackets(text)
+    return brackets.count(b"{") > brackets.count(b"}")
+
+
+def _may_be_too_deep(brackets: bytes) -> bool:
+    braces = others = 0
+    for start in range(0, len(brackets), _STRIDE):
+        run = brackets[start : start + _STRIDE]
+        braces += run.count(b"{")
+        others += run.count(b"(")
+        if braces > _MAX_BRACES or others > _MAX_OTHER_BRACKETS:
+            return True
+        braces = max(braces - run.count(b"}"), 0)
+        others = max(others - run.count(b")"), 0)
+    return False
+
+
+def _brackets(text: bytes | mmap) -> bytes:
+    """The brackets outside strings and comments, as braces and parentheses."""
+    skeleton = []
+    for block in _blocks(text):
+        for disguise, replacement in _DISGUISES.items():
+            # Looking for one byte is ten times faster than looking for two.
+            if disguise[0] in block and disguise[1] in block:
+                block = block.replace(disguise, replacement)
+        skeleton.append(block.translate(None, _FILLER))
+    unquoted = re.sub(_QUOTED, b"", b"".join(skeleton))
+    return unquoted.translate(_ALL_AS_PARENTHESES, b'\n"')
+
+
+def _blocks(text: bytes | mmap) -> Iterator[bytes]:
+    """The text in pieces, so that weights are never held whole. No cut splits a disguise."""
+    start = 0
+    while start < len(text):
+        end = start + _BLOCK_SIZE
+        while end < len(text) and text[end - 1] in b"\\/-<":
+            end += 1
+        yield text[start:end]
+        start = end

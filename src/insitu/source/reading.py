@@ -1,0 +1,197 @@
+"""From a path to a parsed module.
+
+A plain file is mapped here and parsed by MLIR from its path, so its weights never become Python
+objects. Anything else (a pipe, a chunk, text behind a byte-order mark) is parsed from bytes. MLIR
+calls those bytes `-`, so their locations are renamed afterwards.
+"""
+
+import os
+import stat
+import sys
+from codecs import BOM_UTF8
+from collections.abc import Iterator
+from dataclasses import dataclass
+from functools import cached_property
+from mmap import ACCESS_READ, mmap
+from typing import Any, BinaryIO
+
+from insitu.bindings import IrLocation, IrModule, bindings_of
+from insitu.errors import InsituError, Note, Place, place_of
+from insitu.source.diagnostics import Diagnostic, InvalidIr, from_mlir
+from insitu.source.nesting import find_too_deep, leaves_braces_open
+
+_BYTECODE_MAGIC = b"ML\xefR"
+_NAME_OF_BYTES = "-"
+_MAX_LINE_BYTES = 4096
+
+_WAYS_OUT = {
+    "does not reference a valid": "define that symbol in this file, or declare it: "
+    "func.func private @name(...)",
+    "unregistered dialect": "pass --allow-unregistered-dialect to accept ops that MLIR lacks",
+    "not found for custom op": "write ops of other dialects in generic form, and pass "
+    "--allow-unregistered-dialect",
+}
+
+
+@dataclass(frozen=True)
+class Input:
+    """The bytes of a file, or of one chunk of it, and where in the file they start."""
+
+    name: str
+    data: bytes | mmap
+    line: int = 1
+    column: int = 1
+
+    @property
+    def is_bytecode(self) -> bool:
+        return self.data[:4] == _BYTECODE_MAGIC
+
+    def place(self, line: int, column: int) -> Place:
+        """The place in the file of a position that is counted from the start of `data`."""
+        if line == 0:
+            return Place(self.name)
+        return Place(self.name, self.line + line - 1, column + (self.column - 1) * (line == 1))
+
+    def place_at(self, offset: int) -> Place:
+        before = self.data[:offset]
+        return self.place(before.count(b"\n") + 1, offset - before.rfind(b"\n"))
+
+    def split(self, marker: bytes) -> Iterator["Input"]:
+        if self.is_bytecode:
+            yield self
+            return
+        chunk = Input(self.name, b"", self.line, self.column)
+        for data in self.data[:].split(marker):
+            chunk = Input(self.name, data, chunk.line, chunk.column)
+            yield chunk
+            _, line, column = chunk.place_at(len(data))
+            chunk = Input(self.name, b"", line, column + len(marker))
+
+    @cached_property
+    def lines(self) -> list[str]:
+        """The text, or nothing for bytecode. Lines that hold weights are cut short."""
+        lines: list[str] = []
+        start, size = 0, 0 if self.is_bytecode else len(self.data)
+        while start < size:
+            end = self.data.find(b"\n", start)
+            end = size if end < 0 else end
+            line = self.data[start : min(end, start + _MAX_LINE_BYTES)]
+            lines.append(line.decode(errors="replace").removesuffix("\r"))
+            start = end + 1
+        return lines
+
+
+class Source:
+    """A module and the input that it was parsed from."""
+
+    def __init__(self, module: IrModule, origin: Input):
+        self.module = module
+        self.name = origin.name
+        self._origin = origin
+        # The commands run without the cyclic collector, so this cycle spares them the seconds that
+        # freeing a large module takes. Any other caller's collector frees it as usual.
+        self._itself = self
+
+    @property
+    def lines(self) -> list[str]:
+        return self._origin.lines
+
+
+def load(path: str, *, allow_unregistered: bool = False) -> Source:
+    """Parses and verifies a file of MLIR text or bytecode. `-` is standard input."""
+    origin = read_input(path)
+    return Source(parse(origin, allow_unregistered=allow_unregistered), origin)
+
+
+def read_input(path: str) -> Input:
+    name = "<stdin>" if path == "-" else os.fsencode(path).decode(errors="replace")
+    try:
+        if path == "-":
+            data: bytes | mmap = sys.stdin.buffer.read() if sys.stdin else b""
+        else:
+            with open(path, "rb") as file:
+                data = _contents(file) if name == path else file.read()
+    except OSError as error:
+        way_out = Note("name a file of MLIR text or bytecode, or - for standard input")
+        raise InsituError(f"cannot read it: {error.strerror}", Place(name), [way_out]) from None
+    return Input(name, data[len(BOM_UTF8) :] if data[: len(BOM_UTF8)] == BOM_UTF8 else data)
+
+
+def parse(origin: Input, *, allow_unregistered: bool = False) -> IrModule:
+    """Parses and verifies the input, in a context of its own."""
+    from mlir import ir
+
+    if not origin.is_bytecode:
+        _check_text(origin)
+    context = ir.Context()
+    # With threads, every type and attribute that Python asks for takes a lock.
+    context.enable_multithreading(False)
+    context.allow_unregistered_dialects = allow_unregistered
+    try:
+        if isinstance(origin.data, mmap):
+            return ir.Module.parseFile(origin.name, context)
+        module = ir.Module.parse(origin.data, context)
+    except ir.MLIRError as error:
+        raise _refusal(origin, error.error_diagnostics) from None
+    if not origin.is_bytecode:
+        _rename_locations(module, origin)
+    return module
+
+
+def _contents(file: BinaryIO) -> bytes | mmap:
+    status = os.fstat(file.fileno())
+    if stat.S_ISREG(status.st_mode) and status.st_size:
+        return mmap(file.fileno(), 0, access=ACCESS_READ)
+    return file.read()
+
+
+def _check_text(origin: Input) -> None:
+    # MLIR's lexer takes NUL for a space, and would read a file of zeros as an empty module.
+    if b"\0" in origin.data[:_MAX_LINE_BYTES]:
+        way_out = Note("give MLIR text in UTF-8, or MLIR bytecode")
+        raise InsituError("this is a binary file, not MLIR", Place(origin.name), [way_out])
+    if too_deep := find_too_deep(origin.data):
+        way_out = Note("flatten the program, for example by moving inner regions into functions")
+        raise InsituError(too_deep.message, origin.place_at(too_deep.offset), [way_out])
+
+
+def _refusal(origin: Input, mlir_diagnostics: list[Any]) -> InvalidIr:
+    def locate(location: IrLocation) -> Place | None:
+        place = place_of(location) or Place(origin.name)
+        return origin.place(place.line, place.column) if place.file == _NAME_OF_BYTES else place
+
+    diagnostics = [from_mlir(diagnostic, locate) for diagnostic in mlir_diagnostics]
+    diagnostics = diagnostics or [Diagnostic("error", "MLIR cannot read it", Place(origin.name))]
+    return InvalidIr(diagnostics, _way_out(origin, diagnostics[0].message))
+
+
+def _way_out(origin: Input, message: str) -> str:
+    for symptom, way_out in _WAYS_OUT.items():
+        if symptom in message:
+            return way_out
+    if origin.is_bytecode:
+        return "the bytecode may be cut off, or from a newer MLIR: write it again, or as text"
+    if leaves_braces_open(origin.data):
+        return "a '{' is never closed: if the file was cut off, write it again"
+    return "correct the input: it must be valid for MLIR 22"
+
+
+def _rename_locations(module: IrModule, origin: Input) -> None:
+    ir = bindings_of(module)
+    context = module.context
+
+    def renamed(location: IrLocation) -> IrLocation:
+        if not location.is_a_file() or location.filename != _NAME_OF_BYTES:
+            return location
+        return ir.Location.file(*origin.place(location.start_line, location.start_col), context)
+
+    def rename(op: Any) -> Any:
+        op.location = renamed(op.location)
+        regions = op.regions
+        for index in range(len(regions)):  # Iterating ends in a C++ exception, which is slow.
+            for block in regions[index].blocks:
+                for argument in block.arguments:
+                    argument.set_location(renamed(argument.location))
+        return ir.WalkResult.ADVANCE
+
+    module.operation.walk(rename)
