@@ -1,0 +1,1 @@
+"""Measures insitu beside upstream MLIR. `python -m benchmarks` lists the benchmarks."""
