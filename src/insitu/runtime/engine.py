@@ -1,0 +1,139 @@
+"""JITs one lowered module, and defines the functions that it expects from its host."""
+
+import ctypes
+import threading
+from collections.abc import Callable
+from functools import partial
+from typing import Any
+
+from insitu.bindings import bindings_of
+from insitu.errors import InsituError, Note, place_of
+from insitu.runtime.assertions import GUARD, JUMP_BUFFER_WORDS, REPORT
+from insitu.runtime.descriptors import PROCESS, copy_unranked
+from insitu.runtime.half_floats import ROUNDINGS
+from insitu.runtime.heap import CheckingHeap
+from insitu.runtime.lowering import Lowered, located_errors
+from insitu.runtime.printing import PRINTERS
+from insitu.runtime.symbols import PREFIX, has_body
+
+_Entry = ctypes.CFUNCTYPE(None, ctypes.c_void_p)
+_Word = ctypes.c_size_t
+
+
+class _CallState(threading.local):
+    """Of the innermost call on this thread."""
+
+    error: BaseException | None = None
+    jump_buffer = 0
+
+
+class _Host:
+    """The Python side of the callbacks. Apart from the engine, so that they form no cycle."""
+
+    def __init__(
+        self, lowered: Lowered, heap: CheckingHeap | None, on_print: Callable[[str], object]
+    ) -> None:
+        self.state = state = _CallState()
+        assertions, alignment = lowered.assertions, lowered.alignment
+
+        def report_assertion(number: int) -> int:
+            message, place = assertions[number]
+            state.error = state.error or InsituError(f"assertion failed: {message}", place)
+            return state.jump_buffer
+
+        def print_(format_: Callable[..., str], *values: Any) -> None:
+            if state.error is None:
+                on_print(format_(*values))
+
+        self._functions: dict[str, tuple[Callable[..., Any], tuple[Any, ...]]] = {
+            REPORT: (report_assertion, (_Word, _Word)),
+            "memrefCopy": (copy_unranked, (None, _Word, _Word, _Word)),
+        }
+        for name, printer in PRINTERS.items():
+            self._functions[name] = (partial(print_, printer.format), (None, *printer.c_arguments))
+        if heap is not None:
+            self._functions["_mlir_memref_to_llvm_aligned_alloc"] = (
+                lambda _, size: heap.allocate(size, alignment),
+                (_Word, _Word, _Word),
+            )
+            self._functions["_mlir_memref_to_llvm_free"] = (heap.free, (None, _Word))
+
+    def find(self, name: str) -> Any:
+        """A C function, or None."""
+        if name not in self._functions:
+            return getattr(PROCESS, name, None)
+        function, c_types = self._functions[name]
+        state = self.state
+
+        def callback(*values: Any) -> Any:
+            try:
+                return function(*values)
+            except BaseException as error:  # It cannot pass through the program, so it waits.
+                state.error = state.error or error
+                return 0
+
+        return ctypes.CFUNCTYPE(*c_types)(callback)
+
+
+class Engine:
+    """Owns the machine code and its callbacks. Each entry keeps it alive."""
+
+    def __init__(
+        self,
+        lowered: Lowered,
+        heap: CheckingHeap | None,
+        on_print: Callable[[str], object],
+        opt_level: int,
+    ) -> None:
+        module = lowered.module
+        host = _Host(lowered, heap, on_print)
+        self._state = host.state
+        with located_errors(module):
+            jit = bindings_of(module, "execution_engine").ExecutionEngine(module, opt_level)
+        self._jit = jit
+        self._callbacks = []
+        for op in module.body.operations:
+            if op.operation.name != "llvm.func" or has_body(op):
+                continue
+            symbol = op.attributes["sym_name"].value
+            name = symbol.removeprefix(PREFIX)
+            if (function := host.find(name)) is None:
+                raise InsituError(
+                    f"the program needs the function '{name}', which the runtime lacks",
+                    place_of(op.location),
+                    [Note("the runtime has the C math library and the print functions")],
+                )
+            self._callbacks.append(function)
+            jit.raw_register_runtime(symbol, ctypes.cast(function, ctypes.c_void_p))
+        for symbol, rounding in ROUNDINGS.items():
+            if not hasattr(PROCESS, symbol):
+                jit.raw_register_runtime(symbol, ctypes.cast(rounding, ctypes.c_void_p))
+        self._guard = _Entry(self._address_of(GUARD)) if lowered.assertions else None
+
+    def entry(self, name: str) -> Callable[[Any], None]:
+        """Runs the function on a frame's table, and raises what went wrong inside it."""
+        address = self._address_of(PREFIX + name)
+        if self._guard is None:
+            return partial(self._run, _Entry(address))
+        return partial(self._run_guarded, self._guard, address)
+
+    def _address_of(self, symbol: str) -> int:
+        if not (address := self._jit.raw_lookup(symbol)):
+            raise InsituError(f"LLVM could not link @{symbol.removeprefix(PREFIX)}")
+        return int(address)
+
+    def _run(self, entry: Callable[[Any], None], table: Any) -> None:
+        entry(table)
+        if (error := self._state.error) is not None:
+            self._state.error = None
+            raise error
+
+    def _run_guarded(self, guard: Callable[[Any], None], address: int, table: Any) -> None:
+        jump_buffer = (ctypes.c_int64 * JUMP_BUFFER_WORDS)()
+        values = (_Word * 3)(address, ctypes.addressof(table), ctypes.addressof(jump_buffer))
+        base = ctypes.addressof(values)
+        outer, self._state.jump_buffer = self._state.jump_buffer, values[2]
+        try:
+            self._run(guard, (_Word * 3)(base, base + 8, base + 16))
+        finally:
+            self._state.jump_buffer = outer

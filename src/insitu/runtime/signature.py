@@ -1,0 +1,123 @@
+"""What a function takes and returns, in NumPy's terms. Holds no MLIR object."""
+
+import re
+from dataclasses import dataclass
+from typing import Any, TypeAlias
+
+import numpy as np
+from numpy.typing import NDArray
+
+from insitu.bindings import IrType, bindings_of
+
+Array: TypeAlias = NDArray[Any]
+
+_NAMED_DTYPES = {
+    "i1": "bool",
+    "index": "int64",
+    "bf16": "float32",
+    "f16": "float16",
+    "f32": "float32",
+    "f64": "float64",
+    "complex<f32>": "complex64",
+    "complex<f64>": "complex128",
+}
+
+
+@dataclass(frozen=True, slots=True)
+class Element:
+    """A scalar type. One that NumPy lacks (`i4`, `bf16`) is carried by a wider dtype."""
+
+    name: str
+    dtype: np.dtype[Any]
+    storage: np.dtype[Any]
+    bits: int
+    is_native: bool
+
+    @property
+    def integers(self) -> range:
+        lowest = -(1 << self.bits - 1) if self.dtype.kind == "i" else 0
+        return range(lowest, lowest + (1 << self.bits))
+
+    def encode(self, array: Array) -> Array:
+        """The bits that the program expects, for an element that is not native."""
+        if self.name == "bf16":
+            return to_bf16_bits(array)
+        return np.array(array.astype(self.storage) & self.storage.type((1 << self.bits) - 1))
+
+    def decode(self, stored: Array) -> Array:
+        if self.name == "bf16":
+            return np.array(stored.astype(np.uint32) << np.uint32(16)).view(np.float32)
+        spare = self.dtype.type(8 * self.dtype.itemsize - self.bits)
+        return np.array(stored.view(self.dtype) << spare >> spare)
+
+
+@dataclass(frozen=True, slots=True)
+class Parameter:
+    """An argument or a result. In `shape` and `strides`, None stands for `?`."""
+
+    mlir_type: str
+    element: Element
+    is_array: bool = False
+    shape: tuple[int | None, ...] | None = ()
+    """None for an unranked array."""
+    strides: tuple[int | None, ...] | None = None
+    """In elements. None for the identity layout."""
+    offset: int = 0
+
+    @property
+    def dtype(self) -> np.dtype[Any]:
+        return self.element.dtype
+
+
+def to_bf16_bits(array: Array) -> Array:
+    bits = array.astype(np.float32).view(np.uint32).astype(np.int64)
+    nearest_even = (bits + 0x7FFF + (bits >> 16 & 1)) >> 16
+    return np.where(np.isnan(array), 0x7FC0, nearest_even).astype(np.uint16)
+
+
+def element_named(name: str) -> Element | None:
+    if name in _NAMED_DTYPES:
+        dtype = np.dtype(_NAMED_DTYPES[name])
+        storage = np.dtype(np.uint16) if name == "bf16" else dtype
+        bits = 1 if name == "i1" else 8 * storage.itemsize
+        return Element(name, dtype, storage, bits, is_native=storage == dtype)
+    integer = re.fullmatch(r"([su]?)i(\d+)", name)
+    if not integer or not 0 < (bits := int(integer[2])) <= 64:
+        return None
+    size = next(size for size in (1, 2, 4, 8) if bits <= 8 * size)
+    dtype = np.dtype(f"{'u' if integer[1] == 'u' else 'i'}{size}")
+    is_native = bits == 8 * size
+    return Element(name, dtype, dtype if is_native else np.dtype(f"u{size}"), bits, is_native)
+
+
+def describe(type_: IrType) -> Parameter | None:
+    """None if no NumPy value can stand for the type."""
+    ir = bindings_of(type_)
+    is_array = isinstance(type_, ir.MemRefType | ir.UnrankedMemRefType)
+    element = element_named(str(type_.element_type if is_array else type_))
+    if element is None:
+        return None
+    if not is_array:
+        return Parameter(str(type_), element)
+    if not type_.has_rank:
+        return Parameter(str(type_), element, is_array, shape=None)
+
+    def static(numbers: list[int]) -> tuple[int | None, ...]:
+        return tuple(None if ir.ShapedType.is_dynamic_size(n) else n for n in numbers)
+
+    if has_identity_layout(type_):
+        return Parameter(str(type_), element, is_array, static(type_.shape))
+    try:
+        strides, offset = type_.get_strides_and_offset()
+    except RuntimeError:  # An affine map that no strides express.
+        return None
+    shape = static(type_.shape)
+    return Parameter(
+        str(type_), element, is_array, shape, static(strides), static([offset])[0] or 0
+    )
+
+
+def has_identity_layout(memref: IrType) -> bool:
+    ir = bindings_of(memref)
+    identity = ir.AffineMapAttr.get(ir.AffineMap.get_identity(memref.rank, memref.context))
+    return bool(memref.layout == identity)

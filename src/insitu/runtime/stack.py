@@ -1,0 +1,63 @@
+"""Keeps a loop from growing the stack: LLVM frees an alloca only when its function returns."""
+
+from insitu.bindings import IrBlock, IrOperation, IrValue, bindings_of
+from insitu.runtime.editing import OpsByName, insert_before
+
+# The descriptor of an unranked memref lies on the stack too.
+_UNRANKED_SOURCES = ("memref.cast", "memref.reshape", "func.call", "func.call_indirect")
+
+
+def bound_stack(ops: OpsByName) -> None:
+    """Moves fixed-size allocas to the function's entry, and pops the rest after their block."""
+    ir = bindings_of(ops["builtin.module"][0])
+    on_stack = [op.result for op in ops["memref.alloca"]]
+    for name in _UNRANKED_SOURCES:
+        results = (result for op in ops[name] for result in op.results)
+        on_stack += [each for each in results if isinstance(each.type, ir.UnrankedMemRefType)]
+
+    to_pop: dict[IrBlock, None] = {}
+    pinned = set()
+    for value in on_stack:
+        op = value.owner.operation
+        *holders, function = _ancestors(op)
+        if _may_outlive_block(value):
+            pinned.update([op.block, *(holder.block for holder in holders)])
+        elif op.name == "memref.alloca" and not op.operands:
+            first = function.regions[0].blocks[0].operations[0].operation
+            if first != op:
+                op.move_before(first)
+        elif holders and len(op.block.region.blocks) == 1:
+            to_pop[op.block] = None
+    for block in to_pop:
+        if block not in pinned:
+            first, *_, terminator = block.operations
+            mark = insert_before(first, "llvm.intr.stacksave", (), [ir.Type.parse("!llvm.ptr")])
+            insert_before(terminator, "llvm.intr.stackrestore", [mark.result])
+
+
+def _ancestors(op: IrOperation) -> list[IrOperation]:
+    """From the op's parent up to its function."""
+    ancestors = [op.parent]
+    while ancestors[-1].parent.name != "builtin.module":
+        ancestors.append(ancestors[-1].parent)
+    return ancestors
+
+
+def _may_outlive_block(value: IrValue) -> bool:
+    """Whether the memref, or a view of it, is passed along an edge or stored."""
+    ir = bindings_of(value)
+    pending, seen = [value], set()
+    while pending:
+        for use in pending.pop().uses:
+            user = use.owner.operation
+            if user in seen:
+                continue
+            seen.add(user)
+            if user.name.endswith((".yield", ".condition")) or len(user.successors):
+                return True
+            if user.name == "memref.store" and use.operand_number == 0:
+                return True
+            # A loop's init comes back as the loop's result, which is followed here too.
+            memrefs = ir.MemRefType | ir.UnrankedMemRefType
+            pending += [result for result in user.results if isinstance(result.type, memrefs)]
+    return False

@@ -1,0 +1,61 @@
+"""Renames the program's symbols, so that none can be taken for `free`, `exp` or `printI64`."""
+
+import re
+
+from insitu.bindings import IrOperation, bindings_of
+from insitu.errors import InsituError, Note, place_of
+from insitu.runtime.descriptors import PROCESS
+from insitu.runtime.editing import OpsByName
+from insitu.runtime.printing import PRINTERS
+
+PREFIX = "program."
+
+_REFERENCES = {"func.call": "callee", "func.constant": "value", "memref.get_global": "name"}
+_MATH_SIGNATURE = re.compile(r"\((f32|f64)(, \1)*\) -> \1")
+
+
+def is_public(op: IrOperation) -> bool:
+    attributes = op.attributes
+    return "sym_visibility" not in attributes or attributes["sym_visibility"].value == "public"
+
+
+def has_body(func: IrOperation) -> bool:
+    return len(func.regions[0].blocks) > 0
+
+
+def rename_symbols(ops: OpsByName) -> None:
+    ir = bindings_of(ops["builtin.module"][0])
+    first_use: dict[str, IrOperation] = {}
+    for op_name, key in _REFERENCES.items():
+        for op in ops[op_name]:
+            name = op.attributes[key].value
+            first_use.setdefault(name, op)
+            op.attributes[key] = ir.FlatSymbolRefAttr.get(PREFIX + name)
+
+    internal = ir.Attribute.parse("#llvm.linkage<internal>")
+    for op in ops["func.func"] + ops["memref.global"]:
+        attributes = op.attributes
+        name = attributes["sym_name"].value
+        attributes["sym_name"] = ir.StringAttr.get(PREFIX + name)
+        if "llvm.emit_c_interface" in attributes:
+            del attributes["llvm.emit_c_interface"]
+        if name in first_use and not _is_defined(op, name):
+            raise InsituError(
+                f"cannot run a use of @{name}, which has no definition",
+                place_of(first_use[name].location),
+                [Note("it is declared here; define it in the module", place_of(op.location))],
+            )
+        if op.name == "func.func" and has_body(op) and not is_public(op):
+            attributes["llvm.linkage"] = internal
+
+
+def _is_defined(op: IrOperation, name: str) -> bool:
+    """By the module, the runtime or the math library. A name alone could match by accident."""
+    if op.name == "memref.global":
+        return "initial_value" in op.attributes
+    if has_body(op):
+        return True
+    signature = str(op.attributes["function_type"].value)
+    if name in PRINTERS:
+        return signature == f"({PRINTERS[name].mlir_arguments}) -> ()"
+    return bool(_MATH_SIGNATURE.fullmatch(signature)) and hasattr(PROCESS, name)
