@@ -12,6 +12,7 @@ from mlir.passmanager import PassManager
 from numpy.testing import assert_allclose, assert_array_equal
 
 from insitu.errors import InsituError
+from insitu.runtime.engine import Engine
 from insitu.runtime.heap import CheckingHeap, HeapReport
 from insitu.runtime.inputs import seeded_inputs
 from insitu.runtime.program import Program
@@ -196,6 +197,16 @@ def test_a_wrong_argument_count():
 
 
 # Programs.
+
+
+def test_dropping_a_program_frees_its_machine_code_at_once(monkeypatch):
+    engines = weakref.WeakSet()
+    entry = Engine.entry
+    monkeypatch.setattr(Engine, "entry", lambda self, name: engines.add(self) or entry(self, name))
+    f = jit(cloner("memref<4xi32>"), heap=CheckingHeap()).f
+    assert (f(grid(4)).sum(), len(engines)) == (6, 1)
+    del f
+    assert not engines
 
 
 def test_functions_are_found_by_any_name():
@@ -567,6 +578,15 @@ def test_narrow_constants(element, dense, expected):
       return %t : tensor<3x{element}>
     }}""").f
     assert f().tolist() == expected
+
+
+def test_one_dimension_expands_into_two_dynamic_ones():
+    f = jit("""func.func @f(%a: memref<2x?xi32>, %m: index, %n: index) -> memref<2x?x2x?xi32> {
+      %b = bufferization.clone %a : memref<2x?xi32> to memref<2x?xi32>
+      %r = memref.expand_shape %b [[0], [1, 2, 3]] output_shape [2, %m, 2, %n] : memref<2x?xi32> into memref<2x?x2x?xi32>
+      return %r : memref<2x?x2x?xi32>
+    }""").f
+    assert_array_equal(f(grid(2, 24), 3, 4), grid(2, 3, 2, 4))
 
 
 @pytest.mark.parametrize("axis", [0, 1])

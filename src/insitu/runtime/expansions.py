@@ -14,6 +14,9 @@ def expand_ops(module: IrOperation, ops: OpsByName) -> None:
     for op in ops["vector.gather"] + ops["vector.scatter"]:
         if _needs_scalar_accesses(op):
             outlined.append((op, _lanes_source))
+    for op in ops["memref.expand_shape"]:
+        if _has_two_unknowns(op):
+            outlined.append((op, _expand_shape_source))
     for number, (op, source_of) in enumerate(outlined):
         if isinstance(op.operands[0].type, bindings_of(op).MemRefType):
             helper = f"insitu.expansion{number}"
@@ -93,6 +96,46 @@ def _softmax_source(name: str, op: IrOperation) -> str:
         }}
       {"}" * len(loops)}
       return
+    }}"""
+
+
+def _groups(op: IrOperation) -> list[list[int]]:
+    return [[dim.value for dim in group] for group in op.attributes["reassociation"]]
+
+
+def _has_two_unknowns(op: IrOperation) -> bool:
+    """MLIR aborts on an `expand_shape` that splits one dimension into two dynamic ones."""
+    return any(sum(map(op.result.type.is_dynamic_dim, group)) > 1 for group in _groups(op))
+
+
+def _expand_shape_source(name: str, op: IrOperation) -> str:
+    source, result = op.operands[0].type, op.result.type
+    is_dynamic = bindings_of(op).ShapedType.is_dynamic_size
+    sizes = list(enumerate(op.attributes["static_output_shape"]))
+    arguments = "".join(f", %n{dim}: index" for dim, size in sizes if is_dynamic(size))
+    lines = [
+        f"%n{dim} = arith.constant {size} : index" for dim, size in sizes if not is_dynamic(size)
+    ]
+    strides = [""] * result.rank
+    for source_dim, group in enumerate(_groups(op)):
+        stride = f"%old#{source.rank + source_dim}"
+        for dim in reversed(group):
+            strides[dim] = stride
+            lines.append(f"%span{dim} = arith.muli {stride}, %n{dim} : index")
+            stride = f"%span{dim}"
+    base = f"memref<{source.element_type}>"
+    layout = f"strided<[{', '.join('?' * result.rank)}], offset: ?>"
+    view = f"memref<{'?x' * result.rank}{source.element_type}, {layout}>"
+    return f"""
+    func.func private @{name}(%in: {source}{arguments}) -> {result} {{
+      %base, %offset, %old:{2 * source.rank} = memref.extract_strided_metadata %in
+          : {source} -> {base}, index{", index, index" * source.rank}
+      {" ".join(lines)}
+      %view = memref.reinterpret_cast %base to offset: [%offset],
+          sizes: [{", ".join(f"%n{dim}" for dim, _ in sizes)}], strides: [{", ".join(strides)}]
+          : {base} to {view}
+      %result = memref.cast %view : {view} to {result}
+      return %result : {result}
     }}"""
 
 
