@@ -15,8 +15,8 @@ _FIRST_PREFERENCES: tuple[Callable[[Block], tuple[int, int]], ...] = (
     lambda block: (block.size, block.end - block.start),
     lambda block: (block.size * (block.end - block.start), block.size),
 )
-_MAX_PLACEMENTS = 200_000
-_MAX_ROUNDS_PER_BLOCK = 4
+_MAX_PLACEMENTS = 600_000
+_MAX_ROUNDS_PER_BLOCK = 8
 # The whole effort is spent only on a packing that is this far above the lower bound.
 _WASTE_WORTH_FULL_EFFORT = 0.12
 # The furthest that a block moves in one round, as a share of all blocks.
@@ -72,7 +72,7 @@ def _search(blocks: Sequence[Block]) -> list[int]:
 
 def _rounds_worth_trying(count: int, waste: float) -> float:
     """Falls to zero with the waste, since the bound is often out of reach."""
-    share = min(1.0, waste / _WASTE_WORTH_FULL_EFFORT)
+    share = min(1.0, waste / _WASTE_WORTH_FULL_EFFORT) ** 2
     return share * min(_MAX_PLACEMENTS / count, _MAX_ROUNDS_PER_BLOCK * count)
 
 
