@@ -1,0 +1,56 @@
+"""Generates valid modules of any size, in the shapes that strain a bufferizer.
+
+The scalar bodies of linalg ops do not count towards a module's size in ops.
+"""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+
+from benchmarks.shapes import blocks, calls, chains, networks, pressure, regions, tiles
+from benchmarks.shapes.text import Lines
+
+
+@dataclass(frozen=True)
+class Shape:
+    lines: Callable[[int], Lines]
+    ops_per_step: float
+
+    @property
+    def name(self) -> str:
+        return self.lines.__name__.replace("_", "-")
+
+    def steps_for(self, ops: int) -> int:
+        return max(1, round(ops / self.ops_per_step))
+
+    def text(self, ops: int) -> str:
+        """A module of about `ops` ops."""
+        return "\n".join(self.lines(self.steps_for(ops)))
+
+
+SHAPES = {
+    shape.name: shape
+    for shape in (
+        Shape(chains.element_chain, 3),
+        Shape(chains.copy_chain, 3),
+        Shape(chains.view_chain, 6),
+        Shape(chains.select_chain, 3),
+        Shape(chains.crossed_chains, 4),
+        Shape(chains.failed_merges, 4),
+        Shape(tiles.tile_chain, 3),
+        Shape(tiles.disjoint_tiles, 3),
+        Shape(tiles.wide_concat, 3),
+        Shape(networks.deep_network, 2),
+        Shape(regions.loops_with_branches, 8),
+        Shape(regions.deep_nesting, 6),
+        Shape(regions.reads_in_branches, 7),
+        Shape(regions.rotating_loop, 3),
+        Shape(blocks.cf_diamonds, 4),
+        Shape(blocks.cf_loops, 6),
+        Shape(calls.call_chain, 10 / 3),
+        Shape(calls.wide_calls, 4),
+        Shape(calls.recursive_group, 6),
+        Shape(pressure.many_arguments, 3),
+        Shape(pressure.all_live, 4),
+        Shape(pressure.all_live_across_cf, 8),
+    )
+}
