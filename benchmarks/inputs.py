@@ -1,5 +1,6 @@
 """Finds the real models and packing problems, which lie beside the repository and may be absent."""
 
+from collections.abc import Collection
 from pathlib import Path
 
 SHARED = Path(__file__).resolve().parents[2] / "shared"
@@ -7,5 +8,6 @@ MODELS = SHARED / "models"
 PACKING_PROBLEMS = SHARED / "packing"
 
 
-def real_models() -> dict[str, Path]:
-    return {path.stem: path for path in sorted(MODELS.glob("*.mlir"))}
+def real_models(only: Collection[str] = ()) -> dict[str, Path]:
+    paths = sorted(MODELS.glob("*.mlir"))
+    return {path.stem: path for path in paths if not only or path.stem in only}

@@ -1,0 +1,1 @@
+"""Times whole processes beside `mlir-opt`, and prints the tables that the docs hold."""
