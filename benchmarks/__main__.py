@@ -1,0 +1,18 @@
+"""Runs one benchmark by name: `python -m benchmarks speed` is `python -m benchmarks.speed`."""
+
+import runpy
+import sys
+
+BENCHMARKS = {
+    "speed": "time and memory of whole processes, beside mlir-opt",
+    "memory": "allocations, copies and peak bytes of the bufferized models",
+    "execution": "run time and run-time peak of the compiled models",
+    "packing": "size of the arena on hard and on large problems",
+    "shapes": "print one generated module",
+}
+
+if __name__ == "__main__":
+    if len(sys.argv) < 2 or sys.argv[1] not in BENCHMARKS:
+        listing = "\n".join(f"  {name:11}{summary}" for name, summary in BENCHMARKS.items())
+        sys.exit(f"usage: python -m benchmarks NAME [ARGUMENTS]\n\n{listing}")
+    runpy.run_module(f"benchmarks.{sys.argv.pop(1)}", run_name="__main__")
