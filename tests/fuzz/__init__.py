@@ -1,0 +1,1 @@
+"""Random, always-valid tensor programs with results from NumPy. Start at `generator`."""

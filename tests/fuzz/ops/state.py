@@ -1,0 +1,42 @@
+"""`ml_program` globals, which keep their contents from one run to the next."""
+
+from ..program import Global
+from ..rules import add_statements, statement, updated
+from ..tensors import tensor_of
+from ..values import Tensor, high
+
+
+def _any_global(b):
+    if not b.globals or (len(b.globals) < 3 and b.chance(0.2)):
+        shape = tuple(max(1, high(dim)) for dim in b.pick(b.palette))
+        b.globals.append(Global(b.name("g"), Tensor(shape), b.numbers(shape), not b.chance(0.15)))
+    return b.pick(b.globals)
+
+
+def _load(b, variable):
+    name = "global_load" if variable.mutable else "global_load_const"
+    text = f"ml_program.{name} @{variable.name} : {variable.type}"
+    return b.op(text, variable.type, lambda f: f.globals[variable])
+
+
+@statement("globals")
+def load_global(b):
+    return _load(b, _any_global(b))
+
+
+@statement("globals", weight=3)
+def store_global(b):
+    variable = _any_global(b)
+    if b.scope.parallel or not variable.mutable:
+        return None
+    old = _load(b, variable)
+    new = tensor_of(b, old.shape, exact=True) if b.chance(0.4) else updated(b, old)
+    add_statements(b, most=1, probability=0.3)
+
+    def evaluate(f):
+        f.globals[variable] = f[new]
+        return ()
+
+    b.ops(f"ml_program.global_store @{variable.name} = {new.typed}", [], evaluate)
+    b.scope.function.stores_globals = True
+    return [old] * b.chance(0.5) + [new] * b.chance(0.3)

@@ -1,0 +1,70 @@
+"""Tensors that are computed into a `tensor.empty` and then consumed, as by an `insert_slice`.
+
+A bufferizer wants such a producer to write straight into the final place. What happens between
+producer and consumer decides whether it may.
+"""
+
+from math import prod
+
+from .checksums import checksum
+from .rules import add_statements, updated
+from .scalars import size_of
+from .tensors import empty, tensor_of
+from .values import Extent, Tensor, combined, listed, spliced
+
+
+def _groups(rank, axis):
+    """The reassociation that joins `axis` and the next, of a tensor of the given rank."""
+    singles = [[i] for i in range(rank)]
+    return [*singles[:axis], [axis, axis + 1], *singles[axis + 2 :]] if rank > 1 else []
+
+
+def collapse(b, source, axis):
+    """Joins `axis` and the next; a `tensor<1xi32>` becomes rank 0."""
+    dims = source.shape
+    joined = (combined(prod, dims[axis : axis + 2]),) if source.rank > 1 else ()
+    type = Tensor((*dims[:axis], *joined, *dims[axis + 2 :]), source.defined)
+
+    def evaluate(f):
+        sizes = f[source].shape
+        middle = [prod(sizes[axis : axis + 2])] * len(joined)
+        return f[source].reshape((*sizes[:axis], *middle, *sizes[axis + 2 :]))
+
+    text = (
+        f"tensor.collapse_shape {source} {_groups(source.rank, axis)} : {source.type} into {type}"
+    )
+    return b.op(text, type, evaluate)
+
+
+def expand(b, source, axis, *dims):
+    shape = spliced(source.shape, axis, *dims)
+    type = Tensor(shape, source.defined)
+    sizes = listed(size_of(b, dim) if isinstance(dim, Extent) else dim for dim in shape)
+    text = f"tensor.expand_shape {source} {_groups(len(shape), axis)} output_shape [{sizes}] : {source.type} into {type}"
+    return b.op(text, type, lambda f: f[source].reshape(f.shape(shape)))
+
+
+def factors(b, size):
+    first = b.pick([n for n in range(2, size) if size % n == 0] or [1, max(size, 1)])
+    return first, size // first
+
+
+def produced(b, shape):
+    if shape and all(isinstance(dim, int) for dim in shape) and b.maybe("reshapes", 0.3):
+        if len(shape) > 1 and b.chance(0.6):
+            flat = updated(b, empty(b, (shape[0] * shape[1], *shape[2:])))
+            return expand(b, b.leak(flat), 0, *shape[:2])
+        split = updated(b, empty(b, (*factors(b, shape[0]), *shape[1:])))
+        return collapse(b, b.leak(split), 0)
+    return updated(b, b.leak(empty(b, shape)))
+
+
+def source_of(b, shape, dest=None):
+    """A tensor spelled like the shape, for an op that will put it into `dest`."""
+    if not b.maybe("producers", 0.5):
+        return tensor_of(b, shape, exact=True)
+    source = b.leak(produced(b, shape))
+    if dest is not None and dest.defined and b.chance(0.25):
+        b.publish(checksum(b, dest))
+    add_statements(b, most=2, probability=0.25)
+    return source
