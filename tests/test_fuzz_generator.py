@@ -8,7 +8,7 @@ from mlir import ir
 
 from tests.fuzz.generator import FEATURES, MODIFIERS, programs, sample_from_seed
 
-# What only the feature can put into a program's text.
+# What each feature puts into the text of a program.
 MARKS = {
     "affine": ["affine.for", "affine.if", "affine.apply"],
     "alloc_tensor": [r"alloc_tensor\(\) copy", r"alloc_tensor\(\) :"],
@@ -20,6 +20,7 @@ MARKS = {
     "cf_loops": [r"cf.br \^header"],
     "concat": ["tensor.concat"],
     "dynamic_shapes": [r"tensor<\?"],
+    "dynamic_strides": [r"_slice .*\] \[.*\] \[[^]]*%c"],
     "early_exits": [r"\^leave"],
     "elements": ["tensor.insert ", "tensor.from_elements"],
     "execute_region": ["scf.execute_region"],

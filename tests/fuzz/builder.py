@@ -32,6 +32,7 @@ class Builder(Choices):
         super().__init__(draw_below)
         self.features = features
         self.budget = size
+        self.is_small = size < 5
         self.death_rate = self.pick((0.8, 0.5, 0.2))
         self.palette = []
         self.globals = []
@@ -88,8 +89,8 @@ class Builder(Choices):
                 scope.affine_indices.append(value)
         return value
 
-    def may_add_argument(self):
-        return self.scope.function is self.main and len(self.main.parameter_types) < 8
+    def may_add_argument(self, limit=9):
+        return self.scope.function is self.main and len(self.main.parameter_types) < limit
 
     def write(self, *lines):
         self.scope.block.lines.extend(lines)

@@ -2,8 +2,8 @@
 
 import numpy as np
 
-from .scalars import binary, dim_of, scalar
-from .values import I32, Tensor, listed
+from .scalars import binary, dim_of, extract, insert_at, scalar
+from .values import I32, Tensor, is_nonempty, listed
 
 
 def checksum(b, tensor):
@@ -62,3 +62,14 @@ def digest(b, tensors, scalars):
     for number in rest:
         total = binary(b, "addi", binary(b, "muli", total, b.constant(31, I32)), number)
     return total
+
+
+def with_leftovers(b, tensor):
+    """Adds a digest of the block's leftovers to one element, where no scalar leaves the block."""
+    tensors, scalars = leftovers(b)
+    tensors = [other for other in tensors if not other.used]
+    if not (tensors or scalars) or not (tensor.defined and is_nonempty(tensor)):
+        return tensor
+    number = digest(b, tensors, scalars)
+    first = [b.constant(0)] * tensor.rank
+    return insert_at(b, binary(b, "addi", extract(b, tensor, first), number), tensor, first)

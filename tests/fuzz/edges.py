@@ -6,7 +6,7 @@ another slot's, an outer value, a view, a constant. An i32 slot carries a digest
 
 from dataclasses import replace
 
-from .checksums import digest, leftovers
+from .checksums import digest, leftovers, with_leftovers
 from .rules import add_statements, updated
 from .scalars import MAX_TRIPS, condition, index, scalar
 from .tensors import any_shape, cast, spelled_as, tensor_of
@@ -15,9 +15,9 @@ from .values import I1, I32, Extent, Index, Tensor, fits, high, low
 
 def choose_slots(b):
     slots = []
-    for _ in range(b.pick((1, 2, 1, 2, 3))):
+    for _ in range(b.pick((1, 1, 2) if b.is_small else (1, 2, 1, 2, 3))):
         slots.append(slots[-1] if slots and b.chance(0.6) else _tensor_slot(b))
-    return slots + [I32] * b.chance(0.7)
+    return slots + [I32] * b.chance(0.3 if b.is_small else 0.7)
 
 
 def _tensor_slot(b):
@@ -82,6 +82,8 @@ def results_for(b, slots, carried=()):
             values.append(spelled_as(b, updated(b, dest), slot))
         else:
             values.append(_tensor_for(b, slot, values))
+    if I32 not in slots and slots[0].ranked and b.chance(0.6):
+        values[0] = with_leftovers(b, values[0])
     return values
 
 

@@ -19,7 +19,9 @@ from .tensors import any_tensor, choose_palette
 from .values import I1, Index, Tensor, high, low
 
 # These have no rules of their own; they change what other rules build.
-MODIFIERS = frozenset({"dynamic_shapes", "zero_size", "producers", "public_callees"})
+MODIFIERS = frozenset(
+    {"dynamic_shapes", "dynamic_strides", "zero_size", "producers", "public_callees"}
+)
 FEATURES = frozenset(rule.feature for rule in RULES) | MODIFIERS
 DEFAULT_SIZE = 12
 RUNS = 3

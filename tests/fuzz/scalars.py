@@ -78,6 +78,16 @@ def extract(b, tensor, indices):
     return b.op(text, I32, lambda f: f[tensor][f.all(indices)])
 
 
+def insert_at(b, number, dest, indices):
+    def evaluate(f):
+        array = f[dest].copy()
+        array[f.all(indices)] = f[number]
+        return array
+
+    text = f"tensor.insert {number} into {dest}[{listed(indices)}] : {dest.type}"
+    return b.op(text, dest.type, evaluate)
+
+
 def _pooled(b, accepts):
     return [value for value in reversed(b.scope.pool) if accepts(value.type)]
 

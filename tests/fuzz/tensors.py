@@ -13,9 +13,9 @@ from .windows import embedding, extract_slice, is_sliceable, window_of_shape
 def choose_palette(b):
     """The few shapes of one program. They share their sizes, so values fit each other."""
     m, n = b.between(2, 4), b.between(2, 4)
-    shapes = [(m,), (2 * m,), (m, n), (m, m), (m,), (2 * m,), (n, m), (m, m), (2, m, n), ()]
+    shapes = [(m,), (2 * m,), (m, n), (m, m), (m,), (2 * m,), (n, m), (m, m), (2, m, n)]
     for _ in range(b.between(1, 3)):
-        shape = b.pick(shapes)
+        shape = () if b.palette and b.chance(0.15) else b.pick(shapes)
         if shape and b.maybe("dynamic_shapes", 0.2):
             least = 0 if b.maybe("zero_size", 0.2) else b.between(1, shape[0])
             shape = (Extent(least, shape[0]), *shape[1:])
@@ -59,7 +59,8 @@ def destination(b, shape):
 
 def _new_tensor(b, shape):
     is_free = all(isinstance(dim, int) or dim.origin is None for dim in shape)
-    if is_free and b.may_add_argument() and not b.chance(0.65):
+    # A low limit, since every further tensor argument thins out the aliasing.
+    if is_free and b.may_add_argument(limit=3) and not b.chance(0.65):
         return b.shared_argument(Tensor(shape))
     shape = _closed(b, shape)
     larger = b.tensors(lambda t: is_sliceable(t) and embedding(shape, t.shape))

@@ -87,7 +87,7 @@ def _placed(b, whole, dims, shape):
         stride = 2 if 1 < high(dim) * 2 - 1 <= low(room) and b.chance(0.4) else 1
         slack = max(0, low(room) - max(0, high(dim) - 1) * stride - 1)
         offsets.append(index(b, slack, varying=0.85) if b.chance(0.3) else b.between(0, slack))
-        strides.append(b.constant(stride) if b.chance(0.05) else stride)
+        strides.append(b.constant(stride) if b.maybe("dynamic_strides", 0.05) else stride)
     window = window_at(b, offsets, dims, strides, shape)
     b.scope.windows.append((whole, window))
     return window

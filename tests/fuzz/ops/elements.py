@@ -5,7 +5,7 @@ import numpy as np
 from ..checksums import checksum, digest, leftovers
 from ..program import dense
 from ..rules import add_statements, statement, update, updated
-from ..scalars import dim_of, extract, index, indices_into, mixed, scalar, to_i32
+from ..scalars import dim_of, extract, index, indices_into, insert_at, mixed, scalar, to_i32
 from ..tensors import any_shape, any_tensor, constant, dynamic_sizes, empty, splat, tensor_of
 from ..values import (
     Index,
@@ -18,16 +18,6 @@ from ..values import (
     most_elements,
     spliced,
 )
-
-
-def insert_at(b, number, dest, indices):
-    def evaluate(f):
-        array = f[dest].copy()
-        array[f.all(indices)] = f[number]
-        return array
-
-    text = f"tensor.insert {number} into {dest}[{listed(indices)}] : {dest.type}"
-    return b.op(text, dest.type, evaluate)
 
 
 @update("elements", weight=8)

@@ -1,5 +1,6 @@
 """Structured branches and loops that yield anything."""
 
+from ..checksums import with_leftovers
 from ..edges import (
     choose_slots,
     fill_block,
@@ -43,7 +44,7 @@ def branch(b):
 def update_on_one_side(b, dest):
     which = condition(b)
     with b.region() as changed:
-        b.terminate("scf.yield", [updated(b, dest)])
+        b.terminate("scf.yield", [with_leftovers(b, updated(b, dest))])
     with b.region() as unchanged:
         b.terminate("scf.yield", [dest])
     return if_op(b, which, [dest.type], *b.shuffled([changed, unchanged]))[0]

@@ -5,14 +5,13 @@ from itertools import pairwise
 
 import numpy as np
 
-from ..checksums import digest, leftovers
+from ..checksums import with_leftovers
 from ..producers import source_of
 from ..rules import add_statements, update, updated
-from ..scalars import binary, extract, index, linear
+from ..scalars import index, linear
 from ..tensors import tensor_of
 from ..values import Index, Tensor, is_nonempty, known, listed, low, spliced, types_of
 from ..windows import any_window, extract_slice, insert_slice, is_sliceable, window_at
-from .elements import insert_at
 from .scf import assignments, for_op
 
 
@@ -103,7 +102,7 @@ def tile_loop(b, dest):
                 window, offsets=spliced(window.offsets, axis, _neighbour(b, offset, room - size))
             )
         tile = _new_tile(b, _tile_source(b, own, dest), read)
-        b.terminate("scf.yield", [insert_slice(b, _with_leftovers(b, tile), own, window)])
+        b.terminate("scf.yield", [insert_slice(b, with_leftovers(b, tile), own, window)])
     return for_op(b, stop, [dest], body, [Tensor(dest.shape)], start, stride)[0]
 
 
@@ -111,16 +110,6 @@ def _neighbour(b, offset, most):
     """An offset at which another trip writes."""
     shifts = [-1] * (offset.type.low > 0) + [1] * (offset.type.high < most)
     return linear(b, offset, 1, b.pick(shifts)) if shifts else b.between(0, most)
-
-
-def _with_leftovers(b, tile):
-    """Adds a digest of the body's other values to the tile, which is all that leaves the body."""
-    tensors, scalars = leftovers(b)
-    if not (tensors or scalars):
-        return tile
-    number = digest(b, tensors, scalars)
-    first = [b.constant(0)] * tile.rank
-    return insert_at(b, binary(b, "addi", extract(b, tile, first), number), tile, first)
 
 
 @update("forall", weight=5, nests=True, overwrites=True)
@@ -150,7 +139,7 @@ def forall(b, dest):
         tiles = [
             _new_tile(b, _tile_source(b, *pair), window) for pair in zip(outs, inits, strict=True)
         ]
-        body.results = [_with_leftovers(b, tiles[0]), *tiles[1:]]
+        body.results = [with_leftovers(b, tiles[0]), *tiles[1:]]
         inserts = "".join(
             f"\n  tensor.parallel_insert_slice {tile} into {out}{window} : {tile.type} into {out.type}"
             for tile, out in zip(body.results, outs, strict=True)
