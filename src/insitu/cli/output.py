@@ -26,8 +26,13 @@ def write_module(
     """Verifies and writes the module. `printing` holds keywords of `Operation.print`."""
     verify(module.operation)
     with render(module.operation, bytecode=bytecode, **printing) as text, open_output(path) as out:
-        while block := text.read(1 << 20):
-            out.write(block)
+        copy_rest(text, out)
+
+
+def copy_rest(source: BinaryIO, target: BinaryIO) -> None:
+    # As shutil.copyfileobj, whose import brings in three compression libraries.
+    while block := source.read(1 << 20):
+        target.write(block)
 
 
 def verify(op: IrOperation) -> None:

@@ -81,26 +81,38 @@ class Input:
         return lines
 
 
+@dataclass(frozen=True)
 class Source:
     """A module and the input that it was parsed from."""
 
-    def __init__(self, module: IrModule, origin: Input):
-        self.module = module
-        self.name = origin.name
-        self._origin = origin
-        # The commands run without the cyclic collector, so this cycle spares them the seconds that
-        # freeing a large module takes. Any other caller's collector frees it as usual.
-        self._itself = self
+    module: IrModule
+    origin: Input
+
+    @property
+    def name(self) -> str:
+        return self.origin.name
 
     @property
     def lines(self) -> list[str]:
-        return self._origin.lines
+        return self.origin.lines
 
 
 def load(path: str, *, allow_unregistered: bool = False) -> Source:
     """Parses and verifies a file of MLIR text or bytecode. `-` is standard input."""
     origin = read_input(path)
-    return Source(parse(origin, allow_unregistered=allow_unregistered), origin)
+    module = parse(origin, allow_unregistered=allow_unregistered)
+    keep_until_exit(module)
+    return Source(module, origin)
+
+
+def keep_until_exit(large: object) -> None:
+    """Spares a command the seconds that freeing a large object takes.
+
+    The commands run without the cyclic collector, so a cycle lasts as long as they do. Any other
+    caller's collector frees it as usual.
+    """
+    cycle = [large]
+    cycle.append(cycle)
 
 
 def read_input(path: str) -> Input:
