@@ -1,0 +1,43 @@
+"""The few edits that these passes are made of."""
+
+from collections.abc import Sequence
+from typing import Any
+
+from insitu.bindings import IrAttribute, IrOperation, IrType, IrValue, bindings_of
+
+
+class Editor:
+    def __init__(self, root: IrOperation):
+        self.ir: Any = bindings_of(root)
+        self.context = root.context
+
+    def create_before(
+        self,
+        anchor: IrOperation,
+        name: str,
+        operands: Sequence[IrValue],
+        results: Sequence[IrType] = (),
+        attributes: dict[str, IrAttribute] | None = None,
+    ) -> IrOperation:
+        place = self.ir.InsertionPoint(anchor)
+        return self.ir.Operation.create(
+            name, list(results), list(operands), attributes, loc=anchor.location, ip=place
+        )
+
+    def cast_before(self, anchor: IrOperation, buffer: IrValue, to: IrType) -> IrValue:
+        if buffer.type == to:
+            return buffer
+        return self.create_before(anchor, "memref.cast", [buffer], [to]).result
+
+    def segments(self, *sizes: int) -> dict[str, IrAttribute]:
+        return {"operandSegmentSizes": self.ir.DenseI32ArrayAttr.get(sizes, self.context)}
+
+    def producer(self, value: IrValue) -> IrOperation | None:
+        """The op that defines the value, or nothing for a block's argument."""
+        owner = value.owner
+        return None if isinstance(owner, self.ir.Block) else owner.operation
+
+
+def attributes_of(op: IrOperation) -> dict[str, IrAttribute]:
+    named = (op.attributes[index] for index in range(len(op.attributes)))
+    return {attribute.name: attribute.attr for attribute in named}
