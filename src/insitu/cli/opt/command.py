@@ -1,0 +1,119 @@
+"""The course of one `insitu-opt` run: read, run the passes on each chunk, report, write."""
+
+import sys
+from collections.abc import Sequence
+from contextlib import AbstractContextManager, ExitStack, suppress
+from functools import cache
+from typing import Any, BinaryIO, NoReturn
+
+from insitu.bindings import IrModule
+from insitu.cli.opt.flags import Settings, parse_flags
+from insitu.cli.opt.help import HELP
+from insitu.cli.opt.pipeline import PassFailed, build_pipeline
+from insitu.cli.output import copy_rest, open_output, render, verify
+from insitu.cli.process import report, run_command, version_text
+from insitu.errors import InsituError
+from insitu.source import Input, keep_until_exit, parse, read_input
+from insitu.source.diagnostics import Diagnostic, InvalidIr, from_mlir
+
+
+class _DiscardOutput(Exception):
+    """Leaves the block of `open_output` in the way that keeps the old file."""
+
+
+def main() -> NoReturn:
+    run_command(run)
+
+
+def run(arguments: Sequence[str]) -> int:
+    settings = parse_flags(arguments)
+    if settings.help or settings.version:
+        print(HELP if settings.help else version_text("insitu-opt"))
+        return 0
+    _prepare(settings)
+    whole = read_input(settings.input)
+    chunks = whole.split(settings.split_marker.encode()) if settings.split_marker else [whole]
+    with suppress(_DiscardOutput), ExitStack() as stack:
+
+        @cache
+        def output() -> BinaryIO:  # Opened late, so that Ctrl-C has nothing to clean up till then.
+            return stack.enter_context(open_output(settings.output))
+
+        succeeded = True
+        for index, chunk in enumerate(chunks):
+            if index:
+                output().write(f"{settings.output_split_marker}\n".encode())
+            module, diagnostics = _transform(chunk, settings)
+            succeeded &= _judge(chunk, module, diagnostics, settings)
+            if module is not None:
+                with _render(module, settings) as text:
+                    copy_rest(text, output())
+                output().write(b"" if settings.bytecode else b"\n")
+        if not succeeded:
+            raise _DiscardOutput
+        output()  # An expected failure prints nothing, but still makes the file.
+        return 0
+    return 1
+
+
+def _prepare(settings: Settings) -> None:
+    from mlir import ir
+
+    # A wrong pass or option is reported before any input is awaited.
+    build_pipeline(settings, ir.Context(load_on_create_dialects=[]))
+    for flag in settings.ignored:
+        report(Diagnostic("warning", f"--{flag} has no effect in insitu-opt", None))
+    if settings.dump_pipeline:
+        print(settings.pipeline, file=sys.stderr)
+    from insitu.plugins import load_plugins
+
+    load_plugins(settings.plugins)
+
+
+def _transform(chunk: Input, settings: Settings) -> tuple[IrModule | None, list[Diagnostic]]:
+    """The module after the passes, unless something failed, and all that was reported."""
+    diagnostics: list[Diagnostic] = []
+
+    def collect(diagnostic: Any) -> bool:
+        diagnostics.append(from_mlir(diagnostic))
+        return True
+
+    try:
+        module = parse(chunk, allow_unregistered=settings.allow_unregistered)
+        if not settings.split_marker:
+            keep_until_exit(module)
+        with module.context.attach_diagnostic_handler(collect):
+            build_pipeline(settings, module.context)(module.operation)
+        verify(module.operation)
+    except PassFailed as error:
+        if not any(diagnostic.severity == "error" for diagnostic in diagnostics):
+            diagnostics.append(Diagnostic("error", error.message, None))
+    except InsituError as error:
+        diagnostics.append(Diagnostic("error", error.message, error.place, error.notes))
+        if isinstance(error, InvalidIr):
+            diagnostics += error.diagnostics[1:]
+    else:
+        return module, diagnostics
+    return None, diagnostics
+
+
+def _judge(
+    chunk: Input, module: IrModule | None, diagnostics: list[Diagnostic], settings: Settings
+) -> bool:
+    """Reports what the user must see, and says whether the chunk succeeded."""
+    succeeded = module is not None
+    if settings.verify_diagnostics:
+        from insitu.cli.opt.expectations import mismatches
+
+        only_expected = settings.verify_diagnostics == "only-expected"
+        diagnostics = list(mismatches(chunk, diagnostics, only_expected=only_expected))
+        succeeded = not diagnostics
+    for diagnostic in diagnostics:
+        report(diagnostic)
+    return succeeded
+
+
+def _render(module: IrModule, settings: Settings) -> AbstractContextManager[BinaryIO]:
+    if settings.bytecode:
+        return render(module.operation, bytecode=True, desired_version=settings.bytecode_version)
+    return render(module.operation, **settings.printing)

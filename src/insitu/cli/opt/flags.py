@@ -1,0 +1,164 @@
+"""Reads mlir-opt's command line. Any flag that is not known here names a pass."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+from insitu.cli.opt.syntax import Nest, Pass, parse_bool, parse_count, parse_pipeline
+from insitu.cli.process import UsageError
+from insitu.errors import Note
+
+SPLIT_MARKER = "// -----"
+_NEWEST_BYTECODE = 6
+
+
+@dataclass
+class Settings:
+    input: str = "-"
+    output: str | None = None
+    pipeline: Nest = Nest("builtin.module", ())  # noqa: RUF009 (a tuple)
+    nests_implicitly: bool = True
+    plugins: list[str] = field(default_factory=list)
+    split_marker: str = ""
+    output_split_marker: str = SPLIT_MARKER
+    verify_diagnostics: str = ""
+    printing: dict[str, Any] = field(default_factory=dict)
+    """Keywords of `Operation.print`."""
+    bytecode_version: int | None = None
+    print_before: set[str] = field(default_factory=set)
+    print_after: set[str] = field(default_factory=set)
+    ignored: list[str] = field(default_factory=list)
+
+    help: bool = False
+    version: bool = False
+    allow_unregistered: bool = False
+    bytecode: bool = False
+    verify_each: bool = True
+    dump_pipeline: bool = False
+    print_before_all: bool = False
+    print_after_all: bool = False
+    print_module_scope: bool = False
+
+
+_SWITCHES = {
+    "h": "help",
+    "help": "help",
+    "version": "version",
+    "allow-unregistered-dialect": "allow_unregistered",
+    "emit-bytecode": "bytecode",
+    "verify-each": "verify_each",
+    "dump-pass-pipeline": "dump_pipeline",
+    "mlir-print-ir-before-all": "print_before_all",
+    "mlir-print-ir-after-all": "print_after_all",
+    "mlir-print-ir-module-scope": "print_module_scope",
+}
+_PRINTING_SWITCHES = {
+    "mlir-print-op-generic": "print_generic_op_form",
+    "mlir-print-debuginfo": "enable_debug_info",
+    "mlir-pretty-debuginfo": "pretty_debug_info",
+    "mlir-print-local-scope": "use_local_scope",
+    "mlir-print-skip-regions": "skip_regions",
+    "mlir-use-nameloc-as-prefix": "use_name_loc_as_prefix",
+}
+_PRINTING_LIMITS = {
+    "mlir-elide-elementsattrs-if-larger": "large_elements_limit",
+    "mlir-elide-resource-strings-if-larger": "large_resource_limit",
+}
+_TAKE_A_VALUE = {
+    *_PRINTING_LIMITS,
+    *("o", "p", "pass-pipeline", "plugin", "output-split-marker", "emit-bytecode-version"),
+    *("mlir-print-ir-before", "mlir-print-ir-after"),
+}
+_ALWAYS_SO = {"mlir-disable-threading", "mlir-print-assume-verified", "color"}
+_WITHOUT_EFFECT = {
+    "mlir-timing",
+    "mlir-timing-display",
+    "mlir-pass-statistics",
+    "mlir-pass-statistics-display",
+    "mlir-print-ir-after-change",
+    "mlir-print-ir-after-failure",
+    "mlir-print-op-on-diagnostic",
+    "mlir-print-stacktrace-on-diagnostic",
+    "mlir-print-elementsattrs-with-hex-if-larger",
+    "mlir-print-unique-ssa-ids",
+    "mlir-print-value-users",
+    "mlir-pass-pipeline-crash-reproducer",
+    "mlir-pass-pipeline-local-reproducer",
+    "verify-roundtrip",
+}
+
+
+def parse_flags(arguments: Sequence[str]) -> Settings:
+    settings = Settings()
+    inputs, passes = [], []
+    for name, value in _flags(arguments):
+        if name is None:
+            inputs.append(value)
+        elif not _apply(settings, name, value):
+            passes.append(Pass(name, value))
+    if len(inputs) > 1:
+        way_out = Note('name one input; quote pass options, as in --one-shot-bufferize="a b"')
+        raise UsageError(f"more than one input: {', '.join(inputs)}", notes=[way_out])
+    if inputs:
+        settings.input = inputs[0]
+    if settings.nests_implicitly:
+        settings.pipeline = Nest("builtin.module", tuple(passes))
+    elif passes:
+        raise UsageError(
+            f"--{passes[0].name} is not an option, and no pass can stand beside --pass-pipeline",
+            notes=[Note("put every pass in the pipeline; --help lists the options")],
+        )
+    return settings
+
+
+def _flags(arguments: Sequence[str]) -> Iterator[tuple[str | None, str]]:
+    """Each flag's name and value. An input has no name."""
+    remaining = iter(arguments)
+    for argument in remaining:
+        if argument == "--":
+            yield from ((None, path) for path in remaining)
+        elif argument == "-" or not argument.startswith("-"):
+            yield None, argument
+        else:
+            name, equals, value = argument.removeprefix("-").removeprefix("-").partition("=")
+            if name in _TAKE_A_VALUE and not equals and not (value := next(remaining, "")):
+                way_out = Note(f"write {argument} VALUE or {argument}=VALUE")
+                raise UsageError(f"{argument} needs a value", notes=[way_out])
+            yield name, value
+
+
+def _apply(settings: Settings, name: str, value: str) -> bool:
+    """Whether the flag is an option rather than a pass."""
+    if name in _SWITCHES:
+        setattr(settings, _SWITCHES[name], parse_bool(name, value))
+    elif name in _PRINTING_SWITCHES:
+        settings.printing[_PRINTING_SWITCHES[name]] = parse_bool(name, value)
+    elif name in _PRINTING_LIMITS:
+        settings.printing[_PRINTING_LIMITS[name]] = parse_count(name, value)
+    elif name in _WITHOUT_EFFECT:
+        settings.ignored.append(name)
+    elif name == "o":
+        settings.output = value
+    elif name in ("p", "pass-pipeline"):
+        settings.pipeline, settings.nests_implicitly = parse_pipeline(value), False
+    elif name == "plugin":
+        settings.plugins.append(value)
+    elif name == "split-input-file":
+        settings.split_marker = value or SPLIT_MARKER
+    elif name == "output-split-marker":
+        settings.output_split_marker = value
+    elif name == "verify-diagnostics":
+        is_mode = value in ("all", "only-expected")
+        settings.verify_diagnostics = value if is_mode else "all" * parse_bool(name, value)
+    elif name == "emit-bytecode-version":
+        settings.bytecode_version = parse_count(name, value)
+        if settings.bytecode_version > _NEWEST_BYTECODE:
+            way_out = Note(f"give a version from 0 to {_NEWEST_BYTECODE}")
+            raise UsageError(f"MLIR has no bytecode version {value}", notes=[way_out])
+    elif name == "mlir-print-ir-before":
+        settings.print_before.update(value.split(","))
+    elif name == "mlir-print-ir-after":
+        settings.print_after.update(value.split(","))
+    else:
+        return name in _ALWAYS_SO
+    return True
