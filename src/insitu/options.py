@@ -7,7 +7,7 @@ from insitu.errors import InsituError, Note
 
 if TYPE_CHECKING:
     from insitu.analysis.extensions import Extension
-    from insitu.rewrite.hooks import Hooks
+    from insitu.rewriting.hooks import Hooks
 
 Heuristic = Literal["bottom-up", "top-down", "bottom-up-from-terminators", "fuzzer"]
 LayoutChoice = Literal["infer-layout-map", "identity-layout-map", "fully-dynamic-layout-map"]
@@ -20,6 +20,7 @@ class Options:
     donate: bool = False
     deallocate: bool = True
     verify: bool = False
+    private_copies: bool = False
 
     # Memory planning.
     recompute_fills: bool = True

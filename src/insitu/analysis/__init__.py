@@ -1,0 +1,1 @@
+"""Decides which operands are in place. It changes no IR and knows no dialect."""

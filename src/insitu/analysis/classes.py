@@ -1,0 +1,267 @@
+"""Buffer classes: sets of values that may share memory, with their writes and live ranges.
+
+A class is *sound* while none of its writes destroys a value of it that is still to be read, or
+meets memory that it must not touch. Two classes merge only if the result is sound. The smaller is
+tested against an index of the larger, so all merges together take O(n log² n).
+"""
+
+from bisect import bisect_left, insort
+from collections.abc import Iterator
+
+from insitu.analysis.conflicts import Conflicts, written_location
+from insitu.analysis.liveness import Liveness, LiveRange
+from insitu.graph.locations import Location
+from insitu.graph.nodes import Cause, Function, Operand, Origin, Priority, Reason, Value
+from insitu.graph.tiles import Tiles
+
+ANYWHERE = -1  # the floor of a write that may touch any memory; the birth of read-only memory
+# Harmless hits are normally few. A function that spends its allowance of them gets copies instead
+# of quadratic time.
+HITS_PER_OP = 20
+HITS_PER_FUNCTION = 200_000
+HITS_PER_MERGE = 16
+
+Lane = tuple[Location, int] | None
+
+
+class Timeline:
+    """Writes and ranges, indexed to find those of one kind that meet one of the other."""
+
+    __slots__ = ("grids", "negated_ranks")
+
+    def __init__(self) -> None:
+        # Negated, because the default order goes backwards and a list grows cheaply at its end.
+        self.negated_ranks: list[int] = []
+        # A range is filed in a grid with cells about as long as itself, so in two cells at most.
+        self.grids: dict[int, dict[int, list[LiveRange]]] = {}
+
+    def add_range(self, live: LiveRange) -> None:
+        shift = (live.end - live.first).bit_length() & ~1
+        cells = self.grids.setdefault(shift, {})
+        for cell in range(live.first >> shift, ((live.end - 1) >> shift) + 1):
+            cells.setdefault(cell, []).append(live)
+
+    def writes_in(self, live: LiveRange) -> Iterator[int]:
+        negated = self.negated_ranks
+        for position in range(bisect_left(negated, 1 - live.end), len(negated)):
+            if -negated[position] < live.first:
+                break
+            yield -negated[position]
+
+    def ranges_at(self, rank: int) -> Iterator[LiveRange]:
+        for shift, cells in self.grids.items():
+            for live in cells.get(rank >> shift, ()):
+                if live.first <= rank < live.end:
+                    yield live
+
+
+class Index:
+    """A class's accesses. Those to the tiles of one frame are also filed by lane."""
+
+    __slots__ = ("frame", "lanes", "loose", "ranges", "tiled", "writes")
+
+    def __init__(self) -> None:
+        self.writes = self.ranges = 0  # how many of the class's it holds
+        self.loose = Timeline()
+        self.frame: Location | None = None
+        self.tiled = Timeline()
+        self.lanes: dict[int, Timeline] = {}
+
+    def to_file(self, lane: Lane) -> tuple[Timeline, ...]:
+        if lane is None:
+            return (self.loose,)
+        if lane[0] is not self.frame:
+            self.loose.negated_ranks += self.tiled.negated_ranks
+            self.loose.negated_ranks.sort()
+            for shift, cells in self.tiled.grids.items():
+                for cell, ranges in cells.items():
+                    self.loose.grids.setdefault(shift, {}).setdefault(cell, []).extend(ranges)
+            self.frame, self.tiled, self.lanes = lane[0], Timeline(), {}
+        if lane[1] not in self.lanes:
+            self.lanes[lane[1]] = Timeline()
+        return self.tiled, self.lanes[lane[1]]
+
+    def to_search(self, lane: Lane) -> tuple[Timeline, ...]:
+        if self.frame is None:
+            return (self.loose,)
+        if lane is None or lane[0] is not self.frame:
+            return self.loose, self.tiled
+        return (self.loose, self.lanes[lane[1]]) if lane[1] in self.lanes else (self.loose,)
+
+
+class BufferClass:
+    __slots__ = ("born", "eldest", "floor", "index", "merged_into", "ranges", "strictest", "writes")
+
+    def __init__(self, value: Value, ranges: list[LiveRange]) -> None:
+        self.merged_into: BufferClass | None = None
+        self.ranges = ranges
+        self.writes: list[int] = []
+        self.index: Index | None = None
+        # All its memory must come into being at or after the floor of each of its writes.
+        self.born, self.eldest = ANYWHERE if value.read_only else value.tick, value
+        self.floor = ANYWHERE
+        self.strictest: Operand | None = None
+
+
+class Classes:
+    def __init__(self, function: Function, *, check_parallel: bool) -> None:
+        self._check_parallel = check_parallel
+        self._liveness = Liveness(function)
+        self._conflicts = Conflicts()
+        self._tiles = Tiles()
+        self._classes: dict[Value, BufferClass] = {}
+        self._refused: dict[tuple[BufferClass, BufferClass], Reason] = {}
+        self._hits_left = HITS_PER_FUNCTION + HITS_PER_OP * len(function.ops)
+
+    def unite(self, first: Value, second: Value) -> None:
+        """Merges two classes with no test. Only for use before the first write is added."""
+        self._merge(self._find(first), self._find(second))
+
+    def try_in_place(self, operand: Operand) -> Reason | None:
+        """Merges the operand's class with its result's and adds its write, or says why not."""
+        own = self._find(operand.value)
+        other = self._find(operand.targets[0]) if operand.targets else own
+        if operand.priority is Priority.REQUIRED:
+            self._hits_left += len(own.ranges) + len(other.ranges)
+        self._hits_left = max(self._hits_left, HITS_PER_MERGE)
+        if not operand.writes:
+            reason = self._clash(own, other)
+            if reason is None:
+                self._merge(own, other)
+            return reason
+        rank = self._liveness.rank[operand]
+        rival = self._liveness.rival_range(operand, rank)
+        floor = _floor(operand, self._check_parallel)
+        for side in (own,) if own is other else (own, other):
+            if side.born < floor:
+                return _forbidden(side.eldest, operand)
+            reason = self._hit_by(rank, side) or (rival and self._hits(rival, side))
+            if reason:
+                return reason
+        if reason := self._clash(own, other):
+            return reason
+        merged = self._merge(own, other)
+        merged.writes.append(rank)
+        if rival:
+            merged.ranges.append(rival)
+        if floor > merged.floor:
+            merged.floor, merged.strictest = floor, operand
+        return None
+
+    def _find(self, value: Value) -> BufferClass:
+        found = self._classes.get(value)
+        if found is None:
+            found = self._classes[value] = BufferClass(value, self._liveness.ranges_of(value))
+        elif found.merged_into is not None:
+            while found.merged_into is not None:
+                found = found.merged_into
+            self._classes[value] = found
+        return found
+
+    def _clash(self, first: BufferClass, second: BufferClass) -> Reason | None:
+        if first is second:
+            return None
+        for memory, writer in ((first, second), (second, first)):
+            if memory.born < writer.floor:
+                assert writer.strictest is not None
+                return _forbidden(memory.eldest, writer.strictest)
+        if not ((first.writes and second.ranges) or (first.ranges and second.writes)):
+            return None
+        # Classes only grow, so a conflict between two of them stays.
+        reason = self._refused.get((first, second))
+        if reason is None:
+            small, large = sorted((first, second), key=_size)
+            reason = next(filter(None, self._hits_between(small, large)), None)
+            if reason is not None:
+                self._refused[first, second] = self._refused[second, first] = reason
+        return reason
+
+    def _hits_between(self, small: BufferClass, large: BufferClass) -> Iterator[Reason | None]:
+        for live in small.ranges:
+            yield self._hits(live, large)
+        for rank in small.writes:
+            yield self._hit_by(rank, large)
+
+    def _hit_by(self, rank: int, target: BufferClass) -> Reason | None:
+        """A conflict between one write and the ranges of a class."""
+        if target.ranges:
+            write = self._liveness.writes[rank]
+            for timeline in self._index(target).to_search(self._lane_of_write(write)):
+                for live in timeline.ranges_at(rank):
+                    if reason := self._judge(write, live):
+                        return reason
+        return None
+
+    def _hits(self, live: LiveRange, target: BufferClass) -> Reason | None:
+        """A conflict between one range and the writes of a class."""
+        if target.writes:
+            for timeline in self._index(target).to_search(self._tiles.lane_of(live.location)):
+                for rank in timeline.writes_in(live):
+                    if reason := self._judge(self._liveness.writes[rank], live):
+                        return reason
+        return None
+
+    def _judge(self, write: Operand, live: LiveRange) -> Reason | None:
+        self._hits_left -= 1
+        read = self._conflicts.clobbered_read(write, live)
+        if read is None and self._hits_left >= 0:
+            return None
+        return Reason(Cause.CONFLICT, live.value, write, read or live.reads[-1][1])
+
+    def _lane_of_write(self, write: Operand) -> Lane:
+        if write.window is None and write.location.frame is None:
+            return None
+        return self._tiles.lane_of(written_location(write))
+
+    def _index(self, target: BufferClass) -> Index:
+        index = target.index
+        if index is None:
+            index = target.index = Index()
+        if index.ranges < len(target.ranges):
+            for live in target.ranges[index.ranges :]:
+                for timeline in index.to_file(self._tiles.lane_of(live.location)):
+                    timeline.add_range(live)
+            index.ranges = len(target.ranges)
+        if index.writes < len(target.writes):
+            for rank in sorted(target.writes[index.writes :], reverse=True):
+                for timeline in index.to_file(self._lane_of_write(self._liveness.writes[rank])):
+                    insort(timeline.negated_ranks, -rank)
+            index.writes = len(target.writes)
+        return index
+
+    def _merge(self, small: BufferClass, large: BufferClass) -> BufferClass:
+        if small is large:
+            return large
+        if _size(small) > _size(large):
+            small, large = large, small
+        large.ranges += small.ranges
+        large.writes += small.writes
+        if small.born < large.born:
+            large.born, large.eldest = small.born, small.eldest
+        if small.floor > large.floor:
+            large.floor, large.strictest = small.floor, small.strictest
+        small.merged_into, small.index = large, None
+        return large
+
+
+def _size(buffer_class: BufferClass) -> int:
+    return len(buffer_class.ranges) + len(buffer_class.writes)
+
+
+def _floor(write: Operand, check_parallel: bool) -> int:
+    """The tick before which the written memory must not have come into being.
+
+    Iterations of a parallel region may only write memory of their own. A write that is known to
+    go to such memory puts no demand on the rest of its class.
+    """
+    if write.on_memref:
+        return ANYWHERE
+    loop, root = write.op.block.loop, write.location.root
+    floor = loop.parallel_from if loop and check_parallel else 0
+    owner = root.value
+    is_own = owner is None or (owner.origin is Origin.ARGUMENT and not owner.read_only)
+    return ANYWHERE if is_own and root.tick >= floor else floor
+
+
+def _forbidden(eldest: Value, write: Operand) -> Reason:
+    return Reason(Cause.READ_ONLY if eldest.read_only else Cause.SHARED, eldest, write)

@@ -1,0 +1,170 @@
+"""Whether a write inside a live range really destroys something that is read.
+
+The answer assumes that the two may share a buffer, and depends on no decision.
+"""
+
+from bisect import bisect_left
+from operator import itemgetter
+
+from insitu.analysis.liveness import FOR_EVER, LiveRange
+from insitu.graph.locations import (
+    Location,
+    are_disjoint,
+    contains,
+    misses_later_trips,
+    never_share,
+)
+from insitu.graph.nodes import Block, Contents, Flow, Op, Operand, Value
+
+# Past this many blocks, a search for a path assumes that there is one.
+MAX_PATH_SEARCH = 64
+
+
+def written_location(write: Operand) -> Location:
+    return write.window.locate(write.location, None) if write.window else write.location
+
+
+class Conflicts:
+    def __init__(self) -> None:
+        self._viewed: dict[Value, Value] = {}
+        self._settled: dict[Op, dict[Value, list[Location]]] = {}
+
+    def clobbered_read(self, write: Operand, live: LiveRange) -> Operand | None:
+        """The first read in `live` that would see what `write` wrote, if there is one."""
+        written, value = written_location(write), live.value
+        if never_share(written.root, live.location.root) or are_disjoint(written, value.location):
+            return None
+        if write.op.destination is write and self._puts_back(write, written, live):
+            return None
+        tick, reads = write.op.tick, live.reads
+        position = bisect_left(reads, tick, key=itemgetter(0))
+        while position < len(reads):
+            until, read = reads[position]
+            position += 1
+            if write.on_memref and read.on_memref:
+                continue  # The input's own stores are meant to be seen by its loads.
+            if read.op is write.op and until == tick:
+                if read is write or _in_step(read, write):
+                    continue
+            elif (resume := _skips_past(write, read, until, value)) is not None:
+                position = max(position, bisect_left(reads, resume, key=itemgetter(0)))
+                continue
+            if not _misses(write, written, read, until, live):
+                return read
+        return None
+
+    def _puts_back(self, write: Operand, written: Location, live: LiveRange) -> bool:
+        """Whether the op only copies the elements of `live` to where they already are.
+
+        %tile = tensor.extract_slice %t[0] [4] [1]
+        %new = linalg.fill ... outs(%tile)
+        tensor.insert_slice %new into %t[0] [4] [1]    // leaves %new as it is
+        """
+        if write.contents is Contents.RECOMPUTE:
+            return False
+        settled = self._settled.get(write.op)
+        if settled is None:
+            settled = self._settled[write.op] = {}
+            for source in write.op.operands:
+                if source.is_settled:
+                    settled.setdefault(self._tensor_behind(source.value), []).append(
+                        source.location
+                    )
+        return any(
+            landing.root is live.location.root
+            and (landing is written or contains(landing, live.location))
+            for landing in settled.get(self._tensor_behind(live.value), ())
+        )
+
+    def _tensor_behind(self, value: Value) -> Value:
+        """The tensor that `value` is a view of."""
+        views = []
+        while value not in self._viewed:
+            source = value.source
+            if source is None or not _only_shows(source):
+                self._viewed[value] = value
+            else:
+                views.append(value)
+                value = source.value
+        behind = self._viewed[value]
+        self._viewed.update(dict.fromkeys(views, behind))
+        return behind
+
+
+def _only_shows(operand: Operand) -> bool:
+    changes = operand.writes or operand.on_memref or operand.original is not None
+    return not changes and operand.location is operand.value.location
+
+
+def _in_step(read: Operand, write: Operand) -> bool:
+    """Whether the op reads each element just before it overwrites that same element.
+
+    linalg.add ins(%t, %u) outs(%t)
+    """
+    return (
+        read.indexing is not None
+        and read.indexing == write.indexing
+        and read.value.location is write.location
+        and not read.writes
+        and write.contents is not Contents.RECOMPUTE
+    )
+
+
+def _misses(write: Operand, written: Location, read: Operand, until: int, live: LiveRange) -> bool:
+    """Whether the write misses every element that the read needs, on this trip and later ones."""
+    if live.holes is None and live.location is live.value.location:
+        return False
+    crossed = []
+    loop = write.op.block.loop if until > read.op.tick else None
+    while loop is not None and loop.start > live.value.tick:
+        if loop.start <= read.op.tick <= loop.end:
+            crossed.append(loop)
+        loop = loop.parent
+    if live.holes and live.holes.hold(written, crossed[-1].start if crossed else FOR_EVER):
+        return True
+    if read.op.tick >= write.op.tick and not are_disjoint(written, live.location):
+        return False
+    if not crossed:
+        return are_disjoint(written, live.location)
+    return all(misses_later_trips(written, live.location, loop.trips) for loop in crossed)
+
+
+def _skips_past(write: Operand, read: Operand, until: int, value: Value) -> int | None:
+    """If no path leads from the write to the read, a tick before which no other read matters.
+
+    scf.if %c { %a = tensor.insert ... into %t } else { tensor.extract %t }
+    """
+    if until == FOR_EVER:
+        return None
+    block, tick = write.op.block, read.op.tick
+    if block.lasts_until(0, value.tick) == until:
+        return None  # One loop holds both.
+    while not block.start <= tick <= block.end:
+        parent = block.parent
+        if parent is None or _shares_region(parent, block, tick):
+            return None if _reaches(block, tick, until, value.block) else 0
+        if parent.start <= tick <= parent.end:
+            return parent.end if parent.flow is Flow.BRANCH else None
+        block = parent.block
+    return None
+
+
+def _shares_region(parent: Op, block: Block, tick: int) -> bool:
+    """Whether `tick` is in the same region of `parent` as `block`."""
+    regions = parent.regions
+    region = regions[bisect_left(regions, block.end, key=lambda region: region[-1].end)]
+    return region[0].start <= tick <= region[-1].end
+
+
+def _reaches(start: Block, tick: int, until: int, definition: Block) -> bool:
+    seen, pending = {definition}, [start]
+    while pending:
+        for block in pending.pop().successors:
+            if block in seen:
+                continue
+            if block.start <= tick <= block.end or len(seen) > MAX_PATH_SEARCH:
+                return True
+            seen.add(block)
+            if block.start <= until or block.loop is not None:
+                pending.append(block)
+    return False

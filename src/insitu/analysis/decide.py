@@ -1,0 +1,96 @@
+"""Puts each operand in place where that is safe, in the order that the options ask for."""
+
+from collections.abc import Iterable
+
+from insitu.analysis.classes import Classes
+from insitu.analysis.contents import leave_place
+from insitu.errors import InsituError, Note
+from insitu.graph.nodes import HIDDEN, Cause, Function, Op, Operand, Priority, Reason
+from insitu.options import Options
+
+
+def request_copies(function: Function, options: Options) -> None:
+    """Rules out being in place for the operands that the options want copied."""
+    on_write = options.copy_before_write or function.name in options.no_analysis_func_filter
+    if not on_write and not options.private_copies:
+        return
+    for op in function.ops:
+        for operand in op.operands:
+            is_free = operand.priority in (Priority.EDGE, Priority.NORMAL)
+            if is_free and operand.index != HIDDEN and (operand.writes or options.private_copies):
+                operand.priority, operand.reason = Priority.NEVER, Reason(Cause.REQUESTED)
+
+
+def decide(function: Function, options: Options) -> None:
+    classes = Classes(function, check_parallel=options.check_parallel_regions)
+    queues: dict[Priority, list[Operand]] = {priority: [] for priority in Priority}
+    for op in _ordered(function, options):
+        for operand in op.operands:
+            if operand.targets or operand.writes or operand.priority is Priority.NEVER:
+                queues[operand.priority].append(operand)
+                for other in operand.targets[1:]:
+                    classes.unite(operand.targets[0], other)
+        for result in op.results:
+            if result.twin is not None:
+                classes.unite(result.twin, result)
+    for operand in queues.pop(Priority.NEVER):
+        leave_place(operand, operand.reason, options)
+    for queue in queues.values():
+        for operand in queue:
+            if operand.follows is not None and not operand.follows.in_place:
+                leave_place(operand, None, options)
+            elif reason := classes.try_in_place(operand):
+                if operand.priority is Priority.REQUIRED:
+                    raise _unavoidable(operand, reason)
+                leave_place(operand, reason, options)
+
+
+def _ordered(function: Function, options: Options) -> Iterable[Op]:
+    """In each order but the random one, a loop's body comes before the loop's own operands.
+
+    So a conflict costs one copy before the loop and not one on each trip.
+    """
+    heuristic = options.analysis_heuristic
+    if heuristic == "top-down":
+        return sorted(function.ops, key=lambda op: op.end)
+    if heuristic == "fuzzer":
+        from random import Random
+
+        return Random(options.analysis_fuzzer_seed).sample(function.ops, len(function.ops))
+    if heuristic == "bottom-up":
+        return reversed(function.ops)
+    return {**_feeding_terminators(function), **dict.fromkeys(reversed(function.ops))}
+
+
+def _feeding_terminators(function: Function) -> dict[Op, None]:
+    """The ops along which each yielded or returned buffer came, nearest first."""
+    found: dict[Op, None] = {}
+    for op in function.ops:
+        if op.edges and not op.regions and not op.results:
+            found[op] = None
+            pending = op.operands[::-1]
+            while pending:
+                value = pending.pop().value
+                if value.op is not None and value.op not in found and not value.op.regions[1:]:
+                    found[value.op] = None
+                    if value.source is not None:
+                        pending.append(value.source)
+    return found
+
+
+def _unavoidable(operand: Operand, reason: Reason) -> InsituError:
+    notes = []
+    if reason.cause is Cause.CONFLICT and reason.read is not None:
+        problem = "its old contents are still needed"
+        notes.append(Note("the old contents are read here", reason.read.op.place))
+        way_out = "read them before the write, or write to a copy (bufferization.alloc_tensor)"
+    else:
+        shared = reason.cause is Cause.SHARED
+        problem = "parallel iterations share it" if shared else "it is read-only"
+        notes.append(Note("the buffer comes from here", reason.value and reason.value.place))
+        way_out = "write to a copy (bufferization.alloc_tensor), or mark the buffer as writable"
+    return InsituError(
+        f"'{operand.op.name}' must work in its operand's buffer, but {problem}",
+        operand.op.place,
+        [*notes, Note(way_out)],
+    )

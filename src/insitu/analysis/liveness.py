@@ -1,0 +1,138 @@
+"""The live ranges of a function's values. They depend on no decision.
+
+Ranges are measured in writes, not ticks: a range holds the ranks of the writes that happen while
+its value is still to be read. Most values see none, and so need no range.
+"""
+
+from bisect import bisect_left, bisect_right
+from dataclasses import dataclass
+from operator import itemgetter
+from typing import NamedTuple
+
+from insitu.graph.locations import Location, contains, enclosing
+from insitu.graph.nodes import Function, Operand, Origin, Value
+from insitu.graph.views import Slice
+
+FOR_EVER = 1 << 62
+
+
+class Holes(NamedTuple):
+    """Windows that a read skips, because they are overwritten before anything looks at them.
+
+    %a = tensor.insert_slice %x into %t[0] [4] [1]    // reads %t but for [0, 4) and [4, 8)
+    %b = tensor.insert_slice %y into %a[4] [4] [1]
+
+    A chain shares one table, filled from its end; each link owns the first `count` entries.
+    """
+
+    table: dict[Location, int]
+    count: int
+    nearest: list[Location]
+
+    def hold(self, window: Location, stable_before: int) -> bool:
+        """Whether `window` lies in a hole whose symbols are all defined before `stable_before`."""
+        return any(
+            self.table.get(outer, FOR_EVER) < self.count and outer.known_from < stable_before
+            for outer in enclosing(window)
+        ) or any(
+            hole.known_from < stable_before and contains(hole, window) for hole in self.nearest
+        )
+
+
+@dataclass(slots=True, eq=False)
+class LiveRange:
+    value: Value
+    first: int  # the rank of the first write inside
+    end: int  # and of the first one after it
+    reads: list[tuple[int, Operand]]  # sorted by the tick until which each needs the value
+    location: Location
+    holes: Holes | None = None
+
+
+class Liveness:
+    def __init__(self, function: Function) -> None:
+        writes = [operand for op in function.ops for operand in op.operands if operand.writes]
+        writes.sort(key=lambda write: write.op.tick)
+        self.writes = writes
+        self.rank = {write: rank for rank, write in enumerate(writes)}
+        self._ticks = [write.op.tick for write in writes]
+        self._holes = _find_holes(function)
+
+    def ranges_of(self, value: Value) -> list[LiveRange]:
+        if value.undefined or value.origin is Origin.MEMREF:
+            return []
+        ticks = self._ticks
+        first = bisect_right(ticks, value.tick)
+        ranges: list[LiveRange] = []
+        whole: list[tuple[int, Operand]] = []
+        if value.escapes and value.source is not None:
+            whole.append((FOR_EVER, value.source))
+        for use in value.uses:
+            if not use.needed:
+                continue
+            op = use.op
+            until = op.block.lasts_until(op.tick, value.tick)
+            if use.writes and until == op.tick and not use.on_memref:
+                until -= 1  # Its own write cannot hurt it, and `rival_range` covers the others.
+            if first == len(ticks) or until < ticks[first]:
+                continue
+            holes = self._holes.get(use)
+            location = _read_location(use)
+            if holes is None and location is value.location:
+                whole.append((until, use))
+            else:
+                end = bisect_right(ticks, until)
+                ranges.append(LiveRange(value, first, end, [(until, use)], location, holes))
+        if whole:
+            whole.sort(key=itemgetter(0))
+            end = bisect_right(ticks, whole[-1][0])
+            ranges.append(LiveRange(value, first, end, whole, value.location))
+        return ranges
+
+    def rival_range(self, write: Operand, rank: int) -> LiveRange | None:
+        """Keeps the other writes of an op out of the buffer that `write` works in."""
+        ticks, tick = self._ticks, write.op.tick
+        if (rank and ticks[rank - 1] == tick) or (
+            rank + 1 < len(ticks) and ticks[rank + 1] == tick
+        ):
+            first, end = bisect_left(ticks, tick), bisect_right(ticks, tick)
+            return LiveRange(write.value, first, end, [(tick, write)], write.location)
+        return None
+
+
+def _read_location(use: Operand) -> Location:
+    if use.targets and isinstance(view := use.targets[0].view, Slice):
+        return view.locate(use.value.location)
+    return use.value.location
+
+
+def _find_holes(function: Function) -> dict[Operand, Holes]:
+    found: dict[Operand, Holes] = {}
+    for op in reversed(function.ops):
+        for operand in op.operands:
+            if not operand.skips and (operand.reads or not found):
+                continue
+            later = _later_holes(operand, found)
+            if not operand.skips:
+                if later is not None and not operand.writes:
+                    found[operand] = later
+                continue
+            table = later.table if later else {}
+            nearest = [skip.locate(operand.value.location, None) for skip in operand.skips]
+            for hole in nearest:
+                table.setdefault(hole, len(table))
+            found[operand] = Holes(table, len(table), nearest)
+    return found
+
+
+def _later_holes(operand: Operand, found: dict[Operand, Holes]) -> Holes | None:
+    """The holes of the only read of the operand's result, if that read is sure to come next."""
+    if len(operand.targets) != 1 or operand.targets[0].source is not operand:
+        return None
+    only = None
+    for use in operand.targets[0].uses:
+        if use.needed:
+            if only is not None or use.op.block is not operand.op.block:
+                return None
+            only = use
+    return found.get(only) if only else None

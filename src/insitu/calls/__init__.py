@@ -1,0 +1,1 @@
+"""Bufferization across calls: signatures, summaries, and the order of functions."""

@@ -1,0 +1,107 @@
+"""Finds the summaries of functions that call each other.
+
+First the effects grow from nothing to a fixed point, each round joined with the last. Then a result
+that can alias only one argument is assumed to *be* that argument, and the assumption is dropped
+wherever the bodies do not bear it out. What is left holds by induction on the depth of the calls.
+"""
+
+from collections import deque
+from collections.abc import Callable
+from dataclasses import replace
+
+from insitu.calls.signatures import boundary_layout, callee_of
+from insitu.calls.summaries import ResultSummary, Summary
+from insitu.calls.summarize import fresh_result
+from insitu.graph.nodes import Function, Ownership
+from insitu.options import Options
+from insitu.partition import Partition
+
+
+def solve(
+    group: list[Function],
+    summaries: dict[Function, Summary],
+    analyse: Callable[[Function], Summary],
+    options: Options,
+) -> None:
+    """Leaves each function of `group` analysed under the final `summaries`."""
+    callers: dict[Function, dict[Function, None]] = {function: {} for function in group}
+    for function in group:
+        results = {index: _unknown(function, index, options) for index in function.result_types}
+        summaries[function] = Summary(results=results)
+        for call in function.calls:
+            callee = callee_of(function, call.detail)
+            if callee is not None and callee in callers:
+                callers[callee][function] = None
+
+    def iterate(functions: dict[Function, None]) -> None:
+        queue = deque(functions)
+        while queue:
+            function = queue.popleft()
+            del functions[function]
+            joined = _join(function, summaries[function], analyse(function), options)
+            if joined != summaries[function]:
+                summaries[function] = joined
+                queue.extend(caller for caller in callers[function] if caller not in functions)
+                functions.update(callers[function])
+
+    iterate(dict.fromkeys(reversed(group)))
+    affected: dict[Function, None] = {}
+    for function in reversed(group):
+        hopeful = _assume_equivalence(function, summaries[function], options)
+        if hopeful != summaries[function]:
+            summaries[function] = hopeful
+            affected.update({function: None, **callers[function]})
+    iterate(affected)
+
+
+def _unknown(function: Function, index: int, options: Options) -> ResultSummary:
+    result = fresh_result(function, index, options)
+    return result if options.deallocate else result._replace(ownership=Ownership.NEVER)
+
+
+def _assume_equivalence(function: Function, summary: Summary, options: Options) -> Summary:
+    results = dict(summary.results)
+    for index, result in results.items():
+        if len(result.aliases) == 1 and not result.read_only:
+            (argument,) = result.aliases
+            parameter, type_ = function.parameters[argument], function.result_types[index]
+            if parameter.type is type_:
+                is_ours = options.deallocate and function.is_private
+                layout = parameter.layout if is_ours else boundary_layout(type_, options)
+                results[index] = ResultSummary(layout, argument, aliases=result.aliases)
+    return replace(summary, results=_with_twins(results, summary, summary))
+
+
+def _join(function: Function, old: Summary, new: Summary, options: Options) -> Summary:
+    results = {}
+    for index, before in old.results.items():
+        after = new.results[index]
+        holds = after.equivalent == before.equivalent and not after.reshaped
+        if before.equivalent is not None and holds and after.layout.fits(before.layout):
+            results[index] = before
+        else:
+            results[index] = _unknown(function, index, options)._replace(
+                aliases=before.aliases | after.aliases,
+                read_only=before.read_only or after.read_only,
+            )
+    return Summary(old.reads | new.reads, old.writes | new.writes, _with_twins(results, old, new))
+
+
+def _with_twins(
+    results: dict[int, ResultSummary], old: Summary, new: Summary
+) -> dict[int, ResultSummary]:
+    """Twins in either summary are twins, and share all that any of them may alias."""
+    twins: Partition[int] = Partition()
+    for summary in (old, new):
+        for index, result in summary.results.items():
+            if result.twin is not None:
+                twins.join(result.twin, index)
+    groups: dict[int, list[int]] = {}
+    for index, result in results.items():
+        if result.equivalent is None:
+            groups.setdefault(twins.find(index), []).append(index)
+    for members in groups.values():
+        aliases = frozenset().union(*(results[index].aliases for index in members))
+        twin = members[0] if len(members) > 1 else None
+        results.update({i: results[i]._replace(aliases=aliases, twin=twin) for i in members})
+    return results

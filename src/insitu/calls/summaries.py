@@ -1,0 +1,100 @@
+"""What a function does to its arguments and hands back, by index, and what that means for a call."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from enum import Enum
+from typing import NamedTuple
+
+from insitu.analysis.extensions import Extension
+from insitu.calls.signatures import boundary_layout
+from insitu.graph.nodes import HIDDEN, Function, Op, Operand, Origin, Ownership
+from insitu.graph.types import BufferType, TensorType
+from insitu.graph.views import CAST, Returned
+from insitu.options import Options
+
+
+class ResultSummary(NamedTuple):
+    layout: BufferType
+    equivalent: int | None = None  # the argument whose buffer it always is
+    reshaped: bool = False  # that buffer in another shape
+    aliases: frozenset[int] = frozenset()  # the arguments that it may share memory with
+    twin: int | None = None  # the first of several results that may share memory
+    read_only: bool = False  # it may be a constant, or other memory that must not be written
+    ownership: Ownership = Ownership.NEVER  # whether the caller must free it
+
+
+@dataclass(frozen=True, slots=True)
+class Summary:
+    reads: frozenset[int] = frozenset()
+    writes: frozenset[int] = frozenset()
+    results: Mapping[int, ResultSummary] = field(default_factory=dict)
+
+    def access(self, argument: int) -> str:
+        """`read`, `write`, `read-write` or `none`."""
+        kinds = (("read", self.reads), ("write", self.writes))
+        return "-".join(name for name, indices in kinds if argument in indices) or "none"
+
+
+class State(Enum):
+    NOT_ANALYSED = "not analysed"
+    IN_PROGRESS = "in progress"
+    ANALYSED = "analysed"
+
+
+class FunctionSummaries(Extension):
+    """The summary of each function. A recursive one is provisional while it is in progress."""
+
+    def __init__(self) -> None:
+        self.summaries: dict[Function, Summary] = {}
+        self.states: dict[Function, State] = {}
+
+    def state(self, function: Function) -> State:
+        return self.states.get(function, State.NOT_ANALYSED)
+
+
+def unseen_summary(
+    accesses: Mapping[int, str], results: Mapping[int, TensorType], options: Options
+) -> Summary:
+    """For a callee whose body is out of sight. It keeps to the convention of a public function."""
+    reads = frozenset(index for index, access in accesses.items() if "read" in access)
+    writes = frozenset(index for index, access in accesses.items() if "write" in access)
+    summaries = {}
+    for index, type_ in results.items():
+        result = ResultSummary(boundary_layout(type_, options), ownership=Ownership.ALWAYS)
+        if not options.deallocate:
+            twin = min(results) if len(results) > 1 else None
+            result = ResultSummary(result.layout, aliases=frozenset(accesses), twin=twin)
+        summaries[index] = result
+    return Summary(reads, writes, summaries)
+
+
+def bind_call(
+    call: Op, summary: Summary, layouts: Mapping[int, BufferType], options: Options
+) -> None:
+    """Gives a call the effects of its callee."""
+    first = int(call.detail is None)  # An indirect call's first operand is its callee.
+    operands = {o.index - first: o for o in call.operands if o.index != HIDDEN}
+    for index, operand in operands.items():
+        operand.reads, operand.writes = index in summary.reads, index in summary.writes
+        operand.demand = layouts[index]
+    results = {result.index: result for result in call.results}
+    shared: dict[int, list[Operand]] = {}
+    for index, result in results.items():
+        promised = summary.results[index]
+        if promised.equivalent is not None:
+            operand = operands[promised.equivalent]
+            result.origin, result.source = Origin.OPERAND, operand
+            operand.targets = (*operand.targets, result)
+            is_same = not promised.reshaped and result.type is operand.value.type
+            if not (is_same and options.deallocate):
+                result.view = Returned(promised.layout, promised.reshaped)
+            continue
+        result.layout = CAST.layout(promised.layout, result.type.shape)
+        result.read_only, result.ownership = promised.read_only, promised.ownership
+        leader = index if promised.twin is None else promised.twin
+        result.twin = None if promised.twin is None else results[leader]
+        if leader not in shared:
+            shared[leader] = [operands[argument] for argument in sorted(promised.aliases)]
+            for operand in shared[leader]:
+                operand.targets = (*operand.targets, result)
+        result.incoming = shared[leader]

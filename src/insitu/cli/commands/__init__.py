@@ -1,0 +1,1 @@
+"""One module a command. Each has EXAMPLES, `configure(parser)` and `run(arguments)`."""

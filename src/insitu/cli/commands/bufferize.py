@@ -1,0 +1,53 @@
+"""insitu bufferize"""
+
+import sys
+from argparse import ArgumentParser, Namespace
+
+from insitu.api import carry_out
+from insitu.cli.output import write_module
+from insitu.cli.planning import add_planning_arguments, load_and_plan
+from insitu.cli.stages import Stages
+
+EXAMPLES = """\
+examples:
+  insitu bufferize model.mlir -o buffers.mlir
+  insitu bufferize model.mlir --donate --arena --stats -o buffers.mlir
+  some-exporter | insitu bufferize - --verify
+"""
+
+
+def configure(parser: ArgumentParser) -> None:
+    add_planning_arguments(parser)
+    add = parser.add_argument
+    add("-o", dest="output", metavar="OUT", help="where to write (default: standard output)")
+    add(
+        "--stats",
+        action="store_const",
+        const="text",
+        help="print allocations, copies and memory on standard error",
+    )
+    add("--stats=json", dest="stats", action="store_const", const="json", help="the same, as JSON")
+    add("--emit-bytecode", action="store_true", help="write MLIR bytecode")
+    add("--mlir-print-debuginfo", action="store_true", help="print each op's location")
+
+
+def run(arguments: Namespace) -> None:
+    with Stages(timing=arguments.timing) as stages:
+        source, plan = load_and_plan(arguments, stages)
+        stats = None
+        if arguments.stats:
+            from insitu.explain.stats import format_stats
+
+            stats = format_stats(plan, as_json=arguments.stats == "json")
+        stages("rewrite")
+        carry_out(plan)
+        stages("print")
+        if arguments.output is None:
+            stages.hide()
+        printing = {"enable_debug_info": True} if arguments.mlir_print_debuginfo else {}
+        bytecode = arguments.emit_bytecode
+        write_module(
+            source.module, arguments.output, bytecode=bytecode, **({} if bytecode else printing)
+        )
+    if stats:
+        print(stats, file=sys.stderr)

@@ -1,0 +1,57 @@
+"""The arguments that every command on a module takes, and the plan that they ask for."""
+
+from argparse import ArgumentParser, Namespace
+from typing import get_args
+
+from insitu.api import make_plan
+from insitu.cli.stages import Stages
+from insitu.graph.models import REGISTRY
+from insitu.options import Heuristic, Options
+from insitu.plan import Plan
+from insitu.plugins import load_plugins
+from insitu.source import Source, keep_until_exit, load
+
+
+def add_planning_arguments(parser: ArgumentParser) -> None:
+    add = parser.add_argument
+    add("file", metavar="FILE", help="MLIR text or bytecode; - is standard input")
+    add("--donate", action="store_true", help="let functions overwrite and return their arguments")
+    add("--arena", action="store_true", help="put a function's temporaries in one allocation")
+    add(
+        "--no-strided-views",
+        dest="strided_views",
+        action="store_false",
+        help="run each transpose and broadcast, and never make it a view",
+    )
+    add("--verify", action="store_true", help="prove the plan with the checker before using it")
+    add(
+        "--analysis-heuristic",
+        choices=get_args(Heuristic),
+        default="bottom-up",
+        metavar="ORDER",
+        help="the order of decisions: %(choices)s",
+    )
+    add("--analysis-fuzzer-seed", type=int, default=0, metavar="N", help="seeds the fuzzer order")
+    add("--allow-unknown-ops", action="store_true", help="leave ops with no model on tensors")
+    add("--allow-unregistered-dialect", action="store_true", help="accept ops of unknown dialects")
+    add("--plugin", action="append", default=[], metavar="FILE.py", help="load op models from here")
+    add("--timing", action="store_true", help="print the seconds of each stage on standard error")
+
+
+def options_from(arguments: Namespace) -> Options:
+    names = "donate arena strided_views verify analysis_heuristic analysis_fuzzer_seed allow_unknown_ops"
+    return Options(**{name: getattr(arguments, name) for name in names.split()})
+
+
+def load_source(arguments: Namespace, stages: Stages) -> Source:
+    load_plugins(arguments.plugin)
+    stages("parse")
+    is_open = arguments.allow_unregistered_dialect or arguments.allow_unknown_ops
+    return load(arguments.file, allow_unregistered=is_open or REGISTRY.has_users_models)
+
+
+def load_and_plan(arguments: Namespace, stages: Stages) -> tuple[Source, Plan]:
+    source = load_source(arguments, stages)
+    plan = make_plan(source.module.operation, options_from(arguments), stages)
+    keep_until_exit(plan)
+    return source, plan

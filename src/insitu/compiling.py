@@ -1,0 +1,43 @@
+"""From a module on tensors to functions that NumPy can call."""
+
+from collections.abc import Callable
+from typing import Any
+
+from insitu.api import carry_out, make_plan, verified
+from insitu.bindings import IrModule, bindings_of
+from insitu.options import Options
+from insitu.runtime.heap import CheckingHeap
+from insitu.runtime.program import Program
+
+
+def compile_module(
+    module: IrModule,
+    options: Options,
+    *,
+    heap: CheckingHeap | None = None,
+    on_print: Callable[[str], None] | None = None,
+    opt_level: int = 2,
+) -> Program:
+    """Bufferizes a copy of `module` and compiles that."""
+    root = verified(module)
+    ir: Any = bindings_of(root)
+    copy = root.clone(ip=False).operation
+    plan = make_plan(copy, options)
+    written, borrowed = {}, {}
+    for function in plan.functions:
+        if function.converts_signature:
+            signature = function.ir.attributes["function_type"].value
+            inputs, results = (
+                {
+                    i
+                    for i, t in enumerate(side)
+                    if isinstance(t, ir.MemRefType | ir.UnrankedMemRefType)
+                }
+                for side in (signature.inputs, signature.results)
+            )
+            written[function.path] = inputs | plan.summary_of(function).writes
+            borrowed[function.path] = results
+    carry_out(plan)
+    return Program(
+        copy, heap=heap, on_print=on_print, opt_level=opt_level, written=written, borrowed=borrowed
+    )

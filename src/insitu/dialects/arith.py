@@ -1,0 +1,122 @@
+"""arith and math: constants, selects, and elementwise ops on whole tensors."""
+
+from collections.abc import Callable, Sequence
+from functools import partial
+
+from insitu.bindings import IrValue
+from insitu.dialects.cf import has_own_code
+from insitu.dialects.common import result_types, take_results
+from insitu.graph.models import model
+from insitu.graph.nodes import Edge, Fill, Op, Origin
+from insitu.graph.read import Reader
+from insitu.memory.layouts import buffer_type
+from insitu.rewriting.rewriter import Rewriter
+from insitu.rewriting.views import flatten
+
+
+def describe_constant(op: Op, reader: Reader) -> None:
+    (result,) = op.results
+    result.origin, result.read_only = Origin.CONSTANT, True
+    if reader.function.module is None:
+        raise reader.error(
+            op, "a tensor constant needs a module to hold it", "bufferize the module"
+        )
+    ir, value = reader.ir, op.anchor.attributes["value"]
+    is_scalar = isinstance(result.type.plain.element, ir.IntegerType | ir.IndexType | ir.FloatType)
+    if is_scalar and isinstance(value, ir.DenseElementsAttr) and value.is_splat:
+        is_signless = getattr(result.type.plain.element, "is_signless", True)
+        result.fill = Fill(op, 0, None, value.get_splat_value()) if is_signless else None
+
+
+@model("arith.constant", describe=describe_constant, pure=True)
+def lower_constant(op: Op, b: Rewriter) -> None:
+    (result,) = op.results
+    attributes = b.attributes(op)
+    name = b.globals.constant(b.function.module, attributes.pop("value"), result.layout)
+    b.define(
+        result, b.value("memref.get_global", b.memref_type(result.layout), **attributes, name=name)
+    )
+
+
+def describe_elementwise(op: Op, reader: Reader) -> None:
+    options = reader.options
+    if options.allow_unknown_ops and not options.deallocate:
+        reader.leave_on_tensors(op)  # Upstream leaves these for a later pass, and so do we.
+        return
+    outputs = [reader.allocate(op, result) for result in op.results]
+    for operand in op.operands:
+        operand.indexing = "all dimensions"
+        if operand.value.type.shape is None and operand not in outputs:
+            operand.demand = operand.value.type.plain
+    for output in outputs:
+        output.like = op.operands[0].value
+    op.destination = outputs[0] if len(outputs) == 1 and op.results[0].type.shape else None
+
+
+def map_elements(
+    op: Op, b: Rewriter, compute: Callable[[list[IrValue]], Sequence[IrValue]]
+) -> None:
+    """A linalg.generic whose body applies `compute` to an element of each of the op's operands."""
+    sources = op.operands[: -len(op.results)]
+    like = b.buffer(sources[0])
+    memrefs = [b.buffer(source) for source in sources]
+    memrefs += [b.result_buffer(op, result.index, like=like) for result in op.results]
+    types = [buffer_type(operand) for operand in op.operands]
+    rank = len(types[0].shape or ())
+    if any(type_.shape is None for type_ in types):
+        memrefs, rank = list(map(partial(flatten, b), memrefs, types)), 1
+    generic = b.generic(memrefs[: len(sources)], memrefs[len(sources) :], rank)
+    body, scalars = b.new_block(generic, [type_.element for type_ in types]), list(op.inputs)
+    for position, source in enumerate(sources):
+        scalars[source.index] = body.arguments[position]
+    with b.inside(body):
+        b.create("linalg.yield", compute(scalars))
+
+
+@model("arith.*", "math.*", describe=describe_elementwise)
+def lower_elementwise(op: Op, b: Rewriter) -> None:
+    types = [result.type.plain.element for result in op.results]
+    map_elements(op, b, lambda x: list(b.create(op.name, x, types, b.attributes(op)).results))
+
+
+@model("tensor.bitcast", describe=describe_elementwise)
+def lower_bitcast(op: Op, b: Rewriter) -> None:
+    wanted = op.results[0].type.plain.element
+    signless = b.ir.IntegerType.get_signless(wanted.width)
+
+    def convert(scalars: list[IrValue]) -> list[IrValue]:
+        (scalar,) = scalars
+        for type_ in (signless, wanted):  # arith takes no integer that has a sign.
+            signed = not all(getattr(t, "is_signless", True) for t in (scalar.type, type_))
+            if scalar.type != type_:
+                name = "builtin.unrealized_conversion_cast" if signed else "arith.bitcast"
+                scalar = b.value(name, type_, scalar)
+        return [scalar]
+
+    map_elements(op, b, convert)
+
+
+def describe_select(op: Op, reader: Reader) -> None:
+    if op.operands[0].index == 0:
+        describe_elementwise(op, reader)
+        return
+    for index in (1, 2):
+        reader.connect(op, index, index + 1, (None,))
+
+
+@model("arith.select", describe=describe_select)
+def lower_select(op: Op, b: Rewriter) -> None:
+    if not op.edges:
+        lower_elementwise(op, b)
+        return
+
+    def choose(edge: Edge) -> list[IrValue]:
+        return b.pass_edge(edge, [None], edge.operands[0].index)
+
+    condition, types = op.inputs[0], result_types(op, b)
+    if any(map(has_own_code, op.edges)):
+        results = b.branch(condition, types, *(partial(choose, edge) for edge in op.edges))
+    else:
+        pairs = zip(types, *map(choose, op.edges), strict=True)
+        results = [b.value(op.name, t, condition, *pair, **b.attributes(op)) for t, *pair in pairs]
+    take_results(op, b, results)

@@ -1,0 +1,60 @@
+"""cf: branches between blocks."""
+
+from itertools import accumulate, pairwise
+
+from insitu.dialects.common import SEGMENTS
+from insitu.graph.models import model
+from insitu.graph.nodes import Edge, Op, Ownership, Transfer
+from insitu.graph.read import Reader, items
+from insitu.rewriting.rewriter import Rewriter
+
+CASES = "case_operand_segments"
+
+
+def operand_ranges(op: Op) -> list[tuple[int, int]]:
+    """Which operands go to each successor."""
+    if op.name == "cf.br":
+        return [(0, len(op.inputs))]
+    counts = items(op.anchor.attributes[SEGMENTS])
+    if op.name == "cf.switch":
+        counts[2:] = items(op.anchor.attributes[CASES])
+    return list(pairwise(accumulate(counts)))
+
+
+def describe_branch(op: Op, reader: Reader) -> None:
+    for (first, end), successor in zip(operand_ranges(op), op.block.successors, strict=True):
+        reader.connect(op, first, end, (successor,))
+
+
+def has_own_code(edge: Edge) -> bool:
+    """Whether something must happen only if this edge is taken."""
+    if any(buffer.ownership is not Ownership.NEVER and not buffer.home for buffer in edge.frees):
+        return True
+    return any(not o.in_place or o.transfer is Transfer.SECURE for o in edge.operands)
+
+
+@model("cf.br", "cf.cond_br", "cf.switch", describe=describe_branch, steers=True)
+def lower_branch(op: Op, b: Rewriter) -> None:
+    if not any(edge.operands or edge.frees for edge in op.edges):
+        b.keep()
+        return
+    ranges = operand_ranges(op)
+    operands, counts, targets = list(op.inputs[: ranges[0][0]]), [], []
+    for edge, (first, end), successor in zip(op.edges, ranges, op.block.successors, strict=True):
+        passed, target = list(op.inputs[first:end]), successor.ir
+        if len(op.edges) > 1 and has_own_code(edge):
+            target = op.block.ir.create_after()
+            with b.inside(target):
+                b.create("cf.br", b.pass_edge(edge, passed, first), successors=[successor.ir])
+            passed = []
+        else:
+            passed = b.pass_edge(edge, passed, first)
+        operands += passed
+        counts.append(len(passed))
+        targets.append(target)
+    attributes = b.attributes(op)
+    if op.name != "cf.br":
+        attributes[SEGMENTS] = b.segments(1, counts[0], sum(counts[1:]))
+    if op.name == "cf.switch":
+        attributes[CASES] = b.segments(*counts[1:])
+    b.create(op.name, operands, (), attributes, successors=targets)

@@ -1,0 +1,128 @@
+"""Lowerings and descriptions that several dialects share."""
+
+from collections.abc import Sequence
+
+from insitu.bindings import IrAttribute, IrOperation, IrType, IrValue
+from insitu.graph.nodes import Block, Flow, Op, Priority
+from insitu.graph.read import Reader, items
+from insitu.rewriting.rewriter import Rewriter, has_flag
+
+SEGMENTS = "operandSegmentSizes"
+
+
+def retype(op: Op, b: Rewriter) -> None:
+    """The same op on memrefs. It loses each result that is just the buffer of an operand."""
+    operands = b.operands(op)
+    if not op.results:
+        for operand in op.operands:
+            if operand.index >= 0:
+                op.anchor.operands[operand.index] = operands[operand.index]
+        b.keep()
+        return
+    tensors = {result.index: result for result in op.results}
+    kept = [
+        (old, tensors.get(index))
+        for index, old in enumerate(items(op.anchor.results))
+        if index not in tensors or tensors[index].view is not None
+    ]
+    types = [b.memref_type(value.layout) if value else old.type for old, value in kept]
+    new = rebuild(op, b, operands, types)
+    for index, (old, value) in enumerate(kept):
+        if value is None:
+            b.replace(old, new.results[index])
+        else:
+            b.define(value, new.results[index])
+
+
+def rebuild(
+    op: Op,
+    b: Rewriter,
+    operands: Sequence[IrValue],
+    types: Sequence[IrType],
+    attributes: dict[str, IrAttribute] | None = None,
+) -> IrOperation:
+    """An op like `op`, with other operands and results, that takes over its regions."""
+    regions = op.anchor.regions
+    new = b.create(op.name, operands, types, attributes or b.attributes(op), len(regions))
+    for index in range(len(regions)):
+        move_blocks(regions[index], new.regions[index])
+    return new
+
+
+def move_blocks(source: IrOperation, target: IrOperation) -> None:
+    for block in items(source.blocks):
+        block.append_to(target)
+
+
+def describe_branches(op: Op, reader: Reader, *, may_skip: bool = False) -> None:
+    """Runs one of the op's regions, and takes its results from there."""
+    op.flow = Flow.BRANCH
+    entries: list[Block | None] = [region[0] for region in op.regions]
+    reader.connect(op, 0, 0, [*entries, None] if may_skip else entries)
+    for region in op.regions:
+        for block in region:
+            block.exits = (None,)
+
+
+def describe_if(op: Op, reader: Reader) -> None:
+    describe_branches(op, reader, may_skip=len(op.regions) < 2)
+
+
+def describe_counted_loop(op: Op, reader: Reader) -> None:
+    op.flow = Flow.LOOP
+    body = op.regions[0][0]
+    body.exits = (body, None)
+    reader.connect(op, 0, len(op.inputs), body.exits)
+
+
+def describe_yield(op: Op, reader: Reader) -> None:
+    if op.block.exits is None:
+        reader.leave_on_tensors(op, is_error=False)  # Its parent has been dealt with.
+        return
+    for operand in reader.connect(op, 0, len(op.inputs), op.block.exits).operands:
+        operand.priority = Priority.EDGE
+
+
+def lower_yield(op: Op, b: Rewriter) -> None:
+    (edge,) = op.edges
+    operands = b.pass_edge(edge, list(op.inputs))
+    if edge.operands:
+        b.create(op.name, operands, (), b.attributes(op))
+    else:
+        b.keep()
+
+
+def lower_region_op(op: Op, b: Rewriter) -> None:
+    """Retypes a loop or branch. Ownership flags go after its other operands and results."""
+    (edge,) = op.edges
+    if not edge.operands and not op.results:
+        b.keep()
+        return
+    operands = b.pass_edge(edge, list(op.inputs))
+    attributes = b.attributes(op)
+    if SEGMENTS in attributes:
+        *others, inits = items(attributes[SEGMENTS])
+        attributes[SEGMENTS] = b.segments(*others, inits + len(operands) - len(op.inputs))
+    take_results(op, b, rebuild(op, b, operands, result_types(op, b), attributes).results)
+
+
+def result_types(op: Op, b: Rewriter) -> list[IrType]:
+    types = list(op.anchor.results.types)
+    for result in op.results:
+        types[result.index] = b.memref_type(result.layout)
+    return types + [b.bit_type for result in op.results if has_flag(result)]
+
+
+def take_results(op: Op, b: Rewriter, new: Sequence[IrValue]) -> None:
+    """Puts `new` in the place of the op's results. After them come the ownership flags."""
+    old = op.anchor.results
+    tensors = {result.index for result in op.results}
+    for index in range(len(old)):
+        if index not in tensors:
+            b.replace(old[index], new[index])
+    flag = len(old)
+    for result in op.results:
+        b.define(result, b.cast(new[result.index], result.layout))
+        if has_flag(result):
+            b.define_flag(result, new[flag])
+            flag += 1

@@ -1,0 +1,72 @@
+"""func: calls and returns. What a call does comes from its callee's summary (insitu.calls)."""
+
+from insitu.calls.signatures import boundary_layout, callee_of
+from insitu.dialects.common import take_results
+from insitu.graph.models import model
+from insitu.graph.nodes import HIDDEN, Edge, Op, Origin, Ownership
+from insitu.graph.read import Reader
+from insitu.rewriting.rewriter import Rewriter, has_flag
+
+
+def describe_call(op: Op, reader: Reader) -> None:
+    if op.name == "func.call":
+        op.detail = str(op.anchor.attributes["callee"].value)
+    for result in op.results:
+        result.origin = Origin.RETURNED
+    reader.function.calls.append(op)
+
+
+@model("func.call", "func.call_indirect", describe=describe_call, steers=True)
+def lower_call(op: Op, b: Rewriter) -> None:
+    named = [operand for operand in op.operands if operand.index != HIDDEN]
+    if not named and not op.results:
+        b.keep()
+        return
+    operands = list(op.inputs)
+    for operand in named:
+        assert operand.demand is not None
+        operands[operand.index] = b.cast(b.buffer(operand), operand.demand)
+    callee = callee_of(b.function, op.detail)
+    types = list(op.anchor.results.types)
+    for result in op.results:
+        layout = b.plan.summary_of(callee).results[result.index].layout if callee else result.layout
+        types[result.index] = b.memref_type(layout)
+    flags = [b.bit_type for result in op.results if has_flag(result)]
+    attributes = b.attributes(op, ["res_attrs"] if flags else [])
+    results = list(b.create(op.name, operands, types + flags, attributes).results)
+    for result in op.results:
+        if result.source is not None and result.view is None:
+            results[result.index] = b.buffer(result.source)  # Its type here may be more precise.
+    take_results(op, b, results)
+
+
+def describe_return(op: Op, reader: Reader) -> None:
+    options = reader.options
+    op.edges = (Edge(list(op.operands), ()),)
+    reader.function.returns.append(op)
+    if not options.deallocate and options.function_boundary_type_conversion != "infer-layout-map":
+        for operand in op.operands:
+            operand.demand = boundary_layout(operand.value.type, options)
+
+
+@model("func.return", describe=describe_return, steers=True)
+def lower_return(op: Op, b: Rewriter) -> None:
+    (edge,) = op.edges
+    operands, results = list(op.inputs), b.plan.summary_of(b.function).results
+    for operand in edge.operands:
+        result = results[operand.index]
+        operands[operand.index] = b.pass_operand(operand, result.layout)
+        if result.ownership is Ownership.SOMETIMES:
+            operands.append(b.pass_flag(operand))
+    b.free_all(edge.frees)
+    b.free_arena()
+    b.create(op.name, operands, (), b.attributes(op))
+
+
+def describe_constant(op: Op, reader: Reader) -> None:
+    reader.function.scope[op.anchor.attributes["value"].value].address_taken = True
+
+
+@model("func.constant", describe=describe_constant, steers=True)
+def lower_constant(op: Op, b: Rewriter) -> None:
+    b.keep()

@@ -1,0 +1,85 @@
+"""ml_program: global tensors, which become global memrefs."""
+
+from insitu.bindings import IrValue
+from insitu.graph.models import model
+from insitu.graph.nodes import Op, Origin, Priority
+from insitu.graph.read import Reader
+from insitu.graph.types import TensorType
+from insitu.graph.views import CAST
+from insitu.rewriting.rewriter import Rewriter
+
+
+def describe_global(op: Op, reader: Reader) -> None:
+    type_ = reader.types[op.anchor.attributes["type"].value]
+    if isinstance(type_, TensorType):
+        op.detail = type_
+        if not type_.is_static:
+            raise reader.error(
+                op,
+                "a global memref cannot have a dynamic shape",
+                "give the global its largest shape, and keep the sizes in use in another",
+            )
+
+
+@model("ml_program.global", describe=describe_global, steers=True)
+def lower_global(op: Op, b: Rewriter) -> None:
+    if op.detail is None:
+        b.keep()
+        return
+    attributes, unit = b.attributes(op), b.ir.UnitAttr.get()
+    attributes["type"] = b.ir.TypeAttr.get(b.memref_type(op.detail.plain))
+    if attributes.pop("is_mutable", None) is None:
+        attributes["constant"] = unit
+    value = attributes.pop("value", unit)
+    is_elements = isinstance(value, b.ir.DenseElementsAttr | b.ir.DenseResourceElementsAttr)
+    if is_elements or not str(value).startswith("#ml_program.extern"):
+        attributes["initial_value"] = value
+    b.create("memref.global", attributes=attributes)
+
+
+def name_of(op: Op) -> str:
+    name = op.anchor.attributes["global"].value
+    return str(name if isinstance(name, str) else name[-1])
+
+
+def get_global(op: Op, b: Rewriter, type_: TensorType) -> IrValue:
+    name = b.ir.FlatSymbolRefAttr.get(name_of(op))
+    return b.value("memref.get_global", b.memref_type(type_.plain), name=name)
+
+
+def describe_load_const(op: Op, reader: Reader) -> None:
+    op.results[0].origin, op.results[0].read_only = Origin.CONSTANT, True
+
+
+@model("ml_program.global_load_const", describe=describe_load_const)
+def lower_load_const(op: Op, b: Rewriter) -> None:
+    b.define(op.results[0], get_global(op, b, op.results[0].type))
+
+
+def describe_load(op: Op, reader: Reader) -> None:
+    """The result is the global's own memory, unless a store comes while it is in use."""
+    (result,) = op.results
+    memory = reader.bridges.global_memory(name_of(op), result.type)
+    operand = reader.bridges.access(op, memory, writes=False)
+    operand.reads, operand.priority = False, Priority.NORMAL
+    reader.alias(operand, result)
+
+
+@model("ml_program.global_load", describe=describe_load)
+def lower_load(op: Op, b: Rewriter) -> None:
+    (operand,) = op.operands
+    b.define(operand.value, get_global(op, b, operand.value.type))
+    b.define(op.results[0], b.buffer(operand))
+
+
+def describe_store(op: Op, reader: Reader) -> None:
+    (source,) = op.operands
+    source.lands = CAST
+    memory = reader.bridges.global_memory(name_of(op), source.value.type)
+    reader.bridges.access(op, memory, writes=True)
+
+
+@model("ml_program.global_store", describe=describe_store)
+def lower_store(op: Op, b: Rewriter) -> None:
+    source = op.operands[0]
+    b.land(source, lambda: get_global(op, b, source.value.type))

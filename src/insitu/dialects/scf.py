@@ -1,0 +1,81 @@
+"""scf: structured loops and branches."""
+
+from insitu.dialects.common import (
+    SEGMENTS,
+    describe_branches,
+    describe_counted_loop,
+    describe_if,
+    describe_yield,
+    lower_region_op,
+    lower_yield,
+    rebuild,
+)
+from insitu.graph.indices import is_at_most
+from insitu.graph.models import model, update
+from insitu.graph.nodes import Edge, Flow, Op
+from insitu.graph.read import Reader, items
+from insitu.rewriting.rewriter import Rewriter
+
+
+def describe_for(op: Op, reader: Reader) -> None:
+    describe_counted_loop(op, reader)
+    lower, upper, op.step = map(reader.indices.index, op.inputs[:3])
+    op.may_skip = not (is_at_most(0, lower) and isinstance(upper, int) and lower < upper)  # type: ignore[operator]
+
+
+def describe_while(op: Op, reader: Reader) -> None:
+    op.flow = Flow.LOOP
+    (before,), (after,) = op.regions
+    before.exits, after.exits = (after, None), (before,)
+    reader.connect(op, 0, len(op.inputs), after.exits)
+
+
+model("scf.for", describe=describe_for)(lower_region_op)
+model("scf.while", describe=describe_while)(lower_region_op)
+model("scf.if", describe=describe_if)(lower_region_op)
+model("scf.index_switch", "scf.execute_region", describe=describe_branches)(lower_region_op)
+model("scf.yield", "scf.condition", describe=describe_yield, steers=True)(lower_yield)
+
+
+def describe_forall(op: Op, reader: Reader) -> None:
+    """The op updates each shared output, whose buffer all iterations see as a block argument."""
+    if not reader.is_wanted("tensor.parallel_insert_slice"):
+        reader.leave_on_tensors(op, is_error=False)
+        return
+    for number, (output, slot) in enumerate(
+        zip(op.operands, op.regions[0][0].arguments, strict=True)
+    ):
+        reader.apply_effect(output, update(number))
+        slot.mirrors = output
+
+
+@model("scf.forall", describe=describe_forall)
+def lower_forall(op: Op, b: Rewriter) -> None:
+    if not op.results:
+        b.keep()
+        return
+    attributes = b.attributes(op)
+    attributes[SEGMENTS] = b.segments(*items(attributes[SEGMENTS])[:-1], 0)
+    rebuild(op, b, op.inputs[: -len(op.results)], (), attributes)
+    body = op.regions[0][0]
+    for slot in reversed(body.arguments):
+        b.clean_up(lambda index=slot.index: body.ir.erase_argument(index))  # type: ignore[misc]
+
+
+def describe_in_parallel(op: Op, reader: Reader) -> None:
+    """What an iteration does not insert must stay as it is, for the others and for the result."""
+    block = op.block
+    reader.read_ops(op.anchor.regions[0].blocks[0], block)
+    op.edges = (Edge([], (None,)),)
+    for slot in block.arguments:
+        if slot.mirrors is not None:
+            windows = [
+                use.window for use in slot.uses if use.window and use.op.anchor is not use.op.ir
+            ]
+            reader.hidden_operand(op, slot).skips = windows
+
+
+@model("scf.forall.in_parallel", describe=describe_in_parallel, scalar_body=True)
+def lower_in_parallel(op: Op, b: Rewriter) -> None:
+    b.free_all(op.edges[0].frees)
+    b.keep()

@@ -1,0 +1,158 @@
+"""tensor: ops that read or update the elements of an existing tensor."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+from insitu.bindings import IrValue
+from insitu.graph.models import Effect, model, update
+from insitu.graph.nodes import Op, Operand, Priority
+from insitu.graph.read import Reader, items
+from insitu.graph.types import Shape
+from insitu.graph.views import Slice
+from insitu.memory.layouts import buffer_type
+from insitu.rewriting.builder import Mixed
+from insitu.rewriting.rewriter import Rewriter
+from insitu.rewriting.views import subview
+
+SLICE_ATTRIBUTES = ("operandSegmentSizes", "static_offsets", "static_sizes", "static_strides")
+SHAPE_ONLY = Effect(reads=False)
+PATCH = Effect(writes=True, result=0, passes=True)
+
+
+@model("tensor.extract")
+@model("tensor.rank", effects={0: SHAPE_ONLY})
+def lower_query(op: Op, b: Rewriter) -> None:
+    old = op.anchor.result
+    name = "memref.load" if op.name == "tensor.extract" else op.name.replace("tensor", "memref")
+    b.replace(old, b.create(name, b.operands(op), (old.type,), b.attributes(op)).result)
+
+
+@model("tensor.insert", effects={1: PATCH})
+def lower_insert(op: Op, b: Rewriter) -> None:
+    b.create("memref.store", b.operands(op), (), b.attributes(op))
+
+
+def describe_dim(op: Op, reader: Reader) -> None:
+    """The size of a tensor that is only a shape should not make it a buffer."""
+    (operand,) = op.operands
+    value, dim = operand.value, reader.indices.index(op.inputs[1])
+    shape = value.type.shape
+    if not reader.options.recompute_fills or not isinstance(dim, int) or shape is None:
+        return
+    if 0 <= dim < len(shape) and (shape[dim] is not None or value.sizes):
+        size = shape[dim]
+        op.detail = [value.sizes[shape[:dim].count(None)] if size is None and value.sizes else size]
+        value.uses.pop()
+        op.operands.clear()
+
+
+@model("tensor.dim", effects={0: SHAPE_ONLY}, describe=describe_dim)
+def lower_dim(op: Op, b: Rewriter) -> None:
+    if op.detail:
+        b.replace(op.anchor.result, b.index(*op.detail))
+    else:
+        lower_query(op, b)
+
+
+def describe_landing(op: Op, reader: Reader) -> tuple[Operand, Slice]:
+    source, op.destination = op.operands
+    assert op.ir is not None
+    window = source.lands = reader.indices.slice(op.ir, op.inputs[2:], source.value.type)
+    op.destination.window = window
+    return op.destination, window
+
+
+def describe_insert_slice(op: Op, reader: Reader) -> None:
+    destination, window = describe_landing(op, reader)
+    destination.skips = (window,)
+    if window.sizes == destination.value.type.shape and None not in window.sizes:
+        destination.reads, destination.skips = False, ()
+
+
+def describe_parallel_insert_slice(op: Op, reader: Reader) -> None:
+    op.anchor = op.anchor.parent
+    if op.operands[1].value.mirrors is None:
+        reader.leave_on_tensors(op, is_error=False)
+        return
+    destination, _ = describe_landing(op, reader)
+    destination.reads, destination.writes, destination.priority = False, True, Priority.REQUIRED
+
+
+@model("tensor.parallel_insert_slice", describe=describe_parallel_insert_slice)
+@model("tensor.insert_slice", effects={1: PATCH}, describe=describe_insert_slice)
+def lower_insert_slice(op: Op, b: Rewriter) -> None:
+    source, destination = op.operands
+    assert isinstance(source.lands, Slice)
+    window = source.lands
+    b.land(source, lambda: subview_of(op, b, destination, window, 2))
+    if op.ir is not op.anchor:
+        b.erase(op.ir)
+
+
+def subview_of(op: Op, b: Rewriter, operand: Operand, window: Slice, first: int) -> IrValue:
+    """The memref.subview that a slice op names, with its dynamic operands from `first` on."""
+    whole = operand.value.layout if operand.narrowed_to else buffer_type(operand)
+    dynamic = iter(op.inputs[first:])
+    columns = [
+        [next(dynamic) if static is None else static for static in column]
+        for column in (window.offsets, window.sizes, window.strides)
+    ]
+    assert op.ir is not None
+    others = (
+        b.attributes(op, SLICE_ATTRIBUTES) if len(op.ir.attributes) > len(SLICE_ATTRIBUTES) else {}
+    )
+    return subview(b, b.buffer(operand), whole, window.dims, *columns, **others)
+
+
+@contextmanager
+def for_each_gathered(
+    op: Op,
+    b: Rewriter,
+    dims_name: str,
+    indices: Operand,
+    part: IrValue,
+    part_shape: Shape,
+    rank: int,
+) -> Iterator[tuple[list[IrValue], list[Mixed]]]:
+    """Builds loops over the part that is gathered or scattered; gives its indices and the whole's."""
+    picked = items(op.anchor.attributes[dims_name])
+    batch = len(indices.value.type.shape or ()) - 1
+    with b.loops(b.sizes(part, part_shape)) as counters:
+        inner = iter(counters[batch:])
+        keeps_unit_dims = len(counters) == batch + rank
+        position: list[Mixed] = []
+        for dim in range(rank):
+            counter = next(inner) if keeps_unit_dims or dim not in picked else None
+            if dim in picked:
+                counter = b.load(b.buffer(indices), [*counters[:batch], picked.index(dim)])
+                if counter.type != b.index_type:
+                    counter = b.value("arith.index_cast", b.index_type, counter)
+            position.append(counter)
+        yield counters, position
+
+
+@model("tensor.gather")
+def lower_gather(op: Op, b: Rewriter) -> None:
+    source, indices, _ = op.operands
+    whole, shape = source.value.type.shape or (), op.results[0].type.shape or ()
+    sizes = b.sizes(b.buffer(indices), (indices.value.type.shape or ())[:-1])
+    picked = items(op.anchor.attributes["gather_dims"])
+    keeps_unit_dims = len(shape) == len(sizes) + len(whole)
+    for dim, size in enumerate(b.sizes(b.buffer(source), whole)):
+        if keeps_unit_dims or dim not in picked:
+            sizes.append(1 if dim in picked else size)
+    part = b.result_buffer(op, sizes=b.dynamic(sizes, shape))
+    with for_each_gathered(op, b, "gather_dims", indices, part, shape, len(whole)) as (
+        at,
+        position,
+    ):
+        b.store(b.load(b.buffer(source), position), part, at)
+
+
+@model("tensor.scatter", effects={1: update()})
+def lower_scatter(op: Op, b: Rewriter) -> None:
+    source, destination, indices = op.operands
+    part, shape = b.buffer(source), source.value.type.shape or ()
+    rank = len(destination.value.type.shape or ())
+    with for_each_gathered(op, b, "scatter_dims", indices, part, shape, rank) as (at, position):
+        b.store(b.load(part, at), b.buffer(destination), position)

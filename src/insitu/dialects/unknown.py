@@ -1,0 +1,27 @@
+"""Ops that stay on tensors, and the views that planning adds."""
+
+from insitu.graph.models import ADDED, UNKNOWN, model
+from insitu.graph.nodes import HIDDEN, Op, Origin
+from insitu.rewriting.rewriter import Rewriter
+
+# Their regions may hold nothing but one kind of op.
+CLOSED_PARENTS = ("scf.forall.in_parallel", "vector.mask")
+
+
+@model(UNKNOWN)
+def lower_unknown(op: Op, b: Rewriter) -> None:
+    b.keep()
+    assert op.ir is not None
+    for operand in op.operands:
+        value = operand.value
+        if operand.index == HIDDEN or value.origin is Origin.TENSOR:
+            continue
+        if op.ir.parent.name in CLOSED_PARENTS:
+            b.ip = b.ir.InsertionPoint(op.ir.parent)
+        tensor = b.value("bufferization.to_tensor", value.type.ir, b.memref(value))
+        op.ir.operands[operand.index] = tensor
+
+
+@model(ADDED, pure=True)
+def lower_added(op: Op, b: Rewriter) -> None:
+    b.take_view(op)

@@ -1,0 +1,85 @@
+"""vector: transfers, gathers and scatters, alone or under a vector.mask."""
+
+from insitu.dialects.common import SEGMENTS
+from insitu.dialects.tensor import PATCH
+from insitu.graph.models import Effect, model
+from insitu.graph.nodes import Op, Priority
+from insitu.graph.read import Reader, items
+from insitu.rewriting.rewriter import Rewriter
+
+
+def describe_access(op: Op, reader: Reader) -> None:
+    if op.anchor.parent.name == "vector.mask":
+        op.anchor = op.anchor.parent
+
+
+def describe_write(op: Op, reader: Reader) -> None:
+    describe_access(op, reader)
+    if op.ir is op.anchor and overwrites_all(op, reader):
+        op.operands[0].reads = False
+
+
+def overwrites_all(op: Op, reader: Reader) -> bool:
+    """Only an unmasked write at the origin, with a vector as large in every dimension, does."""
+    attributes, shape = op.anchor.attributes, op.results[0].type.shape or ()
+    permutation = attributes["permutation_map"].value
+    if attributes[SEGMENTS][3] or not permutation.is_permutation:
+        return False
+    if any(reader.indices.index(index) != 0 for index in op.inputs[2:]):
+        return False
+    sizes = (shape[dim.position] for dim in permutation.results)
+    lanes = op.inputs[0].type.shape
+    return all(
+        size is not None and size <= count for size, count in zip(sizes, lanes, strict=False)
+    )
+
+
+def describe_indexed(op: Op, reader: Reader) -> None:
+    """On a memref the indices count elements of memory, so there must be no gaps."""
+    describe_access(op, reader)
+    if reader.options.deallocate:
+        op.operands[0].demand = op.operands[0].value.type.plain
+
+
+@model("vector.transfer_read", describe=describe_access)
+@model("vector.transfer_write", effects={1: PATCH}, describe=describe_write)
+@model("vector.gather", describe=describe_indexed)
+@model("vector.scatter", effects={0: PATCH}, describe=describe_indexed)
+def lower_access(op: Op, b: Rewriter) -> None:
+    assert op.ir is not None
+    types = [] if op.results else op.ir.results.types
+    operands = b.operands(op)
+    if op.ir is op.anchor:
+        new = b.create(op.name, operands, types, b.attributes(op))
+    else:
+        marks = {named.name: named.attr for named in items(op.anchor.attributes)}
+        new = b.create("vector.mask", items(op.anchor.operands), types, marks, regions=1)
+        with b.inside(b.new_block(new)):
+            b.create(
+                "vector.yield", items(b.create(op.name, operands, types, b.attributes(op)).results)
+            )
+    if types:
+        b.replace(op.anchor.result, new.result)
+
+
+def describe_mask(op: Op, reader: Reader) -> None:
+    """The masked op is read as if it stood before the mask, and its lowering makes the new mask."""
+    known = len(op.block.ops)
+    reader.read_ops(op.anchor.regions[0].blocks[0], op.block)
+    inner = op.block.ops[known:]
+    op.detail = inner
+    for result, yielded in zip(op.results, inner[-1].operands if inner else (), strict=False):
+        operand = reader.hidden_operand(op, yielded.value)
+        operand.reads, operand.priority = False, Priority.REQUIRED
+        reader.alias(operand, result)
+
+
+@model("vector.mask", describe=describe_mask, scalar_body=True)
+def lower_mask(op: Op, b: Rewriter) -> None:
+    if not op.detail:
+        b.keep()
+
+
+@model("vector.yield", effects={0: Effect(reads=False)}, describe=describe_access)
+def lower_yield(op: Op, b: Rewriter) -> None:
+    """It goes with its mask."""

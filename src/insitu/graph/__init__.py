@@ -1,0 +1,1 @@
+"""A flat, plain-Python picture of the tensor part of a module."""

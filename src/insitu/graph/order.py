@@ -1,0 +1,84 @@
+"""Orders for directed graphs: callees before callers, and blocks with each loop in one piece."""
+
+from collections.abc import Callable, Hashable, Iterable, Iterator
+from enum import Enum, auto
+from typing import TypeVar
+
+Node = TypeVar("Node", bound=Hashable)
+
+
+class Mark(Enum):
+    LOOP_BEGINS = auto()
+    LOOP_ENDS = auto()
+
+
+def components(
+    roots: Iterable[Node], successors: Callable[[Node], Iterable[Node]]
+) -> Iterator[list[Node]]:
+    """Strongly connected components, each after all that it reaches (Tarjan, without recursion).
+
+    A component lists its nodes in the order in which the search found them.
+    """
+    done = -1
+    number: dict[Node, int] = {}
+    open_nodes: list[Node] = []
+    for root in roots:
+        if root in number:
+            continue
+        number[root] = 0
+        open_nodes.append(root)
+        path, lows = [(0, iter(successors(root)))], [0]
+        while path:
+            position, pending = path[-1]
+            for node in pending:
+                seen = number.get(node)
+                if seen is None:
+                    number[node] = len(open_nodes)
+                    path.append((len(open_nodes), iter(successors(node))))
+                    lows.append(len(open_nodes))
+                    open_nodes.append(node)
+                    break
+                if done < seen < lows[-1]:
+                    lows[-1] = seen
+            else:
+                path.pop()
+                low = lows.pop()
+                if low < position:
+                    lows[-1] = min(lows[-1], low)
+                    continue
+                component = open_nodes[position:]
+                del open_nodes[position:]
+                number.update(dict.fromkeys(component, done))
+                yield component
+
+
+def nested_order(successors: list[list[int]]) -> Iterator[int | Mark]:
+    """The nodes that node 0 reaches, with every cycle between a pair of marks.
+
+    Only an edge to the first node of a loop around it goes backwards, so a node follows its
+    dominators, whether or not the graph is reducible.
+    """
+
+    def ordered(head: int, members: set[int] | None) -> list[list[int] | Mark]:
+        def inside(node: int) -> list[int]:
+            return [
+                successor
+                for successor in reversed(successors[node])
+                if successor != head and (members is None or successor in members)
+            ]
+
+        return list(components(inside(head), inside))
+
+    yield 0
+    pending = ordered(0, None)
+    while pending:
+        component = pending.pop()
+        if isinstance(component, Mark):
+            yield component
+            continue
+        head = component[0]
+        if len(component) > 1 or head in successors[head]:
+            yield Mark.LOOP_BEGINS
+            pending.append(Mark.LOOP_ENDS)
+            pending += ordered(head, set(component))
+        yield head

@@ -1,0 +1,361 @@
+"""Builds the graph of one function, in one walk over its MLIR.
+
+Ops that touch no tensor only advance the clock. What an op does is left to its model.
+"""
+
+from collections.abc import Sequence
+from typing import Any
+
+from insitu.bindings import IrBlock, IrOperation, IrValue
+from insitu.errors import InsituError, Note, place_of
+from insitu.graph.indices import split
+from insitu.graph.locations import Trips
+from insitu.graph.memrefs import Bridges
+from insitu.graph.models import REGISTRY, UNKNOWN, Effect, Model
+from insitu.graph.nodes import (
+    HIDDEN,
+    TICK,
+    Block,
+    Edge,
+    Flow,
+    Function,
+    Loop,
+    Op,
+    Operand,
+    Origin,
+    Priority,
+    Value,
+)
+from insitu.graph.order import Mark, nested_order
+from insitu.graph.read_indices import IndexReader
+from insitu.graph.read_types import TypeReader
+from insitu.graph.types import TensorType
+from insitu.graph.views import View
+from insitu.limits import MAX_NESTING
+from insitu.options import Options
+
+# Each is read on its own, so the walk does not enter them.
+SCOPES = frozenset({"func.func", "builtin.module", "gpu.module"})
+# If an op of these gives no tensor, it takes none.
+SCALAR_DIALECTS = ("arith.", "math.", "index.")
+
+
+class Reader:
+    """What a model's `describe` may ask and do."""
+
+    def __init__(self, function: Function, types: TypeReader, options: Options) -> None:
+        self.function = function
+        self.types = types
+        self.options = options
+        self.ir: Any = types.ir
+        self.indices = IndexReader(self.ir, self.definition)
+        self.bridges = Bridges(self)
+        self.placed: dict[IrOperation, tuple[int, Block]] = {}
+        self._values: dict[IrValue, Value] = {}
+        self._blocks: dict[IrBlock, Block] = {}
+        self._models: dict[str, tuple[Model | None, bool]] = {}
+        self._unknown = REGISTRY.by_name[UNKNOWN]
+        self._tick = 0
+        self._depth = 0
+
+    def read(self) -> None:
+        function = self.function
+        function.ops, function.values, function.calls, function.returns = [], [], [], []
+        function.callables, function.unreachable, function.blocks = [], [], []
+        for region in function.ir.regions:
+            layout = self._make_blocks(region, None)
+            blocks = [block for block in layout if isinstance(block, Block)]
+            for argument in blocks[0].arguments if blocks else ():
+                parameter = function.parameters.get(argument.index)
+                argument.origin = Origin.ARGUMENT if parameter else Origin.TENSOR
+                argument.read_only = not (parameter and parameter.writable)
+            function.blocks += blocks
+            self._read_region(layout, None)
+        self.bridges.link()
+
+    def definition(self, value: IrValue) -> tuple[int, bool]:
+        """The tick at which any value is defined, and whether that is in a loop."""
+        owner = value.owner
+        if isinstance(owner, self.ir.Block):
+            block = self._blocks.get(owner)
+            return (block.start, block.loop is not None) if block else (0, False)
+        placed = self.placed.get(owner.operation)
+        return (placed[0], placed[1].loop is not None) if placed else (0, False)
+
+    def error(self, op: Op, message: str, way_out: str) -> InsituError:
+        return InsituError(message, op.place, [Note(way_out)])
+
+    def alias(self, operand: Operand, result: Value, view: View | None = None) -> None:
+        """Puts `result` in the buffer of `operand`."""
+        operand.targets = (*operand.targets, result)
+        result.source, result.view = operand, view
+
+    def hidden_operand(self, op: Op, value: Value) -> Operand:
+        operand = Operand(op, HIDDEN, value)
+        op.operands.append(operand)
+        value.uses.append(operand)
+        return operand
+
+    def hidden_value(self, type_: TensorType, block: Block) -> Value:
+        """A value that stands for nothing in MLIR."""
+        return Value(None, type_, None, block, HIDDEN, 0, [])
+
+    def allocate(self, op: Op, result: Value) -> Operand:
+        """Gives `result` a new buffer, as the destination that the op does not name."""
+        nothing = self.hidden_value(result.type, op.block)
+        nothing.undefined, nothing.sizes = True, ()
+        operand = self.hidden_operand(op, nothing)
+        operand.reads, operand.writes, operand.priority = False, True, Priority.NEVER
+        self.alias(operand, result)
+        return operand
+
+    def connect(self, op: Op, first: int, end: int, destinations: Sequence[Block | None]) -> Edge:
+        """An edge that passes the operands `first` to `end` to the slots of each destination."""
+        passed = [operand for operand in op.operands if first <= operand.index < end]
+        owner = op if op.regions or op.results else op.block.parent
+        for destination in destinations:
+            if destination is not None:
+                slots = destination.arguments
+            else:
+                slots = owner.results if owner and passed else []
+            for operand, slot in zip(passed, slots, strict=False):
+                operand.reads = False
+                operand.targets = (*operand.targets, slot)
+                slot.origin = Origin.SLOT
+                if slot.incoming:
+                    slot.incoming.append(operand)  # type: ignore[attr-defined]
+                else:
+                    slot.incoming = [operand]
+        edge = Edge(passed, destinations)
+        op.edges = (*op.edges, edge)
+        return edge
+
+    def leave_on_tensors(self, op: Op, *, is_error: bool = True) -> None:
+        """Keeps an op that cannot be bufferized as it is, if the options allow that."""
+        options = self.options
+        slots = [slot for region in op.regions for slot in region[0].arguments] + op.results
+        is_error = is_error and not options.allow_unknown_ops and self.is_wanted(op.name)
+        if is_error and (op.operands or slots):
+            raise self.error(
+                op,
+                f"no bufferization model for '{op.name}'",
+                "declare a model for it (docs/custom-ops.md), "
+                "or pass --allow-unknown-ops to leave it on tensors",
+            )
+        op.model = self._unknown
+        if len(op.anchor.successors):
+            slots += [slot for block in op.block.successors for slot in block.arguments]
+        shown = []
+        for operand in list(op.operands):
+            operand.nominal = operand.writes = True
+            if slots:
+                # Its results cannot be written, and they may be this very buffer.
+                operand.priority = Priority.NEVER
+                shown.append(alias := self.hidden_operand(op, operand.value))
+                alias.targets, alias.priority = slots, Priority.REQUIRED
+        for slot in slots:
+            slot.origin, slot.read_only, slot.incoming = Origin.TENSOR, True, shown
+            slot.twin = slots[0]
+
+    def is_wanted(self, name: str) -> bool:
+        dialect = name.partition(".")[0]
+        if dialect == "func" and not self.function.converts_signature:
+            return False
+        return not self.options.dialect_filter or dialect in self.options.dialect_filter
+
+    def _make_blocks(self, region: Any, parent: Op | None) -> list[Block | Mark]:
+        """The reachable blocks of a region, with their arguments, in the order of reading."""
+        ir_blocks = region.blocks
+        ir_blocks = [ir_blocks[0]] if len(ir_blocks) == 1 else list(ir_blocks)
+        if len(ir_blocks) <= 1:
+            return [self._make_block(ir_block, parent) for ir_block in ir_blocks]
+        numbers = {ir_block: number for number, ir_block in enumerate(ir_blocks)}
+        successors = [[numbers[after] for after in items(block.successors)] for block in ir_blocks]
+        order = list(nested_order(successors))
+        blocks = {n: self._make_block(ir_blocks[n], parent) for n in order if isinstance(n, int)}
+        for number, block in blocks.items():
+            block.successors = [blocks[after] for after in successors[number]]
+        self.function.unreachable += [b for n, b in enumerate(ir_blocks) if n not in blocks]
+        return [blocks[item] if isinstance(item, int) else item for item in order]
+
+    def _make_block(self, ir_block: IrBlock, parent: Op | None) -> Block:
+        block = self._blocks[ir_block] = Block(ir_block, parent, [], [])
+        block.arguments = self._define(ir_block.arguments, None, block)
+        return block
+
+    def _define(self, ir_values: Any, op: Op | None, block: Block) -> list[Value]:
+        defined = []
+        for index in range(len(ir_values)):
+            ir_value = ir_values[index]
+            try:
+                type_ = self.types[ir_value.type]
+            except InsituError as error:
+                error.place = place_of(ir_value.location)
+                raise
+            if type_ is True:
+                self.function.callables.append(ir_value)
+            elif type_ is not False:
+                value = self._values[ir_value] = Value(ir_value, type_, op, block, index, 0, [])
+                defined.append(value)
+        return defined
+
+    def _read_region(self, layout: list[Block | Mark], loop: Loop | None) -> None:
+        for item in layout:
+            if item is Mark.LOOP_BEGINS:
+                loop = self._enter_loop(loop, parallel=False)
+            elif isinstance(item, Mark):
+                assert loop is not None
+                loop.end, loop = self._tick, loop.parent
+            else:
+                self._tick += TICK
+                item.start, item.loop = self._tick, loop
+                for argument in item.arguments:
+                    argument.tick = self._tick
+                self.function.values += item.arguments
+                self.read_ops(item.ir, item)
+                self._tick += TICK
+                item.end = self._tick
+
+    def _enter_loop(self, parent: Loop | None, *, parallel: bool) -> Loop:
+        start = self._tick + TICK
+        parallel_from = start if parallel else parent.parallel_from if parent else 0
+        jump = parent
+        if parent and parent.jump and parent.jump.jump:
+            near, far = parent.jump, parent.jump.jump
+            if parent.depth - near.depth == near.depth - far.depth:
+                jump = far
+        depth = parent.depth + 1 if parent else 0
+        return Loop(Trips(start, None, 0), 0, parent, depth, jump, parallel_from)
+
+    def read_ops(self, ir_block: IrBlock, block: Block) -> None:
+        """Adds the ops of `ir_block` to `block`."""
+        values, models, placed = self._values, self._models, self.placed
+        for ir_op in ir_block.operations:
+            ir_op = ir_op.operation
+            name = ir_op.name
+            tick = self._tick = self._tick + TICK
+            placed[ir_op] = (tick, block)
+            if name not in models:
+                wanted = REGISTRY.find(name) if self.is_wanted(name) else None
+                models[name] = (wanted, name.startswith(SCALAR_DIALECTS))
+            model, is_scalar = models[name]
+            results = self._define(ir_op.results, None, block)
+            if is_scalar and not results:
+                continue
+            inputs = items(ir_op.operands)
+            used = [values.get(ir_value) for ir_value in inputs]
+            has_regions = len(ir_op.regions) > 0 and name not in SCOPES
+            steers = model.steers if model else block.successors and len(ir_op.successors)
+            if not (results or has_regions or steers or any(used)):
+                continue
+            operands: list[Operand] = []
+            op = Op(
+                ir_op,
+                name,
+                model or self._unknown,
+                block,
+                tick,
+                tick,
+                tick,
+                inputs,
+                operands,
+                results,
+                ir_op,
+            )
+            for index, value in enumerate(used):
+                if value is not None:
+                    operands.append(operand := Operand(op, index, value))
+                    value.uses.append(operand)
+            self._read_op(op, model, has_regions)
+
+    def _read_op(self, op: Op, model: Model | None, has_regions: bool) -> None:
+        for result in op.results:
+            result.op = op
+        layouts: Sequence[list[Block | Mark]] = ()
+        if has_regions and not (model and model.scalar_body):
+            layouts = [
+                blocks for r in items(op.anchor.regions) if (blocks := self._make_blocks(r, op))
+            ]
+            op.regions = [[b for b in layout if isinstance(b, Block)] for layout in layouts]
+        if model is None:
+            self.leave_on_tensors(op)
+        else:
+            if model.effects:
+                self._apply(op, model)
+            if model.describe is not None:
+                model.describe(op, self)
+        if op.start != self._tick:  # `describe` read nested ops into this block
+            op.start = op.tick = op.end = self._tick = self._tick + TICK
+        op.block.ops.append(op)
+        self.function.ops.append(op)
+        if op.regions:
+            self._read_regions(op, layouts)
+        for result in op.results:
+            result.tick = op.end
+            if result.source is None and result.origin is Origin.OPERAND:
+                self.allocate(op, result)
+        self.function.values += op.results
+
+    def _apply(self, op: Op, model: Model) -> None:
+        for operand in op.operands:
+            effect = model.effects.get(operand.index) or model.effects.get(
+                operand.index - len(op.inputs)
+            )
+            if effect is not None:
+                self.apply_effect(operand, effect)
+
+    def apply_effect(self, operand: Operand, effect: Effect) -> None:
+        op = operand.op
+        operand.reads, operand.writes = effect.reads, effect.writes
+        operand.passes = effect.passes
+        if effect.elementwise:
+            operand.indexing = operand.value.type.shape
+        if effect.must_be_in_place:
+            operand.priority = Priority.REQUIRED
+        if effect.result is None:
+            return
+        for result in op.results:
+            if result.index == effect.result and (
+                effect.is_view or result.type.plain == operand.value.type.plain
+            ):
+                self.alias(operand, result, View() if effect.is_view else None)
+                return
+        raise self.error(
+            op,
+            f"the model of '{op.name}' puts result {effect.result} in operand {operand.index}, "
+            "but the op has no tensor result of that number and type",
+            "correct the model (docs/custom-ops.md)",
+        )
+
+    def _read_regions(self, op: Op, layouts: Sequence[list[Block | Mark]]) -> None:
+        self._depth += 1
+        if self._depth > MAX_NESTING:
+            raise self.error(
+                op,
+                f"regions are nested more than {MAX_NESTING} deep",
+                "move the inner part into a function",
+            )
+        loop = op.block.loop
+        if op.flow is not Flow.BRANCH:
+            loop = self._enter_loop(loop, parallel=op.flow is Flow.BODY)
+        for layout in layouts:
+            self._read_region(layout, loop)
+        self._depth -= 1
+        op.end = self._tick = self._tick + TICK
+        self.placed[op.anchor] = (op.end, op.block)
+        if op.flow is Flow.BODY:
+            op.tick = op.end
+        if loop is not None and op.flow is not Flow.BRANCH:
+            loop.end = op.end
+            if op.step is not None:
+                counter = self.indices.index(op.regions[0][0].ir.arguments[0])
+                loop.trips = Trips(loop.start, split(counter)[0][0][0], op.step)
+        for region in op.regions:
+            for slot in region[0].arguments:
+                if slot.origin is Origin.OPERAND and slot.mirrors is None:
+                    slot.origin, slot.read_only = Origin.TENSOR, True
+
+
+def items(sequence: Any) -> list[Any]:
+    """The bindings end an iteration with a C++ exception, which costs more than indexing."""
+    return [sequence[index] for index in range(len(sequence))]

@@ -1,0 +1,86 @@
+"""Turns MLIR's types into the graph's, once for each."""
+
+import re
+from typing import Any
+
+from insitu.bindings import IrType
+from insitu.errors import InsituError, Note
+from insitu.graph.types import BufferType, Extent, Shape, TensorType, element_count
+from insitu.options import Options
+
+DYNAMIC = -(2**63)  # MLIR's marker in arrays of sizes, strides and offsets
+
+
+def extents(numbers: Any) -> Shape:
+    return tuple([None if number == DYNAMIC else number for number in numbers])
+
+
+class TypeReader(dict[IrType, TensorType | bool]):
+    """Maps a tensor type to its `TensorType`, and any other to whether it is a callable on some."""
+
+    def __init__(self, ir: Any, options: Options) -> None:
+        self.ir = ir
+        self.options = options
+        self.memo: dict[Any, Any] = {}  # for models, keyed by types and attributes
+
+    def __missing__(self, type_: IrType) -> TensorType | bool:
+        found: TensorType | bool = False
+        if isinstance(type_, self.ir.RankedTensorType):
+            found = self._tensor(type_, extents(type_.shape), type_.encoding)
+        elif isinstance(type_, self.ir.UnrankedTensorType):
+            found = self._tensor(type_, None, None)
+        elif isinstance(type_, self.ir.FunctionType):
+            found = any(self[inner] for inner in (*type_.inputs, *type_.results))
+        self[type_] = found
+        return found
+
+    def _tensor(self, type_: IrType, shape: Shape | None, encoding: Any) -> TensorType:
+        if encoding is not None and str(encoding).startswith("#sparse_tensor"):
+            raise InsituError(
+                "sparse tensors cannot be bufferized",
+                notes=[Note("lower them first, for example with mlir-opt --sparsification")],
+            )
+        element = type_.element_type
+        try:
+            self.ir.MemRefType.get([], element, loc=self.ir.Location.unknown(type_.context))
+        except self.ir.MLIRError:
+            raise InsituError(
+                f"a memref cannot hold elements of type {element}",
+                notes=[Note("convert the elements to a built-in type first")],
+            ) from None
+        space = encoding if self.options.use_encoding_for_memory_space else None
+        count = None if shape is None else element_count(shape)
+        item = element_bytes(element)
+        size = None if count is None or item is None else count * item
+        return TensorType(type_, shape, BufferType(shape, element, space), count is not None, size)
+
+    def buffer_type(self, type_: IrType) -> BufferType:
+        """The graph's form of a memref type."""
+        if isinstance(type_, self.ir.UnrankedMemRefType):
+            return BufferType(None, type_.element_type, type_.memory_space, (), None)
+        plain = BufferType(extents(type_.shape), type_.element_type, type_.memory_space)
+        layout = type_.layout
+        if isinstance(layout, self.ir.StridedLayoutAttr):
+            return plain.strided(plain.shape, extents(layout.strides), *extents([layout.offset]))
+        if type_ == self.ir.MemRefType.get(type_.shape, plain.element, None, plain.space):
+            return plain
+        strides: Shape = (None,) * type_.rank
+        offset: Extent = None
+        try:
+            numbers, start = type_.get_strides_and_offset()
+            strides, (offset,) = extents(numbers), extents([start])
+        except RuntimeError:
+            pass  # Not every affine map is strided; such a buffer has no views.
+        return plain._replace(strides=strides, offset=offset, spelling=layout)
+
+
+def element_bytes(element: IrType) -> int | None:
+    """The bytes that one element takes in memory, if that is the same on every 64-bit target."""
+    text = str(element)
+    if text == "index":
+        return 8
+    match = re.fullmatch(r"(complex<)?(?:[su]?i|b?f)(\d+)(?:E\w+)?>?", text)
+    if match is None:
+        return None
+    size = 1 << max((int(match[2]) - 1).bit_length() - 3, 0)
+    return 2 * size if match[1] else size

@@ -1,0 +1,91 @@
+"""Tensor and memref types as plain data, and the arithmetic of strided layouts.
+
+`None` stands for MLIR's `?` throughout.
+"""
+
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from typing import NamedTuple, TypeAlias
+
+from insitu.bindings import IrAttribute, IrType
+
+Extent: TypeAlias = int | None
+Shape: TypeAlias = tuple[Extent, ...]
+
+
+class BufferType(NamedTuple):
+    """A memref type. An unranked one has no shape, and empty strides if its layout is unknown."""
+
+    shape: Shape | None
+    element: IrType
+    space: IrAttribute | None = None
+    strides: Shape | None = None  # None is the identity layout
+    offset: Extent = 0
+    spelling: IrAttribute | None = None  # the user's affine map for these strides
+
+    def explicit_strides(self) -> Shape:
+        return row_major(self.shape or ()) if self.strides is None else self.strides
+
+    def strided(
+        self, shape: Shape | None, strides: Iterable[Extent], offset: Extent
+    ) -> "BufferType":
+        return BufferType(shape, self.element, self.space, tuple(strides), offset)
+
+    def contiguous(self, shape: Shape | None) -> "BufferType":
+        return BufferType(shape, self.element, self.space)
+
+    def any_layout(self, shape: Shape | None) -> "BufferType":
+        return self.strided(shape, [None] * len(shape or ()), None)
+
+    def fits(self, wanted: "BufferType") -> bool:
+        """Whether every buffer of this type also has the layout and memory space of `wanted`."""
+        if self == wanted:
+            return True
+        if self.space != wanted.space:
+            return False
+        if wanted.strides is None:
+            if self.strides is None:
+                return True
+            dense = row_major(self.shape or ())
+            return self.offset == 0 and None not in dense and self.strides == dense
+        if wanted.shape is None:
+            return True
+        have = (*self.explicit_strides(), self.offset)
+        return all(
+            want is None or want == stride
+            for stride, want in zip(have, (*wanted.strides, wanted.offset), strict=True)
+        )
+
+
+@dataclass(slots=True, eq=False)
+class TensorType:
+    """One object per MLIR type, so identity is equality."""
+
+    ir: IrType
+    shape: Shape | None
+    plain: BufferType  # what a new buffer for it looks like
+    is_static: bool
+    bytes: int | None  # None if the size is dynamic, or the element's is unknown
+
+
+def times(left: Extent, right: Extent) -> Extent:
+    if left == 0 or right == 0:
+        return 0
+    return None if left is None or right is None else left * right
+
+
+def element_count(shape: Iterable[Extent]) -> Extent:
+    count: Extent = 1
+    for extent in shape:
+        count = None if count is None or extent is None else count * extent
+    return count
+
+
+def row_major(shape: Sequence[Extent]) -> Shape:
+    strides: list[Extent] = []
+    stride: Extent = 1
+    for extent in reversed(shape):
+        strides.append(stride)
+        # MLIR takes the strides outside an empty dimension to be unknown.
+        stride = stride * extent if stride and extent else None
+    return tuple(reversed(strides))

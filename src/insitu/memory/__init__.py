@@ -1,0 +1,1 @@
+"""Plans memory: where results go, their layouts, who frees them, and what is reused."""

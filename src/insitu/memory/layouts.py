@@ -1,0 +1,207 @@
+"""Gives every value a memref type, and settles the copies that layouts force.
+
+A layout that an op cannot take costs a copy. If one of planning's own offers brought that layout
+about, the offer is withdrawn instead.
+"""
+
+from insitu.analysis.contents import leave_place
+from insitu.errors import InsituError, Note
+from insitu.graph.locate import is_loop_slot
+from insitu.graph.nodes import Cause, Function, Operand, Origin, Priority, Reason, Value
+from insitu.graph.types import BufferType
+from insitu.graph.views import Memref
+from insitu.memory.strided_views import accept_view, withdraw_view
+from insitu.options import Options
+
+# Each round follows one more back edge or withdraws more offers. After this many, the loop slots
+# that are still changing take any layout.
+PATIENT_ROUNDS = 4
+
+
+def buffer_type(operand: Operand) -> BufferType:
+    """The type of the memref that the op works on."""
+    return operand.value.layout if operand.in_place or operand.nominal else new_type(operand)
+
+
+def new_type(operand: Operand) -> BufferType:
+    """The type of the buffer that an out-of-place operand gets."""
+    plain, demand = operand.new_type.plain, operand.demand
+    if demand is not None:
+        fresh = plain._replace(space=demand.space)
+        return fresh if fresh.fits(demand) else demand
+    viewed = operand.narrowed_to
+    like = viewed.view.type if viewed and isinstance(viewed.view, Memref) else None
+    like = like or (operand.like or operand.named).layout
+    return plain if like is None or like.space == plain.space else plain._replace(space=like.space)
+
+
+class Layouts:
+    def __init__(self, function: Function, options: Options) -> None:
+        self._function = function
+        self._options = options
+        self._blame: dict[Value, Operand] = {}  # the offer behind each strided value
+        self._refused: dict[Operand, None] = {}
+        self._forced: list[tuple[Operand, BufferType | None]] = []  # with the demand it had
+
+    def assign(self) -> None:
+        function = self._function
+        demanding = [o for op in function.ops for o in op.operands if o.demand is not None]
+        offers = [o for op in function.ops for o in op.operands if o.priority is Priority.OFFERED]
+        loop_slots = [value for value in function.values if is_loop_slot(value)]
+        widened: dict[Value, BufferType] = {}
+        self._withdraw(offers)
+        rounds = 0
+        while True:
+            rounds += 1
+            self._blame, self._refused, self._forced = {}, {}, []
+            for value in function.values:
+                self._lay_out(value, widened)
+            for operand in demanding:
+                self._meet_demand(operand)
+            if offers:
+                self._refuse_escapes()
+            if rounds > PATIENT_ROUNDS and self._refused:
+                self._refused.update(dict.fromkeys(self._blame.values()))
+            changed = self._widen(loop_slots, widened, rounds > PATIENT_ROUNDS)
+            if self._refused or changed:
+                for operand, demand in self._forced:  # They may not be needed after all.
+                    operand.in_place, operand.demand = True, demand
+                self._withdraw(offers)
+                if self._refused:
+                    widened.clear()
+                continue
+            break
+        for operand, _ in self._forced:
+            self._force(operand)
+        for operand in offers:
+            if operand.original is None and operand.priority is Priority.OFFERED:
+                accept_view(operand)
+        if self._options.must_infer_memory_space:
+            _require_memory_spaces(function)
+
+    def _lay_out(self, value: Value, widened: dict[Value, BufferType]) -> None:
+        source = value.source or value.mirrors
+        if source is None:
+            if value.origin is Origin.SLOT:
+                value.layout = self._join(value, widened.get(value))
+            elif value.layout is None:
+                value.layout = self._own_layout(value)
+            return
+        if source.demand is not None:
+            self._meet_demand(source)
+        view = value.view
+        layout: BufferType | None = buffer_type(source)
+        if view is not None and (source.in_place or not view.narrows):
+            assert layout is not None
+            layout = view.layout(layout, value.type.shape)
+            if layout is None:
+                self._misfit(source)
+                layout = view.layout(new_type(source), value.type.shape)
+        assert layout is not None
+        value.layout = layout
+        if layout.strides is not None and (culprit := self._culprit(source)):
+            self._blame[value] = culprit
+
+    def _culprit(self, operand: Operand) -> Operand | None:
+        if not operand.in_place:
+            return None
+        return operand if operand.priority is Priority.OFFERED else self._blame.get(operand.value)
+
+    def _own_layout(self, value: Value) -> BufferType:
+        plain = value.type.plain
+        if value.origin is Origin.ARGUMENT:
+            return self._function.parameters[value.index].layout
+        if value.origin is Origin.TENSOR:
+            is_identity = self._options.unknown_type_conversion == "identity-layout-map"
+            return (
+                plain if is_identity and plain.shape is not None else plain.any_layout(plain.shape)
+            )
+        return plain
+
+    def _misfit(self, operand: Operand) -> None:
+        """The operand's layout will not do."""
+        if not operand.in_place:
+            return
+        if culprit := self._culprit(operand):
+            self._refused[culprit] = None
+        self._forced.append((operand, operand.demand))
+        operand.in_place = False
+
+    def _meet_demand(self, operand: Operand) -> None:
+        if operand.in_place and operand.demand and not operand.value.layout.fits(operand.demand):
+            self._misfit(operand)
+
+    def _refuse_escapes(self) -> None:
+        """A window would make a slot strided for good, or be copied when it is returned."""
+        for value, culprit in self._blame.items():
+            for use in value.uses:
+                slot = use.targets[0] if use.targets else None
+                if (
+                    use.op.edges
+                    and use.in_place
+                    and (not slot or slot.location is not value.location)
+                ):
+                    self._refused[culprit] = None
+
+    def _join(self, slot: Value, widened: BufferType | None) -> BufferType:
+        joined = widened or buffer_type(slot.incoming[0])
+        for operand in slot.incoming:
+            if operand.op.start < slot.tick:
+                joined = self._widened(joined, operand)
+        first = slot.incoming[0]
+        if slot.op is not None and is_loop_slot(first.targets[0]):
+            joined = first.targets[0].layout  # A loop's result has the type of its argument.
+        if joined.strides is not None and (culprit := self._culprit(first)):
+            self._blame[slot] = culprit
+        return joined
+
+    def _widened(self, joined: BufferType, operand: Operand) -> BufferType:
+        arriving = buffer_type(operand)
+        if arriving.space != joined.space:
+            self._misfit(operand)
+            operand.demand = joined.contiguous(joined.shape)
+            arriving = buffer_type(operand)
+        return joined if arriving == joined else joined.any_layout(joined.shape)
+
+    def _widen(self, slots: list[Value], widened: dict[Value, BufferType], all_: bool) -> bool:
+        """Makes room in each loop slot for what its back edges bring."""
+        changed = False
+        for slot in slots:
+            joined = slot.layout
+            for operand in slot.incoming:
+                joined = self._widened(joined, operand)
+            if joined != slot.layout:
+                widened[slot], changed = joined, True
+        if changed and all_:
+            widened.update({slot: slot.layout.any_layout(slot.layout.shape) for slot in slots})
+        return changed
+
+    def _withdraw(self, offers: list[Operand]) -> None:
+        for operand in offers:
+            follows = operand.follows
+            if operand in self._refused or (follows is not None and not follows.in_place):
+                operand.in_place = False
+            if not operand.in_place and operand.original is None:
+                withdraw_view(operand)
+
+    def _force(self, operand: Operand) -> None:
+        if operand.priority is Priority.REQUIRED:
+            raise InsituError(
+                f"'{operand.op.name}' must work in its operand's buffer, but cannot take its layout",
+                operand.op.place,
+                [Note("give it a contiguous tensor, such as a bufferization.alloc_tensor copy")],
+            )
+        leave_place(operand, Reason(Cause.LAYOUT, operand.value), self._options)
+
+
+def _require_memory_spaces(function: Function) -> None:
+    for value in function.values:
+        source = value.source
+        is_new = source is not None and source.value.ir is None and not source.on_memref
+        guessed = is_new and not (source and (source.like or source.demand))
+        if guessed or value.origin is Origin.CONSTANT:
+            raise InsituError(
+                "nothing tells which memory space this tensor belongs in",
+                value.place,
+                [Note("name one on a bufferization.alloc_tensor, or drop must-infer-memory-space")],
+            )

@@ -1,0 +1,73 @@
+"""When each owned buffer of a function is in memory, and how many bytes that makes."""
+
+from bisect import bisect_left
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
+from itertools import accumulate
+
+from insitu.graph.nodes import Block, Buffer, Function, Ownership, Transfer
+
+
+@dataclass(slots=True, eq=False)
+class Lifetime:
+    """The ticks [start, end). A buffer that is moved ends there, and its slot's begins."""
+
+    buffer: Buffer
+    start: int
+    end: int
+    bytes: int | None
+    is_moved: bool = False
+    is_local: bool = False  # freed in the block that allocates it, whatever path is taken
+
+
+def lifetimes(function: Function) -> list[Lifetime]:
+    """In order of their ends. A buffer that is left to the input's own ops has none."""
+    found: dict[Buffer, Lifetime] = {}
+    for buffer, block, tick, kind in _endings(function):
+        if buffer.ownership is Ownership.NEVER:
+            continue
+        life = found.get(buffer)
+        if life is None:
+            type_ = buffer.site.new_type if buffer.site else buffer.value and buffer.value.type
+            life = found[buffer] = Lifetime(buffer, buffer.tick, 0, type_.bytes if type_ else None)
+        life.end = max(life.end, block.lasts_until(tick, buffer.tick) + 1)
+        life.is_moved |= kind == "move"
+        life.is_local = kind == "free" and buffer.site is not None and buffer.site.op.block is block
+    return sorted(found.values(), key=lambda life: life.end)
+
+
+def _endings(function: Function) -> Iterator[tuple[Buffer, Block, int, str]]:
+    for block in blocks_of(function):
+        for buffer in block.frees:
+            yield buffer, block, block.start, "free"
+    for op in function.ops:
+        for buffer in op.frees:
+            yield buffer, op.block, op.end, "free"
+        for edge in op.edges:
+            for buffer in edge.frees:
+                yield buffer, op.block, op.start, "free" if len(op.edges) == 1 else "free on a path"
+            for operand in edge.operands:
+                if operand.transfer is not Transfer.BORROW:
+                    yield operand.buffer, op.block, op.start, "move"
+
+
+def blocks_of(function: Function) -> list[Block]:
+    return function.blocks + [b for op in function.ops for region in op.regions for b in region]
+
+
+class Usage:
+    """The live bytes at each tick where they grow."""
+
+    def __init__(self, spans: Iterable[tuple[int, int, int]]) -> None:
+        """Takes (start, end, bytes) for everything in memory."""
+        spans = list(spans)
+        self.ticks = sorted({start for start, _, _ in spans})
+        changes = [0] * (len(self.ticks) + 1)
+        for start, end, size in spans:
+            changes[self.position(start)] += size
+            changes[self.position(end)] -= size
+        self.levels = list(accumulate(changes[:-1]))
+        self.peak = max(self.levels, default=0)
+
+    def position(self, tick: int) -> int:
+        return bisect_left(self.ticks, tick)

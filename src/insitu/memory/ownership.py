@@ -1,0 +1,315 @@
+"""Decides who frees each buffer, and where.
+
+A buffer has one owner at a time. The block that holds it frees it just after its last use, or moves
+it along an edge to a slot. A slot may instead *borrow* a buffer that outlives it, which keeps that
+buffer alive. Where neither is possible, the edge copies. A slot that owns its buffer only along
+some edges carries an i1 that tells.
+"""
+
+from collections import Counter
+from collections.abc import Iterable, Sequence
+
+from insitu.analysis.contents import leave_place
+from insitu.graph.locate import buffer_for
+from insitu.graph.nodes import (
+    TICK,
+    Block,
+    Buffer,
+    Cause,
+    Edge,
+    Ending,
+    Flow,
+    Function,
+    Op,
+    Operand,
+    Origin,
+    Ownership,
+    Reason,
+    Transfer,
+    Value,
+)
+from insitu.graph.types import BufferType
+from insitu.memory.claims import Claim, Claims, Holdings, live_on_entry, with_lenders
+from insitu.options import Options
+
+# Each branch frees what the others take, so handing many buffers to many branches is quadratic.
+MAX_SUNK_FREES = 64
+
+
+class Owners:
+    def __init__(
+        self,
+        function: Function,
+        endings: dict[int, Ending],
+        result_layouts: dict[int, BufferType],
+        options: Options,
+    ) -> None:
+        self._result_layouts = result_layouts
+        self._function = function
+        self._endings = endings
+        self._options = options
+        self._claims: dict[Buffer, Claim] = {}
+        self._loans: dict[Op | Value | None, Claim] = {}  # what slots have borrowed
+        self._passed: list[Operand] = []
+
+    def assign(self) -> None:
+        self._collect_uses()
+        self._walk_region(self._function.blocks, 0, ())
+        self._settle_slots()
+
+    def _collect_uses(self) -> None:
+        claims, left_to_input = self._claims, set()
+        for value in self._function.values:
+            if value.escapes:
+                left_to_input.add(value.buffer)
+            elif value.buffer.value is value and (
+                value.incoming or value.origin is Origin.RETURNED
+            ):
+                claims[value.buffer] = Claim(value.buffer, value.tick)
+        for op in self._function.ops:
+            if op.elided:
+                continue
+            for operand in op.operands:
+                if not operand.in_place:
+                    if operand.buffer.site is operand and operand.buffer not in left_to_input:
+                        claims[operand.buffer] = Claim(operand.buffer, op.start)
+                    if not operand.touches_value:
+                        continue
+                if claim := claims.get(operand.value.buffer):
+                    claim.uses.append(op.start)
+                    if op.edges and operand.in_place and _changes_hands(operand):
+                        claim.last_yield = op.start
+
+    def _walk_region(self, blocks: list[Block], depth: int, sunk: Sequence[Claim]) -> None:
+        live = live_on_entry(blocks, self._claims) if len(blocks) > 1 else {}
+        for block in blocks:
+            later = [live[successor] for successor in block.successors]
+            self._walk_block(block, Holdings(block, depth, live.get(block, sunk), later), live)
+
+    def _walk_block(self, block: Block, held: Holdings, live: dict[Block, Claims]) -> None:
+        for slot in block.arguments:
+            self._begin(slot, held)
+        block.frees = held.release(held.dying(block.start), {})
+        for op in block.ops:
+            if op.elided:
+                continue
+            if op.end + TICK == block.end:
+                # What an unknown terminator is given may be in use for ever.
+                for edge in op.edges:
+                    self._leave(op, edge, held, live)
+                return
+            dying = held.dying(op.end)
+            gone = self._enter(op, held, dying) if op.edges else {}
+            for operand in op.operands:
+                is_new = operand.buffer.site is operand and operand.transfer is Transfer.BORROW
+                if is_new and operand.buffer in self._claims:
+                    held.begin(self._claims[operand.buffer])
+            if op.regions:
+                gone.update(self._walk_regions(op, held, dying))
+            for result in op.results:
+                if result.buffer.value is result:
+                    self._begin(result, held)
+            dying += held.dying(op.end)
+            if dying:
+                op.frees = held.release(dying, gone)
+
+    def _walk_regions(self, op: Op, held: Holdings, dying: list[Claim]) -> Claims:
+        """A buffer that dies in a branch op and may be yielded is handed to each branch."""
+        sunk = []
+        if op.flow is Flow.BRANCH and op.results and not _has_cycles_of_slots(op):
+            sunk = [c for c in dying if c.buffer and c.holders == 1 and c.last_yield > op.start]
+            if len(sunk) * len(op.regions) > MAX_SUNK_FREES:
+                sunk = []
+        for claim in sunk:
+            claim.depth = held.depth + 1
+        for region in op.regions:
+            self._walk_region(region, held.depth + 1, sunk)
+        for claim in sunk:
+            claim.depth, claim.holders = held.depth, 1
+        return dict.fromkeys(sunk)
+
+    def _begin(self, value: Value, held: Holdings) -> None:
+        claim = self._claims.get(value.buffer) if value.buffer.value is value else None
+        if claim is None:
+            return
+        if value.origin is Origin.SLOT:
+            loan = self._loan(value)
+            claim.loans = (loan,)
+            if value.op is not None:
+                _close(loan)
+                if all(operand.transfer is Transfer.BORROW for operand in value.incoming):
+                    claim.buffer = None
+        elif value.ownership is not Ownership.ALWAYS:
+            shared = [operand.buffer for operand in value.incoming]
+            if value.twin is not None and value.op is not None:
+                results = value.op.results
+                shared += [
+                    r.buffer for r in results if r.twin is value.twin and r.index < value.index
+                ]
+            owners = filter(None, map(self._claims.get, shared))
+            claim.loans = [lender for owner in owners for lender in owner.lenders()]
+            if value.ownership is Ownership.NEVER:
+                claim.buffer = None
+        held.begin(claim)
+
+    def _loan(self, slot: Value) -> Claim:
+        """Slots that pass buffers among themselves share one loan."""
+        op = slot.op or slot.block.parent
+        key = op if op is None or _has_cycles_of_slots(op) else slot
+        if key not in self._loans:
+            self._loans[key] = Claim(None, op.start if op else 0, loans=[])
+        return self._loans[key]
+
+    def _lend(self, operand: Operand, transfer: Transfer, lenders: Iterable[Claim]) -> None:
+        operand.transfer = transfer
+        self._passed.append(operand)
+        if operand.targets:
+            loans = self._loan(operand.targets[0]).loans
+            assert isinstance(loans, list)
+            loans += lenders
+
+    def _enter(self, op: Op, held: Holdings, dying: list[Claim]) -> Claims:
+        """Passes the inits of a loop or the choices of a select. Returns the claims that move."""
+        movable = {c for c in dying if c.buffer and c.holders == 1 and held.last_use[c] == op.start}
+        moves: list[Claims] = []
+        for edge in op.edges:
+            moves.append({})
+            passes = Counter(operand.buffer for operand in edge.operands)
+            for operand in filter(_changes_hands, edge.operands):
+                claim = self._claims.get(operand.buffer)
+                if not operand.in_place:
+                    self._lend(operand, Transfer.MOVE, ())
+                elif claim is not None and claim in movable and passes[operand.buffer] == 1:
+                    self._lend(operand, Transfer.MOVE, claim.loans)
+                    moves[-1][claim] = None
+                else:
+                    self._lend(operand, Transfer.BORROW, claim.lenders() if claim else ())
+        gone = {claim: None for moved in moves for claim in moved}
+        for edge, moved in zip(op.edges, moves, strict=True):
+            edge.frees = [claim.buffer for claim in gone if claim.buffer and claim not in moved]
+        return gone
+
+    def _leave(self, op: Op, edge: Edge, held: Holdings, live: dict[Block, Claims]) -> None:
+        """Passes the operands of a terminator, and frees what goes no further."""
+        successor = edge.destinations[0] if op.block.successors else None
+        staying = with_lenders(live[successor], held.depth) if successor else {}
+        moved: dict[Claim, Operand] = {}
+        for operand in edge.operands:
+            ending = None if operand.targets else self._endings[operand.index]
+            if ending is Ending.ARGUMENT or (ending is None and not _changes_hands(operand)):
+                continue
+            claim = self._claims.get(operand.buffer)
+            if not operand.in_place:
+                self._lend(operand, Transfer.MOVE, ())
+            elif ending is not Ending.FRESH and (claim is None or claim.depth < held.depth):
+                self._lend(operand, Transfer.BORROW, claim.lenders() if claim else ())
+            elif claim is None or (ending is Ending.FRESH and not _is_whole(operand)):
+                self._copy(operand)
+            else:
+                self._hand_over(operand, claim, ending, held, moved, claim in staying)
+        edge.frees = [
+            c.buffer for c in held.alive if c.buffer and c not in staying and c not in moved
+        ]
+
+    def _hand_over(
+        self,
+        operand: Operand,
+        claim: Claim,
+        ending: Ending | None,
+        held: Holdings,
+        moved: dict[Claim, Operand],
+        stays: bool,
+    ) -> None:
+        """Passes a buffer that the block holds itself."""
+        must_own = ending is Ending.FRESH or any(loan.depth >= held.depth for loan in claim.loans)
+        if claim.buffer is not None and not stays and claim not in moved:
+            moved[claim] = operand
+            transfer = Transfer.SECURE if must_own else Transfer.MOVE
+            self._lend(operand, transfer, () if must_own else claim.loans)
+        elif must_own:
+            self._copy(operand)
+        elif claim.buffer is None:
+            self._lend(operand, Transfer.BORROW, claim.loans)
+        elif ending is Ending.ANY and moved[claim].transfer is Transfer.MOVE:
+            self._lend(operand, Transfer.BORROW, ())  # The summary makes the two results twins.
+        elif operand.targets and (op := operand.targets[0].op) and not _has_cycles_of_slots(op):
+            self._lend(operand, Transfer.BORROW, [self._claims[moved[claim].targets[0].buffer]])
+        else:
+            self._copy(operand)
+
+    def _copy(self, operand: Operand) -> None:
+        leave_place(operand, _reason_to_copy(operand), self._options)
+        slots = operand.targets
+        operand.demand = slots[0].layout if slots else self._result_layouts[operand.index]
+        operand.buffer = buffer_for(operand)
+        self._lend(operand, Transfer.MOVE, ())
+
+    def _settle_slots(self) -> None:
+        """Finds which slots always, never or only sometimes own their buffers."""
+        onward: dict[Buffer, list[Value]] = {}
+        pending: list[tuple[Value, Ownership]] = []
+        for operand in self._passed:
+            source = operand.buffer.value
+            if operand.transfer is Transfer.MOVE and source and source.origin is Origin.SLOT:
+                onward.setdefault(operand.buffer, []).extend(operand.targets)
+            else:
+                pending += [(slot, arriving_ownership(operand)) for slot in operand.targets]
+        reached: set[Value] = set()
+        while pending:
+            slot, ownership = pending.pop()
+            if slot in reached:
+                if slot.buffer.ownership in (ownership, Ownership.SOMETIMES):
+                    continue
+                ownership = Ownership.SOMETIMES
+            reached.add(slot)
+            slot.buffer.ownership = ownership
+            pending += [(target, ownership) for target in onward.get(slot.buffer, ())]
+        for operand in [operand for operand in self._passed if operand.transfer is Transfer.SECURE]:
+            if operand.buffer.ownership is Ownership.ALWAYS:
+                operand.transfer = Transfer.MOVE
+            elif operand.buffer.ownership is Ownership.NEVER:
+                self._copy(operand)
+            else:
+                operand.reason = _reason_to_copy(operand)
+
+
+def arriving_ownership(operand: Operand) -> Ownership:
+    """Whether the other end of an edge owns the buffer that `operand` passes."""
+    if operand.transfer is Transfer.MOVE:
+        return operand.buffer.ownership
+    return Ownership.NEVER if operand.transfer is Transfer.BORROW else Ownership.ALWAYS
+
+
+def _changes_hands(operand: Operand) -> bool:
+    return not operand.targets or operand.targets[0].buffer.value is operand.targets[0]
+
+
+def _has_cycles_of_slots(op: Op) -> bool:
+    return bool(op.regions) and (op.flow is not Flow.BRANCH or len(op.regions[0]) > 1)
+
+
+def _is_whole(operand: Operand) -> bool:
+    """Windows always have strided types, so the plain type means a whole allocation."""
+    return operand.value.layout == operand.value.type.plain
+
+
+def _reason_to_copy(operand: Operand) -> Reason:
+    cause = Cause.OWNERSHIP if operand.targets else Cause.RESULT
+    return Reason(cause, operand.buffer.value or operand.value)
+
+
+def _close(loan: Claim) -> None:
+    """Once its op is done, a loan needs only the lenders from before the op."""
+    if isinstance(loan.loans, tuple):
+        return
+    lenders: Claims = {}
+    seen, pending = {loan}, list(loan.loans)
+    for claim in pending:
+        if claim not in seen:
+            seen.add(claim)
+            if claim.buffer is None and claim.tick >= loan.tick:
+                pending += claim.loans
+            else:
+                lenders[claim] = None
+    loan.loans = tuple(lenders)
+    loan.depth = max((lender.depth for lender in lenders), default=-1)

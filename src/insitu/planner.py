@@ -1,0 +1,165 @@
+"""Plans a module: each function in turn, callees before callers, through every stage."""
+
+from typing import Any
+
+from insitu.analysis.contents import trace_contents, trace_reads
+from insitu.analysis.decide import decide, request_copies
+from insitu.analysis.extensions import Extensions
+from insitu.analysis.rotation import keep_slots_apart
+from insitu.bindings import IrOperation, bindings_of
+from insitu.calls import recursion
+from insitu.calls.signatures import boundary_layout, callee_of, choose_layouts, mark_writable
+from insitu.calls.summaries import FunctionSummaries, State, Summary, bind_call, unseen_summary
+from insitu.calls.summarize import fresh_result, summarize, with_ownership
+from insitu.errors import InsituError, Note
+from insitu.graph.locate import assign_buffers, locate
+from insitu.graph.nodes import HIDDEN, Ending, Function, Op
+from insitu.graph.order import components
+from insitu.graph.read import Reader
+from insitu.graph.read_module import find_functions
+from insitu.graph.read_types import TypeReader
+from insitu.memory.destinations import Destinations
+from insitu.memory.layouts import Layouts
+from insitu.memory.ownership import Owners
+from insitu.memory.prune import prune
+from insitu.memory.reuse import save_allocations
+from insitu.memory.strided_views import offer_views
+from insitu.memory.unshare import unshare
+from insitu.options import Options
+from insitu.progress import Progress
+
+ACCESSES = ("read", "write", "read-write", "none")
+
+
+class Planner:
+    def __init__(self, root: IrOperation, options: Options, progress: Progress) -> None:
+        self.options = options
+        self.extensions = Extensions()
+        self.functions: list[Function] = []
+        self._root = root
+        self._progress = progress
+        self._ir: Any = bindings_of(root)
+        self._types = TypeReader(self._ir, options)
+        self._known = self.extensions.get(FunctionSummaries)
+        self._endings: dict[Function, dict[int, Ending]] = {}
+        self._called: set[Function | None] = set()
+        for kind in options.extensions:
+            self.extensions.get(kind)
+
+    def run(self) -> None:
+        self._progress("read")
+        self.functions = list(find_functions(self._root, self._types))
+        for function in self.functions:
+            mark_writable(function, self._types)
+            self._read(function)
+        self._progress("analyze")
+        choose_layouts(self.functions, self._types)
+        callees = {function: self._callees(function) for function in self.functions}
+        self._called.update(callee for found in callees.values() for callee in found)
+        for group in components(self.functions, callees.__getitem__):
+            self._plan_group(group, is_recursive=len(group) > 1 or group[0] in callees[group[0]])
+
+    def _read(self, function: Function) -> None:
+        Reader(function, self._types, self.options).read()
+
+    def _callees(self, function: Function) -> dict[Function, None]:
+        found = (callee_of(function, call.detail) for call in function.calls)
+        return {callee: None for callee in found if callee is not None}
+
+    def _plan_group(self, group: list[Function], *, is_recursive: bool) -> None:
+        summaries = self._known.summaries
+        for function in group:
+            function.recursive = is_recursive
+            self._known.states[function] = State.IN_PROGRESS
+        if is_recursive:
+            recursion.solve(group, summaries, self._analyse, self.options)
+        elif group[0].blocks:
+            summaries[group[0]] = self._analyse(group[0])
+        else:
+            summaries[group[0]] = self._declared_summary(group[0])
+        for function in group:
+            if function.ops and self.options.deallocate:
+                self._plan_memory(function)
+            self._known.states[function] = State.ANALYSED
+        for function in group:
+            self.extensions.announce(function)
+
+    def _analyse(self, function: Function) -> Summary:
+        options = self.options
+        if function in self._endings:
+            self._read(function)  # Decisions are kept in the graph, so each round needs a new one.
+        for call in function.calls:
+            self._bind(function, call)
+        trace_contents(function)
+        trace_reads(function)
+        request_copies(function, options)
+        if options.recompute_fills:
+            unshare(function)
+        if options.strided_views:
+            offer_views(function)
+        locate(function)
+        is_entry = not function.is_private and function not in self._called
+        destinations = Destinations(function, options, may_overwrite_arguments=is_entry)
+        if options.forward_destinations or options.overwrite_inputs:
+            destinations.offer()
+        if destinations.changed:
+            locate(function)
+        keep_slots_apart(function)
+        decide(function, options)
+        Layouts(function, options).assign()
+        if options.recompute_fills or destinations.changed:
+            prune(function, only_added=not options.recompute_fills)
+            destinations.settle()
+        assign_buffers(function)
+        if not function.converts_signature:
+            self._endings[function] = {}
+            return Summary()
+        summary, self._endings[function] = summarize(function, options)
+        return summary
+
+    def _plan_memory(self, function: Function) -> None:
+        summary, endings = self._known.summaries[function], self._endings[function]
+        if function.recursive:  # Its callers within the group rely on the summary as it stands.
+            endings = {
+                index: Ending.FRESH if result.equivalent is None else Ending.ARGUMENT
+                for index, result in summary.results.items()
+            }
+        layouts = {
+            index: fresh_result(function, index, self.options).layout
+            if endings[index] is Ending.FRESH
+            else result.layout
+            for index, result in summary.results.items()
+        }
+        Owners(function, endings, layouts, self.options).assign()
+        if endings:
+            self._known.summaries[function] = with_ownership(
+                function, summary, endings, self.options
+            )
+        save_allocations(function, self.options, self._ir)
+
+    def _bind(self, function: Function, call: Op) -> None:
+        callee = callee_of(function, call.detail)
+        if callee is not None:
+            layouts = {index: parameter.layout for index, parameter in callee.parameters.items()}
+            bind_call(call, self._known.summaries[callee], layouts, self.options)
+            return
+        types = {o.index - 1: o.value.type for o in call.operands if o.index != HIDDEN}
+        layouts = {index: boundary_layout(type_, self.options) for index, type_ in types.items()}
+        results = {result.index: result.type for result in call.results}
+        summary = unseen_summary(dict.fromkeys(types, "read-write"), results, self.options)
+        bind_call(call, summary, layouts, self.options)
+        for result in call.results:
+            result.read_only = not self.options.deallocate  # The callee may return a constant.
+
+    def _declared_summary(self, function: Function) -> Summary:
+        accesses = {}
+        for index, parameter in function.parameters.items():
+            mark = parameter.attributes.get("access")
+            accesses[index] = "read-write" if mark is None else str(mark).strip('"')
+            if accesses[index] not in ACCESSES:
+                raise InsituError(
+                    f"argument {index} of @{function.name} has a bad bufferization.access",
+                    function.place,
+                    [Note(f"it takes one of {', '.join(ACCESSES)}")],
+                )
+        return unseen_summary(accesses, function.result_types, self.options)

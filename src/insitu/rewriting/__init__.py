@@ -1,0 +1,1 @@
+"""Applies a Plan to its module. Nothing is decided here."""

@@ -1,0 +1,99 @@
+"""Writes a plan's decisions on the module, in the attributes of upstream's test-analysis-only."""
+
+from itertools import count
+from typing import Any
+
+from insitu.bindings import bindings_of
+from insitu.calls.summarize import equivalent_argument
+from insitu.graph.nodes import HIDDEN, Cause, Function, Op, Operand, Value
+from insitu.plan import Plan
+
+
+def annotate(plan: Plan) -> None:
+    ir = bindings_of(plan.root)
+    numbers = count()
+    with plan.root.context:
+        for function in plan.functions:
+            for op in function.ops:
+                _annotate_operands(op, ir)
+            if function.converts_signature:
+                _annotate_boundary(function, plan, ir)
+            if plan.options.print_conflicts:
+                for op in function.ops:
+                    for operand in op.operands:
+                        _annotate_reason(operand, function, numbers, ir)
+            if plan.options.dump_alias_sets:
+                _annotate_alias_sets(function, plan, ir)
+
+
+def _strings(words: list[str], ir: Any) -> Any:
+    return ir.ArrayAttr.get([ir.StringAttr.get(word) for word in words])
+
+
+def _annotate_operands(op: Op, ir: Any) -> None:
+    decisions = {o.index: o.keeps_buffer for o in op.operands if o.index != HIDDEN}
+    if op.as_view:
+        decisions[1] = False
+    if decisions and op.ir is not None:
+        words = [str(decisions.get(index)).lower() for index in range(len(op.inputs))]
+        op.ir.attributes["__inplace_operands_attr__"] = _strings(words, ir)
+
+
+def _annotate_boundary(function: Function, plan: Plan, ir: Any) -> None:
+    integer = ir.IntegerType.get_signless(64)
+    for op in function.returns:
+        same = {o.index: equivalent_argument(o) for o in op.operands if o.keeps_buffer}
+        numbers = [a.index if (a := same.get(index)) else -1 for index in range(len(op.inputs))]
+        if any(same.values()):
+            marks = [ir.IntegerAttr.get(integer, number) for number in numbers]
+            op.anchor.attributes["__equivalent_func_args__"] = ir.ArrayAttr.get(marks)
+    if not function.parameters:
+        return
+    attributes, summary = function.ir.attributes, plan.summary_of(function)
+    arity = len(attributes["function_type"].value.inputs)
+    old = attributes["arg_attrs"] if "arg_attrs" in attributes else [()] * arity  # noqa: SIM401
+    arguments = [{named.name: named.attr for named in marks} for marks in old]
+    for index in function.parameters:
+        arguments[index]["bufferization.access"] = ir.StringAttr.get(summary.access(index))
+    attributes["arg_attrs"] = ir.ArrayAttr.get([ir.DictAttr.get(marks) for marks in arguments])
+
+
+def _annotate_reason(operand: Operand, function: Function, numbers: "count[int]", ir: Any) -> None:
+    reason = operand.reason
+    if (
+        reason is None
+        or reason.value is None
+        or reason.cause not in (Cause.CONFLICT, Cause.READ_ONLY)
+    ):
+        return
+    value, unit, number = reason.value, ir.UnitAttr.get(), next(numbers)
+    holder = value.op or value.block.parent
+    owner = holder.anchor if holder else function.ir
+    where = f"{'result' if value.op else 'bbArg'} {value.index}"
+    if reason.write is None or reason.read is None:
+        owner.attributes[f"W_{number}[NOT-WRITABLE: {where}]"] = unit
+        return
+    owner.attributes[f"C_{number}[DEF: {where}]"] = unit
+    for role, use in (("CONFL-WRITE", reason.write), ("READ", reason.read)):
+        (use.op.ir or use.op.anchor).attributes[f"C_{number}[{role}: {use.index}]"] = unit
+
+
+def _annotate_alias_sets(function: Function, plan: Plan, ir: Any) -> None:
+    state = ir.AsmState(function.ir, use_local_scope=True)
+    sets: dict[object, list[str]] = {}
+    for value in reversed(function.values):
+        if value.ir is not None:
+            sets.setdefault(plan.sharing.find(value.buffer), []).append(value.ir.get_name(state))
+    spelled = {group: _strings(names, ir) for group, names in sets.items()}
+
+    def of(values: list[Value]) -> Any:
+        return ir.ArrayAttr.get([spelled[plan.sharing.find(value.buffer)] for value in values])
+
+    holders = [(op.ir, op.regions) for op in function.ops] + [(function.ir, [function.blocks])]
+    for holder, regions in holders:
+        if holder is not None and any(block.arguments for region in regions for block in region):
+            by_region = [ir.ArrayAttr.get([of(b.arguments) for b in region]) for region in regions]
+            holder.attributes["__bbarg_alias_set_attr__"] = ir.ArrayAttr.get(by_region)
+    for op in function.ops:
+        if op.results and op.ir is not None:
+            op.ir.attributes["__opresult_alias_set_attr__"] = of(op.results)
