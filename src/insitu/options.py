@@ -25,6 +25,7 @@ class Options:
     # Memory planning.
     recompute_fills: bool = True
     overwrite_inputs: bool = True
+    disjoint_windows: bool = True
     forward_destinations: bool = True
     strided_views: bool = True
     reuse_buffers: bool = True
@@ -64,6 +65,9 @@ class Options:
                 notes=[Note("drop one of the two")],
             )
 
+    def copies_before_writes(self, function_name: str) -> bool:
+        return self.copy_before_write or function_name in self.no_analysis_func_filter
+
     @classmethod
     def from_keywords(cls, keywords: dict[str, Any]) -> "Options":
         known = [field.name for field in fields(cls)]
@@ -86,6 +90,7 @@ UPSTREAM_CONVENTIONS: dict[str, Any] = {
     "deallocate": False,
     "recompute_fills": False,
     "overwrite_inputs": False,
+    "disjoint_windows": False,
     "forward_destinations": False,
     "strided_views": False,
     "reuse_buffers": False,

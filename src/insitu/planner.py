@@ -107,9 +107,9 @@ class Planner:
         keep_slots_apart(function)
         decide(function, options)
         Layouts(function, options).assign()
-        if options.recompute_fills or destinations.changed:
-            prune(function, only_added=not options.recompute_fills)
-            destinations.settle()
+        if options.recompute_fills:
+            prune(function)
+        destinations.settle()
         assign_buffers(function)
         if not function.converts_signature:
             self._endings[function] = {}

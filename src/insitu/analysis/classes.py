@@ -13,6 +13,7 @@ from insitu.analysis.liveness import Liveness, LiveRange
 from insitu.graph.locations import Location
 from insitu.graph.nodes import Cause, Function, Operand, Origin, Priority, Reason, Value
 from insitu.graph.tiles import Tiles
+from insitu.options import Options
 
 ANYWHERE = -1  # the floor of a write that may touch any memory; the birth of read-only memory
 # Harmless hits are normally few. A function that spends its allowance of them gets copies instead
@@ -104,10 +105,10 @@ class BufferClass:
 
 
 class Classes:
-    def __init__(self, function: Function, *, check_parallel: bool) -> None:
-        self._check_parallel = check_parallel
-        self._liveness = Liveness(function)
-        self._conflicts = Conflicts()
+    def __init__(self, function: Function, options: Options) -> None:
+        self._check_parallel = options.check_parallel_regions
+        self._liveness = Liveness(function, by_window=options.disjoint_windows)
+        self._conflicts = Conflicts(by_window=options.disjoint_windows)
         self._tiles = Tiles()
         self._classes: dict[Value, BufferClass] = {}
         self._refused: dict[tuple[BufferClass, BufferClass], Reason] = {}
@@ -257,7 +258,8 @@ def _floor(write: Operand, check_parallel: bool) -> int:
     if write.on_memref:
         return ANYWHERE
     loop, root = write.op.block.loop, write.location.root
-    floor = loop.parallel_from if loop and check_parallel else 0
+    is_dead = write.op.model.pure and not write.targets[0].is_read  # a fill that nobody reads
+    floor = loop.parallel_from if loop and check_parallel and not is_dead else 0
     owner = root.value
     is_own = owner is None or (owner.origin is Origin.ARGUMENT and not owner.read_only)
     return ANYWHERE if is_own and root.tick >= floor else floor

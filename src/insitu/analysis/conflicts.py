@@ -15,6 +15,8 @@ from insitu.graph.locations import (
     never_share,
 )
 from insitu.graph.nodes import Block, Contents, Flow, Op, Operand, Value
+from insitu.graph.types import element_count
+from insitu.graph.views import Slice
 
 # Past this many blocks, a search for a path assumes that there is one.
 MAX_PATH_SEARCH = 64
@@ -25,14 +27,17 @@ def written_location(write: Operand) -> Location:
 
 
 class Conflicts:
-    def __init__(self) -> None:
+    def __init__(self, *, by_window: bool) -> None:
+        self._by_window = by_window
         self._viewed: dict[Value, Value] = {}
         self._settled: dict[Op, dict[Value, list[Location]]] = {}
 
     def clobbered_read(self, write: Operand, live: LiveRange) -> Operand | None:
         """The first read in `live` that would see what `write` wrote, if there is one."""
         written, value = written_location(write), live.value
-        if never_share(written.root, live.location.root) or are_disjoint(written, value.location):
+        if never_share(written.root, live.location.root):
+            return None
+        if self._by_window and are_disjoint(written, value.location):
             return None
         if write.op.destination is write and self._puts_back(write, written, live):
             return None
@@ -44,7 +49,7 @@ class Conflicts:
             if write.on_memref and read.on_memref:
                 continue  # The input's own stores are meant to be seen by its loads.
             if read.op is write.op and until == tick:
-                if read is write or _in_step(read, write):
+                if read is write or _in_step(read, write) or _is_one_element(read):
                     continue
             elif (resume := _skips_past(write, read, until, value)) is not None:
                 position = max(position, bisect_left(reads, resume, key=itemgetter(0)))
@@ -81,7 +86,7 @@ class Conflicts:
         views = []
         while value not in self._viewed:
             source = value.source
-            if source is None or not _only_shows(source):
+            if source is None or not (self._by_window and _only_shows(source)):
                 self._viewed[value] = value
             else:
                 views.append(value)
@@ -108,6 +113,14 @@ def _in_step(read: Operand, write: Operand) -> bool:
         and not read.writes
         and write.contents is not Contents.RECOMPUTE
     )
+
+
+def _is_one_element(read: Operand) -> bool:
+    """A copy of a single element cannot overlap itself in part."""
+    destination = read.op.destination
+    if destination is None or not isinstance(read.lands, Slice) or destination.window is None:
+        return False
+    return destination.contents is not Contents.RECOMPUTE and element_count(read.lands.sizes) == 1
 
 
 def _misses(write: Operand, written: Location, read: Operand, until: int, live: LiveRange) -> bool:

@@ -1,6 +1,6 @@
 """What is known of each value's contents, and whether anyone reads them."""
 
-from insitu.graph.nodes import HIDDEN, Contents, Function, Operand, Reason, Value
+from insitu.graph.nodes import HIDDEN, Contents, Function, Operand, Origin, Reason, Value
 from insitu.options import Options
 
 
@@ -9,11 +9,13 @@ def trace_contents(function: Function) -> None:
     for value in function.values:
         source = value.source
         if source is None:
+            if value.origin is Origin.SLOT:  # A back edge's value is not marked yet, so no loop is.
+                value.undefined = all(operand.value.undefined for operand in value.incoming)
             continue
         before = source.value
         if not source.writes and not source.on_memref:
             value.undefined = before.undefined
-            value.fill = before.fill
+            value.fill = None if value.type.shape is None else before.fill
         if value.sizes is None and value.view is None and source.index != HIDDEN:
             value.sizes = before.sizes
 

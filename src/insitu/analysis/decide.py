@@ -11,7 +11,7 @@ from insitu.options import Options
 
 def request_copies(function: Function, options: Options) -> None:
     """Rules out being in place for the operands that the options want copied."""
-    on_write = options.copy_before_write or function.name in options.no_analysis_func_filter
+    on_write = options.copies_before_writes(function.name)
     if not on_write and not options.private_copies:
         return
     for op in function.ops:
@@ -22,7 +22,7 @@ def request_copies(function: Function, options: Options) -> None:
 
 
 def decide(function: Function, options: Options) -> None:
-    classes = Classes(function, check_parallel=options.check_parallel_regions)
+    classes = Classes(function, options)
     queues: dict[Priority, list[Operand]] = {priority: [] for priority in Priority}
     for op in _ordered(function, options):
         for operand in op.operands:

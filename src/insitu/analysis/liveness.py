@@ -10,7 +10,7 @@ from operator import itemgetter
 from typing import NamedTuple
 
 from insitu.graph.locations import Location, contains, enclosing
-from insitu.graph.nodes import Function, Operand, Origin, Value
+from insitu.graph.nodes import Function, Operand, Origin, Priority, Value
 from insitu.graph.views import Slice
 
 FOR_EVER = 1 << 62
@@ -50,19 +50,22 @@ class LiveRange:
 
 
 class Liveness:
-    def __init__(self, function: Function) -> None:
+    def __init__(self, function: Function, *, by_window: bool) -> None:
+        self._by_window = by_window
         writes = [operand for op in function.ops for operand in op.operands if operand.writes]
         writes.sort(key=lambda write: write.op.tick)
         self.writes = writes
         self.rank = {write: rank for rank, write in enumerate(writes)}
         self._ticks = [write.op.tick for write in writes]
-        self._holes = _find_holes(function)
+        self._holes = _find_holes(function, by_window)
+        self._written = {} if by_window else _contents_ticks(function)
 
     def ranges_of(self, value: Value) -> list[LiveRange]:
         if value.undefined or value.origin is Origin.MEMREF:
             return []
         ticks = self._ticks
         first = bisect_right(ticks, value.tick)
+        defined = self._written.get(value, value.tick)
         ranges: list[LiveRange] = []
         whole: list[tuple[int, Operand]] = []
         if value.escapes and value.source is not None:
@@ -71,13 +74,13 @@ class Liveness:
             if not use.needed:
                 continue
             op = use.op
-            until = op.block.lasts_until(op.tick, value.tick)
+            until = op.block.lasts_until(op.tick, defined)
             if use.writes and until == op.tick and not use.on_memref:
                 until -= 1  # Its own write cannot hurt it, and `rival_range` covers the others.
             if first == len(ticks) or until < ticks[first]:
                 continue
             holes = self._holes.get(use)
-            location = _read_location(use)
+            location = _read_location(use) if self._by_window else value.location
             if holes is None and location is value.location:
                 whole.append((until, use))
             else:
@@ -106,13 +109,28 @@ def _read_location(use: Operand) -> Location:
     return use.value.location
 
 
-def _find_holes(function: Function) -> dict[Operand, Holes]:
+def _contents_ticks(function: Function) -> dict[Value, int]:
+    """When the contents of each view in a loop were written.
+
+    If windows are not told apart, a loop cannot both read and overwrite a view of a tensor from
+    outside. Knowing that at the view puts the copy at the write, where upstream has it.
+    """
+    ticks: dict[Value, int] = {}
+    for value in function.values:
+        source = value.source
+        is_view = source is not None and not source.writes and source.priority is Priority.NORMAL
+        if source and is_view and value.block.loop and not source.on_memref:
+            ticks[value] = ticks.get(source.value, source.value.tick)
+    return ticks
+
+
+def _find_holes(function: Function, through_chains: bool) -> dict[Operand, Holes]:
     found: dict[Operand, Holes] = {}
     for op in reversed(function.ops):
         for operand in op.operands:
             if not operand.skips and (operand.reads or not found):
                 continue
-            later = _later_holes(operand, found)
+            later = _later_holes(operand, found) if through_chains else None
             if not operand.skips:
                 if later is not None and not operand.writes:
                     found[operand] = later

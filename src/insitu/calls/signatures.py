@@ -60,7 +60,7 @@ def _requested_layout(
     layout = parameter.attributes["buffer_layout"]
     try:
         memref = ir.MemRefType.get(
-            shape, plain.element, layout, plain.space, loc=function.ir.location
+            shape, plain.element, layout, plain.space and plain.space.ir, loc=function.ir.location
         )
     except ir.MLIRError:
         raise _bad_mark(function, index, "buffer_layout", "a layout of the tensor's rank") from None

@@ -7,7 +7,7 @@ from insitu.calls.summaries import ResultSummary, Summary
 from insitu.graph.locate import join_sharers
 from insitu.graph.nodes import Buffer, Ending, Function, Operand, Origin, Ownership, Value
 from insitu.graph.types import BufferType
-from insitu.graph.views import Cast
+from insitu.graph.views import Cast, Returned
 from insitu.memory.layouts import buffer_type
 from insitu.memory.ownership import arriving_ownership
 from insitu.options import Options
@@ -138,17 +138,21 @@ def _layout(
         return boundary_layout(type_, options)
     if function.recursive and not options.deallocate:
         return boundary_layout(type_, options)
-    layouts = [buffer_type(o if options.deallocate else _before_casts(o)) for o in operands]
+    layouts = [buffer_type(o) if options.deallocate else _before_cast(o) for o in operands]
     if all(layout == layouts[0] for layout in layouts):
         return layouts[0]
     return layouts[0].any_layout(type_.shape)
 
 
-def _before_casts(operand: Operand) -> Operand:
-    """As upstream does, return the most precise type that is known."""
-    while operand.in_place and isinstance(operand.value.view, Cast) and operand.value.source:
-        operand = operand.value.source
-    return operand
+def _before_cast(operand: Operand) -> BufferType:
+    """Upstream's signatures look through a cast that ends in a fully dynamic layout."""
+    layout, value = buffer_type(operand), operand.value
+    if operand.in_place and value.source and layout == layout.any_layout(layout.shape):
+        if isinstance(value.view, Returned):
+            return value.view.type
+        if isinstance(value.view, Cast):
+            return buffer_type(value.source)
+    return layout
 
 
 def with_ownership(

@@ -25,11 +25,8 @@ def describe_alloc_tensor(op: Op, reader: Reader) -> None:
         Reason(Cause.REQUESTED),
     )
     if "memory_space" in attributes:
-        plain = result.type.plain
-        space = reader.ir.MemRefType.get(
-            [], plain.element, None, attributes["memory_space"], loc=op.anchor.location
-        ).memory_space  # MLIR spells the default space as none.
-        operand.demand = plain._replace(space=space)
+        space = reader.types.memory_space(attributes["memory_space"])
+        operand.demand = result.type.plain._replace(space=space)
 
 
 @model("bufferization.alloc_tensor", describe=describe_alloc_tensor)
@@ -78,16 +75,17 @@ def lower_to_buffer(op: Op, b: Rewriter) -> None:
         b.replace(op.anchor.result, b.cast(b.buffer(operand), op.detail))
 
 
+def is_unanalysed(reader: Reader) -> bool:
+    return reader.options.copies_before_writes(reader.function.name)
+
+
 def describe_to_tensor(op: Op, reader: Reader) -> None:
-    (result,), options = op.results, reader.options
+    (result,) = op.results
     operand = Operand(op, HIDDEN, result, reads=False, priority=Priority.EDGE, on_memref=True)
     op.operands.append(operand)  # It gets its value when the memrefs are linked.
     reader.alias(operand, result)
     reader.bridges.borrow(op, op.inputs[0], result.type)
-    unanalysed = (
-        options.copy_before_write or reader.function.name in options.no_analysis_func_filter
-    )
-    if "restrict" not in op.anchor.attributes and not unanalysed:
+    if "restrict" not in op.anchor.attributes and not is_unanalysed(reader):
         # Anything may alias the memref, so only a snapshot is sure to keep its value.
         operand.priority, operand.reason = Priority.NEVER, Reason(Cause.REQUESTED)
 
@@ -106,7 +104,8 @@ def describe_materialize(op: Op, reader: Reader) -> None:
     reader.apply_effect(op.destination, overwrite())
     # Where nobody could tell, another buffer is better than a refusal.
     value = op.destination.value
-    is_seen = comes_from_memref(value) or not (reader.options.deallocate or value.read_only)
+    is_free = reader.options.deallocate or value.read_only or is_unanalysed(reader)
+    is_seen = comes_from_memref(value) or not is_free
     op.destination.priority = Priority.REQUIRED if is_seen else Priority.PREFERRED
 
 

@@ -5,16 +5,17 @@ from contextlib import contextmanager
 
 from insitu.bindings import IrValue
 from insitu.graph.models import Effect, model, update
-from insitu.graph.nodes import Op, Operand, Priority
+from insitu.graph.nodes import Op, Operand, Priority, Value
 from insitu.graph.read import Reader, items
 from insitu.graph.types import Shape
-from insitu.graph.views import Slice
+from insitu.graph.views import CAST, Slice
 from insitu.memory.layouts import buffer_type
 from insitu.rewriting.builder import Mixed
 from insitu.rewriting.rewriter import Rewriter
 from insitu.rewriting.views import subview
 
 SLICE_ATTRIBUTES = ("operandSegmentSizes", "static_offsets", "static_sizes", "static_strides")
+MAX_UPDATES = 8
 SHAPE_ONLY = Effect(reads=False)
 PATCH = Effect(writes=True, result=0, passes=True)
 
@@ -54,19 +55,32 @@ def lower_dim(op: Op, b: Rewriter) -> None:
         lower_query(op, b)
 
 
-def describe_landing(op: Op, reader: Reader) -> tuple[Operand, Slice]:
-    source, op.destination = op.operands
+def describe_landing(op: Op, reader: Reader) -> Operand:
+    source, destination = op.operands
     assert op.ir is not None
-    window = source.lands = reader.indices.slice(op.ir, op.inputs[2:], source.value.type)
-    op.destination.window = window
-    return op.destination, window
+    window = reader.indices.slice(op.ir, op.inputs[2:], source.value.type)
+    op.destination, op.detail = destination, window
+    is_plain = len(window.shape) == len(window.sizes) and all(s == 1 for s in window.strides)
+    is_all = is_plain and is_update_of(source.value, destination.value)
+    source.lands = destination.window = CAST if is_all else window
+    return destination
+
+
+def is_update_of(value: Value, older: Value) -> bool:
+    """If so the two have one shape, even where that is dynamic."""
+    for _ in range(MAX_UPDATES):
+        if value is older or value.source is None or value.view is not None:
+            break
+        value = value.source.value
+    return value is older
 
 
 def describe_insert_slice(op: Op, reader: Reader) -> None:
-    destination, window = describe_landing(op, reader)
-    destination.skips = (window,)
-    if window.sizes == destination.value.type.shape and None not in window.sizes:
-        destination.reads, destination.skips = False, ()
+    destination, sizes = describe_landing(op, reader), op.detail.sizes
+    if destination.window is CAST or (sizes == destination.value.type.shape and None not in sizes):
+        destination.reads = False
+    else:
+        destination.skips = (op.detail,)
 
 
 def describe_parallel_insert_slice(op: Op, reader: Reader) -> None:
@@ -74,7 +88,7 @@ def describe_parallel_insert_slice(op: Op, reader: Reader) -> None:
     if op.operands[1].value.mirrors is None:
         reader.leave_on_tensors(op, is_error=False)
         return
-    destination, _ = describe_landing(op, reader)
+    destination = describe_landing(op, reader)
     destination.reads, destination.writes, destination.priority = False, True, Priority.REQUIRED
 
 
@@ -82,9 +96,7 @@ def describe_parallel_insert_slice(op: Op, reader: Reader) -> None:
 @model("tensor.insert_slice", effects={1: PATCH}, describe=describe_insert_slice)
 def lower_insert_slice(op: Op, b: Rewriter) -> None:
     source, destination = op.operands
-    assert isinstance(source.lands, Slice)
-    window = source.lands
-    b.land(source, lambda: subview_of(op, b, destination, window, 2))
+    b.land(source, lambda: subview_of(op, b, destination, op.detail, 2))
     if op.ir is not op.anchor:
         b.erase(op.ir)
 

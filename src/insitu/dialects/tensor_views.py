@@ -42,8 +42,12 @@ def describe_regrouping(op: Op, reader: Reader) -> None:
 @model("tensor.collapse_shape", "tensor.expand_shape", describe=describe_regrouping, pure=True)
 def lower_regrouping(op: Op, b: Rewriter) -> None:
     (result,) = op.results
-    name, types = op.name.replace("tensor", "memref"), (b.memref_type(result.layout),)
-    b.define(result, b.create(name, b.operands(op), types, b.attributes(op)).result)
+    source, inferred = buffer_type(op.operands[0]), result.layout
+    if source.strides == (1,) and source.offset == 0:  # MLIR takes this for the identity layout.
+        inferred = inferred.contiguous(inferred.shape)
+    name, types = op.name.replace("tensor", "memref"), (b.memref_type(inferred),)
+    memref = b.create(name, b.operands(op), types, b.attributes(op)).result
+    b.define(result, memref if inferred is result.layout else b.cast(memref, result.layout))
 
 
 @model("tensor.reshape", describe=lambda op, reader: show(op, reader, Reshape()), pure=True)

@@ -12,13 +12,14 @@ CLOSED_PARENTS = ("scf.forall.in_parallel", "vector.mask")
 def lower_unknown(op: Op, b: Rewriter) -> None:
     b.keep()
     assert op.ir is not None
+    shown = {o.value: o for o in op.operands if o.index == HIDDEN and not o.in_place}
     for operand in op.operands:
         value = operand.value
-        if operand.index == HIDDEN or value.origin is Origin.TENSOR:
+        if operand.index == HIDDEN or (value.origin is Origin.TENSOR and value not in shown):
             continue
         if op.ir.parent.name in CLOSED_PARENTS:
             b.ip = b.ir.InsertionPoint(op.ir.parent)
-        tensor = b.value("bufferization.to_tensor", value.type.ir, b.memref(value))
+        tensor = b.value("bufferization.to_tensor", value.type.ir, b.buffer(shown.get(value, operand)))
         op.ir.operands[operand.index] = tensor
 
 

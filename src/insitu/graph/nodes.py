@@ -46,6 +46,7 @@ class Priority(IntEnum):
     EDGE = auto()
     NORMAL = auto()
     OFFERED = auto()  # planning's own idea, which must not cost any other operand its place
+    NOMINAL = auto()  # of an op that stays on tensors
     NEVER = auto()  # always gets a new buffer
 
 

@@ -134,7 +134,8 @@ class Reader:
         """Keeps an op that cannot be bufferized as it is, if the options allow that."""
         options = self.options
         slots = [slot for region in op.regions for slot in region[0].arguments] + op.results
-        is_error = is_error and not options.allow_unknown_ops and self.is_wanted(op.name)
+        is_allowed = options.allow_unknown_ops or options.test_analysis_only
+        is_error = is_error and not is_allowed and self.is_wanted(op.name)
         if is_error and (op.operands or slots):
             raise self.error(
                 op,
@@ -148,11 +149,12 @@ class Reader:
         shown = []
         for operand in list(op.operands):
             operand.nominal = operand.writes = True
+            operand.priority = Priority.NOMINAL
             if slots:
                 # Its results cannot be written, and they may be this very buffer.
                 operand.priority = Priority.NEVER
                 shown.append(alias := self.hidden_operand(op, operand.value))
-                alias.targets, alias.priority = slots, Priority.REQUIRED
+                alias.targets, alias.priority = slots, Priority.NOMINAL
         for slot in slots:
             slot.origin, slot.read_only, slot.incoming = Origin.TENSOR, True, shown
             slot.twin = slots[0]

@@ -5,7 +5,7 @@ from typing import Any
 
 from insitu.bindings import IrType
 from insitu.errors import InsituError, Note
-from insitu.graph.types import BufferType, Extent, Shape, TensorType, element_count
+from insitu.graph.types import BufferType, Extent, Mark, Shape, TensorType, element_count, mark
 from insitu.options import Options
 
 DYNAMIC = -(2**63)  # MLIR's marker in arrays of sizes, strides and offsets
@@ -48,21 +48,26 @@ class TypeReader(dict[IrType, TensorType | bool]):
                 f"a memref cannot hold elements of type {element}",
                 notes=[Note("convert the elements to a built-in type first")],
             ) from None
-        space = encoding if self.options.use_encoding_for_memory_space else None
+        space = self.memory_space(encoding) if self.options.use_encoding_for_memory_space else None
         count = None if shape is None else element_count(shape)
         item = element_bytes(element)
         size = None if count is None or item is None else count * item
         return TensorType(type_, shape, BufferType(shape, element, space), count is not None, size)
 
+    def memory_space(self, attribute: Any) -> Mark | None:
+        """MLIR spells space 0 as no space at all."""
+        is_default = isinstance(attribute, self.ir.IntegerAttr) and attribute.value == 0
+        return None if is_default else mark(attribute)
+
     def buffer_type(self, type_: IrType) -> BufferType:
         """The graph's form of a memref type."""
         if isinstance(type_, self.ir.UnrankedMemRefType):
-            return BufferType(None, type_.element_type, type_.memory_space, (), None)
-        plain = BufferType(extents(type_.shape), type_.element_type, type_.memory_space)
+            return BufferType(None, type_.element_type, mark(type_.memory_space), (), None)
+        plain = BufferType(extents(type_.shape), type_.element_type, mark(type_.memory_space))
         layout = type_.layout
         if isinstance(layout, self.ir.StridedLayoutAttr):
             return plain.strided(plain.shape, extents(layout.strides), *extents([layout.offset]))
-        if type_ == self.ir.MemRefType.get(type_.shape, plain.element, None, plain.space):
+        if type_ == self.ir.MemRefType.get(type_.shape, plain.element, None, type_.memory_space):
             return plain
         strides: Shape = (None,) * type_.rank
         offset: Extent = None
@@ -71,7 +76,7 @@ class TypeReader(dict[IrType, TensorType | bool]):
             strides, (offset,) = extents(numbers), extents([start])
         except RuntimeError:
             pass  # Not every affine map is strided; such a buffer has no views.
-        return plain._replace(strides=strides, offset=offset, spelling=layout)
+        return plain._replace(strides=strides, offset=offset, spelling=mark(layout))
 
 
 def element_bytes(element: IrType) -> int | None:

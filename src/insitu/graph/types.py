@@ -13,15 +13,25 @@ Extent: TypeAlias = int | None
 Shape: TypeAlias = tuple[Extent, ...]
 
 
+class Mark(NamedTuple):
+    """An attribute that can be compared with None, which the bindings' own objects refuse."""
+
+    ir: IrAttribute
+
+
+def mark(attribute: IrAttribute | None) -> Mark | None:
+    return None if attribute is None else Mark(attribute)
+
+
 class BufferType(NamedTuple):
     """A memref type. An unranked one has no shape, and empty strides if its layout is unknown."""
 
     shape: Shape | None
     element: IrType
-    space: IrAttribute | None = None
+    space: Mark | None = None
     strides: Shape | None = None  # None is the identity layout
     offset: Extent = 0
-    spelling: IrAttribute | None = None  # the user's affine map for these strides
+    spelling: Mark | None = None  # the user's affine map for these strides
 
     def explicit_strides(self) -> Shape:
         return row_major(self.shape or ()) if self.strides is None else self.strides

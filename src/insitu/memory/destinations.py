@@ -69,21 +69,25 @@ class Destinations:
         self.settle()
 
     def settle(self) -> None:
-        """Moves each added op to just before the first op that still uses it."""
+        """Moves each added op to just before the first op that still uses it, or drops it."""
         if not self._added:
             return
         for op in reversed(self._added):
             (result,) = op.results
             users = [use.op for use in result.live_uses()]
+            op.elided = not users
             if users:
                 first = min(users, key=lambda user: user.start)
                 op.anchor = first.anchor
                 op.start = op.tick = op.end = first.start - (first.ir is not None)
                 # Its range begins before its own tick, which other added ops share.
                 result.tick = op.tick - 1
+        unused = {op for op in self._added if op.elided}
         for ops in (self._function.ops, *{op.block: op.block.ops for op in self._added}.values()):
-            ops.sort(key=self._order)
-        self._function.values.sort(key=self._value_order)
+            ops[:] = sorted((op for op in ops if op not in unused), key=self._order)
+        values = (value for value in self._function.values if value.op not in unused)
+        self._function.values = sorted(values, key=self._value_order)
+        self._added = [op for op in self._added if op not in unused]
 
     def _order(self, op: Op) -> tuple[int, int]:
         return op.start, op.detail if op.ir is None else 0

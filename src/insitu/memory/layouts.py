@@ -146,7 +146,7 @@ class Layouts:
     def _join(self, slot: Value, widened: BufferType | None) -> BufferType:
         joined = widened or buffer_type(slot.incoming[0])
         for operand in slot.incoming:
-            if operand.op.start < slot.tick:
+            if operand.op.start <= slot.tick:
                 joined = self._widened(joined, operand)
         first = slot.incoming[0]
         if slot.op is not None and is_loop_slot(first.targets[0]):

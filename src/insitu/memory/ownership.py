@@ -7,7 +7,7 @@ some edges carries an i1 that tells.
 """
 
 from collections import Counter
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 
 from insitu.analysis.contents import leave_place
 from insitu.graph.locate import buffer_for
@@ -160,10 +160,10 @@ class Owners:
             self._loans[key] = Claim(None, op.start if op else 0, loans=[])
         return self._loans[key]
 
-    def _lend(self, operand: Operand, transfer: Transfer, lenders: Iterable[Claim]) -> None:
+    def _lend(self, operand: Operand, transfer: Transfer, lenders: Sequence[Claim]) -> None:
         operand.transfer = transfer
         self._passed.append(operand)
-        if operand.targets:
+        if lenders and operand.targets:
             loans = self._loan(operand.targets[0]).loans
             assert isinstance(loans, list)
             loans += lenders

@@ -3,9 +3,9 @@
 from insitu.graph.nodes import Function, Op
 
 
-def prune(function: Function, *, only_added: bool) -> None:
+def prune(function: Function) -> None:
     for op in reversed(function.ops):
-        if op.model.pure and (op.ir is None or not only_added) and _is_unused(op):
+        if op.model.pure and _is_unused(op):
             op.elided = True
 
 

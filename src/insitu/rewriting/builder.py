@@ -63,15 +63,16 @@ class Builder:
     def memref_type(self, type_: BufferType) -> IrType:
         made = self._types.get(type_)
         if made is None:
-            ir, layout = self.ir, type_.spelling
+            ir, layout = self.ir, type_.spelling and type_.spelling.ir
+            space = type_.space and type_.space.ir
             if type_.shape is None:
-                made = ir.UnrankedMemRefType.get(type_.element, type_.space)
+                made = ir.UnrankedMemRefType.get(type_.element, space)
             else:
                 if layout is None and type_.strides is not None:
                     layout = ir.StridedLayoutAttr.get(
                         *spelled([type_.offset]), spelled(type_.strides)
                     )
-                made = ir.MemRefType.get(spelled(type_.shape), type_.element, layout, type_.space)
+                made = ir.MemRefType.get(spelled(type_.shape), type_.element, layout, space)
             self._types[type_] = made
         return made
 

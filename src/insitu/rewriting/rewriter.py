@@ -269,10 +269,10 @@ class Rewriter(Builder):
             self.ip = self.ir.InsertionPoint.at_block_begin(block.ir)
             self.free_all(block.frees)
         for op in block.ops:
-            if not op.elided:
-                self._rewrite_op(op)
-            elif op.ir is not None:
+            if op.elided:
                 self._erased.append(op.ir)
+            else:
+                self._rewrite_op(op)
 
     def _rewrite_op(self, op: Op) -> None:
         anchor = op.anchor

@@ -1,11 +1,12 @@
 """Spells views of memrefs, and new buffers that are shaped like old ones."""
 
 from collections.abc import Sequence
+from itertools import pairwise
 from typing import Any
 
 from insitu.bindings import IrValue
 from insitu.graph.types import BufferType, Extent
-from insitu.graph.views import Memref, Permute, Slice, View
+from insitu.graph.views import Collapse, Memref, Permute, Slice, View
 from insitu.rewriting.builder import Builder, Mixed
 
 
@@ -43,7 +44,26 @@ def subview(
     )
     kept = tuple(range(len(sizes)) if dims is None else dims)
     window = Slice((), kept, tuple([sizes[dim] for dim in kept]), offsets, sizes, strides)
-    return b.strided_op("memref.subview", source, window.layout(old), *columns, **attributes)
+    if len(kept) == len(sizes) or _drops_clearly(window, old):
+        return b.strided_op("memref.subview", source, window.layout(old), *columns, **attributes)
+    full = Slice((), tuple(range(len(sizes))), sizes, offsets, sizes, strides).layout(old)
+    memref = b.strided_op("memref.subview", source, full, *columns, **attributes)
+    groups = [range(start, end) for start, end in pairwise([0, *kept[1:], len(sizes)])]
+    collapsed = Collapse(groups).layout(full, window.shape)
+    assert collapsed is not None
+    spelled = b.ir.ArrayAttr.get([b.ir.ArrayAttr.get([*map(b.integer, group)]) for group in groups])
+    memref = b.value("memref.collapse_shape", b.memref_type(collapsed), memref, reassociation=spelled)
+    return b.cast(memref, window.layout(old))
+
+
+def _drops_clearly(window: Slice, source: BufferType) -> bool:
+    """Whether MLIR can tell which unit dimensions a subview drops.
+
+    It goes by the source's strides, and where those do not tell, its lowering fails or aborts.
+    """
+    if 1 not in window.shape:
+        return True
+    return all(source.explicit_strides()) and all(stride == 1 for stride in window.strides)
 
 
 def restride(b: Builder, source: IrValue, old: BufferType, new: BufferType) -> IrValue:

@@ -28,7 +28,8 @@ OPTIONS of both bufferize passes, as in "a b=false c=x,y":
   must-infer-memory-space no-analysis-func-filter=F,G print-conflicts test-analysis-only
   unknown-type-conversion=LAYOUT use-encoding-for-memory-space
   and insitu's own:
-  recompute-fills overwrite-inputs forward-destinations strided-views reuse-buffers arena
+  recompute-fills overwrite-inputs disjoint-windows
+  forward-destinations strided-views reuse-buffers arena
   deallocate donate verify
 
 options:
