@@ -1,0 +1,155 @@
+"""The figures of a plan: static counts of what its rewrite will hold, and its memory."""
+
+import json
+from collections.abc import Iterable
+from dataclasses import dataclass
+from typing import Any
+
+from insitu.calls.signatures import callee_of
+from insitu.explain.allocations import count_allocations
+from insitu.explain.bound import live_bytes_bound
+from insitu.explain.copies import Copy, copies_in
+from insitu.explain.occupancy import Occupancy, Unknown, occupancies
+from insitu.explain.wording import counted, exact_size_text, printable, shortened, size_text
+from insitu.graph.nodes import Function
+from insitu.graph.order import components
+from insitu.plan import Plan
+
+MAX_LISTED_FUNCTIONS = 20
+
+
+@dataclass(frozen=True, slots=True)
+class Figures:
+    allocations: int
+    copies: list[Copy]
+    known_peak: int  # leaves out whatever is unknown
+    unknown: Unknown | None
+    bound: int | None
+
+    @property
+    def peak(self) -> int | None:
+        return None if self.unknown else self.known_peak
+
+    @property
+    def known_bytes_copied(self) -> int:
+        return sum(copy.type.bytes or 0 for copy in self.copies)
+
+    @property
+    def bytes_copied(self) -> int | None:
+        is_known = all(copy.type.bytes is not None for copy in self.copies)
+        return self.known_bytes_copied if is_known else None
+
+    def as_json(self) -> dict[str, Any]:
+        return {
+            "allocations": self.allocations,
+            "copies": len(self.copies),
+            "bytes_copied": self.bytes_copied,
+            "peak_bytes": self.peak,
+            "live_bytes_bound": self.bound,
+            "peak_unknown_because": self.unknown and self.unknown.value,
+        }
+
+    def cells(self) -> list[str]:
+        """One short text for each of `HEADINGS`."""
+        sizes = (self.bytes_copied, self.peak, self.bound)
+        counts = [f"{self.allocations:,}", f"{len(self.copies):,}"]
+        return counts + ["unknown" if size is None else size_text(size) for size in sizes]
+
+
+HEADINGS = ("allocations", "copies", "bytes copied", "peak bytes", "live-bytes bound")
+
+
+@dataclass(frozen=True, slots=True)
+class Stats:
+    total: Figures  # counts are summed over the functions; of sizes it has the largest
+    functions: dict[Function, Figures]  # those with a body, in the module's order
+    memory: dict[Function, Occupancy]  # callees before their callers
+
+    def as_json(self) -> dict[str, Any]:
+        listed = [{"name": f.path, **figures.as_json()} for f, figures in self.functions.items()]
+        return {**self.total.as_json(), "functions": listed}
+
+
+def measure(plan: Plan) -> Stats:
+    """Needs a plan that has not been applied."""
+    memory: dict[Function, Occupancy] = {}
+    bounds: dict[Function, int | None] = {}
+    for group in components(plan.functions, _callees):
+        memory.update(occupancies(group, memory))
+        bounds.update({function: live_bytes_bound(function, bounds) for function in group})
+    functions = {
+        function: Figures(
+            count_allocations(function),
+            list(copies_in(function)),
+            memory[function].usage.peak,
+            memory[function].unknown,
+            bounds[function],
+        )
+        for function in plan.functions
+        # The ops outside any function are listed only if they hold tensors.
+        if function.blocks and (function.name or function.values)
+    }
+    return Stats(_total(list(functions.values())), functions, memory)
+
+
+def _callees(function: Function) -> Iterable[Function]:
+    return filter(None, (callee_of(function, call.detail) for call in function.calls))
+
+
+def _total(parts: list[Figures]) -> Figures:
+    bounds = [part.bound for part in parts]
+    return Figures(
+        sum(part.allocations for part in parts),
+        [copy for part in parts for copy in part.copies],
+        max((part.known_peak for part in parts), default=0),
+        next((part.unknown for part in parts if part.unknown), None),
+        None if None in bounds else max(filter(None, bounds), default=0),
+    )
+
+
+def title_of(function: Function) -> str:
+    return shortened(f"@{function.path}") if function.name else "the module's own ops"
+
+
+def format_stats(plan: Plan, *, as_json: bool = False) -> str:
+    stats = measure(plan)
+    if as_json:
+        return json.dumps(stats.as_json())
+    lines = total_lines(stats.total)
+    if len(stats.functions) > 1:
+        lines += ["", *_function_table(stats)]
+    return "\n".join(lines)
+
+
+def total_lines(total: Figures) -> list[str]:
+    copied, peak = exact_size_text(total.known_bytes_copied), exact_size_text(total.known_peak)
+    if unsized := sum(copy.type.bytes is None for copy in total.copies):
+        copied = f"unknown: {copied}, and {counted(unsized, 'copy', 'copies')} of dynamic size"
+    if total.unknown:
+        peak = f"unknown: {total.unknown.value}; the rest peaks at {peak}"
+    bound = "unknown" if total.bound is None else exact_size_text(total.bound)
+    texts = (total.allocations, len(total.copies), copied, peak, bound)
+    return [f"{heading + ':':<18}{text}" for heading, text in zip(HEADINGS, texts, strict=True)]
+
+
+def by_weight(stats: Stats) -> list[Function]:
+    """The functions, those with the highest peak and the most copies first."""
+
+    def weight(function: Function) -> tuple[bool, int, int]:
+        figures = stats.functions[function]
+        return figures.unknown is not None, figures.known_peak, len(figures.copies)
+
+    return sorted(stats.functions, key=weight, reverse=True)
+
+
+def _function_table(stats: Stats) -> list[str]:
+    functions = by_weight(stats)
+    rows = [["function", *HEADINGS]] + [
+        [printable(title_of(function)), *stats.functions[function].cells()]
+        for function in functions[:MAX_LISTED_FUNCTIONS]
+    ]
+    first, *widths = (max(map(len, column)) for column in zip(*rows, strict=True))
+    lines = ["  ".join([name.ljust(first), *map(str.rjust, rest, widths)]) for name, *rest in rows]
+    if (more := len(functions) - MAX_LISTED_FUNCTIONS) > 0:
+        lines.append(f"and {counted(more, 'more function')}: --stats=json lists them all")
+    return lines
