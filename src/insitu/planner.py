@@ -13,7 +13,7 @@ from insitu.calls.summaries import FunctionSummaries, State, Summary, bind_call,
 from insitu.calls.summarize import fresh_result, summarize, with_ownership
 from insitu.errors import InsituError, Note
 from insitu.graph.locate import assign_buffers, locate
-from insitu.graph.nodes import HIDDEN, Ending, Function, Op
+from insitu.graph.nodes import HIDDEN, Cause, Ending, Function, Op, Priority, Reason
 from insitu.graph.order import components
 from insitu.graph.read import Reader
 from insitu.graph.read_module import find_functions
@@ -142,6 +142,11 @@ class Planner:
         if callee is not None:
             layouts = {index: parameter.layout for index, parameter in callee.parameters.items()}
             bind_call(call, self._known.summaries[callee], layouts, self.options)
+            if call.results and not callee.blocks and not self.options.deallocate:
+                # No convention says whether its results show an argument's old contents.
+                for operand in call.operands:
+                    if operand.writes and operand.targets:
+                        operand.priority, operand.reason = Priority.NEVER, Reason(Cause.REQUESTED)
             return
         types = {o.index - 1: o.value.type for o in call.operands if o.index != HIDDEN}
         layouts = {index: boundary_layout(type_, self.options) for index, type_ in types.items()}

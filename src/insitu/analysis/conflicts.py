@@ -4,7 +4,7 @@ The answer assumes that the two may share a buffer, and depends on no decision.
 """
 
 from bisect import bisect_left
-from operator import itemgetter
+from operator import attrgetter, itemgetter
 
 from insitu.analysis.liveness import FOR_EVER, LiveRange
 from insitu.graph.locations import (
@@ -149,24 +149,20 @@ def _skips_past(write: Operand, read: Operand, until: int, value: Value) -> int 
     """
     if until == FOR_EVER:
         return None
-    block, tick = write.op.block, read.op.tick
-    if block.lasts_until(0, value.tick) == until:
+    if write.op.block.lasts_until(0, value.tick) == until:
         return None  # One loop holds both.
-    while not block.start <= tick <= block.end:
-        parent = block.parent
-        if parent is None or _shares_region(parent, block, tick):
-            return None if _reaches(block, tick, until, value.block) else 0
-        if parent.start <= tick <= parent.end:
+    # Climb from the shallower of the two, up to where their ways part.
+    near, far = sorted((write.op, read.op), key=lambda op: op.block.depth)
+    block = near.block
+    while not block.start <= far.tick <= block.end:
+        region, parent = block.region, block.parent
+        if parent is None or region[0].start <= far.tick <= region[-1].end:
+            start = region[bisect_left(region, write.op.tick, key=attrgetter("end"))]
+            return None if _reaches(start, read.op.tick, until, value.block) else 0
+        if parent.start <= far.tick <= parent.end:
             return parent.end if parent.flow is Flow.BRANCH else None
         block = parent.block
     return None
-
-
-def _shares_region(parent: Op, block: Block, tick: int) -> bool:
-    """Whether `tick` is in the same region of `parent` as `block`."""
-    regions = parent.regions
-    region = regions[bisect_left(regions, block.end, key=lambda region: region[-1].end)]
-    return region[0].start <= tick <= region[-1].end
 
 
 def _reaches(start: Block, tick: int, until: int, definition: Block) -> bool:

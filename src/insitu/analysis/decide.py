@@ -68,7 +68,7 @@ def _feeding_terminators(function: Function) -> dict[Op, None]:
     for op in function.ops:
         if op.edges and not op.regions and not op.results:
             found[op] = None
-            pending = op.operands[::-1]
+            pending = list(op.operands)
             while pending:
                 value = pending.pop().value
                 if value.op is not None and value.op not in found and not value.op.regions[1:]:

@@ -5,15 +5,19 @@ its value is still to be read. Most values see none, and so need no range.
 """
 
 from bisect import bisect_left, bisect_right
+from collections.abc import Iterator
 from dataclasses import dataclass
 from operator import itemgetter
 from typing import NamedTuple
 
 from insitu.graph.locations import Location, contains, enclosing
-from insitu.graph.nodes import Function, Operand, Origin, Priority, Value
+from insitu.graph.nodes import TICK, Flow, Function, Operand, Origin, Priority, Value
 from insitu.graph.views import Slice
 
 FOR_EVER = 1 << 62
+# Gaps only save time, so short ones, and those far above a read, are not looked for.
+MIN_GAP = 8
+MAX_GAP_DEPTH = 4
 
 
 class Holes(NamedTuple):
@@ -89,7 +93,14 @@ class Liveness:
         if whole:
             whole.sort(key=itemgetter(0))
             end = bisect_right(ticks, whole[-1][0])
-            ranges.append(LiveRange(value, first, end, whole, value.location))
+            for low, high in _gaps(value, whole) if end - first > MIN_GAP else ():
+                before, after = bisect_right(ticks, low), bisect_right(ticks, high)
+                if after - before > MIN_GAP:
+                    if first < before:
+                        ranges.append(LiveRange(value, first, before, whole, value.location))
+                    first = after
+            if first < end:
+                ranges.append(LiveRange(value, first, end, whole, value.location))
         return ranges
 
     def rival_range(self, write: Operand, rank: int) -> LiveRange | None:
@@ -101,6 +112,26 @@ class Liveness:
             first, end = bisect_left(ticks, tick), bisect_right(ticks, tick)
             return LiveRange(write.value, first, end, [(tick, write)], write.location)
         return None
+
+
+def _gaps(value: Value, reads: list[tuple[int, Operand]]) -> Iterator[tuple[int, int]]:
+    """Ticks in branches that lead to no read. The conflict test would excuse each write there.
+
+    scf.if %c { ... a gap ... } else { tensor.extract %t }
+    """
+    previous, last = value.tick, reads[-1][0]
+    for until, read in reads:
+        block, gap = read.op.block, None
+        for _ in range(MAX_GAP_DEPTH if until <= read.op.tick else 0):
+            parent, entry = block.parent, block.region[0].start
+            if parent is None or entry <= previous:
+                break
+            if parent.flow is Flow.BRANCH and last < parent.end and entry > parent.start + TICK:
+                gap = (max(previous, parent.start), entry)
+            block = parent.block
+        if gap:
+            yield gap
+        previous = until
 
 
 def _read_location(use: Operand) -> Location:

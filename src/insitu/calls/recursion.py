@@ -26,24 +26,40 @@ def solve(
     """Leaves each function of `group` analysed under the final `summaries`."""
     callers: dict[Function, dict[Function, None]] = {function: {} for function in group}
     for function in group:
-        results = {index: _unknown(function, index, options) for index in function.result_types}
-        summaries[function] = Summary(results=results)
         for call in function.calls:
             callee = callee_of(function, call.detail)
             if callee is not None and callee in callers:
                 callers[callee][function] = None
 
-    def iterate(functions: dict[Function, None]) -> None:
+    def iterate(functions: dict[Function, None], *, on_trial: bool = False) -> bool:
+        """To a fixed point. On trial, it gives up when any result turns out otherwise."""
         queue = deque(functions)
         while queue:
             function = queue.popleft()
             del functions[function]
             joined = _join(function, summaries[function], analyse(function), options)
+            if on_trial and joined.results != summaries[function].results:
+                return False
             if joined != summaries[function]:
                 summaries[function] = joined
                 queue.extend(caller for caller in callers[function] if caller not in functions)
                 functions.update(callers[function])
+        return True
 
+    def start(guess: bool) -> None:
+        for function in group:
+            results = {i: _unknown(function, i, options) for i in function.result_types}
+            for index in results if guess else ():
+                results[index] = results[index]._replace(aliases=_arguments_like(function, index))
+            summaries[function] = _assume_equivalence(function, Summary(results=results), options)
+
+    # Mostly each result is the one argument of its type. If that holds, one round is enough.
+    start(guess=True)
+    guesses = [result for function in group for result in summaries[function].results.values()]
+    is_promising = all(result.equivalent is not None for result in guesses)
+    if is_promising and iterate(dict.fromkeys(reversed(group)), on_trial=True):
+        return
+    start(guess=False)
     iterate(dict.fromkeys(reversed(group)))
     affected: dict[Function, None] = {}
     for function in reversed(group):
@@ -54,21 +70,26 @@ def solve(
     iterate(affected)
 
 
+def _arguments_like(function: Function, result: int) -> frozenset[int]:
+    type_ = function.result_types[result]
+    return frozenset(i for i, parameter in function.parameters.items() if parameter.type is type_)
+
+
 def _unknown(function: Function, index: int, options: Options) -> ResultSummary:
-    result = fresh_result(function, index, options)
+    result = fresh_result(function, index, options)._replace(may_be_new=False)
     return result if options.deallocate else result._replace(ownership=Ownership.NEVER)
 
 
 def _assume_equivalence(function: Function, summary: Summary, options: Options) -> Summary:
     results = dict(summary.results)
     for index, result in results.items():
-        if len(result.aliases) == 1 and not result.read_only:
+        if len(result.aliases) == 1 and not result.read_only and not result.may_be_new:
             (argument,) = result.aliases
             parameter, type_ = function.parameters[argument], function.result_types[index]
             if parameter.type is type_:
                 is_ours = options.deallocate and function.is_private
                 layout = parameter.layout if is_ours else boundary_layout(type_, options)
-                results[index] = ResultSummary(layout, argument, aliases=result.aliases)
+                results[index] = ResultSummary(layout, argument, aliases=result.aliases, may_be_new=False)
     return replace(summary, results=_with_twins(results, summary, summary))
 
 
@@ -83,6 +104,7 @@ def _join(function: Function, old: Summary, new: Summary, options: Options) -> S
             results[index] = _unknown(function, index, options)._replace(
                 aliases=before.aliases | after.aliases,
                 read_only=before.read_only or after.read_only,
+                may_be_new=before.may_be_new or after.may_be_new,
             )
     return Summary(old.reads | new.reads, old.writes | new.writes, _with_twins(results, old, new))
 

@@ -20,6 +20,7 @@ class ResultSummary(NamedTuple):
     aliases: frozenset[int] = frozenset()  # the arguments that it may share memory with
     twin: int | None = None  # the first of several results that may share memory
     read_only: bool = False  # it may be a constant, or other memory that must not be written
+    may_be_new: bool = True  # it may be a buffer that the callee allocates
     ownership: Ownership = Ownership.NEVER  # whether the caller must free it
 
 
@@ -91,6 +92,7 @@ def bind_call(
             continue
         result.layout = CAST.layout(promised.layout, result.type.shape)
         result.read_only, result.ownership = promised.read_only, promised.ownership
+        result.may_be_new = promised.may_be_new
         leader = index if promised.twin is None else promised.twin
         result.twin = None if promised.twin is None else results[leader]
         if leader not in shared:

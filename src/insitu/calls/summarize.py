@@ -44,6 +44,7 @@ def summarize(function: Function, options: Options) -> tuple[Summary, dict[int, 
     aliases: dict[Buffer, set[int]] = {}
     read_only: set[Buffer] = set()
     borrowed: set[Buffer] = set()
+    new = {sharing.find(o.buffer) for op in function.ops for o in op.operands if not o.in_place}
     for value in function.values:
         if value.origin is Origin.ARGUMENT:
             aliases.setdefault(sharing.find(value.buffer), set()).add(value.index)
@@ -51,6 +52,8 @@ def summarize(function: Function, options: Options) -> tuple[Summary, dict[int, 
             borrowed.add(sharing.find(value.buffer))
         elif value.read_only and value.buffer.site is None:
             read_only.add(sharing.find(value.buffer))
+        if value.may_be_new:
+            new.add(sharing.find(value.buffer))
     frozen = {group: frozenset(indices) for group, indices in aliases.items()}
     results, endings = {}, {}
     groups: dict[int, Buffer] = {}
@@ -61,12 +64,13 @@ def summarize(function: Function, options: Options) -> tuple[Summary, dict[int, 
         if group is not None:
             is_read_only = group in read_only or (group in borrowed and not options.deallocate)
             result = result._replace(aliases=frozen.get(group, frozenset()), read_only=is_read_only)
+            result = result._replace(may_be_new=group in new)
         same = {equivalent_argument(operand) for operand in operands}
         argument = same.pop() if len(same) == 1 else None
         if argument is not None and _may_return(function, argument, operands, donated, options):
             reshaped = any(operand.location is not argument.location for operand in operands)
             aliased = frozenset([argument.index])
-            result = ResultSummary(result.layout, argument.index, reshaped, aliased)
+            result = ResultSummary(result.layout, argument.index, reshaped, aliased, may_be_new=False)
         elif group is not None:
             groups[index] = group
         results[index] = result

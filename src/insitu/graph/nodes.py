@@ -158,6 +158,7 @@ class Value:
     read_only: bool = False
     undefined: bool = False  # has no contents to keep
     escapes: bool = False  # its memref is out of sight, so it lives for ever
+    may_be_new: bool = False  # a call's result may be a buffer that the callee allocates
     ownership: Ownership = Ownership.NEVER  # of a call's result
     fill: Fill | None = None
     sizes: Sequence[IrValue] | None = None  # its dynamic sizes, if known without its buffer
@@ -329,6 +330,8 @@ class Block:
     ops: list[Op]
     start: int = 0
     end: int = 0
+    depth: int = 0
+    region: Sequence[Block] = ()  # the blocks that it stands among
     loop: Loop | None = None
     successors: Sequence[Block] = ()
     exits: Sequence[Block | None] | None = None  # where its terminator leads, by the parent's model

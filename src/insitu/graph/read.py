@@ -56,7 +56,6 @@ class Reader:
         self._models: dict[str, tuple[Model | None, bool]] = {}
         self._unknown = REGISTRY.by_name[UNKNOWN]
         self._tick = 0
-        self._depth = 0
 
     def read(self) -> None:
         function = self.function
@@ -168,22 +167,29 @@ class Reader:
     def _make_blocks(self, region: Any, parent: Op | None) -> list[Block | Mark]:
         """The reachable blocks of a region, with their arguments, in the order of reading."""
         ir_blocks = region.blocks
-        ir_blocks = [ir_blocks[0]] if len(ir_blocks) == 1 else list(ir_blocks)
-        if len(ir_blocks) <= 1:
-            return [self._make_block(ir_block, parent) for ir_block in ir_blocks]
+        count = len(ir_blocks)
+        ir_blocks = list(ir_blocks) if count > 1 else [ir_blocks[0]] if count else []
+        if count <= 1:
+            return self._make_region(ir_blocks, parent)  # type: ignore[return-value]
         numbers = {ir_block: number for number, ir_block in enumerate(ir_blocks)}
         successors = [[numbers[after] for after in items(block.successors)] for block in ir_blocks]
         order = list(nested_order(successors))
-        blocks = {n: self._make_block(ir_blocks[n], parent) for n in order if isinstance(n, int)}
+        reached = [number for number in order if isinstance(number, int)]
+        made = self._make_region([ir_blocks[number] for number in reached], parent)
+        blocks = dict(zip(reached, made, strict=True))
         for number, block in blocks.items():
             block.successors = [blocks[after] for after in successors[number]]
         self.function.unreachable += [b for n, b in enumerate(ir_blocks) if n not in blocks]
         return [blocks[item] if isinstance(item, int) else item for item in order]
 
-    def _make_block(self, ir_block: IrBlock, parent: Op | None) -> Block:
-        block = self._blocks[ir_block] = Block(ir_block, parent, [], [])
-        block.arguments = self._define(ir_block.arguments, None, block)
-        return block
+    def _make_region(self, ir_blocks: list[IrBlock], parent: Op | None) -> list[Block]:
+        region: list[Block] = []
+        depth = parent.block.depth + 1 if parent else 0
+        for ir_block in ir_blocks:
+            block = self._blocks[ir_block] = Block(ir_block, parent, [], [], 0, 0, depth, region)
+            block.arguments = self._define(ir_block.arguments, None, block)
+            region.append(block)
+        return region
 
     def _define(self, ir_values: Any, op: Op | None, block: Block) -> list[Value]:
         defined = []
@@ -330,8 +336,7 @@ class Reader:
         )
 
     def _read_regions(self, op: Op, layouts: Sequence[list[Block | Mark]]) -> None:
-        self._depth += 1
-        if self._depth > MAX_NESTING:
+        if op.block.depth >= MAX_NESTING:
             raise self.error(
                 op,
                 f"regions are nested more than {MAX_NESTING} deep",
@@ -342,7 +347,6 @@ class Reader:
             loop = self._enter_loop(loop, parallel=op.flow is Flow.BODY)
         for layout in layouts:
             self._read_region(layout, loop)
-        self._depth -= 1
         op.end = self._tick = self._tick + TICK
         self.placed[op.anchor] = (op.end, op.block)
         if op.flow is Flow.BODY:

@@ -7,7 +7,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from heapq import heappop, heappush
 
-from insitu.graph.nodes import Block, Buffer
+from insitu.graph.nodes import Block, Buffer, Ownership
 
 
 @dataclass(slots=True, eq=False)
@@ -23,7 +23,11 @@ class Claim:
     loans: Sequence[Claim] = ()
     holders: int = 0
     uses: list[int] = field(default_factory=list)  # ticks, sorted
+    rests_until: int = 0  # no block of its region that starts earlier can be its end
     last_yield: int = 0  # when an edge last passes it to another buffer
+
+    def is_held_by(self, block: Block) -> bool:
+        return self.depth >= block.depth and self.rests_until <= block.start
 
     def lenders(self) -> Sequence[Claim]:
         """What one must hold in order to borrow this."""
@@ -33,35 +37,59 @@ class Claim:
 Claims = dict[Claim, None]  # an ordered set
 
 
-def with_lenders(claims: Iterable[Claim], depth: int) -> Claims:
-    """`claims`, and all that they keep alive at `depth`."""
+def with_lenders(claims: Iterable[Claim], block: Block) -> Claims:
+    """`claims`, and all that they keep alive of what `block` answers for."""
     reached = dict.fromkeys(claims)
     pending = [claim for claim in reached if claim.loans]
     while pending:
         for loan in pending.pop().loans:
-            if loan.depth >= depth and loan not in reached:
+            if loan.is_held_by(block) and loan not in reached:
                 reached[loan] = None
                 pending.append(loan)
     return reached
 
 
 def live_on_entry(blocks: list[Block], claims: Mapping[Buffer, Claim]) -> dict[Block, Claims]:
-    """For each block of a region, the region's own buffers that are used there or later."""
+    """For each block of a region, the region's own buffers that are used there or later.
+
+    Listing a buffer in each block that it merely outlasts would be quadratic. So where every path
+    leads on to a later use, the buffer rests and is in no list.
+    """
     live: dict[Block, Claims] = {block: {} for block in blocks}
     before: dict[Block, list[Block]] = {block: [] for block in blocks}
     starts = [block.start for block in blocks]
     for block in blocks:
         for successor in block.successors:
             before[successor].append(block)
+    gates = _gates(blocks)
+    exits = [block.end for block in blocks if not block.successors] + [blocks[-1].end]
     for home in blocks:
-        for claim in filter(None, map(claims.get, _born_in(home))):
+        next_exit = exits[bisect_right(exits, home.start)]
+        for buffer in _born_in(home):
+            claim = claims.get(buffer)
+            if claim is None or not claim.uses:
+                continue
+            gate = gates[bisect_right(gates, min(claim.uses[-1], next_exit)) - 1]
+            is_made_once = home.loop is blocks[0].loop
+            if gate > home.end and is_made_once and buffer.ownership is Ownership.ALWAYS:
+                claim.rests_until = gate
             pending = [blocks[bisect_right(starts, tick) - 1] for tick in claim.uses]
             while pending:
                 block = pending.pop()
-                if block is not home and claim not in live[block]:
+                if block is not home and block.start >= claim.rests_until and claim not in live[block]:
                     live[block][claim] = None
                     pending += before[block]
     return live
+
+
+def _gates(blocks: list[Block]) -> list[int]:
+    """The starts of the blocks that are in no loop, and that no edge jumps over."""
+    gates, reach = [], 0
+    for block in blocks:
+        if reach <= block.start and block.loop is blocks[0].loop:
+            gates.append(block.start)
+        reach = max([reach, *(successor.start for successor in block.successors)])
+    return gates
 
 
 def _born_in(block: Block) -> list[Buffer]:
@@ -75,9 +103,9 @@ def _born_in(block: Block) -> list[Buffer]:
 class Holdings:
     """The claims that one block must end, each when nothing holds it any more."""
 
-    def __init__(self, block: Block, depth: int, entering: Iterable[Claim], later: list[Claims]):
-        self.depth = depth
-        self.alive = with_lenders(entering, depth)
+    def __init__(self, block: Block, entering: Iterable[Claim], later: list[Claims]):
+        self.depth = block.depth
+        self.alive = with_lenders(entering, block)
         self.last_use: dict[Claim, int] = {}
         self._block = block
         self._later = later
@@ -87,20 +115,22 @@ class Holdings:
             claim.holders = 0
         for claim in self.alive:
             for loan in claim.loans:
-                loan.holders += loan.depth >= depth
+                loan.holders += loan.is_held_by(block)
         for claim in entering:
             claim.holders += 1
             self._schedule(claim)
 
     def begin(self, claim: Claim) -> None:
         claim.depth, claim.holders = self.depth, 0
+        if not claim.is_held_by(self._block):
+            return
         pending = [claim]
         while pending:
             held = pending.pop()
             held.holders += 1
             if held.holders == 1:
                 self.alive[held] = None
-                pending += [loan for loan in held.loans if loan.depth >= self.depth]
+                pending += [loan for loan in held.loans if loan.is_held_by(self._block)]
         self._schedule(claim)
 
     def _schedule(self, claim: Claim) -> None:
@@ -123,7 +153,7 @@ class Holdings:
             claim.holders -= 1
             if claim.holders == 0:
                 del self.alive[claim]
-                dying += [loan for loan in claim.loans if loan.depth >= self.depth]
+                dying += [loan for loan in claim.loans if loan.is_held_by(self._block)]
                 if claim.buffer is not None and claim not in gone:
                     freed.append(claim.buffer)
         return freed

@@ -146,6 +146,8 @@ class Destinations:
         if location.whole.frame is not None or destination.location.root is location.root:
             return False
         made, wanted = site.new_type, source.value.type
+        if 0 in (wanted.shape or ()):
+            return False  # MLIR refuses some empty windows, and there is nothing to gain.
         reshaped = location.frame is not None or made is not wanted
         if site.narrowed_to or (reshaped and not (made.is_static and wanted.is_static)):
             return False

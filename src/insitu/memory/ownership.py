@@ -54,7 +54,7 @@ class Owners:
 
     def assign(self) -> None:
         self._collect_uses()
-        self._walk_region(self._function.blocks, 0, ())
+        self._walk_region(self._function.blocks, ())
         self._settle_slots()
 
     def _collect_uses(self) -> None:
@@ -80,11 +80,11 @@ class Owners:
                     if op.edges and operand.in_place and _changes_hands(operand):
                         claim.last_yield = op.start
 
-    def _walk_region(self, blocks: list[Block], depth: int, sunk: Sequence[Claim]) -> None:
+    def _walk_region(self, blocks: list[Block], sunk: Sequence[Claim]) -> None:
         live = live_on_entry(blocks, self._claims) if len(blocks) > 1 else {}
         for block in blocks:
             later = [live[successor] for successor in block.successors]
-            self._walk_block(block, Holdings(block, depth, live.get(block, sunk), later), live)
+            self._walk_block(block, Holdings(block, live.get(block, sunk), later), live)
 
     def _walk_block(self, block: Block, held: Holdings, live: dict[Block, Claims]) -> None:
         for slot in block.arguments:
@@ -123,7 +123,7 @@ class Owners:
         for claim in sunk:
             claim.depth = held.depth + 1
         for region in op.regions:
-            self._walk_region(region, held.depth + 1, sunk)
+            self._walk_region(region, sunk)
         for claim in sunk:
             claim.depth, claim.holders = held.depth, 1
         return dict.fromkeys(sunk)
@@ -192,7 +192,7 @@ class Owners:
     def _leave(self, op: Op, edge: Edge, held: Holdings, live: dict[Block, Claims]) -> None:
         """Passes the operands of a terminator, and frees what goes no further."""
         successor = edge.destinations[0] if op.block.successors else None
-        staying = with_lenders(live[successor], held.depth) if successor else {}
+        staying = with_lenders(live[successor], successor) if successor else {}
         moved: dict[Claim, Operand] = {}
         for operand in edge.operands:
             ending = None if operand.targets else self._endings[operand.index]
@@ -206,7 +206,8 @@ class Owners:
             elif claim is None or (ending is Ending.FRESH and not _is_whole(operand)):
                 self._copy(operand)
             else:
-                self._hand_over(operand, claim, ending, held, moved, claim in staying)
+                stays = claim in staying or not claim.is_held_by(op.block)
+                self._hand_over(operand, claim, ending, held, moved, stays)
         edge.frees = [
             c.buffer for c in held.alive if c.buffer and c not in staying and c not in moved
         ]

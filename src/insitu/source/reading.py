@@ -132,9 +132,12 @@ def read_input(path: str) -> Input:
 def parse(origin: Input, *, allow_unregistered: bool = False) -> IrModule:
     """Parses and verifies the input, in a context of its own."""
     from mlir import ir
+    from mlir._mlir_libs import _mlir
 
     if not origin.is_bytecode:
         _check_text(origin)
+    # Generic handles serve as well as each dialect's Python classes, which are slow to import.
+    _mlir.globals.dialect_search_modules = []
     context = ir.Context()
     # With threads, every type and attribute that Python asks for takes a lock.
     context.enable_multithreading(False)
