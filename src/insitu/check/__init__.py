@@ -1,0 +1,46 @@
+"""The checker: proves a plan by simulating it forwards, over every path through each function.
+
+A plan is right if every read finds the value that it names, in memory that is still allocated,
+and each function does no more than its summary says. The checker shares the graph, the op models
+and the geometry of windows with the planner, and none of its reasoning. See docs/checking.md.
+"""
+
+from insitu.check.cells import Cells
+from insitu.check.claims import check_buffers, check_known_contents
+from insitu.check.contents import check_contents
+from insitu.check.flow import stretches_of
+from insitu.check.ownership import check_ownership
+from insitu.check.permissions import check_permissions
+from insitu.check.sharing import sharers_at_writes
+from insitu.check.storage import check_storage
+from insitu.check.summaries import check_calls, check_summary
+from insitu.check.victims import find_victims
+from insitu.check.wounds import Lanes
+from insitu.graph.nodes import Function
+from insitu.plan import Plan
+
+__all__ = ["check_plan"]
+
+
+def check_plan(plan: Plan) -> None:
+    """Raises an InsituError for the first fault that it finds. It changes nothing."""
+    for function in plan.functions:
+        if function.ops:
+            _check_function(function, plan)
+
+
+def _check_function(function: Function, plan: Plan) -> None:
+    options = plan.options
+    summary = plan.summary_of(function) if function.converts_signature else None
+    check_known_contents(function)
+    check_calls(function, plan)
+    cells, stretches, lanes = Cells(function), stretches_of(function), Lanes()
+    raced = check_permissions(cells, options.check_parallel_regions)
+    victims = find_victims(function, cells, sharers_at_writes(stretches, cells), lanes)
+    check_contents(stretches, cells, victims, raced, lanes, summary)
+    check_buffers(function, cells)
+    if summary is not None:
+        check_summary(function, summary, cells, options)
+    if options.deallocate:
+        tenancies = check_ownership(stretches, cells, summary)
+        check_storage(function, tenancies, options.buffer_alignment)

@@ -1,0 +1,118 @@
+"""Names the memory that each value lies in, from which operands are in place and nothing else."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import dataclass
+
+from insitu.check.faults import fault
+from insitu.graph.nodes import Buffer, Contents, Function, Operand, Origin, Value
+
+
+@dataclass(slots=True, eq=False)
+class Cell:
+    """A new allocation, or whatever memory arrives in `value`."""
+
+    number: int
+    tick: int
+    buffer: Buffer  # what the plan calls it
+    value: Value | None = None
+    sources: Sequence[Cell] = ()  # the cells whose memory may arrive in it
+    last: int = 0  # no use comes after this tick
+
+    def is_live_at(self, tick: int) -> bool:
+        return self.tick <= tick <= self.last
+
+
+class Cells:
+    def __init__(self, function: Function) -> None:
+        self.all: list[Cell] = []
+        self.of: dict[Value | Operand, Cell] = {}
+        self.writes: list[Operand] = []  # those into memory that exists already, in program order
+        self.last_needed: dict[Value, int] = {}  # when its contents are last read or passed on
+        for value in function.values:
+            if value.op is None or not value.op.elided:
+                self.of[value] = self._of_value(value)
+        for op in function.ops:
+            if not op.elided:
+                for operand in op.operands:
+                    self._note_use(operand)
+        for cell in self.all:
+            if (value := cell.value) is not None and value.twin not in (None, value):
+                cell.sources = [self.of[value.twin]]  # type: ignore[index]
+            elif value is not None:
+                cell.sources = [self.of[operand] for operand in value.incoming]
+
+    def _new(self, tick: int, buffer: Buffer, value: Value | None = None) -> Cell:
+        self.all.append(Cell(len(self.all), tick, buffer, value))
+        return self.all[-1]
+
+    def _of_value(self, value: Value) -> Cell:
+        if value.source is not None:
+            return self._of_operand(value.source)
+        if value.mirrors is not None:
+            # Each iteration's share of the output counts as memory of its own.
+            return self._new(value.tick, self._of_operand(value.mirrors).buffer, value)
+        if value.origin is Origin.SLOT and value.buffer.value is not value:
+            # That the back edges bring the same is a claim, which `check_buffers` tests.
+            entering = {self._of_operand(o) for o in value.incoming if o.op.start <= value.tick}
+            if len(entering) == 1:
+                return entering.pop()
+        return self._new(value.tick, value.buffer, value)
+
+    def _of_operand(self, operand: Operand) -> Cell:
+        cell = self.of.get(operand)
+        if cell is None:
+            is_new = not operand.in_place and not operand.nominal
+            cell = self._new(operand.op.start, operand.buffer) if is_new else self._used_by(operand)
+            self.of[operand] = cell
+        return cell
+
+    def _used_by(self, operand: Operand) -> Cell:
+        cell = self.of.get(operand.value)
+        if cell is None:
+            op = operand.op
+            raise fault(f"'{op.name}' uses a tensor that is given no buffer", op.place)
+        return cell
+
+    def _note_use(self, operand: Operand) -> None:
+        op, value = operand.op, operand.value
+        if is_recomputed(operand) and operand.lands is not None:
+            return
+        cell = self._of_operand(operand)
+        if operand.in_place:
+            if operand.writes or is_recomputed(operand):
+                self.writes.append(operand)
+        else:
+            cell.last = max(cell.last, op.tick)
+            if not operand.touches_value:
+                return
+            cell = self._used_by(operand)
+        until = op.block.lasts_until(op.tick, value.tick)
+        if until > cell.last:
+            cell.last = until
+        if operand.reads or (operand.targets and not operand.writes):
+            self.last_needed[value] = max(self.last_needed.get(value, 0), until)
+
+    def heirs(self) -> dict[Cell, list[Cell]]:
+        """For each cell, those that its memory may arrive in."""
+        heirs: dict[Cell, list[Cell]] = {}
+        for cell in self.all:
+            for source in cell.sources:
+                heirs.setdefault(source, []).append(cell)
+        return heirs
+
+
+def is_recomputed(operand: Operand) -> bool:
+    return operand.contents is Contents.RECOMPUTE
+
+
+def reach(start: Cell, step: Callable[[Cell], Iterable[Cell]], seen: set[Cell]) -> Iterator[Cell]:
+    """The cells that `step` leads to from `start`, but for those `seen` by an earlier search."""
+    pending = [start]
+    while pending:
+        cell = pending.pop()
+        if cell not in seen:
+            seen.add(cell)
+            yield cell
+            pending += step(cell)

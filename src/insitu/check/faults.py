@@ -1,0 +1,16 @@
+"""How the checker words a fault."""
+
+from insitu.errors import InsituError, Note, Place
+from insitu.graph.nodes import Buffer
+
+WAY_OUT = Note("the plan is wrong, which is a fault in insitu or a plugin: please report it")
+
+
+def fault(message: str, place: Place | None, *notes: Note) -> InsituError:
+    return InsituError(message, place, [*notes, WAY_OUT])
+
+
+def origin_note(buffer: Buffer) -> Note:
+    if buffer.site is not None:
+        return Note("the buffer is allocated here", buffer.site.op.place)
+    return Note("the buffer comes from here", buffer.value and buffer.value.place)

@@ -1,0 +1,111 @@
+"""Simulates which cells may be the same memory at each point.
+
+The relation is not transitive, and it is renamed along each edge. So it sees that two slots which
+swap their buffers on every trip never hold the same one.
+"""
+
+from collections.abc import Sequence
+
+from insitu.check.cells import Cell, Cells, reach
+from insitu.check.flow import Jump, Stretch, simulate
+from insitu.check.relation import Relation, live, related
+from insitu.graph.nodes import Operand, Origin, Value
+
+
+def sharers_at_writes(stretches: list[Stretch], cells: Cells) -> dict[Operand, frozenset[Cell]]:
+    """For each write, the other cells whose memory it may reach."""
+    simulation = _Sharing(cells)
+    if simulation.followed:
+        simulate(stretches, simulation, Relation())
+    return simulation.found
+
+
+class _Sharing:
+    def __init__(self, cells: Cells) -> None:
+        self._cells = cells
+        self._writes = set(cells.writes)
+        self.found: dict[Operand, frozenset[Cell]] = {}
+        # Sharing matters only among cells that some write may reach.
+        self.followed: set[Cell] = set()
+        heirs = cells.heirs()
+        seen: set[Cell] = set()
+        for write in cells.writes if heirs else ():
+            linked = reach(
+                cells.of[write], lambda cell: (*cell.sources, *heirs.get(cell, ())), seen
+            )
+            self.followed.update(cell for cell in linked if cell.sources or cell in heirs)
+
+    def run(self, stretch: Stretch, state: Relation) -> None:
+        if stretch.begins_block:
+            self._receive(stretch.block.arguments, state)
+        elif stretch.resumes is not None:
+            self._receive(stretch.resumes.results, state)
+        for op in stretch.ops:
+            if state:
+                self._record(op.operands, state)
+            if op.results:
+                self._receive(op.results, state)
+        if stretch.branches is not None and state:
+            self._record(stretch.branches.operands, state)
+
+    def _record(self, operands: list[Operand], state: Relation) -> None:
+        for operand in operands:
+            if operand in self._writes and (sharers := related(state, self._cells.of[operand])):
+                self.found[operand] = sharers
+
+    def _receive(self, values: list[Value], state: Relation) -> None:
+        """The results of a call or an unknown op may be its operands, or each other."""
+        cell_of = self._cells.of
+        passed: dict[Cell, Sequence[Cell]] = {}
+        for value in values:
+            if value.source is None and value.origin is not Origin.SLOT:
+                cell = cell_of[value]
+                if cell in self.followed:
+                    passed[cell] = [cell_of[operand] for operand in value.incoming]
+                    if value.twin is not None:
+                        passed[cell] = [*passed[cell], cell_of[value.twin]]
+        if passed:
+            _bind(passed, values[0].tick, state)
+
+    def cross(self, jump: Jump, state: Relation) -> None:
+        cell_of = self._cells.of
+        passed: dict[Cell, Sequence[Cell]] = {}
+        for operand, slot in jump.bindings():
+            cell = cell_of[slot]
+            if cell.value is slot and cell in self.followed:
+                passed[cell] = (cell_of[operand],)
+        if passed and jump.target is not None:
+            _bind(passed, jump.target.tick, state)
+
+    def merge(self, jump: Jump, known: Relation, arriving: Relation) -> bool:
+        assert jump.target is not None
+        tick, grew = jump.target.tick, False
+        for number, sharers in arriving.beyond(known):
+            cell = self._cells.all[number]
+            if cell.is_live_at(tick) and (new := live(sharers, tick) - related(known, cell)):
+                known.put(number, related(known, cell) | new)
+                grew = True
+        return grew
+
+
+def _bind(passed: dict[Cell, Sequence[Cell]], tick: int, state: Relation) -> None:
+    """Gives each cell the memory of one of its sources, all at once."""
+    receivers: dict[Cell, list[Cell]] = {}
+    for cell, sources in passed.items():
+        for source in sources:
+            receivers.setdefault(source, []).append(cell)
+    sharers: dict[Cell, set[Cell]] = {}
+    for cell, sources in passed.items():
+        before = set(sources).union(*(related(state, source) for source in sources))
+        sharers[cell] = {other for other in live(before, tick) if other not in passed}
+        sharers[cell].update(sibling for old in before for sibling in receivers.get(old, ()))
+        sharers[cell].discard(cell)
+    gained: dict[Cell, list[Cell]] = {old: [] for cell in passed for old in related(state, cell)}
+    for cell, others in sharers.items():
+        for other in others:
+            gained.setdefault(other, []).append(cell)
+        state.put(cell.number, frozenset(others))
+    for other, new in gained.items():
+        if other not in passed:
+            kept = (cell for cell in related(state, other) if cell not in passed)
+            state.put(other.number, live(kept, tick).union(new))
