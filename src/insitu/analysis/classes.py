@@ -12,7 +12,7 @@ from insitu.analysis.conflicts import Conflicts, written_location
 from insitu.analysis.liveness import Liveness, LiveRange
 from insitu.graph.locations import Location
 from insitu.graph.nodes import Cause, Function, Operand, Origin, Priority, Reason, Value
-from insitu.graph.tiles import Tiles
+from insitu.graph.tiles import MIN_TILES, Tiles
 from insitu.options import Options
 
 ANYWHERE = -1  # the floor of a write that may touch any memory; the birth of read-only memory
@@ -110,6 +110,8 @@ class Classes:
         self._liveness = Liveness(function, by_window=options.disjoint_windows)
         self._conflicts = Conflicts(by_window=options.disjoint_windows)
         self._tiles = Tiles()
+        # Lanes pay only where many windows are taken from one value.
+        self._tiled = {v.location.root for v in function.values if len(v.uses) >= MIN_TILES}
         self._classes: dict[Value, BufferClass] = {}
         self._refused: dict[tuple[BufferClass, BufferClass], Reason] = {}
         self._hits_left = HITS_PER_FUNCTION + HITS_PER_OP * len(function.ops)
@@ -196,7 +198,7 @@ class Classes:
     def _hits(self, live: LiveRange, target: BufferClass) -> Reason | None:
         """A conflict between one range and the writes of a class."""
         if target.writes:
-            for timeline in self._index(target).to_search(self._tiles.lane_of(live.location)):
+            for timeline in self._index(target).to_search(self._lane_of(live.location)):
                 for rank in timeline.writes_in(live):
                     if reason := self._judge(self._liveness.writes[rank], live):
                         return reason
@@ -210,9 +212,10 @@ class Classes:
         return Reason(Cause.CONFLICT, live.value, write, read or live.reads[-1][1])
 
     def _lane_of_write(self, write: Operand) -> Lane:
-        if write.window is None and write.location.frame is None:
-            return None
-        return self._tiles.lane_of(written_location(write))
+        return self._lane_of(written_location(write)) if self._tiled else None
+
+    def _lane_of(self, location: Location) -> Lane:
+        return self._tiles.lane_of(location) if location.root in self._tiled else None
 
     def _index(self, target: BufferClass) -> Index:
         index = target.index
@@ -220,7 +223,7 @@ class Classes:
             index = target.index = Index()
         if index.ranges < len(target.ranges):
             for live in target.ranges[index.ranges :]:
-                for timeline in index.to_file(self._tiles.lane_of(live.location)):
+                for timeline in index.to_file(self._lane_of(live.location)):
                     timeline.add_range(live)
             index.ranges = len(target.ranges)
         if index.writes < len(target.writes):

@@ -193,8 +193,7 @@ class Reader:
 
     def _define(self, ir_values: Any, op: Op | None, block: Block) -> list[Value]:
         defined = []
-        for index in range(len(ir_values)):
-            ir_value = ir_values[index]
+        for index, ir_value in enumerate(ir_values):
             try:
                 type_ = self.types[ir_value.type]
             except InsituError as error:
@@ -250,7 +249,7 @@ class Reader:
             results = self._define(ir_op.results, None, block)
             if is_scalar and not results:
                 continue
-            inputs = items(ir_op.operands)
+            inputs = list(ir_op.operands)
             used = [values.get(ir_value) for ir_value in inputs]
             has_regions = len(ir_op.regions) > 0 and name not in SCOPES
             steers = model.steers if model else block.successors and len(ir_op.successors)
@@ -363,5 +362,5 @@ class Reader:
 
 
 def items(sequence: Any) -> list[Any]:
-    """The bindings end an iteration with a C++ exception, which costs more than indexing."""
+    """For regions, blocks and arrays, whose iteration ends in a slow C++ exception."""
     return [sequence[index] for index in range(len(sequence))]

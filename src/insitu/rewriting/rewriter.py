@@ -62,8 +62,7 @@ class Rewriter(Builder):
         return operands
 
     def attributes(self, op: Op, without: Iterable[str] = ()) -> dict[str, IrAttribute]:
-        attributes = op.ir.attributes  # type: ignore[union-attr]
-        found = {(named := attributes[i]).name: named.attr for i in range(len(attributes))}
+        found = dict((op.ir or op.anchor).attributes.items())
         for name in without:
             found.pop(name, None)
         return found
