@@ -8,6 +8,7 @@ accepts or refuses it after all other decisions, and a refused site allocates as
 """
 
 from bisect import bisect_left
+from functools import cached_property
 
 from insitu.analysis.contents import leave_place
 from insitu.graph.locations import Root
@@ -25,6 +26,7 @@ from insitu.graph.nodes import (
 )
 from insitu.graph.types import TensorType
 from insitu.graph.views import Cast, Memref, Reshape, Slice, View
+from insitu.memory.pressure import SLACK_BYTES, Early, Pressure
 from insitu.options import Options
 
 MAX_VIEWS = 4  # between a destination and a value that exists early enough
@@ -39,6 +41,7 @@ class Destinations:
         self._wanted: set[Root] = set()  # roots whose contents are copied somewhere
         self._heads: dict[Value, Value] = {}  # the first value in the same place as each
         self._earliest: dict[Value, int] = {}  # how early each added value could be made
+        self._early: dict[Value, Early] = {}  # the new buffer that each added value lies in
         self._added: list[Op] = []
         self.changed = False
 
@@ -59,9 +62,9 @@ class Destinations:
             if destination.indexing is not None:
                 self._offer_elementwise(op, destination)
             elif self._options.forward_destinations:
-                for source in op.operands:
-                    if source.lands is not None and source.needed:
-                        self._forward(source, destination, source.lands)
+                parts = [source for source in op.operands if source.lands and source.needed]
+                for source in sorted(parts, key=lambda source: -source.location.root.tick):
+                    self._forward(source, destination, source.lands)
         for op in self._added:
             op.block.ops.append(op)
         self._function.ops += self._added
@@ -88,6 +91,10 @@ class Destinations:
         values = (value for value in self._function.values if value.op not in unused)
         self._function.values = sorted(values, key=self._value_order)
         self._added = [op for op in self._added if op not in unused]
+
+    @cached_property
+    def _pressure(self) -> Pressure:
+        return Pressure(self._function, self._last_use)
 
     def _order(self, op: Op) -> tuple[int, int]:
         return op.start, op.detail if op.ir is None else 0
@@ -159,6 +166,10 @@ class Destinations:
         host = self._place_before(destination, start)
         if host is None:
             return False
+        early = self._early.get(host)
+        if early and early.bytes > SLACK_BYTES:
+            if not self._pressure.admit(location.root, early, source.op.start, in_step=not lands):
+                return False
         if lands is not None and not isinstance(lands, Cast):
             host = self._add_view(host, lands, wanted, block)
         if reshaped:
@@ -249,6 +260,8 @@ class Destinations:
             maker.needed = refill is not None and site.original is None
             made.undefined, made.is_read = refill is None, True
             self._earliest[made] = earliest
+            if site.original is None:
+                self._early[made] = Early(named.type.bytes or 0, site.op.start)
             self._point(site, made)
             site.priority, site.follows, site.contents = Priority.PREFERRED, None, Contents.NONE
             site.in_place, site.needed = True, refill is not None
@@ -268,6 +281,8 @@ class Destinations:
         source.uses.append(operand)
         known_from = view.known_from if isinstance(view, Slice | Memref) else 0
         self._earliest[result] = max(self._earliest.get(source, source.tick), known_from)
+        if source in self._early:
+            self._early[result] = self._early[source]
         self._added.append(op)
         return result
 
