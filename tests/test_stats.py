@@ -65,7 +65,7 @@ def is_copy_in_disguise(op):
     if not op.name.startswith("linalg.") or not op.regions or len(op.operands) != 2:
         return False
     body = op.regions[0].blocks[0]
-    if len(body.operations) != 1 or body.operations[0].operands[0] != body.arguments[0]:
+    if len(body.operations) != 1 or list(body.operations[0].operands) != [body.arguments[0]]:
         return False
     if not all(isinstance(operand.type, ir.MemRefType) for operand in op.operands):
         return False

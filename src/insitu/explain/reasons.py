@@ -1,0 +1,192 @@
+"""Puts into words why an operand is out of place, and what would let it stay."""
+
+from collections.abc import Callable
+
+from insitu.explain.listing import Listing, op_name
+from insitu.explain.story import Pointer, Story
+from insitu.graph.nodes import Cause, Function, Operand, Origin, Reason, Value
+from insitu.graph.types import BufferType
+
+MAX_VIEWS = 16  # followed from a write, back to the tensor that it changes
+
+
+class Reasons:
+    """For the operands of one function."""
+
+    def __init__(self, function: Function, listing: Listing) -> None:
+        self._function = function
+        self._name = listing.name_of
+
+    def story(self, operand: Operand) -> Story:
+        reason = operand.reason or Reason(Cause.REQUESTED)
+        message, remedy, *pointers = _TELLERS[reason.cause](self, operand, reason)
+        return Story(reason.cause.value, message, remedy, pointers)
+
+    def donation(self, argument: Value) -> str:
+        """How to give a read-only argument to its function."""
+        name, parameter = self._name(argument), self._function.parameters.get(argument.index)
+        if parameter is not None and "writable" in parameter.attributes:
+            return f"donate {name}: change its bufferization.writable to true"
+        return f"donate {name}: mark it {{bufferization.writable = true}}, or pass --donate"
+
+    def _conflict(self, operand: Operand, reason: Reason) -> "Told":
+        value, write, read = reason.value, reason.write, reason.read
+        assert value is not None and write is not None and read is not None
+        name, writer = self._name(value), op_name(write.op)
+        pointers = [Pointer("definition", f"{name} is defined here", value.place)]
+        pointers.append(Pointer("write", "the write is here", write.op.place))
+        where = "the old contents are read here"
+        remedy = f"read {name} before the write, or read the updated tensor instead"
+        if read.op is write.op:
+            where = "the same op still needs the old contents, as another operand"
+            remedy = f"give {writer} a destination of its own, such as a tensor.empty"
+            if read.lands is not None:
+                remedy = "take the source from a window that the destination does not overlap"
+        elif read.op.tick < write.op.tick:
+            where += ", on the next trip"
+        elif read.op.edges:
+            where = f"the old contents are passed on here, by {read.op.name}"
+            remedy = f"pass on the updated tensor instead, if the old {name} is not needed"
+        loop = write.op.block.loop
+        if loop is not None and loop.start > value.tick and operand.op.block.loop is not None:
+            if read is write:
+                where = "the next trip starts from the old contents again"
+            if loop.start <= read.op.tick <= loop.end:
+                remedy = f"carry {name} through the loop, if a trip may see the last one's update"
+        pointers.append(Pointer("read", where, read.op.place))
+        return f"{writer} would overwrite {name}", remedy, *pointers
+
+    def _read_only(self, operand: Operand, reason: Reason) -> "Told":
+        value, write = reason.value, reason.write
+        assert value is not None and write is not None
+        if value.origin is Origin.MEMREF:
+            value = _tensor_in_memref(operand)
+        name = self._name(value)
+        if value.origin is Origin.ARGUMENT:
+            what, remedy = "an argument that its caller keeps", self.donation(value)
+        elif value.origin is Origin.CONSTANT:
+            what = "a constant"
+            remedy = "start from a fill or a tensor.empty, or pass the data as a donated argument"
+        elif value.op is not None and value.op.name == "ml_program.global_load":
+            what, remedy = "a global's memory", "keep the state in a donated argument instead"
+        elif reason.value is not None and reason.value.origin is Origin.MEMREF:
+            what = "in a memref that may not be written"
+            remedy = "mark its bufferization.to_tensor as writable"
+        elif value.origin is Origin.RETURNED:
+            what = "possibly a constant"
+            remedy = "let the callee return a tensor that it has computed, on every path"
+        else:
+            what = "from an op that stays on tensors"
+            remedy = "declare a model for that op (docs/custom-ops.md)"
+        return (
+            f"{op_name(write.op)} would overwrite {name}, which is {what}",
+            remedy,
+            Pointer("buffer", f"{name} is read-only", value.place),
+            Pointer("write", "the write is here", write.op.place),
+        )
+
+    def _shared(self, operand: Operand, reason: Reason) -> "Told":
+        assert reason.value is not None
+        name = self._name(reason.value)
+        origin = Pointer("definition", f"{name} is defined here", reason.value.place)
+        if reason.write is None:
+            message = f"{name} may be in two loop-carried values that swap and are written"
+            return message, "start each of them from a tensor of its own", origin
+        return (
+            f"{op_name(reason.write.op)} would overwrite {name}, which parallel iterations share",
+            "write to a slice of a shared_outs argument, or to a tensor made in the iteration",
+            origin,
+            Pointer("write", "the write is here", reason.write.op.place),
+        )
+
+    def _layout(self, operand: Operand, reason: Reason) -> "Told":
+        value, wanted = operand.value, operand.demand
+        name = self._name(value)
+        origin = Pointer("buffer", f"{name} gets its layout here", value.place)
+        if wanted is not None and wanted.space != value.layout.space:
+            message = f"{op_name(operand.op)} needs {name} in another memory space"
+            return message, f"allocate {name} in that memory space from the start", origin
+        remedy = "slice whole rows, so that they are contiguous, or reshape before slicing"
+        if wanted is not None:
+            remedy = "pass a whole tensor, or let the receiver take this layout"
+        if operand.op.name == "func.call":
+            remedy = "make the callee private, or give its argument a bufferization.buffer_layout"
+        layout = _layout_text(value.layout)
+        return f"{op_name(operand.op)} cannot take the layout of {name} ({layout})", remedy, origin
+
+    def _ownership(self, operand: Operand, reason: Reason) -> "Told":
+        name = self._name(operand.value)
+        if reason.value is None:
+            return (
+                f"the memref of {name} passes out of sight, so it needs a buffer of its own",
+                "do not return, yield, store or free the result of bufferization.to_buffer",
+            )
+        return (
+            f"{op_name(operand.op)} must hand on a buffer of its own, but that of {name} "
+            "may have another owner",
+            "pass each tensor along the edge only once, and do not use it beyond the edge",
+            Pointer("buffer", "the buffer comes from here", reason.value.place),
+        )
+
+    def _result(self, operand: Operand, reason: Reason) -> "Told":
+        holder = reason.value or operand.value
+        name, held = self._name(operand.value), self._name(holder)
+        subject = "it" if holder is operand.value else f"it lies in {held}, which"
+        is_part = operand.location.whole.frame is not None
+        if is_part or operand.value.layout.strides is not None:
+            why = "it is only a window of one"
+            remedy = "return the whole tensor, or compute only the part that is returned"
+        elif holder.origin is Origin.ARGUMENT and holder.read_only:
+            why, remedy = f"{subject} is an argument that its caller keeps", self.donation(holder)
+        elif holder.origin in (Origin.CONSTANT, Origin.MEMREF, Origin.TENSOR):
+            why = f"{subject} is memory that the function does not own"
+            remedy = "let the caller use that memory directly, without having it returned"
+        else:
+            why = "it may be an argument, a constant or another result"
+            remedy = "return each buffer once, and the same one on every path"
+        return (
+            f"result {operand.index} ({name}) must be a buffer of its own, but {why}",
+            remedy,
+            Pointer("buffer", "the buffer comes from here", holder.place),
+        )
+
+    def _requested(self, operand: Operand, reason: Reason) -> "Told":
+        if operand.op.name == "bufferization.to_tensor":
+            return (
+                "bufferization.to_tensor takes a snapshot, since anything may alias its memref",
+                "mark it as restrict, if no other tensor is made from that memory",
+            )
+        name = self._name(operand.named)
+        return f"{op_name(operand.op)} asks for a copy of {name}", f"use {name} itself"
+
+
+Told = tuple[str, str, *tuple[Pointer, ...]]  # the message, the remedy, and where to look
+
+_TELLERS: dict[Cause, Callable[[Reasons, Operand, Reason], Told]] = {
+    Cause.CONFLICT: Reasons._conflict,
+    Cause.READ_ONLY: Reasons._read_only,
+    Cause.SHARED: Reasons._shared,
+    Cause.LAYOUT: Reasons._layout,
+    Cause.OWNERSHIP: Reasons._ownership,
+    Cause.RESULT: Reasons._result,
+    Cause.REQUESTED: Reasons._requested,
+}
+
+
+def _tensor_in_memref(operand: Operand) -> Value:
+    """The tensor that was made from a memref or global, if it is near; else the one passed."""
+    source: Operand | None = operand
+    for _ in range(MAX_VIEWS):
+        if source is None:
+            break
+        if source.on_memref and source.targets:
+            return source.targets[0]
+        source = source.value.source
+    return operand.named
+
+
+def _layout_text(layout: BufferType) -> str:
+    if layout.strides is None:
+        return "contiguous"
+    *strides, offset = ("?" if n is None else str(n) for n in (*layout.strides, layout.offset))
+    return f"strides [{', '.join(strides)}], offset {offset}"

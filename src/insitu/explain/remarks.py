@@ -1,0 +1,82 @@
+"""Prints explanations as a compiler's remarks, or as JSON."""
+
+import json
+from collections.abc import Iterator
+from typing import Any
+
+from insitu.errors import Place
+from insitu.explain.copies import Kind
+from insitu.explain.explanations import Explanation
+from insitu.explain.listing import Listing, op_name
+from insitu.explain.stats import Stats, total_lines
+from insitu.explain.wording import printable
+
+BOLD, REMARK, NOTE, CARET = "1", "1;34", "1;36", "1;32"
+
+
+class Remarks:
+    def __init__(self, listing: Listing, *, colour: bool) -> None:
+        self._listing = listing
+        self._colour = colour
+
+    def paragraphs(self, explanations: list[Explanation], stats: Stats) -> Iterator[str]:
+        for explanation in explanations:
+            yield "\n".join(self._lines(explanation)) + "\n\n"
+        yield "\n".join(total_lines(stats.total)) + "\n"
+
+    def _lines(self, explanation: Explanation) -> Iterator[str]:
+        place, story = explanation.place, explanation.story
+        what = ", ".join([explanation.amount, *explanation.circumstances])
+        yield self._message(place, "remark", REMARK, f"copies {what}: {story.message}")
+        yield from self._quote(place)
+        for pointer in story.pointers:
+            if pointer.place != place or pointer.role == "read":
+                yield self._message(pointer.place, "note", NOTE, pointer.message)
+            if pointer.place is not None and pointer.place != place:
+                yield from self._quote(pointer.place)
+        yield self._message(None, "note", NOTE, f"to remove it, {story.remedy}")
+
+    def _message(self, place: Place | None, severity: str, style: str, text: str) -> str:
+        where = self._paint(BOLD, printable(f"{place}: ")) if place else ""
+        return f"{where}{self._paint(style, severity + ':')} {printable(text)}"
+
+    def _quote(self, place: Place) -> Iterator[str]:
+        if excerpt := self._listing.excerpt(place):
+            number = f"{place.line:>6}"
+            yield f"{number} | {excerpt.text}"
+            yield f"{' ' * len(number)} | {' ' * excerpt.caret}{self._paint(CARET, '^')}"
+
+    def _paint(self, style: str, text: str) -> str:
+        return f"\033[{style}m{text}\033[0m" if self._colour else text
+
+
+def as_json(explanations: list[Explanation], stats: Stats, listing: Listing) -> str:
+    def located(place: Place | None) -> dict[str, Any]:
+        excerpt = place and listing.excerpt(place)
+        return {
+            "file": place and place.file,
+            "line": (place and place.line) or None,
+            "column": (place and place.column) or None,
+            "source": excerpt and excerpt.text,
+        }
+
+    copies = [
+        {
+            **located(each.place),
+            "function": each.function.path,
+            "op": op_name(each.copy.operand.op),
+            "type": str(each.copy.type.ir),
+            "bytes": each.copy.type.bytes,
+            "in_loop": each.in_loop,
+            "conditional": each.copy.kind is Kind.UNLESS_OWNED,
+            "cause": each.story.cause,
+            "message": each.story.message,
+            "notes": [
+                {"role": pointer.role, "message": pointer.message, **located(pointer.place)}
+                for pointer in each.story.pointers
+            ],
+            "remedy": each.story.remedy,
+        }
+        for each in explanations
+    ]
+    return json.dumps({"copies": copies, "stats": stats.as_json()}) + "\n"

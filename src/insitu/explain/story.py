@@ -1,0 +1,21 @@
+"""What is told about one copy."""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from insitu.errors import Place
+
+
+class Pointer(NamedTuple):
+    """A place that has a part in a copy."""
+
+    role: str  # "definition", "write", "read", "buffer" or "producer"
+    message: str
+    place: Place | None
+
+
+class Story(NamedTuple):
+    cause: str
+    message: str
+    remedy: str
+    pointers: Sequence[Pointer] = ()
