@@ -2,11 +2,15 @@
 
 from __future__ import annotations
 
+from bisect import bisect_left
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
+from operator import itemgetter
 
 from insitu.check.faults import fault
-from insitu.graph.nodes import Buffer, Contents, Function, Operand, Origin, Value
+from insitu.graph.nodes import Buffer, Contents, Function, Op, Operand, Origin, Value
+
+_UNTIL = itemgetter(0)
 
 
 @dataclass(slots=True, eq=False)
@@ -29,7 +33,8 @@ class Cells:
         self.all: list[Cell] = []
         self.of: dict[Value | Operand, Cell] = {}
         self.writes: list[Operand] = []  # those into memory that exists already, in program order
-        self.last_needed: dict[Value, int] = {}  # when its contents are last read or passed on
+        # The uses that read each value or pass it on, with the tick until which they need it.
+        self.needs: dict[Value, list[tuple[int, Op]]] = {}
         for value in function.values:
             if value.op is None or not value.op.elided:
                 self.of[value] = self._of_value(value)
@@ -37,11 +42,12 @@ class Cells:
             if not op.elided:
                 for operand in op.operands:
                     self._note_use(operand)
+        for needs in self.needs.values():
+            needs.sort(key=_UNTIL)
+        self.last_needed = {value: needs[-1][0] for value, needs in self.needs.items()}
         for cell in self.all:
-            if (value := cell.value) is not None and value.twin not in (None, value):
-                cell.sources = [self.of[value.twin]]  # type: ignore[index]
-            elif value is not None:
-                cell.sources = [self.of[operand] for operand in value.incoming]
+            if cell.value is not None:
+                cell.sources = [self.of[source] for source in _sources_of(cell.value)]
 
     def _new(self, tick: int, buffer: Buffer, value: Value | None = None) -> Cell:
         self.all.append(Cell(len(self.all), tick, buffer, value))
@@ -92,7 +98,11 @@ class Cells:
         if until > cell.last:
             cell.last = until
         if operand.reads or (operand.targets and not operand.writes):
-            self.last_needed[value] = max(self.last_needed.get(value, 0), until)
+            self.needs.setdefault(value, []).append((until, op))
+
+    def next_need(self, value: Value, tick: int) -> Op:
+        needs = self.needs[value]
+        return needs[bisect_left(needs, tick, key=_UNTIL)][1]
 
     def heirs(self) -> dict[Cell, list[Cell]]:
         """For each cell, those that its memory may arrive in."""
@@ -101,6 +111,11 @@ class Cells:
             for source in cell.sources:
                 heirs.setdefault(source, []).append(cell)
         return heirs
+
+
+def _sources_of(value: Value) -> Sequence[Value | Operand]:
+    """The first of several twins stands for all that any of them may be."""
+    return value.incoming if value.twin is None or value.twin is value else [value.twin]
 
 
 def is_recomputed(operand: Operand) -> bool:

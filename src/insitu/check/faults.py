@@ -13,4 +13,4 @@ def fault(message: str, place: Place | None, *notes: Note) -> InsituError:
 def origin_note(buffer: Buffer) -> Note:
     if buffer.site is not None:
         return Note("the buffer is allocated here", buffer.site.op.place)
-    return Note("the buffer comes from here", buffer.value and buffer.value.place)
+    return Note("the buffer comes from here", buffer.value.place if buffer.value else None)

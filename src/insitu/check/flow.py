@@ -125,8 +125,10 @@ class _Flattening:
             else:
                 self._repeat_body(stretch, op, after)
             stretch = after
-        for target in [self._entries[b] for b in block.successors] or [self._exit_of(block)]:
-            self._connect(stretch, target)
+        for successor in block.successors:
+            self._connect(stretch, self._entries[successor])
+        if not block.successors:
+            self._connect(stretch, self._exit_of(block))
 
     def _exit_of(self, block: Block) -> Stretch | None:
         parent = block.parent

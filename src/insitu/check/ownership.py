@@ -208,12 +208,14 @@ class _Ownership:
 
     def _abandon(self, terminator: Op, state: State) -> None:
         """What an unknown terminator is given may be in use for ever, so it is not ours to free."""
-        parent = terminator.block.parent
-        for operand in terminator.operands:
-            for buffer in (operand.buffer, operand.value.buffer):
-                for cell in self._pointees(buffer, state) if buffer in self._cells else ():
-                    if cell.last <= terminator.tick and (not parent or cell.tick > parent.start):
-                        state.held.put(cell.number, None)
+        buffers = [b for o in terminator.operands for b in (o.buffer, o.value.buffer)]
+        given = [self._cells[buffer] for buffer in buffers if buffer in self._cells]
+        if any(cell.sources for cell in given):  # The plan need not know which it points into.
+            given = [cell for _, cell in state.held.items()]
+        entry = terminator.block.region[0].start
+        for cell in given:
+            if entry <= cell.tick and cell.last <= terminator.tick:
+                state.held.put(cell.number, None)
 
     def cross(self, jump: Jump, state: State) -> None:
         op, edge = jump.source.branches, jump.edge
@@ -267,12 +269,12 @@ class _Ownership:
         for old, new in renamed.items() if state.borrowers else ():
             for borrower in self._end_loans(old, state):
                 bystanders.setdefault(borrower, []).append(new)
-        for slot, parcel in parcels.items():
-            if state.held.get(slot.number) is not None:
-                raise _leak(slot.buffer, op)
-            state.dangling.put(slot.number, End("freed", op) if parcel.lenders & freed else None)
-            lenders = frozenset([renamed.get(cell, cell) for cell in parcel.lenders - freed])
-            self._bind(slot, lenders, state)
+        for cell, parcel in parcels.items():
+            if state.held.get(cell.number) is not None:
+                raise _leak(cell.buffer, op)
+            state.dangling.put(cell.number, End("freed", op) if parcel.lenders & freed else None)
+            lenders = frozenset([renamed.get(old, old) for old in parcel.lenders - freed])
+            self._bind(cell, lenders, state)
         for borrower, owners in bystanders.items():
             if borrower not in parcels:
                 state.lenders.put(borrower.number, related(state.lenders, borrower).union(owners))
@@ -314,7 +316,8 @@ class _Ownership:
             if cell.is_live_at(tick) and (new := lenders - related(known.lenders, cell)):
                 known.lenders.put(number, related(known.lenders, cell) | new)
                 for lender in new:
-                    known.borrowers.put(lender.number, related(known.borrowers, lender) | {cell})
+                    others = live(related(known.borrowers, lender), tick)
+                    known.borrowers.put(lender.number, others | {cell})
                 grew = True
         return grew
 
@@ -322,7 +325,8 @@ class _Ownership:
 def _place(at: Op | Block) -> Place | None:
     if isinstance(at, Op):
         return at.place
-    return at.ops[0].place if at.ops else at.parent and at.parent.place
+    nearest = at.ops[0] if at.ops else at.parent
+    return nearest.place if nearest else None
 
 
 def _leak(buffer: Buffer, at: Op | Block) -> InsituError:

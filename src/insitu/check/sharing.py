@@ -83,7 +83,7 @@ class _Sharing:
         for number, sharers in arriving.beyond(known):
             cell = self._cells.all[number]
             if cell.is_live_at(tick) and (new := live(sharers, tick) - related(known, cell)):
-                known.put(number, related(known, cell) | new)
+                known.put(number, live(related(known, cell), tick) | new)
                 grew = True
         return grew
 

@@ -5,7 +5,8 @@ from the write to a read is left to the simulation of contents.
 """
 
 from collections.abc import Iterator
-from itertools import groupby
+from heapq import heapify, heappop, heappush
+from itertools import count, groupby
 
 from insitu.check.cells import Cell, Cells, is_recomputed
 from insitu.check.faults import fault
@@ -13,11 +14,13 @@ from insitu.check.flow import runs_body_meanwhile
 from insitu.check.wounds import Harm, Lanes, Wound
 from insitu.errors import InsituError, Note
 from insitu.graph.locations import Location, are_disjoint
-from insitu.graph.nodes import Function, Op, Operand, Origin, Value
+from insitu.graph.nodes import Flow, Function, Op, Operand, Origin, Value
 from insitu.graph.types import element_count
 from insitu.graph.views import Slice
 
 FOR_EVER = 1 << 62
+# Skipping a branch only saves time, so one far above a use is not looked for.
+MAX_BRANCH_DEPTH = 4
 
 Victims = dict[Op, list[tuple[Value, Wound]]]
 
@@ -48,8 +51,13 @@ class _Sweep:
         self._cells, self._sharers, self._lanes = cells, sharers, lanes
         self._until = dict(cells.last_needed)
         self._until.update((value, FOR_EVER) for value in function.values if value.escapes)
-        waiting = (v for v in self._until if not v.undefined and v.origin is not Origin.MEMREF)
-        self._waiting = sorted(waiting, key=lambda value: -value.tick)
+        self._waiting = [  # a heap, by the tick after which each is a candidate
+            (value.tick, number, value)
+            for number, value in enumerate(self._until)
+            if not value.undefined and value.origin is not Origin.MEMREF
+        ]
+        heapify(self._waiting)
+        self._numbers = count(len(self._until))
         self._residents: dict[Cell, dict[Location | None, dict[int, list[Value]]]] = {}
         self._shown: dict[Value, Value] = {}
         self._memrefs: set[Value] = set()
@@ -80,8 +88,8 @@ class _Sweep:
 
     def _admit(self, tick: int) -> None:
         waiting = self._waiting
-        while waiting and waiting[-1].tick < tick:
-            value = waiting.pop()
+        while waiting and waiting[0][0] < tick:
+            _, _, value = heappop(waiting)
             if self._until[value] >= tick:
                 frame, lane = self._lanes.of(value.location)
                 by_frame = self._residents.setdefault(self._cells.of[value], {})
@@ -90,15 +98,31 @@ class _Sweep:
     def _near(self, write: Operand, written: Location) -> list[Value]:
         """The values in the memory that `write` may reach, but for tiles in other lanes."""
         own_frame, own_lane = self._lanes.of(written)
-        tick, until, found = write.op.start, self._until, []
+        tick, found = write.op.start, []
         others = sorted(self._sharers.get(write, ()), key=lambda cell: cell.number)
         for cell in (self._cells.of[write], *others):
             for frame, by_lane in self._residents.get(cell, {}).items():
                 for lane in [own_lane] if frame is own_frame else list(by_lane):
-                    if values := [v for v in by_lane.pop(lane, ()) if until[v] >= tick]:
+                    if values := [v for v in by_lane.pop(lane, ()) if self._stays(v, tick)]:
                         by_lane[lane] = values
                         found += values
         return found
+
+    def _stays(self, value: Value, tick: int) -> bool:
+        """Whether it is still a candidate. One that only a later branch needs waits for that."""
+        until = self._until[value]
+        if until <= tick or value.escapes:
+            return until >= tick
+        block = self._cells.next_need(value, tick).block
+        for _ in range(MAX_BRANCH_DEPTH):
+            parent, entry = block.parent, block.region[0].start
+            if parent is None or entry < tick:
+                break
+            if parent.flow is Flow.BRANCH and parent.start < tick and until < parent.end:
+                heappush(self._waiting, (entry, next(self._numbers), value))
+                return False
+            block = parent.block
+        return True
 
     def _wounds(
         self, write: Operand, reads: dict[Value, list[Operand]]
@@ -186,6 +210,8 @@ def _written(write: Operand) -> Location:
 def _sees(read: Operand, write: Operand, wound: Wound) -> bool:
     """Whether an op may read an element of one operand after it wrote it through another."""
     if read is write or any(wound.lies_in(s.locate(read.value.location, None)) for s in read.skips):
+        return False
+    if write.nominal:  # An op that stays on tensors keeps its own operands apart.
         return False
     if is_recomputed(write):  # The fill comes before the op.
         return True

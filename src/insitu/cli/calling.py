@@ -1,0 +1,64 @@
+"""Which function `insitu run` and `insitu check --run` call, and on what."""
+
+from argparse import ArgumentParser
+from collections.abc import Collection
+from typing import Any
+from zipfile import BadZipFile
+from zlib import error as zlib_error
+
+from insitu.errors import InsituError, Note, Place
+
+HOW_TO_SAVE = Note("write it with numpy.savez(file, in0=..., in1=...)")
+
+
+def add_calling_arguments(parser: ArgumentParser, default_entry: str) -> None:
+    parser.add_argument(
+        "--entry", metavar="NAME", help=f"the public function to call (default: {default_entry})"
+    )
+    add = parser.add_mutually_exclusive_group().add_argument
+    add("--inputs", metavar="IN.npz", help="its arguments, as the arrays in0, in1, ...")
+    add("--seed", type=int, metavar="N", help="seeds the arguments if none are given (default: 0)")
+
+
+def choose_entry(names: Collection[str], wanted: str | None, file: str) -> str:
+    """The function that the user names, else @main, else the only public one."""
+    if wanted is None and len(names) == 1:
+        return next(iter(names))
+    name = "main" if wanted is None else wanted.removeprefix("@")
+    if name in names:
+        return name
+    if not names:
+        raise InsituError("the module has no public function to call", Place(file))
+    choices = Note(f"name one with --entry: {', '.join(f'@{name}' for name in names)}")
+    raise InsituError(f"the module has no public function @{name}", Place(file), [choices])
+
+
+def load_inputs(path: str, name: str, count: int) -> list[Any]:
+    """The first `count` arguments in an .npz file. Its other arrays are not read."""
+    import numpy as np
+
+    try:
+        with open(path, "rb") as file:
+            archive = np.load(file)
+            if isinstance(archive, np.ndarray):
+                raise InsituError("it holds one array with no name", Place(path), [HOW_TO_SAVE])
+            return [archive[_key_of(index, archive.files, path, name)] for index in range(count)]
+    except OSError as error:
+        raise InsituError(f"cannot read it: {error.strerror or error}", Place(path)) from None
+    except (ValueError, EOFError, BadZipFile, zlib_error):
+        message = "it is not an .npz file of numeric arrays"
+        raise InsituError(message, Place(path), [HOW_TO_SAVE]) from None
+
+
+def _key_of(index: int, keys: list[str], path: str, name: str) -> str:
+    for key in (f"in{index}", f"arr_{index}"):
+        if key in keys:
+            return key
+    found = Note(f"it has {', '.join(keys) or 'no arrays'}")
+    message = f"it has no array in{index}, for argument {index} of @{name}"
+    raise InsituError(message, Place(path), [found, HOW_TO_SAVE])
+
+
+def as_tuple(returned: Any) -> tuple[Any, ...]:
+    """What a compiled function returned, with one item for each result."""
+    return () if returned is None else returned if isinstance(returned, tuple) else (returned,)

@@ -1,0 +1,178 @@
+"""`insitu check --run`: runs a program beside a reference that trusts no op model.
+
+In the reference every op works on private copies of its operands. What depends on the contents of
+new memory is undefined: a second reference, whose new memory holds other bytes, shows what that is.
+"""
+
+import ctypes
+import re
+from collections.abc import Callable
+from dataclasses import asdict, replace
+from functools import cache, partial
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from insitu.cli.calling import as_tuple, choose_entry, load_inputs
+from insitu.cli.process import report
+from insitu.compiling import compile_module
+from insitu.errors import InsituError, Note, Place, format_diagnostic
+from insitu.graph.nodes import Function
+from insitu.options import Options
+from insitu.plan import Plan
+from insitu.runtime.heap import CheckingHeap
+from insitu.runtime.inputs import seeded_inputs
+from insitu.runtime.signature import Array
+from insitu.source import Source
+
+# Unlike the heap's own poison it is odd, positive, and of moderate size as a float.
+OTHER_POISON = 0x41
+# printMemref shows where a buffer lies, which is the planner's to choose.
+PLACEMENT = re.compile(r"base@ = \S+|offset = -?\d+|strides = \[[^]]*\]")
+HEAP_FAULTS = ("leaks", "bad_frees", "writes_after_free", "overruns")
+SUSPECT = Note("the plan is proved, so suspect an op's model or lowering (docs/checking.md)")
+
+
+class OtherPoisonHeap(CheckingHeap):
+    def allocate(self, size: int, alignment: int = 64) -> int:
+        address = super().allocate(size, alignment)
+        ctypes.memset(address, OTHER_POISON, size)
+        return address
+
+
+class Outcome(NamedTuple):
+    """All that one call shows."""
+
+    seen: dict[str, Array]  # its results, the memrefs that it was given, and the words printed
+    misdeeds: list[str]
+    error: InsituError | None = None
+
+
+class Runner:
+    def __init__(self, source: Source, options: Options, heap: CheckingHeap) -> None:
+        self._heap = heap
+        self._printed: list[str] = []
+        # LLVM's optimiser may round differently in the two programs.
+        self.program = compile_module(
+            source.module, options, heap=heap, on_print=self._printed.append, opt_level=0
+        )
+
+    def call(self, function: Function, inputs: list[Any]) -> Outcome:
+        self._printed.clear()
+        passed = [np.copy(x) if isinstance(x, np.ndarray) else x for x in inputs]
+        before = asdict(self._heap.report())
+        try:
+            results = as_tuple(self.program[function.path](*passed))
+        except InsituError as error:
+            return Outcome({}, [], error)
+        after = asdict(self._heap.report())
+        misdeeds = [
+            f"misuses the heap ({name.replace('_', ' ')}: {after[name] - before[name]})"
+            for name in HEAP_FAULTS
+            if after[name] > before[name]
+        ]
+        seen = {f"result {index}": np.asarray(result) for index, result in enumerate(results)}
+        for index, array in enumerate(passed):
+            tensor = function.parameters.get(index)
+            if tensor is None:
+                seen[f"argument {index}"] = np.asarray(array)
+            elif not tensor.writable and _differs(array, inputs[index]).any():
+                misdeeds.append(f"overwrites argument {index}, which is not donated")
+        seen["the printed output"] = np.array(
+            PLACEMENT.sub("", "".join(self._printed)).split(), str
+        )
+        return Outcome(seen, misdeeds)
+
+
+def compare_runs(
+    source: Source, plan: Plan, entry: str | None, inputs_path: str | None, seed: int | None
+) -> list[str]:
+    """Raises at the first difference. Gives the names of the functions that were compared."""
+    optimised = Runner(source, replace(plan.options, verify=False), CheckingHeap())
+    compiled = optimised.program.functions
+    is_one = entry is not None or inputs_path is not None or len(compiled) <= 1
+    names = [choose_entry(compiled, entry, source.name)] if is_one else list(compiled)
+    functions = {function.path: function for function in reversed(plan.functions)}
+    inputs = {
+        name: seeded_inputs(compiled[name], seed or 0)
+        if inputs_path is None
+        else load_inputs(inputs_path, name, len(compiled[name].arguments))
+        for name in names
+    }
+
+    @cache
+    def reference(heap: type[CheckingHeap]) -> dict[str, Outcome]:
+        runner = Runner(source, _trusting_nothing(plan.options), heap())
+        return {name: runner.call(functions[name], inputs[name]) for name in names}
+
+    compared = []
+    for name, wanted in reference(CheckingHeap).items():
+        if wanted.error is not None and is_one:
+            raise wanted.error
+        got, place = optimised.call(functions[name], inputs[name]), functions[name].place
+        if wanted.error is not None:
+            message = f"@{name} is not compared: {wanted.error.message}"
+            report(format_diagnostic("warning", message, place))
+            continue
+        _require_same(name, place, got, wanted, partial(reference, OtherPoisonHeap))
+        compared.append(name)
+    if not compared:
+        raise InsituError("none of the public functions could be run", Place(source.name))
+    return compared
+
+
+def _trusting_nothing(options: Options) -> Options:
+    return replace(
+        options,
+        private_copies=True,
+        verify=False,
+        recompute_fills=False,
+        overwrite_inputs=False,
+        disjoint_windows=False,
+        forward_destinations=False,
+        strided_views=False,
+        reuse_buffers=False,
+        arena=False,
+    )
+
+
+def _require_same(
+    name: str,
+    place: Place | None,
+    got: Outcome,
+    wanted: Outcome,
+    again: Callable[[], dict[str, Outcome]],
+) -> None:
+    if got.error is not None:
+        message = f"@{name} fails, but not with private copies: {got.error.message}"
+        raise InsituError(message, got.error.place or place, [SUSPECT])
+    for what, expected in wanted.seen.items():
+        if _differs(got.seen[what], expected).any():
+            difference = _defined_difference(got.seen[what], expected, again()[name].seen.get(what))
+            if difference is not None:
+                message = f"{what} of @{name} is not as with private copies: {difference}"
+                raise InsituError(message, place, [SUSPECT])
+    if got.misdeeds:
+        raise InsituError(f"@{name} {got.misdeeds[0]}", place, [SUSPECT])
+
+
+def _differs(first: Array, second: Array) -> Array:
+    """Element by element. One NaN is as good as another."""
+    first, second = np.asarray(first), np.asarray(second)
+    if first.shape != second.shape:
+        return np.array(True)
+    return np.asarray((first != second) & ((first == first) | (second == second)))
+
+
+def _defined_difference(got: Array, expected: Array, again: Array | None) -> str | None:
+    """`again` is from the second reference. Where the two disagree, anything will do."""
+    if again is None or again.shape != expected.shape:
+        return None
+    if got.shape != expected.shape:
+        return f"its shape is {list(got.shape)}, not {list(expected.shape)}"
+    wrong = np.argwhere(_differs(got, expected) & ~_differs(expected, again))
+    if not len(wrong):
+        return None
+    first = tuple(wrong[0].tolist())
+    where = f"element {list(first)}" if first else "it"
+    return f"{where} is {got[first]}, not {expected[first]} ({len(wrong)} of {got.size} differ)"
