@@ -11,7 +11,6 @@ from insitu.calls import recursion
 from insitu.calls.signatures import boundary_layout, callee_of, choose_layouts, mark_writable
 from insitu.calls.summaries import FunctionSummaries, State, Summary, bind_call, unseen_summary
 from insitu.calls.summarize import fresh_result, summarize, with_ownership
-from insitu.errors import InsituError, Note
 from insitu.graph.locate import assign_buffers, locate
 from insitu.graph.nodes import HIDDEN, Cause, Ending, Function, Op, Priority, Reason
 from insitu.graph.order import components
@@ -27,8 +26,6 @@ from insitu.memory.strided_views import offer_views
 from insitu.memory.unshare import unshare
 from insitu.options import Options
 from insitu.progress import Progress
-
-ACCESSES = ("read", "write", "read-write", "none")
 
 
 class Planner:
@@ -50,7 +47,7 @@ class Planner:
         self._progress("read")
         self.functions = list(find_functions(self._root, self._types))
         for function in self.functions:
-            mark_writable(function, self._types)
+            mark_writable(function, self.options)
             self._read(function)
         self._progress("analyze")
         choose_layouts(self.functions, self._types)
@@ -160,11 +157,5 @@ class Planner:
         accesses = {}
         for index, parameter in function.parameters.items():
             mark = parameter.attributes.get("access")
-            accesses[index] = "read-write" if mark is None else str(mark).strip('"')
-            if accesses[index] not in ACCESSES:
-                raise InsituError(
-                    f"argument {index} of @{function.name} has a bad bufferization.access",
-                    function.place,
-                    [Note(f"it takes one of {', '.join(ACCESSES)}")],
-                )
+            accesses[index] = "read-write" if mark is None else str(mark.value)
         return unseen_summary(accesses, function.result_types, self.options)

@@ -22,15 +22,10 @@ def boundary_layout(type_: TensorType, options: Options) -> BufferType:
     return type_.plain if is_trusted else type_.plain.any_layout(None)
 
 
-def mark_writable(function: Function, types: TypeReader) -> None:
-    for index, parameter in function.parameters.items():
+def mark_writable(function: Function, options: Options) -> None:
+    for parameter in function.parameters.values():
         mark = parameter.attributes.get("writable")
-        if mark is None:
-            parameter.writable = types.options.donate or function.is_private
-        elif isinstance(mark, types.ir.BoolAttr):
-            parameter.writable = bool(mark.value)
-        else:
-            raise _bad_mark(function, index, "writable", "true or false")
+        parameter.writable = options.donate or function.is_private if mark is None else mark.value
 
 
 def choose_layouts(functions: list[Function], types: TypeReader) -> None:
@@ -55,7 +50,7 @@ def _requested_layout(
 ) -> BufferType:
     ir, plain = types.ir, parameter.type.plain
     if plain.shape is None:
-        raise _bad_mark(function, index, "buffer_layout", "no value on an unranked tensor")
+        raise _bad_layout(function, index, "no value on an unranked tensor")
     shape = [DYNAMIC if extent is None else extent for extent in plain.shape]
     layout = parameter.attributes["buffer_layout"]
     try:
@@ -63,13 +58,13 @@ def _requested_layout(
             shape, plain.element, layout, plain.space and plain.space.ir, loc=function.ir.location
         )
     except ir.MLIRError:
-        raise _bad_mark(function, index, "buffer_layout", "a layout of the tensor's rank") from None
+        raise _bad_layout(function, index, "a layout of the tensor's rank") from None
     return types.buffer_type(memref)
 
 
-def _bad_mark(function: Function, index: int, name: str, wanted: str) -> InsituError:
+def _bad_layout(function: Function, index: int, wanted: str) -> InsituError:
     return InsituError(
-        f"argument {index} of @{function.name} has a bad bufferization.{name}",
+        f"argument {index} of @{function.name} has a bad bufferization.buffer_layout",
         function.place,
         [Note(f"it takes {wanted}")],
     )

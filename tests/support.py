@@ -1,0 +1,73 @@
+"""What the tests of the bufferizer share. The checker is on in all of it."""
+
+from collections import Counter
+from pathlib import Path
+
+import numpy as np
+from mlir import ir
+
+import insitu
+from insitu.compiling import compile_module
+from insitu.options import UPSTREAM_CONVENTIONS, Options
+from insitu.runtime.heap import CheckingHeap
+
+ROOT = Path(__file__).parent.parent
+DROP_IN = {**UPSTREAM_CONVENTIONS, "bufferize_function_boundaries": True}
+
+CONTEXT = ir.Context()
+CONTEXT.enable_multithreading(False)
+CONTEXT.allow_unregistered_dialects = True
+
+
+def parse(text):
+    """`!T` is short for the tensor type that most tests use."""
+    return ir.Module.parse(f"!T = tensor<4xi32> {text}" if "!T" in text else text, CONTEXT)
+
+
+def bufferized(text, **options):
+    module = parse(text)
+    insitu.bufferize(module, **{"verify": True, **options})
+    module.operation.verify()
+    return module
+
+
+def ops_in(module, function=None):
+    """How often each op occurs, in the module or in one function."""
+    names = Counter()
+
+    def note(op):
+        names[op.name] += 1
+        return ir.WalkResult.ADVANCE
+
+    (ir.SymbolTable(module.operation)[function] if function else module).operation.walk(note)
+    return names
+
+
+def copies(text, function=None, **options):
+    return ops_in(bufferized(text, **options), function)["memref.copy"]
+
+
+def allocations(text, function=None, **options):
+    return ops_in(bufferized(text, **options), function)["memref.alloc"]
+
+
+class Compiled:
+    """Calls @main on a checking heap. Lists become int32 arrays, and results become lists."""
+
+    def __init__(self, text, **options):
+        self.heap, self.printed = CheckingHeap(), []
+        self.program = compile_module(
+            parse(text),
+            Options(verify=True, **options),
+            heap=self.heap,
+            on_print=self.printed.append,
+            opt_level=0,
+        )
+
+    def __call__(self, *arguments):
+        arrays = [np.array(x, np.int32) if isinstance(x, list) else x for x in arguments]
+        returned = self.program.main(*arrays)
+        assert self.heap.report().is_clean, self.heap.report()
+        if isinstance(returned, tuple):
+            return tuple(np.asarray(result).tolist() for result in returned)
+        return np.asarray(returned).tolist()

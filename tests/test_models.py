@@ -1,0 +1,37 @@
+"""Real models: the tiny ones run, and the full-size ones bufferize where they are at hand."""
+
+import numpy as np
+import pytest
+
+from tests.support import ROOT, Compiled, bufferized, ops_in
+
+TINY = sorted((ROOT / "examples/models").glob("*.mlir"))
+FULL_SIZE = sorted((ROOT.parent / "shared/models").glob("*.mlir"))
+
+
+@pytest.mark.parametrize(
+    "options", [{}, {"donate": True, "arena": True}, {"strided_views": False}], ids=str
+)
+@pytest.mark.parametrize("path", TINY, ids=lambda path: path.stem)
+def test_matches_pytorch(path, options):
+    data = np.load(path.with_suffix(".npz"))
+    inputs, outputs = (
+        [data[f"{side}{n}"] for n in range(sum(k.startswith(side) for k in data))]
+        for side in ("in", "out")
+    )
+    compiled, passed = Compiled(path.read_text(), **options), [x.copy() for x in inputs]
+    returned = compiled.program.forward(*passed)
+    for result, expected in zip(returned if len(outputs) > 1 else [returned], outputs, strict=True):
+        np.testing.assert_allclose(result, expected, atol=2e-5)
+    assert compiled.heap.report().is_clean
+    if not options.get("donate"):
+        assert all(map(np.array_equal, passed, inputs))
+
+
+@pytest.mark.parametrize("path", FULL_SIZE, ids=lambda path: path.stem)
+def test_frees_all_that_it_does_not_return(path):
+    module = bufferized(path.read_text())
+    function = next(op for op in module.body.operations if op.operation.name == "func.func")
+    results, ops = function.attributes["function_type"].value.results, ops_in(module)
+    assert ops["memref.alloc"] == ops["memref.dealloc"] + len(results)
+    assert not any(name.startswith("tensor.") for name in ops)

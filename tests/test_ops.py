@@ -1,0 +1,336 @@
+"""Ops and types that the random programs do not reach, and faults that they once found."""
+
+import numpy as np
+import pytest
+
+import insitu
+from insitu import InsituError
+from tests.support import DROP_IN, Compiled, bufferized, copies, ops_in, parse
+
+A = [1, 2, 3, 4]
+MATRIX = [[1, 2, 3], [4, 5, 6]]
+
+
+def main(arguments, result, body):
+    return f"func.func @main({arguments}) -> {result} {{\n{body}\nreturn %r : {result}\n}}"
+
+
+PROGRAMS = {
+    "an unranked argument is copied to be returned": (
+        main(
+            "%t: tensor<*xi32>",
+            "tensor<*xi32>",
+            "%r = tensor.cast %t : tensor<*xi32> to tensor<*xi32>",
+        ),
+        [MATRIX],
+        MATRIX,
+    ),
+    "elementwise on unranked tensors": (
+        main("%t: tensor<*xi32>", "tensor<*xi32>", "%r = arith.addi %t, %t : tensor<*xi32>"),
+        [MATRIX],
+        [[2, 4, 6], [8, 10, 12]],
+    ),
+    "a fill is returned unranked, twice over": (
+        main(
+            "%x: i32, %c: i1",
+            "tensor<*xi32>",
+            """%t = tensor.splat %x : !T
+        %u = tensor.cast %t : !T to tensor<*xi32>
+        %f = func.constant @same : (tensor<*xi32>, tensor<*xi32>) -> tensor<*xi32>
+        %r = func.call_indirect %f(%u, %u) : (tensor<*xi32>, tensor<*xi32>) -> tensor<*xi32>""",
+        )
+        + "func.func private @same(%a: tensor<*xi32>, %b: tensor<*xi32>) -> tensor<*xi32> { return %b : tensor<*xi32> }",
+        [7, True],
+        [7] * 4,
+    ),
+    "a slice drops one of two unit dimensions under a dynamic stride": (
+        main(
+            "%t: tensor<2x3xi32>, %s: index",
+            "tensor<1xi32>",
+            "%r = tensor.extract_slice %t[1, 2] [1, 1] [%s, 1] : tensor<2x3xi32> to tensor<1xi32>",
+        ),
+        [MATRIX, 1],
+        [6],
+    ),
+    "a leading slice is reshaped": (
+        main(
+            "%t: tensor<6xi32>",
+            "tensor<2x2xi32>",
+            """%s = tensor.extract_slice %t[0] [4] [1] : tensor<6xi32> to !T
+        %r = tensor.expand_shape %s [[0, 1]] output_shape [2, 2] : !T into tensor<2x2xi32>""",
+        ),
+        [[1, 2, 3, 4, 5, 6]],
+        [[1, 2], [3, 4]],
+    ),
+    "columns that cannot be collapsed are copied": (
+        main(
+            "%t: tensor<2x3xi32>",
+            "!T",
+            """%s = tensor.extract_slice %t[0, 1] [2, 2] [1, 1] : tensor<2x3xi32> to tensor<2x2xi32>
+        %r = tensor.collapse_shape %s [[0, 1]] : tensor<2x2xi32> into !T""",
+        ),
+        [MATRIX],
+        [2, 3, 5, 6],
+    ),
+    "empty parts are concatenated": (
+        main(
+            "%t: tensor<0xi32>",
+            "tensor<0xi32>",
+            """%u = arith.addi %t, %t : tensor<0xi32>
+        %r = tensor.concat dim(0) %t, %u : (tensor<0xi32>, tensor<0xi32>) -> tensor<0xi32>""",
+        ),
+        [[]],
+        [],
+    ),
+    "an empty tensor is padded": (
+        main(
+            "%t: tensor<0xi32>, %x: i32",
+            "tensor<2xi32>",
+            "%r = tensor.pad %t low[2] high[0] { ^bb0(%i: index): tensor.yield %x : i32 } : tensor<0xi32> to tensor<2xi32>",
+        ),
+        [[], 7],
+        [7, 7],
+    ),
+    "a gather with dynamic sizes": (
+        main(
+            "%t: tensor<?x?xi32>, %at: tensor<?x1xi32>",
+            "tensor<?x?xi32>",
+            "%r = tensor.gather %t[%at] gather_dims([0]) : (tensor<?x?xi32>, tensor<?x1xi32>) -> tensor<?x?xi32>",
+        ),
+        [MATRIX, [[1], [1], [0]]],
+        [MATRIX[1], MATRIX[1], MATRIX[0]],
+    ),
+    "a pack with dynamic tiles": (
+        main(
+            "%t: tensor<?xi32>, %n: index, %x: i32",
+            "tensor<?x?xi32>",
+            """%e = tensor.empty(%n, %n) : tensor<?x?xi32>
+        %r = linalg.pack %t padding_value(%x : i32) inner_dims_pos = [0] inner_tiles = [%n] into %e : tensor<?xi32> -> tensor<?x?xi32>""",
+        ),
+        [[1, 2, 3], 2, 9],
+        [[1, 2], [3, 9]],
+    ),
+    "a transposed vector write": (
+        main(
+            "%t: tensor<2x3xi32>",
+            "tensor<2x3xi32>",
+            """%c0 = arith.constant 0 : index
+        %v = arith.constant dense<[[7, 8], [9, 0]]> : vector<2x2xi32>
+        %r = vector.transfer_write %v, %t[%c0, %c0] {permutation_map = affine_map<(i, j) -> (j, i)>} : vector<2x2xi32>, tensor<2x3xi32>""",
+        ),
+        [MATRIX],
+        [[7, 9, 3], [8, 0, 6]],
+    ),
+    "an op with two tensor results": (
+        main("%t: !T", "!T", "%r, %high = arith.mulsi_extended %t, %t : !T"),
+        [A],
+        [1, 4, 9, 16],
+    ),
+    "a reduction over no elements keeps its init": (
+        main(
+            "%t: tensor<4x?xi32>, %init: !T",
+            "!T",
+            """%r = linalg.generic {indexing_maps = [affine_map<(i, j) -> (i, j)>, affine_map<(i, j) -> (i)>], iterator_types = ["parallel", "reduction"]}
+          ins(%t : tensor<4x?xi32>) outs(%init : !T) { ^bb0(%x: i32, %old: i32): linalg.yield %x : i32 } -> !T""",
+        ),
+        [[[], [], [], []], A],
+        A,
+    ),
+    "dealloc_tensor does not free twice": (
+        main(
+            "%t: !T",
+            "!T",
+            """%u = bufferization.alloc_tensor() copy(%t) : !T
+        %r = arith.addi %u, %u : !T
+        bufferization.dealloc_tensor %u : !T""",
+        ),
+        [A],
+        [2, 4, 6, 8],
+    ),
+    "buffers in two memory spaces meet": (
+        main(
+            "%t: !T, %c: i1",
+            "!T",
+            """%far = bufferization.alloc_tensor() copy(%t) {memory_space = 3} : !T
+        %sum = linalg.add ins(%t, %t : !T, !T) outs(%far : !T) -> !T
+        %r = arith.select %c, %sum, %t : !T""",
+        ),
+        [A, True],
+        [2, 4, 6, 8],
+    ),
+    "a slice does not see a later store to its memref": (
+        main(
+            "%x: i32, %y: i32",
+            "tensor<2xi32>",
+            """%c1 = arith.constant 1 : index
+        %m = memref.alloc() : memref<4xi32>
+        linalg.fill ins(%x : i32) outs(%m : memref<4xi32>)
+        %t = bufferization.to_tensor %m restrict : memref<4xi32> to !T
+        %r = tensor.extract_slice %t[0] [2] [1] : !T to tensor<2xi32>
+        memref.store %y, %m[%c1] : memref<4xi32>
+        memref.dealloc %m : memref<4xi32>""",
+        ),
+        [5, 6],
+        [5, 5],
+    ),
+    "a store through to_buffer does not reach the tensor": (
+        main(
+            "%t: !T, %y: i32",
+            "!T",
+            """%c1 = arith.constant 1 : index
+        %r = arith.addi %t, %t : !T
+        %m = bufferization.to_buffer %r : !T to memref<4xi32>
+        memref.store %y, %m[%c1] : memref<4xi32>""",
+        ),
+        [A, 0],
+        [2, 4, 6, 8],
+    ),
+    "a memref from to_buffer is freed by the input": (
+        main(
+            "%t: !T",
+            "!T",
+            """%r = arith.addi %t, %t : !T
+        %m = bufferization.to_buffer %r : !T to memref<4xi32>
+        memref.dealloc %m : memref<4xi32>""",
+        ),
+        [A],
+        [2, 4, 6, 8],
+    ),
+    "to_buffer asks for a layout that no allocation has": (
+        main(
+            "%t: !T, %i: index",
+            "i32",
+            """%m = bufferization.to_buffer %t read_only : !T to memref<4xi32, strided<[3], offset: 2>>
+        %r = memref.load %m[%i] : memref<4xi32, strided<[3], offset: 2>>""",
+        ),
+        [A, 3],
+        4,
+    ),
+    "a parallel loop of the input's reads a tensor": (
+        main(
+            "%t: !T",
+            "i32",
+            """%c0 = arith.constant 0 : index
+        %c1 = arith.constant 1 : index
+        %c4 = arith.constant 4 : index
+        %zero = arith.constant 0 : i32
+        %r = scf.parallel (%i) = (%c0) to (%c4) step (%c1) init (%zero) -> i32 {
+          %u = tensor.insert %zero into %t[%i] : !T
+          %x = tensor.extract %u[%c1] : !T
+          scf.reduce(%x : i32) { ^bb0(%a: i32, %b: i32): %s = arith.addi %a, %b : i32 scf.reduce.return %s : i32 }
+        }""",
+        ),
+        [A],
+        6,
+    ),
+}
+
+
+@pytest.mark.parametrize("donate", [False, True])
+@pytest.mark.parametrize("name", PROGRAMS)
+def test_computes(name, donate):
+    text, arguments, expected = PROGRAMS[name]
+    assert Compiled(text, donate=donate)(*arguments) == expected
+
+
+@pytest.mark.parametrize("name", PROGRAMS)
+def test_the_drop_in_leaves_no_tensor(name):
+    assert "tensor<" not in str(bufferized(PROGRAMS[name][0], **DROP_IN))
+
+
+def test_softmax():
+    text = main(
+        "%t: tensor<2x2xf32>",
+        "tensor<2x2xf32>",
+        "%r = linalg.softmax dimension(1) ins(%t : tensor<2x2xf32>) outs(%t : tensor<2x2xf32>) -> tensor<2x2xf32>",
+    )
+    result = Compiled(text, donate=True)(np.log(np.array([[1, 3], [1, 1]], np.float32)))
+    np.testing.assert_allclose(result, [[0.25, 0.75], [0.5, 0.5]], atol=1e-6)
+
+
+def test_a_bitcast_to_an_unsigned_type():
+    text = main(
+        "%t: tensor<1xf32>",
+        "tensor<1xui32>",
+        "%r = tensor.bitcast %t : tensor<1xf32> to tensor<1xui32>",
+    )
+    assert Compiled(text)(np.ones(1, np.float32)) == [0x3F800000]
+
+
+def test_the_encoding_can_name_the_memory_space():
+    text = main("%x: i32", "tensor<4xi32, 2>", "%r = tensor.splat %x : tensor<4xi32, 2>")
+    assert "memref<4xi32, 2>" in str(bufferized(text, use_encoding_for_memory_space=True))
+    assert "memref<4xi32>" in str(bufferized(text))
+
+
+def test_a_constant_with_an_encoding():
+    text = main(
+        "", "tensor<4xi32, 2>", "%r = arith.constant dense<[1, 2, 3, 4]> : tensor<4xi32, 2>"
+    )
+    assert Compiled(text)() == A
+
+
+def test_locations_and_discardable_attributes_survive():
+    text = main(
+        "%t: !T, %x: i32, %i: index",
+        "!T",
+        """%u = tensor.insert %x into %t[%i] {mine.a} : !T loc("net.py":7:3)
+    %s = tensor.extract_slice %u[1] [2] [1] {mine.b} : !T to tensor<2xi32>
+    %f = linalg.fill {mine.c} ins(%x : i32) outs(%s : tensor<2xi32>) -> tensor<2xi32>
+    %r = tensor.insert_slice %f into %u[1] [2] [1] : tensor<2xi32> into !T""",
+    )
+    printed = bufferized(text, **DROP_IN).operation.get_asm(enable_debug_info=True)
+    assert all(mark in printed for mark in ("mine.a", "mine.b", "mine.c", '"net.py":7:3'))
+
+
+UNKNOWN = main(
+    "%t: !T, %x: i32, %i: index",
+    "!T",
+    """%u = tensor.insert %x into %t[%i] : !T
+%r = "mine.scan"(%u) : (!T) -> !T
+%later = tensor.insert %x into %u[%i] : !T
+"mine.use"(%later) : (!T) -> ()""",
+)
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        (
+            UNKNOWN,
+            r"-:3:\d+: error: no bufferization model for 'mine.scan'\nnote: .*--allow-unknown-ops",
+        ),
+        (
+            main(
+                "%r: tensor<4xf32, #sparse_tensor.encoding<{map = (i) -> (i : compressed)}>>",
+                "tensor<4xf32, #sparse_tensor.encoding<{map = (i) -> (i : compressed)}>>",
+                "",
+            ),
+            r"-:1:\d+: error: sparse",
+        ),
+        ("ml_program.global private mutable @g : tensor<?xi32>", r"-:1:1: error: .*dynamic shape"),
+    ],
+)
+def test_a_refusal_is_located_and_changes_nothing(text, message):
+    module = parse(text)
+    before = str(module)
+    with pytest.raises(InsituError, match=message):
+        insitu.bufferize(module)
+    assert str(module) == before
+
+
+def test_an_unknown_ops_result_may_alias_its_operand():
+    assert copies(UNKNOWN, allow_unknown_ops=True, donate=True) == 2
+    assert ops_in(bufferized(UNKNOWN, allow_unknown_ops=True))["bufferization.to_tensor"] == 2
+
+
+def test_an_operand_that_must_be_in_place_cannot_lose_a_value():
+    text = main(
+        "%t: !T, %u: !T",
+        "!T",
+        """%new = bufferization.materialize_in_destination %t in %u : (!T, !T) -> !T
+    %r = arith.addi %new, %u : !T""",
+    )
+    with pytest.raises(InsituError, match=r"must work in its operand's buffer.*\n.*read here"):
+        bufferized(text, **DROP_IN)
+    assert Compiled(text, donate=True)(A, [10] * 4) == [11, 12, 13, 14]
