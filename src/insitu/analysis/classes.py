@@ -138,7 +138,7 @@ class Classes:
         for side in (own,) if own is other else (own, other):
             if side.born < floor:
                 return _forbidden(side.eldest, operand)
-            reason = self._hit_by(rank, side) or (rival and self._hits(rival, side))
+            reason = self._hit_by(rank, side) or (self._hits(rival, side) if rival else None)
             if reason:
                 return reason
         if reason := self._clash(own, other):

@@ -52,7 +52,7 @@ def leave_place(operand: Operand, reason: Reason | None, options: Options) -> No
 
 
 def _contents(operand: Operand, options: Options) -> Contents:
-    if operand.nominal or operand.value.ir is None and not operand.on_memref:
+    if operand.nominal or (operand.value.ir is None and not operand.on_memref):
         return Contents.NONE
     if options.private_copies:
         return Contents.COPY

@@ -87,7 +87,7 @@ def _unavoidable(operand: Operand, reason: Reason) -> InsituError:
     else:
         shared = reason.cause is Cause.SHARED
         problem = "parallel iterations share it" if shared else "it is read-only"
-        notes.append(Note("the buffer comes from here", reason.value and reason.value.place))
+        notes.append(Note("the buffer comes from here", (reason.value or operand.value).place))
         way_out = "write to a copy (bufferization.alloc_tensor), or mark the buffer as writable"
     return InsituError(
         f"'{operand.op.name}' must work in its operand's buffer, but {problem}",

@@ -26,17 +26,17 @@ class Holes(NamedTuple):
     %a = tensor.insert_slice %x into %t[0] [4] [1]    // reads %t but for [0, 4) and [4, 8)
     %b = tensor.insert_slice %y into %a[4] [4] [1]
 
-    A chain shares one table, filled from its end; each link owns the first `count` entries.
+    A chain shares one table, filled from its end; each link owns the first `owned` entries.
     """
 
     table: dict[Location, int]
-    count: int
+    owned: int
     nearest: list[Location]
 
     def hold(self, window: Location, stable_before: int) -> bool:
         """Whether `window` lies in a hole whose symbols are all defined before `stable_before`."""
         return any(
-            self.table.get(outer, FOR_EVER) < self.count and outer.known_from < stable_before
+            self.table.get(outer, FOR_EVER) < self.owned and outer.known_from < stable_before
             for outer in enclosing(window)
         ) or any(
             hole.known_from < stable_before and contains(hole, window) for hole in self.nearest

@@ -89,7 +89,9 @@ def _assume_equivalence(function: Function, summary: Summary, options: Options) 
             if parameter.type is type_:
                 is_ours = options.deallocate and function.is_private
                 layout = parameter.layout if is_ours else boundary_layout(type_, options)
-                results[index] = ResultSummary(layout, argument, aliases=result.aliases, may_be_new=False)
+                results[index] = ResultSummary(
+                    layout, argument, aliases=result.aliases, may_be_new=False
+                )
     return replace(summary, results=_with_twins(results, summary, summary))
 
 

@@ -80,7 +80,7 @@ def _widen_for_windows(functions: list[Function], flexible: set[Value]) -> None:
         return
     onward: dict[Operand, list[Value]] = {}  # from a call or return, into another function
     passed_by: dict[Value, list[Value]] = {}
-    returns_to: dict[tuple[Function, int], list[Value]] = {}
+    returns_to: dict[tuple[Function | None, int], list[Value]] = {}
     rigid: list[Value] = []
     for function in functions:
         for call in function.calls:

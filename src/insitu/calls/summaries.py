@@ -1,4 +1,4 @@
-"""What a function does to its arguments and hands back, by index, and what that means for a call."""
+"""What a function does to its arguments and hands back, and what that means for a call."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field

@@ -70,7 +70,9 @@ def summarize(function: Function, options: Options) -> tuple[Summary, dict[int, 
         if argument is not None and _may_return(function, argument, operands, donated, options):
             reshaped = any(operand.location is not argument.location for operand in operands)
             aliased = frozenset([argument.index])
-            result = ResultSummary(result.layout, argument.index, reshaped, aliased, may_be_new=False)
+            result = ResultSummary(
+                result.layout, argument.index, reshaped, aliased, may_be_new=False
+            )
         elif group is not None:
             groups[index] = group
         results[index] = result

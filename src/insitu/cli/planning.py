@@ -1,6 +1,7 @@
 """The arguments that every command on a module takes, and the plan that they ask for."""
 
 from argparse import ArgumentParser, Namespace
+from dataclasses import fields
 from typing import get_args
 
 from insitu.api import make_plan
@@ -39,8 +40,8 @@ def add_planning_arguments(parser: ArgumentParser) -> None:
 
 
 def options_from(arguments: Namespace) -> Options:
-    names = "donate arena strided_views verify analysis_heuristic analysis_fuzzer_seed allow_unknown_ops"
-    return Options(**{name: getattr(arguments, name) for name in names.split()})
+    names = (field.name for field in fields(Options))
+    return Options(**{name: getattr(arguments, name) for name in names if name in arguments})
 
 
 def load_source(arguments: Namespace, stages: Stages) -> Source:

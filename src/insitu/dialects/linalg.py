@@ -89,7 +89,7 @@ def _study(op: Op, maps: IrAttribute, ir: Any) -> tuple[list[Walk], Permute | No
                 extents[loop] = size
     walks = [_walk(loops, shape, extents) for loops, shape in zip(indexed, shapes, strict=True)]
     is_rearrangement = len(walks) == 2 and len(op.results) == 1 and walks[1].indexing is not None
-    return walks, _permutation(*indexed, shapes[1]) if is_rearrangement else None
+    return walks, _permutation(indexed[0], indexed[1], shapes[1]) if is_rearrangement else None
 
 
 def _loop_of(index: Any, ir: Any) -> int | None:

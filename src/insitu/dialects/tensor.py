@@ -126,7 +126,7 @@ def for_each_gathered(
     part_shape: Shape,
     rank: int,
 ) -> Iterator[tuple[list[IrValue], list[Mixed]]]:
-    """Builds loops over the part that is gathered or scattered; gives its indices and the whole's."""
+    """Builds loops over the gathered or scattered part; gives its indices and the whole's."""
     picked = items(op.anchor.attributes[dims_name])
     batch = len(indices.value.type.shape or ()) - 1
     with b.loops(b.sizes(part, part_shape)) as counters:

@@ -19,7 +19,9 @@ def lower_unknown(op: Op, b: Rewriter) -> None:
             continue
         if op.ir.parent.name in CLOSED_PARENTS:
             b.ip = b.ir.InsertionPoint(op.ir.parent)
-        tensor = b.value("bufferization.to_tensor", value.type.ir, b.buffer(shown.get(value, operand)))
+        tensor = b.value(
+            "bufferization.to_tensor", value.type.ir, b.buffer(shown.get(value, operand))
+        )
         op.ir.operands[operand.index] = tensor
 
 

@@ -9,7 +9,7 @@ from __future__ import annotations
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING
 
-from insitu.bindings import IrOperation, IrValue
+from insitu.bindings import IrAttribute, IrOperation, IrValue
 from insitu.graph.models import REGISTRY, UNKNOWN
 from insitu.graph.nodes import Cause, Op, Operand, Origin, Priority, Reason, Value
 from insitu.graph.types import TensorType
@@ -19,19 +19,16 @@ from insitu.partition import Partition
 if TYPE_CHECKING:
     from insitu.graph.read import Reader
 
-# The operands that each op may write. Any other op may write all of them.
-WRITTEN: dict[str, tuple[int, ...]] = {
-    "memref.copy": (1,),
-    **dict.fromkeys(
-        (
-            "affine.load affine.vector_load bufferization.clone bufferization.to_tensor memref.cast"
-            " memref.assume_alignment memref.collapse_shape memref.dim memref.expand_shape"
-            " memref.extract_strided_metadata memref.load memref.memory_space_cast memref.rank"
-            " memref.reinterpret_cast memref.reshape memref.subview memref.transpose memref.view"
-            " vector.gather vector.load vector.maskedload vector.transfer_read"
-        ).split(),
-        (),
+# Any other op may write each memref that it is given.
+READERS = {
+    "affine": ("load", "vector_load"),
+    "bufferization": ("clone", "to_tensor"),
+    "memref": (
+        *("assume_alignment", "dim", "extract_strided_metadata", "load", "rank"),
+        *("cast", "memory_space_cast", "reinterpret_cast", "subview", "transpose", "view"),
+        *("collapse_shape", "expand_shape", "reshape"),
     ),
+    "vector": ("gather", "load", "maskedload", "transfer_read"),
 }
 # After these, nothing tells how long a memref is in use.
 LOSES_SIGHT = frozenset(
@@ -69,9 +66,9 @@ class Bridges:
 
     def link(self) -> None:
         function = self.reader.function
-        for memory in self._globals.values():
+        for variable in self._globals.values():
             for op in (*function.calls, *function.returns):  # Anyone may store to it then.
-                self.access(op, memory, writes=True)
+                self.access(op, variable, writes=True)
         if not self._exposed and not self._borrowed:
             return
         groups, users, lost = self._group()
@@ -116,7 +113,8 @@ class Bridges:
         ir = self.reader.ir
         kinds = (ir.MemRefType, ir.UnrankedMemRefType)
         groups: Partition[IrValue] = Partition()
-        users, lost, by_global = [], [], {}
+        users, lost = [], []
+        by_global: dict[IrAttribute, IrValue] = {}
         for ir_op, (_, block) in self.reader.placed.items():
             if ir_op.name == "memref.get_global":
                 first = by_global.setdefault(ir_op.attributes["name"], ir_op.result)
@@ -197,5 +195,5 @@ class Bridges:
 def _may_write(op: IrOperation, index: int) -> bool:
     if op.name.startswith("linalg.") and "operandSegmentSizes" in op.attributes:
         return bool(index >= op.attributes["operandSegmentSizes"][0])
-    written = WRITTEN.get(op.name)
-    return written is None or index in written
+    dialect, _, name = op.name.partition(".")
+    return index == 1 if op.name == "memref.copy" else name not in READERS.get(dialect, ())

@@ -130,6 +130,11 @@ class Buffer:
     home: Storage | None = None  # lies in this storage, and is neither allocated nor freed
     offset: int = 0  # in bytes, within an arena
 
+    @property
+    def holder(self) -> Value:
+        assert self.value is not None
+        return self.value
+
 
 @dataclass(slots=True, eq=False, repr=False)
 class Storage:

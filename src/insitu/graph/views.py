@@ -42,9 +42,9 @@ class Slice(View):
         return max((known_from(*span) for span in self.box), default=0)
 
     def locate(self, source: Location, shape: Shape | None = None) -> Location:
-        if self.sizes == source.shape == self.shape and None not in self.sizes:
-            if all(stride == 1 for stride in self.strides):
-                return source  # It can only be all of it.
+        is_as_large = self.sizes == source.shape == self.shape and None not in self.sizes
+        if is_as_large and all(stride == 1 for stride in self.strides):
+            return source
         if source.children is None:
             source.children = {}
         # Chains slice one location in one way many times; composing boxes is the slow part.

@@ -76,7 +76,11 @@ def live_on_entry(blocks: list[Block], claims: Mapping[Buffer, Claim]) -> dict[B
             pending = [blocks[bisect_right(starts, tick) - 1] for tick in claim.uses]
             while pending:
                 block = pending.pop()
-                if block is not home and block.start >= claim.rests_until and claim not in live[block]:
+                if (
+                    block is not home
+                    and block.start >= claim.rests_until
+                    and claim not in live[block]
+                ):
                     live[block][claim] = None
                     pending += before[block]
     return live

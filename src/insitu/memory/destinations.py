@@ -167,15 +167,20 @@ class Destinations:
         if host is None:
             return False
         early = self._early.get(host)
-        if early and early.bytes > SLACK_BYTES:
-            if not self._pressure.admit(location.root, early, source.op.start, in_step=not lands):
-                return False
+        if early and not self._can_afford(source, early):
+            return False
         if lands is not None and not isinstance(lands, Cast):
             host = self._add_view(host, lands, wanted, block)
         if reshaped:
             host = self._add_view(host, Reshape(), made, block)
         self._host(site, host, destination)
         return True
+
+    def _can_afford(self, source: Operand, early: Early) -> bool:
+        part, landing = source.location.root, source.op.start
+        if early.bytes <= SLACK_BYTES:
+            return True
+        return self._pressure.admit(part, early, landing, in_step=source.lands is None)
 
     def _has_memref_op(self, start: int, end: int) -> bool:
         ticks = self._function.memref_ticks

@@ -203,5 +203,5 @@ def _require_memory_spaces(function: Function) -> None:
             raise InsituError(
                 "nothing tells which memory space this tensor belongs in",
                 value.place,
-                [Note("name one on a bufferization.alloc_tensor, or drop must-infer-memory-space")],
+                [Note("name one on an alloc_tensor, or drop must-infer-memory-space")],
             )

@@ -28,8 +28,8 @@ def lifetimes(function: Function) -> list[Lifetime]:
             continue
         life = found.get(buffer)
         if life is None:
-            type_ = buffer.site.new_type if buffer.site else buffer.value and buffer.value.type
-            life = found[buffer] = Lifetime(buffer, buffer.tick, 0, type_.bytes if type_ else None)
+            type_ = buffer.site.new_type if buffer.site else buffer.holder.type
+            life = found[buffer] = Lifetime(buffer, buffer.tick, 0, type_.bytes)
         life.end = max(life.end, block.lasts_until(tick, buffer.tick) + 1)
         life.is_moved |= kind == "move"
         life.is_local = kind == "free" and buffer.site is not None and buffer.site.op.block is block

@@ -51,7 +51,7 @@ def _annotate_boundary(function: Function, plan: Plan, ir: Any) -> None:
         return
     attributes, summary = function.ir.attributes, plan.summary_of(function)
     arity = len(attributes["function_type"].value.inputs)
-    old = attributes["arg_attrs"] if "arg_attrs" in attributes else [()] * arity  # noqa: SIM401
+    old = attributes["arg_attrs"] if "arg_attrs" in attributes else [()] * arity
     arguments = [{named.name: named.attr for named in marks} for marks in old]
     for index in function.parameters:
         arguments[index]["bufferization.access"] = ir.StringAttr.get(summary.access(index))

@@ -179,8 +179,7 @@ class Rewriter(Builder):
             self.free(self._memrefs[arena], arena.type)
 
     def _free(self, buffer: Buffer) -> Sequence[IrValue]:
-        type_ = new_type(buffer.site) if buffer.site else buffer.value and buffer.value.layout
-        assert type_ is not None
+        type_ = new_type(buffer.site) if buffer.site else buffer.holder.layout
         self.free(self._memrefs[buffer], type_)
         return ()
 

@@ -52,7 +52,9 @@ def subview(
     collapsed = Collapse(groups).layout(full, window.shape)
     assert collapsed is not None
     spelled = b.ir.ArrayAttr.get([b.ir.ArrayAttr.get([*map(b.integer, group)]) for group in groups])
-    memref = b.value("memref.collapse_shape", b.memref_type(collapsed), memref, reassociation=spelled)
+    memref = b.value(
+        "memref.collapse_shape", b.memref_type(collapsed), memref, reassociation=spelled
+    )
     return b.cast(memref, window.layout(old))
 
 
