@@ -23,7 +23,9 @@ MAX_PATH_SEARCH = 64
 
 
 def written_location(write: Operand) -> Location:
-    return write.window.locate(write.location, None) if write.window else write.location
+    if write.window is None or write.contents is Contents.RECOMPUTE:  # A fill covers all of it.
+        return write.location
+    return write.window.locate(write.location, None)
 
 
 class Conflicts:
@@ -54,7 +56,7 @@ class Conflicts:
             elif (resume := _skips_past(write, read, until, value)) is not None:
                 position = max(position, bisect_left(reads, resume, key=itemgetter(0)))
                 continue
-            if not _misses(write, written, read, until, live):
+            if not _misses(write, written, read, live):
                 return read
         return None
 
@@ -123,19 +125,20 @@ def _is_one_element(read: Operand) -> bool:
     return destination.contents is not Contents.RECOMPUTE and element_count(read.lands.sizes) == 1
 
 
-def _misses(write: Operand, written: Location, read: Operand, until: int, live: LiveRange) -> bool:
+def _misses(write: Operand, written: Location, read: Operand, live: LiveRange) -> bool:
     """Whether the write misses every element that the read needs, on this trip and later ones."""
     if live.holes is None and live.location is live.value.location:
         return False
     crossed = []
-    loop = write.op.block.loop if until > read.op.tick else None
+    loop = write.op.block.loop
     while loop is not None and loop.start > live.value.tick:
-        if loop.start <= read.op.tick <= loop.end:
+        # A read after a loop of `cf` branches may still name the symbols of its last trip.
+        if loop.start <= read.op.tick and (read.op.tick <= loop.end or not loop.trips.counter):
             crossed.append(loop)
         loop = loop.parent
     if live.holes and live.holes.hold(written, crossed[-1].start if crossed else FOR_EVER):
         return True
-    if read.op.tick >= write.op.tick and not are_disjoint(written, live.location):
+    if read.op.tick >= write.op.start and not are_disjoint(written, live.location):
         return False
     if not crossed:
         return are_disjoint(written, live.location)
