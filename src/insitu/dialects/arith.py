@@ -66,7 +66,7 @@ def map_elements(
     if any(type_.shape is None for type_ in types):
         memrefs, rank = list(map(partial(flatten, b), memrefs, types)), 1
     generic = b.generic(memrefs[: len(sources)], memrefs[len(sources) :], rank)
-    body, scalars = b.new_block(generic, [type_.element for type_ in types]), list(op.inputs)
+    body, scalars = b.new_block(generic, [type_.element for type_ in types]), op.inputs
     for position, source in enumerate(sources):
         scalars[source.index] = body.arguments[position]
     with b.inside(body):

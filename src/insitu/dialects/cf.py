@@ -14,7 +14,7 @@ CASES = "case_operand_segments"
 def operand_ranges(op: Op) -> list[tuple[int, int]]:
     """Which operands go to each successor."""
     if op.name == "cf.br":
-        return [(0, len(op.inputs))]
+        return [(0, op.arity)]
     counts = items(op.anchor.attributes[SEGMENTS])
     if op.name == "cf.switch":
         counts[2:] = items(op.anchor.attributes[CASES])
@@ -39,9 +39,10 @@ def lower_branch(op: Op, b: Rewriter) -> None:
         b.keep()
         return
     ranges = operand_ranges(op)
-    operands, counts, targets = list(op.inputs[: ranges[0][0]]), [], []
+    inputs = op.inputs
+    operands, counts, targets = inputs[: ranges[0][0]], [], []
     for edge, (first, end), successor in zip(op.edges, ranges, op.block.successors, strict=True):
-        passed, target = list(op.inputs[first:end]), successor.ir
+        passed, target = inputs[first:end], successor.ir
         if len(op.edges) > 1 and has_own_code(edge):
             target = op.block.ir.create_after()
             with b.inside(target):

@@ -72,20 +72,20 @@ def describe_counted_loop(op: Op, reader: Reader) -> None:
     op.flow = Flow.LOOP
     body = op.regions[0][0]
     body.exits = (body, None)
-    reader.connect(op, 0, len(op.inputs), body.exits)
+    reader.connect(op, 0, op.arity, body.exits)
 
 
 def describe_yield(op: Op, reader: Reader) -> None:
     if op.block.exits is None:
         reader.leave_on_tensors(op, is_error=False)  # Its parent has been dealt with.
         return
-    for operand in reader.connect(op, 0, len(op.inputs), op.block.exits).operands:
+    for operand in reader.connect(op, 0, op.arity, op.block.exits).operands:
         operand.priority = Priority.EDGE
 
 
 def lower_yield(op: Op, b: Rewriter) -> None:
     (edge,) = op.edges
-    operands = b.pass_edge(edge, list(op.inputs))
+    operands = b.pass_edge(edge, op.inputs)
     if edge.operands:
         b.create(op.name, operands, (), b.attributes(op))
     else:
@@ -98,11 +98,11 @@ def lower_region_op(op: Op, b: Rewriter) -> None:
     if not edge.operands and not op.results:
         b.keep()
         return
-    operands = b.pass_edge(edge, list(op.inputs))
+    operands = b.pass_edge(edge, op.inputs)
     attributes = b.attributes(op)
     if SEGMENTS in attributes:
         *others, inits = items(attributes[SEGMENTS])
-        attributes[SEGMENTS] = b.segments(*others, inits + len(operands) - len(op.inputs))
+        attributes[SEGMENTS] = b.segments(*others, inits + len(operands) - op.arity)
     take_results(op, b, rebuild(op, b, operands, result_types(op, b), attributes).results)
 
 

@@ -22,7 +22,7 @@ def lower_call(op: Op, b: Rewriter) -> None:
     if not named and not op.results:
         b.keep()
         return
-    operands = list(op.inputs)
+    operands = op.inputs
     for operand in named:
         assert operand.demand is not None
         operands[operand.index] = b.cast(b.buffer(operand), operand.demand)
@@ -52,7 +52,7 @@ def describe_return(op: Op, reader: Reader) -> None:
 @model("func.return", describe=describe_return, steers=True)
 def lower_return(op: Op, b: Rewriter) -> None:
     (edge,) = op.edges
-    operands, results = list(op.inputs), b.plan.summary_of(b.function).results
+    operands, results = op.inputs, b.plan.summary_of(b.function).results
     for operand in edge.operands:
         result = results[operand.index]
         operands[operand.index] = b.pass_operand(operand, result.layout)

@@ -50,7 +50,7 @@ def describe(op: Op, reader: Reader) -> None:
         op.destination = op.operands[-1]
     if op.name == "linalg.fill":
         _describe_fill(op, reader)
-    elif permutes and len(op.inputs) == 2 and _only_yields_input(body):
+    elif permutes and op.arity == 2 and _only_yields_input(body):
         op.permutes = permutes
 
 

@@ -27,7 +27,7 @@ def describe_while(op: Op, reader: Reader) -> None:
     op.flow = Flow.LOOP
     (before,), (after,) = op.regions
     before.exits, after.exits = (after, None), (before,)
-    reader.connect(op, 0, len(op.inputs), after.exits)
+    reader.connect(op, 0, op.arity, after.exits)
 
 
 model("scf.for", describe=describe_for)(lower_region_op)

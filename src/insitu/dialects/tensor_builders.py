@@ -40,7 +40,7 @@ def lower_splat(op: Op, b: Rewriter) -> None:
 @model("tensor.from_elements")
 def lower_from_elements(op: Op, b: Rewriter) -> None:
     memref, shape = b.result_buffer(op), [size or 0 for size in op.results[0].type.shape or ()]
-    indices = [b.index(index) for index in range(max(shape, default=0) if op.inputs else 0)]
+    indices = [b.index(index) for index in range(max(shape, default=0) if op.arity else 0)]
     for element, position in zip(
         op.inputs, product(*(indices[:size] for size in shape)), strict=True
     ):
@@ -54,7 +54,7 @@ def lower_generate(op: Op, b: Rewriter) -> None:
 
 def generate_into(op: Op, b: Rewriter, memref: IrValue, **attributes: object) -> None:
     """Turns the op's body, from indices to an element, into a linalg.generic over `memref`."""
-    body, rank = op.regions[0][0].ir, len(op.results[0].type.shape or ())
+    body, rank = op.anchor.regions[0].blocks[0], len(op.results[0].type.shape or ())
     generic = b.generic([], [memref], rank, **attributes)
     move_blocks(op.anchor.regions[0], generic.regions[0])
     outer, end = b.ip, items(body.operations)[-1]
@@ -130,7 +130,7 @@ def describe_pad(op: Op, reader: Reader) -> None:
     assemble(op, reader)
     op.detail = constant_padding(op, reader)
     low, sizes = extents(items(op.anchor.attributes["static_low"])), static_sizes(source)
-    if op.detail and sizes is not None and op.results[0].type.is_static and len(op.inputs) == 1:
+    if op.detail and sizes is not None and op.results[0].type.is_static and op.arity == 1:
         source.lands = static_slice([offset or 0 for offset in low], sizes)
 
 

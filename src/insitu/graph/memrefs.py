@@ -185,7 +185,7 @@ class Bridges:
     def _add_op(self, ir_op: IrOperation) -> Op:
         tick, block = self.reader.placed[ir_op]
         op = Op(
-            ir_op, ir_op.name, REGISTRY.by_name[UNKNOWN], block, tick, tick, tick, (), [], [], ir_op
+            ir_op, ir_op.name, REGISTRY.by_name[UNKNOWN], block, tick, tick, tick, [], [], ir_op
         )
         block.ops.append(op)
         self.reader.function.ops.append(op)

@@ -280,7 +280,6 @@ class Op:
     start: int
     tick: int  # when it accesses its operands
     end: int
-    inputs: Sequence[IrValue]  # all its operands in MLIR
     operands: list[Operand]  # the tensors among them, and hidden ones
     results: list[Value]  # the tensors among its results
     anchor: IrOperation  # its code goes before this op
@@ -297,6 +296,15 @@ class Op:
     as_view: bool = False  # its result is only a view of its first operand
     frees: Sequence[Buffer] = ()  # after it
     storage: Sequence[Storage] = ()  # allocated before it and freed after it
+
+    @property
+    def inputs(self) -> list[IrValue]:
+        """All its operands in MLIR. Keeping their handles would take a third of the graph."""
+        return [] if self.ir is None else list(self.ir.operands)
+
+    @property
+    def arity(self) -> int:
+        return 0 if self.ir is None else len(self.ir.operands)
 
     @property
     def place(self) -> Place | None:

@@ -36,8 +36,8 @@ from insitu.options import Options
 
 # Each is read on its own, so the walk does not enter them.
 SCOPES = frozenset({"func.func", "builtin.module", "gpu.module"})
-# If an op of these gives no tensor, it takes none.
-SCALAR_DIALECTS = ("arith.", "math.", "index.")
+# If one of these gives no tensor, it takes none.
+SCALAR_OPS = ("arith.", "math.", "index.", "linalg.yield", "linalg.index", "tensor.yield")
 
 
 class Reader:
@@ -53,7 +53,7 @@ class Reader:
         self.placed: dict[IrOperation, tuple[int, Block]] = {}
         self._values: dict[IrValue, Value] = {}
         self._blocks: dict[IrBlock, Block] = {}
-        self._models: dict[str, tuple[Model | None, bool]] = {}
+        self._models: dict[str, tuple[str, Model | None, bool]] = {}
         self._unknown = REGISTRY.by_name[UNKNOWN]
         self._tick = 0
 
@@ -71,6 +71,11 @@ class Reader:
             function.blocks += blocks
             self._read_region(layout, None)
         self.bridges.link()
+        for op in function.ops:
+            is_scalar = op.flow is Flow.BODY and len(op.regions) == 1 and len(op.regions[0]) == 1
+            if is_scalar and not (op.regions[0][0].ops or op.regions[0][0].arguments):
+                op.regions = ()
+        del self.bridges, self.indices  # They lead back here, and the collector is off.
 
     def definition(self, value: IrValue) -> tuple[int, bool]:
         """The tick at which any value is defined, and whether that is in a loop."""
@@ -244,31 +249,19 @@ class Reader:
             placed[ir_op] = (tick, block)
             if name not in models:
                 wanted = REGISTRY.find(name) if self.is_wanted(name) else None
-                models[name] = (wanted, name.startswith(SCALAR_DIALECTS))
-            model, is_scalar = models[name]
+                models[name] = (name, wanted, name.startswith(SCALAR_OPS))
+            name, model, is_scalar = models[name]  # one string for all ops of a kind
             results = self._define(ir_op.results, None, block)
             if is_scalar and not results:
                 continue
-            inputs = list(ir_op.operands)
-            used = [values.get(ir_value) for ir_value in inputs]
+            used = list(map(values.get, ir_op.operands))
             has_regions = len(ir_op.regions) > 0 and name not in SCOPES
             steers = model.steers if model else block.successors and len(ir_op.successors)
             if not (results or has_regions or steers or any(used)):
                 continue
             operands: list[Operand] = []
-            op = Op(
-                ir_op,
-                name,
-                model or self._unknown,
-                block,
-                tick,
-                tick,
-                tick,
-                inputs,
-                operands,
-                results,
-                ir_op,
-            )
+            known = model or self._unknown
+            op = Op(ir_op, name, known, block, tick, tick, tick, operands, results, ir_op)
             for index, value in enumerate(used):
                 if value is not None:
                     operands.append(operand := Operand(op, index, value))
@@ -305,9 +298,7 @@ class Reader:
 
     def _apply(self, op: Op, model: Model) -> None:
         for operand in op.operands:
-            effect = model.effects.get(operand.index) or model.effects.get(
-                operand.index - len(op.inputs)
-            )
+            effect = model.effects.get(operand.index) or model.effects.get(operand.index - op.arity)
             if effect is not None:
                 self.apply_effect(operand, effect)
 

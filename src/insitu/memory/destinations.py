@@ -276,7 +276,7 @@ class Destinations:
         anchor = block.ops[-1]  # until `settle` finds its place
         tick = anchor.start
         model = REGISTRY.by_name[ADDED]
-        op = Op(None, ADDED, model, block, tick, tick, tick, (), [], [], anchor.anchor)
+        op = Op(None, ADDED, model, block, tick, tick, tick, [], [], anchor.anchor)
         op.detail = len(self._added) + 1
         result = Value(None, type_, op, block, 0, tick, [], view=view, undefined=True)
         operand = Operand(op, HIDDEN, source, reads=False, targets=(result,))

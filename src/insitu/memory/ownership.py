@@ -89,7 +89,7 @@ class Owners:
     def _walk_block(self, block: Block, held: Holdings, live: dict[Block, Claims]) -> None:
         for slot in block.arguments:
             self._begin(slot, held)
-        block.frees = held.release(held.dying(block.start), {})
+        block.frees = held.release(held.dying(block.start), {}) or ()
         for op in block.ops:
             if op.elided:
                 continue

@@ -35,7 +35,7 @@ def _annotate_operands(op: Op, ir: Any) -> None:
     if op.as_view:
         decisions[1] = False
     if decisions and op.ir is not None:
-        words = [str(decisions.get(index)).lower() for index in range(len(op.inputs))]
+        words = [str(decisions.get(index)).lower() for index in range(op.arity)]
         op.ir.attributes["__inplace_operands_attr__"] = _strings(words, ir)
 
 
@@ -43,7 +43,7 @@ def _annotate_boundary(function: Function, plan: Plan, ir: Any) -> None:
     integer = ir.IntegerType.get_signless(64)
     for op in function.returns:
         same = {o.index: equivalent_argument(o) for o in op.operands if o.keeps_buffer}
-        numbers = [a.index if (a := same.get(index)) else -1 for index in range(len(op.inputs))]
+        numbers = [a.index if (a := same.get(index)) else -1 for index in range(op.arity)]
         if any(same.values()):
             marks = [ir.IntegerAttr.get(integer, number) for number in numbers]
             op.anchor.attributes["__equivalent_func_args__"] = ir.ArrayAttr.get(marks)

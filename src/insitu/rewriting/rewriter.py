@@ -55,7 +55,7 @@ class Rewriter(Builder):
 
     def operands(self, op: Op) -> list[IrValue]:
         """The op's operands, with a memref for each tensor."""
-        operands = list(op.inputs)
+        operands = op.inputs
         for operand in op.operands:
             if operand.index != HIDDEN:
                 operands[operand.index] = self.buffer(operand)
