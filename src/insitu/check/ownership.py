@@ -260,6 +260,9 @@ class _Ownership:
             if slot.buffer.value is slot:
                 parcel = parcels[self._cells[slot.buffer]] = self._pack(operand, state)
                 self._check_arrival(parcel.ownership, slot.buffer.ownership, op, slot.buffer)
+                if operand.targets[0].buffer.ownership is not slot.buffer.ownership:
+                    message = f"'{op.name}' passes one buffer to targets that differ in ownership"
+                    raise fault(message, op.place, origin_note(slot.buffer))
             elif operand.transfer is not Transfer.BORROW:
                 message = f"'{op.name}' hands on a buffer to a target that cannot own it"
                 raise fault(message, op.place, origin_note(operand.buffer))

@@ -1,0 +1,272 @@
+"""The checker accepts right plans, and rejects each wrong one that changes what a program does."""
+
+import random
+import sys
+from pathlib import Path
+
+import pytest
+from mlir import ir
+
+import insitu
+from benchmarks.shapes import SHAPES
+from insitu.api import make_plan
+from insitu.check import check_plan
+from insitu.check.shared_map import SharedMap
+from insitu.graph.nodes import Contents, Ownership
+from insitu.options import UPSTREAM_CONVENTIONS, Options
+from tests import corruptions as bad
+from tests.corruptions import behaviour, complaint, corrupt, corruptions
+from tests.fuzz.generator import sample_from_seed
+from tests.fuzz.harness import ORDERS
+
+CASES = sorted((Path(__file__).parent / "cases").glob("*.mlir"))
+BOUNDARIES = {**UPSTREAM_CONVENTIONS, "bufferize_function_boundaries": True}
+CONVENTIONS = {
+    "default": {},
+    "donate-arena": {"donate": True, "arena": True},
+    "private-copies": {"private_copies": True},
+    "no-boundaries": {"bufferize_function_boundaries": False},
+    "upstream": UPSTREAM_CONVENTIONS,
+    "upstream-boundaries": BOUNDARIES,
+    "upstream-unknown-ops": {**BOUNDARIES, "allow_unknown_ops": True},
+    "upstream-copy-before-write": {**BOUNDARIES, "copy_before_write": True},
+}
+
+OLD_VALUE = """\
+func.func @main(%t: tensor<4xi32>, %x: i32, %i: index) -> (i32, i32) {
+  %a = arith.addi %t, %t : tensor<4xi32>
+  %b = tensor.insert %x into %a[%i] : tensor<4xi32>
+  %old = tensor.extract %a[%i] : tensor<4xi32>
+  %new = tensor.extract %b[%i] : tensor<4xi32>
+  return %old, %new : i32, i32
+}"""
+UPDATE = """\
+func.func @main(%t: tensor<4xi32>, %x: i32, %i: index) -> tensor<4xi32> {
+  %u = tensor.insert %x into %t[%i] : tensor<4xi32>
+  return %u : tensor<4xi32>
+}"""
+TILES_IN_LOOP = """\
+func.func @main(%t: tensor<8xi32>) {{
+  %c0 = arith.constant 0 : index
+  %c2 = arith.constant 2 : index
+  %c6 = arith.constant 6 : index
+  scf.for %i = %c0 to %c6 step %c2 {{
+    %tile = tensor.extract_slice %t[%i] [{size}] [1] : tensor<8xi32> to tensor<{size}xi32>
+    %twice = linalg.add ins(%tile, %tile : tensor<{size}xi32>, tensor<{size}xi32>) outs(%tile : tensor<{size}xi32>) -> tensor<{size}xi32>
+    %e = tensor.extract %twice[%c0] : tensor<{size}xi32>
+    vector.print %e : i32
+  }}
+  return
+}}"""
+PARALLEL = """\
+func.func @main(%t: tensor<4xi32>, %x: i32) {
+  scf.forall (%i) in (4) {
+    %u = linalg.map outs(%t : tensor<4xi32>) (%unused: i32) { linalg.yield %x : i32 }
+    %e = tensor.extract %u[%i] : tensor<4xi32>
+    vector.print %e : i32
+  }
+  return
+}"""
+BORROWING_SELECT = """\
+func.func @main(%t: tensor<4xi32>, %c: i1, %i: index) -> (i32, i32) {
+  %a = arith.addi %t, %t : tensor<4xi32>
+  %either = arith.select %c, %a, %t : tensor<4xi32>
+  %first = tensor.extract %a[%i] : tensor<4xi32>
+  %second = tensor.extract %either[%i] : tensor<4xi32>
+  return %first, %second : i32, i32
+}"""
+CALL = """\
+func.func private @set(%t: tensor<4xi32>, %x: i32, %i: index) -> i32 {
+  %u = tensor.insert %x into %t[%i] : tensor<4xi32>
+  %c0 = arith.constant 0 : index
+  %e = tensor.extract %u[%c0] : tensor<4xi32>
+  return %e : i32
+}
+func.func @main(%t: tensor<4xi32>, %x: i32, %i: index) -> i32 {
+  %e = call @set(%t, %x, %i) : (tensor<4xi32>, i32, index) -> i32
+  return %e : i32
+}"""
+
+
+def parse(text):
+    context = ir.Context()
+    context.enable_multithreading(False)
+    return ir.Module.parse(text, context)
+
+
+def lines_named(error):
+    places = [error.place, *(note.place for note in error.notes)]
+    return [place.line for place in places if place]
+
+
+@pytest.mark.parametrize("name", CONVENTIONS)
+def test_right_plans_are_accepted(name):
+    first = 20 * list(CONVENTIONS).index(name)
+    samples = [sample_from_seed(seed, size=15).text for seed in range(first, first + 20)]
+    for number, text in enumerate([*samples, *(path.read_text() for path in CASES)]):
+        order = {"analysis_heuristic": ORDERS[number % 4], "analysis_fuzzer_seed": number}
+        insitu.analyze(parse(text), verify=True, **order, **CONVENTIONS[name])
+
+
+@pytest.mark.parametrize(
+    ("text", "options", "kind", "number", "message", "lines"),
+    [
+        (OLD_VALUE, {}, bad.copy_in_place, 0, "'tensor.extract' reads a tensor that 'tensor.insert' has overwritten", [4, 3]),
+        (OLD_VALUE, {}, bad.contents_dropped, 0, "reads a tensor that was not copied for 'tensor.insert'", [5, 3]),
+        (OLD_VALUE, {}, bad.free_dropped, 0, "a buffer leaks", [6, 2]),
+        (OLD_VALUE, {}, bad.free_repeated, 0, "a buffer is freed after it is freed", [4, 4, 2]),
+        (OLD_VALUE, {}, bad.free_too_early, 0, "'tensor.extract' uses a buffer after it is freed", [4, 3, 2]),
+        (OLD_VALUE, {}, bad.live_buffer_reused, 0, "reuses a buffer that is not dead", [3, 2]),
+        (OLD_VALUE, {"arena": True}, bad.tenants_overlapped, 0, "overlaps one that is still live", [3, 2]),
+        (UPDATE, {}, bad.copy_in_place, 0, "'tensor.insert' writes read-only memory", [2, 1]),
+        (UPDATE, {}, bad.transfer_changed, 0, "passes a buffer that is never owned", [3, 2]),
+        (TILES_IN_LOOP.format(size=3), {"donate": True}, bad.copy_in_place, 0, "'linalg.add' reads a tensor that 'linalg.add' has overwritten", [7, 7]),
+        (PARALLEL, {"donate": True}, bad.copy_in_place, 0, "writes memory that parallel iterations share", [3, 1]),
+        (BORROWING_SELECT, {}, bad.free_too_early, 0, "'tensor.extract' uses a buffer after it is freed", [5, 4, 3]),
+        (CALL, {}, bad.false_summaries, 0, "reads a tensor that callers need not pass", [4, 1]),
+        (CALL, {}, bad.false_summaries, 1, "writes argument 0 of @set, but the summary does not", [2]),
+    ],
+    ids=lambda value: getattr(value, "__name__", ""),
+)  # fmt: skip
+def test_a_fault_is_named_with_its_places(text, options, kind, number, message, lines):
+    assert complaint(corrupt(text, Options(**options))[1]) is None
+    error = complaint(corrupt(text, Options(**options), kind, number)[1])
+    assert message in error.message
+    assert lines_named(error) == lines
+
+
+def test_tiles_that_no_later_trip_reads_may_be_overwritten():
+    _, plan = corrupt(TILES_IN_LOOP.format(size=2), Options(donate=True, verify=True))
+    assert all(operand.in_place for operand in bad.operands_of(plan.functions[0]))
+
+
+def test_parallel_writes_pass_where_the_options_allow_them():
+    _, plan = corrupt(PARALLEL, Options(donate=True, check_parallel_regions=False, verify=True))
+    assert all(operand.in_place for operand in bad.operands_of(plan.functions[0]))
+
+
+def written_operand(function):
+    return next(o for o in bad.operands_of(function) if o.op.name == "tensor.insert")
+
+
+@pytest.mark.parametrize(
+    ("node", "fields", "message"),
+    [
+        (written_operand, {"in_place": True}, "'tensor.insert' has overwritten"),
+        (written_operand, {"contents": Contents.RECOMPUTE}, "is no fill"),
+        (lambda f: written_operand(f).value, {"undefined": True}, "taken to be empty"),
+        (lambda f: written_operand(f).op, {"elided": True}, "is left out"),
+        (lambda f: written_operand(f).op, {"as_view": True}, "is made a view"),
+        (lambda f: written_operand(f).buffer, {"ownership": Ownership.NEVER}, "leaks"),
+    ],
+)
+def test_a_single_field_is_seen(node, fields, message):
+    _, plan = corrupt(OLD_VALUE, Options())
+    bad.change(node(plan.functions[0]), **fields)()
+    assert message in complaint(plan).message
+
+
+def test_a_slot_must_get_the_buffer_that_it_is_said_to_keep():
+    _, plan = corrupt(BORROWING_SELECT, Options())
+    (slot,) = (value for value in plan.functions[0].values if value.incoming)
+    slot.buffer = slot.incoming[0].buffer
+    for use in slot.uses:
+        use.buffer = slot.buffer
+    assert "other memory than its target is said to keep" in complaint(plan).message
+
+
+def test_a_tenant_must_fit_in_the_arena():
+    _, plan = corrupt(OLD_VALUE, Options(arena=True))
+    written_operand(plan.functions[0]).buffer.offset = 1024
+    assert "does not fit in the arena" in complaint(plan).message
+
+
+def test_a_hoisted_buffer_must_lie_in_storage_around_it():
+    _, plan = corrupt(TILES_IN_LOOP.format(size=3), Options(verify=True))
+    (loop,) = (op for op in plan.functions[0].ops if op.storage)
+    loop.storage = ()
+    assert "outlives the storage that it lies in" in complaint(plan).message
+
+
+def test_a_call_must_allow_for_its_callees_summary():
+    _, plan = corrupt(CALL, Options())
+    (call,) = plan.functions[1].calls
+    call.operands[0].writes = False
+    assert "does not allow for all that the summary of @set says" in complaint(plan).message
+
+
+def test_a_public_function_may_not_return_an_argument_that_it_only_borrows():
+    text = "func.func private @f(%t: tensor<4xi32> {bufferization.writable = false}) -> tensor<4xi32> { return %t : tensor<4xi32> }"
+    _, plan = corrupt(text, Options(verify=True))
+    plan.functions[0].is_private = False
+    assert "neither a whole new buffer nor a donated argument" in complaint(plan).message
+
+
+@pytest.fixture(scope="module")
+def programs():
+    """Each with its options and the inputs to run it on."""
+    found = [(path.read_text(), Options(arena=n % 2 == 0), [[]]) for n, path in enumerate(CASES)]
+    for seed in range(10):
+        sample = sample_from_seed(seed, size=10)
+        options = Options(analysis_heuristic=ORDERS[seed % 4], donate=seed % 3 == 0, arena=seed < 5)
+        found.append((sample.text, options, [inputs for inputs, _ in sample.runs]))
+    return found
+
+
+@pytest.mark.parametrize("kind", bad.KINDS, ids=lambda kind: kind.__name__)
+def test_every_harmful_corruption_is_rejected(kind, programs):
+    shown_harmful = False
+    for text, options, runs in programs:
+        right = None
+        for module, plan in corruptions(text, options, kind, limit=2):
+            is_rejected = complaint(plan) is not None
+            if is_rejected and shown_harmful:
+                continue
+            right = right or behaviour(*corrupt(text, options), runs)
+            assert right is not None
+            is_harmful = behaviour(module, plan, runs) != right
+            assert is_rejected or not is_harmful, text
+            shown_harmful |= is_harmful
+    assert shown_harmful, "no corruption of this kind changed anything, so nothing was tested"
+
+
+def calls_to_check(text):
+    """Unlike seconds, this measure of work is the same on every run."""
+    module = parse(text)
+    plan = make_plan(module.operation, Options(donate=True, arena=True))
+    calls = 0
+
+    def count(frame, event, argument):
+        nonlocal calls
+        calls += 1
+
+    sys.setprofile(count)
+    try:
+        check_plan(plan)
+    finally:
+        sys.setprofile(None)
+    return calls
+
+
+@pytest.mark.parametrize("name", SHAPES)
+def test_work_grows_linearly(name):
+    small, large = (calls_to_check(SHAPES[name].text(ops)) for ops in (300, 1200))
+    assert large < 5 * small
+
+
+def test_copies_of_a_shared_map_are_independent():
+    draw = random.Random(0).randrange
+    maps = [(SharedMap(), {})]
+    for _ in range(3000):
+        shared, plain = maps[draw(len(maps))]
+        key, item = draw(4) * 3000 + draw(3) * 50, draw(3)
+        if draw(50) == 0:
+            maps.append((shared.copy(), dict(plain)))
+        shared.put(key, item)
+        plain[key] = item
+        other_shared, other = maps[draw(len(maps))]
+        assert dict(other_shared.items()) == {k: v for k, v in other.items() if v}
+        assert bool(other_shared) == any(other.values())
+        assert dict(shared.beyond(other_shared)) == {
+            k: v for k, v in plain.items() if v and other.get(k) != v
+        }
