@@ -121,6 +121,12 @@ def test_the_arena_is_shown_as_it_would_pack(report):
     assert boxes and boxes == re.findall(r"<rect.*?</rect>", offered)
 
 
+def test_the_peak_names_the_buffers_inside_an_arena(report):
+    text = Page(report(many_buffers(3), "--arena")).text
+    assert "At the peak: 3 items" in text
+    assert all(f"%t{n} tensor<16xf32> in the arena" in text for n in range(3))
+
+
 def test_an_unknown_peak_is_marked(report):
     html = report("func.func @f(%a: tensor<?xf32>) -> tensor<?xf32> { return %a : tensor<?xf32> }")
     assert "The peak is unknown: a buffer has a dynamic size" in html

@@ -107,14 +107,17 @@ def test_a_random_program_has_the_counts_of_its_rewrite(seed):
     assert figures["copies"] == count_copies(output) - text.count("memref.copy")
 
 
-@pytest.mark.parametrize("seed", range(12))
-def test_a_random_program_stays_within_its_peak(seed):
-    sample = sample_from_seed(seed, features=FEATURES - {"dynamic_shapes"})
-    options = SETTINGS[seed % len(SETTINGS)]
-    peak = figures_of(sample.text, **options)["peak_bytes"]
-    if peak is None or "memref.alloc(" in sample.text:
-        pytest.skip("the plan does not account for all of its memory")
-    assert heap_peak(sample.text, [inputs for inputs, _ in sample.runs], **options) <= peak
+@pytest.mark.parametrize("options", SETTINGS, ids=str)
+def test_random_programs_stay_within_their_peaks(options):
+    compared = 0
+    for seed in range(10):
+        sample = sample_from_seed(seed, features=FEATURES - {"dynamic_shapes"})
+        peak = figures_of(sample.text, **options)["peak_bytes"]
+        if peak is not None and "memref.alloc(" not in sample.text:  # The input's own do not count.
+            runs = [inputs for inputs, _ in sample.runs]
+            assert heap_peak(sample.text, runs, **options) <= peak, f"seed {seed}"
+            compared += 1
+    assert compared >= 3
 
 
 def test_a_callee_counts_at_its_call():

@@ -18,6 +18,8 @@ from insitu.explain.wording import shortened, size_text
 from insitu.graph.nodes import Cause, Function, Origin, Value
 from insitu.plan import Plan
 
+Identity = tuple[IrOperation, int, int]
+
 
 @dataclass(frozen=True, slots=True)
 class Explanation:
@@ -82,7 +84,7 @@ class _Narrator:
         story, argument = reasons.story(operand), _kept_argument(copy)
         if argument is None or "writable" in function.parameters[argument.index].attributes:
             return story
-        remaining = self._copies_if_donated.get(_identity(copy))
+        remaining = self._copies_if_donated.get(_identity(function, copy))
         if remaining is None or not story.remedy.startswith("donate"):
             return story
         # Being read-only is only the first obstacle that the analysis met.
@@ -92,10 +94,10 @@ class _Narrator:
         return story._replace(remedy=remedy, pointers=[*story.pointers, *reads])
 
     @cached_property
-    def _copies_if_donated(self) -> dict[tuple[IrOperation | None, int], Copy]:
+    def _copies_if_donated(self) -> dict[Identity, Copy]:
         plan = make_plan(self._plan.root, replace(self._plan.options, donate=True, verify=False))
         return {
-            _identity(copy): copy
+            _identity(function, copy): copy
             for function in plan.functions
             for copy in copies_in(function)
             if copy.kind in (Kind.OUT_OF_PLACE, Kind.UNLESS_OWNED)
@@ -115,6 +117,6 @@ def _kept_argument(copy: Copy) -> Value | None:
     return value if value.origin is Origin.ARGUMENT and value.read_only else None
 
 
-def _identity(copy: Copy) -> tuple[IrOperation | None, int]:
-    """The same for one copy in two plans of a module."""
-    return copy.operand.op.ir, copy.operand.index
+def _identity(function: Function, copy: Copy) -> Identity:
+    """The same for one copy in two plans. The op's own hash would cost all of its operands."""
+    return function.ir, copy.operand.op.start, copy.operand.index

@@ -46,9 +46,9 @@ def _own_buffer(source: Operand, site: Operand, destination: Operand) -> tuple[s
     op, lands = source.op, source.lands
     use_slice = "compute it into a tensor.extract_slice of the destination"
     if lands is None:
-        why = "a size is dynamic" if op.name == "tensor.concat" else "its padding is not static"
-        why = why if source.value.type.is_static else "its size is dynamic"
-        return why, "make the sizes and the padding static, or assemble it with tensor.insert_slice"
+        if op.name == "tensor.pad" and source.value.type.is_static:
+            return "the padding is not fixed", "pad by static widths, with one value"
+        return "a size is dynamic", f"make the sizes static, or {use_slice}"
     if site.contents is Contents.COPY:
         return f"it is itself a copy, made for {op_name(site.op)}", "remove that copy first"
     if site.reason is not None and site.op.ir is not None:
@@ -63,8 +63,7 @@ def _own_buffer(source: Operand, site: Operand, destination: Operand) -> tuple[s
         return why, "compute it in the shape that it has here, with no reshape between"
     if source.is_settled:
         return (
-            "its place is probably still in use when it is computed, or would give it a layout "
-            "that a user cannot take",
+            "its place is probably still in use then, or has a layout that some op cannot take",
             "compute it after the last use of the destination's old contents",
         )
     if source.location.whole.frame is not None:

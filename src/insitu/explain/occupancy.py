@@ -19,7 +19,7 @@ class Holder(Enum):
     BUFFER = "buffer"
     IDLE = "kept for reuse"
     HOISTED = "hoisted out of a loop"
-    ARENA = "arena"
+    ARENA = "in the arena"
     CALL = "call"
     UNFREED = "left to the input to free"
 

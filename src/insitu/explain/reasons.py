@@ -139,7 +139,8 @@ class Reasons:
         elif holder.origin is Origin.ARGUMENT and holder.read_only:
             why, remedy = f"{subject} is an argument that its caller keeps", self.donation(holder)
         elif holder.origin in (Origin.CONSTANT, Origin.MEMREF, Origin.TENSOR):
-            why = f"{subject} is memory that the function does not own"
+            is_constant = holder.origin is Origin.CONSTANT
+            why = f"{subject} is a constant" if is_constant else "the function does not own it"
             remedy = "let the caller use that memory directly, without having it returned"
         else:
             why = "it may be an argument, a constant or another result"

@@ -39,7 +39,7 @@ class Labels:
         if span.buffer is not None:
             return self.of_buffer(span.buffer)
         if span.op is None:
-            return Label("the arena", "", None)
+            return Label("unused room", "", None)
         is_direct_call = span.holder is Holder.CALL and span.op.detail is not None
         name = shortened(f"@{span.op.detail}") if is_direct_call else op_name(span.op)
         return Label(name, "", span.op.place)

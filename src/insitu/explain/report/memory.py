@@ -29,7 +29,8 @@ def live_memory(function: Function, memory: Occupancy, quotes: Quotes) -> Html:
     sized = [(span.size, span) for span in memory.spans if isinstance(span.size, int) and span.size]
     # Room that is allocated but holds no tensor: idle buffers, and the gaps in an arena.
     used = [(s.start, s.end, n) for n, s in sized if s.holder not in (Holder.IDLE, Holder.ARENA)]
-    used += [(life.start, life.end, life.bytes or 0) for life in _tenants(function)]
+    tenants = _tenants(function)
+    used += [(life.start, life.end, life.bytes or 0) for life in tenants]
     tick = _tick_of_peak(function, usage, Usage(used))
     chart = Chart(function, usage.peak, quotes.listing.name)
     picture = chart.svg(
@@ -41,6 +42,7 @@ def live_memory(function: Function, memory: Occupancy, quotes: Quotes) -> Html:
     keys = {"used": "in use", "allocated": "allocated, but idle"}
     legend = aside(*(tag("span", text, class_=f"key {style}") for style, text in keys.items()))
     held = [(size, span) for size, span in sized if span.start <= tick < span.end]
+    held = _with_arena_opened(held, [life for life in tenants if life.start <= tick < life.end])
     return join([*parts, picture, legend, _peak_table(function, held, usage.peak, quotes)])
 
 
@@ -55,6 +57,19 @@ def _tick_of_peak(function: Function, allocated: Usage, used: Usage) -> int:
         if allocated.levels[allocated.position(tick + 1) - 1] == peak
     ]
     return -max(at_peak)[1] if at_peak else first
+
+
+def _with_arena_opened(
+    held: list[tuple[int, Span]], inside: list[Lifetime]
+) -> list[tuple[int, Span]]:
+    """Lists the buffers in the arena one by one, and leaves it only the room between them."""
+    sizes = [life.bytes or 0 for life in inside]
+    opened = [(n - sum(sizes) if span.holder is Holder.ARENA else n, span) for n, span in held]
+    opened += [
+        (size, Span(life.start, life.end, size, Holder.ARENA, life.buffer))
+        for size, life in zip(sizes, inside, strict=True)
+    ]
+    return [(size, span) for size, span in opened if size]
 
 
 def _peak_table(
