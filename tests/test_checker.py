@@ -4,6 +4,7 @@ import random
 import sys
 from pathlib import Path
 
+import numpy as np
 import pytest
 from mlir import ir
 
@@ -74,6 +75,13 @@ func.func @main(%t: tensor<4xi32>, %c: i1, %i: index) -> (i32, i32) {
   %first = tensor.extract %a[%i] : tensor<4xi32>
   %second = tensor.extract %either[%i] : tensor<4xi32>
   return %first, %second : i32, i32
+}"""
+LATE_READ_OF_DESTINATION = """\
+func.func @main(%t: tensor<4xi32>, %u: tensor<2xi32>, %i: index) -> (tensor<4xi32>, i32) {
+  %sum = arith.addi %u, %u : tensor<2xi32>
+  %old = tensor.extract %t[%i] : tensor<4xi32>
+  %r = tensor.insert_slice %sum into %t[0] [2] [1] : tensor<2xi32> into tensor<4xi32>
+  return %r, %old : tensor<4xi32>, i32
 }"""
 CALL = """\
 func.func private @set(%t: tensor<4xi32>, %x: i32, %i: index) -> i32 {
@@ -206,6 +214,8 @@ def test_a_public_function_may_not_return_an_argument_that_it_only_borrows():
 def programs():
     """Each with its options and the inputs to run it on."""
     found = [(path.read_text(), Options(arena=n % 2 == 0), [[]]) for n, path in enumerate(CASES)]
+    arrays = [np.arange(size, dtype=np.int32) + 1 for size in (4, 2)]
+    found.append((LATE_READ_OF_DESTINATION, Options(donate=True), [[*arrays, 1]]))
     for seed in range(10):
         sample = sample_from_seed(seed, size=10)
         options = Options(analysis_heuristic=ORDERS[seed % 4], donate=seed % 3 == 0, arena=seed < 5)
