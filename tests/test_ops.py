@@ -334,3 +334,44 @@ def test_an_operand_that_must_be_in_place_cannot_lose_a_value():
     with pytest.raises(InsituError, match=r"must work in its operand's buffer.*\n.*read here"):
         bufferized(text, **DROP_IN)
     assert Compiled(text, donate=True)(A, [10] * 4) == [11, 12, 13, 14]
+
+
+def test_a_place_keeps_any_file_name():
+    text = 'func.func @f(%t: !T) { "mine.op"(%t) : (!T) -> () loc("é\\\\ \\22\\FF.py":1:2) return }'
+    with pytest.raises(InsituError) as refusal:
+        bufferized(text)
+    assert refusal.value.place == ('é\\ "\ufffd.py', 1, 2)
+
+
+def test_a_tensor_does_not_see_a_callees_store_to_a_global_memref():
+    text = """memref.global "private" @g : memref<4xi32> = dense<1>
+    func.func private @clear() {
+      %zero = arith.constant 0 : i32
+      %g = memref.get_global @g : memref<4xi32>
+      linalg.fill ins(%zero : i32) outs(%g : memref<4xi32>)
+      return
+    }""" + main(
+        "",
+        "!T",
+        """%g = memref.get_global @g : memref<4xi32>
+    %r = bufferization.to_tensor %g restrict : memref<4xi32> to !T
+    func.call @clear() : () -> ()""",
+    )
+    assert Compiled(text)() == [1] * 4
+
+
+def test_a_generic_with_two_results_is_not_taken_for_a_copy():
+    maps = 'indexing_maps = [affine_map<(i) -> (i)>, affine_map<(i) -> (i)>], iterator_types = ["parallel"]'
+    text = main(
+        "%t: !T, %u: !T",
+        "!T",
+        f"""%e = tensor.empty() : !T
+    %c = linalg.generic {{{maps}}} ins(%t : !T) outs(%e : !T) {{ ^bb0(%x: i32, %y: i32): linalg.yield %x : i32 }} -> !T
+    %s, %r = linalg.generic {{{maps}}} outs(%c, %u : !T, !T) {{ ^bb0(%x: i32, %y: i32): linalg.yield %x, %x : i32, i32 }} -> (!T, !T)""",
+    )
+    assert Compiled(text)(A, [0] * 4) == A
+    assert not any(
+        op.permutes and op.results[1:]
+        for f in insitu.analyze(parse(text)).functions
+        for op in f.ops
+    )

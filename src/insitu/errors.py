@@ -1,5 +1,6 @@
 """The one exception that insitu raises, and the places that it points to."""
 
+import re
 from collections.abc import Iterable
 from typing import NamedTuple
 
@@ -47,7 +48,7 @@ def place_of(location: IrLocation) -> Place | None:
     while pending:
         location = pending.pop()
         if location.is_a_file():
-            return Place(location.filename, location.start_line, location.start_col)
+            return Place(_file_name(location), location.start_line, location.start_col)
         if location.is_a_name():
             pending.append(location.child_loc)
         elif location.is_a_callsite():
@@ -55,3 +56,13 @@ def place_of(location: IrLocation) -> Place | None:
         elif location.is_a_fused():
             pending += reversed(location.locations)
     return None
+
+
+def _file_name(location: IrLocation) -> str:
+    """From the printed form, since the bindings abort on a name that is not UTF-8."""
+    printed = str(location).encode()
+    escaped = printed[len('loc("') : printed.rindex(b'"')]
+    name = re.sub(
+        rb"\\(\\|..)", lambda m: m[1] if m[1] == b"\\" else bytes([int(m[1], 16)]), escaped
+    )
+    return name.decode(errors="replace")

@@ -86,7 +86,7 @@ class Plan:
 
     @cached_property
     def _ops(self) -> dict[IrOperation, Op]:
-        return {op.ir: op for f in self.functions for op in f.ops if op.ir is not None}
+        return {op.ir: op for f in self.functions for op in f.ops if op.ir and op.operands}
 
     @cached_property
     def _values(self) -> dict[IrValue, Value]:

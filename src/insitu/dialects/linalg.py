@@ -33,7 +33,7 @@ def describe(op: Op, reader: Reader) -> None:
     if maps is None:
         reader.leave_on_tensors(op)
         return
-    key = (maps, *[(operand.index, operand.value.type) for operand in op.operands])
+    key = (maps, len(op.results), *[(operand.index, operand.value.type) for operand in op.operands])
     if key not in memo:
         memo[key] = _study(op, maps, reader.ir)
     walks, permutes = memo[key]

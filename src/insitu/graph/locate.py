@@ -20,15 +20,18 @@ def is_loop_slot(value: Value) -> bool:
 
 
 def _steady_slots(
-    slots: list[Value], held: Callable[[Value], Thing], passed: Callable[[Operand], Thing]
+    slots: list[Value],
+    held: Callable[[Value], Thing],
+    passed: Callable[[Operand], Thing],
+    can_keep: Callable[[Value, Thing], bool],
 ) -> set[Value]:
     same: Partition[Thing] = Partition()
     steady = set()
     for slot in sorted(slots, key=lambda slot: slot.incoming[-1].op.start):
         own = same.find(held(slot))
         arriving = {same.find(passed(operand)) for operand in slot.incoming} - {own}
-        if len(arriving) == 1:
-            same.join(arriving.pop(), own)
+        if len(arriving) == 1 and can_keep(slot, thing := arriving.pop()):
+            same.join(thing, own)
             steady.add(slot)
     return steady
 
@@ -58,11 +61,12 @@ def _walk(
     visit: Callable[[set[Value]], None],
     held: Callable[[Value], Thing],
     passed: Callable[[Operand], Thing],
+    can_keep: Callable[[Value, Thing], bool],
 ) -> None:
     visit(set())
     slots = [value for value in function.values if value.origin is Origin.SLOT]
     if any(map(is_loop_slot, slots)):
-        steady = _steady_slots(slots, held, passed)
+        steady = _steady_slots(slots, held, passed, can_keep)
         if any(map(is_loop_slot, steady)):
             visit(steady)
 
@@ -75,6 +79,10 @@ def _operand_location(operand: Operand) -> Location:
         root = Root(operand.op.start, site=operand)
         location = operand.location = Location(root, operand.value.type.shape)
     return location
+
+
+def _can_keep_location(slot: Value, location: Location) -> bool:
+    return _is_in_scope(location.root.tick, slot)
 
 
 def locate(function: Function) -> None:
@@ -90,12 +98,12 @@ def locate(function: Function) -> None:
                 continue
             if value.origin is Origin.SLOT:
                 same = _arrives(value, steady, _operand_location)
-                if same is not None and _is_in_scope(same.root.tick, value):
+                if same is not None and _can_keep_location(value, same):
                     value.location = same
                     continue
             value.location = Location(_new_root(value), value.type.shape)
 
-    _walk(function, visit, lambda value: value.location, _operand_location)
+    _walk(function, visit, lambda value: value.location, _operand_location, _can_keep_location)
     for op in function.ops:
         for operand in op.operands:
             operand.location = _operand_location(operand)
@@ -126,6 +134,11 @@ def _is_on_edge(buffer: Buffer) -> bool:
     return buffer.site is not None and bool(buffer.site.op.edges) and not buffer.site.op.regions
 
 
+def _can_keep_buffer(slot: Value, buffer: Buffer) -> bool:
+    keeps_location = slot.location.root.value is not slot
+    return keeps_location and _is_in_scope(buffer.tick, slot) and not _is_on_edge(buffer)
+
+
 def assign_buffers(function: Function) -> None:
     """Sets the buffer of every value and operand, from which operands are in place."""
     own: dict[Value, Buffer] = {}
@@ -136,9 +149,9 @@ def assign_buffers(function: Function) -> None:
             if source is not None:
                 value.buffer = buffer_for(source)
                 continue
-            if value.origin is Origin.SLOT and value.location.root.value is not value:
+            if value.origin is Origin.SLOT:
                 same = _arrives(value, steady, buffer_for)
-                if same is not None and _is_in_scope(same.tick, value) and not _is_on_edge(same):
+                if same is not None and _can_keep_buffer(value, same):
                     value.buffer = same
                     continue
             if value not in own:
@@ -147,7 +160,7 @@ def assign_buffers(function: Function) -> None:
                 own[value] = value.buffer if kept else made
             value.buffer = own[value]
 
-    _walk(function, visit, lambda value: value.buffer, buffer_for)
+    _walk(function, visit, lambda value: value.buffer, buffer_for, _can_keep_buffer)
     for op in function.ops:
         for operand in op.operands:
             operand.buffer = buffer_for(operand)

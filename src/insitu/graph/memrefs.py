@@ -7,11 +7,11 @@ graph. Each op on the group gets a hidden operand, so the conflict test covers i
 from __future__ import annotations
 
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, NamedTuple
 
 from insitu.bindings import IrAttribute, IrOperation, IrValue
 from insitu.graph.models import REGISTRY, UNKNOWN
-from insitu.graph.nodes import Cause, Op, Operand, Origin, Priority, Reason, Value
+from insitu.graph.nodes import Block, Cause, Op, Operand, Origin, Priority, Reason, Value
 from insitu.graph.types import TensorType
 from insitu.graph.views import Memref
 from insitu.partition import Partition
@@ -36,9 +36,18 @@ LOSES_SIGHT = frozenset(
 )
 
 
+class Survey(NamedTuple):
+    groups: Partition[IrValue]
+    users: list[tuple[tuple[IrOperation, int, Block], list[tuple[int, IrValue]]]]
+    lost: list[IrValue]  # memrefs that pass out of sight
+    globals: dict[IrAttribute, IrValue]  # a memref of each, which any call may write
+
+
 @dataclass(slots=True)
 class Bridges:
     reader: Reader
+    has_memrefs: bool = False
+    walked: list[tuple[IrOperation, int, Block]] = field(default_factory=list)  # from then on
     _exposed: list[Value] = field(default_factory=list)
     _borrowed: list[tuple[Op, IrValue, TensorType]] = field(default_factory=list)
     _globals: dict[str, Value] = field(default_factory=dict)
@@ -71,31 +80,34 @@ class Bridges:
                 self.access(op, variable, writes=True)
         if not self._exposed and not self._borrowed:
             return
-        groups, users, lost = self._group()
-        memories = self._memories(groups, lost)
+        found = self._group()
+        groups = found.groups
+        memories = self._memories(groups, found.lost)
+        for group in {groups.find(memref): None for memref in found.globals.values()}:
+            for call in function.calls if group in memories else ():
+                self.access(call, memories[group], writes=True)
         for op, memref, _ in self._borrowed:
             self._join(op, memref, memories[groups.find(memref)])
-        bridges = {op.ir for op, _, _ in self._borrowed}
-        ops = {op.ir: op for op in function.ops}
-        for ir_op, memrefs in users:
-            function.memref_ticks.append(self.reader.placed[ir_op][0])
+        bridges = {op.start for op, _, _ in self._borrowed}
+        ops = {id(op.ir): op for op in function.ops}
+        for (ir_op, tick, block), memrefs in found.users:
+            function.memref_ticks.append(tick)
             written: dict[Value, bool] = {}
             for index, memref in memrefs:
                 memory = memories.get(groups.find(memref))
-                if memory is not None and ir_op not in bridges:
+                if memory is not None and tick not in bridges:
                     is_promised = memory.read_only and memory.origin is not Origin.MEMREF
                     writes = _may_write(ir_op, index) and not is_promised
                     written[memory] = written.get(memory, False) or writes
             for memory, writes in written.items():
-                if ir_op not in ops:
-                    ops[ir_op] = self._add_op(ir_op)
-                self.access(ops[ir_op], memory, writes=writes)
+                if id(ir_op) not in ops:
+                    ops[id(ir_op)] = self._add_op(ir_op, tick, block)
+                self.access(ops[id(ir_op)], memory, writes=writes)
         for memref in self._exposed:
             memref.read_only = False  # The promise binds the memref's users, not the tensor's.
-        function.memref_ticks.sort()
         function.ops.sort(key=lambda op: op.start)
-        for block in {op.block for op in function.ops}:
-            block.ops.sort(key=lambda op: op.start)
+        for changed in {op.block for op in function.ops}:
+            changed.ops.sort(key=lambda op: op.start)
 
     def _memory(self, type_: TensorType) -> Value:
         function = self.reader.function
@@ -104,18 +116,12 @@ class Bridges:
         function.values.insert(0, memory)
         return memory
 
-    def _group(
-        self,
-    ) -> tuple[
-        Partition[IrValue], list[tuple[IrOperation, list[tuple[int, IrValue]]]], list[IrValue]
-    ]:
-        """The groups, the ops that use memrefs, and the memrefs that pass out of sight."""
+    def _group(self) -> Survey:
         ir = self.reader.ir
         kinds = (ir.MemRefType, ir.UnrankedMemRefType)
-        groups: Partition[IrValue] = Partition()
-        users, lost = [], []
-        by_global: dict[IrAttribute, IrValue] = {}
-        for ir_op, (_, block) in self.reader.placed.items():
+        found = Survey(Partition(), [], [], {})
+        groups, users, lost, by_global = found
+        for ir_op, tick, block in self.walked:
             if ir_op.name == "memref.get_global":
                 first = by_global.setdefault(ir_op.attributes["name"], ir_op.result)
                 groups.join(first, ir_op.result)
@@ -124,7 +130,7 @@ class Bridges:
             ]
             if not memrefs:
                 continue
-            users.append((ir_op, memrefs))
+            users.append(((ir_op, tick, block), memrefs))
             reached = [] if ir_op.name == "bufferization.clone" else list(ir_op.results)
             holders = [ir_op]
             leaves = ir_op.name.endswith(("yield", "return", "condition")) or len(ir_op.successors)
@@ -141,7 +147,7 @@ class Bridges:
                 lost += [memref for _, memref in memrefs]
             elif ir_op.name == "memref.store":
                 lost += [memref for index, memref in memrefs if index == 0]
-        return groups, users, lost
+        return found
 
     def _memories(self, groups: Partition[IrValue], lost: list[IrValue]) -> dict[IrValue, Value]:
         memories: dict[IrValue, Value] = {}
@@ -182,8 +188,7 @@ class Bridges:
             op.destination = self.access(op, memory, writes=True)
             op.destination.window = op.operands[0].lands = view
 
-    def _add_op(self, ir_op: IrOperation) -> Op:
-        tick, block = self.reader.placed[ir_op]
+    def _add_op(self, ir_op: IrOperation, tick: int, block: Block) -> Op:
         op = Op(
             ir_op, ir_op.name, REGISTRY.by_name[UNKNOWN], block, tick, tick, tick, [], [], ir_op
         )

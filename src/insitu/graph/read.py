@@ -50,9 +50,9 @@ class Reader:
         self.ir: Any = types.ir
         self.indices = IndexReader(self.ir, self.definition)
         self.bridges = Bridges(self)
-        self.placed: dict[IrOperation, tuple[int, Block]] = {}
+        # No table is keyed by op: hashing one takes as long as it has operands.
+        self._others: dict[IrValue, tuple[int | None, Block]] = {}  # all that is no tensor
         self._values: dict[IrValue, Value] = {}
-        self._blocks: dict[IrBlock, Block] = {}
         self._models: dict[str, tuple[str, Model | None, bool]] = {}
         self._unknown = REGISTRY.by_name[UNKNOWN]
         self._tick = 0
@@ -78,13 +78,11 @@ class Reader:
         del self.bridges, self.indices  # They lead back here, and the collector is off.
 
     def definition(self, value: IrValue) -> tuple[int, bool]:
-        """The tick at which any value is defined, and whether that is in a loop."""
-        owner = value.owner
-        if isinstance(owner, self.ir.Block):
-            block = self._blocks.get(owner)
-            return (block.start, block.loop is not None) if block else (0, False)
-        placed = self.placed.get(owner.operation)
-        return (placed[0], placed[1].loop is not None) if placed else (0, False)
+        """The tick at which a scalar or memref is defined, and whether that is in a loop."""
+        if value not in self._others:
+            return 0, False  # It comes from outside the function.
+        tick, block = self._others[value]
+        return block.start if tick is None else tick, block.loop is not None
 
     def error(self, op: Op, message: str, way_out: str) -> InsituError:
         return InsituError(message, op.place, [Note(way_out)])
@@ -191,12 +189,12 @@ class Reader:
         region: list[Block] = []
         depth = parent.block.depth + 1 if parent else 0
         for ir_block in ir_blocks:
-            block = self._blocks[ir_block] = Block(ir_block, parent, [], [], 0, 0, depth, region)
+            block = Block(ir_block, parent, [], [], 0, 0, depth, region)
             block.arguments = self._define(ir_block.arguments, None, block)
             region.append(block)
         return region
 
-    def _define(self, ir_values: Any, op: Op | None, block: Block) -> list[Value]:
+    def _define(self, ir_values: Any, tick: int | None, block: Block) -> list[Value]:
         defined = []
         for index, ir_value in enumerate(ir_values):
             try:
@@ -204,11 +202,15 @@ class Reader:
             except InsituError as error:
                 error.place = place_of(ir_value.location)
                 raise
-            if type_ is True:
-                self.function.callables.append(ir_value)
-            elif type_ is not False:
-                value = self._values[ir_value] = Value(ir_value, type_, op, block, index, 0, [])
+            if isinstance(type_, TensorType):
+                value = self._values[ir_value] = Value(ir_value, type_, None, block, index, 0, [])
                 defined.append(value)
+                continue
+            self._others[ir_value] = (tick, block)
+            if type_:
+                self.function.callables.append(ir_value)
+            elif type_ is None:
+                self.bridges.has_memrefs = True
         return defined
 
     def _read_region(self, layout: list[Block | Mark], loop: Loop | None) -> None:
@@ -241,17 +243,18 @@ class Reader:
 
     def read_ops(self, ir_block: IrBlock, block: Block) -> None:
         """Adds the ops of `ir_block` to `block`."""
-        values, models, placed = self._values, self._models, self.placed
+        values, models, bridges = self._values, self._models, self.bridges
         for ir_op in ir_block.operations:
             ir_op = ir_op.operation
             name = ir_op.name
             tick = self._tick = self._tick + TICK
-            placed[ir_op] = (tick, block)
             if name not in models:
                 wanted = REGISTRY.find(name) if self.is_wanted(name) else None
                 models[name] = (name, wanted, name.startswith(SCALAR_OPS))
             name, model, is_scalar = models[name]  # one string for all ops of a kind
-            results = self._define(ir_op.results, None, block)
+            results = self._define(ir_op.results, tick, block)
+            if bridges.has_memrefs:
+                bridges.walked.append((ir_op, tick, block))
             if is_scalar and not results:
                 continue
             used = list(map(values.get, ir_op.operands))
@@ -338,7 +341,6 @@ class Reader:
         for layout in layouts:
             self._read_region(layout, loop)
         op.end = self._tick = self._tick + TICK
-        self.placed[op.anchor] = (op.end, op.block)
         if op.flow is Flow.BODY:
             op.tick = op.end
         if loop is not None and op.flow is not Flow.BRANCH:

@@ -15,20 +15,25 @@ def extents(numbers: Any) -> Shape:
     return tuple([None if number == DYNAMIC else number for number in numbers])
 
 
-class TypeReader(dict[IrType, TensorType | bool]):
-    """Maps a tensor type to its `TensorType`, and any other to whether it is a callable on some."""
+class TypeReader(dict[IrType, TensorType | bool | None]):
+    """Maps a tensor type to its `TensorType`, and a memref type to None.
+
+    Any other type maps to whether it is a function type with tensors in it.
+    """
 
     def __init__(self, ir: Any, options: Options) -> None:
         self.ir = ir
         self.options = options
         self.memo: dict[Any, Any] = {}  # for models, keyed by types and attributes
 
-    def __missing__(self, type_: IrType) -> TensorType | bool:
-        found: TensorType | bool = False
+    def __missing__(self, type_: IrType) -> TensorType | bool | None:
+        found: TensorType | bool | None = False
         if isinstance(type_, self.ir.RankedTensorType):
             found = self._tensor(type_, extents(type_.shape), type_.encoding)
         elif isinstance(type_, self.ir.UnrankedTensorType):
             found = self._tensor(type_, None, None)
+        elif isinstance(type_, self.ir.MemRefType | self.ir.UnrankedMemRefType):
+            found = None
         elif isinstance(type_, self.ir.FunctionType):
             found = any(self[inner] for inner in (*type_.inputs, *type_.results))
         self[type_] = found
