@@ -85,3 +85,22 @@ def test_a_recomputed_fill_covers_more_than_the_window_that_is_inserted():
       return %r : tensor<8xi32>
     }"""
     assert result_of(text, [8, 9]) == [2, 9, 77, 77, 4, 5, 6, 7]
+
+
+def test_two_results_that_were_one_tensor_in_their_region_are_two_locations():
+    text = """
+    func.func @main(%t: tensor<8xi32>) -> tensor<8xi32> {
+      %c0 = arith.constant 0 : index
+      %c1 = arith.constant 1 : index
+      %a, %b = scf.execute_region -> (tensor<8xi32>, tensor<8xi32>) {
+        %twice = arith.addi %t, %t : tensor<8xi32>
+        scf.yield %twice, %twice : tensor<8xi32>, tensor<8xi32>
+      }
+      %r = scf.for %i = %c0 to %c1 step %c1 iter_args(%carried = %a) -> tensor<8xi32> {
+        %e = tensor.extract %carried[%c1] : tensor<8xi32>
+        %u = tensor.insert %e into %b[%i] : tensor<8xi32>
+        scf.yield %u : tensor<8xi32>
+      }
+      return %r : tensor<8xi32>
+    }"""
+    assert result_of(text) == [2, 2, 4, 6, 8, 10, 12, 14]
