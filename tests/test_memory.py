@@ -183,3 +183,15 @@ def test_the_arena_holds_every_fixed_size_temporary_at_an_aligned_offset():
     (size,) = re.findall(r"memref.alloc\(\).* : memref<(\d+)xi8>", str(module))
     assert int(size) in (64 + 16, 64 + 32)
     assert (ops_in(module)["memref.alloc"], ops_in(module)["memref.view"]) == (2, 2)
+
+
+def test_a_result_that_dwarfs_the_temporaries_takes_them_in():
+    text = """func.func @main(%a: tensor<64xi32>, %i: index) -> tensor<256xi32> {
+      %t = arith.addi %a, %a : tensor<64xi32>
+      %x = tensor.extract %t[%i] : tensor<64xi32>
+      %r = tensor.splat %x : tensor<256xi32>
+      return %r : tensor<256xi32>
+    }"""
+    main = Compiled(text, arena=True)
+    assert main([3] * 64, 5) == [6] * 256
+    assert (main.heap.report().allocations, main.heap.report().peak_bytes) == (1, 1024)

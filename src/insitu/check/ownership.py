@@ -238,7 +238,9 @@ class _Ownership:
         moved = None
         if buffer.ownership is not Ownership.NEVER:
             moved = self._release(buffer, End("handed on", operand.op), state)
-            if buffer.home is not None or buffer.is_reused:
+            if buffer.home is not None and buffer.home.result is buffer and not operand.targets:
+                self.tenancies[buffer] = operand.op.end  # The whole arena goes with it.
+            elif buffer.home is not None or buffer.is_reused:
                 message = f"'{operand.op.name}' hands on a buffer whose memory has other tenants"
                 raise fault(message, operand.op.place, origin_note(buffer))
         if transfer is Transfer.SECURE:

@@ -104,7 +104,8 @@ def _occupancy(function: Function, callees: Mapping[Function, Occupancy]) -> Occ
     for operand in (operand for op in function.returns for operand in op.operands):
         handed = [results.get(operand.index, 0)]
         if operand.transfer is not Transfer.BORROW:
-            handed.append(sizes.get(operand.buffer, 0))
+            home = operand.buffer.home
+            handed.append(home.bytes or 0 if home else sizes.get(operand.buffer, 0))
         if operand.transfer is Transfer.SECURE:
             handed.append(_size(operand.value.type.bytes, operand.value.type.is_static))
         results[operand.index] = max(handed, key=_magnitude)

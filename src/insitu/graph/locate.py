@@ -28,6 +28,9 @@ def _steady_slots(
     same: Partition[Thing] = Partition()
     steady = set()
     for slot in sorted(slots, key=lambda slot: slot.incoming[-1].op.start):
+        leader = slot.incoming[0].targets[0]
+        if leader is not slot and is_loop_slot(leader) and leader not in steady:
+            continue  # A loop's result goes the way of its block argument.
         own = same.find(held(slot))
         arriving = {same.find(passed(operand)) for operand in slot.incoming} - {own}
         if len(arriving) == 1 and can_keep(slot, thing := arriving.pop()):

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import TYPE_CHECKING, TypeAlias
 
 from insitu.errors import InsituError, Note
@@ -80,6 +80,13 @@ class Model:
     pure: bool = False  # may be left out if nothing uses its results
     steers: bool = False  # shapes control flow, so it counts even without tensors
     scalar_body: bool = False  # its regions are implied by its name and hold no tensors
+    outs: Effect | None = None  # of each of the last operands, of which there is one for a result
+
+    def effects_for(self, results: int) -> Mapping[int, Effect]:
+        """By operand number, for an op with so many results. Negative ones count from the end."""
+        if self.outs is None:
+            return self.effects
+        return {**self.effects, **{n - results: replace(self.outs, result=n) for n in range(results)}}
 
 
 @dataclass(slots=True)

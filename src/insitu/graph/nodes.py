@@ -143,6 +143,7 @@ class Storage:
     type: BufferType
     bytes: int | None
     is_arena: bool = False
+    result: Buffer | None = None  # lies at the arena's start, so the caller frees the arena
 
 
 @dataclass(slots=True, eq=False, repr=False)

@@ -6,7 +6,7 @@ Ops that touch no tensor only advance the clock. What an op does is left to its 
 from collections.abc import Sequence
 from typing import Any
 
-from insitu.bindings import IrBlock, IrOperation, IrValue
+from insitu.bindings import IrBlock, IrValue
 from insitu.errors import InsituError, Note, place_of
 from insitu.graph.indices import split
 from insitu.graph.locations import Trips

@@ -19,6 +19,10 @@ class Lifetime:
     is_moved: bool = False
     is_local: bool = False  # freed in the block that allocates it, whatever path is taken
 
+    @property
+    def block(self) -> Block:
+        return self.buffer.site.op.block if self.buffer.site else self.buffer.holder.block
+
 
 def lifetimes(function: Function) -> list[Lifetime]:
     """In order of their ends. A buffer that is left to the input's own ops has none."""

@@ -5,13 +5,13 @@ from typing import Any
 
 from insitu.graph.nodes import Block, Buffer, Flow, Function, Op, Storage
 from insitu.graph.types import BufferType
+from insitu.memory.arena import dominant_result, pack_arena
 from insitu.memory.layouts import new_type
 from insitu.memory.lifetimes import Lifetime, Usage, lifetimes
 from insitu.options import Options
 
 # A buffer is not kept idle across more allocations than this.
 MAX_IDLE = 64
-MIN_ALIGNMENT = 16  # enough for any element, whatever the options say
 
 
 def save_allocations(function: Function, options: Options, ir: Any) -> None:
@@ -22,10 +22,12 @@ def save_allocations(function: Function, options: Options, ir: Any) -> None:
     if not types:
         return
     packs = options.arena and bool(function.returns)
+    host = dominant_result(function, lives, types) if packs else None
     if options.reuse_buffers and len(types) > 1:
-        _reuse(function, lives, types, only_into_results=packs)
+        others = {life: type_ for life, type_ in types.items() if life is not host}
+        _reuse(function, lives, others, only_into_results=packs)
     if packs:
-        _pack(function, types, options.buffer_alignment, ir)
+        pack_arena(function, types, host, options.buffer_alignment, ir)
     if options.reuse_buffers:
         _hoist(types)
 
@@ -36,11 +38,6 @@ def _fixed_type(life: Lifetime) -> BufferType | None:
         return None
     type_ = new_type(site)
     return type_ if type_.strides is None else None
-
-
-def _block_of(buffer: Buffer) -> Block:
-    assert buffer.site is not None
-    return buffer.site.op.block
 
 
 def _reuse(
@@ -61,11 +58,11 @@ def _reuse(
     dead: dict[tuple[Block, BufferType], list[Lifetime]] = {}
     for life, type_ in types.items():
         if life.is_local:
-            dead.setdefault((_block_of(life.buffer), type_), []).append(life)
+            dead.setdefault((life.block, type_), []).append(life)
     for life in sorted(types, key=lambda life: -life.start):
         if only_into_results and not (life.is_moved or life.buffer.is_reused):
             continue
-        pool = dead.get((_block_of(life.buffer), types[life]), [])
+        pool = dead.get((life.block, types[life]), [])
         while pool and pool[-1].end > life.start:
             pool.pop()
         if not pool:
@@ -95,7 +92,7 @@ def _hoist(types: dict[Lifetime, BufferType]) -> None:
     for life, type_ in types.items():
         buffer = life.buffer
         if life.is_local and not buffer.is_reused and buffer.home is None:
-            loop = _outermost_loop(_block_of(buffer), outermost)
+            loop = _outermost_loop(life.block, outermost)
             if loop is not None:
                 storage = Storage(type_, life.bytes)
                 loop.storage = loop.storage or []
@@ -113,23 +110,3 @@ def _outermost_loop(block: Block, known: dict[Block, Op | None]) -> Op | None:
             (_outermost_loop(parent.block, known) or parent) if parent and is_loop else None
         )
     return known[block]
-
-
-def _pack(function: Function, types: dict[Lifetime, BufferType], alignment: int, ir: Any) -> None:
-    from insitu.memory import packing
-
-    tenants = [life for life, type_ in types.items() if type_.space is None and _can_pack(life)]
-    if not tenants:
-        return
-    blocks = [packing.Block(life.start, life.end, life.bytes or 0) for life in tenants]
-    packed = packing.pack(blocks, max(alignment, MIN_ALIGNMENT))
-    byte = ir.IntegerType.get_signless(8, function.ir.context)
-    function.arena = Storage(BufferType((packed.size,), byte), packed.size, is_arena=True)
-    for life, offset in zip(tenants, packed.offsets, strict=True):
-        life.buffer.home, life.buffer.offset = function.arena, offset
-
-
-def _can_pack(life: Lifetime) -> bool:
-    loop = _block_of(life.buffer).loop
-    is_parallel = loop is not None and loop.parallel_from > 0
-    return not (life.is_moved or life.buffer.is_reused or life.buffer.reuses or is_parallel)

@@ -175,7 +175,8 @@ class Rewriter(Builder):
                 self.branch(self._flags[buffer], (), lambda buffer=buffer: self._free(buffer))  # type: ignore[misc]
 
     def free_arena(self) -> None:
-        if arena := self.function.arena:
+        arena = self.function.arena
+        if arena is not None and arena.result is None:
             self.free(self._memrefs[arena], arena.type)
 
     def _free(self, buffer: Buffer) -> Sequence[IrValue]:

@@ -1,0 +1,85 @@
+"""Packs a function's fixed-size temporaries into one allocation."""
+
+from typing import Any
+
+from insitu.graph.nodes import Function, Storage
+from insitu.graph.types import BufferType
+from insitu.memory.lifetimes import Lifetime, Usage
+
+MIN_ALIGNMENT = 16  # enough for any element, whatever the options say
+# A result takes the temporaries in if it is this much of the peak, and they are more than the rest.
+DOMINANT = 0.5
+WORTH_SAVING = 0.05
+
+
+def dominant_result(
+    function: Function, lives: list[Lifetime], types: dict[Lifetime, BufferType]
+) -> Lifetime | None:
+    """A result so large that an arena beside it would mostly be waste.
+
+    A network's logits are made last, when the layers' temporaries are dead. Those fit where the
+    logits will be.
+    """
+    if len(function.returns) != 1:
+        return None
+    returned = {operand.buffer for operand in function.returns[0].operands}
+    results = [life for life in types if life.buffer in returned and life.is_moved]
+    results = [life for life in results if types[life].space is None and life.block.loop is None]
+    largest = max(results, key=lambda life: life.bytes or 0, default=None)
+    if largest is None:
+        return None
+    peak = _peak(lives)
+    beside = _peak([life for life in types if not life.is_moved]) + sum(
+        r.bytes or 0 for r in results
+    )
+    is_dominant = (largest.bytes or 0) >= DOMINANT * peak and len(function.blocks) == 1
+    return largest if is_dominant and beside > (1 + WORTH_SAVING) * peak else None
+
+
+def _peak(lives: list[Lifetime]) -> int:
+    return Usage((life.start, life.end, life.bytes or 0) for life in lives).peak
+
+
+def pack_arena(
+    function: Function,
+    types: dict[Lifetime, BufferType],
+    result: Lifetime | None,
+    alignment: int,
+    ir: Any,
+) -> None:
+    from insitu.memory import packing
+
+    tenants = [life for life, type_ in types.items() if type_.space is None and _can_pack(life)]
+    if not tenants:
+        return
+    blocks = [packing.Block(life.start, life.end, life.bytes or 0) for life in tenants]
+    alignment = max(alignment, MIN_ALIGNMENT)
+    if result is None:
+        packed = packing.pack(blocks, alignment)
+        offsets, size = list(packed.offsets), packed.size
+    else:
+        offsets, size = _pack_above(result, blocks, alignment)
+    byte = ir.IntegerType.get_signless(8, function.ir.context)
+    arena = function.arena = Storage(BufferType((size,), byte), size, is_arena=True)
+    for life, offset in zip(tenants, offsets, strict=True):
+        life.buffer.home, life.buffer.offset = arena, offset
+    if result is not None:
+        arena.result, result.buffer.home = result.buffer, arena
+
+
+def _pack_above(result: Lifetime, blocks: list[Any], alignment: int) -> tuple[list[int], int]:
+    """The result lies at offset 0, and whatever is live beside it lies above all the rest."""
+    from insitu.memory import packing
+
+    early = packing.pack([block for block in blocks if block.end <= result.start], alignment)
+    late = packing.pack([block for block in blocks if block.end > result.start], alignment)
+    floor = -(-max(early.size, result.bytes or 0) // alignment) * alignment
+    below, above = iter(early.offsets), iter(late.offsets)
+    offsets = [next(below) if b.end <= result.start else floor + next(above) for b in blocks]
+    return offsets, floor + late.size
+
+
+def _can_pack(life: Lifetime) -> bool:
+    loop = life.block.loop
+    is_parallel = loop is not None and loop.parallel_from > 0
+    return not (life.is_moved or life.buffer.is_reused or life.buffer.reuses or is_parallel)
