@@ -104,3 +104,19 @@ def test_two_results_that_were_one_tensor_in_their_region_are_two_locations():
       return %r : tensor<8xi32>
     }"""
     assert result_of(text) == [2, 2, 4, 6, 8, 10, 12, 14]
+
+
+def test_a_loops_result_keeps_a_location_only_if_its_argument_does():
+    text = """
+    func.func @main(%t: tensor<8xi32>) -> tensor<8xi32> {
+      %c0 = arith.constant 0 : index
+      %c1 = arith.constant 1 : index
+      %a, %b = scf.for %i = %c0 to %c1 step %c1 iter_args(%p = %t, %q = %t) -> (tensor<8xi32>, tensor<8xi32>) {
+        scf.yield %q, %q : tensor<8xi32>, tensor<8xi32>
+      }
+      %r = scf.for %i = %c0 to %c1 step %c1 iter_args(%carried = %a) -> tensor<8xi32> {
+        scf.yield %t : tensor<8xi32>
+      }
+      return %r : tensor<8xi32>
+    }"""
+    assert result_of(text) == list(range(8))
