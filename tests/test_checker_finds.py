@@ -25,9 +25,9 @@ func.func @main(%t: tensor<8xi32>, %u: tensor<1xi32>) -> {result} {{
 """
 
 
-def result_of(text, *more):
+def result_of(text, *more, **options):
     module = ir.Module.parse(text, ir.Context())
-    program = compile_module(module, Options(verify=True, donate=True), opt_level=0)
+    program = compile_module(module, Options(verify=True, donate=True, **options), opt_level=0)
     arrays = [np.array(values, np.int32) for values in (range(8), *more)]
     return np.asarray(program.main(*arrays)).tolist()
 
@@ -120,3 +120,15 @@ def test_a_loops_result_keeps_a_location_only_if_its_argument_does():
       return %r : tensor<8xi32>
     }"""
     assert result_of(text) == list(range(8))
+
+
+def test_a_private_copy_of_a_fill_still_needs_that_fill():
+    text = """
+    func.func @main(%t: tensor<8xi32>) -> tensor<16xi32> {
+      %x = arith.constant 77 : i32
+      %fill = tensor.splat %x : tensor<8xi32>
+      %sum = arith.addi %fill, %t : tensor<8xi32>
+      %own = tensor.concat dim(0) %fill, %sum : (tensor<8xi32>, tensor<8xi32>) -> tensor<16xi32>
+      return %own : tensor<16xi32>
+    }"""
+    assert result_of(text, private_copies=True) == [77] * 8 + list(range(77, 85))

@@ -12,7 +12,7 @@ def unshare(function: Function) -> None:
     for value in function.values:
         if value.fill and value.type.is_static:
             for use in value.uses:
-                if use.lands is not None:
+                if use.lands is not None and use.priority is not Priority.NEVER:
                     use.contents, use.needed = Contents.RECOMPUTE, False  # right where it lands
         if not (value.undefined or value.fill) or not _is_made_from_nothing(value):
             continue
