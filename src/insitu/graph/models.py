@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import TYPE_CHECKING, TypeAlias
 
@@ -82,11 +82,12 @@ class Model:
     scalar_body: bool = False  # its regions are implied by its name and hold no tensors
     outs: Effect | None = None  # of each of the last operands, of which there is one for a result
 
-    def effects_for(self, results: int) -> Mapping[int, Effect]:
-        """By operand number, for an op with so many results. Negative ones count from the end."""
+    def effects_for(self, results: Sequence[int]) -> Mapping[int, Effect]:
+        """By operand number, for an op with these tensor results."""
         if self.outs is None:
             return self.effects
-        return {**self.effects, **{n - results: replace(self.outs, result=n) for n in range(results)}}
+        last = enumerate(results, -len(results))
+        return {**self.effects, **{n: replace(self.outs, result=result) for n, result in last}}
 
 
 @dataclass(slots=True)

@@ -40,10 +40,6 @@ def _bufferize(conventions: dict[str, Any], written: Pass) -> Step:
     return lambda op: _api().bufferize(op, **keywords)
 
 
-def _eliminate_empty_tensors(op: IrOperation) -> None:
-    _api().eliminate_empty_tensors(op)
-
-
 def _api() -> Any:
     import insitu.api as api  # Late, so that --help and a wrong flag answer at once.
 
@@ -57,7 +53,7 @@ def _with_keywords(function: Callable[..., None], written: Pass) -> Step:
 OWN_PASSES: dict[str, Callable[[Pass], Step]] = {
     "one-shot-bufferize": partial(_bufferize, UPSTREAM_CONVENTIONS),
     "insitu-bufferize": partial(_bufferize, {}),
-    "eliminate-empty-tensors": partial(_with_keywords, _eliminate_empty_tensors),
+    "eliminate-empty-tensors": partial(_with_keywords, passes.eliminate_empty_tensors),
     "empty-tensor-to-alloc-tensor": partial(_with_keywords, passes.empty_tensor_to_alloc_tensor),
     "drop-equivalent-buffer-results": partial(
         _with_keywords, passes.drop_equivalent_buffer_results

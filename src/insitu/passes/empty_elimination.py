@@ -1,0 +1,161 @@
+"""`--eliminate-empty-tensors`: starts a computation in the place that its result is copied to.
+
+    %e = tensor.empty()                          %e = tensor.extract_slice %t[2] [4] [1]
+    %r = linalg.fill ... outs(%e)           =>   %r = linalg.fill ... outs(%e)
+    tensor.insert_slice %r into %t[2] [4] [1]    tensor.insert_slice %r into %t[2] [4] [1]
+
+Any tensor of the right shape may stand for an empty one, so no value changes. The slice is taken
+only where the insertion is sure to follow, which keeps it in bounds.
+"""
+
+from collections.abc import Iterator
+from typing import Any
+
+from insitu.bindings import IrBlock, IrModule, IrOperation, IrType, IrValue
+from insitu.passes.chains import Chains, Use
+from insitu.passes.editing import Editor
+from insitu.passes.schedule import Schedule
+
+MATERIALIZE = "bufferization.materialize_in_destination"
+SLICING = ("tensor.insert_slice", "tensor.parallel_insert_slice")
+# Each copies its first operand to its second.
+INSERTIONS = frozenset({*SLICING, MATERIALIZE, "linalg.copy"})
+WINDOW = ("static_offsets", "static_sizes", "static_strides")
+
+
+def eliminate_empty_tensors(module: IrModule | IrOperation) -> None:
+    editor = Editor(module.operation)
+    ops: list[IrOperation] = []
+
+    def collect(op: IrOperation) -> Any:
+        ops.append(op)
+        return editor.ir.WalkResult.ADVANCE
+
+    module.operation.walk(collect, editor.ir.WalkOrder.POST_ORDER)
+    if not any(op.name == "tensor.empty" for op in ops):
+        return
+    elimination = _Elimination(editor)
+    for op in ops[:-1]:  # The last is the root, which stands in no block.
+        elimination.visit(op)
+    for empty in elimination.replaced:
+        if next(empty.uses, None) is None:
+            empty.owner.erase()
+
+
+class _Elimination:
+    def __init__(self, editor: Editor) -> None:
+        self.replaced: set[IrValue] = set()
+        self._editor = editor
+        self._ranked = editor.ir.RankedTensorType
+        self._chains = Chains(editor)
+        self._schedule = Schedule(editor)
+        self._slices: dict[IrValue, IrOperation] = {}  # by the result of their insert_slice
+
+    def visit(self, op: IrOperation) -> None:
+        """Takes the ops in program order, and each after those in its regions."""
+        self._schedule.enter(op)
+        if op.name in INSERTIONS and isinstance(op.operands[0].type, self._ranked):
+            self._forward(op)
+        self._schedule.leave(op)
+        self._chains.extend(op)
+
+    def _forward(self, insertion: IrOperation) -> None:
+        block = _statement(insertion).block
+        source, destination = insertion.operands[0], insertion.operands[1]
+        into_memref = not isinstance(destination.type, self._ranked)
+        if into_memref and "restrict" not in insertion.attributes:
+            return
+        given = source.type if into_memref or insertion.name in SLICING else destination.type
+        for use, statement in self._empty_uses(insertion, block):
+            if not _can_cast(given, use.value.type):
+                continue
+            if into_memref and not use.is_exclusive:
+                continue  # A later store to the memref would change a tensor that is still in use.
+            if insertion.name == MATERIALIZE and self._schedule.touches_memory_from(statement):
+                continue  # That op would see the new contents too early.
+            if self._replace(use, statement, insertion) and into_memref:
+                del insertion.attributes["restrict"]  # The promise has passed to the to_tensor.
+                return
+
+    def _empty_uses(
+        self, insertion: IrOperation, block: IrBlock
+    ) -> Iterator[tuple[Use, IrOperation]]:
+        """The uses of empty tensors that become the source, each with its op in `block`."""
+        pending: list[tuple[Use, IrOperation | None]] = [
+            (self._chains.head(insertion, 0, block), None)
+        ]
+        while pending:
+            use, around = pending.pop()
+            statement = around or _statement(use.op)
+            producer = self._editor.producer(use.value)
+            if producer is None:
+                continue
+            if producer.name == "tensor.empty":
+                yield use, statement
+            elif producer.block == _statement(use.op).block:
+                arms = self._chains.take_arms(use, producer)
+                pending += [(arm, around or producer) for arm in reversed(arms)]
+            elif around and producer.block == block and use.value.type.has_static_shape:
+                # It is computed whichever arm runs, so only its type shows that the window fits.
+                pending += [(head, None) for head in self._chains.behind(use)]
+
+    def _replace(self, use: Use, statement: IrOperation, insertion: IrOperation) -> bool:
+        empty, users, anchor = use.value, [(use.op, use.index)], _statement(use.op)
+        inner = self._slices.get(use.op.result) if use.op.name == "tensor.insert_slice" else None
+        if use.index == 1 and inner is not None and inner.block == anchor.block:
+            # The empty tensor is a destination itself, and its slice must go along with it.
+            users.append((inner, 0))
+            anchor, statement = inner, inner if statement == anchor else statement
+        if not self._schedule.hoist(list(insertion.operands)[1:], statement):
+            return False
+        replacement = self._window(insertion, anchor)
+        if replacement.type != empty.type:
+            replacement = self._create(anchor, "tensor.cast", [replacement], empty.type).result
+        for op, index in users:
+            op.operands[index] = replacement
+        self.replaced.add(empty)
+        return True
+
+    def _window(self, insertion: IrOperation, anchor: IrOperation) -> IrValue:
+        """The part of the destination that `insertion` overwrites, as a tensor."""
+        source, destination, *indices = insertion.operands
+        if insertion.name in SLICING:
+            attributes = {name: insertion.attributes[name] for name in WINDOW}
+            _, *counts = insertion.attributes["operandSegmentSizes"]
+            attributes |= self._editor.segments(*counts)
+            operands = [destination, *indices]
+            made = self._create(anchor, "tensor.extract_slice", operands, source.type, attributes)
+            self._slices.update(dict.fromkeys(insertion.results, made))
+            return made.result
+        if isinstance(destination.type, self._ranked):
+            return destination
+        unit, memref = self._editor.ir.UnitAttr.get(self._editor.context), destination.type
+        with insertion.location:
+            type_ = self._ranked.get(memref.shape, memref.element_type, source.type.encoding)
+        marks = {"restrict": unit, "writable": unit}
+        return self._create(anchor, "bufferization.to_tensor", [destination], type_, marks).result
+
+    def _create(
+        self,
+        anchor: IrOperation,
+        name: str,
+        operands: list[IrValue],
+        type_: IrType,
+        attributes: dict[str, Any] | None = None,
+    ) -> IrOperation:
+        made = self._editor.create_before(anchor, name, operands, [type_], attributes).operation
+        self._schedule.note_before(made, anchor)
+        return made
+
+
+def _statement(op: IrOperation) -> IrOperation:
+    """The op before which others can be put: an scf.forall's terminator holds only insertions."""
+    return op.parent.operation if op.name == "tensor.parallel_insert_slice" else op
+
+
+def _can_cast(have: IrType, want: IrType) -> bool:
+    if (have.element_type, have.rank) != (want.element_type, want.rank):
+        return False
+    sizes = zip(have.shape, want.shape, strict=True)
+    fits = all(one == other or min(one, other) < 0 for one, other in sizes)
+    return fits and str(have.encoding) == str(want.encoding)
