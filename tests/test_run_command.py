@@ -34,7 +34,7 @@ VALUES, COUNT = np.array([1, 2, 3], np.float32), np.int32(5)
 
 # The lowering clears element 0 of the operand, whatever the model says.
 PLUGIN = """\
-from insitu.graph.models import model, overwrite, read, update
+from insitu import model, overwrite, read, update
 
 @model("my.clear", effects={{0: {effect}}})
 def lower(op, b):

@@ -1,9 +1,32 @@
-"""In-place bufferization of MLIR tensor programs."""
+"""In-place bufferization of MLIR tensor programs. docs/api.md describes each name."""
 
 from insitu.analysis.extensions import Extension
 from insitu.api import analyze, bufferize, rewrite
+from insitu.calls.summaries import FunctionSummaries
+from insitu.custom_ops import model
+from insitu.dialects.common import retype
 from insitu.errors import InsituError
+from insitu.graph.models import overwrite, read, update, view
+from insitu.integration.numpy_calls import compile
+from insitu.integration.pass_manager import add_to
 from insitu.plan import Plan
 from insitu.rewriting.hooks import Hooks
 
-__all__ = ["Extension", "Hooks", "InsituError", "Plan", "analyze", "bufferize", "rewrite"]
+__all__ = [
+    "Extension",
+    "FunctionSummaries",
+    "Hooks",
+    "InsituError",
+    "Plan",
+    "add_to",
+    "analyze",
+    "bufferize",
+    "compile",
+    "model",
+    "overwrite",
+    "read",
+    "retype",
+    "rewrite",
+    "update",
+    "view",
+]

@@ -11,6 +11,7 @@ import insitu.dialects  # noqa: F401  (declares the built-in models)
 from insitu.bindings import IrModule, IrOperation, bindings_of
 from insitu.errors import InsituError, Note, place_of
 from insitu.graph.models import REGISTRY
+from insitu.keywords import options_of
 from insitu.limits import MAX_NESTING
 from insitu.options import Options
 from insitu.plan import Plan
@@ -24,7 +25,7 @@ FRAMES_PER_REGION = 8
 def analyze(module: IrModule, **options: Any) -> Plan:
     """Decides how to bufferize `module`, and changes nothing."""
     root = verified(module)
-    plan = make_plan(root, Options.from_keywords(options))
+    plan = make_plan(root, options_of(options))
     plan.fingerprint = _fingerprint(root)
     return plan
 
@@ -44,7 +45,7 @@ def rewrite(module: IrModule, plan: Plan) -> None:
 
 def bufferize(module: IrModule, **options: Any) -> Plan:
     """Bufferizes `module` in place, and gives the plan for its summaries and extensions."""
-    plan = make_plan(verified(module), Options.from_keywords(options))
+    plan = make_plan(verified(module), options_of(options))
     carry_out(plan)
     return plan
 

@@ -1,6 +1,6 @@
 """Every setting of the bufferizer. Both commands and the API fill in this one dataclass."""
 
-from dataclasses import dataclass, fields
+from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any, Literal, get_args
 
 from insitu.errors import InsituError, Note
@@ -59,6 +59,11 @@ class Options:
                     f"'{getattr(self, name)}' is not a value of {name.replace('_', '-')}",
                     notes=[Note(f"choose from {', '.join(get_args(choices))}")],
                 )
+        if self.buffer_alignment not in _ALIGNMENTS:
+            raise InsituError(
+                f"{self.buffer_alignment} is not a value of buffer-alignment",
+                notes=[Note("give a power of two up to 2**32, or 0 for none")],
+            )
         if self.must_infer_memory_space and self.use_encoding_for_memory_space:
             raise InsituError(
                 "must-infer-memory-space and use-encoding-for-memory-space exclude each other",
@@ -68,17 +73,8 @@ class Options:
     def copies_before_writes(self, function_name: str) -> bool:
         return self.copy_before_write or function_name in self.no_analysis_func_filter
 
-    @classmethod
-    def from_keywords(cls, keywords: dict[str, Any]) -> "Options":
-        known = [field.name for field in fields(cls)]
-        for name in keywords:
-            if name not in known:
-                raise InsituError(
-                    f"unknown option '{name}'", notes=[Note(f"the options are {', '.join(known)}")]
-                )
-        return cls(**keywords)
 
-
+_ALIGNMENTS = frozenset(2**power // 2 for power in range(34))
 _CHOICES = {
     "analysis_heuristic": Heuristic,
     "function_boundary_type_conversion": LayoutChoice,

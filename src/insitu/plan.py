@@ -27,6 +27,11 @@ class Plan:
 
     def extension(self, kind: type[E]) -> E:
         """The extension of this type, which is made on first use."""
+        if self.is_applied and kind not in self._extensions:
+            raise InsituError(
+                "the plan was applied, so a new extension cannot be told of its ops",
+                notes=[Note("ask before insitu.rewrite, or name it in the option `extensions`")],
+            )
         return self._extensions.get(kind)
 
     def summary(self, name: str) -> Summary:

@@ -2,6 +2,8 @@
 
 from typing import TypeVar
 
+from insitu.blame import blame
+from insitu.errors import InsituError, Note
 from insitu.graph.nodes import HIDDEN, Function, Operand
 
 
@@ -11,6 +13,12 @@ class Extension:
     Decisions are final when they are announced, callees before callers. An extension that is first
     asked for later is told of all earlier decisions then.
     """
+
+    _all: "Extensions"
+
+    def extension(self, kind: "type[E]") -> "E":
+        """Another extension of the same analysis. It cannot be asked for in `__init__`."""
+        return self._all.get(kind)
 
     def on_in_place(self, operand: Operand) -> None:
         """`operand` uses the buffer of its value."""
@@ -27,14 +35,31 @@ class Extensions:
         self._by_type: dict[type[Extension], Extension] = {}
         self._decided: list[Function] = []
 
+    def __contains__(self, kind: type[Extension]) -> bool:
+        return kind in self._by_type
+
     def get(self, kind: type[E]) -> E:
         if kind not in self._by_type:
-            made = self._by_type[kind] = kind()
-            for function in self._decided:
-                _announce(function, made)
+            self._make(kind)
         found = self._by_type[kind]
         assert isinstance(found, kind)
         return found
+
+    def _make(self, kind: type[Extension]) -> None:
+        if not (isinstance(kind, type) and issubclass(kind, Extension)):
+            way_out = Note("name a subclass of insitu.Extension")
+            raise InsituError(f"{kind!r} is no type of extension", notes=[way_out])
+        try:
+            made = self._by_type[kind] = kind()
+        except Exception as error:
+            raise blame(f"making the extension {kind.__name__}", error, None) from error
+        made._all = self
+        try:
+            for function in self._decided:
+                _announce(function, made)
+        except InsituError:
+            del self._by_type[kind]  # It has missed decisions.
+            raise
 
     def announce(self, function: Function) -> None:
         self._decided.append(function)
@@ -52,7 +77,8 @@ def _announce(function: Function, extension: Extension) -> None:
         for operand in op.operands:
             if operand.index == HIDDEN:
                 continue
-            if operand.keeps_buffer:
-                extension.on_in_place(operand)
-            else:
-                extension.on_out_of_place(operand)
+            tell = extension.on_in_place if operand.keeps_buffer else extension.on_out_of_place
+            try:
+                tell(operand)
+            except Exception as error:
+                raise blame(f"the extension {kind.__name__}", error, op.place) from error

@@ -31,13 +31,15 @@ class Effect:
 
     def __post_init__(self) -> None:
         if self.is_view and self.result is None:
-            raise _inconsistent("a view needs the number of the result that is the view")
+            raise inconsistent("a view needs the number of the result that is the view")
         if self.is_view and self.writes:
-            raise _inconsistent("a view cannot write; declare an update instead")
-        if self.result is not None and self.result < 0:
-            raise _inconsistent(f"{self.result} is not the number of a result")
-        if self.must_be_in_place and not self.writes and self.result is None:
-            raise _inconsistent("an operand that is only read is always in place")
+            raise inconsistent("a view cannot write; declare an update instead")
+        if self.result is not None and (type(self.result) is not int or self.result < 0):
+            raise inconsistent(f"{self.result!r} is not the number of a result")
+        if self.writes and self.result is None:
+            raise inconsistent("a write needs the number of the result that holds the new value")
+        if self.must_be_in_place and self.result is None:
+            raise inconsistent("an operand that is only read is always in place")
 
 
 def read(*, elementwise: bool = False) -> Effect:
@@ -81,6 +83,21 @@ class Model:
     steers: bool = False  # shapes control flow, so it counts even without tensors
     scalar_body: bool = False  # its regions are implied by its name and hold no tensors
     outs: Effect | None = None  # of each of the last operands, of which there is one for a result
+    is_users: bool = False  # nothing that it does is taken on trust
+
+    def __post_init__(self) -> None:
+        for number, effect in self.effects.items():
+            if type(number) is not int or not isinstance(effect, Effect):
+                raise inconsistent("`effects` maps operand numbers to effects such as update()")
+        results = [effect.result for effect in self.effects.values() if effect.result is not None]
+        if len(set(results)) < len(results):
+            raise inconsistent("two operands claim the same result")
+        if self.outs is None:
+            return
+        if not isinstance(self.outs, Effect) or not self.outs.writes or self.outs.result:
+            raise inconsistent("`outs` is update() or overwrite(), with no result number")
+        if results:
+            raise inconsistent("`outs` claims every tensor result, so `effects` can claim none")
 
     def effects_for(self, results: Sequence[int]) -> Mapping[int, Effect]:
         """By operand number, for an op with these tensor results."""
@@ -96,15 +113,20 @@ class Registry:
     by_dialect: dict[str, Model] = field(default_factory=dict)  # for names ending in ".*"
     has_users_models: bool = False
 
-    def declare(self, name: str, declared: Model) -> None:
-        dialect, dot, op = name.partition(".")
-        if not (dialect and dot and op):
-            raise _inconsistent(f"'{name}' is not of the form 'dialect.op'")
-        table, key = (self.by_dialect, dialect) if op == "*" else (self.by_name, name)
-        if key in table:
-            raise _inconsistent(f"'{name}' has a model already")
-        table[key] = declared
-        self.has_users_models |= not declared.lower.__module__.startswith("insitu.dialects.")
+    def declare(self, names: Sequence[str], declared: Model) -> None:
+        """Gives all of `names` the model, or none."""
+        entries = []
+        for name in names:
+            dialect, dot, op = name.partition(".") if isinstance(name, str) else ("", "", "")
+            if not (dialect and dot and op) or "*" in name.removesuffix(".*"):
+                raise inconsistent(f"{name!r} is not of the form 'dialect.op' or 'dialect.*'")
+            table, key = (self.by_dialect, dialect) if op == "*" else (self.by_name, name)
+            if key in table:
+                raise inconsistent(f"'{name}' has a model already")
+            entries.append((table, key))
+        for table, key in entries:
+            table[key] = declared
+        self.has_users_models |= declared.is_users
 
     def find(self, name: str) -> Model | None:
         return self.by_name.get(name) or self.by_dialect.get(name.partition(".")[0])
@@ -124,21 +146,13 @@ def model(
     scalar_body: bool = False,
 ) -> Callable[[Lower], Lower]:
     """Declares the ops `names`: their effects by operand number, and the lowering that follows."""
-    effects = dict(effects or {})
-    for number, effect in effects.items():
-        if not isinstance(number, int) or not isinstance(effect, Effect):
-            raise _inconsistent("`effects` maps operand numbers to effects such as update()")
-    results = [effect.result for effect in effects.values() if effect.result is not None]
-    if len(set(results)) < len(results):
-        raise _inconsistent("two operands claim the same result")
 
     def declare(lower: Lower) -> Lower:
-        for name in names:
-            REGISTRY.declare(name, Model(lower, effects, describe, pure, steers, scalar_body))
+        REGISTRY.declare(names, Model(lower, effects or {}, describe, pure, steers, scalar_body))
         return lower
 
     return declare
 
 
-def _inconsistent(reason: str) -> InsituError:
+def inconsistent(reason: str) -> InsituError:
     return InsituError(f"inconsistent op model: {reason}", notes=[Note("see docs/custom-ops.md")])

@@ -13,13 +13,9 @@ from insitu.graph.read import items
 from insitu.passes.editing import Editor
 
 BRANCHES = ("scf.if", "scf.index_switch", "scf.execute_region")
+NOT_STRUCTURED = ("linalg.index", "linalg.pack", "linalg.unpack")
 # The operand that becomes the one result, for ops whose model leaves that to `describe`.
-DESTINATIONS = {
-    "bufferization.materialize_in_destination": 1,
-    "linalg.pack": 1,
-    "linalg.unpack": 1,
-    "tensor.cast": 0,
-}
+DESTINATIONS = {"bufferization.materialize_in_destination": 1, "tensor.cast": 0}
 
 
 class Use(NamedTuple):
@@ -73,7 +69,7 @@ class Chains:
             yield 0, DESTINATIONS[name]
         elif name == "scf.for":
             yield from ((n, arity - count + n) for n in self._carried(op))
-        elif name == "scf.forall" or (name.startswith("linalg.") and arity):
+        elif name == "scf.forall" or (name.startswith("linalg.") and name not in NOT_STRUCTURED):
             yield from ((n, arity - count + n) for n in range(count))
         elif model := REGISTRY.find(name):
             ranked = self._editor.ir.RankedTensorType

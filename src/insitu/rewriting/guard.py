@@ -1,37 +1,156 @@
-"""Rewrites with a way back, for when users' own hooks or lowerings take part and may fail."""
+"""Rewrites with a way back, for when users' own hooks or lowerings take part and may fail.
 
-from insitu.bindings import IrOperation, bindings_of
+MLIR aborts the process where a value that is in use is erased, so each such erasure is foreseen.
+"""
+
+from collections.abc import Callable, Sequence
+from dataclasses import fields
+from functools import partial
+from typing import Any
+
+from insitu.bindings import IrOperation, IrType, IrValue, bindings_of
+from insitu.blame import blame
 from insitu.errors import InsituError, Note, place_of
+from insitu.graph.nodes import HIDDEN, Op, Value
 from insitu.plan import Plan
+from insitu.rewriting.hooks import Hooks
 from insitu.rewriting.module import apply_plan
+from insitu.rewriting.rewriter import Rewriter
+
+# Half-rewritten bodies. They are never erased, since the user may hold handles into them.
+_WRECKS: list[IrOperation] = []
+_UNCHANGED = Note("the module is unchanged")
 
 
 def apply_guarded(plan: Plan) -> None:
-    root, ir = plan.root, bindings_of(plan.root)
-    backup = root.clone(ip=False)
-    way_out = [Note("look at the custom hooks and op models; the module is unchanged")]
+    root = plan.root
+    backup = root.clone(ip=False).operation
     try:
-        apply_plan(plan)
+        apply_plan(plan, _GuardedRewriter)
+        _verify(root)
+    except BaseException as error:
+        _swap_bodies(root, backup)
+        _WRECKS.append(backup)
+        plan.is_applied = True  # The ops that it names are gone.
+        if isinstance(error, InsituError):
+            error.notes += (_UNCHANGED,)
+        elif isinstance(error, Exception):
+            failure = blame("the rewrite", error, place_of(root.location))
+            failure.notes += (_UNCHANGED,)
+            raise failure from error
+        raise
+    backup.erase()
+
+
+def _verify(root: IrOperation) -> None:
+    try:
         root.verify()
-    except ir.MLIRError as error:
-        _restore(root, backup)
+    except bindings_of(root).MLIRError as error:
         first = error.error_diagnostics[0]
-        message = f"the rewritten module is not valid: {first.message}"
-        raise InsituError(message, place_of(first.location), way_out) from error
-    except Exception as error:
-        _restore(root, backup)
-        message = f"the rewrite failed with {type(error).__name__}: {error}"
-        raise InsituError(message, place_of(root.location), way_out) from error
-    finally:
-        plan.is_applied = True  # Either way, the ops that it names are gone.
-        backup.erase()
+        raise InsituError(
+            f"the rewritten module is not valid: {first.message}",
+            place_of(first.location),
+            [Note("look at what the custom hooks and lowerings build")],
+        ) from None
 
 
-def _restore(root: IrOperation, backup: IrOperation) -> None:
-    """Swaps the bodies, so that erasing the backup erases the broken one."""
+def _swap_bodies(root: IrOperation, backup: IrOperation) -> None:
     for broken, saved in zip(root.regions, backup.regions, strict=True):
         old, new = list(broken.blocks), list(saved.blocks)
         for block in new:
             block.append_to(broken)
         for block in old:
             block.append_to(saved)
+
+
+class _GuardedRewriter(Rewriter):
+    def __init__(self, ir: Any, plan: Plan) -> None:
+        super().__init__(ir, plan)
+        hooks = {field.name: getattr(self._hooks, field.name) for field in fields(Hooks)}
+        self._hooks = Hooks(
+            **{name: partial(self._call_hook, name, hook) for name, hook in hooks.items() if hook}
+        )
+        self._given: set[Value] = set()  # results of users' ops that their lowering saw to
+
+    def _call_hook(self, name: str, hook: Callable[..., Any], *arguments: Any) -> Any:
+        try:
+            returned = hook(*arguments)
+        except Exception as error:
+            raise blame(f"the {name} hook", error, place_of(self.loc)) from error
+        if name == "allocate" and not self._is_of_type(returned, arguments[0]):
+            message = f"the allocate hook must return a value of type {arguments[0]}"
+            raise InsituError(f"{message}, not {self._shown(returned)}", place_of(self.loc))
+        return returned
+
+    def _is_of_type(self, value: object, type_: IrType) -> bool:
+        found: IrValue = value
+        return isinstance(value, self.ir.Value) and found.type == type_
+
+    def _shown(self, value: Any) -> str:
+        return str(value.type) if isinstance(value, self.ir.Value) else type(value).__name__
+
+    def result_buffer(
+        self, op: Op, result: int = 0, sizes: Sequence[IrValue] = (), like: IrValue | None = None
+    ) -> IrValue:
+        if op.model.is_users:
+            value = next((value for value in op.results if value.index == result), None)
+            if value is None:
+                raise _faulty(op, f"asks for a buffer for result {result}, which is no tensor")
+            self._given.add(value)
+        return super().result_buffer(op, result, sizes, like)
+
+    def replace(self, old: IrValue, new: IrValue) -> None:
+        if not self._is_of_type(new, old.type):
+            message = f"a result of type {old.type} cannot be replaced with {self._shown(new)}"
+            raise InsituError(message, place_of(self.loc))
+        super().replace(old, new)
+
+    def _lower(self, op: Op) -> None:
+        if not op.model.is_users:
+            super()._lower(op)
+            return
+        known = len(self._replaced)
+        try:
+            with self.ip, self.loc:  # so that the bindings' own op builders work too
+                op.model.lower(op, self)
+        except Exception as error:
+            raise blame(f"the lowering of '{op.name}'", error, op.place) from error
+        self._check_tensor_results(op)
+        settled = [old for old, _ in self._replaced[known:]] + [value.ir for value in op.results]
+        for number, result in enumerate(() if self._is_kept else op.anchor.results):
+            if result not in settled and next(result.uses, None) is not None:
+                raise _faulty(op, f"leaves result {number} undefined", "pass it to b.replace")
+
+    def _check_tensor_results(self, op: Op) -> None:
+        for result in op.results:
+            number, defined = result.index, self._memrefs.get(result)
+            if result.view is not None:
+                type_ = self.memref_type(result.layout)
+                if not self._is_of_type(defined, type_):
+                    problem = f"does not define result {number} as a {type_}"
+                    raise _faulty(op, problem, "call b.define(result, b.cast(view, result.layout))")
+            elif result.source is None:
+                continue
+            elif defined is not None and defined != self.buffer(result.source):
+                problem = f"puts result {number} in another buffer than the planned one"
+                raise _faulty(op, problem, f"write it to b.result_buffer(op, {number})")
+            elif result.source.index == HIDDEN and result not in self._given:
+                way_out = f"write it to b.result_buffer(op, {number}), or declare its destination"
+                raise _faulty(op, f"leaves result {number} undefined", way_out)
+
+    def _erase_old(self) -> None:
+        for op in reversed(self._erased):
+            for result in op.results:
+                use = next(result.uses, None)
+                if use is not None:
+                    raise InsituError(
+                        f"'{use.owner.operation.name}' still uses a result of '{op.name}', "
+                        "which the rewrite removes",
+                        place_of(use.owner.location),
+                        [Note("a lowering takes its memrefs from b.operands(op)")],
+                    )
+            op.erase()
+
+
+def _faulty(op: Op, problem: str, way_out: str = "see docs/custom-ops.md") -> InsituError:
+    return InsituError(f"the lowering of '{op.name}' {problem}", op.place, [Note(way_out)])

@@ -4,6 +4,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
 from insitu.bindings import IrType, IrValue
+from insitu.errors import InsituError
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -18,3 +19,8 @@ class Hooks:
 
     copy: Callable[[IrValue, IrValue], object] | None = None
     """Takes a source and a target of the same shape. Either may be strided."""
+
+    def __post_init__(self) -> None:
+        for name, hook in vars(self).items():
+            if hook is not None and not callable(hook):
+                raise InsituError(f"the {name} hook must be a function, not {hook!r}")

@@ -15,12 +15,12 @@ CONSUMED_MARKS = ("bufferization.writable", "bufferization.buffer_layout")
 EMITTED_DIALECTS = ("arith", "bufferization", "cf", "linalg", "math", "memref", "scf")
 
 
-def apply_plan(plan: Plan) -> None:
+def apply_plan(plan: Plan, rewriter: type[Rewriter] = Rewriter) -> None:
     ir, context = bindings_of(plan.root), plan.root.context
     for dialect in EMITTED_DIALECTS:
         context.get_dialect_descriptor(dialect)  # Loads it.
     with context, ir.Location.unknown():
-        b = Rewriter(ir, plan)
+        b = rewriter(ir, plan)
         types = TypeReader(ir, plan.options)
         for function in plan.functions:
             if function.converts_signature:

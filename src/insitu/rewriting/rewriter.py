@@ -240,12 +240,15 @@ class Rewriter(Builder):
         for old, new in reversed(self._replaced):
             old.replace_all_uses_with(new)
         self._drop_unreachable(function)
-        for op in reversed(self._erased):
-            op.erase()
+        self._erase_old()
         for action in self._clean_ups:
             action()
         self._memrefs, self._flags = {}, {}
         self._replaced, self._erased, self._clean_ups = [], [], []
+
+    def _erase_old(self) -> None:
+        for op in reversed(self._erased):
+            op.erase()
 
     def _drop_unreachable(self, function: Function) -> None:
         if function.unreachable:
@@ -288,7 +291,7 @@ class Rewriter(Builder):
         if op.as_view:
             self.take_view(op)
         else:
-            op.model.lower(op, self)
+            self._lower(op)
         is_kept = self._is_kept
         if not is_kept and op.ir is anchor:
             self._erased.append(anchor)
@@ -303,6 +306,9 @@ class Rewriter(Builder):
             self.free_all(op.frees)
             for storage in op.storage if self.options.deallocate else ():
                 self.free(self._memrefs[storage], storage.type)
+
+    def _lower(self, op: Op) -> None:
+        op.model.lower(op, self)
 
     def take_view(self, op: Op) -> None:
         source, result = op.operands[0], op.results[0]

@@ -32,6 +32,7 @@ class Program:
         if opt_level not in range(4):
             raise InsituError(f"opt_level must be 0, 1, 2 or 3, not {opt_level!r}")
         written, borrowed = written or {}, borrowed or {}
+        self.heap = heap
         self.functions: dict[str, Function] = {}
         for scope, unit in _modules(module.operation):
             interfaces: dict[str, Interface] = {}

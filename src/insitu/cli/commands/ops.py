@@ -1,0 +1,28 @@
+"""insitu ops"""
+
+from argparse import ArgumentParser, Namespace
+
+from insitu.dialects.catalog import catalog
+from insitu.plugins import load_plugins
+
+EXAMPLES = """\
+examples:
+  insitu ops
+  insitu ops --plugin my_ops.py | grep mylib
+"""
+
+
+def configure(parser: ArgumentParser) -> None:
+    add = parser.add_argument
+    add("--plugin", action="append", default=[], metavar="FILE.py", help="load op models from here")
+    add("--markdown", action="store_true", help="print a Markdown table")
+
+
+def run(arguments: Namespace) -> None:
+    load_plugins(arguments.plugin)
+    rows = catalog()
+    if arguments.markdown:
+        print("| Op | What it does to tensors |\n|---|---|")
+    width = max(map(len, rows))
+    for name, text in rows.items():
+        print(f"| `{name}` | {text} |" if arguments.markdown else f"{name:<{width}}  {text}")

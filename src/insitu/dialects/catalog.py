@@ -1,0 +1,75 @@
+"""What each modelled op does to its tensors, in words, for `insitu ops`."""
+
+from insitu.graph.models import ADDED, REGISTRY, UNKNOWN, Effect, Model
+
+# The built-in models whose effects are code, not data, or whose data does not tell all.
+_WORDS = {
+    "reads each input; updates each output, or overwrites it where its map covers it and the body "
+    "ignores it": "linalg.* linalg.generic linalg.map linalg.reduce",
+    "overwrites its output; can be repeated instead of copied": "linalg.fill",
+    "reads each operand elementwise; each result is new": "arith.* math.* tensor.bitcast",
+    "the result is either operand, or is chosen elementwise by a tensor": "arith.select",
+    "the result is read-only memory": "arith.constant ml_program.global_load_const",
+    "the result is a view of operand 0": "tensor.cast tensor.collapse_shape tensor.expand_shape "
+    "tensor.extract_slice tensor.reshape",
+    "the result is new and has no contents": "tensor.empty",
+    "the result is new": "tensor.from_elements tensor.generate tensor.splat",
+    "the result is new, and holds a copy of its operand if it has one": "bufferization.alloc_tensor",
+    "reads its operands; the result is new": "tensor.concat tensor.gather tensor.pad",
+    "reads operand 0": "tensor.extract vector.gather vector.transfer_read",
+    "looks only at the shape": "tensor.dim tensor.rank",
+    "copies operand 0 to a window of operand 1": "tensor.insert_slice tensor.parallel_insert_slice",
+    "copies operand 0 to operand 1, a tensor or a memref": "bufferization.materialize_in_destination",
+    "updates operand 0, giving result 0": "vector.scatter",
+    "updates operand 1, or overwrites it where the vector covers it": "vector.transfer_write",
+    "does what the masked op does": "vector.mask vector.yield",
+    "hands the buffer to ops on memrefs, which may write it unless it is `read_only`": (
+        "bufferization.to_buffer"
+    ),
+    "the result is the memref if it is `restrict`, and else a copy": "bufferization.to_tensor",
+    "frees the buffer if `deallocate` is off, and else does nothing": (
+        "bufferization.dealloc_tensor"
+    ),
+    "passes its tensors round a loop": "affine.for scf.for scf.while",
+    "takes its results from the region that runs": "affine.if scf.execute_region scf.if "
+    "scf.index_switch shape.assuming",
+    "passes its operands on, with no copy unless two would clash": "affine.yield cf.br cf.cond_br "
+    "cf.switch scf.condition scf.yield shape.assuming_yield",
+    "updates each shared output": "scf.forall scf.forall.in_parallel",
+    "does what the callee's summary says": "func.call",
+    "reads and writes every argument": "func.call_indirect",
+    "gives the function the signature of a public one": "func.constant",
+    "hands its operands to the caller": "func.return",
+    "becomes a `memref.global`": "ml_program.global",
+    "the result is the global's memory, or a copy if a store comes too soon": (
+        "ml_program.global_load"
+    ),
+    "copies its operand to the global": "ml_program.global_store",
+}
+_BY_NAME = {name: words for words, names in _WORDS.items() for name in names.split()}
+
+
+def catalog() -> dict[str, str]:
+    """By op name. `dialect.*` stands for each op of the dialect that is not listed."""
+    models = REGISTRY.by_name | {f"{name}.*": each for name, each in REGISTRY.by_dialect.items()}
+    names = sorted(models.keys() - {ADDED, UNKNOWN})
+    return {name: _BY_NAME.get(name) or _from_effects(models[name]) for name in names}
+
+
+def _from_effects(model: Model) -> str:
+    parts = [
+        _words(effect, f"operand {number}", f"result {effect.result}")
+        for number, effect in model.effects.items()
+    ]
+    if model.outs is not None:
+        parts.append(_words(model.outs, "its last operands", "its results"))
+    parts.append("reads any other operand" if parts else "reads its operands; each result is new")
+    return "; ".join(parts)
+
+
+def _words(effect: Effect, operand: str, result: str) -> str:
+    if effect.is_view:
+        return f"{result} is a view of {operand}"
+    verb = "reads" if not effect.writes else "updates" if effect.reads else "overwrites"
+    manner = " elementwise" * effect.elementwise + " in place" * effect.must_be_in_place
+    return f"{verb} {operand}{manner}" + f", giving {result}" * effect.writes

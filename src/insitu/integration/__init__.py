@@ -1,0 +1,1 @@
+"""The ways in from other tools: NumPy, pass managers and xDSL."""

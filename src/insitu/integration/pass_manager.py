@@ -1,0 +1,56 @@
+"""insitu as a pass in MLIR's PassManager."""
+
+from typing import Any
+
+from insitu.api import bufferize
+from insitu.bindings import IrOperation, bindings_of
+from insitu.errors import InsituError, Note, format_diagnostic
+from insitu.keywords import options_of
+from insitu.rewriting.module import EMITTED_DIALECTS
+
+# The bindings cannot ask whether a dialect is loaded, but only then are its ops registered.
+_AN_OP_OF = {
+    "arith": "constant",
+    "bufferization": "to_tensor",
+    "cf": "br",
+    "linalg": "fill",
+    "math": "exp",
+    "memref": "alloc",
+    "scf": "if",
+}
+
+
+def add_to(pass_manager: Any, **options: Any) -> None:
+    """Appends a pass that bufferizes as `insitu.bufferize` does with these options."""
+    if not any(cls.__name__ == "PassManager" for cls in type(pass_manager).__mro__):
+        raise InsituError(f"expected an MLIR PassManager, got {type(pass_manager).__name__}")
+    options_of(options)  # A wrong one is refused now, not in mid-pipeline.
+
+    def run(op: IrOperation, this_pass: Any) -> None:
+        try:
+            _require_dialects(op.context)
+            bufferize(op, **options)
+        except BaseException as error:  # It cannot travel through MLIR's C++ frames.
+            _emit(error, op)
+            this_pass.signal_pass_failure()
+
+    pass_manager.add(run, "InsituBufferize", "insitu-bufferize", "Bufferize with insitu")
+
+
+def _require_dialects(context: Any) -> None:
+    for dialect in EMITTED_DIALECTS:
+        if not context.is_registered_operation(f"{dialect}.{_AN_OP_OF[dialect]}"):
+            raise InsituError(
+                f"the {dialect} dialect is not loaded, and MLIR forbids a pass to load it",
+                notes=[Note("call context.load_all_available_dialects() before the pipeline runs")],
+            )
+
+
+def _emit(error: BaseException, op: IrOperation) -> None:
+    if not isinstance(error, InsituError):
+        error = InsituError(f"insitu stopped with {error!r}")
+    location = op.location
+    if error.place is not None:
+        location = bindings_of(op).Location.file(*error.place, op.context)
+    notes = [format_diagnostic("note", *note) for note in error.notes]
+    location.emit_error("\n".join([error.message, *notes]))

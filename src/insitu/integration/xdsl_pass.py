@@ -1,0 +1,54 @@
+"""insitu as a pass of xDSL, which finds it by the entry point `xdsl.universe`.
+
+The module crosses to MLIR and back as generic text.
+"""
+
+from dataclasses import asdict, dataclass
+from io import StringIO
+from typing import Any
+
+from xdsl.parser import Parser
+from xdsl.passes import ModulePass
+from xdsl.printer import Printer
+from xdsl.universe import Universe
+from xdsl.utils.exceptions import ParseError, PassFailedException
+
+from insitu.api import bufferize
+from insitu.errors import InsituError
+from insitu.plugins import load_plugins
+from insitu.source import Input, parse
+
+
+@dataclass(frozen=True)
+class BufferizePass(ModulePass):
+    """Turns tensors into memrefs, in place wherever that is safe, and frees every temporary."""
+
+    name = "insitu-bufferize"
+
+    donate: bool = False
+    deallocate: bool = True
+    arena: bool = False
+    strided_views: bool = True
+    allow_unknown_ops: bool = False
+    verify: bool = False
+
+    def apply(self, ctx: Any, op: Any) -> None:
+        text = StringIO()
+        Printer(text, print_generic_format=True).print_op(op)
+        try:
+            load_plugins(())
+            module = parse(
+                Input("<generic form>", text.getvalue().encode()), allow_unregistered=True
+            )
+            bufferize(module, **asdict(self))
+            printed = module.operation.get_asm(print_generic_op_form=True)
+            bufferized = Parser(ctx, printed, "<bufferized>").parse_module()
+        except InsituError as error:
+            raise PassFailedException(str(error)) from None
+        except ParseError as error:
+            raise PassFailedException(f"xDSL cannot read the bufferized module: {error}") from None
+        op.body.erase_block(op.body.block)
+        bufferized.body.move_blocks(op.body)
+
+
+UNIVERSE = Universe(all_passes={BufferizePass.name: lambda: BufferizePass})
