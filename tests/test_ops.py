@@ -206,6 +206,104 @@ PROGRAMS = {
         [A, 3],
         4,
     ),
+    "a memref from to_buffer goes round a loop": (
+        main(
+            "%t: !T, %x: i32, %n: index",
+            "i32",
+            """%c0 = arith.constant 0 : index
+        %c1 = arith.constant 1 : index
+        %m = bufferization.to_buffer %t : !T to memref<4xi32>
+        %last = scf.for %i = %c0 to %n step %c1 iter_args(%p = %m) -> memref<4xi32> {
+          memref.store %x, %p[%i] : memref<4xi32>
+          scf.yield %p : memref<4xi32>
+        }
+        %r = memref.load %last[%c1] : memref<4xi32>""",
+        ),
+        [A, 9, 2],
+        9,
+    ),
+    "memrefs from two tensors and from the input meet in a branch": (
+        main(
+            "%t: !T, %c: i1, %i: index",
+            "i32",
+            """%own = memref.alloc() : memref<4xi32>
+        %nine = arith.constant 9 : i32
+        memref.store %nine, %own[%i] : memref<4xi32>
+        %x = scf.if %c -> i32 {
+          %u = arith.addi %t, %t : !T
+          %m = bufferization.to_buffer %t read_only : !T to memref<4xi32>
+          %n = bufferization.to_buffer %u read_only : !T to memref<4xi32>
+          %either = arith.select %c, %n, %m : memref<4xi32>
+          %any = arith.select %c, %either, %own : memref<4xi32>
+          %e = memref.load %any[%i] : memref<4xi32>
+          scf.yield %e : i32
+        } else { scf.yield %nine : i32 }
+        %y = memref.load %own[%i] : memref<4xi32>
+        memref.dealloc %own : memref<4xi32>
+        %r = arith.addi %x, %y : i32""",
+        ),
+        [A, True, 2],
+        15,
+    ),
+    "a masked read of a memref from to_buffer": (
+        main(
+            "%t: !T, %i: index",
+            "i32",
+            """%u = arith.addi %t, %t : !T
+        %m = bufferization.to_buffer %u read_only : !T to memref<4xi32>
+        %mask = vector.constant_mask [2] : vector<4xi1>
+        %zero = arith.constant 0 : i32
+        %v = vector.mask %mask { vector.transfer_read %m[%i], %zero : memref<4xi32>, vector<4xi32> } : vector<4xi1> -> vector<4xi32>
+        %r = vector.reduction <add>, %v : vector<4xi32> into i32""",
+        ),
+        [A, 0],
+        6,
+    ),
+    "a narrow loop bound wraps": (
+        main(
+            "%t: !T, %x: i32",
+            "!T",
+            """%zero = arith.constant 0 : i8
+        %one = arith.constant 1 : i8
+        %half = arith.constant 100 : i8
+        %n = arith.addi %half, %half : i8
+        %r = scf.for %i = %zero to %n step %one iter_args(%p = %t) -> !T : i8 {
+          %f = linalg.fill ins(%x : i32) outs(%p : !T) -> !T
+          scf.yield %f : !T
+        }""",
+        ),
+        [A, 9],
+        A,
+    ),
+    "to_buffer asks for a negative stride": (
+        main(
+            "%t: !T, %i: index",
+            "i32",
+            """%m = bufferization.to_buffer %t read_only : !T to memref<4xi32, strided<[-1], offset: 3>>
+        %r = memref.load %m[%i] : memref<4xi32, strided<[-1], offset: 3>>""",
+        ),
+        [A, 3],
+        4,
+    ),
+    "a slice of stride zero is written": (
+        main(
+            "%t: !T, %x: i32, %i: index",
+            "!T",
+            """%s = tensor.extract_slice %t[0] [4] [0] : !T to !T
+        %r = tensor.insert %x into %s[%i] : !T""",
+        ),
+        [A, 9, 0],
+        [9, 1, 1, 1],
+    ),
+    "poison is filled": (
+        main(
+            "%x: i32",
+            "!T",
+            "%e = ub.poison : !T\n%r = linalg.fill ins(%x : i32) outs(%e : !T) -> !T",
+        ),
+        [9],
+        [9] * 4,
+    ),
     "a parallel loop of the input's reads a tensor": (
         main(
             "%t: !T",
@@ -375,3 +473,40 @@ def test_a_generic_with_two_results_is_not_taken_for_a_copy():
         for f in insitu.analyze(parse(text)).functions
         for op in f.ops
     )
+
+
+ASYNC = """%u = tensor.insert %x into %t[%i] : !T
+%token, %value = async.execute -> !async.value<i32> {{
+  %e = tensor.extract %u[%i] : !T
+  async.yield %e : i32
+}}
+%r = tensor.insert %x into %u[%i] : !T
+{}"""
+
+
+def test_a_tensor_outlives_the_asynchronous_region_that_reads_it():
+    text = main(
+        "%t: !T, %x: i32, %i: index", "!T", ASYNC.format("async.await %token : !async.token")
+    )
+    printed = str(bufferized(text))
+    assert printed.count("memref.copy") == 2
+    assert printed.index("async.await") < printed.index("memref.dealloc")
+    with pytest.raises(InsituError, match="may still be running"):
+        bufferized(main("%t: !T, %x: i32, %i: index", "!T", ASYNC.format("")))
+
+
+def test_returns_in_two_memory_spaces_meet_in_the_first():
+    text = """func.func private @f(%t: !T, %c: i1) -> !T {
+      %far = bufferization.alloc_tensor() copy(%t) {memory_space = 1} : !T
+      cf.cond_br %c, ^far, ^near
+    ^far: return %far : !T
+    ^near: return %t : !T
+    }"""
+    assert copies(text, **DROP_IN) == copies(text) == 2
+
+
+def test_a_terminator_that_would_leak_a_tensor_is_refused():
+    text = PROGRAMS["a parallel loop of the input's reads a tensor"][0]
+    text = text.replace("%s = arith.addi %a, %b : i32", "%s = tensor.extract %u[%c0] : !T")
+    with pytest.raises(InsituError, match=r"'scf\.reduce' ends its block"):
+        bufferized(text)

@@ -72,8 +72,8 @@ class Liveness:
         defined = self._written.get(value, value.tick)
         ranges: list[LiveRange] = []
         whole: list[tuple[int, Operand]] = []
-        if value.escapes and value.source is not None:
-            whole.append((FOR_EVER, value.source))
+        if value.escapes:
+            whole.append((FOR_EVER, value.source or value.uses[0]))
         for use in value.uses:
             if not use.needed:
                 continue

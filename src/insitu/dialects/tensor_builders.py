@@ -17,11 +17,13 @@ from insitu.rewriting.views import subview
 
 
 def describe_empty(op: Op, reader: Reader) -> None:
+    if not op.results[0].type.is_static and not op.arity:
+        raise reader.error(op, "this tensor has no size", "use a tensor.empty, with its sizes")
     reader.allocate(op, op.results[0]).writes = False
     op.results[0].sizes = op.inputs
 
 
-@model("tensor.empty", describe=describe_empty, pure=True)
+@model("tensor.empty", "ub.poison", describe=describe_empty, pure=True)
 def lower_empty(op: Op, b: Rewriter) -> None:
     b.result_buffer(op, sizes=op.inputs)
 

@@ -2,7 +2,7 @@
 
 from insitu.dialects.tensor import subview_of
 from insitu.graph.models import model
-from insitu.graph.nodes import Op
+from insitu.graph.nodes import Cause, Op, Priority, Reason
 from insitu.graph.read import Reader, items
 from insitu.graph.views import CAST, Collapse, Expand, Reshape, Slice, View
 from insitu.memory.layouts import buffer_type
@@ -16,7 +16,11 @@ def show(op: Op, reader: Reader, view: View) -> None:
 
 
 def describe_extract_slice(op: Op, reader: Reader) -> None:
-    show(op, reader, reader.indices.slice(op.anchor, op.inputs[1:], op.results[0].type))
+    window = reader.indices.slice(op.anchor, op.inputs[1:], op.results[0].type)
+    show(op, reader, window)
+    if any(span.stride == 0 and span.size != 1 for span in window.box):
+        # As a view its elements would be one and the same, and could not be written apart.
+        op.operands[0].priority, op.operands[0].reason = Priority.NEVER, Reason(Cause.LAYOUT)
 
 
 @model("tensor.extract_slice", describe=describe_extract_slice, pure=True)

@@ -42,5 +42,6 @@ def allocated_bytes(site: Operand) -> int | None:
         return size
     extent = 1
     for count, stride in zip(reversed(type_.shape or ()), reversed(type_.strides), strict=True):
-        extent += (count or 0) * (extent if stride is None else stride)
+        step = extent if stride is None else stride
+        extent += (count or 0) * (abs(step) if type_.offset is None else max(step, 0))
     return (extent + (type_.offset or 0)) * (element_bytes(type_.element) or 0)

@@ -1,57 +1,39 @@
 """Shows the analysis what the input does to memrefs that it also uses as tensors.
 
-Memrefs that may share memory form a group, and a group that meets a tensor becomes one value of the
-graph. Each op on the group gets a hidden operand, so the conflict test covers it like any other.
+The memory behind such memrefs becomes a value of the graph. Each op on it gets a hidden operand, so
+the conflict test covers it like any other.
 """
 
 from __future__ import annotations
 
+from collections.abc import Iterable
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING, NamedTuple
+from typing import TYPE_CHECKING
 
-from insitu.bindings import IrAttribute, IrOperation, IrValue
+from insitu.bindings import IrValue
+from insitu.graph.memref_flow import MemrefFlow, Site, Use
 from insitu.graph.models import REGISTRY, UNKNOWN
-from insitu.graph.nodes import Block, Cause, Op, Operand, Origin, Priority, Reason, Value
+from insitu.graph.nodes import Cause, Op, Operand, Origin, Priority, Reason, Value
 from insitu.graph.types import TensorType
 from insitu.graph.views import Memref
-from insitu.partition import Partition
 
 if TYPE_CHECKING:
     from insitu.graph.read import Reader
 
-# Any other op may write each memref that it is given.
-READERS = {
-    "affine": ("load", "vector_load"),
-    "bufferization": ("clone", "to_tensor"),
-    "memref": (
-        *("assume_alignment", "dim", "extract_strided_metadata", "load", "rank"),
-        *("cast", "memory_space_cast", "reinterpret_cast", "subview", "transpose", "view"),
-        *("collapse_shape", "expand_shape", "reshape"),
-    ),
-    "vector": ("gather", "load", "maskedload", "transfer_read"),
-}
-# After these, nothing tells how long a memref is in use.
-LOSES_SIGHT = frozenset(
-    {"memref.dealloc", "bufferization.dealloc", "memref.extract_aligned_pointer_as_index"}
-)
-
-
-class Survey(NamedTuple):
-    groups: Partition[IrValue]
-    users: list[tuple[tuple[IrOperation, int, Block], list[tuple[int, IrValue]]]]
-    lost: list[IrValue]  # memrefs that pass out of sight
-    globals: dict[IrAttribute, IrValue]  # a memref of each, which any call may write
+# Their own models show what they do to their memref.
+BORROWERS = ("bufferization.to_tensor", "bufferization.materialize_in_destination")
 
 
 @dataclass(slots=True)
 class Bridges:
     reader: Reader
     has_memrefs: bool = False
-    walked: list[tuple[IrOperation, int, Block]] = field(default_factory=list)  # from then on
+    walked: list[Site] = field(default_factory=list)  # every op, from the first memref on
     _exposed: list[Value] = field(default_factory=list)
     _borrowed: list[tuple[Op, IrValue, TensorType]] = field(default_factory=list)
     _globals: dict[str, Value] = field(default_factory=dict)
     _views: dict[IrValue, Memref] = field(default_factory=dict)
+    _ops: dict[int, Op] = field(default_factory=dict)  # by the identity of their handles
 
     def expose(self, memref: Value) -> None:
         """`memref` is the buffer of a tensor, handed to the input's own ops."""
@@ -80,34 +62,32 @@ class Bridges:
                 self.access(op, variable, writes=True)
         if not self._exposed and not self._borrowed:
             return
-        found = self._group()
-        groups = found.groups
-        memories = self._memories(groups, found.lost)
-        for group in {groups.find(memref): None for memref in found.globals.values()}:
-            for call in function.calls if group in memories else ():
-                self.access(call, memories[group], writes=True)
+        flow = MemrefFlow(self.walked, self.reader.ir)
+        function.memref_ticks = flow.ticks
+        self._ops = {id(op.ir): op for op in function.ops}
+        members: dict[IrValue, list[IrValue]] = {}
+        for memref in flow.uses:
+            members.setdefault(flow.groups.find(memref), []).append(memref)
+        borrowed = {flow.groups.find(memref): type_ for _, memref, type_ in self._borrowed}
+        memories = {}
+        for exposed in self._exposed:
+            group, views = flow.groups.find(exposed.ir), flow.views_of(exposed.ir)
+            # A tensor taken from it must be known to lie in this buffer and no other.
+            is_mixed = group in borrowed and any(view not in views for view in members[group])
+            if self._follow(exposed, _uses_of(views, flow), is_lost=is_mixed):
+                memories[group] = exposed
+        with_globals = {flow.groups.find(memref) for memref in flow.globals.values()}
+        for group, type_ in borrowed.items():
+            if group not in memories:
+                memory = memories[group] = self._memory(type_)
+                self._show(_uses_of(members[group], flow), memory)
+                for call in function.calls if group in with_globals else ():
+                    self.access(call, memory, writes=True)
         for op, memref, _ in self._borrowed:
-            self._join(op, memref, memories[groups.find(memref)])
-        bridges = {op.start for op, _, _ in self._borrowed}
-        ops = {id(op.ir): op for op in function.ops}
-        for (ir_op, tick, block), memrefs in found.users:
-            function.memref_ticks.append(tick)
-            written: dict[Value, bool] = {}
-            for index, memref in memrefs:
-                memory = memories.get(groups.find(memref))
-                if memory is not None and tick not in bridges:
-                    is_promised = memory.read_only and memory.origin is not Origin.MEMREF
-                    writes = _may_write(ir_op, index) and not is_promised
-                    written[memory] = written.get(memory, False) or writes
-            for memory, writes in written.items():
-                if id(ir_op) not in ops:
-                    ops[id(ir_op)] = self._add_op(ir_op, tick, block)
-                self.access(ops[id(ir_op)], memory, writes=writes)
-        for memref in self._exposed:
-            memref.read_only = False  # The promise binds the memref's users, not the tensor's.
+            self._join(op, memref, memories[flow.groups.find(memref)])
         function.ops.sort(key=lambda op: op.start)
-        for changed in {op.block for op in function.ops}:
-            changed.ops.sort(key=lambda op: op.start)
+        for block in {op.block for op in function.ops}:
+            block.ops.sort(key=lambda op: op.start)
 
     def _memory(self, type_: TensorType) -> Value:
         function = self.reader.function
@@ -116,59 +96,25 @@ class Bridges:
         function.values.insert(0, memory)
         return memory
 
-    def _group(self) -> Survey:
-        ir = self.reader.ir
-        kinds = (ir.MemRefType, ir.UnrankedMemRefType)
-        found = Survey(Partition(), [], [], {})
-        groups, users, lost, by_global = found
-        for ir_op, tick, block in self.walked:
-            if ir_op.name == "memref.get_global":
-                first = by_global.setdefault(ir_op.attributes["name"], ir_op.result)
-                groups.join(first, ir_op.result)
-            memrefs = [
-                pair for pair in enumerate(ir_op.operands) if isinstance(pair[1].type, kinds)
-            ]
-            if not memrefs:
-                continue
-            users.append(((ir_op, tick, block), memrefs))
-            reached = [] if ir_op.name == "bufferization.clone" else list(ir_op.results)
-            holders = [ir_op]
-            leaves = ir_op.name.endswith(("yield", "return", "condition")) or len(ir_op.successors)
-            if leaves and block.parent is not None:
-                holders.append(block.parent.anchor)
-                reached += block.parent.anchor.results
-            inner = [b for holder in holders for region in holder.regions for b in region.blocks]
-            reached += [slot for b in (*inner, *ir_op.successors) for slot in b.arguments]
-            reached = [value for value in reached if isinstance(value.type, kinds)]
-            if reached:
-                for value in (*reached, *(memref for _, memref in memrefs)):
-                    groups.join(reached[0], value)
-            if leaves or ir_op.name in LOSES_SIGHT:
-                lost += [memref for _, memref in memrefs]
-            elif ir_op.name == "memref.store":
-                lost += [memref for index, memref in memrefs if index == 0]
-        return found
+    def _follow(self, memref: Value, uses: list[Use], *, is_lost: bool) -> bool:
+        """Makes each use an access of the tensor's buffer, unless the memref gets out of sight."""
+        memref.escapes = is_lost or any(use.loses_sight(memref.block.depth) for use in uses)
+        if not memref.escapes:
+            self._show(uses, memref)
+        elif memref.source and (self.reader.options.deallocate or memref.block.loop):
+            # Only a buffer of its own can be left to the input without a clash.
+            memref.source.priority, memref.source.reason = Priority.NEVER, Reason(Cause.OWNERSHIP)
+        memref.read_only = False  # That promise binds the memref's users, not the tensor's.
+        return not memref.escapes
 
-    def _memories(self, groups: Partition[IrValue], lost: list[IrValue]) -> dict[IrValue, Value]:
-        memories: dict[IrValue, Value] = {}
-        out_of_sight = {groups.find(memref) for memref in lost}
-        by_group: dict[IrValue, list[Value]] = {}
-        for memref in self._exposed:
-            by_group.setdefault(groups.find(memref.ir), []).append(memref)
-        for group, memrefs in by_group.items():
-            if len(memrefs) == 1 and group not in out_of_sight:
-                memories[group] = memrefs[0]
-                continue
-            for memref in memrefs:
-                memref.escapes = True
-                # Only a buffer of its own can be left to the input without a leak or a clash.
-                if memref.source and (self.reader.options.deallocate or memref.block.loop):
-                    memref.source.priority = Priority.NEVER
-                    memref.source.reason = Reason(Cause.OWNERSHIP)
-        for _, memref, type_ in self._borrowed:
-            if groups.find(memref) not in memories:
-                memories[groups.find(memref)] = self._memory(type_)
-        return memories
+    def _show(self, uses: list[Use], memory: Value) -> None:
+        written: dict[Op, bool] = {}
+        for use in uses:
+            if use.site.op.name not in BORROWERS:
+                op = self._op_at(use.site)
+                written[op] = written.get(op, False) or (use.may_write and not memory.read_only)
+        for op, writes in written.items():
+            self.access(op, memory, writes=writes)
 
     def _join(self, op: Op, memref: IrValue, memory: Value) -> None:
         reader = self.reader
@@ -181,24 +127,23 @@ class Bridges:
             operand.value = memory
             memory.uses.append(operand)
             op.results[0].view = view
-            memory.read_only |= (
-                memory.origin is Origin.MEMREF and "writable" not in op.anchor.attributes
-            )
+            is_writable = "writable" in op.anchor.attributes
+            memory.read_only |= memory.origin is Origin.MEMREF and not is_writable
         else:
             op.destination = self.access(op, memory, writes=True)
             op.destination.window = op.operands[0].lands = view
 
-    def _add_op(self, ir_op: IrOperation, tick: int, block: Block) -> Op:
-        op = Op(
-            ir_op, ir_op.name, REGISTRY.by_name[UNKNOWN], block, tick, tick, tick, [], [], ir_op
-        )
-        block.ops.append(op)
-        self.reader.function.ops.append(op)
-        return op
+    def _op_at(self, site: Site) -> Op:
+        ir_op, tick, block = site
+        if id(ir_op) not in self._ops:
+            anchor = ir_op.parent if ir_op.parent.name == "vector.mask" else ir_op
+            model = REGISTRY.by_name[UNKNOWN]
+            op = Op(ir_op, ir_op.name, model, block, tick, tick, tick, [], [], anchor)
+            block.ops.append(op)
+            self.reader.function.ops.append(op)
+            self._ops[id(ir_op)] = op
+        return self._ops[id(ir_op)]
 
 
-def _may_write(op: IrOperation, index: int) -> bool:
-    if op.name.startswith("linalg.") and "operandSegmentSizes" in op.attributes:
-        return bool(index >= op.attributes["operandSegmentSizes"][0])
-    dialect, _, name = op.name.partition(".")
-    return index == 1 if op.name == "memref.copy" else name not in READERS.get(dialect, ())
+def _uses_of(memrefs: Iterable[IrValue], flow: MemrefFlow) -> list[Use]:
+    return [use for memref in memrefs for use in flow.uses.get(memref, ())]

@@ -8,8 +8,10 @@ from typing import Any
 
 from insitu.bindings import IrBlock, IrValue
 from insitu.errors import InsituError, Note, place_of
+from insitu.graph.concurrency import hold_captured_tensors
 from insitu.graph.indices import split
 from insitu.graph.locations import Trips
+from insitu.graph.memref_flow import Site
 from insitu.graph.memrefs import Bridges
 from insitu.graph.models import REGISTRY, UNKNOWN, Effect, Model
 from insitu.graph.nodes import (
@@ -71,6 +73,7 @@ class Reader:
             function.blocks += blocks
             self._read_region(layout, None)
         self.bridges.link()
+        hold_captured_tensors(function, must_free=self.options.deallocate)
         for op in function.ops:
             is_scalar = op.flow is Flow.BODY and len(op.regions) == 1 and len(op.regions[0]) == 1
             if is_scalar and not (op.regions[0][0].ops or op.regions[0][0].arguments):
@@ -254,7 +257,7 @@ class Reader:
             name, model, is_scalar = models[name]  # one string for all ops of a kind
             results = self._define(ir_op.results, tick, block)
             if bridges.has_memrefs:
-                bridges.walked.append((ir_op, tick, block))
+                bridges.walked.append(Site(ir_op, tick, block))
             if is_scalar and not results:
                 continue
             used = list(map(values.get, ir_op.operands))

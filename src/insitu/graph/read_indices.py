@@ -38,6 +38,8 @@ class IndexReader:
             return int(owner.attributes["value"].value)
         if name not in ("arith.addi", "arith.subi", "arith.muli", "affine.apply"):
             return None
+        if not isinstance(owner.result.type, self._ir.IndexType):
+            return None  # A narrow integer may wrap.
         inputs = [self.index(operand, depth) for operand in owner.operands]
         if name == "affine.apply":
             affine_map = owner.attributes["map"].value

@@ -4,6 +4,8 @@ A layout that an op cannot take costs a copy. If one of planning's own offers br
 about, the offer is withdrawn instead.
 """
 
+from collections.abc import Iterator
+
 from insitu.analysis.contents import leave_place
 from insitu.errors import InsituError, Note
 from insitu.graph.locate import is_loop_slot
@@ -56,7 +58,7 @@ class Layouts:
             self._blame, self._refused, self._forced = {}, {}, []
             for value in function.values:
                 self._lay_out(value, widened)
-            for operand in demanding:
+            for operand in (*demanding, *self._returns_elsewhere()):
                 self._meet_demand(operand)
             if offers:
                 self._refuse_escapes()
@@ -131,6 +133,16 @@ class Layouts:
         if operand.in_place and operand.demand and not operand.value.layout.fits(operand.demand):
             self._misfit(operand)
 
+    def _returns_elsewhere(self) -> Iterator[Operand]:
+        """Demands of each return the memory space of the first."""
+        first: dict[int, BufferType] = {}
+        for op in self._function.returns if self._function.returns[1:] else ():
+            for operand in op.edges[0].operands:
+                type_ = buffer_type(operand)
+                if first.setdefault(operand.index, type_).space != type_.space:
+                    operand.demand = first[operand.index].any_layout(type_.shape)
+                    yield operand
+
     def _refuse_escapes(self) -> None:
         """A window would make a slot strided for good, or be copied when it is returned."""
         for value, culprit in self._blame.items():
@@ -187,7 +199,7 @@ class Layouts:
     def _force(self, operand: Operand) -> None:
         if operand.priority is Priority.REQUIRED:
             raise InsituError(
-                f"'{operand.op.name}' must work in its operand's buffer, but cannot take its layout",
+                f"'{operand.op.name}' must work in place, but cannot take its operand's layout",
                 operand.op.place,
                 [Note("give it a contiguous tensor, such as a bufferization.alloc_tensor copy")],
             )

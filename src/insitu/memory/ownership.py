@@ -10,6 +10,7 @@ from collections import Counter
 from collections.abc import Sequence
 
 from insitu.analysis.contents import leave_place
+from insitu.errors import InsituError, Note
 from insitu.graph.locate import buffer_for
 from insitu.graph.nodes import (
     TICK,
@@ -93,10 +94,8 @@ class Owners:
         for op in block.ops:
             if op.elided:
                 continue
-            if op.end + TICK == block.end:
-                # What an unknown terminator is given may be in use for ever.
-                for edge in op.edges:
-                    self._leave(op, edge, held, live)
+            if op.end + TICK == block.end and (block.parent or self._function.name):
+                self._end_block(op, held, live)
                 return
             dying = held.dying(op.end)
             gone = self._enter(op, held, dying) if op.edges else {}
@@ -112,6 +111,19 @@ class Owners:
             dying += held.dying(op.end)
             if dying:
                 op.frees = held.release(dying, gone)
+
+    def _end_block(self, op: Op, held: Holdings, live: dict[Block, Claims]) -> None:
+        """What an unknown terminator is given may be in use for ever, and so is not freed."""
+        for edge in op.edges:
+            self._leave(op, edge, held, live)
+        for region in op.regions:
+            self._walk_region(region, ())
+        if op.regions and any(claim.buffer for claim in held.alive):
+            raise InsituError(
+                f"'{op.name}' ends its block and uses a tensor from there, which nothing can free",
+                op.place,
+                [Note("take what it needs out of the tensor before it")],
+            )
 
     def _walk_regions(self, op: Op, held: Holdings, dying: list[Claim]) -> Claims:
         """A buffer that dies in a branch op and may be yielded is handed to each branch."""

@@ -198,13 +198,15 @@ class Builder:
         sizes: list[Mixed] = [next(given) if size is None else size for size in type_.shape or ()]
         strides: list[Mixed] = []
         extent: Mixed = 1
+        backwards: Mixed = 0  # how far negative strides reach before the first element
         for size, stride in zip(reversed(sizes), reversed(type_.explicit_strides()), strict=True):
             strides.insert(0, self.index(extent) if stride is None else stride)
-            extent = self.add(extent, self.multiply(size, strides[0]))
-        flat = self.allocate(
-            type_.contiguous((None,)), [self.index(self.add(extent, type_.offset or 0))]
-        )
-        offset = self.index(0) if type_.offset is None else type_.offset
+            if stride is not None and stride < 0:
+                backwards = self.add(backwards, self.multiply(size, -stride))
+            else:
+                extent = self.add(extent, self.multiply(size, strides[0]))
+        offset = self.index(backwards) if type_.offset is None else type_.offset
+        flat = self.allocate(type_.contiguous((None,)), [self.index(self.add(extent, offset))])
         strided = type_._replace(spelling=None)
         view = self.strided_op("memref.reinterpret_cast", flat, strided, [offset], sizes, strides)
         return self.cast(view, type_)
