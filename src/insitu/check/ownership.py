@@ -212,9 +212,10 @@ class _Ownership:
         given = [self._cells[buffer] for buffer in buffers if buffer in self._cells]
         if any(cell.sources for cell in given):  # The plan need not know which it points into.
             given = [cell for _, cell in state.held.items()]
-        entry = terminator.block.region[0].start
+        block = terminator.block
         for cell in given:
-            if entry <= cell.tick and cell.last <= terminator.tick:
+            is_used_later = bool(block.successors) and cell.last > terminator.tick
+            if block.region[0].start <= cell.tick and not is_used_later:
                 state.held.put(cell.number, None)
 
     def cross(self, jump: Jump, state: State) -> None:
