@@ -1,10 +1,12 @@
 """From a module on tensors to functions that NumPy can call."""
 
 from collections.abc import Callable
+from importlib.util import find_spec
 from typing import Any
 
 from insitu.api import carry_out, make_plan, verified
 from insitu.bindings import IrModule, bindings_of
+from insitu.errors import InsituError, Note
 from insitu.options import Options
 from insitu.runtime.heap import CheckingHeap
 from insitu.runtime.program import Program
@@ -21,6 +23,10 @@ def compile_module(
     """Bufferizes a copy of `module` and compiles that."""
     root = verified(module)
     ir: Any = bindings_of(root)
+    package = ir.__name__.rpartition(".")[0]
+    if find_spec(f"{package}.execution_engine") is None:
+        way_out = Note("use insitu.bufferize, and compile the result with that project's own tools")
+        raise InsituError(f"{package} has no execution engine to compile with", notes=[way_out])
     copy = root.clone(ip=False).operation
     plan = make_plan(copy, options)
     written, borrowed = {}, {}

@@ -47,13 +47,13 @@ def place_of(location: IrLocation) -> Place | None:
     pending = [location]
     while pending:
         location = pending.pop()
-        if location.is_a_file():
+        if _is_a(location, "file", "FileLineColLoc"):
             return Place(_file_name(location), location.start_line, location.start_col)
-        if location.is_a_name():
+        if _is_a(location, "name", "NameLoc"):
             pending.append(location.child_loc)
-        elif location.is_a_callsite():
+        elif _is_a(location, "callsite", "CallSiteLoc"):
             pending += [location.caller, location.callee]
-        elif location.is_a_fused():
+        elif _is_a(location, "fused", "FusedLoc"):
             pending += reversed(location.locations)
     return None
 
@@ -66,3 +66,9 @@ def _file_name(location: IrLocation) -> str:
         rb"\\(\\|..)", lambda m: m[1] if m[1] == b"\\" else bytes([int(m[1], 16)]), escaped
     )
     return name.decode(errors="replace")
+
+
+def _is_a(location: IrLocation, kind: str, class_name: str) -> bool:
+    """MLIR 22 has a method for each kind of location, and later versions a class."""
+    ask = getattr(location, f"is_a_{kind}", None)
+    return bool(ask()) if ask else type(location).__name__ == class_name
