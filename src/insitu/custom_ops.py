@@ -35,7 +35,7 @@ def model(
     def declare(lower: Lower) -> Lower:
         if not callable(lower):
             raise inconsistent("the lowering must be a function of the op and the builder")
-        checked = partial(_describe, describe)
+        checked = partial(_describe, describe) if describe else apply_checked
         REGISTRY.declare(
             names, Model(lower, dict(effects or {}), checked, outs=outs, is_users=True)
         )
@@ -45,7 +45,7 @@ def model(
 
 
 def _describe(describe: Describe | None, op: Op, reader: Reader) -> None:
-    _apply_outs(op, reader)
+    apply_checked(op, reader)
     if describe is not None:
         try:
             describe(op, reader)
@@ -53,8 +53,8 @@ def _describe(describe: Describe | None, op: Op, reader: Reader) -> None:
             raise blame(f"describing '{op.name}'", error, op.place) from error
 
 
-def _apply_outs(op: Op, reader: Reader) -> None:
-    """The reader has applied the model's numbered effects, where it found a tensor for them."""
+def apply_checked(op: Op, reader: Reader) -> None:
+    """Applies `outs`, and checks the numbered effects, which the reader has applied already."""
     named = op.model.effects
     results = [result.index for result in op.results]
     tensors = {operand.index: operand for operand in op.operands}

@@ -2,7 +2,7 @@
 
 from argparse import ArgumentParser, Namespace
 
-from insitu.dialects.catalog import catalog
+from insitu.cli.catalog import catalog
 from insitu.plugins import load_plugins
 
 EXAMPLES = """\

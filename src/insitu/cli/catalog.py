@@ -1,5 +1,6 @@
 """What each modelled op does to its tensors, in words, for `insitu ops`."""
 
+from insitu.custom_ops import apply_checked
 from insitu.graph.models import ADDED, REGISTRY, UNKNOWN, Effect, Model
 
 # The built-in models whose effects are code, not data, or whose data does not tell all.
@@ -63,7 +64,10 @@ def _from_effects(model: Model) -> str:
     ]
     if model.outs is not None:
         parts.append(_words(model.outs, "its last operands", "its results"))
-    parts.append("reads any other operand" if parts else "reads its operands; each result is new")
+    if model.describe not in (None, apply_checked):
+        parts.append("its `describe` function decides" + " the rest" * bool(parts))
+    else:
+        parts.append("reads any other operand" if parts else "reads its operands; results are new")
     return "; ".join(parts)
 
 
