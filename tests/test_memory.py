@@ -195,3 +195,102 @@ def test_a_result_that_dwarfs_the_temporaries_takes_them_in():
     main = Compiled(text, arena=True)
     assert main([3] * 64, 5) == [6] * 256
     assert (main.heap.report().allocations, main.heap.report().peak_bytes) == (1, 1024)
+
+
+TILED = """func.func @main(%t: tensor<?xi32>) -> tensor<?xi32> {{
+  %c0 = arith.constant 0 : index
+  %c2 = arith.constant 2 : index
+  %n = tensor.dim %t, %c0 : tensor<?xi32>
+  %r = {} {{
+    %size = affine.min affine_map<(i)[n] -> (2, n - i)>(%i)[%n]
+    %again = affine.min affine_map<(i)[n] -> (2, n - i)>(%i)[%n]
+    %in = tensor.extract_slice %t[%i] [%size] [1] : tensor<?xi32> to tensor<?xi32>
+    %out = tensor.extract_slice %p[%i] [%again] [1] : tensor<?xi32> to tensor<?xi32>
+    %y = linalg.add ins(%in, %in : tensor<?xi32>, tensor<?xi32>) outs(%out : tensor<?xi32>) -> tensor<?xi32>
+    %m = tensor.dim %y, %c0 : tensor<?xi32>
+    {}
+  }}
+  return %r : tensor<?xi32>
+}}"""
+PUT_BACK = "%y into %p[%i] [%m] [1] : tensor<?xi32> into tensor<?xi32>"
+
+
+@pytest.mark.parametrize(
+    ("loop", "ending"),
+    [
+        (
+            "scf.for %i = %c0 to %n step %c2 iter_args(%p = %t) -> tensor<?xi32>",
+            f"%q = tensor.insert_slice {PUT_BACK} scf.yield %q : tensor<?xi32>",
+        ),
+        (
+            "scf.forall (%i) = (0) to (%n) step (2) shared_outs(%p = %t) -> tensor<?xi32>",
+            f"scf.forall.in_parallel {{ tensor.parallel_insert_slice {PUT_BACK} }}",
+        ),
+    ],
+    ids=["for", "forall"],
+)
+def test_tiles_are_in_place_however_their_sizes_are_spelled(loop, ending):
+    text = TILED.format(loop, ending)
+    assert Compiled(text, donate=True)([1, 2, 3, 4, 5]) == [2, 4, 6, 8, 10]
+    assert allocations(text, donate=True) == copies(text, donate=True) == 0
+
+
+def test_a_row_goes_straight_into_a_cache_at_a_position_computed_later():
+    text = """func.func @main(%cache: tensor<2x4xi32>, %a: !T, %position: i64) -> tensor<2x4xi32> {
+      %row = linalg.add ins(%a, %a : !T, !T) outs(%a : !T) -> !T
+      %e = tensor.empty() : !T
+      %new = linalg.mul ins(%row, %row : !T, !T) outs(%e : !T) -> !T
+      %one = arith.constant 1 : i64
+      %clamped = arith.minsi %position, %one : i64
+      %i = arith.index_cast %clamped : i64 to index
+      %r = tensor.insert_slice %new into %cache[%i, 0] [1, 4] [1, 1] : !T into tensor<2x4xi32>
+      return %r : tensor<2x4xi32>
+    }"""
+    assert Compiled(text, donate=True)([B, B], A, 5) == [B, [4, 16, 36, 64]]
+    assert allocations(text, donate=True) == copies(text, donate=True) == 0
+
+
+def test_parts_with_a_dynamic_batch_are_built_in_place():
+    text = """!B = tensor<?x3xi32>
+    func.func @main(%a: !B, %x: i32) -> tensor<?x8xi32> {
+      %c0 = arith.constant 0 : index
+      %n = tensor.dim %a, %c0 : !B
+      %e = tensor.empty(%n) : !B
+      %sum = linalg.add ins(%a, %a : !B, !B) outs(%e : !B) -> !B
+      %square = linalg.mul ins(%a, %a : !B, !B) outs(%e : !B) -> !B
+      %both = tensor.concat dim(1) %sum, %square : (!B, !B) -> tensor<?x6xi32>
+      %r = tensor.pad %both low[1, 1] high[0, 1] { ^bb0(%i: index, %j: index): tensor.yield %x : i32 } : tensor<?x6xi32> to tensor<?x8xi32>
+      return %r : tensor<?x8xi32>
+    }"""
+    assert Compiled(text)([[1, 2, 3]], 0) == [[0] * 8, [0, 2, 4, 6, 1, 4, 9, 0]]
+    assert (allocations(text), copies(text)) == (1, 0)
+
+
+def test_asking_a_fills_size_does_not_keep_its_buffer():
+    text = """func.func @main(%n: index, %x: i32) -> (tensor<?xi32>, index) {
+      %c0 = arith.constant 0 : index
+      %e = tensor.empty(%n) : tensor<?xi32>
+      %f = linalg.fill ins(%x : i32) outs(%e : tensor<?xi32>) -> tensor<?xi32>
+      %size = tensor.dim %f, %c0 : tensor<?xi32>
+      %r = tensor.insert %x into %f[%c0] : tensor<?xi32>
+      return %r, %size : tensor<?xi32>, index
+    }"""
+    assert (Compiled(text)(2, 7), allocations(text)) == (([7, 7], 2), 1)
+
+
+def test_a_private_function_overwrites_an_argument_that_every_caller_gives_up():
+    text = """func.func private @step(%a: !T) -> !T {
+      %y = arith.addi %a, %a : !T
+      return %y : !T
+    }
+    func.func @main(%a: !T, %n: index) -> !T {
+      %c0 = arith.constant 0 : index
+      %c1 = arith.constant 1 : index
+      %r = scf.for %i = %c0 to %n step %c1 iter_args(%p = %a) -> !T {
+        %q = func.call @step(%p) : (!T) -> !T
+        scf.yield %q : !T
+      }
+      return %r : !T
+    }"""
+    assert Compiled(text, donate=True)(A, 2) == Compiled(text)(A, 2) == [4, 8, 12, 16]
+    assert allocations(text, donate=True) == 0

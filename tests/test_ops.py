@@ -295,6 +295,72 @@ PROGRAMS = {
         [A, 9, 0],
         [9, 1, 1, 1],
     ),
+    "what is materialized in a memref stays there": (
+        main(
+            "%t: !T, %x: i32, %i: index",
+            "tensor<2xi32>",
+            """%m = memref.alloca() : memref<4xi32>
+        %s = arith.addi %t, %t : !T
+        bufferization.materialize_in_destination %s in restrict writable %m : (!T, memref<4xi32>) -> ()
+        %u = tensor.insert %x into %s[%i] : !T
+        %new = tensor.extract %u[%i] : !T
+        %old = memref.load %m[%i] : memref<4xi32>
+        %r = tensor.from_elements %new, %old : tensor<2xi32>""",
+        ),
+        [A, 9, 0],
+        [9, 2],
+    ),
+    "what is materialized in a memref's tensor stays there, and comes no earlier": (
+        main(
+            "%t: !T, %x: i32, %i: index",
+            "tensor<3xi32>",
+            """%m = memref.alloca() : memref<4xi32>
+        memref.store %x, %m[%i] : memref<4xi32>
+        %d = bufferization.to_tensor %m restrict writable : memref<4xi32> to !T
+        %s = arith.addi %t, %t : !T
+        %before = memref.load %m[%i] : memref<4xi32>
+        %there = bufferization.materialize_in_destination %s in %d : (!T, !T) -> !T
+        %u = arith.addi %there, %there : !T
+        %new = tensor.extract %u[%i] : !T
+        %after = memref.load %m[%i] : memref<4xi32>
+        %r = tensor.from_elements %before, %after, %new : tensor<3xi32>""",
+        ),
+        [A, 9, 0],
+        [9, 2, 4],
+    ),
+    "a static tensor is materialized in a dynamic one and reshaped": (
+        main(
+            "%t: !T, %d: tensor<?xi32>",
+            "tensor<2x2xi32>",
+            """%s = arith.addi %t, %t : !T
+        %square = tensor.expand_shape %s [[0, 1]] output_shape [2, 2] : !T into tensor<2x2xi32>
+        %r = arith.addi %square, %square : tensor<2x2xi32>
+        %there = bufferization.materialize_in_destination %s in %d : (!T, tensor<?xi32>) -> tensor<?xi32>""",
+        ),
+        [A, A],
+        [[4, 8], [12, 16]],
+    ),
+    "a tensor from either of two memrefs is returned": (
+        main(
+            "%t: !T, %other: memref<4xi32>, %c: i1",
+            "!T",
+            """%m = bufferization.to_buffer %t : !T to memref<4xi32>
+        %either = arith.select %c, %m, %other : memref<4xi32>
+        %r = bufferization.to_tensor %either restrict : memref<4xi32> to !T
+        memref.dealloc %m : memref<4xi32>""",
+        ),
+        [A, [5, 6, 7, 8], False],
+        [5, 6, 7, 8],
+    ),
+    "a complex constant": (
+        main(
+            "",
+            "tensor<2xcomplex<f32>>",
+            "%r = arith.constant dense<[(1.0, 2.0), (3.0, 4.0)]> : tensor<2xcomplex<f32>>",
+        ),
+        [],
+        [1 + 2j, 3 + 4j],
+    ),
     "poison is filled": (
         main(
             "%x: i32",
@@ -510,3 +576,46 @@ def test_a_terminator_that_would_leak_a_tensor_is_refused():
     text = text.replace("%s = arith.addi %a, %b : i32", "%s = tensor.extract %u[%c0] : !T")
     with pytest.raises(InsituError, match=r"'scf\.reduce' ends its block"):
         bufferized(text)
+
+
+def test_a_buffer_that_becomes_a_pointer_is_not_freed():
+    text = main(
+        "%t: !T",
+        "!llvm.ptr",
+        """%u = arith.addi %t, %t : !T
+    %m = bufferization.to_buffer %u read_only : !T to memref<4xi32>
+    %r = builtin.unrealized_conversion_cast %m : memref<4xi32> to !llvm.ptr""",
+    )
+    ops = ops_in(bufferized(text))
+    assert ops["memref.alloc"] == ops["memref.dealloc"] + 1
+
+
+def test_a_call_that_stays_on_tensors_may_store_to_a_global():
+    text = """ml_program.global private mutable @g(dense<1> : !T) : !T
+    func.func private @anything()""" + main(
+        "%i: index",
+        "i32",
+        """%t = ml_program.global_load @g : !T
+    func.call @anything() : () -> ()
+    %r = tensor.extract %t[%i] : !T""",
+    )
+    assert copies(text, **{**DROP_IN, "bufferize_function_boundaries": False}) == 1
+
+
+def test_a_dialect_filter_puts_nothing_inside_a_mask():
+    text = main(
+        "%t: !T, %m: vector<4xi1>, %v: vector<4xi32>, %x: i32, %i: index",
+        "!T",
+        """%u = tensor.insert %x into %t[%i] : !T
+    %w = vector.mask %m { vector.transfer_write %v, %u[%i] : vector<4xi32>, !T } : vector<4xi1> -> !T
+    %y = tensor.insert %x into %u[%i] : !T
+    %r = arith.addi %w, %y : !T""",
+    )
+    assert ops_in(bufferized(text, **DROP_IN, dialect_filter=("tensor",)))["memref.store"] == 2
+    with pytest.raises(InsituError, match="dialect filter"):
+        bufferized(text, dialect_filter=("tensor",))
+
+
+def test_the_drop_in_returns_a_cast_to_unranked_under_its_ranked_type():
+    text = "func.func private @f(%t: tensor<*xi32>) -> tensor<*xi32> { %s = tensor.cast %t : tensor<*xi32> to !T %r = tensor.cast %s : !T to tensor<*xi32> return %r : tensor<*xi32> }"
+    assert "-> memref<4xi32, strided<[?], offset: ?>>" in str(bufferized(text, **DROP_IN))

@@ -23,3 +23,20 @@ def bindings_of(ir_object: Any, submodule: str = "ir") -> Any:
         if marker:
             return import_module(f"{package}.{submodule}")
     raise TypeError(f"expected an MLIR object such as ir.Module, got {type(ir_object).__name__}")
+
+
+def allow_complex_constants(complex_type: IrType) -> None:
+    """The bindings raise or abort on any dense attribute of complex numbers. This mends that."""
+    ir = bindings_of(complex_type)
+
+    def downcast(attribute: IrAttribute) -> IrAttribute:
+        element = attribute.type.element_type
+        if isinstance(element, ir.ComplexType):
+            return ir.DenseElementsAttr(attribute)
+        is_float = isinstance(element, ir.FloatType)
+        return (ir.DenseFPElementsAttr if is_float else ir.DenseIntElementsAttr)(attribute)
+
+    dense = ir.Attribute.parse("dense<0> : tensor<1xi8>", complex_type.context).typeid
+    bindings_of(complex_type, "_mlir_libs._mlir").register_type_caster(dense, replace=True)(
+        downcast
+    )

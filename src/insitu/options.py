@@ -64,6 +64,11 @@ class Options:
                 f"{self.buffer_alignment} is not a value of buffer-alignment",
                 notes=[Note("give a power of two up to 2**32, or 0 for none")],
             )
+        if self.dialect_filter and self.deallocate:
+            raise InsituError(
+                "buffers cannot be freed while a dialect filter hides part of the control flow",
+                notes=[Note("turn deallocate off, and free once all dialects are bufferized")],
+            )
         if self.must_infer_memory_space and self.use_encoding_for_memory_space:
             raise InsituError(
                 "must-infer-memory-space and use-encoding-for-memory-space exclude each other",

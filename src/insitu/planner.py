@@ -8,7 +8,13 @@ from insitu.analysis.extensions import Extensions
 from insitu.analysis.rotation import keep_slots_apart
 from insitu.bindings import IrOperation, bindings_of
 from insitu.calls import recursion
-from insitu.calls.signatures import boundary_layout, callee_of, choose_layouts, mark_writable
+from insitu.calls.signatures import (
+    boundary_layout,
+    callee_of,
+    choose_layouts,
+    mark_spare,
+    mark_writable,
+)
 from insitu.calls.summaries import FunctionSummaries, State, Summary, bind_call, unseen_summary
 from insitu.calls.summarize import fresh_result, summarize, with_ownership
 from insitu.graph.locate import assign_buffers, locate
@@ -39,7 +45,6 @@ class Planner:
         self._types = TypeReader(self._ir, options)
         self._known = self.extensions.get(FunctionSummaries)
         self._endings: dict[Function, dict[int, Ending]] = {}
-        self._called: set[Function | None] = set()
         for kind in options.extensions:
             self.extensions.get(kind)
 
@@ -51,8 +56,8 @@ class Planner:
             self._read(function)
         self._progress("analyze")
         choose_layouts(self.functions, self._types)
+        mark_spare(self.functions)
         callees = {function: self._callees(function) for function in self.functions}
-        self._called.update(callee for found in callees.values() for callee in found)
         for group in components(self.functions, callees.__getitem__):
             self._plan_group(group, is_recursive=len(group) > 1 or group[0] in callees[group[0]])
 
@@ -95,8 +100,7 @@ class Planner:
         if options.strided_views:
             offer_views(function)
         locate(function)
-        is_entry = not function.is_private and function not in self._called
-        destinations = Destinations(function, options, may_overwrite_arguments=is_entry)
+        destinations = Destinations(function, options)
         if options.forward_destinations or options.overwrite_inputs:
             destinations.offer()
         if destinations.changed:

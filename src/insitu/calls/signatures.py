@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterable
 
 from insitu.errors import InsituError, Note
-from insitu.graph.nodes import Function, Operand, Parameter, Value
+from insitu.graph.nodes import HIDDEN, Function, Operand, Origin, Parameter, Value
 from insitu.graph.read_types import DYNAMIC, TypeReader
 from insitu.graph.types import BufferType, TensorType
 from insitu.graph.views import Expand, Reshape, Slice
@@ -26,6 +26,36 @@ def mark_writable(function: Function, options: Options) -> None:
     for parameter in function.parameters.values():
         mark = parameter.attributes.get("writable")
         parameter.writable = options.donate or function.is_private if mark is None else mark.value
+
+
+def mark_spare(functions: list[Function]) -> None:
+    """A function may use an argument as scratch if every call passes a value that dies there.
+
+    This only guesses, before any call is analysed. A wrong guess costs a copy.
+    """
+    for function in functions:
+        for parameter in function.parameters.values():
+            parameter.is_spare = parameter.writable and not function.address_taken
+    for function in functions:
+        for call in function.calls:
+            callee = callee_of(function, call.detail)
+            for operand in call.operands if callee else ():
+                if callee and operand.index != HIDDEN and not _gives_up(operand, function):
+                    callee.parameters[operand.index].is_spare = False
+
+
+def _gives_up(operand: Operand, function: Function) -> bool:
+    value = operand.value
+    if len(value.uses) > 1 or value.block is not operand.op.block or value.view or value.read_only:
+        return False
+    if value.origin is Origin.SLOT:
+        return value.op is None and value.block.loop is not None and _gives_up_init(value, function)
+    return value.origin is not Origin.ARGUMENT or not function.is_private
+
+
+def _gives_up_init(slot: Value, function: Function) -> bool:
+    init = slot.incoming[0]
+    return init.value.origin is not Origin.SLOT and _gives_up(init, function)
 
 
 def choose_layouts(functions: list[Function], types: TypeReader) -> None:

@@ -96,7 +96,7 @@ def lower_to_tensor(op: Op, b: Rewriter) -> None:
 
 
 def describe_materialize(op: Op, reader: Reader) -> None:
-    source = op.operands[0]
+    source, op.is_seen = op.operands[0], True
     if not op.results:
         reader.bridges.borrow(op, op.inputs[1], source.value.type)
         return

@@ -1,6 +1,7 @@
 """ml_program: global tensors, which become global memrefs."""
 
 from insitu.bindings import IrValue
+from insitu.errors import InsituError, Note
 from insitu.graph.models import model
 from insitu.graph.nodes import Op, Origin, Priority
 from insitu.graph.read import Reader
@@ -39,7 +40,13 @@ def lower_global(op: Op, b: Rewriter) -> None:
 
 def name_of(op: Op) -> str:
     name = op.anchor.attributes["global"].value
-    return str(name if isinstance(name, str) else name[-1])
+    if not isinstance(name, str) and len(name) > 1:
+        raise InsituError(
+            "a global memref cannot be reached in another module",
+            op.place,
+            [Note("move the global into the module of this function")],
+        )
+    return str(name if isinstance(name, str) else name[0])
 
 
 def get_global(op: Op, b: Rewriter, type_: TensorType) -> IrValue:
@@ -48,6 +55,7 @@ def get_global(op: Op, b: Rewriter, type_: TensorType) -> IrValue:
 
 
 def describe_load_const(op: Op, reader: Reader) -> None:
+    name_of(op)  # Refuses a name that the lowering could not spell.
     op.results[0].origin, op.results[0].read_only = Origin.CONSTANT, True
 
 

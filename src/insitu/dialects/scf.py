@@ -1,5 +1,7 @@
 """scf: structured loops and branches."""
 
+from bisect import bisect_left
+
 from insitu.dialects.common import (
     SEGMENTS,
     describe_branches,
@@ -10,10 +12,11 @@ from insitu.dialects.common import (
     lower_yield,
     rebuild,
 )
-from insitu.graph.indices import is_at_most
+from insitu.graph.indices import is_at_most, known_from
 from insitu.graph.models import model, update
-from insitu.graph.nodes import Edge, Flow, Op
+from insitu.graph.nodes import Edge, Flow, Op, Value
 from insitu.graph.read import Reader, items
+from insitu.graph.views import Slice, View
 from insitu.rewriting.rewriter import Rewriter
 
 
@@ -73,6 +76,27 @@ def describe_in_parallel(op: Op, reader: Reader) -> None:
                 use.window for use in slot.uses if use.window and use.op.anchor is not use.op.ir
             ]
             reader.hidden_operand(op, slot).skips = windows
+            if reader.options.disjoint_windows and len(windows) == 1:
+                read_own_tile(slot, slot.mirrors.value, windows[0])
+
+
+def read_own_tile(slot: Value, init: Value, tile: View) -> None:
+    """No other iteration writes this one's tile, so there the shared output equals its init.
+
+    Reading them from the output lets that be the init's own buffer.
+    """
+    if not isinstance(tile, Slice) or known_from(*(span.offset for span in tile.box)) < slot.tick:
+        return
+    inside = bisect_left(init.uses, slot.tick, key=lambda use: use.op.start)
+    kept = []
+    for use in init.uses[inside:]:
+        view = use.targets[0].view if use.targets else None
+        if isinstance(view, Slice) and view.box == tile.box:
+            use.value = slot
+            slot.uses.append(use)
+        else:
+            kept.append(use)
+    init.uses[inside:] = kept
 
 
 @model("scf.forall.in_parallel", describe=describe_in_parallel, scalar_body=True)

@@ -40,9 +40,8 @@ def describe_dim(op: Op, reader: Reader) -> None:
     shape = value.type.shape
     if not reader.options.recompute_fills or not isinstance(dim, int) or shape is None:
         return
-    if 0 <= dim < len(shape) and (shape[dim] is not None or value.sizes):
-        size = shape[dim]
-        op.detail = [value.sizes[shape[:dim].count(None)] if size is None and value.sizes else size]
+    if 0 <= dim < len(shape) and (size := reader.indices.size(value, dim)) is not None:
+        op.detail = [size]
         value.uses.pop()
         op.operands.clear()
 
@@ -50,7 +49,7 @@ def describe_dim(op: Op, reader: Reader) -> None:
 @model("tensor.dim", effects={0: SHAPE_ONLY}, describe=describe_dim)
 def lower_dim(op: Op, b: Rewriter) -> None:
     if op.detail:
-        b.replace(op.anchor.result, b.index(*op.detail))
+        b.replace(op.anchor.result, b.index(b.compute(*op.detail)))
     else:
         lower_query(op, b)
 

@@ -5,10 +5,11 @@ from itertools import product
 
 from insitu.bindings import IrValue
 from insitu.dialects.common import move_blocks
+from insitu.graph.indices import Index, add, split
 from insitu.graph.models import model
 from insitu.graph.nodes import Fill, Op, Operand
 from insitu.graph.read import Reader, items
-from insitu.graph.read_indices import static_slice
+from insitu.graph.read_indices import MAX_TERMS, dense_slice
 from insitu.graph.read_types import extents
 from insitu.memory.layouts import buffer_type
 from insitu.rewriting.builder import Mixed
@@ -84,21 +85,37 @@ def window_of(b: Rewriter, op: Op, offsets: Sequence[Mixed], sizes: Sequence[Mix
     return subview(b, whole, type_, None, offsets, sizes, [1] * len(sizes))
 
 
-def static_sizes(operand: Operand) -> list[int] | None:
-    type_ = operand.value.type
-    return [size or 0 for size in type_.shape or ()] if type_.is_static else None
+def known_sizes(operand: Operand, reader: Reader) -> list[Index] | None:
+    rank = len(operand.value.type.shape or ())
+    sizes = [
+        size for dim in range(rank) if (size := reader.indices.size(operand.value, dim)) is not None
+    ]
+    return sizes if len(sizes) == rank else None
+
+
+def set_sizes(op: Op, sizes: Sequence[Index]) -> None:
+    """With these the result's buffer can be made before the op, for its parts to be built in."""
+    assert op.destination is not None
+    if not op.results[0].type.is_static:
+        op.results[0].extents = op.destination.value.extents = sizes
 
 
 def describe_concat(op: Op, reader: Reader) -> None:
-    parts = [(part, static_sizes(part)) for part in op.operands]
+    parts = [(part, sizes) for part in op.operands if (sizes := known_sizes(part, reader))]
     assemble(op, reader)
-    if not op.results[0].type.is_static or any(sizes is None for _, sizes in parts):
+    if len(parts) < op.arity:
         return
-    dim, offset = op.anchor.attributes["dim"].value, 0
+    dim, first = op.anchor.attributes["dim"].value, parts[0][1]
+    start: list[Index] = [0] * len(first)
+    windows = []
     for part, sizes in parts:
-        assert sizes is not None
-        part.lands = static_slice([offset * (axis == dim) for axis in range(len(sizes))], sizes)
-        offset += sizes[dim]
+        windows.append(dense_slice(start, sizes, part.value.type.shape or ()))
+        start[dim] = add(start[dim], sizes[dim])
+        if len(split(start[dim])[0]) > MAX_TERMS:
+            return
+    for (part, _), window in zip(parts, windows, strict=True):
+        part.lands = window
+    set_sizes(op, [*first[:dim], start[dim], *first[dim + 1 :]])
 
 
 @model("tensor.concat", describe=describe_concat)
@@ -116,9 +133,11 @@ def lower_concat(op: Op, b: Rewriter) -> None:
 
 
 def sizes_of(b: Rewriter, operand: Operand) -> list[Mixed]:
-    static = static_sizes(operand)
+    type_ = operand.value.type
     return (
-        b.sizes(b.buffer(operand), operand.value.type.shape or ()) if static is None else [*static]
+        list(type_.shape or ())
+        if type_.is_static
+        else b.sizes(b.buffer(operand), type_.shape or ())
     )
 
 
@@ -131,9 +150,13 @@ def describe_pad(op: Op, reader: Reader) -> None:
     source = op.operands[0]
     assemble(op, reader)
     op.detail = constant_padding(op, reader)
-    low, sizes = extents(items(op.anchor.attributes["static_low"])), static_sizes(source)
-    if op.detail and sizes is not None and op.results[0].type.is_static and op.arity == 1:
-        source.lands = static_slice([offset or 0 for offset in low], sizes)
+    sizes = known_sizes(source, reader)
+    if op.detail and sizes is not None and op.arity == 1:
+        low, high = (items(op.anchor.attributes[name]) for name in ("static_low", "static_high"))
+        source.lands = dense_slice(low, sizes, source.value.type.shape or ())
+        set_sizes(
+            op, [add(size, sum(widths)) for size, *widths in zip(sizes, low, high, strict=True)]
+        )
 
 
 def constant_padding(op: Op, reader: Reader) -> Fill | None:
@@ -165,17 +188,18 @@ def lower_pad(op: Op, b: Rewriter) -> None:
     elif not source.is_settled:
         b.fill(b.scalar_of(op.detail, memref), memref)
     else:
-        fill_border(op, b, b.scalar_of(op.detail, memref), low, sizes, total)
+        fill_border(op, b, b.scalar_of(op.detail, memref), low, sizes, high)
     land_at(b, op, source, low, sizes)
 
 
 def fill_border(
-    op: Op, b: Rewriter, scalar: IrValue, low: list[int], sizes: list[int], total: list[int]
+    op: Op, b: Rewriter, scalar: IrValue, low: list[int], sizes: list[Mixed], high: list[int]
 ) -> None:
     """Fills all but the interior, which may hold the source already: two slabs a dimension."""
-    for dim, end in enumerate(before + size for before, size in zip(low, sizes, strict=True)):
-        for start, width in ((0, low[dim]), (end, total[dim] - end)):
+    total = [b.add(size, sum(widths)) for size, *widths in zip(sizes, low, high, strict=True)]
+    for dim in range(len(sizes)):
+        for start, width in ((0, low[dim]), (b.add(low[dim], sizes[dim]), high[dim])):
             offsets = [*low[:dim], start, *[0] * (len(low) - dim - 1)]
             extent = [*sizes[:dim], width, *total[dim + 1 :]]
-            if 0 not in extent:
+            if all(size for size in extent if isinstance(size, int)):
                 b.fill(scalar, window_of(b, op, offsets, extent))

@@ -4,9 +4,6 @@ from insitu.graph.models import ADDED, UNKNOWN, model
 from insitu.graph.nodes import HIDDEN, Op, Origin
 from insitu.rewriting.rewriter import Rewriter
 
-# Their regions may hold nothing but one kind of op.
-CLOSED_PARENTS = ("scf.forall.in_parallel", "vector.mask")
-
 
 @model(UNKNOWN)
 def lower_unknown(op: Op, b: Rewriter) -> None:
@@ -17,8 +14,6 @@ def lower_unknown(op: Op, b: Rewriter) -> None:
         value = operand.value
         if operand.index == HIDDEN or (value.origin is Origin.TENSOR and value not in shown):
             continue
-        if op.ir.parent.name in CLOSED_PARENTS:
-            b.ip = b.ir.InsertionPoint(op.ir.parent)
         tensor = b.value(
             "bufferization.to_tensor", value.type.ir, b.buffer(shown.get(value, operand))
         )

@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from typing import NamedTuple, TypeAlias
 
-from insitu.bindings import IrValue
+from insitu.bindings import IrOperation, IrValue
 
 
 @dataclass(slots=True, eq=False)
@@ -14,6 +14,10 @@ class Symbol:
     number: int
     tick: int
     in_loop: bool
+    earliest: int  # before `tick` if it can be computed again there, by `op` from `inputs`
+    op: IrOperation | None = None
+    inputs: "tuple[Symbol, ...]" = ()
+    bound: "Index | None" = None  # it is never larger
 
 
 Terms: TypeAlias = tuple[tuple[Symbol, int], ...]
@@ -62,3 +66,17 @@ def known_from(*indices: Index) -> int:
         (symbol.tick for index in indices if not isinstance(index, int) for symbol, _ in index[0]),
         default=0,
     )
+
+
+def computable_from(*indices: Index) -> int:
+    """The earliest tick at which all of `indices` could be computed."""
+    return max((symbol.earliest for index in indices for symbol, _ in split(index)[0]), default=0)
+
+
+def upper_bound(index: Index) -> Index:
+    """`index`, with each symbol that has a known bound put at that bound."""
+    result = index
+    for symbol, scale in split(index)[0]:
+        if scale > 0 and symbol.bound is not None:
+            result = add(result, add(symbol.bound, Linear(((symbol, 1),), 0), -1), scale)
+    return result

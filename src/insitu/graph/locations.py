@@ -10,7 +10,16 @@ from dataclasses import dataclass
 from math import gcd
 from typing import TYPE_CHECKING, NamedTuple
 
-from insitu.graph.indices import Index, Symbol, add, is_at_most, known_from, multiply, split
+from insitu.graph.indices import (
+    Index,
+    Symbol,
+    add,
+    is_at_most,
+    known_from,
+    multiply,
+    split,
+    upper_bound,
+)
 from insitu.graph.types import Shape
 
 if TYPE_CHECKING:
@@ -155,7 +164,19 @@ def _end(span: Span) -> Index | None:
     return add(add(span.offset, 1 - span.stride), span.size, span.stride)
 
 
+def _widest(span: Span) -> Span:
+    """The last tile of a loop is often cut short by an affine.min. This is a full one."""
+    return span if isinstance(span.size, int) else span._replace(size=upper_bound(span.size))
+
+
 def _spans_miss(first: Span, second: Span) -> bool:
+    if _spans_miss_exactly(first, second):
+        return True
+    widest = _widest(first), _widest(second)
+    return widest != (first, second) and _spans_miss_exactly(*widest)
+
+
+def _spans_miss_exactly(first: Span, second: Span) -> bool:
     first_end, second_end = _end(first), _end(second)
     if first_end is None or second_end is None:
         return False
@@ -177,6 +198,7 @@ def are_disjoint(first: Location, second: Location) -> bool:
 def _misses_later_span(now: Span, later: Span, trips: Trips) -> bool:
     if known_from(*now, *later) < trips.start:
         return _spans_miss(now, later)
+    now, later = _widest(now), _widest(later)
     terms, _ = split(later.offset)
     scale = next((scale for symbol, scale in terms if symbol is trips.counter), 0)
     others = [symbol for symbol, _ in terms if symbol is not trips.counter]

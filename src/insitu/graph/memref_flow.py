@@ -33,6 +33,7 @@ class Use(NamedTuple):
     site: Site
     position: int
     reaches: list[IrValue]  # the memrefs that may be views of the one that is used
+    gives_handle: bool  # the op's result may be a pointer or a token that stands for it
 
     @property
     def may_write(self) -> bool:
@@ -47,7 +48,11 @@ class Use(NamedTuple):
     def loses_sight(self, depth: int) -> bool:
         """Whether the memref may outlive the block, at `depth`, that it is defined in."""
         op = self.site.op
-        if op.name in LOSES_SIGHT or (op.name == "memref.store" and self.position == 0):
+        if (
+            self.gives_handle
+            or op.name in LOSES_SIGHT
+            or (op.name == "memref.store" and self.position == 0)
+        ):
             return True
         return _leaves_block(op) and self.site.block.depth <= depth
 
@@ -59,6 +64,7 @@ class MemrefFlow:
         self.ticks: list[int] = []  # of the ops that take a memref
         self.globals: dict[IrAttribute, IrValue] = {}  # one memref of each
         self._kinds = (ir.MemRefType, ir.UnrankedMemRefType)
+        self._plain = (ir.ShapedType, ir.IntegerType, ir.IndexType, ir.FloatType, ir.ComplexType)
         for site in sites:
             self._add(site)
 
@@ -82,8 +88,9 @@ class MemrefFlow:
             return
         self.ticks.append(site.tick)
         reaches = [value for value in _outputs(site) if isinstance(value.type, self._kinds)]
+        gives_handle = any(not isinstance(result.type, self._plain) for result in op.results)
         for position, memref in memrefs:
-            self.uses.setdefault(memref, []).append(Use(site, position, reaches))
+            self.uses.setdefault(memref, []).append(Use(site, position, reaches, gives_handle))
         for value in (*reaches, *(memref for _, memref in memrefs)) if reaches else ():
             self.groups.join(reaches[0], value)
 

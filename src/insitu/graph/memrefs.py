@@ -20,6 +20,7 @@ from insitu.graph.views import Memref
 if TYPE_CHECKING:
     from insitu.graph.read import Reader
 
+CALLS = ("func.call", "func.call_indirect", "llvm.call")
 # Their own models show what they do to their memref.
 BORROWERS = ("bufferization.to_tensor", "bufferization.materialize_in_destination")
 
@@ -57,8 +58,13 @@ class Bridges:
 
     def link(self) -> None:
         function = self.reader.function
+        calls = (
+            [op for op in function.ops if op.name in CALLS]
+            if self._borrowed or self._globals
+            else []
+        )
         for variable in self._globals.values():
-            for op in (*function.calls, *function.returns):  # Anyone may store to it then.
+            for op in (*calls, *function.returns):  # Anyone may store to it then.
                 self.access(op, variable, writes=True)
         if not self._exposed and not self._borrowed:
             return
@@ -81,7 +87,7 @@ class Bridges:
             if group not in memories:
                 memory = memories[group] = self._memory(type_)
                 self._show(_uses_of(members[group], flow), memory)
-                for call in function.calls if group in with_globals else ():
+                for call in calls if group in with_globals else ():
                     self.access(call, memory, writes=True)
         for op, memref, _ in self._borrowed:
             self._join(op, memref, memories[flow.groups.find(memref)])
@@ -98,10 +104,12 @@ class Bridges:
 
     def _follow(self, memref: Value, uses: list[Use], *, is_lost: bool) -> bool:
         """Makes each use an access of the tensor's buffer, unless the memref gets out of sight."""
+        # A caller could not tell that its argument lives on in a memref.
+        is_strict = self.reader.options.deallocate or bool(self.reader.function.parameters)
         memref.escapes = is_lost or any(use.loses_sight(memref.block.depth) for use in uses)
         if not memref.escapes:
             self._show(uses, memref)
-        elif memref.source and (self.reader.options.deallocate or memref.block.loop):
+        elif memref.source and (is_strict or memref.block.loop):
             # Only a buffer of its own can be left to the input without a clash.
             memref.source.priority, memref.source.reason = Priority.NEVER, Reason(Cause.OWNERSHIP)
         memref.read_only = False  # That promise binds the memref's users, not the tensor's.
@@ -132,6 +140,8 @@ class Bridges:
         else:
             op.destination = self.access(op, memory, writes=True)
             op.destination.window = op.operands[0].lands = view
+            # Without the promise, another tensor may lie in this very memory.
+            op.may_forward = "restrict" in op.anchor.attributes or len(self._borrowed) == 1
 
     def _op_at(self, site: Site) -> Op:
         ir_op, tick, block = site

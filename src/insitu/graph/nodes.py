@@ -168,6 +168,7 @@ class Value:
     ownership: Ownership = Ownership.NEVER  # of a call's result
     fill: Fill | None = None
     sizes: Sequence[IrValue] | None = None  # its dynamic sizes, if known without its buffer
+    extents: Sequence[Index] | None = None  # or all its sizes, for a result that is assembled
 
     is_read: bool = False
     location: Location = None  # type: ignore[assignment]
@@ -290,6 +291,8 @@ class Op:
     step: Index | None = None  # what each trip adds to the first argument of its body
     may_skip: bool = True  # False if its edge straight to its results is never taken
     destination: Operand | None = None  # where its operands land
+    is_seen: bool = False  # what it leaves in its destination counts, even if no tensor reads it
+    may_forward: bool = True  # its operands may be built in its destination ahead of time
     permutes: Permute | None = None  # it only rearranges its first operand, in this way
     detail: Any = None  # for its model's own use
 
@@ -401,3 +404,4 @@ class Parameter:
     attributes: dict[str, IrAttribute]  # those of the bufferization dialect
     layout: BufferType
     writable: bool = False
+    is_spare: bool = False  # no caller would have to copy it if it were written

@@ -12,7 +12,7 @@ from insitu.graph.concurrency import hold_captured_tensors
 from insitu.graph.indices import split
 from insitu.graph.locations import Trips
 from insitu.graph.memref_flow import Site
-from insitu.graph.memrefs import Bridges
+from insitu.graph.memrefs import CALLS, Bridges
 from insitu.graph.models import REGISTRY, UNKNOWN, Effect, Model
 from insitu.graph.nodes import (
     HIDDEN,
@@ -38,6 +38,8 @@ from insitu.options import Options
 
 # Each is read on its own, so the walk does not enter them.
 SCOPES = frozenset({"func.func", "builtin.module", "gpu.module"})
+# Their regions may hold nothing but one kind of op.
+CLOSED_PARENTS = ("scf.forall.in_parallel", "vector.mask")
 # If one of these gives no tensor, it takes none.
 SCALAR_OPS = ("arith.", "math.", "index.", "linalg.yield", "linalg.index", "tensor.yield")
 
@@ -50,11 +52,11 @@ class Reader:
         self.types = types
         self.options = options
         self.ir: Any = types.ir
-        self.indices = IndexReader(self.ir, self.definition)
         self.bridges = Bridges(self)
         # No table is keyed by op: hashing one takes as long as it has operands.
         self._others: dict[IrValue, tuple[int | None, Block]] = {}  # all that is no tensor
         self._values: dict[IrValue, Value] = {}
+        self.indices = IndexReader(self.ir, self._values, self.definition)
         self._models: dict[str, tuple[str, Model | None, bool]] = {}
         self._unknown = REGISTRY.by_name[UNKNOWN]
         self._tick = 0
@@ -80,12 +82,12 @@ class Reader:
                 op.regions = ()
         del self.bridges, self.indices  # They lead back here, and the collector is off.
 
-    def definition(self, value: IrValue) -> tuple[int, bool]:
-        """The tick at which a scalar or memref is defined, and whether that is in a loop."""
+    def definition(self, value: IrValue) -> tuple[int, Block | None]:
+        """The tick at which a scalar or memref is defined, and its block."""
         if value not in self._others:
-            return 0, False  # It comes from outside the function.
+            return 0, None  # It comes from outside the function.
         tick, block = self._others[value]
-        return block.start if tick is None else tick, block.loop is not None
+        return block.start if tick is None else tick, block
 
     def error(self, op: Op, message: str, way_out: str) -> InsituError:
         return InsituError(message, op.place, [Note(way_out)])
@@ -149,6 +151,8 @@ class Reader:
                 "or pass --allow-unknown-ops to leave it on tensors",
             )
         op.model = self._unknown
+        if op.block.parent is not None and op.block.parent.name in CLOSED_PARENTS:
+            op.anchor = op.block.parent.anchor
         if len(op.anchor.successors):
             slots += [slot for block in op.block.successors for slot in block.arguments]
         shown = []
@@ -262,7 +266,7 @@ class Reader:
                 continue
             used = list(map(values.get, ir_op.operands))
             has_regions = len(ir_op.regions) > 0 and name not in SCOPES
-            steers = model.steers if model else block.successors and len(ir_op.successors)
+            steers = model.steers if model else name in CALLS or len(ir_op.successors)
             if not (results or has_regions or steers or any(used)):
                 continue
             operands: list[Operand] = []

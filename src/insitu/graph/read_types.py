@@ -3,7 +3,7 @@
 import re
 from typing import Any
 
-from insitu.bindings import IrType
+from insitu.bindings import IrType, allow_complex_constants
 from insitu.errors import InsituError, Note
 from insitu.graph.types import BufferType, Extent, Mark, Shape, TensorType, element_count, mark
 from insitu.options import Options
@@ -46,6 +46,8 @@ class TypeReader(dict[IrType, TensorType | bool | None]):
                 notes=[Note("lower them first, for example with mlir-opt --sparsification")],
             )
         element = type_.element_type
+        if isinstance(element, self.ir.ComplexType):
+            allow_complex_constants(element)
         try:
             self.ir.MemRefType.get([], element, loc=self.ir.Location.unknown(type_.context))
         except self.ir.MLIRError:

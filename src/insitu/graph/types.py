@@ -58,8 +58,8 @@ class BufferType(NamedTuple):
                 return True
             dense = row_major(self.shape or ())
             return self.offset == 0 and None not in dense and self.strides == dense
-        if wanted.shape is None:
-            return True
+        if wanted.shape is None or self.shape is None:
+            return wanted.offset is None and not any(wanted.strides)
         have = (*self.explicit_strides(), self.offset)
         return all(
             want is None or want == stride

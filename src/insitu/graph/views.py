@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from insitu.bindings import IrValue
-from insitu.graph.indices import known_from
+from insitu.graph.indices import computable_from
 from insitu.graph.locations import Box, Location
 from insitu.graph.types import BufferType, Extent, Shape, element_count, times
 
@@ -39,7 +39,8 @@ class Slice(View):
 
     @property
     def known_from(self) -> int:
-        return max((known_from(*span) for span in self.box), default=0)
+        """The earliest tick at which its offsets, sizes and strides could be computed."""
+        return max((computable_from(*span) for span in self.box), default=0)
 
     def locate(self, source: Location, shape: Shape | None = None) -> Location:
         is_as_large = self.sizes == source.shape == self.shape and None not in self.sizes

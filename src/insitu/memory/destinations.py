@@ -11,6 +11,7 @@ from bisect import bisect_left
 from functools import cached_property
 
 from insitu.analysis.contents import leave_place
+from insitu.graph.indices import computable_from
 from insitu.graph.locations import Root
 from insitu.graph.models import ADDED, REGISTRY
 from insitu.graph.nodes import (
@@ -33,12 +34,13 @@ MAX_VIEWS = 4  # between a destination and a value that exists early enough
 
 
 class Destinations:
-    def __init__(self, function: Function, options: Options, *, may_overwrite_arguments: bool):
+    def __init__(self, function: Function, options: Options) -> None:
         self._function = function
         self._options = options
-        self._may_overwrite_arguments = may_overwrite_arguments
         self._last_use: dict[Root, int] = {}
         self._wanted: set[Root] = set()  # roots whose contents are copied somewhere
+        self._escaping: set[Root] = set()  # roots that reach a slot, or a callee's result
+        self._seen: set[Root] = set()  # memory that the caller or the input's own ops look at
         self._heads: dict[Value, Value] = {}  # the first value in the same place as each
         self._earliest: dict[Value, int] = {}  # how early each added value could be made
         self._early: dict[Value, Early] = {}  # the new buffer that each added value lies in
@@ -56,6 +58,11 @@ class Destinations:
                 self._last_use[root] = max(self._last_use.get(root, 0), op.tick)
                 if operand.lands is not None and operand.needed:
                     self._wanted.add(root)
+                if operand.targets and operand.targets[0].location.root is not root:
+                    self._escaping.add(root)
+        for op in candidates:
+            if op.is_seen and op.destination is not None:
+                self._seen.add(op.destination.location.root)
         for op in reversed(candidates):
             destination = op.destination
             assert destination is not None
@@ -137,11 +144,13 @@ class Destinations:
         root = source.location.root
         if source.location.whole.frame is not None or self._last_use[root] > op.tick:
             return False
+        if root in self._seen and root.site is None:
+            return False
         if root.value is None:
             return root.tick > op.block.start
-        if root.value.origin is Origin.ARGUMENT and not self._may_overwrite_arguments:
-            return False
-        is_own = root.value.origin in (Origin.ARGUMENT, Origin.SLOT) and not root.value.read_only
+        is_own = root.value.origin is Origin.SLOT
+        if root.value.origin is Origin.ARGUMENT:
+            is_own = self._function.parameters[root.value.index].is_spare
         return is_own and root.value.block is op.block
 
     def _forward(self, source: Operand, destination: Operand, lands: View | None = None) -> bool:
@@ -158,10 +167,15 @@ class Destinations:
         reshaped = location.frame is not None or made is not wanted
         if site.narrowed_to or (reshaped and not (made.is_static and wanted.is_static)):
             return False
+        is_window = isinstance(lands, Slice)
+        shape = lands.type.shape if isinstance(lands, Memref) else destination.named.type.shape
+        if not is_window and shape != wanted.shape:
+            return False  # Its users expect to know just as much of the shape.
         start = site.op.start
         if isinstance(lands, Slice | Memref) and lands.known_from >= start:
             return False
-        if isinstance(lands, Memref) and self._has_memref_op(start, source.op.start):
+        is_seen = destination.location.root in self._seen
+        if not source.op.may_forward or (is_seen and not self._goes_unnoticed(source, start)):
             return False
         host = self._place_before(destination, start)
         if host is None:
@@ -174,6 +188,8 @@ class Destinations:
         if reshaped:
             host = self._add_view(host, Reshape(), made, block)
         self._host(site, host, destination)
+        if is_seen:
+            self._seen.add(location.root)
         return True
 
     def _can_afford(self, source: Operand, early: Early) -> bool:
@@ -181,6 +197,13 @@ class Destinations:
         if early.bytes <= SLACK_BYTES:
             return True
         return self._pressure.admit(part, early, landing, in_step=source.lands is None)
+
+    def _goes_unnoticed(self, source: Operand, start: int) -> bool:
+        """Whether nothing can see `source` arrive early, or change it once it has landed."""
+        root, op = source.location.root, source.op
+        if self._last_use[root] > op.tick or root in self._escaping:
+            return False
+        return not self._has_memref_op(start, op.start)
 
     def _has_memref_op(self, start: int, end: int) -> bool:
         ticks = self._function.memref_ticks
@@ -240,13 +263,14 @@ class Destinations:
         if site.op.ir is None:
             (made,) = site.op.results
             return made if self._exists_before(made, start) else None
-        if site.op.block is not block or not (named.type.is_static or named.sizes):
+        if site.op.block is not block or not (named.type.is_static or named.sizes or named.extents):
             return None
         if site.original is None:
             leave_place(site, None, self._options)
         refill = named.fill if site.contents is Contents.RECOMPUTE else None
         earliest = max(
             0 if named.type.is_static else named.tick,
+            computable_from(*named.extents or ()),
             refill.known_from if refill else 0,
             self._earliest.get(site.value, site.value.tick) if site.original else 0,
         )

@@ -6,8 +6,6 @@ connection that means holding a large buffer across half a network.
 
 from dataclasses import dataclass
 
-import numpy as np
-
 from insitu.graph.locations import Root
 from insitu.graph.nodes import Function
 from insitu.memory.lifetimes import Usage
@@ -29,6 +27,8 @@ class Pressure:
     """An estimate of the live bytes over a function, from before anything is decided."""
 
     def __init__(self, function: Function, last_use: dict[Root, int]) -> None:
+        import numpy as np
+
         # An elementwise op is taken to overwrite the input that dies there.
         in_step = {op.tick for op in function.ops if op.destination and op.destination.indexing}
         self._ends = {

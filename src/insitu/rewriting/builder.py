@@ -5,7 +5,7 @@ from contextlib import contextmanager
 from typing import Any
 
 from insitu.bindings import IrAttribute, IrBlock, IrLocation, IrOperation, IrType, IrValue
-from insitu.graph.indices import Index, split
+from insitu.graph.indices import Index, Symbol, split
 from insitu.graph.read_types import DYNAMIC
 from insitu.graph.types import BufferType, Extent
 from insitu.options import Options
@@ -26,6 +26,7 @@ class Builder:
         self.options = options
         self.ip: Any = None
         self.loc: IrLocation = None
+        self.tick = 0  # where `ip` is in the graph
         self.index_type: IrType = ir.IndexType.get()
         self.bit_type: IrType = ir.IntegerType.get_signless(1)
         self._create = ir.Operation.create
@@ -124,8 +125,15 @@ class Builder:
         terms, constant = split(index)
         total: Mixed = constant
         for symbol, scale in terms:
-            total = self.add(total, self.multiply(symbol.ir, scale))
+            total = self.add(total, self.multiply(self._available(symbol), scale))
         return total
+
+    def _available(self, symbol: Symbol) -> IrValue:
+        """The symbol's value, computed again if its own op comes later."""
+        if symbol.op is None or symbol.tick < self.tick:
+            return symbol.ir
+        inputs, attributes = map(self._available, symbol.inputs), symbol.op.attributes.items()
+        return self.value(symbol.op.name, symbol.ir.type, *inputs, **dict(attributes))
 
     def sizes(self, memref: IrValue, shape: Sequence[Extent]) -> list[Mixed]:
         return [

@@ -11,7 +11,7 @@ from typing import Any
 from insitu.bindings import IrOperation, IrType, IrValue, bindings_of
 from insitu.blame import blame
 from insitu.errors import InsituError, Note, place_of
-from insitu.graph.nodes import HIDDEN, Op, Value
+from insitu.graph.nodes import HIDDEN, Op, Operand
 from insitu.plan import Plan
 from insitu.rewriting.hooks import Hooks
 from insitu.rewriting.module import apply_plan
@@ -70,7 +70,7 @@ class _GuardedRewriter(Rewriter):
         self._hooks = Hooks(
             **{name: partial(self._call_hook, name, hook) for name, hook in hooks.items() if hook}
         )
-        self._given: set[Value] = set()  # results of users' ops that their lowering saw to
+        self._asked: set[Operand] = set()  # whose buffers the current lowering has asked for
 
     def _call_hook(self, name: str, hook: Callable[..., Any], *arguments: Any) -> Any:
         try:
@@ -89,14 +89,15 @@ class _GuardedRewriter(Rewriter):
     def _shown(self, value: Any) -> str:
         return str(value.type) if isinstance(value, self.ir.Value) else type(value).__name__
 
+    def buffer(self, operand: Operand, sizes: Sequence[IrValue] = ()) -> IrValue:
+        self._asked.add(operand)
+        return super().buffer(operand, sizes)
+
     def result_buffer(
         self, op: Op, result: int = 0, sizes: Sequence[IrValue] = (), like: IrValue | None = None
     ) -> IrValue:
-        if op.model.is_users:
-            value = next((value for value in op.results if value.index == result), None)
-            if value is None:
-                raise _faulty(op, f"asks for a buffer for result {result}, which is no tensor")
-            self._given.add(value)
+        if all(value.index != result for value in op.results):
+            raise _faulty(op, f"asks for a buffer for result {result}, which is no tensor")
         return super().result_buffer(op, result, sizes, like)
 
     def replace(self, old: IrValue, new: IrValue) -> None:
@@ -110,11 +111,14 @@ class _GuardedRewriter(Rewriter):
             super()._lower(op)
             return
         known = len(self._replaced)
+        self._asked.clear()
         try:
             with self.ip, self.loc:  # so that the bindings' own op builders work too
                 op.model.lower(op, self)
         except Exception as error:
             raise blame(f"the lowering of '{op.name}'", error, op.place) from error
+        if self._is_kept and (op.results or any(use.named.ir in op.inputs for use in op.operands)):
+            raise _faulty(op, "leaves it on tensors", "build a new op on b.operands(op)")
         self._check_tensor_results(op)
         settled = [old for old, _ in self._replaced[known:]] + [value.ir for value in op.results]
         for number, result in enumerate(() if self._is_kept else op.anchor.results):
@@ -134,8 +138,10 @@ class _GuardedRewriter(Rewriter):
             elif defined is not None and defined != self.buffer(result.source):
                 problem = f"puts result {number} in another buffer than the planned one"
                 raise _faulty(op, problem, f"write it to b.result_buffer(op, {number})")
-            elif result.source.index == HIDDEN and result not in self._given:
+            elif result.source not in self._asked:
                 way_out = f"write it to b.result_buffer(op, {number}), or declare its destination"
+                if result.source.index != HIDDEN:
+                    way_out = f"write it to b.operands(op)[{result.source.index}]"
                 raise _faulty(op, f"leaves result {number} undefined", way_out)
 
     def _erase_old(self) -> None:

@@ -216,7 +216,10 @@ class Rewriter(Builder):
         elif old is not None:
             memref = allocate_like(self, old, type_)
         else:
-            memref = self.allocate(type_, sizes or operand.named.sizes or ())
+            named = operand.named
+            if named.extents and not sizes:
+                sizes = self.dynamic([*map(self.compute, named.extents)], named.type.shape or ())
+            memref = self.allocate(type_, sizes or named.sizes or ())
         self._memrefs[buffer] = memref
         return memref
 
@@ -279,6 +282,7 @@ class Rewriter(Builder):
     def _rewrite_op(self, op: Op) -> None:
         anchor = op.anchor
         ip = self.ip = self.ir.InsertionPoint(anchor)
+        self.tick = op.start
         loc = self.loc = (op.ir or anchor).location
         for storage in op.storage:
             self._memrefs[storage] = self.allocate(storage.type)
