@@ -13,7 +13,7 @@ _WORDS = {
     "the result is read-only memory": "arith.constant ml_program.global_load_const",
     "the result is a view of operand 0": "tensor.cast tensor.collapse_shape tensor.expand_shape "
     "tensor.extract_slice tensor.reshape",
-    "the result is new and has no contents": "tensor.empty",
+    "the result is new and has no contents": "tensor.empty ub.poison",
     "the result is new": "tensor.from_elements tensor.generate tensor.splat",
     "the result is new, with a copy of its operand if it has one": "bufferization.alloc_tensor",
     "reads its operands; the result is new": "tensor.concat tensor.gather tensor.pad",

@@ -1,0 +1,43 @@
+"""Each example runs as its docstring says."""
+
+import re
+import subprocess
+import sys
+from importlib.util import find_spec
+from pathlib import Path
+
+import pytest
+
+from tests.support import ROOT
+
+INSITU = Path(sys.executable).with_name("insitu")
+
+
+def output_of(*command):
+    done = subprocess.run(command, cwd=ROOT / "examples", capture_output=True, text=True)
+    assert done.returncode == 0, done.stderr
+    return done.stdout
+
+
+def test_custom_ops():
+    printed = output_of(INSITU, "run", "custom_ops.mlir", "--plugin", "custom_ops.py", "--verify")
+    assert "( 10, 9, 7, 4 )" in printed
+
+
+def test_analysis_extension():
+    printed = output_of(sys.executable, "analysis_extension.py", "models/mlp_train.mlir")
+    assert re.search(r"(?m)^linalg.matmul: \d+ in place, \d+ out of place$", printed)
+
+
+def test_allocation_hooks():
+    printed = output_of(sys.executable, "allocation_hooks.py")
+    assert "result: 42.0" in printed
+    steps = re.findall(r"alignment = \d+|\w+\.(?:copy|fill|dealloc)", printed)
+    assert steps == ["alignment = 4096", "linalg.copy", "linalg.fill", "memref.dealloc"]
+
+
+@pytest.mark.stacks
+@pytest.mark.skipif(not find_spec("torch_mlir"), reason="needs the extra 'torch'")
+def test_pytorch_model():
+    printed = output_of(sys.executable, "pytorch_model.py")
+    assert re.fullmatch(r"matches PyTorch: \d+ allocations, 0 leaks\n", printed)
