@@ -18,11 +18,16 @@ INSERT = "%r = tensor.insert_slice %f into %t[%i] [4] [1] : !T into tensor<8xi32
 MATERIALIZE = "bufferization.materialize_in_destination %f in restrict writable %m : (!T, memref<4xi32>) -> ()"
 
 
+def generic(module):
+    """MLIR cannot parse all of its own custom syntax again."""
+    return module.operation.get_asm(print_generic_op_form=True)
+
+
 def eliminated(text):
     module = parse(text)
     eliminate_empty_tensors(module)
     module.operation.verify()
-    return str(module)
+    return generic(module)
 
 
 def on_tensor(body):
@@ -156,7 +161,7 @@ LEFT_ALONE = {
 
 @pytest.mark.parametrize("case", LEFT_ALONE)
 def test_changes_nothing_where(case):
-    assert eliminated(LEFT_ALONE[case]) == str(parse(LEFT_ALONE[case]))
+    assert eliminated(LEFT_ALONE[case]) == generic(parse(LEFT_ALONE[case]))
 
 
 def test_a_memref_keeps_its_contents_until_the_materialization():
@@ -189,7 +194,7 @@ def test_random_programs_keep_their_results():
     for seed in range(80):
         sample = sample_from_seed(seed, size=20)
         after = eliminated(sample.text)
-        if after != str(parse(sample.text)):
+        if after != generic(parse(sample.text)):
             changed += 1
             assert_right(replace(sample, text=after))
             assert_right_as_drop_in(replace(sample, text=after))

@@ -33,7 +33,8 @@ UNMODELLED = """func.func @main(%t: tensor<4xf32>) -> tensor<4xf32> {
   return %r : tensor<4xf32>
 }"""
 SORT = """func.func @main(%t: tensor<4xi32>) -> tensor<4xi32> {
-  %r = iree_linalg_ext.sort dimension(0) outs(%t : tensor<4xi32>) {
+  %e = tensor.empty() : tensor<4xi32>
+  %r = iree_linalg_ext.sort dimension(0) ins(%t : tensor<4xi32>) outs(%e : tensor<4xi32>) {
   ^bb0(%a: i32, %b: i32):
     %less = arith.cmpi slt, %a, %b : i32
     iree_linalg_ext.yield %less : i1
@@ -105,7 +106,7 @@ def test_an_op_of_iree_takes_one_line():
 insitu.bufferize(module, verify=True)
 print(module)"""
     text = printed(in_stack("iree.compiler", SORT, code))
-    assert "memref.copy" in text and "iree_linalg_ext.sort" in text and "tensor" not in text
+    assert "memref.alloc" in text and "iree_linalg_ext.sort" in text and "tensor" not in text
 
 
 @needs_iree
