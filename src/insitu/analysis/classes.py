@@ -6,7 +6,8 @@ tested against an index of the larger, so all merges together take O(n log² n).
 """
 
 from bisect import bisect_left, insort
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
+from itertools import chain
 
 from insitu.analysis.conflicts import Conflicts, written_location
 from insitu.analysis.liveness import Liveness, LiveRange
@@ -21,6 +22,7 @@ ANYWHERE = -1  # the floor of a write that may touch any memory; the birth of re
 HITS_PER_OP = 20
 HITS_PER_FUNCTION = 200_000
 HITS_PER_MERGE = 16
+FEW = 8  # accesses that are quicker to go through than to index
 
 Lane = tuple[Location, int] | None
 
@@ -49,11 +51,9 @@ class Timeline:
                 break
             yield -negated[position]
 
-    def ranges_at(self, rank: int) -> Iterator[LiveRange]:
+    def ranges_near(self, rank: int) -> Iterator[LiveRange]:
         for shift, cells in self.grids.items():
-            for live in cells.get(rank >> shift, ()):
-                if live.first <= rank < live.end:
-                    yield live
+            yield from cells.get(rank >> shift, ())
 
 
 class Index:
@@ -173,35 +173,43 @@ class Classes:
         # Classes only grow, so a conflict between two of them stays.
         reason = self._refused.get((first, second))
         if reason is None:
-            small, large = sorted((first, second), key=_size)
-            reason = next(filter(None, self._hits_between(small, large)), None)
+            is_smaller = _size(first) <= _size(second)
+            reason = self._between(first, second) if is_smaller else self._between(second, first)
             if reason is not None:
                 self._refused[first, second] = self._refused[second, first] = reason
         return reason
 
-    def _hits_between(self, small: BufferClass, large: BufferClass) -> Iterator[Reason | None]:
+    def _between(self, small: BufferClass, large: BufferClass) -> Reason | None:
         for live in small.ranges:
-            yield self._hits(live, large)
+            if reason := self._hits(live, large):
+                return reason
         for rank in small.writes:
-            yield self._hit_by(rank, large)
+            if reason := self._hit_by(rank, large):
+                return reason
+        return None
 
     def _hit_by(self, rank: int, target: BufferClass) -> Reason | None:
         """A conflict between one write and the ranges of a class."""
-        if target.ranges:
-            write = self._liveness.writes[rank]
-            for timeline in self._index(target).to_search(self._lane_of_write(write)):
-                for live in timeline.ranges_at(rank):
-                    if reason := self._judge(write, live):
-                        return reason
+        write = self._liveness.writes[rank]
+        nearby: Iterable[LiveRange] = target.ranges
+        if len(target.ranges) > FEW:
+            timelines = self._index(target).to_search(self._lane_of_write(write))
+            nearby = chain(*[timeline.ranges_near(rank) for timeline in timelines])
+        for live in nearby:
+            if live.first <= rank < live.end and (reason := self._judge(write, live)):
+                return reason
         return None
 
     def _hits(self, live: LiveRange, target: BufferClass) -> Reason | None:
         """A conflict between one range and the writes of a class."""
-        if target.writes:
-            for timeline in self._index(target).to_search(self._lane_of(live.location)):
-                for rank in timeline.writes_in(live):
-                    if reason := self._judge(self._liveness.writes[rank], live):
-                        return reason
+        nearby: Iterable[int] = target.writes
+        if len(target.writes) > FEW:
+            timelines = self._index(target).to_search(self._lane_of(live.location))
+            nearby = chain(*[timeline.writes_in(live) for timeline in timelines])
+        writes = self._liveness.writes
+        for rank in nearby:
+            if live.first <= rank < live.end and (reason := self._judge(writes[rank], live)):
+                return reason
         return None
 
     def _judge(self, write: Operand, live: LiveRange) -> Reason | None:
@@ -245,6 +253,7 @@ class Classes:
         if small.floor > large.floor:
             large.floor, large.strictest = small.floor, small.strictest
         small.merged_into, small.index = large, None
+        del small.ranges, small.writes
         return large
 
 

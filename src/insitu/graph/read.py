@@ -40,6 +40,7 @@ from insitu.options import Options
 SCOPES = frozenset({"func.func", "builtin.module", "gpu.module"})
 # Their regions may hold nothing but one kind of op.
 CLOSED_PARENTS = ("scf.forall.in_parallel", "vector.mask")
+ELEMENT_BODIES = ("linalg.generic", "linalg.map", "linalg.reduce")
 # If one of these gives no tensor, it takes none.
 SCALAR_OPS = ("arith.", "math.", "index.", "linalg.yield", "linalg.index", "tensor.yield")
 
@@ -85,7 +86,7 @@ class Reader:
     def definition(self, value: IrValue) -> tuple[int, Block | None]:
         """The tick at which a scalar or memref is defined, and its block."""
         if value not in self._others:
-            return 0, None  # It comes from outside the function.
+            return self._tick, None  # No later than now, in any case.
         tick, block = self._others[value]
         return block.start if tick is None else tick, block
 
@@ -203,9 +204,11 @@ class Reader:
 
     def _define(self, ir_values: Any, tick: int | None, block: Block) -> list[Value]:
         defined = []
+        # A model's linalg bodies hold most of its values, and few of those matter.
+        is_wanted = block.parent is None or block.parent.name not in ELEMENT_BODIES
         for index, ir_value in enumerate(ir_values):
             try:
-                type_ = self.types[ir_value.type]
+                type_ = self.types[ir_type := ir_value.type]
             except InsituError as error:
                 error.place = place_of(ir_value.location)
                 raise
@@ -213,7 +216,8 @@ class Reader:
                 value = self._values[ir_value] = Value(ir_value, type_, None, block, index, 0, [])
                 defined.append(value)
                 continue
-            self._others[ir_value] = (tick, block)
+            if is_wanted or type_ is not False or isinstance(ir_type, self.ir.IndexType):
+                self._others[ir_value] = (tick, block)
             if type_:
                 self.function.callables.append(ir_value)
             elif type_ is None:

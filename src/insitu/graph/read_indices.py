@@ -85,7 +85,7 @@ class IndexReader:
         if value in self._symbols:
             return self._symbols[value]
         tick, block = self._definition(value)
-        in_loop = block is not None and block.loop is not None
+        in_loop = block is None or block.loop is not None
         symbol = self._symbols[value] = Symbol(value, len(self._symbols), tick, in_loop, tick)
         owner = value.owner
         if block is None or isinstance(owner, self._ir.Block) or depth >= MAX_DEPTH:

@@ -19,7 +19,7 @@ _BUFFERIZE_DEFAULTS = {
     **{
         field.name: field.default
         for field in fields(Options)
-        if field.name not in ("hooks", "extensions")
+        if field.name not in ("hooks", "extensions", "private_copies")
     },
     "allow_return_allocs_from_loops": True,
 }
