@@ -4,7 +4,7 @@ import pytest
 
 from insitu import InsituError
 from insitu.limits import MAX_NESTING
-from tests.support import DROP_IN, Compiled, allocations, bufferized, copies, ops_in
+from tests.support import DROP_IN, Compiled, allocations, bufferized, copies, ops_in, parse
 
 LOOP = """
 func.func @main(%a: !T, %b: !T, %n: index) -> (!T, !T) {{
@@ -189,3 +189,17 @@ def test_nesting_works_up_to_the_limit_and_is_refused_past_it():
     assert allocations(nest(MAX_NESTING), donate=True) == 0
     with pytest.raises(InsituError, match=f"nested more than {MAX_NESTING} deep"):
         bufferized(nest(MAX_NESTING + 1))
+
+
+def test_a_switch_that_passes_an_ownership_flag_can_be_parsed_again():
+    text = """func.func @main(%t: !T, %c: i1, %n: i32) -> !T {
+      %r = scf.if %c -> !T { scf.yield %t : !T } else {
+        %u = arith.addi %t, %t : !T
+        scf.yield %u : !T
+      }
+      cf.switch %n : i32, [default: ^end(%r : !T), 1: ^end(%t : !T)]
+    ^end(%last: !T):
+      return %last : !T
+    }"""
+    assert Compiled(text)(A, False, 0) == [2, 4, 6, 8]
+    assert ops_in(parse(str(bufferized(text))))["cf.switch"] == 1

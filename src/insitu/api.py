@@ -4,7 +4,6 @@ import gc
 import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
-from hashlib import blake2b
 from typing import Any
 
 import insitu.dialects  # noqa: F401  (declares the built-in models)
@@ -111,7 +110,7 @@ def _fingerprint(root: IrOperation) -> object:
     text = root.get_asm(
         binary=True, large_elements_limit=16, large_resource_limit=0, print_generic_op_form=True
     )
-    return hash(tuple(handles)), blake2b(text).digest()
+    return hash(tuple(handles)), hash(text)
 
 
 @contextmanager

@@ -43,7 +43,9 @@ def lower_branch(op: Op, b: Rewriter) -> None:
     operands, counts, targets = inputs[: ranges[0][0]], [], []
     for edge, (first, end), successor in zip(op.edges, ranges, op.block.successors, strict=True):
         passed, target = inputs[first:end], successor.ir
-        if len(op.edges) > 1 and has_own_code(edge):
+        # MLIR 22 prints a default operand such as `%r#0`, but cannot parse it.
+        is_default = op.name == "cf.switch" and edge is op.edges[0] and bool(edge.operands)
+        if is_default or (len(op.edges) > 1 and has_own_code(edge)):
             target = op.block.ir.create_after()
             with b.inside(target):
                 b.create("cf.br", b.pass_edge(edge, passed, first), successors=[successor.ir])
