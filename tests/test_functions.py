@@ -174,3 +174,16 @@ def test_a_long_chain_of_calls_needs_no_recursion():
         parse(text + "func.func private @f12000(%t: !T) -> !T { return %t : !T }"), verify=True
     )
     assert plan.summary("f0").results[0].equivalent == 0
+
+
+def test_the_drop_in_copies_a_constant_in_the_callee_if_every_caller_writes_it():
+    text = """func.func private @get() -> !T {
+      %c = arith.constant dense<[1, 2, 3, 4]> : !T
+      return %c : !T
+    }
+    func.func @main(%x: i32, %i: index) -> !T {
+      %t = call @get() : () -> !T
+      %r = tensor.insert %x into %t[%i] : !T
+      return %r : !T
+    }"""
+    assert (copies(text, "get", **DROP_IN), copies(text, "main", **DROP_IN)) == (1, 0)

@@ -8,11 +8,10 @@ from insitu.analysis.extensions import Extensions
 from insitu.analysis.rotation import keep_slots_apart
 from insitu.bindings import IrOperation, bindings_of
 from insitu.calls import recursion
+from insitu.calls.guesses import copy_constants_in_callees, mark_spare
 from insitu.calls.signatures import (
     boundary_layout,
-    callee_of,
     choose_layouts,
-    mark_spare,
     mark_writable,
 )
 from insitu.calls.summaries import FunctionSummaries, State, Summary, bind_call, unseen_summary
@@ -57,6 +56,8 @@ class Planner:
         self._progress("analyze")
         choose_layouts(self.functions, self._types)
         mark_spare(self.functions)
+        if not self.options.deallocate:
+            copy_constants_in_callees(self.functions)
         callees = {function: self._callees(function) for function in self.functions}
         for group in components(self.functions, callees.__getitem__):
             self._plan_group(group, is_recursive=len(group) > 1 or group[0] in callees[group[0]])
@@ -65,7 +66,7 @@ class Planner:
         Reader(function, self._types, self.options).read()
 
     def _callees(self, function: Function) -> dict[Function, None]:
-        found = (callee_of(function, call.detail) for call in function.calls)
+        found = (function.callee(call) for call in function.calls)
         return {callee: None for callee in found if callee is not None}
 
     def _plan_group(self, group: list[Function], *, is_recursive: bool) -> None:
@@ -139,11 +140,12 @@ class Planner:
         save_allocations(function, self.options, self._ir)
 
     def _bind(self, function: Function, call: Op) -> None:
-        callee = callee_of(function, call.detail)
+        callee = function.callee(call)
         if callee is not None:
             layouts = {index: parameter.layout for index, parameter in callee.parameters.items()}
             bind_call(call, self._known.summaries[callee], layouts, self.options)
-            if call.results and not callee.blocks and not self.options.deallocate:
+            is_used = any(result.uses for result in call.results)
+            if is_used and not callee.blocks and not self.options.deallocate:
                 # No convention says whether its results show an argument's old contents.
                 for operand in call.operands:
                     if operand.writes and operand.targets:
@@ -158,8 +160,5 @@ class Planner:
             result.read_only = not self.options.deallocate  # The callee may return a constant.
 
     def _declared_summary(self, function: Function) -> Summary:
-        accesses = {}
-        for index, parameter in function.parameters.items():
-            mark = parameter.attributes.get("access")
-            accesses[index] = "read-write" if mark is None else str(mark.value)
+        accesses = {index: each.declared_access for index, each in function.parameters.items()}
         return unseen_summary(accesses, function.result_types, self.options)

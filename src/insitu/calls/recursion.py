@@ -9,7 +9,7 @@ from collections import deque
 from collections.abc import Callable
 from dataclasses import replace
 
-from insitu.calls.signatures import boundary_layout, callee_of
+from insitu.calls.signatures import boundary_layout
 from insitu.calls.summaries import ResultSummary, Summary
 from insitu.calls.summarize import fresh_result
 from insitu.graph.nodes import Function, Ownership
@@ -27,7 +27,7 @@ def solve(
     callers: dict[Function, dict[Function, None]] = {function: {} for function in group}
     for function in group:
         for call in function.calls:
-            callee = callee_of(function, call.detail)
+            callee = function.callee(call)
             if callee is not None and callee in callers:
                 callers[callee][function] = None
 

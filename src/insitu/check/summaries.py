@@ -3,7 +3,6 @@
 What a function reads is checked with its contents, and who owns its results with its frees.
 """
 
-from insitu.calls.signatures import callee_of
 from insitu.calls.summaries import ResultSummary, Summary
 from insitu.check.cells import Cell, Cells, reach
 from insitu.check.faults import fault, origin_note
@@ -16,7 +15,7 @@ from insitu.plan import Plan
 
 def check_calls(function: Function, plan: Plan) -> None:
     for call in function.calls:
-        callee = callee_of(function, call.detail)
+        callee = function.callee(call)
         if callee is not None and not _allows_for(call, plan.summary_of(callee)):
             message = f"this call does not allow for all that the summary of @{callee.name} says"
             raise fault(message, call.place)

@@ -1,6 +1,6 @@
 """func: calls and returns. What a call does comes from its callee's summary (insitu.calls)."""
 
-from insitu.calls.signatures import boundary_layout, callee_of
+from insitu.calls.signatures import boundary_layout
 from insitu.dialects.common import take_results
 from insitu.graph.models import model
 from insitu.graph.nodes import HIDDEN, Edge, Op, Origin, Ownership
@@ -26,7 +26,7 @@ def lower_call(op: Op, b: Rewriter) -> None:
     for operand in named:
         assert operand.demand is not None
         operands[operand.index] = b.cast(b.buffer(operand), operand.demand)
-    callee = callee_of(b.function, op.detail)
+    callee = b.function.callee(op)
     types = list(op.anchor.results.types)
     for result in op.results:
         layout = b.plan.summary_of(callee).results[result.index].layout if callee else result.layout

@@ -7,7 +7,6 @@ destination that dies there, and an elementwise op an intermediate that dies the
 
 from collections.abc import Mapping
 
-from insitu.calls.signatures import callee_of
 from insitu.graph.nodes import Function, Op, Operand, Origin, Value
 from insitu.memory.lifetimes import Usage
 
@@ -18,7 +17,7 @@ def live_bytes_bound(function: Function, callees: Mapping[Function, int | None])
         return None
     spans = []
     for call in function.calls:
-        callee = callee_of(function, call.detail)
+        callee = function.callee(call)
         inside = None if callee is None else callees[callee]
         if inside is None:
             return None

@@ -6,7 +6,6 @@ from math import inf
 
 from insitu.api import make_plan
 from insitu.bindings import IrOperation
-from insitu.calls.signatures import callee_of
 from insitu.errors import Place
 from insitu.explain.copies import Copy, Kind, copies_in
 from insitu.explain.landings import landing_story
@@ -64,7 +63,7 @@ def _repeated_functions(stats: Stats) -> set[Function | None]:
     for function in reversed(stats.memory):
         for call in function.calls:
             if function in repeated or call.block.loop is not None:
-                repeated.add(callee_of(function, call.detail))
+                repeated.add(function.callee(call))
     return repeated
 
 

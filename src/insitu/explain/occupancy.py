@@ -9,7 +9,6 @@ from enum import Enum
 from math import inf
 from typing import NamedTuple
 
-from insitu.calls.signatures import callee_of
 from insitu.explain.allocations import allocated_bytes, secured_in, sites_in
 from insitu.graph.nodes import Buffer, Function, Op, Origin, Transfer
 from insitu.memory.lifetimes import Usage, lifetimes
@@ -79,7 +78,7 @@ def occupancies(
             again = [
                 Span(call.start, call.start + 1, Unknown.RECURSION, Holder.CALL, op=call)
                 for call in function.calls
-                if callee_of(function, call.detail) in found
+                if function.callee(call) in found
             ]
             found[function] = Occupancy(again + each.spans, each.results)
     return found
@@ -129,7 +128,7 @@ def _capacities(function: Function, callees: Mapping[Function, Occupancy]) -> di
         for site in sites_in(function)
     ]
     for call in function.calls:
-        callee = callee_of(function, call.detail)
+        callee = function.callee(call)
         handed = callees[callee].results if callee in callees and callee else {}
         for result in call.results:
             if result.origin is Origin.RETURNED:
@@ -177,7 +176,7 @@ def _calls(
     function: Function, callees: Mapping[Function, Occupancy], sizes: dict[Buffer, Size], end: int
 ) -> Iterator[Span]:
     for call in function.calls:
-        callee, during = callee_of(function, call.detail), (call.start, call.start + 1)
+        callee, during = function.callee(call), (call.start, call.start + 1)
         if callee is None:
             yield Span(*during, Unknown.INDIRECT, Holder.CALL, op=call)
         elif not callee.blocks:  # Of a callee that is out of sight, only the results are known.

@@ -5,7 +5,6 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import Any
 
-from insitu.calls.signatures import callee_of
 from insitu.explain.allocations import count_allocations
 from insitu.explain.bound import live_bytes_bound
 from insitu.explain.copies import Copy, copies_in
@@ -93,7 +92,7 @@ def measure(plan: Plan) -> Stats:
 
 
 def _callees(function: Function) -> Iterable[Function]:
-    return filter(None, (callee_of(function, call.detail) for call in function.calls))
+    return filter(None, (function.callee(call) for call in function.calls))
 
 
 def _total(parts: list[Figures]) -> Figures:

@@ -389,6 +389,10 @@ class Function:
 
     arena: Storage | None = None
 
+    def callee(self, call: Op) -> Function | None:
+        """None for an indirect call."""
+        return None if call.detail is None else self.scope.get(call.detail)
+
     @property
     def path(self) -> str:
         return self.prefix + self.name
@@ -405,3 +409,8 @@ class Parameter:
     layout: BufferType
     writable: bool = False
     is_spare: bool = False  # no caller would have to copy it if it were written
+
+    @property
+    def declared_access(self) -> str:
+        """What a function with no body does to it."""
+        return str(self.attributes["access"].value) if "access" in self.attributes else "read-write"
