@@ -1,5 +1,6 @@
 """Runs one side on one chunk, and measures the result. A crash or a hang is an outcome too."""
 
+import gc
 import multiprocessing
 import os
 import traceback
@@ -66,7 +67,10 @@ def outcome_of(side: Side, pipeline: Nest, chunk: Input, *, is_rewrite: bool) ->
     forking = multiprocessing.get_context("fork")
     receiver, sender = forking.Pipe(duplex=False)
     child = forking.Process(target=_measure, args=(side, pipeline, chunk, is_rewrite, sender.send))
+    # If the child collected one of our contexts, it would join threads that it does not have.
+    gc.freeze()
     child.start()
+    gc.unfreeze()
     sender.close()
     outcome = Outcome("crashed", "the process died or hung")
     try:

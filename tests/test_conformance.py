@@ -1,6 +1,8 @@
 """The conformance command notices what it claims to notice."""
 
+import gc
 import os
+import weakref
 
 from conformance.comparison import Kind, Mode, differences, runs_of
 from conformance.integration import rewritten
@@ -45,6 +47,23 @@ def test_an_operand_out_of_place_is_noticed():
 
 def test_a_process_that_dies_is_an_outcome():
     assert outcome("", side=lambda *_: os._exit(1)).status == "crashed"
+
+
+def test_the_child_does_not_collect_the_garbage_of_its_parent():
+    def collect(*_):
+        gc.collect()
+        assert garbage() is not None
+
+    def cycle():
+        pass
+
+    cycle.itself, garbage = cycle, weakref.ref(cycle)
+    gc.disable()
+    del cycle
+    try:
+        assert outcome("", side=collect).status == "accepted"
+    finally:
+        gc.enable()
 
 
 def test_each_distinct_pipeline_runs_on_each_chunk_that_parses(tmp_path):
