@@ -8,9 +8,10 @@ import sys
 
 import pytest
 
-from insitu.cli.output import open_output
+from insitu.cli.output import open_output, write_module
 from insitu.cli.process import UsageError, exit_status, report
 from insitu.errors import InsituError, Note, Place
+from tests.support import parse
 
 
 def write(path, data=b"new"):
@@ -54,6 +55,12 @@ def test_writing_keeps_a_link_and_the_permissions_of_its_target(tmp_path):
     assert link.is_symlink()
     assert target.read_text() == "new"
     assert stat.S_IMODE(target.stat().st_mode) == 0o640
+
+
+def test_a_module_is_written_by_a_python_that_lacks_memfd(tmp_path, monkeypatch):
+    monkeypatch.delattr(os, "memfd_create", raising=False)
+    write_module(parse("func.func private @f()"), str(tmp_path / "out"))
+    assert "@f()" in (tmp_path / "out").read_text()
 
 
 def test_a_fifo_is_written_to_and_not_replaced(tmp_path):

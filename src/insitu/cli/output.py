@@ -5,7 +5,7 @@ import os
 import signal
 import stat
 import sys
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, suppress
 from typing import Any, BinaryIO
 
@@ -27,6 +27,12 @@ def write_module(
     verify(module.operation)
     with render(module.operation, bytecode=bytecode, **printing) as text, open_output(path) as out:
         copy_rest(text, out)
+
+
+def write_lines(lines: Iterable[str]) -> None:
+    """Writes to standard output. Unlike `print`, it refuses cleanly where that fails."""
+    with open_output(None) as out:
+        out.writelines(f"{line}\n".encode() for line in lines)
 
 
 def copy_rest(source: BinaryIO, target: BinaryIO) -> None:
@@ -91,7 +97,7 @@ def unwritable(path: str | None, error: OSError) -> InsituError:
 
 
 def _nameless_file() -> BinaryIO:
-    if sys.platform == "linux":
+    if hasattr(os, "memfd_create"):  # Not on macOS, nor in conda's Python for Linux.
         return open(os.memfd_create("insitu"), "r+b")
     from tempfile import TemporaryFile
 
