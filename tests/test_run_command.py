@@ -131,6 +131,7 @@ def save_bare_array():
     ("prepare", "message"),
     [
         (lambda: None, "in.npz: error: cannot read it: No such file"),
+        (lambda: None, "note: write it with numpy.savez"),
         (lambda: Path("in.npz").write_text("text"), "in.npz: error: it is not an .npz file"),
         (lambda: Path("in.npz").write_text(""), "in.npz: error: it is not an .npz file"),
         (save_cut_off, "in.npz: error: it is not an .npz file"),

@@ -44,7 +44,8 @@ def load_inputs(path: str, name: str, count: int) -> list[Any]:
                 raise InsituError("it holds one array with no name", Place(path), [HOW_TO_SAVE])
             return [archive[_key_of(index, archive.files, path, name)] for index in range(count)]
     except OSError as error:
-        raise InsituError(f"cannot read it: {error.strerror or error}", Place(path)) from None
+        message = f"cannot read it: {error.strerror or error}"
+        raise InsituError(message, Place(path), [HOW_TO_SAVE]) from None
     except (ValueError, EOFError, BadZipFile, zlib_error):
         message = "it is not an .npz file of numeric arrays"
         raise InsituError(message, Place(path), [HOW_TO_SAVE]) from None
