@@ -7,6 +7,7 @@ import signal
 import sys
 from collections.abc import Callable, Sequence
 from contextlib import suppress
+from io import TextIOWrapper
 from typing import NoReturn, TextIO
 
 from insitu.cli.output import unwritable
@@ -30,6 +31,10 @@ def run_command(command: Command) -> NoReturn:
     if signal.getsignal(signal.SIGINT) is signal.default_int_handler:
         signal.signal(signal.SIGINT, signal.SIG_DFL)
     signal.signal(signal.SIGPIPE, signal.SIG_DFL)
+    if sys.stderr is None:  # It is closed, and `print` would fall back on standard output.
+        sys.stderr = open(os.devnull, "w", errors="replace")  # noqa: SIM115
+    if isinstance(sys.stdout, TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")  # Names may lie outside its encoding.
     status = exit_status(command, sys.argv[1:])
     with suppress(OSError):
         sys.stderr.flush()

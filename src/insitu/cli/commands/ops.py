@@ -3,6 +3,7 @@
 from argparse import ArgumentParser, Namespace
 
 from insitu.cli.catalog import catalog
+from insitu.cli.output import write_lines
 from insitu.plugins import load_plugins
 
 EXAMPLES = """\
@@ -22,7 +23,8 @@ def run(arguments: Namespace) -> None:
     load_plugins(arguments.plugin)
     rows = catalog()
     if arguments.markdown:
-        print("| Op | What it does to tensors |\n|---|---|")
-    width = max(map(len, rows))
-    for name, text in rows.items():
-        print(f"| `{name}` | {text} |" if arguments.markdown else f"{name:<{width}}  {text}")
+        write_lines(["| Op | What it does to tensors |", "|---|---|"])
+        write_lines(f"| `{name}` | {text} |" for name, text in rows.items())
+    else:
+        width = max(map(len, rows))
+        write_lines(f"{name:<{width}}  {text}" for name, text in rows.items())

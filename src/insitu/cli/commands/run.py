@@ -7,7 +7,7 @@ from io import BytesIO
 from typing import Any
 
 from insitu.cli.calling import add_calling_arguments, as_tuple, choose_entry, load_inputs
-from insitu.cli.output import open_output
+from insitu.cli.output import open_output, write_lines
 from insitu.cli.planning import add_planning_arguments, load_source, options_from
 from insitu.cli.process import report
 from insitu.cli.stages import Stages
@@ -70,8 +70,10 @@ def _write_results(results: list[tuple[Any, Any]], path: str | None) -> None:
 
     arrays: dict[str, Any] = {f"out{n}": np.asarray(*result) for n, result in enumerate(results)}
     if path is None:
-        for name, array in arrays.items():
-            print(f"{name} = {np.array2string(array, prefix=f'{name} = ')}")
+        write_lines(
+            f"{name} = {np.array2string(array, prefix=f'{name} = ')}"
+            for name, array in arrays.items()
+        )
         return
     archive = BytesIO()  # A zip file is written with seeks, which a pipe or an append would lose.
     np.savez(archive, **arrays)

@@ -12,6 +12,7 @@ from insitu.cli.opt.help import HELP
 from insitu.cli.opt.pipeline import PassFailed, build_pipeline
 from insitu.cli.output import copy_rest, open_output, render, verify
 from insitu.cli.process import report, run_command, version_text
+from insitu.cli.stages import Stages
 from insitu.errors import InsituError
 from insitu.source import Input, keep_until_exit, parse, read_input
 from insitu.source.diagnostics import Diagnostic, InvalidIr, from_mlir
@@ -79,12 +80,17 @@ def _transform(chunk: Input, settings: Settings) -> tuple[IrModule | None, list[
         return True
 
     try:
-        module = parse(chunk, allow_unregistered=settings.allow_unregistered)
-        if not settings.split_marker:
-            keep_until_exit(module)
-        with module.context.attach_diagnostic_handler(collect):
-            build_pipeline(settings, module.context)(module.operation)
-        verify(module.operation)
+        with Stages() as stages:
+            if settings.dumps_ir:
+                stages.hide()
+            stages("parse")
+            module = parse(chunk, allow_unregistered=settings.allow_unregistered)
+            if not settings.split_marker:
+                keep_until_exit(module)
+            stages("passes")
+            with module.context.attach_diagnostic_handler(collect):
+                build_pipeline(settings, module.context)(module.operation)
+            verify(module.operation)
     except PassFailed as error:
         if not any(diagnostic.severity == "error" for diagnostic in diagnostics):
             diagnostics.append(Diagnostic("error", error.message, None))

@@ -39,6 +39,11 @@ class Settings:
     print_after_all: bool = False
     print_module_scope: bool = False
 
+    @property
+    def dumps_ir(self) -> bool:
+        around_all = self.print_before_all or self.print_after_all
+        return around_all or bool(self.print_before or self.print_after)
+
 
 _SWITCHES = {
     "h": "help",
