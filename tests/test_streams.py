@@ -12,6 +12,7 @@ import pytest
 from insitu.cli.stages import CLEAR_LINE
 
 LARGE = "func.func @f(%t: tensor<999xf64>) -> tensor<999xf64> { return %t : tensor<999xf64> }"
+TALKATIVE = f'func.func @main() {{ vector.print str "{"x" * 20_000}"\n return }}'
 # A model whose lowering takes longer than a run that shows nothing.
 SLOW_PLUGIN = """
 import time
@@ -66,9 +67,12 @@ def test_a_closed_standard_error_changes_nothing_on_standard_output():
 
 
 @pytest.mark.skipif(not Path("/dev/full").exists(), reason="needs /dev/full")
-@pytest.mark.parametrize("command", ["ops", "run é.mlir"])
+@pytest.mark.parametrize(
+    "command", ["insitu ops", "insitu run é.mlir", "insitu run talkative.mlir", "insitu-opt --help"]
+)
 def test_a_full_standard_output_is_an_error(command):
-    done = shell(f"insitu {command} >/dev/full")
+    Path("talkative.mlir").write_text(TALKATIVE)
+    done = shell(f"{command} >/dev/full")
     assert done.returncode == 1
     assert "<stdout>: error: cannot write it" in done.stderr
     assert "Traceback" not in done.stderr

@@ -3,11 +3,12 @@
 import sys
 from argparse import ArgumentParser, Namespace
 from dataclasses import asdict
+from functools import partial
 from io import BytesIO
-from typing import Any
+from typing import Any, TextIO
 
 from insitu.cli.calling import add_calling_arguments, as_tuple, choose_entry, load_inputs
-from insitu.cli.output import open_output, write_lines
+from insitu.cli.output import open_output, unwritable, write_lines
 from insitu.cli.planning import add_planning_arguments, load_source, options_from
 from insitu.cli.process import report
 from insitu.cli.stages import Stages
@@ -45,7 +46,7 @@ def run(arguments: Namespace) -> None:
             source.module,
             options_from(arguments),
             heap=heap,
-            on_print=lambda text: print(text, end="", file=prints),
+            on_print=partial(_write_printed, prints),
         )
         stages.hide()
         function = program[choose_entry(program.functions, arguments.entry, source.name)]
@@ -63,6 +64,13 @@ def run(arguments: Namespace) -> None:
             raise InsituError(f"@{function.name} misuses the heap", Place(source.name))
     dtypes = [result.dtype for result in function.results]
     _write_results(list(zip(results, dtypes, strict=True)), arguments.output)
+
+
+def _write_printed(stream: TextIO, text: str) -> None:
+    try:
+        print(text, end="", file=stream)
+    except OSError as error:
+        raise unwritable(None, error) from None
 
 
 def _write_results(results: list[tuple[Any, Any]], path: str | None) -> None:

@@ -10,7 +10,7 @@ from insitu.bindings import IrModule
 from insitu.cli.opt.flags import Settings, parse_flags
 from insitu.cli.opt.help import HELP
 from insitu.cli.opt.pipeline import PassFailed, build_pipeline
-from insitu.cli.output import copy_rest, open_output, render, verify
+from insitu.cli.output import copy_rest, open_output, render, verify, write_lines
 from insitu.cli.process import report, run_command, version_text
 from insitu.cli.stages import Stages
 from insitu.errors import InsituError
@@ -29,7 +29,7 @@ def main() -> NoReturn:
 def run(arguments: Sequence[str]) -> int:
     settings = parse_flags(arguments)
     if settings.help or settings.version:
-        print(HELP if settings.help else version_text("insitu-opt"))
+        write_lines([HELP if settings.help else version_text("insitu-opt")])
         return 0
     _prepare(settings)
     whole = read_input(settings.input)
