@@ -51,8 +51,4 @@ def test_no_part_imports_a_later_one():
 
 
 def test_the_library_names_no_build_of_the_bindings():
-    assert {part for part, module in dependencies() if module[0] == "mlir"} <= {
-        "source",
-        "cli",
-        "xdsl_pass",
-    }
+    assert {part for part, module in dependencies() if module[0] == "mlir"} <= {"source", "cli"}
