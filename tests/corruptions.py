@@ -1,5 +1,6 @@
 """Makes wrong plans from right ones, and runs plans in a process that may crash."""
 
+import gc
 import os
 import pickle
 import signal
@@ -216,6 +217,7 @@ def complaint(plan):
 def behaviour(module, plan, runs):
     """All that @main does on each list of inputs, or None if the plan cannot be carried out."""
     reading, writing = os.pipe()
+    gc.freeze()  # Collecting an inherited context would crash the child, as a wrong plan does.
     child = os.fork()
     if child == 0:
         try:
@@ -225,6 +227,7 @@ def behaviour(module, plan, runs):
                 pickle.dump(_observe(module, plan, runs), pipe)
         finally:
             os._exit(0)
+    gc.unfreeze()
     os.close(writing)
     with open(reading, "rb") as pipe:
         seen = pipe.read()
