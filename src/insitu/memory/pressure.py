@@ -13,6 +13,8 @@ from insitu.memory.lifetimes import Usage
 # A saved copy is worth this much more peak memory.
 SLACK_FRACTION = 0.05
 SLACK_BYTES = 1 << 16
+# A part that lives across more allocations than this is not weighed, which would be quadratic.
+MAX_SPAN = 4096
 
 
 @dataclass(slots=True, eq=False)
@@ -47,6 +49,9 @@ class Pressure:
         if part not in self._ends:
             return True
         position, levels, size = self._usage.position, self._levels, _bytes(part)
+        lifetime = levels[position(part.tick) : position(self._ends[part])]
+        if lifetime.size > MAX_SPAN:
+            return True
         earlier = levels[position(part.tick) : position(destination.start)]
         if earlier.size:
             copied = levels[position(landing + 1) - 1] + (size if in_step else 0)
@@ -55,7 +60,7 @@ class Pressure:
                 return False
             earlier += destination.bytes
             destination.start = part.tick
-        levels[position(part.tick) : position(self._ends[part])] -= size
+        lifetime -= size
         return True
 
 
