@@ -472,6 +472,7 @@ UNKNOWN = main(
             ),
             r"-:1:\d+: error: sparse",
         ),
+        ('func.func @"\\FF"() { return }', r"-:1:1: error: this name is not UTF-8"),
         ("ml_program.global private mutable @g : tensor<?xi32>", r"-:1:1: error: .*dynamic shape"),
     ],
 )

@@ -102,7 +102,7 @@ def test_blocks_that_are_all_live_together_are_stacked():
     assert checked_pack(blocks).size == sum(block.size for block in blocks)
 
 
-@pytest.mark.skipif(not PACKING_PROBLEMS.is_dir(), reason="needs ../shared/packing")
+@pytest.mark.skipif(not PACKING_PROBLEMS.is_dir(), reason="needs the packing problems")
 @pytest.mark.parametrize("name", ["A", "K"])
 def test_hard_problems_come_near_the_best_known(name):
     blocks = read_problem(PACKING_PROBLEMS / f"{name}.{BEST_KNOWN}.csv")

@@ -23,6 +23,7 @@ from insitu.graph.read import Reader
 from insitu.graph.read_module import find_functions
 from insitu.graph.read_types import TypeReader
 from insitu.memory.destinations import Destinations
+from insitu.memory.hosts import Hosts
 from insitu.memory.layouts import Layouts
 from insitu.memory.ownership import Owners
 from insitu.memory.prune import prune
@@ -101,17 +102,17 @@ class Planner:
         if options.strided_views:
             offer_views(function)
         locate(function)
-        destinations = Destinations(function, options)
+        hosts = Hosts(function, options)
         if options.forward_destinations or options.overwrite_inputs:
-            destinations.offer()
-        if destinations.changed:
+            Destinations(function, hosts, options).offer()
+        if hosts.changed:
             locate(function)
         keep_slots_apart(function)
         decide(function, options)
         Layouts(function, options).assign()
         if options.recompute_fills:
             prune(function)
-        destinations.settle()
+        hosts.settle()
         assign_buffers(function)
         if not function.converts_signature:
             self._endings[function] = {}

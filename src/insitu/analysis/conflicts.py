@@ -7,6 +7,7 @@ from bisect import bisect_left
 from operator import attrgetter, itemgetter
 
 from insitu.analysis.liveness import FOR_EVER, LiveRange
+from insitu.graph.chains import Heads
 from insitu.graph.locations import (
     Location,
     are_disjoint,
@@ -31,7 +32,8 @@ def written_location(write: Operand) -> Location:
 class Conflicts:
     def __init__(self, *, by_window: bool) -> None:
         self._by_window = by_window
-        self._viewed: dict[Value, Value] = {}
+        # The tensor that each value is a view of.
+        self._behind = Heads(lambda _, source: by_window and _only_shows(source))
         self._settled: dict[Op, dict[Value, list[Location]]] = {}
 
     def clobbered_read(self, write: Operand, live: LiveRange) -> Operand | None:
@@ -74,28 +76,12 @@ class Conflicts:
             settled = self._settled[write.op] = {}
             for source in write.op.operands:
                 if source.is_settled:
-                    settled.setdefault(self._tensor_behind(source.value), []).append(
-                        source.location
-                    )
+                    settled.setdefault(self._behind[source.value], []).append(source.location)
         return any(
             landing.root is live.location.root
             and (landing is written or contains(landing, live.location))
-            for landing in settled.get(self._tensor_behind(live.value), ())
+            for landing in settled.get(self._behind[live.value], ())
         )
-
-    def _tensor_behind(self, value: Value) -> Value:
-        """The tensor that `value` is a view of."""
-        views = []
-        while value not in self._viewed:
-            source = value.source
-            if source is None or not (self._by_window and _only_shows(source)):
-                self._viewed[value] = value
-            else:
-                views.append(value)
-                value = source.value
-        behind = self._viewed[value]
-        self._viewed.update(dict.fromkeys(views, behind))
-        return behind
 
 
 def _only_shows(operand: Operand) -> bool:

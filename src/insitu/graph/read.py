@@ -33,7 +33,7 @@ from insitu.graph.read_indices import IndexReader
 from insitu.graph.read_types import TypeReader
 from insitu.graph.types import TensorType
 from insitu.graph.views import View
-from insitu.limits import MAX_NESTING
+from insitu.limits import FLATTEN, MAX_NESTING, TOO_DEEP
 from insitu.options import Options
 
 # Each is read on its own, so the walk does not enter them.
@@ -341,11 +341,7 @@ class Reader:
 
     def _read_regions(self, op: Op, layouts: Sequence[list[Block | Mark]]) -> None:
         if op.block.depth >= MAX_NESTING:
-            raise self.error(
-                op,
-                f"regions are nested more than {MAX_NESTING} deep",
-                "move the inner part into a function",
-            )
+            raise self.error(op, TOO_DEEP, FLATTEN)
         loop = op.block.loop
         if op.flow is not Flow.BRANCH:
             loop = self._enter_loop(loop, parallel=op.flow is Flow.BODY)

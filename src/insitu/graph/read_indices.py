@@ -4,6 +4,7 @@ from collections.abc import Callable, Hashable, Mapping, Sequence
 from typing import Any
 
 from insitu.bindings import IrOperation, IrValue
+from insitu.graph.chains import Heads
 from insitu.graph.indices import Index, Linear, Symbol, add, known_from, multiply, split
 from insitu.graph.locations import Span
 from insitu.graph.nodes import HIDDEN, Block, Value
@@ -31,7 +32,8 @@ class IndexReader:
         self._definition = definition
         self._indices: dict[IrValue, Index] = {}
         self._symbols: dict[IrValue, Symbol] = {}
-        self._shapers: dict[Value, Value] = {}  # the tensor that each takes its shape from
+        # The tensor that each takes its shape from.
+        self._shapers = Heads(lambda value, source: source.index != HIDDEN and not value.view)
         self._by_meaning: dict[Hashable, Symbol] = {}
         self._slices: dict[tuple[Any, ...], Slice] = {}
 
@@ -48,7 +50,7 @@ class IndexReader:
 
     def size(self, tensor: Value, dim: int, depth: int = 0) -> Index | None:
         """The size of a ranked tensor, if that is known without looking at its buffer."""
-        shaper = self._shaper(tensor)
+        shaper = self._shapers[tensor]
         shape = shaper.type.shape or ()
         if (static := shape[dim]) is not None:
             return static
@@ -68,18 +70,6 @@ class IndexReader:
             for each in symbol.inputs
         ]
         return self._first_of((symbol.op.name, mark(symbol.ir.type), *attributes, *inputs), symbol)
-
-    def _shaper(self, tensor: Value) -> Value:
-        chain = []
-        while tensor not in self._shapers:
-            source = tensor.source
-            if source is None or source.index == HIDDEN or tensor.view is not None:
-                self._shapers[tensor] = tensor
-            else:
-                chain.append(tensor)
-                tensor = source.value
-        self._shapers.update(dict.fromkeys(chain, self._shapers[tensor]))
-        return self._shapers[tensor]
 
     def _symbol(self, value: IrValue, depth: int) -> Symbol:
         if value in self._symbols:
@@ -141,7 +131,7 @@ class IndexReader:
             return None
         if (size := self.size(tensor, dim, depth)) is not None:
             return size
-        return self._first_of((self._shaper(tensor), dim), self._symbol(op.result, depth))
+        return self._first_of((self._shapers[tensor], dim), self._symbol(op.result, depth))
 
     def _first_of(self, meaning: Hashable, own: Symbol) -> Linear:
         """An earlier symbol that means the same as `own`, if one is in scope wherever that is."""

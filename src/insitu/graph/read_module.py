@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from typing import Any
 
 from insitu.bindings import IrAttribute, IrOperation
-from insitu.errors import InsituError
+from insitu.errors import InsituError, Note, place_of
 from insitu.graph.nodes import Function, Parameter
 from insitu.graph.read import SCOPES
 from insitu.graph.read_types import TypeReader
@@ -35,11 +35,22 @@ def find_functions(root: IrOperation, types: TypeReader) -> Iterator[Function]:
                 yield function
             elif op.name in SCOPES:
                 modules.append((op, f"{prefix}{_name(op)}::"))
+            else:
+                _name(op)  # Globals are looked up by name too.
         yield Function(module, "", module, scope, converts_signature=False)
 
 
 def _name(op: IrOperation) -> str:
-    return str(op.attributes["sym_name"].value) if "sym_name" in op.attributes else ""
+    try:
+        return (
+            str(op.attributes["sym_name"].value_bytes, "utf-8")
+            if "sym_name" in op.attributes
+            else ""
+        )
+    except UnicodeDecodeError:
+        raise InsituError(
+            "this name is not UTF-8", place_of(op.location), [Note("rename it")]
+        ) from None
 
 
 def _symbol_table(op: IrOperation | None) -> IrOperation | None:

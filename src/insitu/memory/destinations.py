@@ -10,42 +10,28 @@ accepts or refuses it after all other decisions, and a refused site allocates as
 from bisect import bisect_left
 from functools import cached_property
 
-from insitu.analysis.contents import leave_place
-from insitu.graph.indices import computable_from
 from insitu.graph.locations import Root
-from insitu.graph.models import ADDED, REGISTRY
 from insitu.graph.nodes import (
-    HIDDEN,
-    Block,
-    Contents,
     Function,
     Op,
     Operand,
     Origin,
-    Priority,
-    Value,
 )
-from insitu.graph.types import TensorType
 from insitu.graph.views import Cast, Memref, Reshape, Slice, View
+from insitu.memory.hosts import Hosts, is_site
 from insitu.memory.pressure import SLACK_BYTES, Early, Pressure
 from insitu.options import Options
 
-MAX_VIEWS = 4  # between a destination and a value that exists early enough
-
 
 class Destinations:
-    def __init__(self, function: Function, options: Options) -> None:
+    def __init__(self, function: Function, hosts: Hosts, options: Options) -> None:
+        self._hosts = hosts
         self._function = function
         self._options = options
         self._last_use: dict[Root, int] = {}
         self._wanted: set[Root] = set()  # roots whose contents are copied somewhere
         self._escaping: set[Root] = set()  # roots that reach a slot, or a callee's result
         self._seen: set[Root] = set()  # memory that the caller or the input's own ops look at
-        self._heads: dict[Value, Value] = {}  # the first value in the same place as each
-        self._earliest: dict[Value, int] = {}  # how early each added value could be made
-        self._early: dict[Value, Early] = {}  # the new buffer that each added value lies in
-        self._added: list[Op] = []
-        self.changed = False
 
     def offer(self) -> None:
         ops = self._function.ops
@@ -72,42 +58,11 @@ class Destinations:
                 parts = [source for source in op.operands if source.lands and source.needed]
                 for source in sorted(parts, key=lambda source: -source.location.root.tick):
                     self._forward(source, destination, source.lands)
-        for op in self._added:
-            op.block.ops.append(op)
-        self._function.ops += self._added
-        self._function.values += [op.results[0] for op in self._added]
-        self.settle()
-
-    def settle(self) -> None:
-        """Moves each added op to just before the first op that still uses it, or drops it."""
-        if not self._added:
-            return
-        for op in reversed(self._added):
-            (result,) = op.results
-            users = [use.op for use in result.live_uses()]
-            op.elided = not users
-            if users:
-                first = min(users, key=lambda user: user.start)
-                op.anchor = first.anchor
-                op.start = op.tick = op.end = first.start - (first.ir is not None)
-                # Its range begins before its own tick, which other added ops share.
-                result.tick = op.tick - 1
-        unused = {op for op in self._added if op.elided}
-        for ops in (self._function.ops, *{op.block: op.block.ops for op in self._added}.values()):
-            ops[:] = sorted((op for op in ops if op not in unused), key=self._order)
-        values = (value for value in self._function.values if value.op not in unused)
-        self._function.values = sorted(values, key=self._value_order)
-        self._added = [op for op in self._added if op not in unused]
+        self._hosts.insert()
 
     @cached_property
     def _pressure(self) -> Pressure:
         return Pressure(self._function, self._last_use)
-
-    def _order(self, op: Op) -> tuple[int, int]:
-        return op.start, op.detail if op.ir is None else 0
-
-    def _value_order(self, value: Value) -> tuple[int, int]:
-        return value.tick, value.op.detail if value.op and value.op.ir is None else 0
 
     def _offer_elementwise(self, op: Op, destination: Operand) -> None:
         """Lets the op overwrite an input that dies there."""
@@ -132,8 +87,8 @@ class Destinations:
         )
         if not dying:
             return
-        if _is_site(destination):
-            self._host(destination, dying[0].value, None)
+        if is_site(destination):
+            self._hosts.host(destination, dying[0].value, None)
         elif self._options.forward_destinations:
             for source in dying:
                 if source.location.root not in self._wanted and self._forward(source, destination):
@@ -157,7 +112,7 @@ class Destinations:
         """Offers the place where `source` is going to the op that allocates its buffer."""
         location, block = source.location, source.op.block
         site = location.root.site
-        if site is None or not _is_site(site) or site.op.block is not block or site.op.ir is None:
+        if site is None or not is_site(site) or site.op.block is not block or site.op.ir is None:
             return False
         if location.whole.frame is not None or destination.location.root is location.root:
             return False
@@ -177,17 +132,17 @@ class Destinations:
         is_seen = destination.location.root in self._seen
         if not source.op.may_forward or (is_seen and not self._goes_unnoticed(source, start)):
             return False
-        host = self._place_before(destination, start)
+        host = self._hosts.place_before(destination, start)
         if host is None:
             return False
-        early = self._early.get(host)
+        early = self._hosts.early.get(host)
         if early and not self._can_afford(source, early):
             return False
         if lands is not None and not isinstance(lands, Cast):
-            host = self._add_view(host, lands, wanted, block)
+            host = self._hosts.add_view(host, lands, wanted, block)
         if reshaped:
-            host = self._add_view(host, Reshape(), made, block)
-        self._host(site, host, destination)
+            host = self._hosts.add_view(host, Reshape(), made, block)
+        self._hosts.host(site, host, destination)
         if is_seen:
             self._seen.add(location.root)
         return True
@@ -212,138 +167,3 @@ class Destinations:
         calls = self._function.calls
         after = bisect_left(calls, start, key=lambda call: call.start)
         return after < len(calls) and calls[after].start < end
-
-    def _place_before(self, destination: Operand, start: int) -> Value | None:
-        """A value in the same place as `destination` that exists, or can exist, before `start`."""
-        block = destination.op.block
-        views: list[Value] = []
-        while True:
-            if _is_site(destination) or _is_hosted(destination):
-                base = self._hoist(destination, start, block)
-                break
-            base = destination.value
-            if not self._exists_before(base, start):
-                base = self._head(base)
-            if destination.priority is Priority.NEVER or self._exists_before(base, start):
-                base = None if destination.priority is Priority.NEVER else base
-                break
-            if base.source is None or len(views) == MAX_VIEWS or base in self._earliest:
-                return None
-            if base.view is not None:
-                if not _can_repeat(base, start) or base.source.priority is Priority.NEVER:
-                    return None
-                views.append(base)
-            destination = base.source
-        for view in reversed(views if base else ()):
-            assert base is not None and view.view is not None
-            again = view.view if isinstance(view.view, Slice | Memref) else Reshape()
-            base = self._add_view(base, again, view.type, block)
-        return base
-
-    def _exists_before(self, value: Value, start: int) -> bool:
-        return self._earliest.get(value, value.tick) < start
-
-    def _head(self, value: Value) -> Value:
-        """The start of the chain of in-place updates that ends in `value`."""
-        chain = []
-        while value not in self._heads:
-            source = value.source
-            if source is None or value.view or source.priority >= Priority.OFFERED:
-                self._heads[value] = value
-            else:
-                chain.append(value)
-                value = source.value
-        head = self._heads[value]
-        self._heads.update(dict.fromkeys(chain, head))
-        return head
-
-    def _hoist(self, site: Operand, start: int, block: Block) -> Value | None:
-        """Moves the making of a site's buffer into an op of its own, which can come early."""
-        named = site.named
-        if site.op.ir is None:
-            (made,) = site.op.results
-            return made if self._exists_before(made, start) else None
-        if site.op.block is not block or not (named.type.is_static or named.sizes or named.extents):
-            return None
-        if site.original is None:
-            leave_place(site, None, self._options)
-        refill = named.fill if site.contents is Contents.RECOMPUTE else None
-        earliest = max(
-            0 if named.type.is_static else named.tick,
-            computable_from(*named.extents or ()),
-            refill.known_from if refill else 0,
-            self._earliest.get(site.value, site.value.tick) if site.original else 0,
-        )
-        if earliest >= start:
-            return None
-        if site.original is None or refill:
-            made = self._add_view(site.value, None, named.type, block)
-            maker = made.source
-            assert maker is not None
-            maker.priority, maker.follows, maker.original = (
-                site.priority,
-                site.follows,
-                site.original,
-            )
-            maker.contents, maker.writes = site.contents, refill is not None
-            maker.needed = refill is not None and site.original is None
-            made.undefined, made.is_read = refill is None, True
-            self._earliest[made] = earliest
-            if site.original is None:
-                self._early[made] = Early(named.type.bytes or 0, site.op.start)
-            self._point(site, made)
-            site.priority, site.follows, site.contents = Priority.PREFERRED, None, Contents.NONE
-            site.in_place, site.needed = True, refill is not None
-        return site.value
-
-    def _add_view(self, source: Value, view: View | None, type_: TensorType, block: Block) -> Value:
-        anchor = block.ops[-1]  # until `settle` finds its place
-        tick = anchor.start
-        model = REGISTRY.by_name[ADDED]
-        op = Op(None, ADDED, model, block, tick, tick, tick, [], [], anchor.anchor)
-        op.detail = len(self._added) + 1
-        result = Value(None, type_, op, block, 0, tick, [], view=view, undefined=True)
-        operand = Operand(op, HIDDEN, source, reads=False, targets=(result,))
-        operand.priority, result.source = Priority.PREFERRED, operand
-        op.operands.append(operand)
-        op.results.append(result)
-        source.uses.append(operand)
-        known_from = view.known_from if isinstance(view, Slice | Memref) else 0
-        self._earliest[result] = max(self._earliest.get(source, source.tick), known_from)
-        if source in self._early:
-            self._early[result] = self._early[source]
-        self._added.append(op)
-        return result
-
-    def _host(self, site: Operand, host: Value, follows: Operand | None) -> None:
-        leave_place(site, None, self._options)  # settles its contents, which stay as they are
-        self._point(site, host)
-        site.in_place, site.priority, site.follows = True, Priority.OFFERED, follows
-        site.writes |= site.contents is Contents.RECOMPUTE
-        site.needed = False
-
-    def _point(self, site: Operand, value: Value) -> None:
-        site.original, site.value = site.named, value
-        value.uses.append(site)
-        self.changed = True
-
-
-def _is_site(operand: Operand) -> bool:
-    """Whether the operand gets a new buffer that could as well be any other."""
-    return operand.priority is Priority.NEVER and operand.reason is None and not operand.nominal
-
-
-def _is_hosted(operand: Operand) -> bool:
-    return operand.priority is Priority.OFFERED and operand.original is not None
-
-
-def _can_repeat(value: Value, start: int) -> bool:
-    """Whether the view that gives `value` can be taken again before `start`."""
-    if isinstance(value.view, Slice | Memref):
-        return value.view.known_from < start
-    assert value.source is not None
-    return (
-        isinstance(value.view, Reshape)
-        and value.type.is_static
-        and value.source.value.type.is_static
-    )

@@ -9,7 +9,7 @@ from collections.abc import Iterator
 from mmap import mmap
 from typing import NamedTuple
 
-from insitu.limits import MAX_NESTING
+from insitu.limits import MAX_NESTING, TOO_DEEP
 
 # The innermost op may add attribute dictionaries; the graph's reader holds the exact limit.
 _MAX_BRACES = MAX_NESTING + 16
@@ -46,7 +46,7 @@ def find_too_deep(text: bytes | mmap) -> TooDeep | None:
         else:
             others = max(others + step, 0)
         if braces > _MAX_BRACES:
-            return TooDeep(token.start(), f"regions are nested more than {MAX_NESTING} deep")
+            return TooDeep(token.start(), TOO_DEEP)
         if others > _MAX_OTHER_BRACKETS:
             message = f"brackets are nested more than {_MAX_OTHER_BRACKETS} deep"
             return TooDeep(token.start(), message)

@@ -17,6 +17,7 @@ from typing import Any, BinaryIO
 
 from insitu.bindings import IrLocation, IrModule, bindings_of
 from insitu.errors import InsituError, Note, Place, place_of
+from insitu.limits import FLATTEN
 from insitu.source.diagnostics import Diagnostic, InvalidIr, from_mlir
 from insitu.source.nesting import find_too_deep, leaves_braces_open
 
@@ -166,7 +167,7 @@ def _check_text(origin: Input) -> None:
         way_out = Note("give MLIR text in UTF-8, or MLIR bytecode")
         raise InsituError("this is a binary file, not MLIR", Place(origin.name), [way_out])
     if too_deep := find_too_deep(origin.data):
-        way_out = Note("flatten the program, for example by moving inner regions into functions")
+        way_out = Note(FLATTEN)
         raise InsituError(too_deep.message, origin.place_at(too_deep.offset), [way_out])
 
 
