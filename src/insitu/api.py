@@ -9,6 +9,7 @@ from typing import Any
 import insitu.dialects  # noqa: F401  (declares the built-in models)
 from insitu.bindings import IrModule, IrOperation, bindings_of
 from insitu.errors import InsituError, Note, place_of
+from insitu.graph.dismantle import dismantle
 from insitu.graph.models import REGISTRY
 from insitu.keywords import options_of
 from insitu.limits import MAX_NESTING
@@ -19,6 +20,7 @@ from insitu.progress import Progress, unwatched
 from insitu.rewriting.module import apply_plan
 
 FRAMES_PER_REGION = 8
+HUGE = 250_000  # ops, past which it pays to free the graph before the module is printed
 
 
 def analyze(module: IrModule, **options: Any) -> Plan:
@@ -82,6 +84,9 @@ def carry_out(plan: Plan) -> None:
             annotate(plan)
         elif plan.options.hooks is None and not REGISTRY.has_users_models:
             apply_plan(plan)
+            if sum(len(function.ops) for function in plan.functions) > HUGE:
+                for function in plan.functions:
+                    dismantle(function)
         else:
             from insitu.rewriting.guard import apply_guarded
 

@@ -16,6 +16,7 @@ from insitu.calls.signatures import (
 )
 from insitu.calls.summaries import FunctionSummaries, State, Summary, bind_call, unseen_summary
 from insitu.calls.summarize import fresh_result, summarize, with_ownership
+from insitu.graph.dismantle import dismantle
 from insitu.graph.locate import assign_buffers, locate
 from insitu.graph.nodes import HIDDEN, Cause, Ending, Function, Op, Priority, Reason
 from insitu.graph.order import components
@@ -91,7 +92,8 @@ class Planner:
     def _analyse(self, function: Function) -> Summary:
         options = self.options
         if function in self._endings:
-            self._read(function)  # Decisions are kept in the graph, so each round needs a new one.
+            dismantle(function)  # Decisions are kept in the graph, so each round needs a new one.
+            self._read(function)
         for call in function.calls:
             self._bind(function, call)
         trace_contents(function)

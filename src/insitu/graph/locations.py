@@ -68,9 +68,9 @@ class Location:
         "dims",
         "frame",
         "known_from",
+        "reshapes",
         "root",
         "shape",
-        "whole",
         "within",
     )
 
@@ -79,11 +79,16 @@ class Location:
         self.shape = shape
         self.frame = frame
         self.within = frame  # the location that it was first taken from
-        self.whole = self  # the same elements, before any reshape
+        self.reshapes = False  # it is all of `frame`, in another shape
         self.box: Box | None = None  # the window of `frame`, for a slice
         self.dims: tuple[int, ...] = ()  # the dimensions of `box` that the slice keeps
         self.known_from: int = frame.known_from if frame else 0
         self.children: dict[Hashable, Location] | None = None
+
+    @property
+    def whole(self) -> "Location":
+        """The same elements, before any reshape."""
+        return self.frame if self.reshapes and self.frame else self
 
     def child(self, key: Hashable, shape: Shape | None) -> "Location":
         """The view named by `key`. With no box it may be any of this location's elements."""
@@ -114,7 +119,7 @@ class Location:
                 return whole
             key = shape
         child = whole.child(key, shape)
-        child.whole = whole
+        child.reshapes = True
         return child
 
 

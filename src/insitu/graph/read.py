@@ -80,6 +80,7 @@ class Reader:
         for op in function.ops:
             is_scalar = op.flow is Flow.BODY and len(op.regions) == 1 and len(op.regions[0]) == 1
             if is_scalar and not (op.regions[0][0].ops or op.regions[0][0].arguments):
+                op.regions[0][0].region = ()
                 op.regions = ()
         del self.bridges, self.indices  # They lead back here, and the collector is off.
 

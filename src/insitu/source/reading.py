@@ -12,7 +12,7 @@ from codecs import BOM_UTF8
 from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property
-from mmap import ACCESS_READ, mmap
+from mmap import ACCESS_READ, MADV_DONTNEED, mmap
 from typing import Any, BinaryIO
 
 from insitu.bindings import IrLocation, IrModule, bindings_of
@@ -145,6 +145,7 @@ def parse(origin: Input, *, allow_unregistered: bool = False) -> IrModule:
     context.allow_unregistered_dialects = allow_unregistered
     try:
         if isinstance(origin.data, mmap):
+            origin.data.madvise(MADV_DONTNEED)  # The scan is done, and MLIR maps the file itself.
             return ir.Module.parseFile(origin.name, context)
         module = ir.Module.parse(origin.data, context)
     except ir.MLIRError as error:
