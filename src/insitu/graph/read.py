@@ -59,6 +59,7 @@ class Reader:
         self._values: dict[IrValue, Value] = {}
         self.indices = IndexReader(self.ir, self._values, self.definition)
         self._models: dict[str, tuple[str, Model | None, bool]] = {}
+        self._nothings: dict[TensorType, Value] = {}
         self._unknown = REGISTRY.by_name[UNKNOWN]
         self._tick = 0
 
@@ -111,10 +112,14 @@ class Reader:
 
     def allocate(self, op: Op, result: Value) -> Operand:
         """Gives `result` a new buffer, as the destination that the op does not name."""
-        nothing = self.hidden_value(result.type, op.block)
-        nothing.undefined, nothing.sizes = True, ()
-        operand = self.hidden_operand(op, nothing)
-        operand.reads, operand.writes, operand.priority = False, True, Priority.NEVER
+        nothing = self._nothings.get(result.type)
+        if nothing is None:
+            nothing = self.hidden_value(result.type, op.block)
+            nothing.undefined, nothing.sizes = True, ()
+            if result.type.is_static:  # A dynamic one may be told its sizes.
+                self._nothings[result.type] = nothing
+        operand = Operand(op, HIDDEN, nothing, reads=False, writes=True, priority=Priority.NEVER)
+        op.operands.append(operand)
         self.alias(operand, result)
         return operand
 
