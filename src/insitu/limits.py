@@ -1,7 +1,76 @@
-"""The sizes past which insitu refuses a program."""
+"""Every limit: the size past which a program is refused, and where each search gives up.
+
+A search that gives up takes the safe answer, which costs a copy or some memory and never a wrong
+result. `LEAST` makes every search give up at once, so that tests can hold each of them to that.
+"""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
+from dataclasses import dataclass, field
 
 MAX_NESTING = 1000
 """Regions inside one another. MLIR's parser overflows its stack at about three times as many."""
 
 TOO_DEEP = f"regions are nested more than {MAX_NESTING} deep"
 FLATTEN = "flatten the program, for example by moving inner regions into functions"
+
+
+@dataclass(slots=True)
+class SearchLimits:
+    """Beside each limit stands the answer that is taken once it is reached."""
+
+    index_depth: int = 16  # ops behind an index: it is an unknown of its own
+    index_terms: int = 6  # unknowns in one index: likewise
+    view_depth: int = 8  # views between two windows and their common tensor: they may overlap
+    update_chain: int = 8  # updates between two tensors: their dynamic sizes may differ
+    path_blocks: int = 64  # blocks on the way from a write to a read: there is a path
+    gap_depth: int = 4  # branches around a read: the value is live in the other branches too
+    # Writes that are compared with a live range and found harmless: the next one is a conflict.
+    comparisons_per_function: int = 200_000
+    comparisons_per_op: int = 20
+    comparisons_per_merge: int = 16
+    rotation_rounds: int = 6  # to show that a loop's arguments differ: they may be one buffer
+    layout_rounds: int = 4  # to settle the layouts of a loop's arguments: they take any layout
+    view_users: int = 16  # views of a transpose or broadcast: the op runs
+    destination_views: int = 4  # views of a destination to take early: the part is copied there
+    weighed_allocations: int = 4096  # while a part is live: it is placed without weighing the peak
+    sunk_frees: int = 64  # frees to repeat in the branches of one op: they come after it
+    idle_allocations: int = 64  # while a dead buffer waits for reuse: it is freed
+    memref_uses: int = 1024  # ops on a `to_buffer` memref: it gets a buffer of its own
+    summary_globals: int = 64  # globals that a callee touches: it may touch any
+    shared_memories: int = 16  # globals that a function takes tensors from: they count as one
+    hoisted_ops: int = 32  # ops to move ahead of a `tensor.empty`: it is not eliminated
+
+
+SEARCH = SearchLimits()
+LEAST = SearchLimits(**dict.fromkeys(SearchLimits.__dataclass_fields__, 0))
+
+
+@dataclass(slots=True)
+class Reached:
+    """The limits that searches have run into."""
+
+    times: int = 0
+    names: dict[str, None] = field(default_factory=dict)
+    last: str = ""
+
+
+_REACHED: ContextVar[Reached | None] = ContextVar("reached", default=None)
+
+
+def give_up(limit: str) -> None:
+    """Notes that a search has reached the field `limit` of `SEARCH`."""
+    reached = _REACHED.get()
+    if reached is not None:
+        reached.times += 1
+        reached.names[limit], reached.last = None, limit
+
+
+@contextmanager
+def recording(reached: Reached) -> Iterator[None]:
+    token = _REACHED.set(reached)
+    try:
+        yield
+    finally:
+        _REACHED.reset(token)

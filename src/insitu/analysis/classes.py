@@ -14,14 +14,10 @@ from insitu.analysis.liveness import Liveness, LiveRange
 from insitu.graph.locations import Location
 from insitu.graph.nodes import Cause, Function, Operand, Origin, Priority, Reason, Value
 from insitu.graph.tiles import MIN_TILES, Tiles
+from insitu.limits import SEARCH
 from insitu.options import Options
 
 ANYWHERE = -1  # the floor of a write that may touch any memory; the birth of read-only memory
-# Harmless hits are normally few. A function that spends its allowance of them gets copies instead
-# of quadratic time.
-HITS_PER_OP = 20
-HITS_PER_FUNCTION = 200_000
-HITS_PER_MERGE = 16
 FEW = 8  # accesses that are quicker to go through than to index
 
 Lane = tuple[Location, int] | None
@@ -114,7 +110,9 @@ class Classes:
         self._tiled = {v.location.root for v in function.values if len(v.uses) >= MIN_TILES}
         self._classes: dict[Value, BufferClass] = {}
         self._refused: dict[tuple[BufferClass, BufferClass], Reason] = {}
-        self._hits_left = HITS_PER_FUNCTION + HITS_PER_OP * len(function.ops)
+        self._hits_left = SEARCH.comparisons_per_function + SEARCH.comparisons_per_op * len(
+            function.ops
+        )
 
     def unite(self, first: Value, second: Value) -> None:
         """Merges two classes with no test. Only for use before the first write is added."""
@@ -126,7 +124,7 @@ class Classes:
         other = self._find(operand.targets[0]) if operand.targets else own
         if operand.priority is Priority.REQUIRED:
             self._hits_left += len(own.ranges) + len(other.ranges)
-        self._hits_left = max(self._hits_left, HITS_PER_MERGE)
+        self._hits_left = max(self._hits_left, SEARCH.comparisons_per_merge)
         if not operand.writes:
             reason = self._clash(own, other)
             if reason is None:

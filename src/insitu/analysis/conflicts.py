@@ -18,9 +18,7 @@ from insitu.graph.locations import (
 from insitu.graph.nodes import Block, Contents, Flow, Op, Operand, Value
 from insitu.graph.types import element_count
 from insitu.graph.views import Slice
-
-# Past this many blocks, a search for a path assumes that there is one.
-MAX_PATH_SEARCH = 64
+from insitu.limits import SEARCH, give_up
 
 
 def written_location(write: Operand) -> Location:
@@ -160,7 +158,10 @@ def _reaches(start: Block, tick: int, until: int, definition: Block) -> bool:
         for block in pending.pop().successors:
             if block in seen:
                 continue
-            if block.start <= tick <= block.end or len(seen) > MAX_PATH_SEARCH:
+            if block.start <= tick <= block.end:
+                return True
+            if len(seen) > SEARCH.path_blocks:
+                give_up("path_blocks")
                 return True
             seen.add(block)
             if block.start <= until or block.loop is not None:

@@ -13,11 +13,11 @@ from typing import NamedTuple
 from insitu.graph.locations import Location, contains, enclosing
 from insitu.graph.nodes import TICK, Flow, Function, Operand, Origin, Priority, Value
 from insitu.graph.views import Slice
+from insitu.limits import SEARCH
 
 FOR_EVER = 1 << 62
 # Gaps only save time, so short ones, and those far above a read, are not looked for.
 MIN_GAP = 8
-MAX_GAP_DEPTH = 4
 
 
 class Holes(NamedTuple):
@@ -122,7 +122,7 @@ def _gaps(value: Value, reads: list[tuple[int, Operand]]) -> Iterator[tuple[int,
     previous, last = value.tick, reads[-1][0]
     for until, read in reads:
         block, gap = read.op.block, None
-        for _ in range(MAX_GAP_DEPTH if until <= read.op.tick else 0):
+        for _ in range(SEARCH.gap_depth if until <= read.op.tick else 0):
             parent, entry = block.parent, block.region[0].start
             if parent is None or entry <= previous:
                 break

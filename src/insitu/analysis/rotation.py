@@ -13,8 +13,7 @@ from collections.abc import Iterator, Sequence
 from insitu.graph.locate import is_loop_slot, locate
 from insitu.graph.locations import Root, never_share
 from insitu.graph.nodes import Cause, Function, Operand, Origin, Priority, Reason, Value
-
-MAX_ROUNDS = 6
+from insitu.limits import SEARCH, give_up
 
 
 def keep_slots_apart(function: Function) -> None:
@@ -27,9 +26,10 @@ def keep_slots_apart(function: Function) -> None:
     for slots in groups:
         for slot in slots:
             slot.location.root.apart_from = slots[0]
-    for _ in range(MAX_ROUNDS):
+    for _ in range(SEARCH.rotation_rounds):
         if not [slots for slots in groups if _drop_sharers(slots)]:
             return
+    give_up("rotation_rounds")
     for slots in groups:
         for slot in slots:
             slot.location.root.apart_from = None

@@ -17,10 +17,9 @@ from insitu.graph.locations import Location, are_disjoint
 from insitu.graph.nodes import Flow, Function, Op, Operand, Origin, Value
 from insitu.graph.types import element_count
 from insitu.graph.views import Slice
+from insitu.limits import SEARCH
 
 FOR_EVER = 1 << 62
-# Skipping a branch only saves time, so one far above a use is not looked for.
-MAX_BRANCH_DEPTH = 4
 
 Victims = dict[Op, list[tuple[Value, Wound]]]
 
@@ -114,7 +113,7 @@ class _Sweep:
         if until <= tick or value.escapes:
             return until >= tick
         block = self._cells.next_need(value, tick).block
-        for _ in range(MAX_BRANCH_DEPTH):
+        for _ in range(SEARCH.gap_depth):
             parent, entry = block.parent, block.region[0].start
             if parent is None or entry < tick:
                 break

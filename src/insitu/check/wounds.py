@@ -10,7 +10,6 @@ from insitu.check.shared_map import SharedMap
 from insitu.errors import Note
 from insitu.graph.indices import split
 from insitu.graph.locations import (
-    MAX_CLIMB,
     Location,
     are_disjoint,
     contains,
@@ -19,6 +18,7 @@ from insitu.graph.locations import (
 )
 from insitu.graph.nodes import Loop, Op, Value
 from insitu.graph.tiles import Tiles
+from insitu.limits import SEARCH
 
 LOOSE = 0  # the lane of a window that may overlap any other
 
@@ -72,7 +72,7 @@ class Wound:
 
 def _varies(location: Location, loop: Loop) -> bool:
     """Whether the location depends on a symbol that the loop defines."""
-    for _ in range(MAX_CLIMB):
+    for _ in range(SEARCH.view_depth):
         if location.known_from < loop.start or location.frame is None:
             return False
         indices = (index for span in location.box or () for index in span)

@@ -9,13 +9,13 @@ from insitu.graph.nodes import Op, Operand, Priority, Value
 from insitu.graph.read import Reader, items
 from insitu.graph.types import Shape
 from insitu.graph.views import CAST, Slice
+from insitu.limits import SEARCH
 from insitu.memory.layouts import buffer_type
 from insitu.rewriting.builder import Mixed
 from insitu.rewriting.rewriter import Rewriter
 from insitu.rewriting.views import subview
 
 SLICE_ATTRIBUTES = ("operandSegmentSizes", "static_offsets", "static_sizes", "static_strides")
-MAX_UPDATES = 8
 SHAPE_ONLY = Effect(reads=False)
 PATCH = Effect(writes=True, result=0, passes=True)
 
@@ -67,7 +67,7 @@ def describe_landing(op: Op, reader: Reader) -> Operand:
 
 def is_update_of(value: Value, older: Value) -> bool:
     """If so the two have one shape, even where that is dynamic."""
-    for _ in range(MAX_UPDATES):
+    for _ in range(SEARCH.update_chain):
         if value is older or value.source is None or value.view is not None:
             break
         value = value.source.value

@@ -9,8 +9,9 @@ from insitu.graph.indices import Index, add, split
 from insitu.graph.models import model
 from insitu.graph.nodes import Fill, Op, Operand
 from insitu.graph.read import Reader, items
-from insitu.graph.read_indices import MAX_TERMS, dense_slice
+from insitu.graph.read_indices import dense_slice
 from insitu.graph.read_types import extents
+from insitu.limits import SEARCH, give_up
 from insitu.memory.layouts import buffer_type
 from insitu.rewriting.builder import Mixed
 from insitu.rewriting.rewriter import Rewriter
@@ -111,7 +112,8 @@ def describe_concat(op: Op, reader: Reader) -> None:
     for part, sizes in parts:
         windows.append(dense_slice(start, sizes, part.value.type.shape or ()))
         start[dim] = add(start[dim], sizes[dim])
-        if len(split(start[dim])[0]) > MAX_TERMS:
+        if len(split(start[dim])[0]) > SEARCH.index_terms:
+            give_up("index_terms")
             return
     for (part, _), window in zip(parts, windows, strict=True):
         part.lands = window

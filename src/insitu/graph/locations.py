@@ -21,12 +21,10 @@ from insitu.graph.indices import (
     upper_bound,
 )
 from insitu.graph.types import Shape
+from insitu.limits import SEARCH, give_up
 
 if TYPE_CHECKING:
     from insitu.graph.nodes import Operand, Value
-
-# Proofs give up on views nested deeper than this, which keeps long chains of views linear.
-MAX_CLIMB = 8
 
 
 class Span(NamedTuple):
@@ -151,15 +149,17 @@ def _in_one_frame(first: Location, second: Location) -> tuple[Location, Location
     if first.frame is second.frame:
         return first, second
     below: dict[Location, Location] = {}
-    while first.frame is not None and len(below) < MAX_CLIMB:
+    while first.frame is not None and len(below) < SEARCH.view_depth:
         below[first.frame] = first
         first = first.frame
-    for _ in range(MAX_CLIMB):
+    for _ in range(SEARCH.view_depth):
         if second.frame is None:
             break
         if second.frame in below:
             return below[second.frame], second
         second = second.frame
+    if first.frame is not None or second.frame is not None:
+        give_up("view_depth")
     return None
 
 
@@ -243,7 +243,7 @@ def _span_holds(outer: Span, inner: Span) -> bool:
 def enclosing(location: Location) -> list[Location]:
     """The location, and the nearest of those that it was taken from."""
     chain = [location]
-    while (outer := chain[-1].within) is not None and len(chain) < MAX_CLIMB:
+    while (outer := chain[-1].within) is not None and len(chain) < SEARCH.view_depth:
         chain.append(outer)
     return chain
 

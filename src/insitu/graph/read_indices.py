@@ -11,11 +11,9 @@ from insitu.graph.nodes import HIDDEN, Block, Value
 from insitu.graph.read_types import extents
 from insitu.graph.types import Shape, TensorType, mark
 from insitu.graph.views import Slice
+from insitu.limits import SEARCH
 
-# Past these an index counts as a symbol of its own, which is always safe.
-MAX_DEPTH = 16
-MAX_TERMS = 6
-RECOMPUTE_COST = 3  # of that depth, for each op that may be cloned
+RECOMPUTE_COST = 3  # of the limit `index_depth`, for each op that may be cloned
 LINEAR_OPS = ("arith.addi", "arith.subi", "arith.muli", "affine.apply")
 PURE_OPS = ("arith.", "index.", "affine.apply", "affine.min", "affine.max")
 
@@ -42,8 +40,12 @@ class IndexReader:
         if known is None:
             owner = value.owner
             op = None if isinstance(owner, self._ir.Block) else owner.operation
-            known = self._expand(op, depth + 1) if op is not None and depth < MAX_DEPTH else None
-            if known is None or len(split(known)[0]) > MAX_TERMS:
+            known = (
+                self._expand(op, depth + 1)
+                if op is not None and depth < SEARCH.index_depth
+                else None
+            )
+            if known is None or len(split(known)[0]) > SEARCH.index_terms:
                 known = self._opaque(self._symbol(value, depth), depth)
             self._indices[value] = known
         return known
@@ -78,7 +80,7 @@ class IndexReader:
         in_loop = block is None or block.loop is not None
         symbol = self._symbols[value] = Symbol(value, len(self._symbols), tick, in_loop, tick)
         owner = value.owner
-        if block is None or isinstance(owner, self._ir.Block) or depth >= MAX_DEPTH:
+        if block is None or isinstance(owner, self._ir.Block) or depth >= SEARCH.index_depth:
             return symbol
         op = owner.operation
         if op.name.startswith(PURE_OPS) and len(op.results) == 1:

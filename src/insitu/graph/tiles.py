@@ -9,7 +9,8 @@ from collections.abc import Iterable
 from math import prod
 
 from insitu.graph.indices import Terms, split
-from insitu.graph.locations import MAX_CLIMB, Location
+from insitu.graph.locations import Location
+from insitu.limits import SEARCH
 
 MIN_TILES = 32
 # A window this many times larger than most would join many tiles into one lane.
@@ -24,7 +25,7 @@ class Tiles:
 
     def lane_of(self, location: Location) -> tuple[Location, int] | None:
         """The frame and the lane of it that hold `location`, if the frame has many windows."""
-        for _ in range(MAX_CLIMB):
+        for _ in range(SEARCH.view_depth):
             frame = location.frame
             if frame is None or frame.children is None:
                 break

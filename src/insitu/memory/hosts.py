@@ -20,10 +20,9 @@ from insitu.graph.nodes import (
 )
 from insitu.graph.types import TensorType
 from insitu.graph.views import Memref, Reshape, Slice, View
+from insitu.limits import SEARCH, give_up
 from insitu.memory.pressure import Early
 from insitu.options import Options
-
-MAX_VIEWS = 4  # between a destination and a value that exists early enough
 
 
 class Hosts:
@@ -58,7 +57,10 @@ class Hosts:
             if destination.priority is Priority.NEVER or self._exists_before(base, start):
                 base = None if destination.priority is Priority.NEVER else base
                 break
-            if base.source is None or len(views) == MAX_VIEWS or base in self._earliest:
+            if base.source is None or base in self._earliest:
+                return None
+            if len(views) == SEARCH.destination_views:
+                give_up("destination_views")
                 return None
             if base.view is not None:
                 if not _can_repeat(base, start) or base.source.priority is Priority.NEVER:

@@ -12,12 +12,9 @@ from insitu.graph.locate import is_loop_slot
 from insitu.graph.nodes import Cause, Function, Operand, Origin, Priority, Reason, Value
 from insitu.graph.types import BufferType
 from insitu.graph.views import Memref
+from insitu.limits import SEARCH
 from insitu.memory.strided_views import accept_view, withdraw_view
 from insitu.options import Options
-
-# Each round follows one more back edge or withdraws more offers. After this many, the loop slots
-# that are still changing take any layout.
-PATIENT_ROUNDS = 4
 
 
 def buffer_type(operand: Operand) -> BufferType:
@@ -53,7 +50,7 @@ class Layouts:
         widened: dict[Value, BufferType] = {}
         self._withdraw(offers)
         rounds = 0
-        while True:
+        while True:  # Each round follows one more back edge, or withdraws more offers.
             rounds += 1
             self._blame, self._refused, self._forced = {}, {}, []
             for value in function.values:
@@ -62,9 +59,9 @@ class Layouts:
                 self._meet_demand(operand)
             if offers:
                 self._refuse_escapes()
-            if rounds > PATIENT_ROUNDS and self._refused:
+            if rounds > SEARCH.layout_rounds and self._refused:
                 self._refused.update(dict.fromkeys(self._blame.values()))
-            changed = self._widen(loop_slots, widened, rounds > PATIENT_ROUNDS)
+            changed = self._widen(loop_slots, widened, rounds > SEARCH.layout_rounds)
             if self._refused or changed:
                 for operand, demand in self._forced:  # They may not be needed after all.
                     operand.in_place, operand.demand = True, demand

@@ -30,11 +30,9 @@ from insitu.graph.nodes import (
     Value,
 )
 from insitu.graph.types import BufferType
+from insitu.limits import SEARCH
 from insitu.memory.claims import Claim, Claims, Holdings, live_on_entry, with_lenders
 from insitu.options import Options
-
-# Each branch frees what the others take, so handing many buffers to many branches is quadratic.
-MAX_SUNK_FREES = 64
 
 
 class Owners:
@@ -130,7 +128,8 @@ class Owners:
         sunk = []
         if op.flow is Flow.BRANCH and op.results and not _has_cycles_of_slots(op):
             sunk = [c for c in dying if c.buffer and c.holders == 1 and c.last_yield > op.start]
-            if len(sunk) * len(op.regions) > MAX_SUNK_FREES:
+            # Each branch frees what the others take, which is quadratic for many of both.
+            if len(sunk) * len(op.regions) > SEARCH.sunk_frees:
                 sunk = []
         for claim in sunk:
             claim.depth = held.depth + 1

@@ -8,13 +8,12 @@ from dataclasses import dataclass
 
 from insitu.graph.locations import Root
 from insitu.graph.nodes import Function
+from insitu.limits import SEARCH
 from insitu.memory.lifetimes import Usage
 
 # A saved copy is worth this much more peak memory.
 SLACK_FRACTION = 0.05
 SLACK_BYTES = 1 << 16
-# A part that lives across more allocations than this is not weighed, which would be quadratic.
-MAX_SPAN = 4096
 
 
 @dataclass(slots=True, eq=False)
@@ -50,7 +49,7 @@ class Pressure:
             return True
         position, levels, size = self._usage.position, self._levels, _bytes(part)
         lifetime = levels[position(part.tick) : position(self._ends[part])]
-        if lifetime.size > MAX_SPAN:
+        if lifetime.size > SEARCH.weighed_allocations:  # Weighing it would be quadratic.
             return True
         earlier = levels[position(part.tick) : position(destination.start)]
         if earlier.size:

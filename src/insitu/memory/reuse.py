@@ -5,13 +5,11 @@ from typing import Any
 
 from insitu.graph.nodes import Block, Buffer, Flow, Function, Op, Storage
 from insitu.graph.types import BufferType
+from insitu.limits import SEARCH
 from insitu.memory.arena import dominant_result, pack_arena
 from insitu.memory.layouts import new_type
 from insitu.memory.lifetimes import Lifetime, Usage, lifetimes
 from insitu.options import Options
-
-# A buffer is not kept idle across more allocations than this.
-MAX_IDLE = 64
 
 
 def save_allocations(function: Function, options: Options, ir: Any) -> None:
@@ -70,7 +68,7 @@ def _reuse(
         before = pool[-1]
         if not only_into_results:
             idle = slice(usage.position(before.end), usage.position(life.start))
-            if idle.stop - idle.start > MAX_IDLE:
+            if idle.stop - idle.start > SEARCH.idle_allocations:
                 continue
             levels = [level + (life.bytes or 0) for level in usage.levels[idle]]
             crosses = bisect_left(barriers, before.end) < bisect_left(barriers, life.start)

@@ -1,9 +1,7 @@
 """Offers a transpose or broadcast the chance to be a view of its source."""
 
 from insitu.graph.nodes import HIDDEN, Contents, Function, Operand, Origin, Priority, Value
-
-# Following more views than this from one op is not worth the time.
-MAX_VIEWS = 16
+from insitu.limits import SEARCH, give_up
 
 
 def offer_views(function: Function) -> None:
@@ -35,20 +33,21 @@ def withdraw_view(source: Operand) -> None:
 
 def _is_borrowed(value: Value) -> bool:
     """Whether the value may lie in a memref of the input, which other memrefs may alias."""
-    for _ in range(MAX_VIEWS):
+    for _ in range(SEARCH.view_users):
         if value.source is None or value.source.priority is Priority.NEVER:
             return value.origin is Origin.MEMREF
         value = value.source.value
-    return False
+    return True
 
 
 def _is_only_read(result: Value) -> bool:
     pending = [result]
-    for _ in range(MAX_VIEWS):
+    for _ in range(SEARCH.view_users):
         for use in pending.pop().uses:
             if use.writes or use.lands or use.op.edges or use.demand or use.index == HIDDEN:
                 return False
             pending += use.targets
         if not pending:
             return True
+    give_up("view_users")
     return False

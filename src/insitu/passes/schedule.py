@@ -8,9 +8,9 @@ from itertools import count
 from math import inf
 
 from insitu.bindings import IrBlock, IrOperation, IrValue
+from insitu.limits import SEARCH
 from insitu.passes.editing import Editor
 
-MAX_HOISTED = 32  # ops that may move for one request
 MOVABLE = (
     *("arith.", "index.", "affine.apply", "affine.min", "affine.max", "linalg.fill"),
     *("tensor.cast", "tensor.collapse_shape", "tensor.dim", "tensor.empty", "tensor.expand_shape"),
@@ -65,7 +65,7 @@ class Schedule:
             if position is not None and position < limit:
                 continue
             is_movable = op != anchor and op.name.startswith(MOVABLE)
-            if position is None or not is_movable or len(late) == MAX_HOISTED:
+            if position is None or not is_movable or len(late) == SEARCH.hoisted_ops:
                 return False
             late[op] = position
             pending += op.operands
