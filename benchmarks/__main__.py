@@ -5,7 +5,7 @@ import sys
 
 BENCHMARKS = {
     "speed": "time and memory of whole processes, beside mlir-opt",
-    "memory": "allocations, copies and peak bytes of the bufferized models",
+    "memory": "peak and bytes copied on the real models, beside mlir-opt and others",
     "execution": "run time and run-time peak of the compiled models",
     "packing": "size of the arena on hard and on large problems",
     "shapes": "print one generated module",

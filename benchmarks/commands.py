@@ -8,8 +8,6 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import TypeAlias
 
-from benchmarks.inputs import MODELS
-
 MLIR_OPT = "mlir-opt-22"
 INSITU = str(Path(sys.executable).with_name("insitu"))
 INSITU_OPT = str(Path(sys.executable).with_name("insitu-opt"))
@@ -17,7 +15,7 @@ INSITU_OPT = str(Path(sys.executable).with_name("insitu-opt"))
 Command: TypeAlias = Callable[[Path, Path], list[str]]
 """Gives the command line for an input file and an output file."""
 
-_ONE_SHOT = "--one-shot-bufferize=bufferize-function-boundaries"
+ONE_SHOT = "--one-shot-bufferize=bufferize-function-boundaries"
 _API_SCRIPT = """
 import sys
 import insitu
@@ -41,7 +39,7 @@ INTERFACES: dict[str, Command] = {
     "bufferize": writing(INSITU, "bufferize"),
     "arena": writing(INSITU, "bufferize", "--arena"),
     "verify": writing(INSITU, "bufferize", "--verify"),
-    "opt": writing(INSITU_OPT, _ONE_SHOT),
+    "opt": writing(INSITU_OPT, ONE_SHOT),
     "check": printing(INSITU, "check"),
     "explain": printing(INSITU, "explain"),
     "report": writing(INSITU, "report"),
@@ -49,22 +47,7 @@ INTERFACES: dict[str, Command] = {
 }
 
 FLOOR = writing(MLIR_OPT)
-UPSTREAM = writing(MLIR_OPT, _ONE_SHOT)
-# Of some 35 pipelines, this has about the lowest peak and bytes copied on the real models.
-UPSTREAM_BEST = writing(
-    MLIR_OPT,
-    "--convert-tensor-to-linalg",
-    f"--transform-preload-library=transform-library-paths={MODELS}/recipe/decompose_concat.mlir",
-    "--transform-interpreter",
-    "--eliminate-empty-tensors",
-    "--linalg-fold-unit-extent-dims",
-    "--linalg-generalize-named-ops",
-    "--linalg-fold-unit-extent-dims",
-    "--canonicalize",
-    f"{_ONE_SHOT} function-boundary-type-conversion=identity-layout-map analysis-heuristic=top-down",
-    "--buffer-deallocation-pipeline",
-    "--optimize-allocation-liveness",
-)
+UPSTREAM = writing(MLIR_OPT, ONE_SHOT)
 
 
 def require_upstream() -> None:

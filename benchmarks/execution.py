@@ -1,4 +1,4 @@
-"""Runs the models as insitu and as upstream's best recipe bufferize them, under one lowering."""
+"""Runs the models as insitu and as upstream's tuned recipe bufferize them, under one lowering."""
 
 import json
 import re
@@ -14,8 +14,9 @@ import numpy as np
 from mlir import ir
 from numpy.typing import NDArray
 
-from benchmarks.commands import INSITU, UPSTREAM_BEST, output_of, require_upstream, run, writing
+from benchmarks.commands import INSITU, output_of, require_upstream, run, writing
 from benchmarks.inputs import MODELS, real_models
+from benchmarks.recipes import RECIPES
 from benchmarks.tables import print_header, print_row
 from insitu.runtime.function import Function
 from insitu.runtime.heap import CheckingHeap
@@ -86,9 +87,9 @@ def _fastest_calls(texts: Sequence[str], inputs: Arrays) -> list[float]:
 
 def compare(name: str, source: Path, inputs: Arrays) -> bool:
     """Prints the model's row, and says whether both programs compute the same."""
-    theirs = output_of(UPSTREAM_BEST, source)
+    theirs = output_of(RECIPES["tuned"], source)
     ours, stats = run(_OURS, source)
-    their_results, their_peak = _checked_run(theirs, inputs)
+    their_results, _ = _checked_run(theirs, inputs)
     our_results, our_peak = _checked_run(ours, inputs)
     their_seconds, our_seconds = _fastest_calls((theirs, ours), inputs)
     agree = all(
@@ -101,7 +102,6 @@ def compare(name: str, source: Path, inputs: Arrays) -> bool:
         f"{their_seconds * 1e3:,.3f}",
         f"{our_seconds * 1e3:,.3f}",
         f"**{our_seconds / their_seconds:.2f}x**",
-        f"{their_peak:,}",
         f"{our_peak:,}",
         "-" if planned_peak is None else f"{planned_peak:,}",
         "yes" if agree else "**no**",
@@ -125,7 +125,8 @@ def main() -> None:
     require_upstream()
 
     times = ("upstream ms", "insitu ms", "time over upstream")
-    peaks = ("upstream peak", "insitu peak", "`--stats` peak")
+    # Upstream's peak would count its transposes of the weights, which are not folded here.
+    peaks = ("insitu peak", "`--stats` peak")
     print_header("Run time, and peak bytes at run time", "model", *times, *peaks, "same results")
     agreements = []
     for source in sorted(MODELS.glob("tiny/*.mlir")):

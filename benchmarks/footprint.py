@@ -20,11 +20,10 @@ class Footprint:
     allocations: int = 0
     bytes_allocated: int = 0
     copies: int = 0
+    """Counts a linalg op that only moves each element to the same index, too."""
     bytes_copied: int = 0
-    disguised_copies: int = 0
-    """Those of the copies that are spelled as another linalg op."""
-    disguised_bytes: int = 0
-    copies_of_fills: int = 0
+    data_bytes_copied: int = 0
+    """Leaves out copies of a buffer that holds only a fill's value, which a fill could replace."""
     peak_bytes: int = 0
     is_static: bool = True
 
@@ -69,10 +68,8 @@ class _Walk:
         output = op.operands[len(op.operands) - 1]
         source = _value_passed_through(op)
         if source is not None and not _is_memref(source):
-            self._filled.add(self._buffer(output))
+            self._fill(output)
         elif source is not None and _is_indexed_like_output(op, source):
-            self.footprint.disguised_copies += 1
-            self.footprint.disguised_bytes += self._bytes(output)
             self._copy(source, output)
         else:
             self._filled.discard(self._buffer(output))
@@ -83,10 +80,18 @@ class _Walk:
         self.footprint.bytes_allocated += self._live[buffer]
         self.footprint.peak_bytes = max(self.footprint.peak_bytes, sum(self._live.values()))
 
+    def _fill(self, target: ir.Value) -> None:
+        buffer = self._buffer(target)
+        if self._bytes(target) == self._bytes(buffer):
+            self._filled.add(buffer)
+        else:
+            self._filled.discard(buffer)
+
     def _copy(self, source: ir.Value, target: ir.Value) -> None:
         self.footprint.copies += 1
         self.footprint.bytes_copied += self._bytes(target)
-        self.footprint.copies_of_fills += self._buffer(source) in self._filled
+        if self._buffer(source) not in self._filled:
+            self.footprint.data_bytes_copied += self._bytes(target)
         self._filled.discard(self._buffer(target))
 
     def _buffer(self, memref: ir.Value) -> ir.Value:

@@ -1,112 +1,156 @@
-"""Allocations, copies and peak bytes on the real models, beside upstream's best recipe."""
+"""Peak and bytes copied on the real models, beside the lowest of upstream's recipes for each.
 
-import sys
+Both sides get the same input, with its weights folded, and may overwrite its arguments.
+"""
+
 from argparse import ArgumentParser
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
+from operator import attrgetter
+from pathlib import Path
 from statistics import geometric_mean
+from tempfile import TemporaryDirectory
 
-from benchmarks.commands import INSITU, UPSTREAM_BEST, output_of, require_upstream, writing
+from benchmarks.commands import INSITU, output_of, require_upstream, writing
 from benchmarks.footprint import Footprint, measure
 from benchmarks.inputs import MODELS, real_models
+from benchmarks.other_compilers import COMPILERS, planned_bytes
+from benchmarks.recipes import RECIPES
 from benchmarks.tables import mebibytes, print_header, print_row
+from benchmarks.weights import fold_weights
 
 _DONATE = writing(INSITU, "bufferize", "--donate")
 _ARENA = writing(INSITU, "bufferize", "--donate", "--arena")
+# Each summary is given without this model and with it.
+_APART = "gpt_adam"
 
 
-def read_baseline() -> dict[str, dict[str, str]]:
-    """The table in the models' README, by model and then by column."""
-    lines = (MODELS / "README.md").read_text().partition("## Baseline")[2].splitlines()
-    header, _, *rows = (
-        [cell.strip() for cell in line.strip("|").split("|")]
-        for line in lines
-        if line.startswith("|")
-    )
-    return {row[0]: dict(zip(header, row, strict=True)) for row in rows}
+@dataclass(frozen=True)
+class Comparison:
+    model: str
+    ours: Footprint
+    arena: Footprint
+    upstream: dict[str, Footprint]
+    """By recipe."""
+
+    def lowest(self, figure: str) -> tuple[int, str]:
+        """The least that any recipe has of a footprint's figure, and the first to have it."""
+        read = attrgetter(figure)
+        recipe = min(self.upstream, key=lambda name: read(self.upstream[name]))
+        return read(self.upstream[recipe]), recipe
 
 
-def _size(footprint: Footprint, size: int) -> str:
-    return mebibytes(size) if footprint.is_static else "-"
-
-
-def print_upstream(best: dict[str, Footprint]) -> bool:
-    """Whether the measure reproduces the baseline, which counts no disguised copies."""
-    columns = ("allocations", "copies", "copied", "peak")
-    print_header(
-        "Upstream's best recipe (MiB)", "model", *columns, "as in the baseline", "disguised copies"
-    )
-    baseline = read_baseline()
-    all_agree = True
-    for name, found in best.items():
-        cells = [
-            str(found.allocations),
-            str(found.copies - found.disguised_copies),
-            _size(found, found.bytes_copied - found.disguised_bytes),
-            _size(found, found.peak_bytes),
-        ]
-        agrees = cells == [baseline[name][column].split(" / ")[1] for column in columns]
-        print_row(name, *cells, "yes" if agrees else "**no**", found.disguised_copies)
-        all_agree &= agrees
-    return all_agree
-
-
-def print_copies(best: dict[str, Footprint], ours: dict[str, Footprint]) -> None:
-    columns = ("allocations", "copies", "copies of fills", "MiB copied")
-    print_header("Allocations and copies, upstream / insitu", "model", *columns)
-    for name in best:
-        cells = [
-            (each.allocations, each.copies, each.copies_of_fills, _size(each, each.bytes_copied))
-            for each in (best[name], ours[name])
-        ]
-        print_row(name, *(f"{left} / {right}" for left, right in zip(*cells, strict=True)))
-    static = [name for name in best if best[name].is_static]
-    before, after = (sum(side[name].bytes_copied for name in static) for side in (best, ours))
-    fewer = f" (**{before / after:,.1f}x** fewer)" if after else ""
-    print_row("all static models", "", "", "", f"{mebibytes(before)} / {mebibytes(after)}{fewer}")
-
-
-def print_peaks(
-    best: dict[str, Footprint], ours: dict[str, Footprint], arenas: dict[str, Footprint]
-) -> None:
-    columns = ("upstream", "bound", "insitu", "times lower", "over min(upstream, bound)")
-    print_header("Peak (MiB)", "model", *columns, "arena + results", "over the peak")
-    baseline = read_baseline()
-    for name, arena in arenas.items():
-        theirs, peak = best[name].peak_bytes, ours[name].peak_bytes
-        bound = float(baseline[name]["bound"]) * 2**20
-        print_row(
-            name,
-            *map(mebibytes, (theirs, bound, peak)),
-            f"{theirs / peak:.2f}x",
-            f"{peak / min(theirs, bound) - 1:+.1%}",
-            mebibytes(arena.bytes_allocated),
-            f"{arena.bytes_allocated / peak - 1:+.1%}",
+def compare(path: Path) -> Comparison:
+    with TemporaryDirectory() as scratch:
+        folded = Path(scratch, path.name)
+        folded.write_text(fold_weights(path.read_text()))
+        return Comparison(
+            model=path.stem,
+            ours=measure(output_of(_DONATE, folded)),
+            arena=measure(output_of(_ARENA, folded)),
+            upstream={name: measure(output_of(each, folded)) for name, each in RECIPES.items()},
         )
-    mean = geometric_mean(best[name].peak_bytes / ours[name].peak_bytes for name in arenas)
-    print_row("geometric mean", "", "", "", f"**{mean:.2f}x**", "", "", "")
+
+
+def _size(size: float) -> str:
+    """Two decimals would say too little of a small size."""
+    return f"{size / 2**20:.3f}" if 0 < size < 2**19 else mebibytes(size)
+
+
+def _groups(rows: Sequence[Comparison]) -> Iterator[tuple[str, Sequence[Comparison]]]:
+    others = [row for row in rows if row.model != _APART]
+    if 0 < len(others) < len(rows):
+        yield f"without {_APART}", others
+    if rows:
+        yield f"of all {len(rows)}", rows
+
+
+def _mean(rows: Sequence[Comparison], ratio: Callable[[Comparison], float]) -> str:
+    return f"**{geometric_mean(map(ratio, rows)):.2f}x**"
+
+
+def _below_upstream(row: Comparison) -> float:
+    return row.lowest("peak_bytes")[0] / row.ours.peak_bytes
+
+
+def _below_iree_and_xla(row: Comparison) -> float:
+    planned = planned_bytes(row.model)
+    return min(planned["IREE"], planned["XLA"]) / row.ours.peak_bytes
+
+
+def print_peaks(rows: Sequence[Comparison]) -> None:
+    columns = ("insitu", "mlir-opt", "its recipe", "mlir-opt / insitu", "`--arena` + results")
+    print_header("Peak (MiB)", "model", *columns)
+    for row in rows:
+        theirs, recipe = row.lowest("peak_bytes")
+        print_row(
+            row.model,
+            _size(row.ours.peak_bytes),
+            _size(theirs),
+            recipe,
+            f"{_below_upstream(row):.2f}x",
+            _size(row.arena.bytes_allocated),
+        )
+    for label, group in _groups(rows):
+        print_row(f"geometric mean {label}", "", "", "", _mean(group, _below_upstream), "")
+
+
+def print_other_compilers(rows: Sequence[Comparison]) -> None:
+    rows = [row for row in rows if planned_bytes(row.model)]
+    columns = (*(f"{name} (planned)" for name in COMPILERS), "lower of IREE and XLA / insitu")
+    print_header("Beside other compilers' planned sizes (MiB)", "model", "insitu", *columns)
+    for row in rows:
+        planned = planned_bytes(row.model)
+        print_row(
+            row.model,
+            _size(row.ours.peak_bytes),
+            *(_size(planned[name]) if name in planned else "-" for name in COMPILERS),
+            f"{_below_iree_and_xla(row):.2f}x",
+        )
+    for label, group in _groups(rows):
+        blanks = [""] * (1 + len(COMPILERS))
+        print_row(f"geometric mean {label}", *blanks, _mean(group, _below_iree_and_xla))
+
+
+def _bytes(rows: Sequence[Comparison], figure: str, *, with_ratio: bool = False) -> str:
+    """The models' total of a figure, as `mlir-opt / insitu`."""
+    if not all(row.ours.is_static for row in rows):
+        return "-"
+    theirs = sum(row.lowest(figure)[0] for row in rows)
+    ours = sum(getattr(row.ours, figure) for row in rows)
+    ratio = f" (**{theirs / ours:.1f}x**)" if with_ratio and ours else ""
+    return f"{_size(theirs)} / {_size(ours)}{ratio}"
+
+
+def print_copies(rows: Sequence[Comparison]) -> None:
+    counts, sizes = ("allocations", "copies"), ("bytes_copied", "data_bytes_copied")
+    columns = (*counts, "MiB copied", "MiB copied, fills aside")
+    print_header("Copies (mlir-opt / insitu)", "model", *columns)
+    for row in rows:
+        print_row(
+            row.model,
+            *(f"{row.lowest(count)[0]} / {getattr(row.ours, count)}" for count in counts),
+            *(_bytes([row], size) for size in sizes),
+        )
+    for label, group in _groups([row for row in rows if row.ours.is_static]):
+        totals = (_bytes(group, size, with_ratio=True) for size in sizes)
+        print_row(f"total {label}", "", "", *totals)
 
 
 def main() -> None:
     parser = ArgumentParser(prog="python -m benchmarks.memory", description=__doc__)
     parser.add_argument("--models", nargs="+", default=(), choices=real_models())
-    parser.add_argument("--upstream-only", action="store_true", help="only check the baseline")
-    arguments = parser.parse_args()
-    paths = real_models(arguments.models)
+    paths = real_models(parser.parse_args().models)
     if not paths:
         print(f"Skipped: there are no models in {MODELS}")
         return
     require_upstream()
 
-    best = {name: measure(output_of(UPSTREAM_BEST, path)) for name, path in paths.items()}
-    reproduces_baseline = print_upstream(best)
-    if not arguments.upstream_only:
-        ours = {name: measure(output_of(_DONATE, path)) for name, path in paths.items()}
-        print_copies(best, ours)
-        if static := [name for name in paths if best[name].is_static]:
-            print_peaks(
-                best, ours, {name: measure(output_of(_ARENA, paths[name])) for name in static}
-            )
-    if not reproduces_baseline:
-        sys.exit("the measure does not reproduce the baseline in the models' README")
+    rows = [compare(path) for path in paths.values()]
+    if static := [row for row in rows if row.ours.is_static]:
+        print_peaks(static)
+        print_other_compilers(static)
+    print_copies(rows)
 
 
 if __name__ == "__main__":

@@ -3,8 +3,9 @@
 import sys
 from math import isqrt
 
-from benchmarks.commands import FLOOR, INTERFACES, UPSTREAM, UPSTREAM_BEST
+from benchmarks.commands import FLOOR, INTERFACES, UPSTREAM
 from benchmarks.inputs import real_models
+from benchmarks.recipes import RECIPES
 from benchmarks.speed.bench import Bench
 from benchmarks.tables import print_header, print_row
 
@@ -77,15 +78,15 @@ def _overtaking_size(bench: Bench, shape: str, interface: str) -> str:
 
 
 def models(bench: Bench) -> None:
-    """the real models, beside upstream's best recipe"""
+    """the real models, beside upstream's tuned recipe"""
     paths = real_models(bench.models)
     if not paths:
         print("\nThe real models are absent.")
         return
     interfaces = bench.interfaces or ("bufferize",)
-    print_header("Time over upstream's best recipe", "model", "floor", "upstream", *interfaces)
+    print_header("Time over upstream's tuned recipe", "model", "floor", "upstream", *interfaces)
     for name, source in paths.items():
-        base, theirs = bench.measure(FLOOR, source), bench.measure(UPSTREAM_BEST, source)
+        base, theirs = bench.measure(FLOOR, source), bench.measure(RECIPES["tuned"], source)
         runs = [bench.measure(INTERFACES[interface], source) for interface in interfaces]
         cells = (f"**{run.time_over(theirs)}** ({run.time})" for run in runs)
         print_row(name, base.time, theirs.time, *cells)
