@@ -120,3 +120,23 @@ def test_ctrl_c_ends_quietly_and_leaves_no_draft(tmp_path):
     assert process.communicate()[1] == b""
     assert process.returncode == -signal.SIGINT
     assert os.listdir(tmp_path) == []
+
+
+@pytest.mark.parametrize(
+    ("statement", "cause"),
+    [
+        ("{}['key']", "KeyError: 'key'"),
+        ("assert False", "AssertionError"),
+        ("(again := lambda: again())()", "RecursionError"),
+        ("bytearray(1 << 60)", "MemoryError"),
+        ("raise ValueError('x' * 9999 + '\\nmore')", "ValueError: xxx"),
+    ],
+)
+def test_an_internal_error_is_short_and_leaves_the_old_output(tmp_path, statement, cause):
+    (tmp_path / "out").write_text("old")
+    process = start(f"stream.write(b'half'); {statement}", tmp_path / "out", text=True)
+    _, errors = process.communicate()
+    assert process.returncode == 70
+    assert errors.startswith(f"error: internal fault in insitu: {cause}")
+    assert len(errors.splitlines()) == 2 and len(errors) < 400
+    assert [path.read_text() for path in tmp_path.iterdir()] == ["old"]

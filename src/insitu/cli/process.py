@@ -11,11 +11,13 @@ from io import TextIOWrapper
 from typing import NoReturn, TextIO
 
 from insitu.cli.output import unwritable
-from insitu.errors import InsituError
+from insitu.errors import InsituError, Note
 
 Command = Callable[[Sequence[str]], int | None]
 """Takes the arguments after the program's name. Returning nothing means success."""
 
+INTERNAL_ERROR = 70  # EX_SOFTWARE of sysexits.h
+_LONGEST_CAUSE = 200
 _COLOURS = {"error": 31, "warning": 35, "remark": 34, "note": 36}
 
 
@@ -42,7 +44,10 @@ def run_command(command: Command) -> NoReturn:
 
 
 def exit_status(command: Command, arguments: Sequence[str]) -> int:
-    """Runs the command and reports its error: 1 for refused input, 2 for a wrong command line."""
+    """Runs the command and reports its error.
+
+    The status is 1 for refused input, 2 for a wrong command line, and 70 for a fault of our own.
+    """
     try:
         try:
             return command(arguments) or 0
@@ -53,6 +58,21 @@ def exit_status(command: Command, arguments: Sequence[str]) -> int:
         return 2 if isinstance(error, UsageError) else 1
     except SystemExit as request:  # From argparse.
         return int(request.code or 0)
+    except Exception as error:
+        report(_internal_error(error))
+        return INTERNAL_ERROR
+
+
+def _internal_error(error: Exception) -> InsituError:
+    """Says what went wrong and in which line of Python, which is enough for a bug report."""
+    from traceback import clear_frames, walk_tb
+
+    *_, (frame, line) = walk_tb(error.__traceback__)
+    where = f"{frame.f_globals.get('__name__')}, line {line}"
+    clear_frames(error.__traceback__)  # After a MemoryError, this makes room for the message.
+    what = ": ".join([type(error).__name__, *str(error).splitlines()[:1]])[:_LONGEST_CAUSE]
+    way_out = Note("this is a fault in insitu or a plugin: please report it, with the input")
+    return InsituError(f"internal fault in insitu: {what} ({where})", notes=[way_out])
 
 
 def report(diagnostic: object) -> None:

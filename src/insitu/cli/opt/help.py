@@ -50,4 +50,5 @@ options:
   --mlir-print-ir-after PASS, --mlir-print-ir-after-all, --dump-pass-pipeline
   -h, --help, --version
 
-exit status: 0 on success, 1 for refused input or a failed pass, 2 for a wrong command line."""
+exit status: 0 on success, 1 for refused input or a failed pass, 2 for a wrong command line,
+70 for a fault in insitu."""
