@@ -252,3 +252,21 @@ def test_running_catches_a_wrong_model(tmp_path, effect, text, message):
 
 def test_the_right_model_passes(tmp_path):
     assert with_plugin(tmp_path, "update()", CLEAR, "--run").status == 0
+
+
+def test_functions_of_unnamed_modules_keep_their_own_conventions(tmp_path, capfd):
+    """The first public @f has the name. It borrows its result, and writes its argument."""
+    path = tmp_path / "modules.mlir"
+    path.write_text("""
+    module { func.func private @f() { return } }
+    module {
+      func.func @f(%m: memref<2xi32>, %t: tensor<2xi32> {bufferization.writable = true}) -> (memref<2xi32>, tensor<2xi32>) {
+        %d = arith.addi %t, %t : tensor<2xi32>
+        return %m, %d : memref<2xi32>, tensor<2xi32>
+      }
+      module @inner { func.func @f(%t: tensor<2xi32>) -> tensor<2xi32> { return %t : tensor<2xi32> } }
+    }
+    module { func.func @f(%t: tensor<3xf32>) -> tensor<3xf32> { return %t : tensor<3xf32> } }
+    """)
+    assert exit_status(run, ["check", str(path), "--run"]) == 0
+    assert "2 functions run" in capfd.readouterr().out

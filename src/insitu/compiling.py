@@ -7,9 +7,11 @@ from typing import Any
 from insitu.api import carry_out, make_plan, verified
 from insitu.bindings import IrModule, bindings_of
 from insitu.errors import InsituError, Note
+from insitu.graph.nodes import Function
 from insitu.options import Options
+from insitu.plan import Plan
 from insitu.runtime.heap import CheckingHeap
-from insitu.runtime.program import Program
+from insitu.runtime.program import Program, public_functions
 
 
 def compile_module(
@@ -30,7 +32,7 @@ def compile_module(
     copy = root.clone(ip=False).operation
     plan = make_plan(copy, options)
     written, borrowed = {}, {}
-    for function in plan.functions:
+    for name, function in callable_functions(plan).items():
         if function.converts_signature:
             signature = function.ir.attributes["function_type"].value
             inputs, results = (
@@ -41,9 +43,15 @@ def compile_module(
                 }
                 for side in (signature.inputs, signature.results)
             )
-            written[function.path] = inputs | plan.summary_of(function).writes
-            borrowed[function.path] = results
+            written[name] = inputs | plan.summary_of(function).writes
+            borrowed[name] = results
     carry_out(plan)
     return Program(
         copy, heap=heap, on_print=on_print, opt_level=opt_level, written=written, borrowed=borrowed
     )
+
+
+def callable_functions(plan: Plan) -> dict[str, Function]:
+    """The plan's functions, by the names that they have in the compiled program."""
+    planned = {function.ir: function for function in plan.functions}
+    return {name: planned[op] for name, op in public_functions(plan.root).items()}

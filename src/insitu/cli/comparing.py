@@ -15,7 +15,7 @@ import numpy as np
 
 from insitu.cli.calling import as_tuple, choose_entry, load_inputs
 from insitu.cli.process import report
-from insitu.compiling import compile_module
+from insitu.compiling import callable_functions, compile_module
 from insitu.errors import InsituError, Note, Place, format_diagnostic
 from insitu.graph.nodes import Function
 from insitu.options import Options
@@ -57,19 +57,19 @@ class Runner:
             source.module, options, heap=heap, on_print=self._printed.append, opt_level=0
         )
 
-    def call(self, function: Function, inputs: list[Any]) -> Outcome:
+    def call(self, name: str, function: Function, inputs: list[Any]) -> Outcome:
         self._printed.clear()
         passed = [np.copy(x) if isinstance(x, np.ndarray) else x for x in inputs]
         before = asdict(self._heap.report())
         try:
-            results = as_tuple(self.program[function.path](*passed))
+            results = as_tuple(self.program[name](*passed))
         except InsituError as error:
             return Outcome({}, [], error)
         after = asdict(self._heap.report())
         misdeeds = [
-            f"misuses the heap ({name.replace('_', ' ')}: {after[name] - before[name]})"
-            for name in HEAP_FAULTS
-            if after[name] > before[name]
+            f"misuses the heap ({fault.replace('_', ' ')}: {after[fault] - before[fault]})"
+            for fault in HEAP_FAULTS
+            if after[fault] > before[fault]
         ]
         seen = {f"result {index}": np.asarray(result) for index, result in enumerate(results)}
         for index, array in enumerate(passed):
@@ -92,7 +92,7 @@ def compare_runs(
     compiled = optimised.program.functions
     is_one = entry is not None or inputs_path is not None or len(compiled) <= 1
     names = [choose_entry(compiled, entry, source.name)] if is_one else list(compiled)
-    functions = {function.path: function for function in reversed(plan.functions)}
+    functions = callable_functions(plan)
     inputs = {
         name: seeded_inputs(compiled[name], seed or 0)
         if inputs_path is None
@@ -103,13 +103,13 @@ def compare_runs(
     @cache
     def reference(heap: type[CheckingHeap]) -> dict[str, Outcome]:
         runner = Runner(source, _trusting_nothing(plan.options), heap())
-        return {name: runner.call(functions[name], inputs[name]) for name in names}
+        return {name: runner.call(name, functions[name], inputs[name]) for name in names}
 
     compared = []
     for name, wanted in reference(CheckingHeap).items():
         if wanted.error is not None and is_one:
             raise wanted.error
-        got, place = optimised.call(functions[name], inputs[name]), functions[name].place
+        got, place = optimised.call(name, functions[name], inputs[name]), functions[name].place
         if wanted.error is not None:
             message = f"@{name} is not compared: {wanted.error.message}"
             report(format_diagnostic("warning", message, place))

@@ -34,14 +34,11 @@ class Program:
         written, borrowed = written or {}, borrowed or {}
         self.heap = heap
         self.functions: dict[str, Function] = {}
-        for scope, unit in _modules(module.operation):
-            interfaces: dict[str, Interface] = {}
-            for symbol, func in _public_functions(unit):
-                name = scope + symbol
-                if name not in self.functions:  # Unnamed modules may repeat a name.
-                    interfaces[symbol] = read_interface(
-                        name, func, written.get(name, ()), borrowed.get(name, ())
-                    )
+        units: dict[IrOperation, dict[str, Interface]] = {}
+        for name, func in public_functions(module).items():
+            interface = read_interface(name, func, written.get(name, ()), borrowed.get(name, ()))
+            units.setdefault(func.parent, {})[func.attributes["sym_name"].value] = interface
+        for unit, interfaces in units.items():
             entries = {}
             if symbols := {symbol for symbol, each in interfaces.items() if not each.refusal}:
                 lowered = lower(unit, symbols, checks_heap=heap is not None)
@@ -79,6 +76,16 @@ def _write_to_stdout(text: str) -> None:
     sys.stdout.write(text)  # Looked up each time, as `print` does, so that redirection works.
 
 
+def public_functions(module: IrModule) -> dict[str, IrOperation]:
+    """What a program can call, by name. Where unnamed modules repeat a name, the first has it."""
+    functions: dict[str, IrOperation] = {}
+    for scope, unit in _modules(module.operation):
+        for child in unit.regions[0].blocks[0].operations:
+            if child.operation.name == "func.func" and is_public(child) and has_body(child):
+                functions.setdefault(scope + child.attributes["sym_name"].value, child.operation)
+    return functions
+
+
 def _modules(root: IrOperation) -> list[tuple[str, IrOperation]]:
     """Each module, outermost first, with the prefix of its names. No call crosses a module."""
     modules = [("", root)]
@@ -89,9 +96,3 @@ def _modules(root: IrOperation) -> list[tuple[str, IrOperation]]:
                 own = f"{attributes['sym_name'].value}::" if "sym_name" in attributes else ""
                 modules.append((scope + own, child.operation))
     return modules
-
-
-def _public_functions(module: IrOperation) -> Iterator[tuple[str, IrOperation]]:
-    for child in module.regions[0].blocks[0].operations:
-        if child.operation.name == "func.func" and is_public(child) and has_body(child):
-            yield child.attributes["sym_name"].value, child.operation
