@@ -2,11 +2,14 @@
 
 import re
 
+import numpy as np
 import pytest
 from hypothesis import HealthCheck, find, settings
 from mlir import ir
 
-from tests.fuzz.generator import FEATURES, MODIFIERS, programs, sample_from_seed
+from tests.fuzz.generator import ALL_FEATURES, FEATURES, MODIFIERS, programs, sample_from_seed
+from tests.fuzz.memory import UnspecifiedRead, allocate, lend, read, specified, write
+from tests.fuzz.trials import Trial
 
 # What each feature puts into the text of a program.
 MARKS = {
@@ -59,6 +62,36 @@ MARKS = {
     "vector_mask": ["vector.mask"],
     "zero_size": ["tensor<0x"],
 }
+WIDER_MARKS = {
+    "accesses": [
+        "affine.load", "affine.store", "memref.copy", "memref.atomic_rmw", "vector.load",
+        "vector.store", r"func.func @main\(.*memref<",
+    ],
+    "assertions": ["cf.assert", "arith.div[su]i", "constant 100000000000 "],
+    "boxes": [r"alloca\(\) : memref<memref", "memref.global .* memref<memref"],
+    "carried_memrefs": [
+        r"arith.select .* : memref", r"scf.if .* -> .*memref", r"scf.for .* -> .*memref",
+        r"scf.while .*memref", r"scf.execute_region .*memref", r"\^\w+\(.*memref",
+    ],
+    "chains": [r"\^next", r"(tensor.insert .*\n *%\w+ = ){3}"],
+    "exposed_tensors": [r"to_buffer %\w+ :"],
+    "frees": [r"func.func private @\w+\(.*\{\n  memref.dealloc", r"memref.alloca\(\) : memref<\d"],
+    "landings": [r"in writable %m"],
+    "memory_spaces": ["memory_space_cast", "memory_space = ", r"xi32, 3>"],
+    "memref_calls": [r"func.call @\w+\(.*(%m\d+), \1\b", r"func.func @f.* -> .*memref"],
+    "memref_globals": ["memref.get_global", '"private" constant'],
+    "memref_views": ["memref.subview", "memref.cast"],
+    "parallel_memrefs": ["scf.parallel", r"\n *scf.forall \("],
+    "pointers": ["llvm.store", "llvm.load"],
+    "poison": [r"ub.poison : tensor<"],
+    "shared_windows": [r"scf.forall .* in \(\d, 2\)"],
+    "snapshots": [r"to_tensor %\w+  :"],
+    "tensor_landings": [r"restrict writable .*\n.*materialize_in_destination .* -> tensor"],
+    "unfreed": [r"(?s)\A(?!.*memref\.dealloc).*memref\.alloc\("],
+    "wrapping": [str(2**62), str(-(2**63))],
+    "writable_tensors": [r"to_tensor %arg\d restrict writable"],
+    "zero_strides": [r"extract_slice .*\] \[.*\] \[0\b", r"insert_slice .*\] \[.*\] \[%v"],
+}  # fmt: skip
 
 
 @pytest.fixture(scope="module")
@@ -66,30 +99,60 @@ def samples():
     return [sample_from_seed(seed) for seed in range(200)]
 
 
-def test_samples_verify(samples):
+@pytest.fixture(scope="module")
+def wider_samples():
+    return [Trial(seed).sample() for seed in range(400)]
+
+
+def test_samples_verify(samples, wider_samples):
     context = ir.Context()
-    for sample in samples:
+    for sample in samples + wider_samples:
         assert ir.Module.parse(sample.text, context).operation.verify()
 
 
-def test_a_seed_gives_one_sample(samples):
+def test_a_seed_gives_one_sample(samples, wider_samples):
     for seed in range(20):
+        assert repr(Trial(seed).sample()) == repr(wider_samples[seed])
         assert repr(sample_from_seed(seed)) == repr(samples[seed])
 
 
 def test_results_do_not_depend_on_uninitialised_elements(samples):
     for seed, sample in enumerate(samples[:100]):
         assert repr(sample_from_seed(seed, garbage=1)) == repr(sample)
+    for seed in range(50):
+        one, other = (sample_from_seed(seed, 8, ALL_FEATURES, garbage) for garbage in (1, 2))
+        assert repr((one, one.endings)) == repr((other, other.endings))
 
 
-def test_every_feature_appears(samples):
-    assert set(MARKS) == FEATURES
-    for feature, marks in MARKS.items():
-        for mark in marks:
-            assert any(re.search(mark, sample.text) for sample in samples), (feature, mark)
+def missing_marks(table, samples):
+    marks = ((feature, mark) for feature, marks in table.items() for mark in marks)
+    return [pair for pair in marks if not any(re.search(pair[1], each.text) for each in samples)]
 
 
-@pytest.mark.parametrize("feature", sorted(FEATURES - MODIFIERS))
+def test_every_feature_appears(samples, wider_samples):
+    assert set(MARKS) == FEATURES and set(WIDER_MARKS) == ALL_FEATURES - FEATURES
+    assert missing_marks(MARKS, samples) == []
+    assert missing_marks(WIDER_MARKS, wider_samples) == []
+
+
+def test_assertions_fail_on_some_runs_and_leave_arguments_to_compare(wider_samples):
+    failed = [end for sample in wider_samples for end in sample.endings if end.assertion]
+    assert sum(bool(ending.arguments) for ending in failed) >= 10
+    assert all(any(not end.assertion for end in sample.endings) for sample in wider_samples)
+
+
+def test_views_of_memory_alias_and_a_lent_cell_cannot_be_read():
+    cells = allocate(np.arange(4))
+    before = read(cells)
+    write(cells[1::2], 9)
+    assert (before.tolist(), read(cells).tolist()) == ([0, 1, 2, 3], [0, 9, 2, 9])
+    lend(cells[:2])
+    assert specified(cells).tolist() == [None, None, 2, 9]
+    with pytest.raises(UnspecifiedRead):
+        read(cells[1:])
+
+
+@pytest.mark.parametrize("feature", sorted(ALL_FEATURES - MODIFIERS))
 def test_a_feature_works_alone(feature):
     context = ir.Context()
     for seed in range(5):

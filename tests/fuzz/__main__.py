@@ -1,33 +1,71 @@
-"""The long run: `python -m tests.fuzz [COUNT] [--first SEED]`."""
+"""The long run, `python -m tests.fuzz [COUNT]`, and a look at one of its programs."""
 
 import argparse
+import os
 import sys
-from concurrent.futures import ProcessPoolExecutor
+from collections import Counter
+from contextlib import suppress
 
-from tests.fuzz.harness import ORDERS, assert_seed
-
-
-def failure(seed):
-    try:
-        assert_seed(seed, ORDERS)
-    except Exception as error:
-        return f"seed {seed}: {type(error).__name__}: {error}"
-    return None
+from .shrinking import shrunk
+from .trials import CONFIGURATIONS, Outcome, Trial, configurations_of
+from .upstream import PassFailed
+from .workers import Worker, verdicts
 
 
-def main():
-    parser = argparse.ArgumentParser(description="Checks and runs random programs.")
-    parser.add_argument("count", nargs="?", type=int, default=5000)
-    parser.add_argument("--first", type=int, default=0, metavar="SEED")
-    arguments = parser.parse_args()
-    seeds = range(arguments.first, arguments.first + arguments.count)
-    failed = 0
-    with ProcessPoolExecutor() as pool:
-        for message in filter(None, pool.map(failure, seeds, chunksize=25)):
-            print(message, flush=True)
-            failed += 1
-    print(f"{len(seeds) - failed} passed, {failed} failed")
+def parse_arguments(argv):
+    parser = argparse.ArgumentParser(
+        "python -m tests.fuzz", description="Checks and runs random programs."
+    )
+    add = parser.add_argument
+    add("count", nargs="?", type=int, default=5000)
+    add("--first", type=int, default=0, metavar="SEED")
+    add("--jobs", type=int, default=os.cpu_count(), help="how many processes run programs")
+    add("--all", action="store_true", help="every configuration, not the defaults and one other")
+    add("--only", choices=CONFIGURATIONS, help="this configuration alone")
+    add("--verbose", action="store_true", help="also list what is counted but is no fault")
+    add("--show", type=int, metavar="SEED", help="print one program, its runs and its outcome")
+    add("--shrink", action="store_true", help="with --show, a smaller program with that outcome")
+    return parser.parse_args(argv)
+
+
+def show(trial, shrinks):
+    with Worker() as worker:
+        outcome, message = worker.judge(trial)
+        if shrinks and outcome != Outcome.RIGHT:
+            trial = shrunk(trial, lambda other: worker.judge(other)[0] == outcome)
+            outcome, message = worker.judge(trial)
+    sample = trial.sample()
+    with suppress(PassFailed):
+        sample = trial.transformed(sample)
+    print(f"{sample!r}// {trial.configuration} {trial.options}\n// {outcome}: {message}")
+    return outcome.is_fault
+
+
+def run_many(trials, jobs, verbose):
+    counts, failed = Counter(), set()
+    for trial, outcome, message in verdicts(trials, jobs):
+        counts[trial.configuration, outcome] += 1
+        if outcome.is_fault:
+            failed.add(trial.seed)
+        if outcome.is_fault or (verbose and outcome != Outcome.RIGHT):
+            print(
+                f"seed {trial.seed} {trial.configuration}: {outcome}: {message[:200]}", flush=True
+            )
+    for name in CONFIGURATIONS:
+        if found := [f"{counts[name, each]} {each}" for each in Outcome if counts[name, each]]:
+            print(f"{name:18} {', '.join(found)}")
+    print(f"{len({trial.seed for trial in trials} - failed)} seeds passed, {len(failed)} failed")
     return bool(failed)
+
+
+def main(argv=None):
+    arguments = parse_arguments(argv)
+    if arguments.show is not None:
+        return show(Trial(arguments.show, arguments.only or "defaults"), arguments.shrink)
+    chosen = [arguments.only] if arguments.only else CONFIGURATIONS if arguments.all else None
+    seeds = range(arguments.first, arguments.first + arguments.count)
+    trials = [Trial(seed, name) for seed in seeds for name in chosen or configurations_of(seed)]
+    return run_many(trials, arguments.jobs, arguments.verbose)
 
 
 if __name__ == "__main__":

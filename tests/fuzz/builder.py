@@ -1,5 +1,6 @@
 """Appends ops to the program, and keeps the pool of values that later ops may pick from."""
 
+import re
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from itertools import count
@@ -8,7 +9,7 @@ import numpy as np
 
 from .choices import Choices
 from .program import Block, Function
-from .values import I32, Index, Tensor, Value, listed, typed_list
+from .values import I32, Index, Memref, Tensor, Value, listed, typed_list
 
 
 @dataclass
@@ -24,7 +25,8 @@ class Scope:
     allows_branches: bool = False
     # (block, terminator, result types) of the region that an early terminator would leave.
     exit: tuple | None = None
-    parallel: bool = False
+    # How many parallel regions lie around it.
+    parallel: int = 0
 
 
 class Builder(Choices):
@@ -34,8 +36,16 @@ class Builder(Choices):
         self.budget = size
         self.is_small = size < 5
         self.death_rate = self.pick((0.8, 0.5, 0.2))
+        # For each statement: its first draw, the end of its draws, and its share of the budget.
+        self.spans = []
         self.palette = []
         self.globals = []
+        self.memref_globals = []
+        self.declarations = []
+        # The roots of the memrefs whose contents are unspecified here.
+        self.lent = []
+        # A materialization in a tensor may meet a conflict; or may, if another tensor lies there.
+        self.may_conflict = self.may_share_destination = False
         self.functions = []
         self.callees = []
         self.main = Function("main", [], [], public=True, body=Block([]))
@@ -60,7 +70,9 @@ class Builder(Choices):
         return np.arange(self._next_number - size, self._next_number, dtype=np.int32).reshape(shape)
 
     def value(self, type):
-        return Value(self.name("%t" if isinstance(type, Tensor) else "%v"), type)
+        value = Value(self.name({Tensor: "%t", Memref: "%m"}.get(type.__class__, "%v")), type)
+        value.parallel = self.scope.parallel
+        return value
 
     def constant(self, number, type=None):
         """A scalar constant at the top of the function: an index, unless a type is given."""
@@ -94,6 +106,20 @@ class Builder(Choices):
 
     def write(self, *lines):
         self.scope.block.lines.extend(lines)
+        if "assertions" in self.features:
+            numbers = {int(n) for line in lines for n in re.findall(r"%arg(\d+)", line)}
+            self.effect(None, lambda f: f.mentioned.update(numbers))
+
+    def effect(self, text, act):
+        """Appends an op with no result, or with no `text` a step of the evaluation alone."""
+        if text:
+            self.write(text)
+
+        def evaluate(frame):
+            act(frame)
+            return ()
+
+        self.step([], evaluate)
 
     def step(self, values, evaluate):
         self.scope.block.steps.append((values, evaluate))
@@ -160,7 +186,7 @@ class Builder(Choices):
                 pool=list(outer.pool),
                 windows=list(outer.windows),
                 affine_indices=list(outer.affine_indices),
-                parallel=parallel or outer.parallel,
+                parallel=outer.parallel + parallel,
             )
         )
 
@@ -172,3 +198,12 @@ class Builder(Choices):
             self.scope.allows_branches = outer.allows_branches
             self.scope.exit = outer.exit
             yield block
+
+    @contextmanager
+    def enclosure(self):
+        """Opens a stretch of the current region that runs to its end, with a pool of its own."""
+        with self.inline_region() as block:
+            self.scope.exit = None
+            yield
+        self.scope.block.lines.extend(block.lines)
+        self.step([], block)

@@ -2,18 +2,21 @@
 
 import numpy as np
 
+from .memory import read
 from .scalars import binary, dim_of, extract, insert_at, scalar
-from .values import I32, Tensor, is_nonempty, listed
+from .values import I32, Memref, Tensor, is_nonempty, listed
 
 
 def checksum(b, tensor):
-    """A hash of the elements in order, by scalar loops that neither write nor make a tensor."""
+    """A hash of a tensor or memref, by scalar loops that neither write nor make a tensor."""
+    is_memref = isinstance(tensor.type, Memref)
     sizes = [
         b.constant(dim) if isinstance(dim, int) else dim_of(b, tensor, axis)
-        for axis, dim in enumerate(tensor.shape)
+        for axis, dim in enumerate(tensor.type.sizes if is_memref else tensor.shape)
     ]
     indices = [b.name("%i") for _ in sizes]
-    text = f"tensor.extract {tensor}[{listed(indices)}] : {tensor.type}"
+    name = "memref.load" if is_memref else "tensor.extract"
+    text = f"{name} {tensor}[{listed(indices)}] : {tensor.type}"
     if sizes:
         sums = [b.constant(0, I32), *(b.name("%h") for _ in sizes)]
         element, scaled, result = (b.name("%h") for _ in range(3))
@@ -30,7 +33,7 @@ def checksum(b, tensor):
             )
             result = b.name("%h")
             body = f"{result} = {text}"
-    return b.op(text, I32, lambda f: _hash(f[tensor]))
+    return b.op(text, I32, lambda f: _hash(read(f[tensor]) if is_memref else f[tensor]))
 
 
 def _hash(array):
@@ -53,6 +56,8 @@ def leftovers(b):
             and (b.chance(0.35) if value.used else not b.chance(0.07))
         ):
             tensors.append(value)
+        elif isinstance(value.type, Memref) and value in b.scope.pool and b.chance(0.6):
+            scalars.append(checksum(b, value))
     return tensors, scalars
 
 

@@ -7,9 +7,13 @@ Zero is always the simplest answer, since that is where Hypothesis shrinks to.
 class Choices:
     def __init__(self, draw_below):
         self._draw_below = draw_below
+        self.draws = []
 
     def below(self, count):
-        return self._draw_below(count) if count > 1 else 0
+        if count <= 1:
+            return 0
+        self.draws.append(self._draw_below(count))
+        return self.draws[-1]
 
     def between(self, low, high):
         return low + self.below(high - low + 1)

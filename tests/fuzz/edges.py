@@ -7,16 +7,19 @@ another slot's, an outer value, a view, a constant. An i32 slot carries a digest
 from dataclasses import replace
 
 from .checksums import digest, leftovers, with_leftovers
+from .memrefs import any_slot, memref_for
 from .rules import add_statements, updated
 from .scalars import MAX_TRIPS, condition, index, scalar
 from .tensors import any_shape, cast, spelled_as, tensor_of
-from .values import I1, I32, Extent, Index, Tensor, fits, high, low
+from .values import I1, I32, Extent, Index, Memref, Tensor, fits, high, low
 
 
 def choose_slots(b):
     slots = []
     for _ in range(b.pick((1, 1, 2) if b.is_small else (1, 2, 1, 2, 3))):
         slots.append(slots[-1] if slots and b.chance(0.6) else _tensor_slot(b))
+    if b.maybe("carried_memrefs", 0.5):
+        slots += [any_slot(b)] * b.pick((1, 1, 2))
     return slots + [I32] * b.chance(0.3 if b.is_small else 0.7)
 
 
@@ -33,6 +36,8 @@ def operands_for(b, slots):
     for slot in slots:
         if isinstance(slot, Tensor):
             values.append(_tensor_for(b, slot, values))
+        elif isinstance(slot, Memref):
+            values.append(memref_for(b, slot, values))
         elif isinstance(slot, Index):
             values.append(index(b, min(slot.high, MAX_TRIPS), varying=0.7))
         else:
@@ -73,6 +78,10 @@ def results_for(b, slots, carried=()):
     for position, slot in enumerate(slots):
         if slot == I32:
             values.append(digest(b, *leftovers(b)))
+        elif isinstance(slot, Memref):
+            # Any that came in may go on, so that a loop can swap two.
+            own = [value for value in carried if value.type == slot]
+            values.append(b.pick(own) if own and b.chance(0.5) else memref_for(b, slot, values))
         elif carried and not b.chance(0.45):
             own = carried[position]
             own.used = True

@@ -1,4 +1,4 @@
-"""Random tensor programs on i32, each with results that NumPy computed and no bufferizer.
+"""Random programs on i32, each with results that NumPy computed and no bufferizer.
 
 Every program is valid and free of undefined behaviour: it reads no uninitialised element, stays in
 bounds, and has no race. To add an op, add one function to a module of `ops`.
@@ -11,20 +11,52 @@ import numpy as np
 
 from . import ops  # noqa: F401  (fills RULES)
 from .builder import Builder
-from .checksums import digest, leftovers
+from .checksums import checksum, digest, leftovers
 from .edges import shuffle_blocks
-from .program import Frame
+from .memory import UnspecifiedRead, allocate, specified
+from .memrefs import get_global
+from .program import FailedAssertion, Frame
 from .rules import RULES, add_statement
 from .tensors import any_tensor, choose_palette
-from .values import I1, Index, Tensor, high, low
+from .values import I1, Index, Memref, Tensor, high, low
 
 # These have no rules of their own; they change what other rules build.
 MODIFIERS = frozenset(
-    {"dynamic_shapes", "dynamic_strides", "zero_size", "producers", "public_callees"}
+    {
+        "dynamic_shapes",
+        "dynamic_strides",
+        "zero_size",
+        "producers",
+        "public_callees",
+        "memref_globals",
+    }
 )
-FEATURES = frozenset(rule.feature for rule in RULES) | MODIFIERS
+ALL_FEATURES = frozenset(rule.feature for rule in RULES) | MODIFIERS
+# With these, memrefs are shared, and @main may take some.
+MEMORY_FEATURES = frozenset({
+    "accesses", "boxes", "carried_memrefs", "exposed_tensors", "frees", "landings", "memref_calls",
+    "memref_globals", "memref_views", "parallel_memrefs", "pointers", "snapshots",
+    "tensor_landings", "unfreed", "writable_tensors",
+})  # fmt: skip
+CORNER_FEATURES = frozenset({
+    "assertions", "chains", "memory_spaces", "poison", "shared_windows", "wrapping", "zero_strides",
+})  # fmt: skip
+# The default: programs that always return, and whose results are all that they give.
+FEATURES = ALL_FEATURES - MEMORY_FEATURES - CORNER_FEATURES
 DEFAULT_SIZE = 12
 RUNS = 3
+
+
+@dataclass(frozen=True)
+class Ending:
+    """The message of the assertion that a run fails, if any, and what arguments then hold.
+
+    `arguments` has, by number, each memref, and each tensor that a failed run had not come to.
+    Unspecified elements are masked.
+    """
+
+    assertion: str | None
+    arguments: dict
 
 
 @dataclass(frozen=True, repr=False, eq=False)
@@ -33,39 +65,50 @@ class Sample:
 
     Tensors are int32 arrays and scalars are Python ints or bools. The runs must be made in order on
     one compiled module, since globals keep their contents. @main may overwrite the arguments in
-    `writable`, so pass copies of those.
+    `writable`, so pass copies of those. With `may_conflict`, a materialization may be refused.
+    `draws` and `spans` are the builder's, for shrinking.
     """
 
     text: str
     runs: list
     writable: tuple
+    endings: list
+    may_conflict: bool
+    draws: tuple
+    spans: tuple
 
     def __repr__(self):
-        return self.text + "".join(f"// {i} -> {o}".replace("\n", "") + "\n" for i, o in self.runs)
+        runs = zip(self.runs, self.endings, strict=True)
+        lines = (f"// {i} -> {end.assertion or o}" for (i, o), end in runs)
+        return self.text + "".join(line.replace("\n", "") + "\n" for line in lines)
 
 
 def sample_from_seed(seed, size=DEFAULT_SIZE, features=FEATURES, garbage=-77777):
     """A program of about `size` statements. Uninitialised elements evaluate to `garbage`."""
-    return _sample(random.Random(seed).randrange, size, features, garbage, may_stop_early=False)
+    draw_below = random.Random(seed).randrange
+    while not (sample := sample_from_draws(draw_below, size, features, garbage)):
+        pass
+    return sample
 
 
 def programs(size=DEFAULT_SIZE, features=FEATURES):
     """A Hypothesis strategy for samples of up to about `size` statements."""
-    from hypothesis import strategies
+    from hypothesis import reject, strategies
 
     @strategies.composite
     def samples(draw):
         def draw_below(count):
             return draw(strategies.integers(0, count - 1))
 
-        return _sample(draw_below, size, features, garbage=-77777, may_stop_early=True)
+        return sample_from_draws(draw_below, size, features, may_stop_early=True) or reject()
 
     return samples()
 
 
-def _sample(draw_below, size, features, garbage, may_stop_early):
-    if unknown := set(features) - FEATURES:
-        raise ValueError(f"unknown features {sorted(unknown)}; there are {sorted(FEATURES)}")
+def sample_from_draws(draw_below, size, features, garbage=-77777, may_stop_early=False):
+    """None if the program reads unspecified memory, or fails an assertion on every run."""
+    if unknown := set(features) - ALL_FEATURES:
+        raise ValueError(f"unknown features {sorted(unknown)}; there are {sorted(ALL_FEATURES)}")
     b = Builder(draw_below, size, frozenset(features))
     input_seed = b.below(2**16)
     choose_palette(b)
@@ -74,12 +117,22 @@ def _sample(draw_below, size, features, garbage, may_stop_early):
     while b.budget > 0 and (not may_stop_early or b.chance(0.97)):
         add_statement(b)
     _return_leftovers(b)
-    text = "\n\n".join(map(str, [*b.globals, *b.functions, b.main])) + "\n"
-    return Sample(text, _runs(b, input_seed, garbage), tuple(sorted(b.main.writable)))
+    try:
+        runs, endings = _runs(b, input_seed, garbage)
+    except UnspecifiedRead:
+        return None
+    if all(ending.assertion for ending in endings):
+        return None
+    symbols = [*b.globals, *b.memref_globals, *b.declarations, *b.functions, b.main]
+    text = "\n\n".join(map(str, symbols)) + "\n"
+    may_conflict = b.may_conflict or (b.may_share_destination and text.count("to_tensor") > 1)
+    writable = tuple(sorted(b.main.writable))
+    return Sample(text, runs, writable, endings, may_conflict, tuple(b.draws), tuple(b.spans))
 
 
 def _return_leftovers(b):
     tensors, scalars = leftovers(b)
+    scalars += [checksum(b, get_global(b, each)) for each in b.memref_globals if each.type.mutable]
     results, hashed = [], []
     for tensor in tensors:
         (hashed if len(results) >= 4 or b.chance(0.2) else results).append(tensor)
@@ -94,20 +147,35 @@ def _return_leftovers(b):
 
 
 def _runs(b, seed, garbage):
-    frame = Frame({variable: variable.initial for variable in b.globals}, garbage)
+    state = {variable: variable.start() for variable in b.globals + b.memref_globals}
     rng = random.Random(seed)
     columns = [_inputs(rng, type) for type in b.main.parameter_types]
-    runs = []
+    runs, endings = [], []
     for inputs in zip(*columns, strict=True):
-        outputs = zip(b.main(frame, *inputs), b.main.result_types, strict=True)
-        expected = [np.array(x) if isinstance(type, Tensor) else int(x) for x, type in outputs]
+        expected, ending = _run(b.main, Frame(state, garbage, set()), inputs)
         runs.append((list(inputs), expected))
-    return runs
+        endings.append(ending)
+    return runs, endings
+
+
+def _run(main, frame, inputs):
+    types = dict(enumerate(main.parameter_types))
+    memory = {i: allocate(inputs[i]) for i, type in types.items() if isinstance(type, Memref)}
+    expected, assertion, kept = None, None, {}
+    try:
+        outputs = main(frame, *(memory.get(i, x) for i, x in enumerate(inputs)))
+        pairs = zip(outputs, main.result_types, strict=True)
+        expected = [np.array(x) if isinstance(type, Tensor) else int(x) for x, type in pairs]
+    except FailedAssertion as failure:
+        assertion = str(failure)
+        tensors = {i for i, type in types.items() if isinstance(type, Tensor)}
+        kept = {i: np.ma.array(inputs[i]) for i in sorted(tensors - frame.mentioned)}
+    return expected, Ending(assertion, kept | {i: specified(x) for i, x in memory.items()})
 
 
 def _inputs(rng, type):
     """One argument's values over all runs. Conditions and indices take several."""
-    if isinstance(type, Tensor):
+    if isinstance(type, Tensor | Memref):
         shapes = [[rng.randint(low(d), high(d)) for d in type.shape] for _ in range(RUNS)]
         return [_random_array(rng, shape) for shape in shapes]
     if isinstance(type, Index):

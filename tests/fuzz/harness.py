@@ -1,5 +1,7 @@
 """Runs a random program through insitu and compares it with what NumPy computed."""
 
+from dataclasses import replace
+
 import numpy as np
 
 import insitu
@@ -12,31 +14,69 @@ from tests.support import DROP_IN, parse
 
 ORDERS = ("bottom-up", "top-down", "bottom-up-from-terminators", "fuzzer")
 SIZES = (4, 8, 12, 20, 30)
+FAILED = "assertion failed: "
 
 
 def copies_of(inputs):
     return [np.copy(x) if isinstance(x, np.ndarray) else x for x in inputs]
 
 
+class WrongResult(AssertionError):
+    """A value, an argument's contents or the way that a run ends is not what NumPy computed."""
+
+
+class UncleanHeap(AssertionError):
+    """The program leaked, freed twice, or wrote where it must not."""
+
+
+def _assert_equal(found, wanted, what):
+    if np.shape(found) != np.shape(wanted) or np.ma.filled(found != wanted, False).any():
+        found, wanted = (np.ma.array(x).tolist() for x in (found, wanted))
+        raise WrongResult(f"{what} is {found}, not {wanted}")
+
+
 def assert_same(returned, expected):
     results = [] if returned is None else returned if isinstance(returned, tuple) else [returned]
     for number, (result, wanted) in enumerate(zip(results, expected, strict=True)):
-        np.testing.assert_array_equal(result, wanted, f"result {number}")
+        _assert_equal(result, wanted, f"result {number}")
+
+
+def _assert_run(program, inputs, expected, ending):
+    """Returns the arguments as the run has left them."""
+    passed, returned, failed = copies_of(inputs), None, None
+    try:
+        returned = program.main(*passed)
+    except insitu.InsituError as error:
+        if not error.message.startswith(FAILED):
+            raise
+        failed = error.message.removeprefix(FAILED)
+    if failed != ending.assertion:
+        raise WrongResult(f"the assertion that failed is {failed}, not {ending.assertion}")
+    if not failed:
+        assert_same(returned, expected)
+    for number, contents in ending.arguments.items():
+        _assert_equal(passed[number], contents, f"argument {number}")
+    return passed
 
 
 def assert_right(sample, **options):
     """The checker passes, the values match, the inputs survive and nothing leaks."""
     heap = CheckingHeap()
     settings = Options(**{"verify": True, **options})
-    module = parse(sample.text)
-    program = compile_module(module, settings, heap=heap, opt_level=0)
-    for inputs, expected in sample.runs:
-        passed = copies_of(inputs)
-        assert_same(program.main(*passed), expected)
-        for number, (before, after) in enumerate(zip(inputs, passed, strict=True)):
-            if not settings.donate and number not in sample.writable:
-                np.testing.assert_array_equal(after, before, f"argument {number} was overwritten")
-    assert heap.report().is_clean, heap.report()
+    program = compile_module(parse(sample.text), settings, heap=heap, opt_level=0)
+    # A failed assertion leaves the program at once, with whatever it has allocated.
+    abandoned = 0
+    for (inputs, expected), ending in zip(sample.runs, sample.endings, strict=True):
+        live = heap.report().leaks
+        passed = _assert_run(program, inputs, expected, ending)
+        for number in set(range(len(inputs))) - {*sample.writable, *ending.arguments}:
+            if not settings.donate:
+                _assert_equal(passed[number], inputs[number], f"read-only argument {number}")
+        if ending.assertion:
+            abandoned += heap.report().leaks - live
+    report = heap.report()
+    if not replace(report, leaks=report.leaks - abandoned).is_clean:
+        raise UncleanHeap(str(report))
 
 
 def assert_right_as_drop_in(sample, **options):
@@ -45,8 +85,8 @@ def assert_right_as_drop_in(sample, **options):
     plan = insitu.bufferize(module, **{**DROP_IN, "verify": True, **options})
     borrowed = {"main": plan.summary("main").results}
     program = Program(module, opt_level=0, borrowed=borrowed)
-    for inputs, expected in sample.runs:
-        assert_same(program.main(*copies_of(inputs)), expected)
+    for (inputs, expected), ending in zip(sample.runs, sample.endings, strict=True):
+        _assert_run(program, inputs, expected, ending)
 
 
 def assert_seed(seed, orders):

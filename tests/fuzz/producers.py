@@ -7,7 +7,7 @@ producer and consumer decides whether it may.
 from math import prod
 
 from .checksums import checksum
-from .rules import add_statements, updated
+from .rules import add_effect, add_statements, updated
 from .scalars import size_of
 from .tensors import empty, tensor_of
 from .values import Extent, Tensor, combined, listed, spliced
@@ -67,4 +67,5 @@ def source_of(b, shape, dest=None):
     if dest is not None and dest.defined and b.chance(0.25):
         b.publish(checksum(b, dest))
     add_statements(b, most=2, probability=0.25)
+    add_effect(b, 0.3)
     return source

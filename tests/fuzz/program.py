@@ -1,6 +1,7 @@
 """The program tree. A block holds its MLIR text and, beside it, the NumPy steps that evaluate it.
 
-No step changes an array that it was given, so evaluation has value semantics by construction.
+No step changes a tensor's array, so tensors have value semantics by construction. Memrefs are in
+`memory`.
 """
 
 from dataclasses import dataclass, field
@@ -13,9 +14,11 @@ from .values import I32, Index, Tensor, high, listed, low
 class Frame(dict):
     """The values of one function call. Constants and plain ints evaluate to themselves."""
 
-    def __init__(self, globals, garbage):
+    def __init__(self, globals, garbage, mentioned):
         self.globals = globals
         self.garbage = garbage
+        # The arguments of @main, by number, that the ops so far may have written.
+        self.mentioned = mentioned
 
     def __missing__(self, key):
         if isinstance(key, int):
@@ -55,6 +58,10 @@ class EarlyExit(Exception):
         self.results = results
 
 
+class FailedAssertion(Exception):
+    """The run ends in the `cf.assert` with this message."""
+
+
 @dataclass(eq=False)
 class Block:
     """Straight-line code. Its lines may hold `^labels`, if the steps do the branching."""
@@ -89,7 +96,8 @@ class Function:
     body: Block | None = None
     constants: dict = field(default_factory=dict)
     writable: set = field(default_factory=set)
-    stores_globals: bool = False
+    # It may store to a global or fail an assertion, so no parallel region may call it.
+    has_effects: bool = False
     depth: int = 0
 
     @property
@@ -97,7 +105,7 @@ class Function:
         return f"({listed(self.parameter_types)}) -> ({listed(self.result_types)})"
 
     def __call__(self, caller, *arguments):
-        return self.body(Frame(caller.globals, caller.garbage), *arguments)
+        return self.body(Frame(caller.globals, caller.garbage, caller.mentioned), *arguments)
 
     def __str__(self):
         parameters = listed(
@@ -119,6 +127,9 @@ class Global:
     type: Tensor
     initial: np.ndarray
     mutable: bool
+
+    def start(self):
+        return self.initial
 
     def __str__(self):
         mutable = "mutable " * self.mutable

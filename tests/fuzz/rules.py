@@ -14,6 +14,7 @@ from .tensors import any_shape, any_tensor, destination, tensor_of
 from .values import Value
 
 MAX_DEPTH = 3
+EFFECTS = frozenset({"accesses", "assertions", "memref_calls", "snapshots"})
 
 
 @dataclass(frozen=True)
@@ -64,8 +65,15 @@ def _may_nest(b):
     return b.budget > 0 and b.scope.depth < MAX_DEPTH
 
 
-def add_statement(b):
-    rules = _weighted(b.features, _may_nest(b))
+def add_effect(b, probability):
+    """Now and then adds a load, a store, a call or an assertion."""
+    if (features := b.features & EFFECTS) and b.chance(probability):
+        add_statement(b, features)
+
+
+def add_statement(b, features=None):
+    rules = _weighted(features or b.features, _may_nest(b))
+    start, budget = len(b.draws), b.budget
     b.budget -= 1
     for _ in range(3 if rules else 0):
         rule = b.pick(rules)
@@ -77,7 +85,8 @@ def add_statement(b):
             made = rule.build(b, any_tensor(b))
         if made is not None:
             b.publish(*([made] if isinstance(made, Value) else made))
-            return
+            break
+    b.spans.append((start, len(b.draws), budget - b.budget))
 
 
 def add_statements(b, most=3, probability=0.7):

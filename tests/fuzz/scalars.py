@@ -88,6 +88,23 @@ def insert_at(b, number, dest, indices):
     return b.op(text, dest.type, evaluate)
 
 
+def wrapped(b, position):
+    """The same index, by arithmetic that overflows 64 bits."""
+
+    def step(name, left, right):
+        return b.op(f"arith.{name} {left}, {right} : index", "index", id)
+
+    quarter, half = b.constant(2**62), b.constant(-(2**63))
+    kind = b.below(3)
+    if kind == 0:
+        left, right = position, step("muli", quarter, b.constant(4))
+    elif kind == 1:
+        left, right = step("addi", position, half), half
+    else:
+        left, right = position, step("muli", step("muli", position, quarter), b.constant(4))
+    return b.op(f"arith.addi {left}, {right} : index", position.type, lambda f: f[position])
+
+
 def _pooled(b, accepts):
     return [value for value in reversed(b.scope.pool) if accepts(value.type)]
 
@@ -119,6 +136,8 @@ def index(b, most, varying=0.6):
         position = b.shared_argument(Index(0, min(most, MAX_TRIPS)))
     else:
         return b.constant(b.between(0, most))
+    if b.maybe("wrapping", 0.1):
+        position = wrapped(b, position)
     return position if position.type.high <= most else remainder(b, position, b.constant(most + 1))
 
 

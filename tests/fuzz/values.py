@@ -4,7 +4,7 @@ Those facts (bounds of sizes and indices, whether contents are defined) are what
 free of undefined behaviour whatever its inputs are.
 """
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from math import prod
 
@@ -90,6 +90,39 @@ class Tensor:
 
 
 @dataclass(frozen=True)
+class Memref:
+    """Its sizes are fixed and positive, even where they are spelled `?`.
+
+    With no `strides` it has the identity layout. A stride or offset of None is dynamic.
+    """
+
+    shape: tuple
+    strides: tuple | None = None
+    offset: int | None = 0
+    space: int = 0
+    mutable: bool = True
+    # An allocation that is left to insitu may cross edges or give its address away, but not both.
+    travels: bool = True
+    addressable: bool = False
+    # Stands for the memory that it views, if that is the same on every run.
+    root: object = field(default=None, compare=False)
+
+    @property
+    def sizes(self):
+        return tuple(map(known, self.shape))
+
+    def with_any_layout(self):
+        return replace(self, strides=(None,) * len(self.shape), offset=None)
+
+    def __str__(self):
+        parts = [str(Tensor(self.shape)).removeprefix("tensor<")[:-1]]
+        if self.strides is not None:
+            *strides, offset = ("?" if n is None else n for n in (*self.strides, self.offset))
+            parts.append(f"strided<[{listed(strides)}], offset: {offset}>")
+        return f"memref<{listed(parts + [self.space] * bool(self.space))}>"
+
+
+@dataclass(frozen=True)
 class Index:
     low: int
     high: int
@@ -112,6 +145,8 @@ class Value:
         self.used = False
         # Windows that have been written, of a tensor that is otherwise uninitialised.
         self.patches = ()
+        # How many parallel regions lie around it.
+        self.parallel = 0
 
     def __str__(self):
         return self.name

@@ -7,12 +7,19 @@ from . import elements
 
 # isort: split
 from . import (
+    accesses,
     affine,
     arith,
+    assertions,
+    bridges,
     buffers,
     calls,
     cf,
+    chains,
     generic,
+    geometry,
+    kernels,
+    lifetimes,
     linalg,
     pack,
     reshapes,
@@ -25,6 +32,7 @@ from . import (
 )
 
 __all__ = [
-    "affine", "arith", "buffers", "calls", "cf", "elements", "generic", "linalg", "pack",
+    "accesses", "affine", "arith", "assertions", "bridges", "buffers", "calls", "cf", "chains",
+    "elements", "generic", "geometry", "kernels", "lifetimes", "linalg", "pack",
     "reshapes", "scf", "shape", "slices", "state", "tiles", "vector",
 ]  # fmt: skip

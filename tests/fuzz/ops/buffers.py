@@ -90,15 +90,11 @@ def _filled_buffer(b, shape):
 def _with_own_buffer(b, use):
     """Allocates and frees a memref. Nothing made in between outlives it, but for the results."""
     shape = any_shape(b)
-    with b.inline_region() as block:
-        # An early exit would skip the free.
-        b.scope.exit = None
+    with b.enclosure():
         buffer = _filled_buffer(b, shape)
         results = use(buffer, shape)
         results.append(digest(b, *leftovers(b)))
         b.write(f"memref.dealloc {buffer.typed}")
-    b.write(*block.lines)
-    b.step([], block)
     return results
 
 

@@ -12,6 +12,7 @@ from ..edges import (
     shuffle_blocks,
     yielding_region,
 )
+from ..outlining import call_op
 from ..program import Block, Function
 from ..rules import MAX_DEPTH, add_statements, statement
 from ..scalars import MAX_TRIPS, compare, condition, linear
@@ -62,7 +63,7 @@ def _defining(b, function):
     function.depth -= b.scope.depth
 
 
-def _new_function(b, parameter_types, result_types):
+def new_function(b, parameter_types, result_types):
     function = _declare(b, parameter_types, result_types)
     with _defining(b, function) as parameters:
         add_statements(b, most=4)
@@ -74,24 +75,19 @@ def _new_function(b, parameter_types, result_types):
 
 def _note_call(b, callee):
     caller = b.scope.function
-    caller.stores_globals |= callee.stores_globals
+    caller.has_effects |= callee.has_effects
     caller.depth = max(caller.depth, b.scope.depth + callee.depth)
 
 
-def _call_op(b, callee, operands):
-    text = f"func.call @{callee.name}({listed(operands)}) : {callee.type}"
-    return b.ops(text, callee.result_types, lambda f: callee(f, *f.all(operands)))
-
-
-def _call(b, callee):
+def call(b, callee):
     _note_call(b, callee)
-    return receive(b, _call_op(b, callee, operands_for(b, callee.parameter_types)))
+    return receive(b, call_op(b, callee, operands_for(b, callee.parameter_types)))
 
 
 @statement("calls", weight=5, nests=True)
 def call_new_function(b):
-    callee = _new_function(b, *_signature(b))
-    return _call(b, callee)
+    callee = new_function(b, *_signature(b))
+    return call(b, callee)
 
 
 @statement("calls", weight=4)
@@ -100,12 +96,12 @@ def call_again(b):
         callee
         for callee in b.callees
         if b.scope.depth + callee.depth <= MAX_DEPTH + 1
-        and not (b.scope.parallel and callee.stores_globals)
+        and not (b.scope.parallel and callee.has_effects)
     ]
     if not callees:
         return None
     callee = b.pick(callees)
-    return _call(b, callee)
+    return call(b, callee)
 
 
 @statement("indirect_calls", weight=1, nests=True)
@@ -115,9 +111,9 @@ def call_indirectly(b):
         return b.op(f"func.constant @{callee.name} : {callee.type}", callee.type, lambda f: callee)
 
     parameters, results = _signature(b)
-    target = first = address(_new_function(b, parameters, results))
+    target = first = address(new_function(b, parameters, results))
     if b.chance(0.5):
-        second, which = address(_new_function(b, parameters, results)), condition(b)
+        second, which = address(new_function(b, parameters, results)), condition(b)
         text = f"arith.select {which}, {first}, {second} : {first.type}"
         target = b.op(text, first.type, lambda f: f[first if f[which] else second])
     operands = operands_for(b, parameters)
@@ -144,12 +140,12 @@ def call_recursive_functions(b):
                     b.terminate("scf.yield", _recurse(b, callee, fuel))
                 b.terminate("return", if_op(b, is_done, results, base, deeper))
     for function in ring:
-        function.stores_globals = any(other.stores_globals for other in ring)
+        function.has_effects = any(other.has_effects for other in ring)
     b.callees.extend(ring)
-    return _call(b, ring[0])
+    return call(b, ring[0])
 
 
 def _recurse(b, callee, fuel):
     add_statements(b, most=2)
     operands = [*operands_for(b, callee.parameter_types[:-1]), linear(b, fuel, 1, -1)]
-    return fill_block(b, callee.result_types, _call_op(b, callee, operands), loops=True)
+    return fill_block(b, callee.result_types, call_op(b, callee, operands), loops=True)

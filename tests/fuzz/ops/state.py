@@ -1,7 +1,7 @@
 """`ml_program` globals, which keep their contents from one run to the next."""
 
 from ..program import Global
-from ..rules import add_statements, statement, updated
+from ..rules import add_effect, add_statements, statement, updated
 from ..tensors import tensor_of
 from ..values import Tensor, high
 
@@ -32,11 +32,12 @@ def store_global(b):
     old = _load(b, variable)
     new = tensor_of(b, old.shape, exact=True) if b.chance(0.4) else updated(b, old)
     add_statements(b, most=1, probability=0.3)
+    add_effect(b, 0.3)
 
     def evaluate(f):
         f.globals[variable] = f[new]
         return ()
 
     b.ops(f"ml_program.global_store @{variable.name} = {new.typed}", [], evaluate)
-    b.scope.function.stores_globals = True
+    b.scope.function.has_effects = True
     return [old] * b.chance(0.5) + [new] * b.chance(0.3)

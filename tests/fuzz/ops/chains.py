@@ -1,0 +1,125 @@
+"""Chains that are longer than the searches of `insitu.limits`, with a conflict between their ends."""
+
+from insitu.limits import SearchLimits
+
+from ..checksums import checksum
+from ..memory import MemrefGlobal
+from ..memrefs import any_memref, get_global, snapshot, subview
+from ..outlining import outlined
+from ..rules import statement, updated
+from ..scalars import binary, index, indices_into, insert_at, scalar
+from ..tensors import any_tensor
+from ..values import Index, Memref, is_nonempty
+from ..windows import extract_slice, window_of_shape
+from .accesses import any_store, store
+from .geometry import has_rows, rows, update_twin_window
+
+LIMITS = SearchLimits()
+
+
+def _past(b, limit):
+    return range(limit + b.between(1, 10))
+
+
+def _insert(b, tensor):
+    return insert_at(b, scalar(b), tensor, indices_into(b, tensor.shape))
+
+
+@statement("chains", weight=1)
+def many_updates(b):
+    latest = any_tensor(b, is_nonempty)
+    if latest is None:
+        return None
+    versions = [latest]
+    for _ in _past(b, 2 * LIMITS.update_chain):
+        versions.append(_insert(b, versions[-1]))
+    return updated(b, versions[-1]), checksum(b, b.pick(versions))
+
+
+@statement("chains", weight=1)
+def many_views(b):
+    view = source = any_tensor(b, has_rows)
+    if source is None:
+        return None
+    for _ in _past(b, max(LIMITS.view_depth, LIMITS.view_users)):
+        drops = view.shape[0] > 1 and b.chance(0.1)
+        view = extract_slice(b, view, rows(b, view, b.below(1 + drops), view.shape[0] - drops))
+    changed, kept = b.shuffled([view, source])
+    return updated(b, changed), checksum(b, kept)
+
+
+@statement("chains", weight=1)
+def many_memref_views(b):
+    if "memref_views" not in b.features or not (memref := any_memref(b, mutable=True)).rank:
+        return None
+    view, sizes = memref, memref.type.sizes
+    for _ in _past(b, 2 * LIMITS.view_depth):
+        view = subview(b, view, window_of_shape(b, sizes, sizes))
+    changed, kept = b.shuffled([view, memref])
+    tensor = snapshot(b, kept)
+    any_store(b, changed)
+    return tensor
+
+
+@statement("chains", weight=1)
+def many_index_ops(b):
+    def disguised(offset):
+        bounds = offset.type
+        for _ in _past(b, max(LIMITS.index_depth, LIMITS.hoisted_ops) // 2):
+            term = index(b, 3, varying=0.3)
+            larger = binary(b, "addi", offset, term, Index(0, bounds.high + 3))
+            offset = binary(b, "subi", larger, term, bounds)
+        return offset
+
+    return update_twin_window(b, disguised)
+
+
+@statement("chains", weight=1)
+def many_blocks(b):
+    if not b.scope.allows_branches or "cf" not in b.features:
+        return None
+    old = any_tensor(b)
+    new = updated(b, old)
+    for _ in _past(b, LIMITS.path_blocks):
+        label = b.name("^next")
+        b.write(f"cf.br {label}", f"{label}:")
+    return new, checksum(b, old)
+
+
+@statement("chains", weight=1)
+def many_calls(b):
+    """A tensor is updated, or its memref stored to, at the bottom of a deep stack."""
+
+    def descend(depth, act, operand):
+        if depth == 0:
+            return act(operand)
+        return outlined(b, lambda inner: descend(depth - 1, act, inner), operand)
+
+    depth = len(_past(b, 8))
+    if b.maybe("accesses", 0.5):
+        memref = any_memref(b, mutable=True)
+        tensor = snapshot(b, memref)
+        descend(depth, lambda inner: any_store(b, inner), memref)
+        return tensor
+    old = any_tensor(b, has_rows)
+    return old and (*descend(depth, lambda inner: [_insert(b, inner)], old), checksum(b, old))
+
+
+@statement("chains", weight=1)
+def many_globals(b):
+    """A callee stores to more globals than a summary lists, and last to one that holds a tensor."""
+    if b.scope.parallel or not b.maybe("memref_globals", 0.3):
+        return None
+    type = Memref((), root=b.name("r"))
+    variables = [
+        MemrefGlobal(b.name("g"), type, b.numbers(())) for _ in _past(b, LIMITS.summary_globals)
+    ]
+    b.memref_globals += variables
+
+    def store_to_all():
+        for variable in variables:
+            store(b, get_global(b, variable))
+
+    tensor = snapshot(b, get_global(b, b.pick(variables[-3:])))
+    outlined(b, store_to_all)
+    return tensor

@@ -1,0 +1,141 @@
+"""One random program under one configuration, and what came of it."""
+
+import random
+import traceback
+from contextlib import contextmanager
+from dataclasses import asdict, dataclass
+from enum import StrEnum
+from itertools import chain, repeat
+
+from insitu import InsituError, limits
+
+from .generator import (
+    CORNER_FEATURES,
+    FEATURES,
+    MEMORY_FEATURES,
+    sample_from_draws,
+    sample_from_seed,
+)
+from .harness import ORDERS, UncleanHeap, WrongResult, assert_right, assert_right_as_drop_in
+from .upstream import PASSES, PassFailed, after_pass
+
+CONFIGURATIONS = ("defaults", "drop-in", "least-limits", *PASSES)
+# Its length shares no factor with those of SIZES and ORDERS, so that all mixes occur.
+_ROTATION = (*("drop-in", "least-limits") * 4, *PASSES)
+SIZES = (3, 5, 8, 12, 18)
+# Their regions must stay one block, or hold a `shared_outs`, which has no form in `cf`.
+_STRUCTURED_ONLY = {"affine", "forall", "generate", "pad", "shape", "shared_windows"}
+
+
+class Outcome(StrEnum):
+    RIGHT = "right"
+    CONFLICT = "refused as promised"
+    PASS_FAILED = "the pass failed"
+    PASS_CHANGED = "the pass changed the result"
+    WRONG = "wrong"
+    UNCLEAN = "unclean heap"
+    REFUSED = "refused"
+    ERROR = "internal error"
+    CRASH = "crash"
+    HANG = "hang"
+
+    @property
+    def is_fault(self):
+        return self not in (self.RIGHT, self.CONFLICT, self.PASS_FAILED, self.PASS_CHANGED)
+
+
+def configurations_of(seed):
+    return "defaults", _ROTATION[seed % len(_ROTATION)]
+
+
+def features_of(seed):
+    """A random subset: with fewer kinds of op in a program, those that remain meet more often."""
+    rng = random.Random(f"features {seed}")
+    shares = [
+        (FEATURES, rng.choice((0.15, 0.3, 0.5, 1))),
+        (MEMORY_FEATURES, rng.choice((0, 0.5, 0.7, 0.7, 0.85, 0.85, 1, 1))),
+        (CORNER_FEATURES, 0.25),
+    ]
+    chosen = {name for group, share in shares for name in sorted(group) if rng.random() < share}
+    if "scf-to-cf" in configurations_of(seed):
+        chosen -= _STRUCTURED_ONLY
+    return frozenset({"elements", "linalg", "producers", *chosen})
+
+
+@dataclass(frozen=True)
+class Trial:
+    """A shrunk trial has `draws` and a size of its own. A reference copies every operand."""
+
+    seed: int
+    configuration: str = "defaults"
+    draws: tuple | None = None
+    cut: int = 0
+    is_reference: bool = False
+
+    @property
+    def size(self):
+        return SIZES[self.seed % len(SIZES)] - self.cut
+
+    @property
+    def options(self):
+        if self.is_reference:
+            return {"private_copies": True, "verify": False}
+        turn = self.seed + CONFIGURATIONS.index(self.configuration)
+        order = {"analysis_heuristic": ORDERS[turn % 4], "analysis_fuzzer_seed": self.seed}
+        if self.configuration == "drop-in":
+            return order
+        return {**order, "arena": bool(turn & 4), "donate": bool(turn & 8)}
+
+    def sample(self):
+        """The program before any pass. None if the draws make no valid one."""
+        if self.draws is None:
+            return sample_from_seed(self.seed, self.size, features_of(self.seed))
+        draws = chain(self.draws, repeat(0))
+        return sample_from_draws(
+            lambda count: next(draws) % count, self.size, features_of(self.seed)
+        )
+
+    def transformed(self, sample):
+        return after_pass(sample, self.configuration) if self.configuration in PASSES else sample
+
+
+@contextmanager
+def least_limits():
+    before = asdict(limits.SEARCH)
+    try:
+        _set_limits(asdict(limits.LEAST))
+        yield
+    finally:
+        _set_limits(before)
+
+
+def _set_limits(values):
+    for name, value in values.items():
+        setattr(limits.SEARCH, name, value)
+
+
+def run(trial):
+    """The outcome and a line about it. A wrong program may take the process down instead."""
+    sample = trial.sample()
+    try:
+        sample = trial.transformed(sample)
+        if trial.configuration == "drop-in":
+            assert_right_as_drop_in(sample, **trial.options)
+        elif trial.configuration == "least-limits":
+            with least_limits():
+                assert_right(sample, **trial.options)
+        else:
+            assert_right(sample, **trial.options)
+    except PassFailed as error:
+        return Outcome.PASS_FAILED, str(error)
+    except WrongResult as error:
+        return Outcome.WRONG, str(error)
+    except UncleanHeap as error:
+        return Outcome.UNCLEAN, str(error)
+    except InsituError as error:
+        is_promised = sample.may_conflict and "must work in" in error.message
+        return Outcome.CONFLICT if is_promised else Outcome.REFUSED, str(error).partition("\n")[0]
+    except Exception as error:
+        frame = traceback.extract_tb(error.__traceback__)[-1]
+        return Outcome.ERROR, f"{frame.name}: {error!r}"
+    return Outcome.RIGHT, ""

@@ -1,0 +1,94 @@
+"""Upstream's passes, which turn a random program into shapes that the generator does not write.
+
+They run in `mlir-opt-22`, since a pass may abort its process.
+"""
+
+import re
+import subprocess
+from dataclasses import replace
+
+from mlir import ir
+from mlir.dialects import linalg
+
+from tests.support import parse
+
+_STEPS = {
+    "tiled": "tile_using_for %op{n} tile_sizes [2]",
+    "tiled-to-forall": "tile_using_forall %op{n} tile_sizes [2]",
+    "tiled-and-fused": "fuse %op{n} tile_sizes [2]",
+}
+_FLAGS = {
+    "elementwise-fused": "--linalg-fuse-elementwise-ops",
+    "scf-to-cf": "--convert-scf-to-cf",
+}
+PASSES = (*_STEPS, *_FLAGS)
+_HANDLE = "!transform.any_op"
+_TILEABLE = re.compile(
+    r"linalg\.(generic|fill|copy|add|sub|mul|max|map|matmul|matvec|transpose|broadcast)"
+)
+
+
+class PassFailed(Exception):
+    """The pass refused the program, or aborted."""
+
+
+def after_pass(sample, name):
+    if name in _FLAGS:
+        return replace(sample, text=_mlir_opt(sample.text, _FLAGS[name]))
+    module = parse(sample.text)
+    steps = [
+        f"%op{n} = transform.structured.match attributes {{tile_{n}}} in %root : ({_HANDLE}) -> {_HANDLE}\n"
+        f"%tiled{n}:2 = transform.structured.{_STEPS[name].format(n=n)} : ({_HANDLE}) -> ({_HANDLE}, {_HANDLE})\n"
+        # Consumers first, so that they take their producers with them.
+        for n in reversed(range(_mark_tileable(module)))
+    ]
+    schedule = (
+        "module attributes {transform.with_named_sequence} {\n"
+        f"transform.named_sequence @__transform_main(%root: {_HANDLE} {{transform.readonly}}) {{\n"
+        f"{''.join(steps)}transform.yield\n}}}}"
+    )
+    functions = str(module).strip().removesuffix("}")
+    text = _mlir_opt(f"{functions}{schedule}}}", "--transform-interpreter")
+    return replace(sample, text=_unmarked(text))
+
+
+def _mark_tileable(module):
+    """Numbers the ops on tensors whose first loop is parallel, and returns their count."""
+    ops = []
+
+    def note(op):
+        if _TILEABLE.fullmatch(op.name) and op.results and op.results[0].type.rank:
+            *_, output = linalg.get_indexing_maps(op)
+            if str(output.value.results[0]) == "d0":
+                ops.append(op)
+        return ir.WalkResult.ADVANCE
+
+    module.operation.walk(note)
+    for number, op in enumerate(ops):
+        op.attributes[f"tile_{number}"] = ir.UnitAttr.get(module.context)
+    return len(ops)
+
+
+def _unmarked(text):
+    """Without the schedule, and without the marks, which would keep an op from being elided."""
+    module = parse(text)
+    module.body.operations[-1].erase()
+
+    def unmark(op):
+        for name in [name for name in op.attributes if name.startswith("tile_")]:
+            del op.attributes[name]
+        return ir.WalkResult.ADVANCE
+
+    module.operation.walk(unmark)
+    return str(module)
+
+
+def _mlir_opt(text, flag):
+    command = ["mlir-opt-22", "--mlir-disable-threading", flag]
+    try:
+        done = subprocess.run(command, input=text, capture_output=True, text=True, timeout=20)
+    except subprocess.TimeoutExpired:
+        raise PassFailed("it does not end") from None
+    if done.returncode:
+        raise PassFailed(done.stderr.partition("\n")[0])
+    return done.stdout
