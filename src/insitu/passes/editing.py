@@ -1,6 +1,6 @@
 """The few edits that these passes are made of."""
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from typing import Any
 
 from insitu.bindings import IrAttribute, IrOperation, IrType, IrValue, bindings_of
@@ -18,10 +18,17 @@ class Editor:
         operands: Sequence[IrValue],
         results: Sequence[IrType] = (),
         attributes: dict[str, IrAttribute] | None = None,
+        regions: int = 0,
     ) -> IrOperation:
         place = self.ir.InsertionPoint(anchor)
         return self.ir.Operation.create(
-            name, list(results), list(operands), attributes, loc=anchor.location, ip=place
+            name,
+            list(results),
+            list(operands),
+            attributes,
+            regions=regions,
+            loc=anchor.location,
+            ip=place,
         )
 
     def cast_before(self, anchor: IrOperation, buffer: IrValue, to: IrType) -> IrValue:
@@ -41,3 +48,16 @@ class Editor:
 def attributes_of(op: IrOperation) -> dict[str, IrAttribute]:
     named = (op.attributes[index] for index in range(len(op.attributes)))
     return {attribute.name: attribute.attr for attribute in named}
+
+
+def ops_named(root: IrOperation, names: Collection[str]) -> list[IrOperation]:
+    advance = bindings_of(root).WalkResult.ADVANCE
+    found = []
+
+    def visit(op: IrOperation) -> Any:
+        if op.name in names:
+            found.append(op)
+        return advance
+
+    root.walk(visit)
+    return found

@@ -34,11 +34,15 @@ def drop_equivalent_buffer_results(module: IrModule | IrOperation) -> None:
         remove_results(editor, functions[name], equal_arguments)
     for call in calls:  # In program order, so that no use is moved twice along a chain of calls.
         if equal_arguments := dropped.get(callee_of(call), {}):
-            replacements = {
-                result: editor.cast_before(call, call.operands[argument], call.results[result].type)
-                for result, argument in equal_arguments.items()
-            }
-            replace_call(editor, call, replacements)
+            replace_call(editor, call, own_operands(editor, call, equal_arguments))
+
+
+def own_operands(editor: Editor, call: IrOperation, equal: dict[int, int]) -> dict[int, IrValue]:
+    """What a caller uses in place of each result that equals an argument."""
+    return {
+        result: editor.cast_before(call, call.operands[argument], call.results[result].type)
+        for result, argument in equal.items()
+    }
 
 
 def _equal_arguments(editor: Editor, function: Function, dropped: _Dropped) -> dict[int, int]:
@@ -58,7 +62,7 @@ def _equal_arguments(editor: Editor, function: Function, dropped: _Dropped) -> d
     for result, result_type in enumerate(function.result_types):
         returned = {origin_of(op.operands[result]) for op in function.returns}
         argument = function.argument_index(editor, *returned) if len(returned) == 1 else None
-        if argument is not None and _casts_to(editor, function.arguments[argument], result_type):
+        if argument is not None and casts_to(editor, function.arguments[argument], result_type):
             equal[result] = argument
     return equal
 
@@ -75,7 +79,7 @@ def _same_as(editor: Editor, value: IrValue, dropped: _Dropped) -> IrValue | Non
     return None
 
 
-def _casts_to(editor: Editor, buffer: IrValue, to: IrType) -> bool:
+def casts_to(editor: Editor, buffer: IrValue, to: IrType) -> bool:
     """Whether one cast is valid. Two in a row can join types that one cannot, such as two ranks."""
     if buffer.type == to:
         return True

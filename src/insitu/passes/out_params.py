@@ -5,14 +5,21 @@ from dataclasses import dataclass
 from insitu.bindings import IrAttribute, IrModule, IrOperation, IrType, IrValue
 from insitu.errors import InsituError, Note, place_of
 from insitu.passes.editing import Editor
+from insitu.passes.equivalent_results import own_operands
+from insitu.passes.origins import Origins
+from insitu.passes.result_ownership import Handover, places_frees, plan_handover, release
 from insitu.passes.signatures import (
     Function,
     append_argument_attributes,
     callee_of,
     changeable_functions,
+    mark_argument,
     remove_results,
     replace_call,
+    result_attributes,
 )
+
+_HOLDS_RESULT = "insitu.result"
 
 
 @dataclass(slots=True)
@@ -32,38 +39,63 @@ def buffer_results_to_out_params(
     hoist_static_allocs: bool = False,
     hoist_dynamic_allocs: bool = False,
     modify_public_functions: bool = False,
+    deallocate: bool | None = None,
 ) -> None:
-    editor = Editor(module.operation)
-    functions, calls = changeable_functions(
-        editor, module.operation, include_public=modify_public_functions
-    )
+    """`deallocate` says whether the module frees its own buffers. By default, its ops tell."""
+    editor, root = Editor(module.operation), module.operation
+    functions, calls = changeable_functions(editor, root, include_public=modify_public_functions)
+    if deallocate is None:
+        deallocate = places_frees(root)
+    origins = Origins(editor, root) if deallocate else None
+    called = set(map(callee_of, calls))
+    handovers = {
+        name: _handover(editor, origins, function, name in called)
+        for name, function in functions.items()
+    }
     plans = {
-        name: _plan(editor, function, hoist_static_allocs, hoist_dynamic_allocs)
+        name: _plan(editor, function, handovers[name], hoist_static_allocs, hoist_dynamic_allocs)
         for name, function in functions.items()
     }
     for call in calls:
         _check_sizes_are_known(call, plans[callee_of(call)])
-    for name, params in plans.items():
-        if params:
-            _rewrite_function(editor, functions[name], params, add_result_attr)
+    changed = {name: None for name in functions if plans[name] or handovers[name].dropped}
+    for name in changed:
+        _rewrite_function(editor, functions[name], plans[name], handovers[name], add_result_attr)
     for call in calls:
-        if params := plans[callee_of(call)]:
-            buffers = {result: _allocate(editor, call, param) for result, param in params.items()}
-            replace_call(editor, call, buffers, list(buffers.values()))
+        if (name := callee_of(call)) in changed:
+            buffers = {
+                index: _allocate(editor, call, param) for index, param in plans[name].items()
+            }
+            replacements = buffers | own_operands(editor, call, handovers[name].dropped)
+            replace_call(editor, call, replacements, list(buffers.values()))
+
+
+def _handover(
+    editor: Editor, origins: Origins | None, function: Function, is_called: bool
+) -> Handover:
+    types = function.result_types
+    results = [i for i, type_ in enumerate(types) if isinstance(type_, editor.ir.MemRefType)]
+    if origins is None:
+        return Handover(copied=results)
+    handover = plan_handover(editor, origins, function, results, is_called)
+    if function.is_private:  # insitu chose these layouts, so the user cannot be asked for others.
+        handover.copied = [i for i in handover.copied if _can_allocate(editor, types[i])]
+    return handover
 
 
 def _plan(
-    editor: Editor, function: Function, hoist_static: bool, hoist_dynamic: bool
+    editor: Editor, function: Function, handover: Handover, hoist_static: bool, hoist_dynamic: bool
 ) -> dict[int, _OutParam]:
     params = {}
     taken: set[IrOperation] = set()  # A buffer that is returned twice can be only one parameter.
-    for result, result_type in enumerate(function.result_types):
-        if not isinstance(result_type, editor.ir.MemRefType):
-            continue
+    for result in handover.copied:
+        result_type = function.result_types[result]
         _check_layout(editor, function, result_type)
         returned = [op.operands[result] for op in function.returns]
         is_static = result_type.has_static_shape
         may_hoist = hoist_static if is_static else hoist_dynamic
+        if result in handover.released and handover.released[result].twins:
+            may_hoist = False  # Its twin would free the parameter.
         candidates = _hoistable(editor, function, returned) if may_hoist else []
         hoisted = [op for op in candidates if op not in taken]
         taken.update(hoisted)
@@ -116,12 +148,16 @@ def _with_identity_layout(editor: Editor, memref: IrType) -> IrType:
     )
 
 
-def _check_layout(editor: Editor, function: Function, memref: IrType) -> None:
+def _can_allocate(editor: Editor, memref: IrType) -> bool:
     """Callers allocate with the identity layout, so that must cast to the result's."""
     ir = editor.ir
     dynamic = ir.ShapedType.get_dynamic_stride_or_offset()
     any_strides = ir.StridedLayoutAttr.get(dynamic, [dynamic] * memref.rank, editor.context)
-    if memref != _with_identity_layout(editor, memref) and memref.layout != any_strides:
+    return bool(memref == _with_identity_layout(editor, memref) or memref.layout == any_strides)
+
+
+def _check_layout(editor: Editor, function: Function, memref: IrType) -> None:
+    if not _can_allocate(editor, memref):
         raise InsituError(
             f"a caller cannot allocate a result with the layout of {memref}",
             place_of(function.op.location),
@@ -142,13 +178,22 @@ def _check_sizes_are_known(call: IrOperation, params: dict[int, _OutParam]) -> N
 
 
 def _rewrite_function(
-    editor: Editor, function: Function, params: dict[int, _OutParam], add_result_attr: bool
+    editor: Editor,
+    function: Function,
+    params: dict[int, _OutParam],
+    handover: Handover,
+    add_result_attr: bool,
 ) -> None:
-    op = function.op
+    op, ir = function.op, editor.ir
     entry = op.regions[0].blocks[0]
-    mark = {"bufferize.result": editor.ir.UnitAttr.get(editor.context)} if add_result_attr else {}
-    added = [_result_attributes(op, result) | mark for result in params]
+    mark = {"bufferize.result": ir.UnitAttr.get(editor.context)} if add_result_attr else {}
+    for result, position in handover.dropped.items():
+        if not function.is_private:  # Callers that we cannot see must know where to find it.
+            number = ir.IntegerAttr.get(ir.IntegerType.get_signless(64, editor.context), result)
+            mark_argument(editor, function, position, {_HOLDS_RESULT: number})
+    added = [result_attributes(op, result) | mark for result in params]
     append_argument_attributes(editor, op, len(function.arguments), added)
+    copies = []
     for result, param in params.items():
         argument = entry.add_argument(param.type, op.location)
         for allocation in param.hoisted:
@@ -158,14 +203,11 @@ def _rewrite_function(
             if return_op.operands[result] != argument:
                 copied = [return_op.operands[result], argument]
                 editor.create_before(return_op, "memref.copy", copied)
-    remove_results(editor, function, params)
-
-
-def _result_attributes(function: IrOperation, result: int) -> dict[str, IrAttribute]:
-    if "res_attrs" not in function.attributes:
-        return {}
-    attributes = function.attributes["res_attrs"][result]
-    return {attributes[index].name: attributes[index].attr for index in range(len(attributes))}
+                copies.append((return_op, result))
+    for return_op, result in copies:  # After all copies, since two results may be one buffer.
+        if result in handover.released:
+            release(editor, function, return_op, handover, result)
+    remove_results(editor, function, {*params, *handover.dropped})
 
 
 def _allocate(editor: Editor, call: IrOperation, param: _OutParam) -> IrValue:

@@ -17,6 +17,7 @@ class Function:
     arguments: list[IrValue]
     result_types: list[IrType]
     returns: list[IrOperation]
+    is_private: bool
 
     def argument_index(self, editor: Editor, value: IrValue) -> int | None:
         if editor.producer(value) is None and value.owner == self.op.regions[0].blocks[0]:
@@ -51,12 +52,29 @@ def changeable_functions(
                 list(blocks[0].arguments),
                 list(attributes["function_type"].value.results),
                 [terminator for terminator in terminators if terminator.name == "func.return"],
+                visibility == "private",
             )
     return functions, [call for call in calls if callee_of(call) in functions]
 
 
 def callee_of(call: IrOperation) -> str:
     return str(call.attributes["callee"].value)
+
+
+def result_attributes(function: IrOperation, result: int) -> dict[str, IrAttribute]:
+    if "res_attrs" not in function.attributes:
+        return {}
+    return {named.name: named.attr for named in function.attributes["res_attrs"][result]}
+
+
+def mark_argument(editor: Editor, function: Function, index: int, marks: dict[str, Any]) -> None:
+    ir, attributes = editor.ir, function.op.attributes
+    empty = ir.DictAttr.get({}, editor.context)
+    has_some = "arg_attrs" in attributes
+    all_marks = list(attributes["arg_attrs"]) if has_some else [empty] * len(function.arguments)
+    old = {named.name: named.attr for named in all_marks[index]}
+    all_marks[index] = ir.DictAttr.get(old | marks, editor.context)
+    attributes["arg_attrs"] = ir.ArrayAttr.get(all_marks, editor.context)
 
 
 def remove_results(editor: Editor, function: Function, removed: Collection[int]) -> None:

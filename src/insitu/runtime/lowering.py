@@ -10,7 +10,7 @@ from insitu.runtime.assertions import reroute_assertions
 from insitu.runtime.editing import OpsByName, ops_by_name
 from insitu.runtime.expansions import expand_ops
 from insitu.runtime.memory_spaces import drop_memory_spaces
-from insitu.runtime.narrow_integers import widen_narrow_accesses
+from insitu.runtime.narrow_integers import ACCESSES, widen_narrow_accesses
 from insitu.runtime.stack import bound_stack
 from insitu.runtime.symbols import rename_symbols
 
@@ -66,7 +66,8 @@ def lower(source: IrOperation, entries: Collection[str], checks_heap: bool) -> L
             expand_ops(module.operation, ops)
             bound_stack(ops)
             _run_passes(module, _TO_LOOPS)
-            widen_narrow_accesses(ops_by_name(module.operation))
+            ops = ops_by_name(module.operation)
+            widen_narrow_accesses(op for name in ACCESSES for op in ops[name])
             allocator = "use-aligned-alloc use-generic-functions" if checks_heap else ""
             _run_passes(module, _TO_LLVM.replace("ALLOCATOR", allocator))
     return Lowered(module, assertions, alignment)

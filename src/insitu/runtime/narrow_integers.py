@@ -1,14 +1,17 @@
 """Loads and stores integers narrower than a byte as whole bytes, as NumPy holds them.
 
 LLVM packs the bits of a vector. And the build of MLIR in `xtc-mlir-python-bindings` is patched: it
-packs `i4` in pairs, and aborts the process on a load or store of `i1`.
+packs `i4` in pairs, and aborts the process on a load or store of any other width below 8. Only
+those two ops are patched, so that is all that `insitu-opt` widens; mlir-opt gives each a byte too.
 """
 
+from collections.abc import Iterable
+
 from insitu.bindings import IrOperation, IrType, IrValue, bindings_of
-from insitu.runtime.editing import OpsByName, insert_before
+from insitu.runtime.editing import insert_before
 
 # For each access, the position of its memref, and of the value that it stores or falls back on.
-_ACCESSES: dict[str, tuple[int, int | None]] = {
+ACCESSES: dict[str, tuple[int, int | None]] = {
     "memref.load": (0, None),
     "memref.store": (1, 0),
     "vector.load": (0, None),
@@ -22,35 +25,60 @@ _ACCESSES: dict[str, tuple[int, int | None]] = {
     "vector.gather": (0, -1),
     "vector.scatter": (0, -1),
 }
+SCALAR_ACCESSES = ("memref.load", "memref.store")
 
 
-def widen_narrow_accesses(ops: OpsByName) -> None:
-    ir = bindings_of(ops["builtin.module"][0])
-    for name, (memref_at, value_at) in _ACCESSES.items():
-        for op in ops[name]:
-            type_ = op.operands[memref_at].type
-            element = type_.element_type
-            is_narrow = isinstance(element, ir.IntegerType) and element.width < 8
-            if is_narrow and isinstance(type_, ir.MemRefType):
-                padding_at = 1 + type_.rank  # It follows the indices.
-                _widen(op, memref_at, padding_at if name == "vector.transfer_read" else value_at)
+def is_narrow(type_: IrType) -> bool:
+    return isinstance(type_, bindings_of(type_).IntegerType) and type_.width < 8
+
+
+def is_narrow_memref(type_: IrType) -> bool:
+    return isinstance(type_, bindings_of(type_).MemRefType) and is_narrow(type_.element_type)
+
+
+def widen_narrow_accesses(accesses: Iterable[IrOperation]) -> bool:
+    """Takes ops that `ACCESSES` names. Says whether any was narrow."""
+    narrow = [op for op in accesses if is_narrow_memref(op.operands[ACCESSES[op.name][0]].type)]
+    for op in narrow:
+        memref_at, value_at = ACCESSES[op.name]
+        if op.name == "vector.transfer_read":
+            value_at = 1 + op.operands[0].type.rank  # The padding follows the indices.
+        op.context.get_dialect_descriptor("llvm")  # Loads it.
+        with op.context, op.location:
+            _widen(op, memref_at, value_at)
+    return bool(narrow)
+
+
+def bypass_byte_views(casts: Iterable[IrOperation]) -> None:
+    """Once an access is lowered, its descriptor can come from the narrow memref directly."""
+    for cast in casts:
+        if len(cast.operands) == 1 and not isinstance(
+            view := cast.operands[0].owner, bindings_of(cast).Block
+        ):
+            is_cast = view.name == cast.name and len(view.operands) == 1
+            if is_cast and is_narrow_memref(view.operands[0].type):
+                cast.operands[0] = view.operands[0]
 
 
 def _widen(op: IrOperation, memref_at: int, value_at: int | None) -> None:
     ir = bindings_of(op)
     memref = op.operands[memref_at]
-    bits = memref.type.element_type.width
-    as_bytes = ir.MemRefType.get(memref.type.shape, _integers(memref.type, 8), memref.type.layout)
+    type_ = memref.type
+    bits = type_.element_type.width
+    as_bytes = ir.MemRefType.get(type_.shape, _integers(type_, 8), type_.layout, type_.memory_space)
+    # A pipeline may have lowered arith already. LLVM's ops take no vector of several dimensions.
+    is_scalar = op.name in SCALAR_ACCESSES
+    extend, truncate = ("llvm.zext", "llvm.trunc") if is_scalar else ("arith.extui", "arith.trunci")
     op.operands[memref_at] = _cast(op, memref, as_bytes)
     if value_at is not None:
         value = op.operands[value_at]
         signless = _cast(op, value, _integers(value.type, bits))
-        wide = insert_before(op, "arith.extui", [signless], [_integers(value.type, 8)])
+        wide = insert_before(op, extend, [signless], [_integers(value.type, 8)])
         op.operands[value_at % len(op.operands)] = wide.result
     for result in op.results:
         declared = result.type
         result.set_type(_integers(declared, 8))
-        narrow = insert_before(op, "arith.trunci", [result], [_integers(declared, bits)])
+        narrow = insert_before(op, truncate, [result], [_integers(declared, bits)])
         result.replace_all_uses_except(_cast(op, narrow.result, declared), narrow)
         op.move_before(narrow)
 

@@ -18,7 +18,7 @@ insitu's passes:
   --empty-tensor-to-alloc-tensor
   --drop-equivalent-buffer-results
   --buffer-results-to-out-params[="add-result-attr hoist-static-allocs hoist-dynamic-allocs
-                                   modify-public-functions"]
+                                   modify-public-functions deallocate"]
   Any other --PASS[="OPTIONS"] runs in MLIR's pass manager.
 
 OPTIONS of both bufferize passes, as in "a b=false c=x,y":

@@ -1,14 +1,14 @@
 """The passes that insitu runs itself, and the guard that keeps MLIR's versions from running."""
 
-import re
 from collections.abc import Callable
 from dataclasses import fields
 from functools import partial
 from typing import Any
 
 from insitu import passes
-from insitu.bindings import IrOperation, bindings_of
-from insitu.cli.opt.syntax import Pass, parse_options
+from insitu.bindings import IrOperation
+from insitu.cli.opt.scripts import uses_in_scripts
+from insitu.cli.opt.syntax import Pass, parse_options, passes_in_options
 from insitu.cli.process import UsageError
 from insitu.errors import InsituError, Note, place_of
 from insitu.options import UPSTREAM_CONVENTIONS, Options
@@ -28,11 +28,28 @@ _BUFFERIZING_TRANSFORMS = (
     "transform.bufferization.one_shot_bufferize",
     "transform.bufferization.eliminate_empty_tensors",
 )
+_CONVENTIONS: dict[str, dict[str, Any]] = {
+    "one-shot-bufferize": UPSTREAM_CONVENTIONS,
+    "insitu-bufferize": {},
+}
 
 
-def _bufferize(conventions: dict[str, Any], written: Pass) -> Step:
-    keywords = conventions | parse_options(written, _BUFFERIZE_DEFAULTS)
+def _bufferize_keywords(written: Pass) -> dict[str, Any]:
+    keywords = _CONVENTIONS[written.name] | parse_options(written, _BUFFERIZE_DEFAULTS)
     keywords.pop("allow_return_allocs_from_loops", None)  # No such loop is ever refused.
+    return keywords
+
+
+def deallocates(written: Pass) -> bool | None:
+    """Whether the pass places frees as it bufferizes. None if it does not bufferize."""
+    if written.name not in _CONVENTIONS:
+        return None
+    options = Options(**_bufferize_keywords(written))
+    return None if options.test_analysis_only else options.deallocate
+
+
+def _bufferize(written: Pass) -> Step:
+    keywords = _bufferize_keywords(written)
     try:
         Options(**keywords)
     except InsituError as error:
@@ -51,8 +68,8 @@ def _with_keywords(function: Callable[..., None], written: Pass) -> Step:
 
 
 OWN_PASSES: dict[str, Callable[[Pass], Step]] = {
-    "one-shot-bufferize": partial(_bufferize, UPSTREAM_CONVENTIONS),
-    "insitu-bufferize": partial(_bufferize, {}),
+    "one-shot-bufferize": _bufferize,
+    "insitu-bufferize": _bufferize,
     "eliminate-empty-tensors": partial(_with_keywords, passes.eliminate_empty_tensors),
     "empty-tensor-to-alloc-tensor": partial(_with_keywords, passes.empty_tensor_to_alloc_tensor),
     "drop-equivalent-buffer-results": partial(
@@ -71,7 +88,7 @@ def refuse_hidden_bufferization(written: Pass) -> None:
             f"{written.name} bufferizes sparse tensors, which insitu does not",
             notes=[Note("run this step with mlir-opt")],
         )
-    for word in re.findall(r"[\w./-]+", written.options):
+    for word in passes_in_options(written):
         if word in OWN_PASSES:
             raise UsageError(
                 f"{word} cannot run inside the options of {written.name}",
@@ -81,21 +98,9 @@ def refuse_hidden_bufferization(written: Pass) -> None:
 
 def refuse_bufferizing_transforms(root: IrOperation) -> None:
     """Refuses a transform script that would run one of the passes which insitu replaces."""
-    advance = bindings_of(root).WalkResult.ADVANCE
-    found = []
-
-    def visit(op: IrOperation) -> Any:
-        applies_pass = op.name == "transform.apply_registered_pass"
-        if op.name in _BUFFERIZING_TRANSFORMS or (
-            applies_pass and op.attributes["pass_name"].value in OWN_PASSES
-        ):
-            found.append(op)
-        return advance
-
-    root.walk(visit)
-    if found:
+    for _, op in uses_in_scripts(root, OWN_PASSES, _BUFFERIZING_TRANSFORMS):
         raise InsituError(
-            f"'{found[0].name}' would run MLIR's bufferization, not insitu's",
-            place_of(found[0].location),
+            f"'{op.name}' would run MLIR's bufferization, not insitu's",
+            place_of(op.location),
             [Note("take it out of the script, and name the pass after --transform-interpreter")],
         )

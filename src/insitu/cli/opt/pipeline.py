@@ -7,14 +7,21 @@ from typing import Any
 
 from insitu.bindings import IrOperation, bindings_of
 from insitu.cli.opt.flags import Settings
+from insitu.cli.opt.narrow_lowering import (
+    LOWERING_PIPELINES,
+    lowering_as_upstream,
+    may_lower_memrefs,
+)
 from insitu.cli.opt.own_passes import (
     MODULE_PASSES,
     OWN_PASSES,
     Step,
+    deallocates,
     refuse_bufferizing_transforms,
     refuse_hidden_bufferization,
 )
-from insitu.cli.opt.syntax import Nest, Pass
+from insitu.cli.opt.placed_frees import keeping_frees, minds_frees
+from insitu.cli.opt.syntax import Nest, Pass, parse_pipeline
 from insitu.cli.output import verify
 from insitu.cli.process import UsageError
 from insitu.errors import InsituError, Note
@@ -33,6 +40,8 @@ class _Builder:
     def __init__(self, settings: Settings, context: Any):
         self.settings = settings
         self.context = context
+        self.has_frees: bool | None = None
+        """Whether the passes built so far place frees. None until one of them bufferizes."""
 
     def sequence(self, nest: Nest) -> Step:
         steps = [self.element(element, nest.anchor) for element in nest.elements]
@@ -44,13 +53,39 @@ class _Builder:
 
     def element(self, element: Pass | Nest, anchor: str) -> Step:
         if isinstance(element, Pass):
-            is_own = element.name in OWN_PASSES
-            step = _own_step(element, anchor) if is_own else self.in_mlir(element, anchor)
+            step = (self.own if element.name in OWN_PASSES else self.adapted)(element, anchor)
             return _in_turn([*self.dump("Before", element), step, *self.dump("After", element)])
-        is_dumped = any(self.dump("Before", p) or self.dump("After", p) for p in _passes(element))
-        if not is_dumped and not _has_own_pass(element):
+        if not any(map(self.runs_alone, _passes(element))):
             return self.in_mlir(element, anchor)
         return _on_children(element.anchor, self.sequence(element))
+
+    def runs_alone(self, written: Pass) -> bool:
+        """Whether we have work to do before or after the pass, or in its place."""
+        is_dumped = bool(self.dump("Before", written) or self.dump("After", written))
+        is_adapted = may_lower_memrefs(written) or bool(self.has_frees and minds_frees(written))
+        return is_dumped or is_adapted or written.name in OWN_PASSES
+
+    def own(self, written: Pass, anchor: str) -> Step:
+        if written.name in MODULE_PASSES and anchor not in ("builtin.module", "any"):
+            way_out = Note(f"move it out of {anchor}(...)")
+            raise UsageError(f"{written.name} runs on a module, not on {anchor}", notes=[way_out])
+        if written.name == "buffer-results-to-out-params" and self.has_frees is not None:
+            written = written._replace(options=f"deallocate={self.has_frees} {written.options}")
+        step = OWN_PASSES[written.name](written)
+        if not self.has_frees and (places_frees := deallocates(written)) is not None:
+            self.has_frees = places_frees
+        return step
+
+    def adapted(self, written: Pass, anchor: str) -> Step:
+        """One of MLIR's passes, with what it needs to give the right result here."""
+        if written.name in LOWERING_PIPELINES:
+            return self.sequence(parse_pipeline(str(self.manager(written, "builtin.module"))))
+        step = self.in_mlir(written, anchor)
+        if may_lower_memrefs(written):
+            step = lowering_as_upstream(written, step)
+        if self.has_frees and minds_frees(written):
+            step = keeping_frees(written, step)
+        return step
 
     def in_mlir(self, element: Pass | Nest, anchor: str) -> Step:
         for written in _passes(element):
@@ -99,13 +134,6 @@ class _Builder:
             print(f"// -----// IR Dump {when} {written.name} //----- //\n{text}\n", file=sys.stderr)
 
         return [dump] if is_wanted else []
-
-
-def _own_step(written: Pass, anchor: str) -> Step:
-    if written.name in MODULE_PASSES and anchor not in ("builtin.module", "any"):
-        way_out = Note(f"move it out of {anchor}(...)")
-        raise UsageError(f"{written.name} runs on a module, not on {anchor}", notes=[way_out])
-    return OWN_PASSES[written.name](written)
 
 
 def _in_turn(steps: list[Step]) -> Step:

@@ -51,7 +51,7 @@ def parse_options(written: Pass, defaults: Mapping[str, Any]) -> dict[str, Any]:
             way_out = Note(f"its options are {known}" if known else "it takes no options")
             raise UsageError(f"{written.name} has no option '{name}'", notes=[way_out])
         default, value = defaults[keyword], _unwrap(value)
-        if isinstance(default, bool):
+        if isinstance(default, bool | None):
             keywords[keyword] = parse_bool(name, value)
         elif isinstance(default, int):
             keywords[keyword] = parse_count(name, value)
@@ -60,6 +60,11 @@ def parse_options(written: Pass, defaults: Mapping[str, Any]) -> dict[str, Any]:
         else:
             keywords[keyword] = value
     return keywords
+
+
+def passes_in_options(written: Pass) -> list[str]:
+    """The words of the options, among them the name of any pass that this one would run."""
+    return re.findall(r"[\w./-]+", written.options)
 
 
 def parse_bool(name: str, value: str) -> bool:

@@ -1,0 +1,150 @@
+"""What out params must respect in a program that frees its own buffers.
+
+There a caller frees a result only if the callee handed over a fresh buffer. Such a result can
+become a parameter with no change to the caller's frees, if the callee frees what it copied from:
+
+    %r = memref.alloc()                 %r = memref.alloc()
+    ...                          =>     ...
+    return %r                           memref.copy %r, %out
+                                        memref.dealloc %r
+
+A result that the caller only borrows would need a copy and a buffer that nothing frees, so it
+stays a result, or is dropped if the caller has it already.
+"""
+
+from collections import Counter
+from dataclasses import dataclass, field
+
+from insitu.bindings import IrOperation, IrValue
+from insitu.errors import InsituError, Note, place_of
+from insitu.passes.editing import Editor, ops_named
+from insitu.passes.equivalent_results import casts_to
+from insitu.passes.origins import Kind, Origin, Origins
+from insitu.passes.signatures import Function, result_attributes
+
+_DONATED = "insitu.donated"
+_FRESH = {Kind.ALLOCATION, Kind.EXTERNAL}
+
+
+@dataclass(slots=True)
+class Release:
+    """How a callee frees a result once it is copied: unless it is one of these buffers."""
+
+    arguments: list[int]
+    globals: list[IrOperation]
+    twins: list[int]  # the other results that may be the same buffer
+
+
+@dataclass(slots=True)
+class Handover:
+    """The fate of a function's memref results. Those that it does not name stay results."""
+
+    copied: list[int] = field(default_factory=list)
+    released: dict[int, Release] = field(default_factory=dict)
+    dropped: dict[int, int] = field(default_factory=dict)  # to the argument that it is
+
+
+def places_frees(module: IrOperation) -> bool:
+    """Whether the module shows any sign of freeing its own buffers."""
+    for op in ops_named(module, ("memref.dealloc", "func.func")):
+        if op.name == "memref.dealloc":
+            if "bufferization.manual_deallocation" not in op.attributes:
+                return True
+        elif "res_attrs" in op.attributes and any(
+            _DONATED in r for r in op.attributes["res_attrs"]
+        ):
+            return True
+    return False
+
+
+def plan_handover(
+    editor: Editor, origins: Origins, function: Function, results: list[int], is_called: bool
+) -> Handover:
+    everything = range(len(function.result_types))
+    found = {index: origins.of_result(function.op, index) for index in everything}
+    fresh = {index: _fresh_buffers(found[index]) for index in everything}
+    holders = Counter(buffer for buffers in fresh.values() for buffer in buffers)
+    handover = Handover()
+    for index in results:
+        kinds = {origin.kind for origin in found[index]}
+        is_shared = any(holders[buffer] > 1 for buffer in fresh[index])
+        if function.is_private or _DONATED in result_attributes(function.op, index):
+            argument = _same_argument(editor, origins, function, index)
+            if argument is not None:
+                handover.dropped[index] = argument
+            elif kinds <= {Kind.ALLOCATION} and not is_shared:
+                handover.copied.append(index)
+                handover.released[index] = Release([], [], [])
+        elif fresh[index] or Kind.UNKNOWN in kinds:
+            # A public function that allocates a result hands over a fresh buffer on every path.
+            twins = [i for i in everything if is_shared and i != index and fresh[i] & fresh[index]]
+            _require_known(editor, function, index, kinds, twins)
+            handover.copied.append(index)
+            handover.released[index] = _release(origins, found[index], twins)
+        elif not is_called:
+            handover.copied.append(index)
+    return handover
+
+
+def release(
+    editor: Editor, function: Function, return_op: IrOperation, handover: Handover, index: int
+) -> None:
+    """Frees a result before the return. Of several that are one buffer, the first does."""
+    plan, buffer = handover.released[index], return_op.operands[index]
+    others = [function.arguments[argument] for argument in plan.arguments]
+    others += [op.clone(editor.ir.InsertionPoint(return_op)).result for op in plan.globals]
+    others += [return_op.operands[i] for i in plan.twins if i < index or i not in handover.released]
+    anchor = return_op
+    for other in others:
+        anchor = _if_distinct(editor, anchor, buffer, other)
+    editor.create_before(anchor, "memref.dealloc", [buffer])
+
+
+def _fresh_buffers(origins: set[Origin]) -> set[tuple[IrValue, IrOperation | None]]:
+    return {(origin.value, origin.call) for origin in origins if origin.kind in _FRESH}
+
+
+def _same_argument(editor: Editor, origins: Origins, function: Function, index: int) -> int | None:
+    found = origins.of_result(function.op, index)
+    if len(found) == 1:
+        (origin,) = found
+        is_argument = origin.kind is Kind.ARGUMENT and not origin.is_viewed
+        if is_argument and casts_to(editor, origin.value, function.result_types[index]):
+            return origins.argument_index(origin)
+    return None
+
+
+def _release(origins: Origins, found: set[Origin], twins: list[int]) -> Release:
+    arguments = {origins.argument_index(each) for each in found if each.kind is Kind.ARGUMENT}
+    getters = [each.value.owner.operation for each in found if each.kind is Kind.GLOBAL]
+    globals_ = {op.attributes["name"].value: op for op in getters}
+    return Release(sorted(arguments), [globals_[name] for name in sorted(globals_)], twins)
+
+
+def _require_known(
+    editor: Editor, function: Function, index: int, kinds: set[Kind], twins: list[int]
+) -> None:
+    """A memref.view has a pointer of its own, so comparing pointers cannot tell its buffer."""
+    returned = [op.operands[i] for op in function.returns for i in (index, *twins)]
+    producers = filter(None, (editor.producer(value) for value in returned))
+    if Kind.UNKNOWN in kinds or (twins and any(op.name == "memref.view" for op in producers)):
+        raise InsituError(
+            f"cannot tell who frees result {index} of this function, to make it an out param",
+            place_of(function.op.location),
+            [Note("leave out modify-public-functions, or give deallocate=false to free nothing")],
+        )
+
+
+def _if_distinct(editor: Editor, anchor: IrOperation, one: IrValue, other: IrValue) -> IrOperation:
+    """The end of a new block that runs only if the two memrefs lie in different buffers."""
+    ir, context = editor.ir, editor.context
+    for dialect in ("arith", "scf"):
+        context.get_dialect_descriptor(dialect)  # Loads it.
+    name, index = "memref.extract_aligned_pointer_as_index", ir.IndexType.get(context)
+    pointers = [editor.create_before(anchor, name, [m], [index]).result for m in (one, other)]
+    unequal = {"predicate": ir.IntegerAttr.get(ir.IntegerType.get_signless(64, context), 1)}
+    bit = ir.IntegerType.get_signless(1, context)
+    differ = editor.create_before(anchor, "arith.cmpi", pointers, [bit], unequal)
+    branch = editor.create_before(anchor, "scf.if", [differ.result], regions=2)
+    inside = ir.InsertionPoint(branch.regions[0].blocks.append())
+    return ir.Operation.create("scf.yield", loc=anchor.location, ip=inside).operation
