@@ -67,6 +67,7 @@ WIDER_MARKS = {
         "affine.load", "affine.store", "memref.copy", "memref.atomic_rmw", "vector.load",
         "vector.store", r"func.func @main\(.*memref<",
     ],
+    "aliases": [r"\{\n  return %m\d+ : memref"],
     "assertions": ["cf.assert", "arith.div[su]i", "constant 100000000000 "],
     "boxes": [r"alloca\(\) : memref<memref", "memref.global .* memref<memref"],
     "carried_memrefs": [
@@ -83,7 +84,7 @@ WIDER_MARKS = {
     "memref_views": ["memref.subview", "memref.cast"],
     "parallel_memrefs": ["scf.parallel", r"\n *scf.forall \("],
     "pointers": ["llvm.store", "llvm.load"],
-    "poison": [r"ub.poison : tensor<"],
+    "poison": [r"ub.poison : tensor<\?"],
     "shared_windows": [r"scf.forall .* in \(\d, 2\)"],
     "snapshots": [r"to_tensor %\w+  :"],
     "tensor_landings": [r"restrict writable .*\n.*materialize_in_destination .* -> tensor"],

@@ -34,8 +34,8 @@ MODIFIERS = frozenset(
 ALL_FEATURES = frozenset(rule.feature for rule in RULES) | MODIFIERS
 # With these, memrefs are shared, and @main may take some.
 MEMORY_FEATURES = frozenset({
-    "accesses", "boxes", "carried_memrefs", "exposed_tensors", "frees", "landings", "memref_calls",
-    "memref_globals", "memref_views", "parallel_memrefs", "pointers", "snapshots",
+    "accesses", "aliases", "boxes", "carried_memrefs", "exposed_tensors", "frees", "landings",
+    "memref_calls", "memref_globals", "memref_views", "parallel_memrefs", "pointers", "snapshots",
     "tensor_landings", "unfreed", "writable_tensors",
 })  # fmt: skip
 CORNER_FEATURES = frozenset({

@@ -96,7 +96,7 @@ def _new_memref(b, sizes, mutable, any_layout):
         type = Memref(sizes, addressable=True, root=b.name("r"))
         return b.shared_argument(type.with_any_layout() if any_layout and b.chance(0.3) else type)
     if kind in ("global", "argument") and may_share and "memref_globals" in b.features:
-        memref = global_of(b, sizes, mutable)
+        memref = get_global(b, some_global(b, sizes, mutable))
     elif kind == "to_buffer" and "exposed_tensors" in b.features:
         memref = exposed(b, plain_type(b, sizes), mutable or b.chance(0.4), any_layout)
     else:
@@ -104,7 +104,7 @@ def _new_memref(b, sizes, mutable, any_layout):
     return b.leak(memref, 0.8)
 
 
-def global_of(b, sizes, mutable):
+def some_global(b, sizes, mutable):
     variables = [
         variable
         for variable in b.memref_globals
@@ -118,7 +118,7 @@ def global_of(b, sizes, mutable):
         )
         variables = [MemrefGlobal(b.name("g"), type, b.numbers(sizes))]
         b.memref_globals += variables
-    return get_global(b, b.pick(variables))
+    return b.pick(variables)
 
 
 def get_global(b, variable):
@@ -158,9 +158,11 @@ def exposed(b, type, mutable, any_layout=True):
         type = type.with_any_layout()
         if len(type.shape) == 2 and b.chance(0.3):
             type = replace(type, strides=b.pick(((1, None), (None, 1))))
-    text = (
-        f"bufferization.to_buffer {tensor}{' read_only' * (not mutable)} : {tensor.type} to {type}"
-    )
+    return to_buffer(b, tensor, type)
+
+
+def to_buffer(b, tensor, type):
+    text = f"bufferization.to_buffer {tensor}{' read_only' * (not type.mutable)} : {tensor.type} to {type}"
     return b.op(text, type, lambda f: allocate(f[tensor]))
 
 

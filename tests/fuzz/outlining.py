@@ -58,7 +58,7 @@ def in_both_branches(b, build):
         blocks.append(block)
     then, otherwise = blocks
     text = f"scf.if {which} -> ({types_of(then.results)}) {then} else {otherwise}"
-    types = [result.type for result in then.results]
+    types = [type_here(b, result) for result in then.results]
     return b.ops(text, types, lambda f: (then if f[which] else otherwise)(f))
 
 

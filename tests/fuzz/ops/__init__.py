@@ -1,25 +1,19 @@
 """The rules, one module a family. Each prints an op and gives its NumPy evaluator beside it.
 
-Hypothesis shrinks towards the first rule, so the simplest family comes first.
+Hypothesis shrinks towards the first rule, so the simplest family comes first, and those with
+memory and side effects last.
 """
 
 from . import elements
 
 # isort: split
 from . import (
-    accesses,
     affine,
     arith,
-    assertions,
-    bridges,
     buffers,
     calls,
     cf,
-    chains,
     generic,
-    geometry,
-    kernels,
-    lifetimes,
     linalg,
     pack,
     reshapes,
@@ -31,8 +25,11 @@ from . import (
     vector,
 )
 
+# isort: split
+from . import accesses, aliases, assertions, bridges, chains, geometry, kernels, lifetimes
+
 __all__ = [
-    "accesses", "affine", "arith", "assertions", "bridges", "buffers", "calls", "cf", "chains",
-    "elements", "generic", "geometry", "kernels", "lifetimes", "linalg", "pack",
+    "accesses", "affine", "aliases", "arith", "assertions", "bridges", "buffers", "calls", "cf",
+    "chains", "elements", "generic", "geometry", "kernels", "lifetimes", "linalg", "pack",
     "reshapes", "scf", "shape", "slices", "state", "tiles", "vector",
 ]  # fmt: skip

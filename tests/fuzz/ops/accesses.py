@@ -148,7 +148,10 @@ def take_view(b):
 @statement("carried_memrefs", weight=3)
 def select_memref(b):
     slot, which = any_slot(b), condition(b)
-    first, second = memref_for(b, slot), memref_for(b, slot)
+    return select(b, which, memref_for(b, slot), memref_for(b, slot), slot)
+
+
+def select(b, which, first, second, slot):
     text = f"arith.select {which}, {first}, {second} : {slot}"
     return b.op(text, slot, lambda f: f[first if f[which] else second])
 

@@ -5,8 +5,8 @@ import numpy as np
 from ..checksums import checksum
 from ..rules import statement, update, updated
 from ..scalars import binary, compare, index, wrapped
-from ..tensors import any_shape, any_tensor, dynamic_sizes, splat, tensor_of
-from ..values import Index, Tensor, is_nonempty, is_static, spliced
+from ..tensors import any_shape, any_tensor, cast, dynamic_sizes, splat, tensor_of
+from ..values import Extent, Index, Tensor, is_nonempty, is_static, spliced
 from ..windows import extract_slice, insert_slice, window_at
 from .scf import if_op
 
@@ -109,6 +109,9 @@ def forall_with_twins(b, dest):
 @statement("poison", weight=1)
 def poison_on_untaken_branch(b):
     tensor = any_tensor(b)
+    if has_rows(tensor) and b.chance(0.5):
+        size = Extent(tensor.shape[0], tensor.shape[0])
+        tensor = cast(b, tensor, Tensor(spliced(tensor.shape, 0, size)))
     poison = b.op(f"ub.poison : {tensor.type}", str(tensor.type), id)
     always, blocks = compare(b, "slt", index(b, 2), b.constant(3)), []
     for value in (tensor, poison):
