@@ -58,8 +58,9 @@ def _mark_tileable(module):
 
     def note(op):
         if _TILEABLE.fullmatch(op.name) and op.results and op.results[0].type.rank:
-            *_, output = linalg.get_indexing_maps(op)
-            if str(output.value.results[0]) == "d0":
+            maps = [each.value for each in linalg.get_indexing_maps(op)]
+            # Tiling gets the sizes of a reversed operand wrong.
+            if str(maps[-1].results[0]) == "d0" and not any("-d" in str(each) for each in maps):
                 ops.append(op)
         return ir.WalkResult.ADVANCE
 

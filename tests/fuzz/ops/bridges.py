@@ -224,6 +224,7 @@ def land_through_tensor(b, memref, is_alone=False):
     dest = whole = to_tensor(b, memref, WRITABLE)
     if window:
         dest = extract_slice(b, whole, window)
+    functions = len(b.functions)
     with _lent(b, memref, cells):
         versions = [whole, dest]
         if is_own := b.chance(0.3):
@@ -240,6 +241,9 @@ def land_through_tensor(b, memref, is_alone=False):
                 b, lambda *both: _materialize_in_tensor(b, *both), source, dest
             )
         b.effect(None, lambda f: write(cells(f), f[source]))
+    # A callee takes the identity layout in the default space, so anything else is copied for it.
+    is_plain = not (window or memref.type.space) and memref.type.strides is None
+    b.may_conflict |= len(b.functions) > functions and not (is_plain or is_own)
     made = [checksum(b, result)] if b.chance(0.3) else []
     if b.chance(0.08):
         b.may_conflict = True
