@@ -10,6 +10,7 @@ LAYERS = [
     ["options", "blame"],
     ["graph"],
     ["analysis"],
+    ["memrefs"],
     ["memory"],
     ["calls"],
     ["planner", "plan"],

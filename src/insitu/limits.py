@@ -37,9 +37,10 @@ class SearchLimits:
     weighed_allocations: int = 4096  # while a part is live: it is placed without weighing the peak
     sunk_frees: int = 64  # frees to repeat in the branches of one op: they come after it
     idle_allocations: int = 64  # while a dead buffer waits for reuse: it is freed
-    memref_uses: int = 1024  # ops on a `to_buffer` memref: it gets a buffer of its own
+    memref_uses: int = 256  # of memrefs that may be a `to_buffer`: that gets a buffer of its own
     summary_globals: int = 64  # globals that a callee touches: it may touch any
     shared_memories: int = 16  # globals that a function takes tensors from: they count as one
+    stores_compared: int = 32  # between a tensor and its overwrite: they may be in its window
     hoisted_ops: int = 32  # ops to move ahead of a `tensor.empty`: it is not eliminated
 
 

@@ -23,6 +23,7 @@ from insitu.graph.order import components
 from insitu.graph.read import Reader
 from insitu.graph.read_module import find_functions
 from insitu.graph.read_types import TypeReader
+from insitu.limits import recording
 from insitu.memory.destinations import Destinations
 from insitu.memory.hosts import Hosts
 from insitu.memory.layouts import Layouts
@@ -31,6 +32,10 @@ from insitu.memory.prune import prune
 from insitu.memory.reuse import save_allocations
 from insitu.memory.strided_views import offer_views
 from insitu.memory.unshare import unshare
+from insitu.memrefs.contents import keep_stores
+from insitu.memrefs.lifetimes import copy_transient_results, hand_over_buffers
+from insitu.memrefs.materializations import require_pins
+from insitu.memrefs.module import InputMemory
 from insitu.options import Options
 from insitu.progress import Progress
 
@@ -56,6 +61,7 @@ class Planner:
             mark_writable(function, self.options)
             self._read(function)
         self._progress("analyze")
+        self._input_memory = InputMemory(self.functions, self._ir, self.options)
         choose_layouts(self.functions, self._types)
         mark_spare(self.functions)
         if not self.options.deallocate:
@@ -65,7 +71,8 @@ class Planner:
             self._plan_group(group, is_recursive=len(group) > 1 or group[0] in callees[group[0]])
 
     def _read(self, function: Function) -> None:
-        Reader(function, self._types, self.options).read()
+        with recording(function.limits_reached):
+            Reader(function, self._types, self.options).read()
 
     def _callees(self, function: Function) -> dict[Function, None]:
         found = (function.callee(call) for call in function.calls)
@@ -85,15 +92,26 @@ class Planner:
         for function in group:
             if function.ops and self.options.deallocate:
                 self._plan_memory(function)
+            require_pins(function)
             self._known.states[function] = State.ANALYSED
         for function in group:
             self.extensions.announce(function)
 
     def _analyse(self, function: Function) -> Summary:
-        options = self.options
         if function in self._endings:
             dismantle(function)  # Decisions are kept in the graph, so each round needs a new one.
             self._read(function)
+            self._input_memory.complete(function)
+        with recording(function.limits_reached):
+            self._decide(function)
+        if not function.converts_signature:
+            self._endings[function] = {}
+            return Summary()
+        summary, self._endings[function] = summarize(function, self.options)
+        return summary
+
+    def _decide(self, function: Function) -> None:
+        options = self.options
         for call in function.calls:
             self._bind(function, call)
         trace_contents(function)
@@ -101,9 +119,12 @@ class Planner:
         request_copies(function, options)
         if options.recompute_fills:
             unshare(function)
+        hand_over_buffers(function)
         if options.strided_views:
             offer_views(function)
         locate(function)
+        if keep_stores(function):
+            locate(function)
         hosts = Hosts(function, options)
         if options.forward_destinations or options.overwrite_inputs:
             Destinations(function, hosts, options).offer()
@@ -116,11 +137,8 @@ class Planner:
             prune(function)
         hosts.settle()
         assign_buffers(function)
-        if not function.converts_signature:
-            self._endings[function] = {}
-            return Summary()
-        summary, self._endings[function] = summarize(function, options)
-        return summary
+        if not options.deallocate:
+            copy_transient_results(function, options)
 
     def _plan_memory(self, function: Function) -> None:
         summary, endings = self._known.summaries[function], self._endings[function]

@@ -14,7 +14,7 @@ from insitu.analysis.liveness import Liveness, LiveRange
 from insitu.graph.locations import Location
 from insitu.graph.nodes import Cause, Function, Operand, Origin, Priority, Reason, Value
 from insitu.graph.tiles import MIN_TILES, Tiles
-from insitu.limits import SEARCH
+from insitu.limits import SEARCH, give_up
 from insitu.options import Options
 
 ANYWHERE = -1  # the floor of a write that may touch any memory; the birth of read-only memory
@@ -103,6 +103,9 @@ class BufferClass:
 class Classes:
     def __init__(self, function: Function, options: Options) -> None:
         self._check_parallel = options.check_parallel_regions
+        self._deposits = function.deposits
+        self._reached = function.limits_reached
+        self._is_bounded = True  # False while an operand is tried that cannot be copied
         self._liveness = Liveness(function, by_window=options.disjoint_windows)
         self._conflicts = Conflicts(by_window=options.disjoint_windows)
         self._tiles = Tiles()
@@ -122,20 +125,16 @@ class Classes:
         """Merges the operand's class with its result's and adds its write, or says why not."""
         own = self._find(operand.value)
         other = self._find(operand.targets[0]) if operand.targets else own
-        if operand.priority is Priority.REQUIRED:
-            self._hits_left += len(own.ranges) + len(other.ranges)
+        self._is_bounded = operand.priority is not Priority.REQUIRED
         self._hits_left = max(self._hits_left, SEARCH.comparisons_per_merge)
         if not operand.writes:
-            reason = self._clash(own, other)
-            if reason is None:
-                self._merge(own, other)
-            return reason
+            return self._try_view(operand, own, other)
         rank = self._liveness.rank[operand]
         rival = self._liveness.rival_range(operand, rank)
-        floor = _floor(operand, self._check_parallel)
+        floor = _floor(operand, self._check_parallel and operand not in self._deposits)
         for side in (own,) if own is other else (own, other):
             if side.born < floor:
-                return _forbidden(side.eldest, operand)
+                return _forbidden(side, operand)
             reason = self._hit_by(rank, side) or (self._hits(rival, side) if rival else None)
             if reason:
                 return reason
@@ -147,6 +146,17 @@ class Classes:
             merged.ranges.append(rival)
         if floor > merged.floor:
             merged.floor, merged.strictest = floor, operand
+        return None
+
+    def _try_view(self, operand: Operand, own: BufferClass, other: BufferClass) -> Reason | None:
+        for side in (own, other) if operand.read_only else ():
+            if side.strictest is not None:
+                return Reason(Cause.READ_ONLY, operand.targets[0], side.strictest)
+        if reason := self._clash(own, other):
+            return reason
+        merged = self._merge(own, other)
+        if operand.read_only:
+            merged.born, merged.eldest = ANYWHERE, operand.targets[0]
         return None
 
     def _find(self, value: Value) -> BufferClass:
@@ -165,7 +175,7 @@ class Classes:
         for memory, writer in ((first, second), (second, first)):
             if memory.born < writer.floor:
                 assert writer.strictest is not None
-                return _forbidden(memory.eldest, writer.strictest)
+                return _forbidden(memory, writer.strictest)
         if not ((first.writes and second.ranges) or (first.ranges and second.writes)):
             return None
         # Classes only grow, so a conflict between two of them stays.
@@ -211,11 +221,16 @@ class Classes:
         return None
 
     def _judge(self, write: Operand, live: LiveRange) -> Reason | None:
-        self._hits_left -= 1
+        self._hits_left -= self._is_bounded
+        reached, times = self._reached, self._reached.times
         read = self._conflicts.clobbered_read(write, live)
-        if read is None and self._hits_left >= 0:
-            return None
-        return Reason(Cause.CONFLICT, live.value, write, read or live.reads[-1][1])
+        if read is not None and reached.times == times:
+            return Reason(Cause.CONFLICT, live.value, write, read)
+        if read is None:
+            if self._hits_left >= 0:
+                return None
+            give_up("comparisons_per_function")
+        return Reason(Cause.LIMIT, live.value, write, read, reached.last)
 
     def _lane_of_write(self, write: Operand) -> Lane:
         return self._lane_of(written_location(write)) if self._tiled else None
@@ -275,5 +290,7 @@ def _floor(write: Operand, check_parallel: bool) -> int:
     return ANYWHERE if is_own and root.tick >= floor else floor
 
 
-def _forbidden(eldest: Value, write: Operand) -> Reason:
-    return Reason(Cause.READ_ONLY if eldest.read_only else Cause.SHARED, eldest, write)
+def _forbidden(memory: BufferClass, write: Operand) -> Reason:
+    return Reason(
+        Cause.READ_ONLY if memory.born == ANYWHERE else Cause.SHARED, memory.eldest, write
+    )

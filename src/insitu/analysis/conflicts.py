@@ -48,10 +48,10 @@ class Conflicts:
         while position < len(reads):
             until, read = reads[position]
             position += 1
-            if write.on_memref and read.on_memref:
-                continue  # The input's own stores are meant to be seen by its loads.
+            if write.on_memref and read.on_memref and write.value is read.value:
+                continue  # A store through a memref is meant to be seen by the loads through it.
             if read.op is write.op and until == tick:
-                if read is write or _in_step(read, write) or _is_one_element(read):
+                if read is write or _in_step(read, write, written) or _is_one_element(read):
                     continue
             elif (resume := _skips_past(write, read, until, value)) is not None:
                 position = max(position, bisect_left(reads, resume, key=itemgetter(0)))
@@ -87,7 +87,7 @@ def _only_shows(operand: Operand) -> bool:
     return not changes and operand.location is operand.value.location
 
 
-def _in_step(read: Operand, write: Operand) -> bool:
+def _in_step(read: Operand, write: Operand, written: Location) -> bool:
     """Whether the op reads each element just before it overwrites that same element.
 
     linalg.add ins(%t, %u) outs(%t)
@@ -95,7 +95,7 @@ def _in_step(read: Operand, write: Operand) -> bool:
     return (
         read.indexing is not None
         and read.indexing == write.indexing
-        and read.value.location is write.location
+        and read.value.location is written
         and not read.writes
         and write.contents is not Contents.RECOMPUTE
     )

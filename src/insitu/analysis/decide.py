@@ -41,7 +41,7 @@ def decide(function: Function, options: Options) -> None:
                 leave_place(operand, None, options)
             elif reason := classes.try_in_place(operand):
                 if operand.priority is Priority.REQUIRED:
-                    raise _unavoidable(operand, reason)
+                    raise _unavoidable(operand, reason, function.pinned.get(operand, operand.op))
                 leave_place(operand, reason, options)
 
 
@@ -78,10 +78,14 @@ def _feeding_terminators(function: Function) -> dict[Op, None]:
     return found
 
 
-def _unavoidable(operand: Operand, reason: Reason) -> InsituError:
-    notes = []
-    if reason.cause is Cause.CONFLICT and reason.read is not None:
-        problem = "its old contents are still needed"
+def _unavoidable(operand: Operand, reason: Reason, op: Op) -> InsituError:
+    """`op` is the operand's own, or the materialization that needs the operand in place."""
+    notes = (
+        [] if op is operand.op else [Note("its destination passes through here", operand.op.place)]
+    )
+    if reason.read is not None:
+        is_sure = reason.cause is Cause.CONFLICT
+        problem = f"its old contents {'are still' if is_sure else 'may still be'} needed"
         notes.append(Note("the old contents are read here", reason.read.op.place))
         way_out = "read them before the write, or write to a copy (bufferization.alloc_tensor)"
     else:
@@ -90,7 +94,7 @@ def _unavoidable(operand: Operand, reason: Reason) -> InsituError:
         notes.append(Note("the buffer comes from here", (reason.value or operand.value).place))
         way_out = "write to a copy (bufferization.alloc_tensor), or mark the buffer as writable"
     return InsituError(
-        f"'{operand.op.name}' must work in its operand's buffer, but {problem}",
-        operand.op.place,
+        f"'{op.name}' must work in its operand's buffer, but {problem}",
+        op.place,
         [*notes, Note(way_out)],
     )

@@ -4,9 +4,10 @@ A callee is analysed before its callers, so it cannot ask them. A wrong guess co
 stride, and never a wrong result.
 """
 
-from collections.abc import Callable, Iterable
+from collections.abc import Iterable
 
 from insitu.graph.nodes import HIDDEN, Cause, Function, Operand, Origin, Priority, Reason, Value
+from insitu.graph.order import closure
 from insitu.graph.views import Expand, Reshape, Slice
 
 
@@ -59,7 +60,7 @@ def _is_written(result: Value, function: Function) -> bool:
     def views(value: Value) -> Iterable[Value]:
         return (target for use in value.uses for target in use.targets if target.view)
 
-    for use in (use for value in _closure([result], views) for use in value.uses):
+    for use in (use for value in closure([result], views) for use in value.uses):
         callee = function.callee(use.op) if use.op.name == "func.call" else None
         if callee is not None and not callee.blocks and use.index != HIDDEN:
             if "write" in callee.parameters[use.index].declared_access:
@@ -105,7 +106,7 @@ def widen_for_windows(functions: list[Function], flexible: set[Value]) -> None:
         operands = [value.source] if value.source else value.incoming
         return [operand.value for operand in operands] + passed_by.get(value, [])
 
-    widened = _closure(windows, after) - _closure(rigid, before)
+    widened = closure(windows, after) - closure(rigid, before)
     for function in functions:
         for argument in function.blocks[0].arguments if function.blocks else ():
             if argument in flexible and argument in widened:
@@ -117,14 +118,3 @@ def _needs_contiguous(value: Value) -> bool:
     if isinstance(value.view, Reshape) and not isinstance(value.view, Expand):
         return True
     return value.source is not None and value.source.demand is not None
-
-
-def _closure(start: list[Value], step: Callable[[Value], Iterable[Value]]) -> set[Value]:
-    reached = set(start)
-    pending = list(reached)
-    while pending:
-        for value in step(pending.pop()):
-            if value not in reached:
-                reached.add(value)
-                pending.append(value)
-    return reached

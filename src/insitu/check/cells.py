@@ -30,6 +30,7 @@ class Cell:
 
 class Cells:
     def __init__(self, function: Function) -> None:
+        self.function = function
         self.all: list[Cell] = []
         self.of: dict[Value | Operand, Cell] = {}
         self.writes: list[Operand] = []  # those into memory that exists already, in program order

@@ -2,25 +2,26 @@
 
 from insitu.check.cells import Cell, Cells, reach
 from insitu.check.faults import fault, origin_note
-from insitu.graph.nodes import Operand
-
-READ_ONLY = -1  # in place of the tick at which a cell's memory comes into being
+from insitu.graph.nodes import Operand, Value
 
 
 def check_permissions(cells: Cells, check_parallel: bool) -> set[Operand]:
     """Gives the fills that iterations race for. These do no harm unless their results are read."""
     raced: set[Operand] = set()
-    eldest = _eldest_sources(cells)
+    frozen = {cell for node, cell in cells.of.items() if _is_frozen(node, cell)}
+    eldest = _eldest_sources(cells, frozen)
     for write in cells.writes:
         if write.on_memref:
             continue  # The input answers for its own stores.
         op, cell = write.op, cells.of[write]
         source, loop = eldest.get(cell, cell), op.block.loop
-        if _birth(source) == READ_ONLY:
+        if source in frozen:
             raise fault(
                 f"'{op.name}' writes read-only memory", op.place, origin_note(source.buffer)
             )
-        if check_parallel and loop is not None and source.tick < loop.parallel_from:
+        is_shared = loop is not None and source.tick < loop.parallel_from
+        # Where a materialization names the memory, the input answers for that too.
+        if check_parallel and is_shared and write not in cells.function.deposits:
             if not op.model.pure:
                 message = f"'{op.name}' writes memory that parallel iterations share"
                 raise fault(message, op.place, origin_note(source.buffer))
@@ -28,16 +29,18 @@ def check_permissions(cells: Cells, check_parallel: bool) -> set[Operand]:
     return raced
 
 
-def _birth(cell: Cell) -> int:
-    return READ_ONLY if cell.value is not None and cell.value.read_only else cell.tick
+def _is_frozen(node: Value | Operand, cell: Cell) -> bool:
+    return node.read_only and (node.in_place if isinstance(node, Operand) else cell.value is node)
 
 
-def _eldest_sources(cells: Cells) -> dict[Cell, Cell]:
+def _eldest_sources(cells: Cells, frozen: set[Cell]) -> dict[Cell, Cell]:
     """For each cell, the read-only or else the oldest one whose memory may arrive in it."""
     heirs = cells.heirs()
     eldest: dict[Cell, Cell] = {}
     seen: set[Cell] = set()
-    for source in sorted(cells.all, key=_birth) if heirs else ():
+    for source in (
+        sorted(cells.all, key=lambda cell: (cell not in frozen, cell.tick)) if heirs else ()
+    ):
         for cell in reach(source, lambda cell: heirs.get(cell, ()), seen):
             eldest[cell] = source
     return eldest

@@ -59,13 +59,11 @@ class _Sweep:
         self._numbers = count(len(self._until))
         self._residents: dict[Cell, dict[Location | None, dict[int, list[Value]]]] = {}
         self._shown: dict[Value, Value] = {}
-        self._memrefs: set[Value] = set()
         self._read_around: dict[Value, list[Operand]] = {}  # by ops with other ops in their body
         for op in function.ops:
             for operand in op.operands:
-                if operand.on_memref:
-                    self._memrefs.add(operand.value)
-                elif op.regions and operand.reads and operand.in_place and _has_body(op):
+                is_read = operand.reads and operand.in_place and not operand.on_memref
+                if op.regions and is_read and _has_body(op):
                     self._read_around.setdefault(operand.value, []).append(operand)
 
     def visit(self, op: Op, writes: list[Operand]) -> None:
@@ -131,8 +129,8 @@ class _Sweep:
         for value in self._near(write, written):
             if self._until[value] == op.start and reads.get(value) == [write]:
                 continue  # The usual case: the write itself is the last to read it.
-            if write.on_memref and value in self._memrefs:
-                continue  # The input's own stores are meant to be seen by its loads.
+            if write.on_memref and value is write.value:
+                continue  # A store through a memref is meant to be seen by the loads through it.
             if value.location.root is not written.root:
                 yield value, Wound(Harm.OVERWRITTEN, op)
                 continue
@@ -217,6 +215,6 @@ def _sees(read: Operand, write: Operand, wound: Wound) -> bool:
     if not (read.in_place or read.nominal or read.lands):  # So does a copy.
         return False
     if read.indexing is not None and read.indexing == write.indexing:
-        return read.value.location is not write.location
+        return read.value.location is not _written(write)
     is_one_element = isinstance(read.lands, Slice) and element_count(read.lands.sizes) == 1
     return not (is_one_element and write.window is not None)

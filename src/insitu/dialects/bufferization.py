@@ -2,13 +2,11 @@
 
 from insitu.dialects.common import SEGMENTS
 from insitu.graph.models import Effect, model, overwrite
-from insitu.graph.nodes import HIDDEN, Cause, Op, Operand, Origin, Priority, Reason, Value
+from insitu.graph.nodes import Cause, Op, Origin, Priority, Reason, Value
 from insitu.graph.read import Reader
 from insitu.graph.views import CAST, Memref
 from insitu.memory.layouts import buffer_type
 from insitu.rewriting.rewriter import Rewriter
-
-MAX_VIEWS = 16  # between a destination and the memref that it comes from
 
 
 def describe_alloc_tensor(op: Op, reader: Reader) -> None:
@@ -62,7 +60,7 @@ def describe_to_buffer(op: Op, reader: Reader) -> None:
         operand.demand = op.detail
     op.results.append(memref)
     reader.alias(operand, memref)
-    reader.bridges.expose(memref)
+    reader.function.exposed.append(memref)
 
 
 @model("bufferization.to_buffer", describe=describe_to_buffer)
@@ -81,11 +79,10 @@ def is_unanalysed(reader: Reader) -> bool:
 
 def describe_to_tensor(op: Op, reader: Reader) -> None:
     (result,) = op.results
-    operand = Operand(op, HIDDEN, result, reads=False, priority=Priority.EDGE, on_memref=True)
-    op.operands.append(operand)  # It gets its value when the memrefs are linked.
-    reader.alias(operand, result)
-    reader.bridges.borrow(op, op.inputs[0], result.type)
-    if "restrict" not in op.anchor.attributes and not is_unanalysed(reader):
+    operand, _, view, is_restrict = reader.bridge(op, op.inputs[0], result)
+    operand.priority, operand.read_only = Priority.EDGE, "writable" not in op.anchor.attributes
+    reader.alias(operand, result, view)
+    if not is_restrict and not is_unanalysed(reader):
         # Anything may alias the memref, so only a snapshot is sure to keep its value.
         operand.priority, operand.reason = Priority.NEVER, Reason(Cause.REQUESTED)
 
@@ -98,24 +95,17 @@ def lower_to_tensor(op: Op, b: Rewriter) -> None:
 def describe_materialize(op: Op, reader: Reader) -> None:
     source, op.is_seen = op.operands[0], True
     if not op.results:
-        reader.bridges.borrow(op, op.inputs[1], source.value.type)
+        op.destination, _, view, _ = reader.bridge(op, op.inputs[1], source.value)
+        op.destination.writes, op.destination.priority = True, Priority.REQUIRED
+        op.destination.window = source.lands = view
         return
     source.lands, op.destination = CAST, op.operands[1]
     reader.apply_effect(op.destination, overwrite())
-    # Where nobody could tell, another buffer is better than a refusal.
-    value = op.destination.value
-    is_free = reader.options.deallocate or value.read_only or is_unanalysed(reader)
-    is_seen = comes_from_memref(value) or not is_free
-    op.destination.priority = Priority.REQUIRED if is_seen else Priority.PREFERRED
-
-
-def comes_from_memref(value: Value) -> bool:
-    for _ in range(MAX_VIEWS):
-        source = value.source
-        if source is None or source.on_memref:
-            return source is not None and "writable" in source.op.anchor.attributes
-        value = source.value
-    return False
+    reader.function.materializations.append(op)
+    # Where nobody could tell, another buffer is better than a refusal. Where somebody could,
+    # `insitu.memrefs.materializations` pins the destination.
+    is_free = reader.options.deallocate or op.destination.value.read_only or is_unanalysed(reader)
+    op.destination.priority = Priority.PREFERRED if is_free else Priority.REQUIRED
 
 
 @model("bufferization.materialize_in_destination", describe=describe_materialize)

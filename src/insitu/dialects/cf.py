@@ -28,14 +28,15 @@ def describe_branch(op: Op, reader: Reader) -> None:
 
 def has_own_code(edge: Edge) -> bool:
     """Whether something must happen only if this edge is taken."""
-    if any(buffer.ownership is not Ownership.NEVER and not buffer.home for buffer in edge.frees):
+    frees = (buffer.ownership is not Ownership.NEVER and not buffer.home for buffer in edge.frees)
+    if edge.exit is not None or any(frees):
         return True
     return any(not o.in_place or o.transfer is Transfer.SECURE for o in edge.operands)
 
 
 @model("cf.br", "cf.cond_br", "cf.switch", describe=describe_branch, steers=True)
 def lower_branch(op: Op, b: Rewriter) -> None:
-    if not any(edge.operands or edge.frees for edge in op.edges):
+    if not any(edge.operands or edge.frees or edge.exit for edge in op.edges):
         b.keep()
         return
     ranges = operand_ranges(op)

@@ -4,7 +4,7 @@ from insitu.calls.signatures import boundary_layout
 from insitu.dialects.common import take_results
 from insitu.graph.models import model
 from insitu.graph.nodes import HIDDEN, Edge, Op, Origin, Ownership
-from insitu.graph.read import Reader
+from insitu.graph.read import Reader, items
 from insitu.rewriting.rewriter import Rewriter, has_flag
 
 
@@ -32,7 +32,10 @@ def lower_call(op: Op, b: Rewriter) -> None:
         layout = b.plan.summary_of(callee).results[result.index].layout if callee else result.layout
         types[result.index] = b.memref_type(layout)
     flags = [b.bit_type for result in op.results if has_flag(result)]
-    attributes = b.attributes(op, ["res_attrs"] if flags else [])
+    attributes = b.attributes(op)
+    if flags and "res_attrs" in attributes:
+        marks = [*items(attributes["res_attrs"]), *[b.ir.DictAttr.get({})] * len(flags)]
+        attributes["res_attrs"] = b.ir.ArrayAttr.get(marks)
     results = list(b.create(op.name, operands, types + flags, attributes).results)
     for result in op.results:
         if result.source is not None and result.view is None:
@@ -58,7 +61,7 @@ def lower_return(op: Op, b: Rewriter) -> None:
         operands[operand.index] = b.pass_operand(operand, result.layout)
         if result.ownership is Ownership.SOMETIMES:
             operands.append(b.pass_flag(operand))
-    b.free_all(edge.frees)
+    b.leave(edge)
     b.free_arena()
     b.create(op.name, operands, (), b.attributes(op))
 

@@ -3,7 +3,7 @@
 from insitu.bindings import IrValue
 from insitu.errors import InsituError, Note
 from insitu.graph.models import model
-from insitu.graph.nodes import Op, Origin, Priority
+from insitu.graph.nodes import Op, Origin
 from insitu.graph.read import Reader
 from insitu.graph.types import TensorType
 from insitu.graph.views import CAST
@@ -59,32 +59,23 @@ def describe_load_const(op: Op, reader: Reader) -> None:
     op.results[0].origin, op.results[0].read_only = Origin.CONSTANT, True
 
 
-@model("ml_program.global_load_const", describe=describe_load_const)
-def lower_load_const(op: Op, b: Rewriter) -> None:
-    b.define(op.results[0], get_global(op, b, op.results[0].type))
-
-
 def describe_load(op: Op, reader: Reader) -> None:
     """The result is the global's own memory, unless a store comes while it is in use."""
     (result,) = op.results
-    memory = reader.bridges.global_memory(name_of(op), result.type)
-    operand = reader.bridges.access(op, memory, writes=False)
-    operand.reads, operand.priority = False, Priority.NORMAL
-    reader.alias(operand, result)
+    operand, _, view, _ = reader.bridge(op, name_of(op), result)
+    operand.read_only = True
+    reader.alias(operand, result, view)
 
 
+@model("ml_program.global_load_const", describe=describe_load_const)
 @model("ml_program.global_load", describe=describe_load)
 def lower_load(op: Op, b: Rewriter) -> None:
-    (operand,) = op.operands
-    b.define(operand.value, get_global(op, b, operand.value.type))
-    b.define(op.results[0], b.buffer(operand))
+    b.define(op.results[0], get_global(op, b, op.results[0].type))
 
 
 def describe_store(op: Op, reader: Reader) -> None:
-    (source,) = op.operands
-    source.lands = CAST
-    memory = reader.bridges.global_memory(name_of(op), source.value.type)
-    reader.bridges.access(op, memory, writes=True)
+    name_of(op)
+    op.operands[0].lands = CAST
 
 
 @model("ml_program.global_store", describe=describe_store)

@@ -7,8 +7,6 @@ from insitu.explain.story import Pointer, Story
 from insitu.graph.nodes import Cause, Function, Operand, Origin, Reason, Value
 from insitu.graph.types import BufferType
 
-MAX_VIEWS = 16  # followed from a write, back to the tensor that it changes
-
 
 class Reasons:
     """For the operands of one function."""
@@ -59,8 +57,6 @@ class Reasons:
     def _read_only(self, operand: Operand, reason: Reason) -> "Told":
         value, write = reason.value, reason.write
         assert value is not None and write is not None
-        if value.origin is Origin.MEMREF:
-            value = _tensor_in_memref(operand)
         name = self._name(value)
         if value.origin is Origin.ARGUMENT:
             what, remedy = "an argument that its caller keeps", self.donation(value)
@@ -69,7 +65,7 @@ class Reasons:
             remedy = "start from a fill or a tensor.empty, or pass the data as a donated argument"
         elif value.op is not None and value.op.name == "ml_program.global_load":
             what, remedy = "a global's memory", "keep the state in a donated argument instead"
-        elif reason.value is not None and reason.value.origin is Origin.MEMREF:
+        elif value.source is not None and value.source.on_memref:
             what = "in a memref that may not be written"
             remedy = "mark its bufferization.to_tensor as writable"
         elif value.origin is Origin.RETURNED:
@@ -119,7 +115,7 @@ class Reasons:
         if reason.value is None:
             return (
                 f"the memref of {name} passes out of sight, so it needs a buffer of its own",
-                "do not return, yield, store or free the result of bufferization.to_buffer",
+                "do not return, yield or free the memref, nor pass it to an op that has no model",
             )
         return (
             f"{op_name(operand.op)} must hand on a buffer of its own, but that of {name} "
@@ -151,6 +147,24 @@ class Reasons:
             Pointer("buffer", "the buffer comes from here", holder.place),
         )
 
+    def _lifetime(self, operand: Operand, reason: Reason) -> "Told":
+        name = self._name(operand.targets[0] if operand.on_memref else operand.value)
+        return (
+            f"{name} lies in the input's own memory, which may change or end while it is in use",
+            "compute it into a tensor.empty, or pass the memref on instead",
+        )
+
+    def _limit(self, operand: Operand, reason: Reason) -> "Told":
+        assert reason.value is not None and reason.write is not None
+        name = self._name(reason.value)
+        return (
+            f"the search reached its limit `{reason.limit}` before it could show "
+            f"that {op_name(reason.write.op)} leaves {name} intact",
+            "use fewer or simpler views of one tensor, or split the function",
+            Pointer("definition", f"{name} is defined here", reason.value.place),
+            Pointer("write", "the write is here", reason.write.op.place),
+        )
+
     def _requested(self, operand: Operand, reason: Reason) -> "Told":
         if operand.op.name == "bufferization.to_tensor":
             return (
@@ -171,19 +185,9 @@ _TELLERS: dict[Cause, Callable[[Reasons, Operand, Reason], Told]] = {
     Cause.OWNERSHIP: Reasons._ownership,
     Cause.RESULT: Reasons._result,
     Cause.REQUESTED: Reasons._requested,
+    Cause.LIFETIME: Reasons._lifetime,
+    Cause.LIMIT: Reasons._limit,
 }
-
-
-def _tensor_in_memref(operand: Operand) -> Value:
-    """The tensor that was made from a memref or global, if it is near; else the one passed."""
-    source: Operand | None = operand
-    for _ in range(MAX_VIEWS):
-        if source is None:
-            break
-        if source.on_memref and source.targets:
-            return source.targets[0]
-        source = source.value.source
-    return operand.named
 
 
 def _layout_text(layout: BufferType) -> str:

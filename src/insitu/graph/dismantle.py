@@ -23,5 +23,4 @@ def dismantle(function: Function) -> None:
         op.block.region = op.block.successors = op.block.frees = ()
         op.block.exits = op.destination = op.detail = None
         op.regions = op.edges = op.frees = ()
-    function.blocks, function.ops, function.values = [], [], []
-    function.calls, function.returns = [], []
+    function.clear()

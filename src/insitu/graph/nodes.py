@@ -15,8 +15,11 @@ from insitu.bindings import IrAttribute, IrBlock, IrOperation, IrValue
 from insitu.errors import Place, place_of
 from insitu.graph.indices import Index
 from insitu.graph.locations import Location, Trips
+from insitu.graph.releases import Exit, Flags, Receipt
+from insitu.graph.side_effects import SideEffects
 from insitu.graph.types import BufferType, TensorType
-from insitu.graph.views import Permute, View
+from insitu.graph.views import Memref, Permute, View
+from insitu.limits import Reached
 
 if TYPE_CHECKING:
     from insitu.graph.models import Model
@@ -66,6 +69,8 @@ class Cause(Enum):
     OWNERSHIP = "ownership"
     RESULT = "result"
     REQUESTED = "requested"
+    LIFETIME = "lifetime"  # the input's memory that it lies in ends too soon
+    LIMIT = "search limit"
 
 
 class Reason(NamedTuple):
@@ -75,6 +80,7 @@ class Reason(NamedTuple):
     value: Value | None = None  # the definition that would be lost, or the read-only value
     write: Operand | None = None
     read: Operand | None = None
+    limit: str = ""  # the field of `limits.SEARCH` that was reached
 
 
 class Transfer(Enum):
@@ -201,6 +207,7 @@ class Operand:
     demand: BufferType | None = None  # the layout that the op insists on
     like: Value | None = None  # a new buffer for it goes in this value's memory space
     on_memref: bool = False  # the op accesses the input's own memref
+    read_only: bool = False  # that memref must not be written through the op's result
     nominal: bool = False  # the op stays on tensors, so it makes its own copy if it needs one
 
     needed: bool = False  # its contents are read, here or through an alias
@@ -270,7 +277,9 @@ class Edge:
 
     operands: list[Operand]
     destinations: Sequence[Block | None]  # None: on after the op that holds the results
+    span: range = range(0)  # the numbers of all operands that it passes, tensors or not
     frees: Sequence[Buffer] = ()  # once the operands are ready
+    exit: Exit | None = None  # what then happens to the input's abandoned memrefs
 
 
 @dataclass(slots=True, eq=False, repr=False)
@@ -300,6 +309,7 @@ class Op:
     as_view: bool = False  # its result is only a view of its first operand
     frees: Sequence[Buffer] = ()  # after it
     storage: Sequence[Storage] = ()  # allocated before it and freed after it
+    receipts: Sequence[Receipt] = ()  # for the memrefs that a call may hand over
 
     @property
     def inputs(self) -> list[IrValue]:
@@ -364,6 +374,27 @@ class Block:
 
 
 @dataclass(slots=True, eq=False, repr=False)
+class Site:
+    """An op of the input that may have a side effect, whether or not it touches a tensor."""
+
+    ir: IrOperation
+    effects: SideEffects
+    tick: int
+    block: Block
+    op: Op | None = None  # if the graph has it
+    callee: str | None = None  # of a direct call
+
+
+class Bridge(NamedTuple):
+    """An op that takes a tensor from the input's memory, or copies one there."""
+
+    operand: Operand  # hidden; it gets that memory as its value once the memrefs are followed
+    memory: IrValue | str  # a memref, or the name of a global tensor
+    view: Memref
+    is_restrict: bool
+
+
+@dataclass(slots=True, eq=False, repr=False)
 class Function:
     """A function, or the ops of a module that stand outside any."""
 
@@ -372,6 +403,7 @@ class Function:
     module: IrOperation | None  # the symbol table that it is in
     scope: dict[str, Function]  # the functions that it can call, by name
     converts_signature: bool
+    converts_calls: bool = False  # its callees' signatures are converted
     prefix: str = ""  # the names of the nested modules around it
     is_private: bool = False
     address_taken: bool = False
@@ -385,9 +417,37 @@ class Function:
     returns: list[Op] = field(default_factory=list)
     callables: list[IrValue] = field(default_factory=list)  # function values that take tensors
     unreachable: list[IrBlock] = field(default_factory=list)
-    memref_ticks: list[int] = field(default_factory=list)  # ops on memrefs, if it mixes the two
+
+    # Where tensors meet the input's own memory, as the reader finds it.
+    sites: list[Site] = field(default_factory=list)  # every op, from the first memref on
+    memrefs: list[tuple[IrValue, Block]] = field(default_factory=list)
+    bridges: list[Bridge] = field(default_factory=list)
+    exposed: list[Value] = field(default_factory=list)  # the results of `to_buffer`
+    materializations: list[Op] = field(default_factory=list)  # those into a tensor
+    # And as `insitu.memrefs` follows it over the module.
+    stops: list[int] = field(default_factory=list)  # the ticks of ops that may stop the program
+    memref_ticks: list[int] = field(default_factory=list)  # and of those that touch any memory
+    restricted: set[Value] = field(default_factory=set)  # memory whose accesses are all shown
+    transient: set[Value] = field(default_factory=set)  # memory that may change after the return
+    seen: set[Value] = field(default_factory=set)  # tensors in memory that others look at
+    # The operands that lead a materialization to its memory, and those that write just that part.
+    pinned: dict[Operand, Op] = field(default_factory=dict)
+    deposits: set[Operand] = field(default_factory=set)
+    abandoned: list[tuple[IrValue, Block]] = field(default_factory=list)  # memrefs to free
 
     arena: Storage | None = None
+    flags: Sequence[Flags] = ()
+    # For the terminators that have no edges to hold their exits.
+    exits: list[tuple[IrOperation, Block, Exit]] = field(default_factory=list)
+    limits_reached: Reached = field(default_factory=Reached)
+
+    def clear(self) -> None:
+        """Forgets its body, so that it can be read again."""
+        self.blocks, self.ops, self.values, self.calls, self.returns = [], [], [], [], []
+        self.callables, self.unreachable, self.sites, self.memrefs = [], [], [], []
+        self.bridges, self.exposed, self.materializations, self.abandoned = [], [], [], []
+        self.restricted, self.transient, self.seen, self.deposits = set(), set(), set(), set()
+        self.pinned, self.exits = {}, []
 
     def callee(self, call: Op) -> Function | None:
         """None for an indirect call."""

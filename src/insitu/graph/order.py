@@ -12,6 +12,18 @@ class Mark(Enum):
     LOOP_ENDS = auto()
 
 
+def closure(start: Iterable[Node], step: Callable[[Node], Iterable[Node]]) -> set[Node]:
+    """`start`, and all that `step` leads to from there."""
+    reached = set(start)
+    pending = list(reached)
+    while pending:
+        for node in step(pending.pop()):
+            if node not in reached:
+                reached.add(node)
+                pending.append(node)
+    return reached
+
+
 def components(
     roots: Iterable[Node], successors: Callable[[Node], Iterable[Node]]
 ) -> Iterator[list[Node]]:

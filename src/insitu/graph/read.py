@@ -4,20 +4,18 @@ Ops that touch no tensor only advance the clock. What an op does is left to its 
 """
 
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
-from insitu.bindings import IrBlock, IrValue
+from insitu.bindings import IrBlock, IrOperation, IrValue
 from insitu.errors import InsituError, Note, place_of
-from insitu.graph.concurrency import hold_captured_tensors
 from insitu.graph.indices import split
 from insitu.graph.locations import Trips
-from insitu.graph.memref_flow import Site
-from insitu.graph.memrefs import CALLS, Bridges
 from insitu.graph.models import REGISTRY, UNKNOWN, Effect, Model
 from insitu.graph.nodes import (
     HIDDEN,
     TICK,
     Block,
+    Bridge,
     Edge,
     Flow,
     Function,
@@ -26,13 +24,15 @@ from insitu.graph.nodes import (
     Operand,
     Origin,
     Priority,
+    Site,
     Value,
 )
 from insitu.graph.order import Mark, nested_order
 from insitu.graph.read_indices import IndexReader
 from insitu.graph.read_types import TypeReader
+from insitu.graph.side_effects import Role, SideEffects, acts_unaided, side_effects_of
 from insitu.graph.types import TensorType
-from insitu.graph.views import View
+from insitu.graph.views import Memref, View
 from insitu.limits import FLATTEN, MAX_NESTING, TOO_DEEP
 from insitu.options import Options
 
@@ -45,6 +45,16 @@ ELEMENT_BODIES = ("linalg.generic", "linalg.map", "linalg.reduce")
 SCALAR_OPS = ("arith.", "math.", "index.", "linalg.yield", "linalg.index", "tensor.yield")
 
 
+class Kind(NamedTuple):
+    """What all ops of one name have in common."""
+
+    name: str  # one string for all of them
+    model: Model | None
+    is_scalar: bool
+    effects: SideEffects
+    acts_unaided: bool
+
+
 class Reader:
     """What a model's `describe` may ask and do."""
 
@@ -53,20 +63,18 @@ class Reader:
         self.types = types
         self.options = options
         self.ir: Any = types.ir
-        self.bridges = Bridges(self)
         # No table is keyed by op: hashing one takes as long as it has operands.
         self._others: dict[IrValue, tuple[int | None, Block]] = {}  # all that is no tensor
         self._values: dict[IrValue, Value] = {}
         self.indices = IndexReader(self.ir, self._values, self.definition)
-        self._models: dict[str, tuple[str, Model | None, bool]] = {}
+        self._kinds: dict[str, Kind] = {}
+        self._views: dict[IrValue | str, Memref] = {}
         self._nothings: dict[TensorType, Value] = {}
         self._unknown = REGISTRY.by_name[UNKNOWN]
         self._tick = 0
 
     def read(self) -> None:
         function = self.function
-        function.ops, function.values, function.calls, function.returns = [], [], [], []
-        function.callables, function.unreachable, function.blocks = [], [], []
         for region in function.ir.regions:
             layout = self._make_blocks(region, None)
             blocks = [block for block in layout if isinstance(block, Block)]
@@ -76,14 +84,7 @@ class Reader:
                 argument.read_only = not (parameter and parameter.writable)
             function.blocks += blocks
             self._read_region(layout, None)
-        self.bridges.link()
-        hold_captured_tensors(function, must_free=self.options.deallocate)
-        for op in function.ops:
-            is_scalar = op.flow is Flow.BODY and len(op.regions) == 1 and len(op.regions[0]) == 1
-            if is_scalar and not (op.regions[0][0].ops or op.regions[0][0].arguments):
-                op.regions[0][0].region = ()
-                op.regions = ()
-        del self.bridges, self.indices  # They lead back here, and the collector is off.
+        del self.indices  # It leads back here, and the collector is off.
 
     def definition(self, value: IrValue) -> tuple[int, Block | None]:
         """The tick at which a scalar or memref is defined, and its block."""
@@ -105,6 +106,20 @@ class Reader:
         op.operands.append(operand)
         value.uses.append(operand)
         return operand
+
+    def bridge(self, op: Op, memory: IrValue | str, tensor: Value) -> Bridge:
+        """`op` takes `tensor` from a memref or a global of this name, or copies it there."""
+        if memory not in self._views:
+            if isinstance(memory, str):
+                self._views[memory] = Memref(None, tensor.type.plain, 0)
+            else:
+                type_ = self.types.buffer_type(memory.type)
+                self._views[memory] = Memref(memory, type_, self.definition(memory)[0])
+        operand = Operand(op, HIDDEN, tensor, reads=False, on_memref=True)
+        op.operands.append(operand)
+        is_restrict = "restrict" in op.anchor.attributes
+        self.function.bridges.append(Bridge(operand, memory, self._views[memory], is_restrict))
+        return self.function.bridges[-1]
 
     def hidden_value(self, type_: TensorType, block: Block) -> Value:
         """A value that stands for nothing in MLIR."""
@@ -140,7 +155,7 @@ class Reader:
                     slot.incoming.append(operand)  # type: ignore[attr-defined]
                 else:
                     slot.incoming = [operand]
-        edge = Edge(passed, destinations)
+        edge = Edge(passed, destinations, range(first, end))
         op.edges = (*op.edges, edge)
         return edge
 
@@ -177,7 +192,9 @@ class Reader:
 
     def is_wanted(self, name: str) -> bool:
         dialect = name.partition(".")[0]
-        if dialect == "func" and not self.function.converts_signature:
+        function = self.function
+        converts = function.converts_signature if name == "func.return" else function.converts_calls
+        if dialect == "func" and not converts:
             return False
         return not self.options.dialect_filter or dialect in self.options.dialect_filter
 
@@ -227,7 +244,7 @@ class Reader:
             if type_:
                 self.function.callables.append(ir_value)
             elif type_ is None:
-                self.bridges.has_memrefs = True
+                self.function.memrefs.append((ir_value, block))
         return defined
 
     def _read_region(self, layout: list[Block | Mark], loop: Loop | None) -> None:
@@ -260,33 +277,45 @@ class Reader:
 
     def read_ops(self, ir_block: IrBlock, block: Block) -> None:
         """Adds the ops of `ir_block` to `block`."""
-        values, models, bridges = self._values, self._models, self.bridges
+        values, kinds, function = self._values, self._kinds, self.function
         for ir_op in ir_block.operations:
             ir_op = ir_op.operation
             name = ir_op.name
             tick = self._tick = self._tick + TICK
-            if name not in models:
-                wanted = REGISTRY.find(name) if self.is_wanted(name) else None
-                models[name] = (name, wanted, name.startswith(SCALAR_OPS))
-            name, model, is_scalar = models[name]  # one string for all ops of a kind
+            name, model, is_scalar, effects, is_site = kinds.get(name) or self._kind_of(name)
             results = self._define(ir_op.results, tick, block)
-            if bridges.has_memrefs:
-                bridges.walked.append(Site(ir_op, tick, block))
+            site = None
+            if is_site or function.memrefs:
+                function.sites.append(site := Site(ir_op, effects, tick, block))
+                if name == "func.call":
+                    site.callee = str(ir_op.attributes["callee"].value)
             if is_scalar and not results:
                 continue
             used = list(map(values.get, ir_op.operands))
             has_regions = len(ir_op.regions) > 0 and name not in SCOPES
-            steers = model.steers if model else name in CALLS or len(ir_op.successors)
+            if has_regions and not function.name and is_plain_function(ir_op, self.types):
+                continue
+            steers = model.steers if model else effects.role is Role.CALL or len(ir_op.successors)
             if not (results or has_regions or steers or any(used)):
                 continue
             operands: list[Operand] = []
             known = model or self._unknown
             op = Op(ir_op, name, known, block, tick, tick, tick, operands, results, ir_op)
+            if site is not None:
+                site.op = op
             for index, value in enumerate(used):
                 if value is not None:
                     operands.append(operand := Operand(op, index, value))
                     value.uses.append(operand)
             self._read_op(op, model, has_regions)
+
+    def _kind_of(self, name: str) -> Kind:
+        model = REGISTRY.find(name)
+        effects = side_effects_of(name, has_model=model is not None)
+        wanted = model if self.is_wanted(name) else None
+        is_scalar = name.startswith(SCALAR_OPS)
+        kind = self._kinds[name] = Kind(name, wanted, is_scalar, effects, acts_unaided(effects))
+        return kind
 
     def _read_op(self, op: Op, model: Model | None, has_regions: bool) -> None:
         for result in op.results:
@@ -365,6 +394,28 @@ class Reader:
             for slot in region[0].arguments:
                 if slot.origin is Origin.OPERAND and slot.mirrors is None:
                     slot.origin, slot.read_only = Origin.TENSOR, True
+
+
+def is_plain_function(op: IrOperation, types: TypeReader) -> bool:
+    """A function of another dialect, such as a gpu.func, with no tensor in its signature."""
+    attributes, parent = op.attributes, op.parent
+    if "function_type" not in attributes or "sym_name" not in attributes or not len(op.regions):
+        return False
+    is_in_module = parent is not None and parent.name in SCOPES and parent.name != "func.func"
+    signature = attributes["function_type"]
+    if not is_in_module or not isinstance(signature, types.ir.TypeAttr) or len(op.operands):
+        return False
+    return not len(op.results) and not types[signature.value] and REGISTRY.find(op.name) is None
+
+
+def drop_scalar_bodies(function: Function) -> None:
+    """Forgets the bodies in which nothing touches a tensor or its memory."""
+    for op in function.ops:
+        is_body = op.flow is Flow.BODY and len(op.regions) == 1 and len(op.regions[0]) == 1
+        if is_body and not (op.regions[0][0].ops or op.regions[0][0].arguments):
+            if not function.memrefs:  # Otherwise the frees of those may name the block.
+                op.regions[0][0].region = ()
+            op.regions = ()
 
 
 def items(sequence: Any) -> list[Any]:

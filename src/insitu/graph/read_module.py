@@ -6,7 +6,7 @@ from typing import Any
 from insitu.bindings import IrAttribute, IrOperation
 from insitu.errors import InsituError, Note, place_of
 from insitu.graph.nodes import Function, Parameter
-from insitu.graph.read import SCOPES
+from insitu.graph.read import SCOPES, is_plain_function
 from insitu.graph.read_types import TypeReader
 from insitu.graph.types import TensorType
 
@@ -28,16 +28,18 @@ def find_functions(root: IrOperation, types: TypeReader) -> Iterator[Function]:
         for op in module.regions[0].blocks[0].operations:
             op = op.operation
             if op.name == "func.func":
-                function = Function(op, _name(op), module, scope, converts, prefix)
+                function = Function(op, _name(op), module, scope, converts, converts, prefix)
                 scope[function.name] = function
                 if converts:
                     _read_signature(function, types)
                 yield function
             elif op.name in SCOPES:
                 modules.append((op, f"{prefix}{_name(op)}::"))
+            elif is_plain_function(op, types):
+                yield Function(op, _name(op), module, scope, False, converts, prefix)
             else:
                 _name(op)  # Globals are looked up by name too.
-        yield Function(module, "", module, scope, converts_signature=False)
+        yield Function(module, "", module, scope, False, converts)
 
 
 def _name(op: IrOperation) -> str:

@@ -7,7 +7,6 @@ accepts or refuses it after all other decisions, and a refused site allocates as
     %r = tensor.insert_slice %sum into %t[4] [4] [1]    // its host: that window of %t
 """
 
-from bisect import bisect_left
 from functools import cached_property
 
 from insitu.graph.locations import Root
@@ -18,6 +17,7 @@ from insitu.graph.nodes import (
     Origin,
 )
 from insitu.graph.views import Cast, Memref, Reshape, Slice, View
+from insitu.memory.early_writes import EarlyWrites
 from insitu.memory.hosts import Hosts, is_site
 from insitu.memory.pressure import SLACK_BYTES, Early, Pressure
 from insitu.options import Options
@@ -30,8 +30,7 @@ class Destinations:
         self._options = options
         self._last_use: dict[Root, int] = {}
         self._wanted: set[Root] = set()  # roots whose contents are copied somewhere
-        self._escaping: set[Root] = set()  # roots that reach a slot, or a callee's result
-        self._seen: set[Root] = set()  # memory that the caller or the input's own ops look at
+        self._early_writes = EarlyWrites(function)
 
     def offer(self) -> None:
         ops = self._function.ops
@@ -44,11 +43,6 @@ class Destinations:
                 self._last_use[root] = max(self._last_use.get(root, 0), op.tick)
                 if operand.lands is not None and operand.needed:
                     self._wanted.add(root)
-                if operand.targets and operand.targets[0].location.root is not root:
-                    self._escaping.add(root)
-        for op in candidates:
-            if op.is_seen and op.destination is not None:
-                self._seen.add(op.destination.location.root)
         for op in reversed(candidates):
             destination = op.destination
             assert destination is not None
@@ -89,6 +83,7 @@ class Destinations:
             return
         if is_site(destination):
             self._hosts.host(destination, dying[0].value, None)
+            self._early_writes.note_overwrite(destination, dying[0])
         elif self._options.forward_destinations:
             for source in dying:
                 if source.location.root not in self._wanted and self._forward(source, destination):
@@ -99,7 +94,7 @@ class Destinations:
         root = source.location.root
         if source.location.whole.frame is not None or self._last_use[root] > op.tick:
             return False
-        if root in self._seen and root.site is None:
+        if self._early_writes.is_seen(root) and root.site is None:
             return False
         if root.value is None:
             return root.tick > op.block.start
@@ -129,8 +124,7 @@ class Destinations:
         start = site.op.start
         if isinstance(lands, Slice | Memref) and lands.known_from >= start:
             return False
-        is_seen = destination.location.root in self._seen
-        if not source.op.may_forward or (is_seen and not self._goes_unnoticed(source, start)):
+        if not self._early_writes.is_harmless(source, destination, start):
             return False
         host = self._hosts.place_before(destination, start)
         if host is None:
@@ -143,8 +137,7 @@ class Destinations:
         if reshaped:
             host = self._hosts.add_view(host, Reshape(), made, block)
         self._hosts.host(site, host, destination)
-        if is_seen:
-            self._seen.add(location.root)
+        self._early_writes.note_forward(source, destination)
         return True
 
     def _can_afford(self, source: Operand, early: Early) -> bool:
@@ -152,18 +145,3 @@ class Destinations:
         if early.bytes <= SLACK_BYTES:
             return True
         return self._pressure.admit(part, early, landing, in_step=source.lands is None)
-
-    def _goes_unnoticed(self, source: Operand, start: int) -> bool:
-        """Whether nothing can see `source` arrive early, or change it once it has landed."""
-        root, op = source.location.root, source.op
-        if self._last_use[root] > op.tick or root in self._escaping:
-            return False
-        return not self._has_memref_op(start, op.start)
-
-    def _has_memref_op(self, start: int, end: int) -> bool:
-        ticks = self._function.memref_ticks
-        if bisect_left(ticks, start) < bisect_left(ticks, end):
-            return True
-        calls = self._function.calls
-        after = bisect_left(calls, start, key=lambda call: call.start)
-        return after < len(calls) and calls[after].start < end

@@ -63,7 +63,8 @@ class Hosts:
                 give_up("destination_views")
                 return None
             if base.view is not None:
-                if not _can_repeat(base, start) or base.source.priority is Priority.NEVER:
+                is_barred = base.source.priority is Priority.NEVER or base.source.read_only
+                if is_barred or not _can_repeat(base, start):
                     return None
                 views.append(base)
             destination = base.source

@@ -25,8 +25,8 @@ def apply_plan(plan: Plan, rewriter: type[Rewriter] = Rewriter) -> None:
         for function in plan.functions:
             if function.converts_signature:
                 _rewrite_signature(function, b, types)
-                for value in function.callables:
-                    value.set_type(_converted(value.type, b, types))
+            for value in function.callables if function.converts_calls else ():
+                value.set_type(_converted(value.type, b, types))
             b.rewrite_body(function)
     plan.is_applied = True
 

@@ -32,6 +32,7 @@ from insitu.memory.layouts import buffer_type, new_type
 from insitu.memory.ownership import arriving_ownership
 from insitu.rewriting.builder import Builder
 from insitu.rewriting.globals import Globals
+from insitu.rewriting.releases import Releases
 from insitu.rewriting.views import allocate_like, take_view
 
 if TYPE_CHECKING:
@@ -52,6 +53,8 @@ class Rewriter(Builder):
         self._erased: list[IrOperation] = []
         self._clean_ups: list[Callable[[], object]] = []
         self._is_kept = False
+        self._releases = Releases(self)
+        self._left: set[Edge] = set()
 
     def operands(self, op: Op) -> list[IrValue]:
         """The op's operands, with a memref for each tensor."""
@@ -162,8 +165,18 @@ class Rewriter(Builder):
             operands[operand.index - first] = self.pass_operand(operand, slot.layout)
             if has_flag(slot):
                 flags.append(self.pass_flag(operand))
-        self.free_all(edge.frees)
+        self.leave(edge)
         return operands + flags
+
+    def leave(self, edge: Edge) -> None:
+        """Frees what ends on an edge, once its operands are ready."""
+        self.free_all(edge.frees)
+        self._take_exit(edge)
+
+    def _take_exit(self, edge: Edge) -> None:
+        if edge.exit is not None and edge not in self._left:
+            self._left.add(edge)
+            self._releases.leave(edge.exit)
 
     def free_all(self, buffers: Iterable[Buffer]) -> None:
         for buffer in buffers:
@@ -235,6 +248,12 @@ class Rewriter(Builder):
 
     def rewrite_body(self, function: Function) -> None:
         self.function, self.loc = function, function.ir.location
+        for flags in function.flags:
+            self._releases.begin(flags)
+        for terminator, _, exit_ in function.exits:
+            self.ip, self.loc = self.ir.InsertionPoint(terminator), terminator.location
+            self._releases.leave(exit_)
+        self.loc = function.ir.location
         if function.arena is not None:
             self.ip = self.ir.InsertionPoint.at_block_begin(function.blocks[0].ir)
             self._memrefs[function.arena] = self.allocate(function.arena.type)
@@ -299,14 +318,18 @@ class Rewriter(Builder):
         is_kept = self._is_kept
         if not is_kept and op.ir is anchor:
             self._erased.append(anchor)
+        for edge in op.edges if is_kept else ():
+            self._take_exit(edge)
         for region in op.regions:
             for block in region:
                 self._rewrite_block(block)
         for result in op.results:
             if result.source is not None and result not in self._memrefs:
                 self._memrefs[result] = self.buffer(result.source)
-        if op.frees or op.storage:
+        if op.frees or op.storage or op.receipts:
             self.ip, self.loc = self.ir.InsertionPoint.after(anchor) if is_kept else ip, loc
+            for receipt in op.receipts:
+                self._releases.receive(receipt)
             self.free_all(op.frees)
             for storage in op.storage if self.options.deallocate else ():
                 self.free(self._memrefs[storage], storage.type)

@@ -1,0 +1,52 @@
+"""The steps of this package in order, for all the functions that were read."""
+
+from typing import Any
+
+from insitu.graph.concurrency import hold_captured_tensors
+from insitu.graph.nodes import Function
+from insitu.graph.read import drop_scalar_bodies
+from insitu.limits import recording
+from insitu.memrefs.frees import plan_frees
+from insitu.memrefs.link import link_memrefs
+from insitu.memrefs.materializations import mark_materializations
+from insitu.memrefs.points_to import PointsTo
+from insitu.options import Options
+
+
+class InputMemory:
+    """Making this completes the graph of each function."""
+
+    def __init__(self, functions: list[Function], ir: Any, options: Options) -> None:
+        self._options = options
+        tables: dict[int, list[Function]] = {}
+        for function in functions:
+            tables.setdefault(id(function.scope), []).append(function)
+        self._points_to = {
+            table: PointsTo(members, ir, may_free=options.deallocate)
+            for table, members in tables.items()
+        }
+        has_free_hook = options.hooks is not None and options.hooks.free is not None
+        self._frees = {
+            function: plan_frees(flow, points_to, has_free_hook=has_free_hook)
+            for points_to in self._points_to.values()
+            for function, flow in points_to.flows.items()
+        }
+        for function in functions:
+            self._link(function)
+        self._marks = mark_materializations(functions)
+        for function, marks in self._marks.items():
+            marks.apply(function)
+
+    def complete(self, function: Function) -> None:
+        """Completes a function that has been read again."""
+        self._link(function)
+        if function in self._marks:
+            self._marks[function].apply(function)
+
+    def _link(self, function: Function) -> None:
+        points_to = self._points_to[id(function.scope)]
+        with recording(function.limits_reached):
+            link_memrefs(points_to.flows[function], points_to, self._frees[function], self._options)
+        hold_captured_tensors(function, must_free=self._options.deallocate)
+        drop_scalar_bodies(function)
+        function.sites = []
