@@ -413,7 +413,7 @@ def drop_scalar_bodies(function: Function) -> None:
     for op in function.ops:
         is_body = op.flow is Flow.BODY and len(op.regions) == 1 and len(op.regions[0]) == 1
         if is_body and not (op.regions[0][0].ops or op.regions[0][0].arguments):
-            if not function.memrefs:  # Otherwise the frees of those may name the block.
+            if not function.memrefs:  # Otherwise the checker may look for their frees there.
                 op.regions[0][0].region = ()
             op.regions = ()
 

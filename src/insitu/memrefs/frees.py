@@ -15,6 +15,7 @@ from insitu.graph.nodes import Block, Flow
 from insitu.graph.releases import Exit, Flag, Flags, Heir, Receipt, Release
 from insitu.memrefs.fates import Fates, leaves_scope
 from insitu.memrefs.flow import MemrefFlow, Node, Passing, spread
+from insitu.memrefs.lifetimes import Scope
 from insitu.memrefs.points_to import PointsTo
 from insitu.memrefs.summaries import Source
 
@@ -24,15 +25,19 @@ class Frees:
     exits: dict[tuple[int, int], Exit] = field(default_factory=dict)  # by site and edge
     receipts: dict[int, list[Receipt]] = field(default_factory=dict)  # by site
     flags: list[Flags] = field(default_factory=list)
-    owners: list[Node] = field(default_factory=list)
+    scopes: list[tuple[Node, Scope]] = field(default_factory=list)  # of memory that ends early
 
 
 def plan_frees(flow: MemrefFlow, points_to: PointsTo, *, has_free_hook: bool) -> Frees:
     fates = points_to.fates[flow.function]
-    if not fates.abandoned:
-        return Frees()
-    planner = _FreePlanner(flow, fates, points_to)
-    for owner in planner.frees.owners if has_free_hook else ():
+    frees, owners = Frees(), []
+    if fates.abandoned:
+        planner = _FreePlanner(flow, fates, points_to)
+        frees, owners = planner.frees, planner.owners
+    # Stack memory ends with each trip of a loop.
+    in_loops = [node for node in flow.on_stack if node.block and _is_loop_body(node.block)]
+    frees.scopes = [(node, Scope.of(node.block)) for node in (*owners, *in_loops) if node.block]
+    for owner in owners if has_free_hook else ():
         if Source.ALLOCATION in owner.source and Source.BUFFER in owner.source:
             raise InsituError(
                 "this memref may come from the allocate hook or from a memref.alloc, "
@@ -40,12 +45,17 @@ def plan_frees(flow: MemrefFlow, points_to: PointsTo, *, has_free_hook: bool) ->
                 place_of(owner.value.location if owner.value else flow.function.ir.location),
                 [Note("free it in the input, or make both with bufferization.to_buffer")],
             )
-    return planner.frees
+    return frees
+
+
+def _is_loop_body(block: Block) -> bool:
+    return block.parent is not None and block.parent.flow is Flow.LOOP
 
 
 class _FreePlanner:
     def __init__(self, flow: MemrefFlow, fates: Fates, points_to: PointsTo) -> None:
         self.frees = Frees()
+        self.owners: list[Node] = []
         self._flow, self._fates, self._sites = flow, fates, flow.function.sites
         self._scopes: dict[Block, Flags] = {}
         self._flags: dict[Node, Flag | None] = {}  # of each owner; None if it always owns
@@ -64,7 +74,7 @@ class _FreePlanner:
         for node in flow.nodes.values():
             if node.block is not None and (node in self._flags or self._may_inherit(node)):
                 self._owned_in.setdefault(node.block, []).append(node)
-                self.frees.owners.append(node)
+                self.owners.append(node)
         self._live = self._live_on_entry()
         self._plan_exits()
 

@@ -1,5 +1,8 @@
 """Keeps a tensor and a memref that share memory from outliving each other."""
 
+from operator import itemgetter
+from typing import NamedTuple
+
 from insitu.analysis.contents import leave_place
 from insitu.graph.locate import buffer_for, join_sharers
 from insitu.graph.nodes import (
@@ -18,20 +21,30 @@ from insitu.options import Options
 from insitu.partition import Partition
 
 
-def confine_tensors(function: Function, ending: list[tuple[Value, Block]]) -> None:
-    """Takes each memory that may end with a block, or with the region if that is its entry."""
-    by_block: dict[tuple[Value, Block], bool] = {}
-    for memory, home in ending:
-        entry = home.region[0]
-        by_block[memory, entry] = by_block.get((memory, entry), False) or home is not entry
+class Scope(NamedTuple):
+    """Where some memory ends. In ticks, since a recursive function is read several times."""
+
+    region: int  # its start
+    by_block: bool  # it ends with a block of the region, and not only with the whole
+
+    @staticmethod
+    def of(home: Block) -> "Scope":
+        return Scope(home.region[0].start, home is not home.region[0])
+
+
+def confine_tensors(function: Function, ending: list[tuple[Value, Scope]]) -> None:
+    """Takes each memory that may end before the function does."""
+    by_block = {
+        (memory, region): flag for memory, (region, flag) in sorted(ending, key=itemgetter(1))
+    }
     seen: dict[tuple[Block, bool], set[Value]] = {}
     for bridge in function.bridges if ending else ():
         operand = bridge.operand
         block: Block | None = operand.op.block
-        while block is not None and (operand.value, block.region[0]) not in by_block:
+        while block is not None and (operand.value, block.region[0].start) not in by_block:
             block = block.parent.block if block.parent else None
         if block is not None and operand.targets and operand.priority is not Priority.NEVER:
-            scope = (block, by_block[operand.value, block.region[0]])
+            scope = (block, by_block[operand.value, block.region[0].start])
             _confine(operand, *scope, seen.setdefault(scope, set()))
 
 

@@ -11,10 +11,8 @@ conflict test covers that op like any other.
 from insitu.graph.models import REGISTRY, UNKNOWN
 from insitu.graph.nodes import (
     HIDDEN,
-    Block,
     Bridge,
     Cause,
-    Flow,
     Op,
     Operand,
     Origin,
@@ -204,15 +202,9 @@ class _Linker:
                 function.exits.append((site.ir, site.block, exit_))
         for number, receipts in frees.receipts.items():
             self._op_at(self._sites[number]).receipts = receipts
-        in_loops = [node for node in flow.on_stack if node.block and _is_loop_body(node.block)]
         ending = [
-            (memory, node.block)
-            for node in (*frees.owners, *in_loops)
-            if node.block and (memory := self._memories.get(flow.classes.find(node)))
+            (memory, scope)
+            for node, scope in frees.scopes
+            if (memory := self._memories.get(flow.classes.find(node)))
         ]
         confine_tensors(function, ending)
-
-
-def _is_loop_body(block: Block) -> bool:
-    """Stack memory ends with each trip of a loop."""
-    return block.parent is not None and block.parent.flow is Flow.LOOP
