@@ -71,12 +71,12 @@ _BY_NAME = {
     **_ops(
         Role.VIEW,
         """memref.assume_alignment memref.cast memref.collapse_shape memref.distinct_objects
-        memref.expand_shape memref.extract_strided_metadata memref.reinterpret_cast memref.reshape
-        memref.subview memref.transpose""",
+        memref.expand_shape memref.extract_strided_metadata memref.memory_space_cast
+        memref.reinterpret_cast memref.reshape memref.subview memref.transpose""",
     ),
     **_ops(
         Role.SHIFT,
-        "builtin.unrealized_conversion_cast memref.memory_space_cast memref.view vector.type_cast",
+        "builtin.unrealized_conversion_cast memref.view vector.type_cast",
     ),
     **_ops(Role.POINTER, "memref.extract_aligned_pointer_as_index"),
     **_ops(

@@ -362,7 +362,8 @@ class MemrefFlow:
         names: dict[str, None] = {}
         for summary in summaries:
             source |= summary.sources.get(port.position, Source.NONE)
-            for group in (group for group in summary.groups if source and port in group.ports):
+        for summary in summaries if source and Source.FOREIGN not in source else ():
+            for group in (group for group in summary.groups if port in group.ports):
                 names.update((name, None) for name in group.globals if name != ESCAPED)
                 for other in group.ports:
                     if not (other.is_elements or (other.is_result and other >= port)):

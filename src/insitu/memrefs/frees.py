@@ -14,10 +14,10 @@ from insitu.errors import InsituError, Note, place_of
 from insitu.graph.nodes import Block, Flow
 from insitu.graph.releases import Exit, Flag, Flags, Heir, Receipt, Release
 from insitu.memrefs.fates import Fates, leaves_scope
-from insitu.memrefs.flow import MemrefFlow, Node, Passing, spread
-from insitu.memrefs.lifetimes import Scope
+from insitu.memrefs.flow import Made, MemrefFlow, Node, Passing, spread
+from insitu.memrefs.lifetimes import Scope, Walks
 from insitu.memrefs.points_to import PointsTo
-from insitu.memrefs.summaries import Source
+from insitu.memrefs.summaries import Fate, Source
 
 
 @dataclass(slots=True)
@@ -26,6 +26,8 @@ class Frees:
     receipts: dict[int, list[Receipt]] = field(default_factory=dict)  # by site
     flags: list[Flags] = field(default_factory=list)
     scopes: list[tuple[Node, Scope]] = field(default_factory=list)  # of memory that ends early
+    # The bridges whose memrefs last as long as their tensors, each with the start of that region.
+    held: set[tuple[int, int]] = field(default_factory=set)
 
 
 def plan_frees(flow: MemrefFlow, points_to: PointsTo, *, has_free_hook: bool) -> Frees:
@@ -59,8 +61,10 @@ class _FreePlanner:
         self._flow, self._fates, self._sites = flow, fates, flow.function.sites
         self._scopes: dict[Block, Flags] = {}
         self._flags: dict[Node, Flag | None] = {}  # of each owner; None if it always owns
+        self._users = self._hold_for_tensors()  # ticks
+        self._held_classes = {flow.classes.find(node) for node in self._users}
         # For each memref that may be an allocation from another block, the last such one's tick.
-        travellers = [m for m in fates.abandoned if leaves_scope(m.node, self._sites[m.site].block)]
+        travellers = [made for made in fates.abandoned if self._travels(made)]
         ticks = {made.node: self._sites[made.site].tick for made in reversed(travellers)}
         self._carried = {node: ticks[seed] for seed, node in spread(ticks, lambda n: n.onward)}
         self._arrivals: Counter[Node] = Counter()
@@ -77,6 +81,30 @@ class _FreePlanner:
                 self.owners.append(node)
         self._live = self._live_on_entry()
         self._plan_exits()
+
+    def _hold_for_tensors(self) -> dict[Node, list[int]]:
+        """A tensor that is used in later blocks of a region counts as a use of its memref."""
+        flow, walks = self._flow, Walks()
+        made = (made.node for made in self._fates.abandoned)
+        indirect = {flow.classes.find(node) for node in made if Fate.INDIRECT in node.fate}
+        users: dict[Node, list[int]] = {}
+        for number, (operand, memory, _, _) in enumerate(flow.function.bridges):
+            if isinstance(memory, str) or not operand.targets:
+                continue
+            base, block = flow.nodes[memory].base, operand.op.block
+            if base.block is None or base.block is base.block.region[0]:
+                continue
+            while block.depth > base.block.depth and block.parent is not None:
+                block = block.parent.block
+            is_followed = flow.classes.find(base) not in indirect
+            if is_followed and (reach := walks.reach(operand, block, set())):
+                users.setdefault(base, []).extend(reach.ticks)
+                self.frees.held.add((number, block.region[0].start))
+        return users
+
+    def _travels(self, made: Made) -> bool:
+        is_held = self._flow.classes.find(made.node) in self._held_classes
+        return is_held or leaves_scope(made.node, self._sites[made.site].block)
 
     def _note_receivers(self) -> None:
         for (number, _), passings in self._flow.passings.items():
@@ -135,7 +163,7 @@ class _FreePlanner:
 
     def _live_on_entry(self) -> dict[Block, dict[Node, None]]:
         """For each block, the owners from others of its region that it or a later one uses."""
-        users: dict[Node, list[int]] = {}
+        users = self._users
         for node in self._carried:
             users.setdefault(node.base, []).extend(self._sites[u.site].tick for u in node.uses)
         live: dict[Block, dict[Node, None]] = {}

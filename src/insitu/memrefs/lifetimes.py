@@ -4,6 +4,7 @@ from operator import itemgetter
 from typing import NamedTuple
 
 from insitu.analysis.contents import leave_place
+from insitu.graph.dominance import Dominance
 from insitu.graph.locate import buffer_for, join_sharers
 from insitu.graph.nodes import (
     TICK,
@@ -32,49 +33,83 @@ class Scope(NamedTuple):
         return Scope(home.region[0].start, home is not home.region[0])
 
 
-def confine_tensors(function: Function, ending: list[tuple[Value, Scope]]) -> None:
-    """Takes each memory that may end before the function does."""
-    by_block = {
-        (memory, region): flag for memory, (region, flag) in sorted(ending, key=itemgetter(1))
-    }
-    seen: dict[tuple[Block, bool], set[Value]] = {}
-    for bridge in function.bridges if ending else ():
-        operand = bridge.operand
-        block: Block | None = operand.op.block
-        while block is not None and (operand.value, block.region[0].start) not in by_block:
-            block = block.parent.block if block.parent else None
-        if block is not None and operand.targets and operand.priority is not Priority.NEVER:
-            scope = (block, by_block[operand.value, block.region[0].start])
-            _confine(operand, *scope, seen.setdefault(scope, set()))
+class Reach(NamedTuple):
+    """How far a tensor and its aliases get from the block that they are taken in."""
+
+    ticks: list[int]  # of their uses
+    exits: list[Operand]  # the edges by which they would go too far
 
 
-def _confine(bridge: Operand, block: Block, by_block: bool, seen: set[Value]) -> None:
-    """Copies a tensor before it leaves the block, or the region, with which its memory ends.
+class Walks:
+    """Follows tensors up to where the memory that they lie in ends."""
+
+    def __init__(self) -> None:
+        self._dominance: dict[Block, Dominance] = {}
+
+    def reach(self, bridge: Operand, home: Block, seen: set[Value]) -> Reach | None:
+        """Within the blocks that `home` dominates. None if an op with no model takes them out."""
+        reach, pending, reached = Reach([], []), list(bridge.targets), set(bridge.targets)
+        for value in pending:
+            for use in value.uses:
+                op = use.op
+                reach.ticks.append(op.start)
+                if op.block.depth == home.depth and op.end + TICK == op.block.end:
+                    if not op.edges:
+                        return None
+                    if not (
+                        use.targets and op.block.successors and self._holds(home, use.targets[0])
+                    ):
+                        reach.exits.extend([use] if use.targets else [])  # A return copies anyway.
+                        continue
+                # A call's results may be its operands, which is not known yet.
+                later = [*use.targets, *(r for r in op.results if r.origin is Origin.RETURNED)]
+                fresh = [target for target in later if target not in reached and target not in seen]
+                reached.update(fresh)
+                pending += fresh
+        seen |= reached
+        return reach
+
+    def _holds(self, home: Block, slot: Value) -> bool:
+        entry = home.region[0]
+        if entry not in self._dominance:
+            self._dominance[entry] = Dominance(entry)
+        return self._dominance[entry].strictly_dominates(home, slot.block)
+
+
+def confine_tensors(
+    function: Function, ending: list[tuple[Value, Scope]], held: set[tuple[int, int]]
+) -> None:
+    """Copies each tensor before it leaves the scope with which its memory may end.
 
     %r = scf.if %c -> tensor<4xf32> {
       %m = memref.alloc()                        // freed at the yield
       %t = bufferization.to_tensor %m restrict
       scf.yield %t                               // so this passes a copy
+
+    `held` has the bridges whose memrefs are kept for them in later blocks of a region.
     """
-    reached, pending, copied = set(bridge.targets), list(bridge.targets), []
-    for value in pending:
-        for use in value.uses:
-            op = use.op
-            ends_scope = op.block.depth == block.depth and op.end + TICK == op.block.end
-            if (by_block and op.start > block.end) or (ends_scope and not op.edges):
-                bridge.priority, bridge.reason = Priority.NEVER, Reason(Cause.LIFETIME)
-                return
-            if ends_scope and (by_block or not op.block.successors):
-                copied += [use] if use.targets else []  # A return copies what it does not own.
-                continue
-            # A call's results may be its operands, which is not known yet.
-            later = [*use.targets, *(r for r in op.results if r.origin is Origin.RETURNED)]
-            fresh = [target for target in later if target not in reached and target not in seen]
-            reached.update(fresh)
-            pending += fresh
-    seen |= reached
-    for use in copied:
-        use.priority, use.reason = Priority.NEVER, Reason(Cause.LIFETIME)
+    by_block = {
+        (memory, region): flag for memory, (region, flag) in sorted(ending, key=itemgetter(1))
+    }
+    walks = Walks()
+    seen: dict[Block, set[Value]] = {}
+    for number, bridge in enumerate(function.bridges if ending else ()):
+        operand = bridge.operand
+        block: Block | None = operand.op.block
+        while block is not None and (operand.value, block.region[0].start) not in by_block:
+            block = block.parent.block if block.parent else None
+        if block is None or not operand.targets or operand.priority is Priority.NEVER:
+            continue
+        entry = block.region[0]
+        home = block if by_block[operand.value, entry.start] else entry
+        stays = home is entry or (number, entry.start) in held
+        reach = walks.reach(operand, home, seen.setdefault(home, set()) if stays else set())
+        if reach is None or not (stays or max(reach.ticks, default=0) <= home.end):
+            copied = [operand]
+        else:
+            copied = reach.exits
+        for use in copied:
+            use.priority, use.reason = Priority.NEVER, Reason(Cause.LIFETIME)
 
 
 def copy_transient_results(function: Function, options: Options) -> None:

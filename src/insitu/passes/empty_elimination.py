@@ -5,7 +5,8 @@
     tensor.insert_slice %r into %t[2] [4] [1]    tensor.insert_slice %r into %t[2] [4] [1]
 
 Any tensor of the right shape may stand for an empty one, so no value changes. The slice is taken
-only where the insertion is sure to follow, which keeps it in bounds.
+only where the insertion is sure to follow, which keeps it in bounds: not before an op that may stop
+the program, unless it is a fixed window of a new tensor.
 """
 
 from collections.abc import Iterator
@@ -15,6 +16,7 @@ from insitu.bindings import IrBlock, IrModule, IrOperation, IrType, IrValue
 from insitu.passes.chains import Chains, Use
 from insitu.passes.editing import Editor
 from insitu.passes.schedule import Schedule
+from insitu.passes.stops import Stops
 
 MATERIALIZE = "bufferization.materialize_in_destination"
 SLICING = ("tensor.insert_slice", "tensor.parallel_insert_slice")
@@ -34,7 +36,7 @@ def eliminate_empty_tensors(module: IrModule | IrOperation) -> None:
     module.operation.walk(collect, editor.ir.WalkOrder.POST_ORDER)
     if not any(op.name == "tensor.empty" for op in ops):
         return
-    elimination = _Elimination(editor)
+    elimination = _Elimination(editor, ops)
     for op in ops[:-1]:  # The last is the root, which stands in no block.
         elimination.visit(op)
     for empty in elimination.replaced:
@@ -43,12 +45,15 @@ def eliminate_empty_tensors(module: IrModule | IrOperation) -> None:
 
 
 class _Elimination:
-    def __init__(self, editor: Editor) -> None:
+    def __init__(self, editor: Editor, ops: list[IrOperation]) -> None:
         self.replaced: set[IrValue] = set()
         self._editor = editor
         self._ranked = editor.ir.RankedTensorType
         self._chains = Chains(editor)
-        self._schedule = Schedule(editor)
+        self._schedule = Schedule(editor, Stops(ops))
+        self._has_writable_memrefs = any(
+            op.name == "bufferization.to_tensor" and "writable" in op.attributes for op in ops
+        )
         self._slices: dict[IrValue, IrOperation] = {}  # by the result of their insert_slice
 
     def visit(self, op: IrOperation) -> None:
@@ -71,11 +76,23 @@ class _Elimination:
                 continue
             if into_memref and not use.is_exclusive:
                 continue  # A later store to the memref would change a tensor that is still in use.
-            if insertion.name == MATERIALIZE and self._schedule.touches_memory_from(statement):
-                continue  # That op would see the new contents too early.
+            if self._is_noticed(insertion, statement):
+                continue
             if self._replace(use, statement, insertion) and into_memref:
                 del insertion.attributes["restrict"]  # The promise has passed to the to_tensor.
                 return
+
+    def _is_noticed(self, insertion: IrOperation, statement: IrOperation) -> bool:
+        """Whether it could show that the destination is written from `statement` on."""
+        destination = insertion.operands[1]
+        head = self._chains.head(insertion, 1, insertion.block).value
+        maker = self._editor.producer(head)
+        is_new = maker is not None and maker.name in ("tensor.empty", "bufferization.alloc_tensor")
+        may_be_seen = insertion.name == MATERIALIZE or (self._has_writable_memrefs and not is_new)
+        if may_be_seen and self._schedule.touches_memory_from(statement):
+            return True  # That op would see the new contents too early.
+        is_fixed = len(insertion.operands) == 2 and destination.type.has_static_shape
+        return self._schedule.may_stop_from(statement) and not (is_new and is_fixed)
 
     def _empty_uses(
         self, insertion: IrOperation, block: IrBlock

@@ -3,19 +3,21 @@
 MLIR's own `is_before_in_block` renumbers the block after a few insertions, which is quadratic.
 """
 
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from itertools import count
 from math import inf
 
 from insitu.bindings import IrBlock, IrOperation, IrValue
 from insitu.limits import SEARCH
 from insitu.passes.editing import Editor
+from insitu.passes.stops import Stops
 
 MOVABLE = (
     *("arith.", "index.", "affine.apply", "affine.min", "affine.max", "linalg.fill"),
     *("tensor.cast", "tensor.collapse_shape", "tensor.dim", "tensor.empty", "tensor.expand_shape"),
     *("tensor.extract_slice", "tensor.insert_slice", "memref.cast", "memref.subview"),
 )
+ALWAYS_HARMLESS = ("arith.constant", "tensor.empty")  # These may also overtake an assertion.
 # Ops of these dialects reach memory only through memrefs that they name.
 TRANSPARENT = (
     *("affine.", "arith.", "complex.", "index.", "linalg.", "math.", "scf.", "tensor.", "vector."),
@@ -24,14 +26,32 @@ TRANSPARENT = (
 MEMREF_VIEWS = ("memref.cast", "memref.dim", "memref.subview")
 
 
+Position = tuple[float, ...]
+
+
+class _Latest:
+    """The last op of each block that has some property, or holds an op which has."""
+
+    def __init__(self, has_property: Callable[[IrOperation], bool]) -> None:
+        self.positions: dict[IrBlock, Position] = {}
+        self._has_property = has_property
+        self._holders: set[IrOperation] = set()
+
+    def note(self, op: IrOperation, position: Position) -> None:
+        if op in self._holders or self._has_property(op):
+            self._holders.discard(op)
+            self.positions[op.block] = position
+            self._holders.add(op.parent.operation)
+
+
 class Schedule:
-    def __init__(self, editor: Editor) -> None:
+    def __init__(self, editor: Editor, stops: Stops) -> None:
         self._editor = editor
         self._ticks = count()
         # Ordered as tuples. Each ends in infinity, which leaves room just before it.
-        self._positions: dict[IrValue | IrBlock, tuple[float, ...]] = {}
-        self._last_access: dict[IrBlock, tuple[float, ...]] = {}
-        self._hold_accesses: set[IrOperation] = set()
+        self._positions: dict[IrValue | IrBlock, Position] = {}
+        self._accesses = _Latest(self._may_access)
+        self._stops = _Latest(stops.may_stop)
 
     def enter(self, op: IrOperation) -> None:
         """Takes the ops in program order, and each after those in its regions."""
@@ -40,22 +60,26 @@ class Schedule:
         self._positions[_key(op)] = (next(self._ticks), inf)
 
     def leave(self, op: IrOperation) -> None:
-        if op in self._hold_accesses or self._may_access(op):
-            self._hold_accesses.discard(op)
-            self._last_access[op.block] = self._positions[_key(op)]
-            self._hold_accesses.add(op.parent.operation)
+        position = self._positions.get(_key(op), ())
+        self._accesses.note(op, position)
+        self._stops.note(op, position)
 
     def note_before(self, op: IrOperation, anchor: IrOperation) -> None:
         self._positions[_key(op)] = (*self._positions[_key(anchor)][:-1], next(self._ticks), inf)
 
     def touches_memory_from(self, op: IrOperation) -> bool:
         """Whether `op`, or an op of its block that was left after it, may access any memref."""
-        return self._last_access.get(op.block, ()) >= self._positions[_key(op)]
+        return self._accesses.positions.get(op.block, ()) >= self._positions[_key(op)]
+
+    def may_stop_from(self, op: IrOperation) -> bool:
+        """Likewise, whether one may stop the program."""
+        return self._stops.positions.get(op.block, ()) >= self._positions[_key(op)]
 
     def hoist(self, values: Iterable[IrValue], anchor: IrOperation) -> bool:
         """Moves up what it takes to define `values` before `anchor`, or else moves nothing."""
         block, limit = anchor.block, self._positions[_key(anchor)]
-        late: dict[IrOperation, tuple[float, ...]] = {}
+        late: dict[IrOperation, Position] = {}
+        movable = ALWAYS_HARMLESS if self.may_stop_from(anchor) else MOVABLE
         pending = list(values)
         while pending:
             op = self._editor.producer(pending.pop())
@@ -64,7 +88,7 @@ class Schedule:
             position = self._positions.get(_key(op))  # A module's body has no order.
             if position is not None and position < limit:
                 continue
-            is_movable = op != anchor and op.name.startswith(MOVABLE)
+            is_movable = op != anchor and op.name.startswith(movable)
             if position is None or not is_movable or len(late) == SEARCH.hoisted_ops:
                 return False
             late[op] = position

@@ -1,0 +1,63 @@
+"""Checks that each memref which the input holds and never frees is freed, and not too soon."""
+
+from insitu.bindings import IrValue
+from insitu.check.cells import Cell, Cells, reach
+from insitu.check.faults import fault
+from insitu.errors import Note, place_of
+from insitu.graph.nodes import Block, Function, Origin, Transfer
+from insitu.graph.releases import Exit, Release
+
+
+def check_abandoned_memrefs(function: Function) -> None:
+    """On every path from where a memref may become an owner, just one exit must release it."""
+    if not function.abandoned:
+        return
+    exits: dict[tuple[Block, int], Exit] = {(block, 0): exit_ for _, block, exit_ in function.exits}
+    for op in function.ops:
+        exits.update(((op.block, n), edge.exit) for n, edge in enumerate(op.edges) if edge.exit)
+    releases = {key: {r.owner: r for r in exit_.releases} for key, exit_ in exits.items()}
+    homes = dict(function.memrefs)
+    pending = [memref for memref, _ in function.abandoned]
+    owners = set(pending)
+    for owner in pending:
+        for release in _releases_of(owner, homes[owner], releases):
+            for heir in release.heirs:
+                if heir.receiver is not None and heir.receiver not in owners:
+                    owners.add(heir.receiver)
+                    pending.append(heir.receiver)
+
+
+def _releases_of(
+    owner: IrValue, home: Block, releases: dict[tuple[Block, int], dict[IrValue, Release]]
+) -> list[Release]:
+    # What an entry block owns stays until the region is left.
+    is_resident = home is home.region[0]
+    blocks = [block for block in home.region if not block.successors] if is_resident else [home]
+    found, seen = [], set(blocks)
+    for block in blocks:
+        for number, successor in enumerate(block.successors or [None]):
+            release = releases.get((block, number), {}).get(owner)
+            if release is not None:
+                found.append(release)
+            elif successor is None or successor is home:
+                raise fault(
+                    "a memref leaks: nothing frees it on some path", place_of(owner.location)
+                )
+            elif successor not in seen:
+                seen.add(successor)
+                blocks.append(successor)
+    return found
+
+
+def check_transient_results(function: Function, cells: Cells) -> None:
+    """No result may lie in memory that the input can change or end once the function returns."""
+    seen: set[Cell] = set()
+    for op in function.returns if function.transient else ():
+        for operand in op.edges[0].operands:
+            if operand.transfer is Transfer.SECURE:
+                continue
+            for cell in reach(cells.of[operand], lambda cell: cell.sources, seen):
+                memory = cell.value
+                if memory and memory.origin is Origin.MEMREF and memory in function.transient:
+                    message = f"result {operand.index} lies in memory that may yet change"
+                    raise fault(message, op.place, Note("it is returned without a copy"))

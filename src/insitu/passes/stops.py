@@ -1,0 +1,48 @@
+"""Which ops may stop the program, for a pass that has no graph to ask."""
+
+from insitu.bindings import IrOperation
+from insitu.graph.models import REGISTRY
+from insitu.graph.order import closure
+from insitu.graph.side_effects import Role, side_effects_of
+
+
+class Stops:
+    def __init__(self, ops: list[IrOperation]) -> None:
+        """Takes all ops, each after those in its regions."""
+        self._by_name: dict[str, bool] = {}
+        callers: dict[str, set[str]] = {}
+        stopping: set[str] = set()  # by name, so that a namesake in another module counts too
+        defined: set[str] = set()
+        callees: set[str] = set()
+        stops = False
+        for op in ops:
+            if op.name == "func.call":
+                callees.add(_callee(op))
+            elif op.name != "func.func":
+                stops |= self._is_stop(op.name)
+            else:
+                name = str(op.attributes["sym_name"].value)
+                # With several blocks it may loop for ever, and so it may if it calls a later one.
+                if stops or len(op.regions[0].blocks) != 1 or not callees <= defined:
+                    stopping.add(name)
+                for callee in callees:
+                    callers.setdefault(callee, set()).add(name)
+                defined.add(name)
+                callees, stops = set(), False
+        self._returning = defined - closure(stopping, lambda name: callers.get(name, ()))
+
+    def may_stop(self, op: IrOperation) -> bool:
+        """The op itself, whatever its regions hold."""
+        if op.name == "func.call":
+            return _callee(op) not in self._returning
+        return self._is_stop(op.name)
+
+    def _is_stop(self, name: str) -> bool:
+        if name not in self._by_name:
+            effects = side_effects_of(name, has_model=REGISTRY.find(name) is not None)
+            self._by_name[name] = effects.may_stop or effects.role is Role.CALL
+        return self._by_name[name]
+
+
+def _callee(call: IrOperation) -> str:
+    return str(call.attributes["callee"].value)
