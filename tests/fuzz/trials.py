@@ -79,7 +79,8 @@ class Trial:
     @property
     def options(self):
         if self.is_reference:
-            return {"private_copies": True, "verify": False}
+            # A reused buffer could hold the right numbers where a pass has dropped an init.
+            return {"private_copies": True, "reuse_buffers": False, "verify": False}
         turn = self.seed + CONFIGURATIONS.index(self.configuration)
         order = {"analysis_heuristic": ORDERS[turn % 4], "analysis_fuzzer_seed": self.seed}
         if self.configuration == "drop-in":
