@@ -146,6 +146,19 @@ def test_a_load_sees_the_old_contents_until_the_op_that_changes_them():
     assert Compiled(function("@main(%out: !M) -> (i32, !T)", body))(A) == (1, [9, 9, 3, 4])
 
 
+def test_an_op_does_not_load_what_it_has_written_itself():
+    body = f"""{TAKE_OUT}%r = linalg.generic {{indexing_maps = [affine_map<(i) -> (i)>], iterator_types = ["parallel"]}}
+        outs(%o : !T) {{
+    ^bb0(%unused: i32):
+      %i = linalg.index 0 : index
+      %j = arith.subi %c3, %i : index
+      %x = memref.load %out[%j] : !M
+      linalg.yield %x : i32
+    }} -> !T
+    return %r : !T"""
+    assert Compiled(function("@main(%out: !M) -> !T", body))(A) == [4, 3, 2, 1]
+
+
 LOST = {
     "an argument that is not donated, through a callee": (
         "call @put(%x, %y) : (!T, !T) -> ()",

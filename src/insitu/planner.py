@@ -32,7 +32,7 @@ from insitu.memory.prune import prune
 from insitu.memory.reuse import save_allocations
 from insitu.memory.strided_views import offer_views
 from insitu.memory.unshare import unshare
-from insitu.memrefs.contents import keep_stores
+from insitu.memrefs.contents import keep_memref_contents
 from insitu.memrefs.lifetimes import copy_transient_results, hand_over_buffers
 from insitu.memrefs.materializations import require_pins
 from insitu.memrefs.module import InputMemory
@@ -91,7 +91,8 @@ class Planner:
             summaries[group[0]] = self._declared_summary(group[0])
         for function in group:
             if function.ops and self.options.deallocate:
-                self._plan_memory(function)
+                with recording(function.limits_reached):
+                    self._plan_memory(function)
             require_pins(function)
             self._known.states[function] = State.ANALYSED
         for function in group:
@@ -123,7 +124,7 @@ class Planner:
         if options.strided_views:
             offer_views(function)
         locate(function)
-        if keep_stores(function):
+        if keep_memref_contents(function):
             locate(function)
         hosts = Hosts(function, options)
         if options.forward_destinations or options.overwrite_inputs:

@@ -35,6 +35,7 @@ def check_memref_contents(function: Function, cells: Cells) -> None:
                 _check_early_write(write, write.follows, accesses[memory])
         elif memory is not None and write.original is None and write not in function.pinned:
             _check_stale_write(write, stores[memory])
+            _check_loads_meanwhile(write, accesses[memory])
 
 
 def _memories_behind(function: Function, cells: Cells) -> dict[Cell, Value]:
@@ -75,6 +76,16 @@ def _check_early_write(write: Operand, destination: Operand, accesses: list[Oper
                 f"'{write.op.name}' overwrites a memref whose old contents are still needed",
                 write.op.place,
                 Note(f"'{access.op.name}' uses them here", access.op.place),
+            )
+
+
+def _check_loads_meanwhile(write: Operand, accesses: list[Operand]) -> None:
+    for access in _between(accesses, write.op.start, write.op.end + 1):
+        if access.needed and access.value is write.location.root.value:
+            raise fault(
+                f"'{write.op.name}' overwrites a memref that it still reads",
+                write.op.place,
+                Note("it is read here", access.op.place),
             )
 
 

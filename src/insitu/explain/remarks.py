@@ -8,7 +8,7 @@ from insitu.errors import Place
 from insitu.explain.copies import Kind
 from insitu.explain.explanations import Explanation
 from insitu.explain.listing import Listing, op_name
-from insitu.explain.stats import Stats, total_lines
+from insitu.explain.stats import Stats, title_of, total_lines
 from insitu.explain.wording import printable
 
 BOLD, REMARK, NOTE, CARET = "1", "1;34", "1;36", "1;32"
@@ -22,6 +22,12 @@ class Remarks:
     def paragraphs(self, explanations: list[Explanation], stats: Stats) -> Iterator[str]:
         for explanation in explanations:
             yield "\n".join(self._lines(explanation)) + "\n\n"
+        for function in stats.functions:
+            if limits := ", ".join(function.limits_reached.names):
+                text = (
+                    f"{title_of(function)} reached search limits, which may cost copies: {limits}"
+                )
+                yield self._message(function.place, "note", NOTE, text) + "\n\n"
         yield "\n".join(total_lines(stats.total)) + "\n"
 
     def _lines(self, explanation: Explanation) -> Iterator[str]:

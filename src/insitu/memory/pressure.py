@@ -8,7 +8,7 @@ from dataclasses import dataclass
 
 from insitu.graph.locations import Root
 from insitu.graph.nodes import Function
-from insitu.limits import SEARCH
+from insitu.limits import SEARCH, give_up
 from insitu.memory.lifetimes import Usage
 
 # A saved copy is worth this much more peak memory.
@@ -50,6 +50,7 @@ class Pressure:
         position, levels, size = self._usage.position, self._levels, _bytes(part)
         lifetime = levels[position(part.tick) : position(self._ends[part])]
         if lifetime.size > SEARCH.weighed_allocations:  # Weighing it would be quadratic.
+            give_up("weighed_allocations")
             return True
         earlier = levels[position(part.tick) : position(destination.start)]
         if earlier.size:

@@ -1,50 +1,61 @@
-"""Keeps what was stored in the input's memory from being overwritten through an older tensor.
+"""Keeps ops on tensors from overwriting contents that the input's own memrefs still stand for.
+
+`to_tensor writable` lets an op overwrite the contents that its tensor shows, once it is done with
+them. That leaves two cases, which the conflict test cannot see since no tensor is read too late.
 
     %t = bufferization.to_tensor %m restrict writable
     memref.store %x, %m[%i]
-    %zeros = linalg.fill ... outs(%t)    // must not work in %m
+    %zeros = linalg.fill ... outs(%t)                    // would overwrite the later store
 
-`writable` lets ops overwrite the contents that %t shows, and not those that came later. An op that
-also reads %t is caught by the conflict test. This is for the others.
+    %r = linalg.generic ... outs(%t) { memref.load %m }  // would load what it has written itself
 """
 
-from bisect import bisect_right
+from bisect import bisect_left, bisect_right
 
 from insitu.analysis.conflicts import written_location
 from insitu.graph.chains import Heads
 from insitu.graph.locations import Location, Root, are_disjoint
-from insitu.graph.nodes import Function, Operand, Priority
-from insitu.limits import SEARCH
+from insitu.graph.nodes import Cause, Function, Operand, Origin, Priority, Reason
+from insitu.limits import SEARCH, give_up
+
+UNDECIDED = (Priority.PREFERRED, Priority.EDGE, Priority.NORMAL)
 
 
-def keep_stores(function: Function) -> bool:
+class _Accesses:
+    """In program order, by the root that they touch."""
+
+    def __init__(self, operands: list[Operand]) -> None:
+        self._all = sorted(operands, key=_tick)
+        self._by_root: dict[Root, list[Operand]] = {}
+        for operand in self._all:
+            self._by_root.setdefault(operand.location.root, []).append(operand)
+        self._is_exact = not any(root.may_be_any for root in self._by_root)
+
+    def near(self, root: Root) -> list[Operand]:
+        is_exact = self._is_exact and not root.may_be_any
+        return self._by_root.get(root, []) if is_exact else self._all
+
+
+def keep_memref_contents(function: Function) -> bool:
     """Gives such ops a new buffer. Tells whether there were any."""
     if not function.seen:
         return False
-    stores: dict[Root | None, list[Operand]] = {None: []}  # None: all of them
-    for op in function.ops:
-        for operand in op.operands:
-            if operand.writes and (operand.on_memref or operand in function.pinned):
-                stores[None].append(operand)
-                stores.setdefault(operand.location.root, []).append(operand)
-    is_exact = not any(root and root.may_be_any for root in stores)
-    for listed in stores.values():
-        listed.sort(key=_tick)
+    operands = [operand for op in function.ops for operand in op.operands]
+    own = [o for o in operands if o.on_memref and o.value.origin is Origin.MEMREF]
+    stores = _Accesses([o for o in (*own, *function.pinned) if o.writes])
+    loads = _Accesses([operand for operand in own if operand.needed])
     # The tensor whose contents each view shows.
     shown = Heads(lambda _, source: not source.writes and not source.on_memref)
     changed = False
-    for op in function.ops if stores[None] else ():
-        for use in op.operands:
-            if use.needed or not (use.writes or op.edges) or use.value not in function.seen:
-                continue
-            if use.priority not in (Priority.NORMAL, Priority.EDGE, Priority.PREFERRED):
-                continue
-            root, since = use.location.root, shown[use.value].tick
-            near = stores.get(root if is_exact and not root.may_be_any else None, [])
-            until = op.block.lasts_until(op.start, since)
-            first, end = (bisect_right(near, tick, key=_tick) for tick in (since, until))
-            if first < end and not _misses(use, near, first, end):
-                use.priority, changed = Priority.NEVER, True
+    for use in operands:
+        if use.value not in function.seen or use.priority not in UNDECIDED:
+            continue
+        root = use.location.root
+        load = _load_meanwhile(use, loads.near(root)) if use.writes else None
+        is_blind = not use.needed and (use.writes or bool(use.op.edges))
+        if load or (is_blind and _hits_store(use, shown[use.value].tick, stores.near(root))):
+            use.priority, changed = Priority.NEVER, True
+            use.reason = load and Reason(Cause.CONFLICT, use.value, use, load)
     return changed
 
 
@@ -52,12 +63,24 @@ def _tick(operand: Operand) -> int:
     return operand.op.tick
 
 
-def _misses(use: Operand, stores: list[Operand], first: int, end: int) -> bool:
-    written: Location = written_location(use)
-    if end - first > SEARCH.stores_compared or _varies(written, use):
-        return False
-    others = [written_location(store) for store in stores[first:end]]
-    return all(are_disjoint(written, other) and not _varies(other, use) for other in others)
+def _load_meanwhile(write: Operand, loads: list[Operand]) -> Operand | None:
+    position = bisect_left(loads, write.op.start, key=_tick)
+    is_meanwhile = position < len(loads) and _tick(loads[position]) <= write.op.end
+    return loads[position] if is_meanwhile else None
+
+
+def _hits_store(use: Operand, since: int, stores: list[Operand]) -> bool:
+    """Whether anything may have been stored in the operand's window after the tick `since`."""
+    until = use.op.block.lasts_until(use.op.start, since)
+    first, end = (bisect_right(stores, tick, key=_tick) for tick in (since, until))
+    if end - first > SEARCH.stores_compared:
+        give_up("stores_compared")
+        return True
+    written = written_location(use)
+    return any(
+        not are_disjoint(written, stored) or _varies(written, use) or _varies(stored, use)
+        for stored in map(written_location, stores[first:end])
+    )
 
 
 def _varies(location: Location, use: Operand) -> bool:

@@ -30,7 +30,7 @@ class Releases:
                 "memref.alloca", b.memref_type(type_), operandSegmentSizes=b.segments(0, 0)
             )
         self._arrays[flags] = array
-        b.fill(b.value("arith.constant", self._byte, value=b.integer(0, self._byte)), array)
+        b.fill(self._constant(0), array)
 
     def receive(self, receipt: Receipt) -> None:
         b = self._b
@@ -49,7 +49,9 @@ class Releases:
         owned = [release.flag and self._load(release.flag) for release in exit_.releases]
         for release in exit_.releases:
             if release.flag is not None:
-                self._store(release.flag, self._b.bit(False))
+                self._b.store(
+                    self._constant(0), self._arrays[release.flag.flags], [release.flag.number]
+                )
         for release, owns in zip(exit_.releases, owned, strict=True):
             self._release(release, owns)
         if exit_.ends is not None:
@@ -63,8 +65,9 @@ class Releases:
                 takes = self._both(owns, self._compare(EQUAL, release.owner, heir.memref))
                 owns = b.value("arith.xori", b.bit_type, self._spelled(owns), takes)
             if heir.flag is not None:
-                has = self._load(heir.flag)
-                self._store(heir.flag, b.value("arith.ori", b.bit_type, has, self._spelled(takes)))
+                if takes is not None:  # Another owner may have passed its memory to this heir.
+                    takes = b.value("arith.ori", b.bit_type, self._load(heir.flag), takes)
+                self._store(heir.flag, takes)
         if release.is_certain:
             return
         if owns is None:
@@ -95,10 +98,15 @@ class Releases:
     def _spelled(self, bit: Bit) -> IrValue:
         return self._b.bit(True) if bit is None else bit
 
+    def _constant(self, number: int) -> IrValue:
+        return self._b.value(
+            "arith.constant", self._byte, value=self._b.integer(number, self._byte)
+        )
+
     def _load(self, flag: Flag) -> IrValue:
         byte = self._b.load(self._arrays[flag.flags], [flag.number])
         return self._b.value("arith.trunci", self._b.bit_type, byte)
 
     def _store(self, flag: Flag, bit: Bit) -> None:
-        byte = self._b.value("arith.extui", self._byte, self._spelled(bit))
+        byte = self._constant(1) if bit is None else self._b.value("arith.extui", self._byte, bit)
         self._b.store(byte, self._arrays[flag.flags], [flag.number])
