@@ -421,6 +421,7 @@ class Function:
     # Where tensors meet the input's own memory, as the reader finds it.
     sites: list[Site] = field(default_factory=list)  # every op, from the first memref on
     memrefs: list[tuple[IrValue, Block]] = field(default_factory=list)
+    pointers: dict[int, IrValue] = field(default_factory=dict)  # its `!llvm.ptr` arguments
     bridges: list[Bridge] = field(default_factory=list)
     exposed: list[Value] = field(default_factory=list)  # the results of `to_buffer`
     materializations: list[Op] = field(default_factory=list)  # those into a tensor

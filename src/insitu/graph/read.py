@@ -6,7 +6,7 @@ Ops that touch no tensor only advance the clock. What an op does is left to its 
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
-from insitu.bindings import IrBlock, IrOperation, IrValue
+from insitu.bindings import IrBlock, IrOperation, IrType, IrValue
 from insitu.errors import InsituError, Note, place_of
 from insitu.graph.indices import split
 from insitu.graph.locations import Trips
@@ -82,9 +82,18 @@ class Reader:
                 parameter = function.parameters.get(argument.index)
                 argument.origin = Origin.ARGUMENT if parameter else Origin.TENSOR
                 argument.read_only = not (parameter and parameter.writable)
+            for index, argument in enumerate(blocks[0].ir.arguments if blocks else ()):
+                if self._is_pointer(argument.type):
+                    function.pointers[index] = argument
             function.blocks += blocks
             self._read_region(layout, None)
         del self.indices  # It leads back here, and the collector is off.
+
+    def _is_pointer(self, type_: IrType) -> bool:
+        key = ("is a pointer", type_)
+        if key not in self.types.memo:
+            self.types.memo[key] = str(type_).startswith("!llvm.ptr")
+        return bool(self.types.memo[key])
 
     def definition(self, value: IrValue) -> tuple[int, Block | None]:
         """The tick at which a scalar or memref is defined, and its block."""
@@ -285,7 +294,7 @@ class Reader:
             name, model, is_scalar, effects, is_site = kinds.get(name) or self._kind_of(name)
             results = self._define(ir_op.results, tick, block)
             site = None
-            if is_site or function.memrefs:
+            if is_site or function.memrefs or function.pointers:
                 function.sites.append(site := Site(ir_op, effects, tick, block))
                 if name == "func.call":
                     site.callee = str(ir_op.attributes["callee"].value)

@@ -55,7 +55,7 @@ def keep_memref_contents(function: Function) -> bool:
         is_blind = not use.needed and (use.writes or bool(use.op.edges))
         if load or (is_blind and _hits_store(use, shown[use.value].tick, stores.near(root))):
             use.priority, changed = Priority.NEVER, True
-            use.reason = load and Reason(Cause.CONFLICT, use.value, use, load)
+            use.reason = Reason(Cause.CONFLICT, use.value, use, load) if load else None
     return changed
 
 

@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass, field
 
+from insitu.graph.dominance import Dominance
 from insitu.graph.nodes import Block, Function, Site
 from insitu.graph.side_effects import Role
 from insitu.limits import SEARCH, give_up
@@ -17,27 +18,38 @@ class Fates:
     in_sight: dict[Node, list[Use]] = field(default_factory=dict)
     # The allocations that nothing in the input frees or keeps, so that insitu must.
     abandoned: list[Made] = field(default_factory=list)
+    # Of those, each that is reached indirectly beyond its block, with the ticks of all its uses.
+    held_until: dict[Node, list[int]] = field(default_factory=dict)
     terminators: dict[Block, int] = field(default_factory=dict)  # the number of each one's site
 
 
 def decide_fates(flow: MemrefFlow, *, may_free: bool) -> Fates:
     """Also settles the `source` of every node."""
     fates, sites = Fates(), flow.function.sites
-    if not flow.nodes:
+    if not flow.function.memrefs:
         return fates
     fates.terminators = {s.block: n for n, s in enumerate(sites) if s.effects.role in ENDS_BLOCK}
-    regions = _Regions(flow.function, fates.terminators)
+    regions, dominance = _Regions(flow.function, fates.terminators), Dominance()
     for made in flow.made:
         site, node = sites[made.site], made.node
-        uses = _uses_in_sight(node, site, sites) if site.effects.role is Role.EXPOSE else None
-        if uses is not None:
+        node.source = Source.FOREIGN
+        if node.fate & (Fate.FREED | Fate.ESCAPES):
+            continue
+        is_exposed = site.effects.role is Role.EXPOSE
+        # A comparison of pointers could not tell where such a memref has got to.
+        needs_sight = Fate.INDIRECT in node.fate and not _stays_in_scope(node, site.block)
+        uses = _uses_in_sight(node, site, sites, dominance) if is_exposed or needs_sight else None
+        if is_exposed and uses is not None:
             fates.in_sight[node] = uses
-            node.source = Source.FOREIGN
-        elif may_free and _is_abandoned(made, site.block) and regions.allow_frees(node, site.block):
+            continue
+        # A function with no body may be how the input frees its own memory.
+        is_lost = Fate.LENT in node.fate and Source.ALLOCATION in made.source
+        is_lost |= needs_sight and uses is None
+        if may_free and not is_lost and regions.allow_frees(node, site.block):
             fates.abandoned.append(made)
             node.source = made.source
-        else:
-            node.source = Source.FOREIGN
+            if uses is not None:
+                fates.held_until[node] = [sites[use.site].tick for use in uses]
     for source in Source:
         seeds = [node for node in flow.all if source in node.source]
         for _, node in spread(seeds, lambda node: node.onward):
@@ -45,36 +57,23 @@ def decide_fates(flow: MemrefFlow, *, may_free: bool) -> Fates:
     return fates
 
 
-def scope_end(block: Block) -> int:
-    """The tick until which a block's memrefs can stay. An entry block's outlast their region."""
-    return (block.region[-1] if block is block.region[0] else block).end
-
-
 def leaves_scope(node: Node, block: Block) -> bool:
-    return node.last_use > scope_end(block)
+    """A block's memrefs stay until it ends, and an entry block's until their region does."""
+    return node.last_use > (block.region[-1] if block is block.region[0] else block).end
 
 
-def _is_stored_outside(node: Node, block: Block) -> bool:
-    return node.stored_since is not None and node.stored_since < block.start
+def _stays_in_scope(node: Node, block: Block) -> bool:
+    is_stored_outside = node.stored_since is not None and node.stored_since < block.start
+    return not is_stored_outside and not leaves_scope(node, block)
 
 
-def _is_abandoned(made: Made, block: Block) -> bool:
-    """Whether the input neither frees nor keeps the memory, and its last use can be found."""
-    node = made.node
-    if node.fate & (Fate.FREED | Fate.ESCAPES) or _is_stored_outside(node, block):
-        return False
-    if Fate.LENT in node.fate and Source.ALLOCATION in made.source:
-        return False  # That function may be how the input frees its own memory.
-    return not (Fate.INDIRECT in node.fate and leaves_scope(node, block))
-
-
-def _uses_in_sight(start: Node, made: Site, sites: list[Site]) -> list[Use] | None:
-    """All uses of a new memref's memory, if those end within its region."""
-    block = made.block
-    if start.fate & (Fate.FREED | Fate.ESCAPES) or _is_stored_outside(start, block):
-        return None
-    if start.stored_since is not None and start.last_use > block.end:
-        return None
+def _uses_in_sight(
+    start: Node, made: Site, sites: list[Site], dominance: Dominance
+) -> list[Use] | None:
+    """All uses of a new memref's memory, if each of them is one that the memref itself could be."""
+    block, since = made.block, start.stored_since
+    if since is not None and since < (block.loop.start if block.loop else 0):
+        return None  # The caller or the next trip may load it.
     uses, shared = [], 0
     for _, node in spread([start], lambda node: node.onward):
         is_view = node.base is start
@@ -86,11 +85,14 @@ def _uses_in_sight(start: Node, made: Site, sites: list[Site]) -> list[Use] | No
         for use in node.uses:
             site = sites[use.site]
             role = site.effects.role
-            if role in ENDS_BLOCK and site.block.depth <= block.depth:
+            if site.tick <= made.tick:
+                continue  # It loaded another memref from where this one is stored later.
+            is_passed_out = role in ENDS_BLOCK and site.block.depth <= block.depth
+            if is_passed_out or not dominance.covers(block, site.tick):
                 return None
             if role is Role.BORROW and not is_view:
                 return None  # A tensor must be known to lie in this buffer and no other.
-            if site.tick > made.tick and role not in (Role.CONTROL, Role.TERMINATE):
+            if role not in (Role.CONTROL, Role.TERMINATE):
                 uses.append(use)
     return uses
 

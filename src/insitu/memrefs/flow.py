@@ -128,6 +128,8 @@ class MemrefFlow:
 
     def _add_arguments(self) -> None:
         blocks = self.function.blocks
+        for pointer in self.function.pointers.values():
+            self.classes.join(self.escaped, self._pointer(pointer, blocks[0]))
         for position, value in enumerate(blocks[0].ir.arguments if blocks and self.nodes else ()):
             if node := self.nodes.get(value):
                 node.is_explained = True
@@ -295,28 +297,39 @@ class MemrefFlow:
                     self._lead(node, receiver)
                 self.passings.setdefault((number, position), []).append(Passing(node, receivers))
                 if is_terminator:
-                    _pass_out(node, block)
+                    self._pass_out(node, number, block)
                 del operands[index]
+
+    def _pass_out(self, node: Node, site: int, block: Block) -> None:
+        left = block if block.successors else block.region[-1]
+        for passed in filter(None, (node, node.elements)):
+            self._use(passed, site, Fate.NONE)
+            passed.last_use = max(passed.last_use, left.end + 1)
 
     def _return(self, number: int, site: Site, operands: dict[int, Node]) -> None:
         for position, node in list(operands.items()):
             if node.is_memref and site.block.parent is None:
                 self.ports += _ports_of(operands.pop(position), position, is_result=True)
                 self.passings.setdefault((number, 0), []).append(Passing(node, ()))
-                _pass_out(node, site.block)
+                self._pass_out(node, number, site.block)
 
     def _call(self, number: int, site: Site, operands: dict[int, Node]) -> None:
         first = int(site.ir.name != "func.call") if operands else 0  # an indirect call's callee
         arguments: dict[Port, Node] = {}
-        for position in [position for position, node in operands.items() if node.is_memref]:
-            arguments.update(_ports_of(operands.pop(position), position - first, is_result=False))
+        callees = list(self._callees(site))
+        for position, node in list(operands.items()):
+            number_there = position - first
+            if node.is_memref or all(
+                f is not None and number_there in f.pointers for f, _ in callees
+            ):
+                arguments.update(_ports_of(operands.pop(position), number_there, is_result=False))
         results = self._addresses(site.ir.results)
         ports = dict(arguments)
         for position, node in results.items():
             node.is_explained = True
             ports.update(_ports_of(node, position, is_result=True))
         summaries = []
-        for callee, summary in self._callees(site):
+        for callee, summary in callees:
             summaries.append(summary)
             self._apply(summary, number, ports)
             if callee is not None and arguments:
@@ -330,7 +343,8 @@ class MemrefFlow:
         if summary.is_opaque:
             self.opaque.append(number)
         self.names_any_global |= summary.names_any_global
-        fates = [(ports[port], fate) for port, fate in summary.fates.items()]
+        # A pointer that is not followed here points into escaped memory.
+        fates = [(ports.get(port, self.escaped), fate) for port, fate in summary.fates.items()]
         fates += [(self.global_node(name), fate) for name, fate in summary.globals.items()]
         for node, fate in fates:
             self._use(node, number, fate & ACCESSES)
@@ -346,7 +360,9 @@ class MemrefFlow:
         for name in group.globals:
             self._link_hub(self.global_node(name), hub, both_ways=False)
         for port in group.ports:
-            self._link_hub(ports[port], hub, both_ways=port.is_result or port.is_elements)
+            self._link_hub(
+                ports.get(port, self.escaped), hub, both_ways=port.is_result or port.is_elements
+            )
 
     def _link_hub(self, node: Node, hub: Node, *, both_ways: bool) -> None:
         node.onward.append(hub)
@@ -366,7 +382,8 @@ class MemrefFlow:
             for group in (group for group in summary.groups if port in group.ports):
                 names.update((name, None) for name in group.globals if name != ESCAPED)
                 for other in group.ports:
-                    if not (other.is_elements or (other.is_result and other >= port)):
+                    is_earlier = not (other.is_elements or (other.is_result and other >= port))
+                    if is_earlier and other in ports and ports[other].is_memref:
                         known[ports[other]] = None
         if Source.FOREIGN in source:
             node.source = Source.FOREIGN
@@ -432,12 +449,6 @@ def variable_name(site: Site) -> str:
     """The global tensor that an op loads or stores."""
     name = site.ir.attributes["global"].value
     return name if isinstance(name, str) else "::".join(name)
-
-
-def _pass_out(node: Node, block: Block) -> None:
-    left = block if block.successors else block.region[-1]
-    for passed in filter(None, (node, node.elements)):
-        passed.last_use = max(passed.last_use, left.end + 1)
 
 
 def _ports_of(node: Node, position: int, *, is_result: bool) -> list[tuple[Port, Node]]:

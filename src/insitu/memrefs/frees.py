@@ -5,12 +5,12 @@ out, an owner that goes no further passes its memory to a memref that does, or f
 not known which memref that is, base pointers are compared at run time (`graph/releases.py`).
 """
 
-from bisect import bisect_right
 from collections import Counter
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 
 from insitu.errors import InsituError, Note, place_of
+from insitu.graph.dominance import block_at
 from insitu.graph.nodes import Block, Flow
 from insitu.graph.releases import Exit, Flag, Flags, Heir, Receipt, Release
 from insitu.memrefs.fates import Fates, leaves_scope
@@ -104,7 +104,8 @@ class _FreePlanner:
 
     def _travels(self, made: Made) -> bool:
         is_held = self._flow.classes.find(made.node) in self._held_classes
-        return is_held or leaves_scope(made.node, self._sites[made.site].block)
+        leaves = leaves_scope(made.node, self._sites[made.site].block)
+        return made.node not in self._fates.held_until and (is_held or leaves)
 
     def _note_receivers(self) -> None:
         for (number, _), passings in self._flow.passings.items():
@@ -163,7 +164,7 @@ class _FreePlanner:
 
     def _live_on_entry(self) -> dict[Block, dict[Node, None]]:
         """For each block, the owners from others of its region that it or a later one uses."""
-        users = self._users
+        users = {**self._users, **self._fates.held_until}
         for node in self._carried:
             users.setdefault(node.base, []).extend(self._sites[u.site].tick for u in node.uses)
         live: dict[Block, dict[Node, None]] = {}
@@ -174,8 +175,7 @@ class _FreePlanner:
         for home, owners in self._owned_in.items():
             region = home.region
             for owner in owners if home is not region[0] else ():
-                numbers = (bisect_right(region, t, key=_start) - 1 for t in users.get(owner, ()))
-                pending = [region[number] for number in numbers]
+                pending = [block_at(region, tick) for tick in users.get(owner, ())]
                 while pending:
                     block = pending.pop()
                     if block is not home and owner not in live.setdefault(block, {}):
@@ -241,7 +241,3 @@ class _FreePlanner:
         ]
         is_buffer = Source.BUFFER in owner.source
         return Release(owner.value, self._flag_of(owner), spelled, is_certain, is_buffer)
-
-
-def _start(block: Block) -> int:
-    return block.start

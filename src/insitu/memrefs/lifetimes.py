@@ -44,7 +44,7 @@ class Walks:
     """Follows tensors up to where the memory that they lie in ends."""
 
     def __init__(self) -> None:
-        self._dominance: dict[Block, Dominance] = {}
+        self._dominance = Dominance()
 
     def reach(self, bridge: Operand, home: Block, seen: set[Value]) -> Reach | None:
         """Within the blocks that `home` dominates. None if an op with no model takes them out."""
@@ -70,10 +70,7 @@ class Walks:
         return reach
 
     def _holds(self, home: Block, slot: Value) -> bool:
-        entry = home.region[0]
-        if entry not in self._dominance:
-            self._dominance[entry] = Dominance(entry)
-        return self._dominance[entry].strictly_dominates(home, slot.block)
+        return self._dominance.strictly_dominates(home, slot.block)
 
 
 def confine_tensors(
