@@ -6,7 +6,17 @@ The scalar bodies of linalg ops do not count towards a module's size in ops.
 from collections.abc import Callable
 from dataclasses import dataclass
 
-from benchmarks.shapes import blocks, calls, chains, networks, pressure, regions, tiles
+from benchmarks.shapes import (
+    blocks,
+    borrowing,
+    calls,
+    chains,
+    indices,
+    networks,
+    pressure,
+    regions,
+    tiles,
+)
 from benchmarks.shapes.text import Lines
 
 
@@ -49,6 +59,13 @@ SHAPES = {
         Shape(calls.call_chain, 10 / 3),
         Shape(calls.wide_calls, 4),
         Shape(calls.recursive_group, 6),
+        Shape(borrowing.sort_network, 1),
+        Shape(borrowing.swaps_or_allocates, 1),
+        Shape(borrowing.tournament, 2),
+        Shape(borrowing.many_results, 2),
+        Shape(indices.ring, 4),
+        Shape(indices.ring_of_tiles, 5),
+        Shape(indices.index_chain, 1),
         Shape(pressure.many_arguments, 3),
         Shape(pressure.all_live, 4),
         Shape(pressure.all_live_across_cf, 8),

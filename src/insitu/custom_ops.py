@@ -9,7 +9,7 @@ import insitu.dialects  # noqa: F401  (a user's model must not take a built-in o
 from insitu.blame import blame
 from insitu.errors import InsituError
 from insitu.graph.models import REGISTRY, Describe, Effect, Lower, Model, inconsistent
-from insitu.graph.nodes import Op
+from insitu.graph.nodes import Op, Origin
 from insitu.graph.read import Reader
 
 
@@ -35,7 +35,7 @@ def model(
     def declare(lower: Lower) -> Lower:
         if not callable(lower):
             raise inconsistent("the lowering must be a function of the op and the builder")
-        checked = partial(_describe, describe) if describe else apply_checked
+        checked = partial(_describe, describe)
         REGISTRY.declare(
             names, Model(lower, dict(effects or {}), checked, outs=outs, is_users=True)
         )
@@ -51,6 +51,13 @@ def _describe(describe: Describe | None, op: Op, reader: Reader) -> None:
             describe(op, reader)
         except Exception as error:
             raise blame(f"describing '{op.name}'", error, op.place) from error
+    arguments = (argument for region in op.regions for argument in region[0].arguments)
+    if any(argument.origin is Origin.OPERAND and not argument.mirrors for argument in arguments):
+        raise reader.error(
+            op,
+            f"a region of '{op.name}' takes a tensor, and a model cannot give that a buffer",
+            "lower the op to scf first, or let its region capture the tensor",
+        )
 
 
 def apply_checked(op: Op, reader: Reader) -> None:

@@ -9,6 +9,9 @@ from insitu.check.cells import Cells
 from insitu.check.claims import check_buffers, check_known_contents
 from insitu.check.contents import check_contents
 from insitu.check.flow import stretches_of
+from insitu.check.geometry import check_geometry
+from insitu.check.iterations import check_iterations
+from insitu.check.meaning import check_meaning
 from insitu.check.ownership import check_ownership
 from insitu.check.permissions import check_permissions
 from insitu.check.sharing import sharers_at_writes
@@ -39,6 +42,9 @@ def _check_function(function: Function, plan: Plan) -> None:
     victims = find_victims(function, cells, sharers_at_writes(stretches, cells), lanes)
     check_contents(stretches, cells, victims, raced, lanes, summary)
     check_buffers(function, cells)
+    check_geometry(function, cells)
+    check_iterations(function)
+    check_meaning(function)
     if summary is not None:
         check_summary(function, summary, cells, options)
     if options.deallocate:

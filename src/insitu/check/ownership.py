@@ -137,23 +137,25 @@ class _Ownership:
             self.tenancies.setdefault(buffer, self._cells[buffer].last)
 
     def _finish(self, op: Op, state: State) -> None:
+        offered: dict[Value | None, frozenset[Cell]] = {}
         for result in op.results:
             if result.buffer.value is result and result.origin is not Origin.SLOT:
-                self._receive(result, op, state)
+                self._receive(result, op, offered, state)
         if op.frees:
             self._free(op.frees, op, state)
 
-    def _receive(self, result: Value, op: Op, state: State) -> None:
+    def _receive(
+        self, result: Value, op: Op, offered: dict[Value | None, frozenset[Cell]], state: State
+    ) -> None:
         """A result that its op does not hand over may point into an operand or an earlier twin."""
-        lenders: set[Cell] = set()
-        if result.ownership is not Ownership.ALWAYS:
-            shared = [operand.buffer for operand in result.incoming]
-            if result.twin is not None:
-                earlier = op.results[: op.results.index(result)]
-                shared += [other.buffer for other in earlier if other.twin is result.twin]
-            lenders = lenders.union(*(self._pointees(buffer, state) for buffer in shared))
+        lenders = offered.get(result.twin)
+        if lenders is None:
+            lenders = NONE.union(*(self._pointees(o.buffer, state) for o in result.incoming))
         self._check_arrival(result.ownership, result.buffer.ownership, op, result.buffer)
-        self._bind(self._cells[result.buffer], frozenset(lenders), state)
+        cell = self._cells[result.buffer]
+        self._bind(cell, NONE if result.ownership is Ownership.ALWAYS else lenders, state)
+        if result.twin is not None:
+            offered[result.twin] = lenders | {cell} if result.buffer in self._owners else lenders
 
     def _pointees(self, buffer: Buffer, state: State) -> frozenset[Cell]:
         cell = self._cells[buffer]

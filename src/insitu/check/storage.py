@@ -50,6 +50,8 @@ def _in_arena(site: Operand, arena: Storage, until: int, alignment: int) -> Tena
     (room,) = arena.type.shape or (0,)
     if size is None or not is_plain or not 0 <= offset <= (room or 0) - size:
         raise _misplaced(site, "does not fit in the arena")
+    if (room or 0) >= 2**63:
+        raise _misplaced(site, "lies in an arena whose size no index can hold")
     if arena.result is site.buffer and offset:
         raise _misplaced(site, "is to be freed in the arena's stead, but is not at its start")
     if offset % max(alignment, 1):

@@ -5,7 +5,7 @@ from functools import partial
 
 from insitu.bindings import IrValue
 from insitu.dialects.cf import has_own_code
-from insitu.dialects.common import result_types, take_results
+from insitu.dialects.common import keeping_marks, result_types, take_results, take_space
 from insitu.graph.models import model
 from insitu.graph.nodes import Edge, Fill, Op, Origin
 from insitu.graph.read import Reader
@@ -49,7 +49,7 @@ def describe_elementwise(op: Op, reader: Reader) -> None:
         if operand.value.type.shape is None and operand not in outputs:
             operand.demand = operand.value.type.plain
     for output in outputs:
-        output.like = op.operands[0].value
+        take_space(output, op.operands[0])
     op.destination = outputs[0] if len(outputs) == 1 and op.results[0].type.shape else None
 
 
@@ -80,6 +80,7 @@ def lower_elementwise(op: Op, b: Rewriter) -> None:
 
 
 @model("tensor.bitcast", describe=describe_elementwise)
+@keeping_marks
 def lower_bitcast(op: Op, b: Rewriter) -> None:
     wanted = op.results[0].type.plain.element
     signless = b.ir.IntegerType.get_signless(wanted.width)
@@ -116,6 +117,8 @@ def lower_select(op: Op, b: Rewriter) -> None:
     condition, types = op.inputs[0], result_types(op, b)
     if any(map(has_own_code, op.edges)):
         results = b.branch(condition, types, *(partial(choose, edge) for edge in op.edges))
+        for name, attribute in b.attributes(op).items():
+            results[0].owner.attributes[name] = attribute
     else:
         pairs = zip(types, *map(choose, op.edges), strict=True)
         results = [b.value(op.name, t, condition, *pair, **b.attributes(op)) for t, *pair in pairs]

@@ -1,13 +1,46 @@
 """Lowerings and descriptions that several dialects share."""
 
 from collections.abc import Sequence
+from functools import wraps
 
 from insitu.bindings import IrAttribute, IrOperation, IrType, IrValue
-from insitu.graph.nodes import Block, Flow, Op, Priority
+from insitu.graph.marks import marks_of
+from insitu.graph.models import Lower
+from insitu.graph.nodes import Block, Flow, Op, Operand, Priority
 from insitu.graph.read import Reader, items
+from insitu.rewriting.properties import create_with_properties, properties_of
 from insitu.rewriting.rewriter import Rewriter, has_flag
 
 SEGMENTS = "operandSegmentSizes"
+
+
+def keeping_marks(lower: Lower) -> Lower:
+    """For an op with no twin on memrefs: a user's attributes go on the last op built in its place.
+
+    Where there is none, they go on a cast of its buffer that changes nothing.
+    """
+
+    @wraps(lower)
+    def lower_with_marks(op: Op, b: Rewriter) -> None:
+        marks = marks_of(op)
+        if not marks:
+            lower(op, b)
+            return
+        with b.recording() as built:
+            lower(op, b)
+        if not built:
+            memref = b.buffer(op.destination or op.operands[-1])
+            built.append(b.create("memref.cast", [memref], [memref.type]))
+        for name, attribute in marks.items():
+            built[-1].attributes[name] = attribute
+
+    return lower_with_marks
+
+
+def take_space(output: Operand, source: Operand) -> None:
+    """A new buffer goes in the memory space of `source`, unless its encoding names another."""
+    if output.value.type.plain.space == source.value.type.plain.space:
+        output.like = source.value
 
 
 def retype(op: Op, b: Rewriter) -> None:
@@ -43,7 +76,9 @@ def rebuild(
 ) -> IrOperation:
     """An op like `op`, with other operands and results, that takes over its regions."""
     regions = op.anchor.regions
-    new = b.create(op.name, operands, types, attributes or b.attributes(op), len(regions))
+    parts = (op.name, operands, types, attributes or b.attributes(op), len(regions))
+    properties = properties_of(op.anchor, b) if op.model.is_users else ""
+    new = create_with_properties(b, *parts, properties) if properties else b.create(*parts)
     for index in range(len(regions)):
         move_blocks(regions[index], new.regions[index])
     return new

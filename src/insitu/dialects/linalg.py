@@ -5,6 +5,7 @@ from typing import Any, NamedTuple
 
 from insitu.bindings import IrAttribute, bindings_of
 from insitu.dialects.common import rebuild, retype
+from insitu.graph.marks import marks_of
 from insitu.graph.models import model, overwrite
 from insitu.graph.nodes import Fill, Op
 from insitu.graph.read import Reader
@@ -46,11 +47,12 @@ def describe(op: Op, reader: Reader) -> None:
             operand.writes = True
             operand.reads = not walk.covers or _is_used(arguments[operand.index], op, reader)
             reader.alias(operand, op.results[position - first])
-    if len(op.results) == 1:
+    # An external routine need not go through its operands in step, so it overwrites no input.
+    if len(op.results) == 1 and "library_call" not in ir_op.attributes:
         op.destination = op.operands[-1]
     if op.name == "linalg.fill":
         _describe_fill(op, reader)
-    elif permutes and op.arity == 2 and _only_yields_input(body):
+    elif permutes and op.arity == 2 and _only_yields_input(body) and not marks_of(op):
         op.permutes = permutes
 
 

@@ -3,7 +3,7 @@
 from functools import reduce
 
 from insitu.bindings import IrValue
-from insitu.dialects.common import SEGMENTS
+from insitu.dialects.common import SEGMENTS, keeping_marks
 from insitu.graph.models import model, overwrite
 from insitu.graph.nodes import Op
 from insitu.graph.read import items
@@ -26,6 +26,7 @@ def sizes_and_buffers(op: Op, b: Rewriter) -> list[tuple[list[Mixed], IrValue]]:
 
 
 @model("linalg.pack", effects={1: overwrite()})
+@keeping_marks
 def lower_pack(op: Op, b: Rewriter) -> None:
     (plain_sizes, plain), (packed_sizes, packed) = sizes_and_buffers(op, b)
     rank = len(plain_sizes)
@@ -48,6 +49,7 @@ def lower_pack(op: Op, b: Rewriter) -> None:
 
 
 @model("linalg.unpack", effects={1: overwrite()})
+@keeping_marks
 def lower_unpack(op: Op, b: Rewriter) -> None:
     (packed_sizes, packed), (plain_sizes, plain) = sizes_and_buffers(op, b)
     rank = len(plain_sizes)

@@ -1,6 +1,6 @@
 """scf: structured loops and branches."""
 
-from bisect import bisect_left
+from bisect import bisect_left, insort
 
 from insitu.dialects.common import (
     SEGMENTS,
@@ -12,18 +12,19 @@ from insitu.dialects.common import (
     lower_yield,
     rebuild,
 )
-from insitu.graph.indices import is_at_most, known_from
+from insitu.graph.indices import split
+from insitu.graph.iterations import Counter, are_apart, must_meet
 from insitu.graph.models import model, update
-from insitu.graph.nodes import Edge, Flow, Op, Value
+from insitu.graph.nodes import HIDDEN, Block, Edge, Flow, Op, Operand, Value
 from insitu.graph.read import Reader, items
-from insitu.graph.views import Slice, View
+from insitu.graph.views import Slice
 from insitu.rewriting.rewriter import Rewriter
 
 
 def describe_for(op: Op, reader: Reader) -> None:
     describe_counted_loop(op, reader)
     lower, upper, op.step = map(reader.indices.index, op.inputs[:3])
-    op.may_skip = not (is_at_most(0, lower) and isinstance(upper, int) and lower < upper)  # type: ignore[operator]
+    op.may_skip = not (isinstance(lower, int) and isinstance(upper, int) and 0 <= lower < upper)
 
 
 def describe_while(op: Op, reader: Reader) -> None:
@@ -76,17 +77,53 @@ def describe_in_parallel(op: Op, reader: Reader) -> None:
                 use.window for use in slot.uses if use.window and use.op.anchor is not use.op.ir
             ]
             reader.hidden_operand(op, slot).skips = windows
-            if reader.options.disjoint_windows and len(windows) == 1:
-                read_own_tile(slot, slot.mirrors.value, windows[0])
+            tiles = [window for window in windows if isinstance(window, Slice)]
+            if not tiles or not (counters := counters_of(block, reader)):
+                continue
+            if any(must_meet(tile.box, counters) for tile in tiles):
+                read_init(slot, slot.mirrors.value)
+            elif (
+                reader.options.disjoint_windows
+                and len(windows) == 1
+                and are_apart(tiles[0].box, counters)
+            ):
+                read_own_tile(slot, slot.mirrors.value, tiles[0])
 
 
-def read_own_tile(slot: Value, init: Value, tile: View) -> None:
+def counters_of(body: Block, reader: Reader) -> list[Counter]:
+    countings = reader.indices.countings(body.ir.owner.operation)
+    symbols = (split(reader.indices.index(value))[0][0][0] for value in body.ir.arguments)
+    return [Counter(symbol, counting) for counting, symbol in zip(countings, symbols, strict=False)]
+
+
+def read_init(slot: Value, init: Value) -> None:
+    """Iterations write each other's tiles, so only the init still has the old elements."""
+    kept = []
+    for use in slot.uses:
+        if use.index != HIDDEN and use.op.anchor is use.op.ir and is_looked_at(use):
+            use.value = init
+            insort(init.uses, use, key=lambda use: use.op.start)
+        else:
+            kept.append(use)
+    slot.uses = kept
+
+
+def is_looked_at(use: Operand) -> bool:
+    """Whether the operand's old elements may be read, by its op or through a view."""
+    pending = [use]
+    for operand in pending:
+        if operand.reads or operand.op.edges:
+            return True
+        if not operand.writes:
+            pending += [later for target in operand.targets for later in target.uses]
+    return False
+
+
+def read_own_tile(slot: Value, init: Value, tile: Slice) -> None:
     """No other iteration writes this one's tile, so there the shared output equals its init.
 
     Reading them from the output lets that be the init's own buffer.
     """
-    if not isinstance(tile, Slice) or known_from(*(span.offset for span in tile.box)) < slot.tick:
-        return
     inside = bisect_left(init.uses, slot.tick, key=lambda use: use.op.start)
     kept = []
     for use in init.uses[inside:]:

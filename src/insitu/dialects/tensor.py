@@ -2,20 +2,22 @@
 
 from collections.abc import Iterator
 from contextlib import contextmanager
+from functools import partial
 
 from insitu.bindings import IrValue
+from insitu.dialects.common import keeping_marks
+from insitu.graph.marks import marks_of
 from insitu.graph.models import Effect, model, update
 from insitu.graph.nodes import Op, Operand, Priority, Value
 from insitu.graph.read import Reader, items
 from insitu.graph.types import Shape
 from insitu.graph.views import CAST, Slice
-from insitu.limits import SEARCH
+from insitu.limits import SEARCH, give_up
 from insitu.memory.layouts import buffer_type
 from insitu.rewriting.builder import Mixed
 from insitu.rewriting.rewriter import Rewriter
 from insitu.rewriting.views import subview
 
-SLICE_ATTRIBUTES = ("operandSegmentSizes", "static_offsets", "static_sizes", "static_strides")
 SHAPE_ONLY = Effect(reads=False)
 PATCH = Effect(writes=True, result=0, passes=True)
 
@@ -39,6 +41,8 @@ def describe_dim(op: Op, reader: Reader) -> None:
     value, dim = operand.value, reader.indices.index(op.inputs[1])
     shape = value.type.shape
     if not reader.options.recompute_fills or not isinstance(dim, int) or shape is None:
+        return
+    if marks_of(op):
         return
     if 0 <= dim < len(shape) and (size := reader.indices.size(value, dim)) is not None:
         op.detail = [size]
@@ -71,12 +75,15 @@ def is_update_of(value: Value, older: Value) -> bool:
         if value is older or value.source is None or value.view is not None:
             break
         value = value.source.value
+    else:
+        give_up("update_chain")
     return value is older
 
 
 def describe_insert_slice(op: Op, reader: Reader) -> None:
     destination, sizes = describe_landing(op, reader), op.detail.sizes
-    if destination.window is CAST or (sizes == destination.value.type.shape and None not in sizes):
+    is_as_large = sizes == destination.value.type.shape and None not in sizes
+    if destination.window is CAST or (is_as_large and not op.detail.may_overlap):
         destination.reads = False
     else:
         destination.skips = (op.detail,)
@@ -95,7 +102,12 @@ def describe_parallel_insert_slice(op: Op, reader: Reader) -> None:
 @model("tensor.insert_slice", effects={1: PATCH}, describe=describe_insert_slice)
 def lower_insert_slice(op: Op, b: Rewriter) -> None:
     source, destination = op.operands
-    b.land(source, lambda: subview_of(op, b, destination, op.detail, 2))
+    window = partial(subview_of, op, b, destination, op.detail, 2)
+    if marks_of(op):  # The subview carries them, so it is built even if nothing is copied.
+        memref = window()
+        b.land(source, lambda: memref)
+    else:
+        b.land(source, window)
     if op.ir is not op.anchor:
         b.erase(op.ir)
 
@@ -108,11 +120,7 @@ def subview_of(op: Op, b: Rewriter, operand: Operand, window: Slice, first: int)
         [next(dynamic) if static is None else static for static in column]
         for column in (window.offsets, window.sizes, window.strides)
     ]
-    assert op.ir is not None
-    others = (
-        b.attributes(op, SLICE_ATTRIBUTES) if len(op.ir.attributes) > len(SLICE_ATTRIBUTES) else {}
-    )
-    return subview(b, b.buffer(operand), whole, window.dims, *columns, **others)
+    return subview(b, b.buffer(operand), whole, window.dims, *columns, **marks_of(op))
 
 
 @contextmanager
@@ -143,6 +151,7 @@ def for_each_gathered(
 
 
 @model("tensor.gather")
+@keeping_marks
 def lower_gather(op: Op, b: Rewriter) -> None:
     source, indices, _ = op.operands
     whole, shape = source.value.type.shape or (), op.results[0].type.shape or ()
@@ -161,6 +170,7 @@ def lower_gather(op: Op, b: Rewriter) -> None:
 
 
 @model("tensor.scatter", effects={1: update()})
+@keeping_marks
 def lower_scatter(op: Op, b: Rewriter) -> None:
     source, destination, indices = op.operands
     part, shape = b.buffer(source), source.value.type.shape or ()

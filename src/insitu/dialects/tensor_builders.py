@@ -4,10 +4,11 @@ from collections.abc import Sequence
 from itertools import product
 
 from insitu.bindings import IrValue
-from insitu.dialects.common import move_blocks
+from insitu.dialects.common import keeping_marks, move_blocks, take_space
 from insitu.graph.indices import Index, add, split
+from insitu.graph.marks import marks_of
 from insitu.graph.models import model
-from insitu.graph.nodes import Fill, Op, Operand
+from insitu.graph.nodes import Cause, Fill, Op, Operand, Reason
 from insitu.graph.read import Reader, items
 from insitu.graph.read_indices import dense_slice
 from insitu.graph.read_types import extents
@@ -19,15 +20,22 @@ from insitu.rewriting.views import subview
 
 
 def describe_empty(op: Op, reader: Reader) -> None:
-    if not op.results[0].type.is_static and not op.arity:
-        raise reader.error(op, "this tensor has no size", "use a tensor.empty, with its sizes")
-    reader.allocate(op, op.results[0]).writes = False
-    op.results[0].sizes = op.inputs
+    (result,) = op.results
+    operand = reader.allocate(op, result)
+    operand.writes = False
+    if result.type.is_static or op.arity:
+        result.sizes = op.inputs
+    else:  # The sizes of a poison are poison too, so any will do.
+        operand.value.extents = [size or 0 for size in result.type.shape or ()]
+    if marks_of(op):  # They need an allocation to go on.
+        operand.reason = Reason(Cause.REQUESTED)
 
 
 @model("tensor.empty", "ub.poison", describe=describe_empty, pure=True)
 def lower_empty(op: Op, b: Rewriter) -> None:
-    b.result_buffer(op, sizes=op.inputs)
+    memref = b.result_buffer(op, sizes=op.inputs)
+    for name, attribute in marks_of(op).items():
+        memref.owner.attributes[name] = attribute
 
 
 def describe_splat(op: Op, reader: Reader) -> None:
@@ -42,6 +50,7 @@ def lower_splat(op: Op, b: Rewriter) -> None:
 
 
 @model("tensor.from_elements")
+@keeping_marks
 def lower_from_elements(op: Op, b: Rewriter) -> None:
     memref, shape = b.result_buffer(op), [size or 0 for size in op.results[0].type.shape or ()]
     indices = [b.index(index) for index in range(max(shape, default=0) if op.arity else 0)]
@@ -76,7 +85,7 @@ def generate_into(op: Op, b: Rewriter, memref: IrValue, **attributes: object) ->
 def assemble(op: Op, reader: Reader) -> Operand:
     """The result is put together in a new buffer, beside the first operand."""
     op.destination = reader.allocate(op, op.results[0])
-    op.destination.like = op.operands[0].value
+    take_space(op.destination, op.operands[0])
     return op.destination
 
 
@@ -121,6 +130,7 @@ def describe_concat(op: Op, reader: Reader) -> None:
 
 
 @model("tensor.concat", describe=describe_concat)
+@keeping_marks
 def lower_concat(op: Op, b: Rewriter) -> None:
     dim, parts = op.anchor.attributes["dim"].value, op.operands[:-1]
     sizes = [sizes_of(b, part) for part in parts]
@@ -173,6 +183,7 @@ def constant_padding(op: Op, reader: Reader) -> Fill | None:
 
 
 @model("tensor.pad", describe=describe_pad)
+@keeping_marks
 def lower_pad(op: Op, b: Rewriter) -> None:
     source, dynamic = op.operands[0], iter(op.inputs[1:])
     low, high = (

@@ -1,8 +1,9 @@
 """tensor: ops whose result is a view of their operand."""
 
+from insitu.dialects.common import keeping_marks
 from insitu.dialects.tensor import subview_of
 from insitu.graph.models import model
-from insitu.graph.nodes import Cause, Op, Priority, Reason
+from insitu.graph.nodes import Op
 from insitu.graph.read import Reader, items
 from insitu.graph.views import CAST, Collapse, Expand, Reshape, Slice, View
 from insitu.memory.layouts import buffer_type
@@ -11,16 +12,15 @@ from insitu.rewriting.views import restride
 
 
 def show(op: Op, reader: Reader, view: View) -> None:
-    op.operands[0].reads = False
-    reader.alias(op.operands[0], op.results[0], view)
+    source, result = op.operands[0], op.results[0]
+    source.reads = False
+    reader.alias(source, result, view)
+    if result.type.plain.space != source.value.type.plain.space:  # Its encoding names another.
+        source.demand = source.value.type.plain._replace(space=result.type.plain.space)
 
 
 def describe_extract_slice(op: Op, reader: Reader) -> None:
-    window = reader.indices.slice(op.anchor, op.inputs[1:], op.results[0].type)
-    show(op, reader, window)
-    if any(span.stride == 0 and span.size != 1 for span in window.box):
-        # As a view its elements would be one and the same, and could not be written apart.
-        op.operands[0].priority, op.operands[0].reason = Priority.NEVER, Reason(Cause.LAYOUT)
+    show(op, reader, reader.indices.slice(op.anchor, op.inputs[1:], op.results[0].type))
 
 
 @model("tensor.extract_slice", describe=describe_extract_slice, pure=True)
@@ -31,6 +31,7 @@ def lower_extract_slice(op: Op, b: Rewriter) -> None:
 
 
 @model("tensor.cast", describe=lambda op, reader: show(op, reader, CAST), pure=True)
+@keeping_marks
 def lower_cast(op: Op, b: Rewriter) -> None:
     b.define(op.results[0], b.cast(b.buffer(op.operands[0]), op.results[0].layout))
 
@@ -55,6 +56,7 @@ def lower_regrouping(op: Op, b: Rewriter) -> None:
 
 
 @model("tensor.reshape", describe=lambda op, reader: show(op, reader, Reshape()), pure=True)
+@keeping_marks
 def lower_reshape(op: Op, b: Rewriter) -> None:
     source, result = op.operands[0], op.results[0]
     if result.layout.strides is None:

@@ -11,9 +11,11 @@ from math import gcd
 from typing import TYPE_CHECKING, NamedTuple
 
 from insitu.graph.indices import (
+    MAX_INDEX,
     Index,
     Symbol,
     add,
+    interval_of,
     is_at_most,
     known_from,
     multiply,
@@ -36,6 +38,9 @@ class Span(NamedTuple):
 
 
 Box = tuple[Span, ...]
+
+# A window that moves no further with each trip takes 2^40 trips to wrap. No loop gets that far.
+SHORT_MOVE = 2**23
 
 
 class Trips(NamedTuple):
@@ -200,6 +205,15 @@ def are_disjoint(first: Location, second: Location) -> bool:
     return any(map(_spans_miss, pair[0].box, pair[1].box))
 
 
+def _may_come_round(trips: Trips, scale: int) -> bool:
+    """Whether `scale` times the counter may wrap, so that a later trip is where this one was."""
+    assert trips.counter is not None
+    low, high = trips.counter.interval
+    if abs(scale) == 1 or (high - low) * abs(scale) <= MAX_INDEX:
+        return False
+    return max(map(abs, interval_of(trips.step))) * abs(scale) > SHORT_MOVE
+
+
 def _misses_later_span(now: Span, later: Span, trips: Trips) -> bool:
     if known_from(*now, *later) < trips.start:
         return _spans_miss(now, later)
@@ -208,6 +222,8 @@ def _misses_later_span(now: Span, later: Span, trips: Trips) -> bool:
     scale = next((scale for symbol, scale in terms if symbol is trips.counter), 0)
     others = [symbol for symbol, _ in terms if symbol is not trips.counter]
     if not scale or any(symbol.tick >= trips.start for symbol in others):
+        return False
+    if _may_come_round(trips, scale):
         return False
     now_end, later_end = _end(now), _end(later)
     if now_end is None or later_end is None or known_from(now.size, later.size) >= trips.start:

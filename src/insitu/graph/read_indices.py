@@ -1,21 +1,44 @@
 """Reads index values as linear expressions, and the slices that are made of them."""
 
 from collections.abc import Callable, Hashable, Mapping, Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 from insitu.bindings import IrOperation, IrValue
 from insitu.graph.chains import Heads
-from insitu.graph.indices import Index, Linear, Symbol, add, known_from, multiply, split
+from insitu.graph.index_ops import AFFINE, CONSTANTS, constant_of, is_harmless, result_interval
+from insitu.graph.indices import (
+    ANY_INDEX,
+    MAX_INDEX,
+    Index,
+    Interval,
+    Linear,
+    Symbol,
+    add,
+    known_from,
+    multiply,
+    signed_interval,
+    split,
+)
 from insitu.graph.locations import Span
 from insitu.graph.nodes import HIDDEN, Block, Value
 from insitu.graph.read_types import extents
 from insitu.graph.types import Shape, TensorType, mark
 from insitu.graph.views import Slice
-from insitu.limits import SEARCH
+from insitu.limits import SEARCH, give_up
 
 RECOMPUTE_COST = 3  # of the limit `index_depth`, for each op that may be cloned
-LINEAR_OPS = ("arith.addi", "arith.subi", "arith.muli", "affine.apply")
-PURE_OPS = ("arith.", "index.", "affine.apply", "affine.min", "affine.max")
+SIGNS = {"arith.addi": 1, "index.add": 1, "arith.subi": -1, "index.sub": -1}
+PRODUCTS = ("arith.muli", "index.mul")
+PURE_OPS = ("arith.", "index.", *AFFINE)  # Equal operands give equal results.
+SIZE_OPS = ("tensor.dim", "memref.dim")
+
+
+class Counting(NamedTuple):
+    """A loop's counter goes from `lower` in steps of `step`, and stays below `upper`."""
+
+    lower: Index
+    upper: Index
+    step: Index
 
 
 class IndexReader:
@@ -38,17 +61,28 @@ class IndexReader:
     def index(self, value: IrValue, depth: int = 0) -> Index:
         known = self._indices.get(value)
         if known is None:
-            owner = value.owner
-            op = None if isinstance(owner, self._ir.Block) else owner.operation
-            known = (
-                self._expand(op, depth + 1)
-                if op is not None and depth < SEARCH.index_depth
-                else None
-            )
-            if known is None or len(split(known)[0]) > SEARCH.index_terms:
+            known = self._expand(value, depth + 1)
+            if known is not None and len(split(known)[0]) > SEARCH.index_terms:
+                give_up("index_terms")
+                known = None
+            if known is None:
                 known = self._opaque(self._symbol(value, depth), depth)
             self._indices[value] = known
         return known
+
+    def countings(self, loop: IrOperation, depth: int = 0) -> list[Counting]:
+        """One for each counter of a loop whose bounds are signed indices."""
+        attributes = loop.attributes
+        if loop.name == "scf.for" and "unsignedCmp" not in attributes:
+            return [Counting(*[self.index(loop.operands[n], depth) for n in range(3)])]
+        if loop.name != "scf.forall":
+            return []
+        values = iter(loop.operands)
+        columns = [
+            [self.index(next(values), depth) if n is None else n for n in extents(attributes[name])]
+            for name in ("staticLowerBound", "staticUpperBound", "staticStep")
+        ]
+        return list(map(Counting, *columns))
 
     def size(self, tensor: Value, dim: int, depth: int = 0) -> Index | None:
         """The size of a ranked tensor, if that is known without looking at its buffer."""
@@ -64,7 +98,7 @@ class IndexReader:
 
     def _opaque(self, symbol: Symbol, depth: int) -> Linear:
         """Tiling spells one offset several times over, and leaves it to CSE to notice."""
-        if symbol.op is None:
+        if symbol.op is None or depth >= SEARCH.index_depth:
             return Linear(((symbol, 1),), 0)
         attributes = [(name, mark(found)) for name, found in symbol.op.attributes.items()]
         inputs = [
@@ -79,48 +113,86 @@ class IndexReader:
         tick, block = self._definition(value)
         in_loop = block is None or block.loop is not None
         symbol = self._symbols[value] = Symbol(value, len(self._symbols), tick, in_loop, tick)
-        owner = value.owner
-        if block is None or isinstance(owner, self._ir.Block) or depth >= SEARCH.index_depth:
+        if block is None:
             return symbol
-        op = owner.operation
-        if op.name.startswith(PURE_OPS) and len(op.results) == 1:
-            inputs = tuple(
-                [self._symbol(operand, depth + RECOMPUTE_COST) for operand in op.operands]
-            )
-            symbol.earliest = max([block.start, *(each.earliest for each in inputs)])
-            symbol.op, symbol.inputs = op, inputs
-            symbol.bound = min(self._bounds(op, depth + 1), key=known_from, default=None)
+        if isinstance(value.owner, self._ir.Block):
+            if _is_index(symbol, self._ir) and depth < SEARCH.index_depth:
+                self._study_counter(symbol, depth + RECOMPUTE_COST)
+            return symbol
+        op = value.owner.operation
+        if op.name in SIZE_OPS:
+            symbol.interval = Interval(0, MAX_INDEX)
+        elif op.name.startswith(PURE_OPS) and len(op.results) == 1 and self._may_follow(depth):
+            symbol.op = op
+            symbol.inputs = tuple([self._symbol(v, depth + RECOMPUTE_COST) for v in op.operands])
+            self._allow_cloning(symbol, op, block)
+            if _is_index(symbol, self._ir):
+                self._study_result(symbol, op, depth + 1)
         return symbol
 
-    def _bounds(self, op: IrOperation, depth: int) -> list[Index]:
-        if op.name not in ("affine.min", "arith.minsi", "arith.minui"):
-            return []
-        if not isinstance(op.result.type, self._ir.IndexType):
-            return []
-        inputs = [self.index(operand, depth) for operand in op.operands]
-        if op.name == "arith.minui":
-            return [index for index in inputs if isinstance(index, int) and index >= 0]
-        if op.name == "arith.minsi":
-            return inputs
-        affine_map = op.attributes["map"].value
-        results = (self.evaluate(each, inputs, affine_map.n_dims) for each in affine_map.results)
-        return [result for result in results if result is not None]
+    def _may_follow(self, depth: int) -> bool:
+        if depth >= SEARCH.index_depth:
+            give_up("index_depth")
+        return depth < SEARCH.index_depth
 
-    def _expand(self, op: IrOperation, depth: int) -> Index | None:
+    def _allow_cloning(self, symbol: Symbol, op: IrOperation, block: Block) -> None:
+        """A long chain is not cloned, or each of many users would repeat all of it."""
+        clones = (op.name not in CONSTANTS) + sum(each.clones for each in symbol.inputs)
+        if is_harmless(op, self._ir) and self._may_follow(clones):
+            symbol.earliest = max([block.start, *(each.earliest for each in symbol.inputs)])
+            symbol.clones = clones
+
+    def _study_counter(self, symbol: Symbol, depth: int) -> None:
+        countings = self.countings(symbol.ir.owner.owner.operation, depth)
+        number = self._ir.BlockArgument(symbol.ir).arg_number
+        if number < len(countings):
+            low = signed_interval(countings[number].lower).low
+            high = signed_interval(countings[number].upper).high - 1
+            symbol.interval = Interval(low, max(low, high))
+
+    def _study_result(self, symbol: Symbol, op: IrOperation, depth: int) -> None:
         name = op.name
-        if name in ("arith.constant", "index.constant"):
-            return int(op.attributes["value"].value)
+        inputs = [self.index(each.ir, depth) for each in symbol.inputs if _is_index(each, self._ir)]
+        parts: Sequence[Index | None] = inputs
+        is_product = name in PRODUCTS
+        if name in AFFINE:
+            affine_map = op.attributes["map"].value
+            results = list(affine_map.results)
+            is_product = name == "affine.apply" and isinstance(results[0], self._ir.AffineMulExpr)
+            if is_product:
+                results = [results[0].lhs, results[0].rhs]
+            parts = [self.evaluate(each, inputs, affine_map.n_dims) for each in results]
+        known = [part for part in parts if part is not None]
+        intervals = [ANY_INDEX if part is None else signed_interval(part) for part in parts]
+        symbol.interval = result_interval(name, intervals)
+        if is_product and len(known) == 2:
+            symbol.factors = known[0], known[1]
+        elif name in ("affine.min", "arith.minsi", "index.mins"):
+            symbol.bound = min(known, key=known_from, default=None)
+        elif name in ("arith.minui", "index.minu"):
+            symbol.bound = next((n for n in known if isinstance(n, int) and n >= 0), None)
+
+    def _expand(self, value: IrValue, depth: int) -> Index | None:
+        if isinstance(value.owner, self._ir.Block):
+            return None
+        op = value.owner.operation
+        name = op.name
+        if name in CONSTANTS:
+            number = constant_of(value, self._ir)
+            return number if number is not None and abs(number) <= MAX_INDEX + 1 else None
+        is_linear = name in SIGNS or name in PRODUCTS or name in ("affine.apply", "tensor.dim")
+        # A narrower integer wraps sooner than an index does.
+        if not is_linear or not isinstance(value.type, self._ir.IndexType):
+            return None
+        if not self._may_follow(depth - 1):
+            return None
         if name == "tensor.dim":
             return self._dim(op, depth)
-        if name not in LINEAR_OPS or not isinstance(op.result.type, self._ir.IndexType):
-            return None  # A narrow integer may wrap.
         inputs = [self.index(operand, depth) for operand in op.operands]
         if name == "affine.apply":
             affine_map = op.attributes["map"].value
             return self.evaluate(affine_map.results[0], inputs, affine_map.n_dims)
-        if name == "arith.muli":
-            return multiply(*inputs)
-        return add(inputs[0], inputs[1], 1 if name == "arith.addi" else -1)
+        return multiply(*inputs) if name in PRODUCTS else add(inputs[0], inputs[1], SIGNS[name])
 
     def _dim(self, op: IrOperation, depth: int) -> Index | None:
         """Exporters spell one size in many ways, and windows are equal only if their sizes are."""

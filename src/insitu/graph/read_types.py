@@ -1,10 +1,12 @@
 """Turns MLIR's types into the graph's, once for each."""
 
 import re
+from math import prod
 from typing import Any
 
 from insitu.bindings import IrType, allow_complex_constants
 from insitu.errors import InsituError, Note
+from insitu.graph.indices import MAX_INDEX
 from insitu.graph.types import BufferType, Extent, Mark, Shape, TensorType, element_count, mark
 from insitu.options import Options
 
@@ -58,8 +60,21 @@ class TypeReader(dict[IrType, TensorType | bool | None]):
         space = self.memory_space(encoding) if self.options.use_encoding_for_memory_space else None
         count = None if shape is None else element_count(shape)
         item = element_bytes(element)
+        if (
+            prod(size or 1 for size in shape or ()) * (item or self._least_bytes(element))
+            > MAX_INDEX
+        ):
+            raise InsituError(
+                f"{type_} is too large for a buffer: no 64-bit index can hold its size in bytes",
+                notes=[Note("make it smaller, for example by tiling the ops that use it")],
+            )
         size = None if count is None or item is None else count * item
         return TensorType(type_, shape, BufferType(shape, element, space), count is not None, size)
+
+    def _least_bytes(self, element: IrType) -> int:
+        if not isinstance(element, self.ir.VectorType):
+            return 1
+        return int(prod(element.shape)) * (element_bytes(element.element_type) or 1)
 
     def memory_space(self, attribute: Any) -> Mark | None:
         """MLIR spells space 0 as no space at all."""
@@ -82,7 +97,7 @@ class TypeReader(dict[IrType, TensorType | bool | None]):
             numbers, start = type_.get_strides_and_offset()
             strides, (offset,) = extents(numbers), extents([start])
         except RuntimeError:
-            pass  # Not every affine map is strided; such a buffer has no views.
+            plain = plain._replace(is_strided=False)
         return plain._replace(strides=strides, offset=offset, spelling=mark(layout))
 
 

@@ -8,7 +8,7 @@ from collections import Counter
 from collections.abc import Iterable
 from math import prod
 
-from insitu.graph.indices import Terms, split
+from insitu.graph.indices import FAR, Terms, split
 from insitu.graph.locations import Location
 from insitu.limits import SEARCH
 
@@ -45,7 +45,7 @@ def _bounds(window: Location) -> tuple[tuple[Terms, ...], Bounds] | None:
         terms, low = split(offset)
         if not isinstance(size, int) or not isinstance(stride, int) or stride <= 0:
             return None
-        if any(symbol.in_loop for symbol, _ in terms):
+        if abs(low) > FAR or any(symbol.in_loop for symbol, _ in terms):
             return None
         bases.append(terms)
         bounds.append((low, low + (size - 1) * stride + 1))

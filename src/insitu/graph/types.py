@@ -8,6 +8,7 @@ from dataclasses import dataclass
 from typing import NamedTuple, TypeAlias
 
 from insitu.bindings import IrAttribute, IrType
+from insitu.graph.indices import MAX_INDEX, wrap
 
 Extent: TypeAlias = int | None
 Shape: TypeAlias = tuple[Extent, ...]
@@ -32,6 +33,7 @@ class BufferType(NamedTuple):
     strides: Shape | None = None  # None is the identity layout
     offset: Extent = 0
     spelling: Mark | None = None  # the user's affine map for these strides
+    is_strided: bool = True  # False: only `spelling` tells where an element is, so it has no views
 
     def explicit_strides(self) -> Shape:
         return row_major(self.shape or ()) if self.strides is None else self.strides
@@ -51,7 +53,7 @@ class BufferType(NamedTuple):
         """Whether every buffer of this type also has the layout and memory space of `wanted`."""
         if self == wanted:
             return True
-        if self.space != wanted.space:
+        if self.space != wanted.space or not (self.is_strided and wanted.is_strided):
             return False
         if wanted.strides is None:
             if self.strides is None:
@@ -81,7 +83,13 @@ class TensorType:
 def times(left: Extent, right: Extent) -> Extent:
     if left == 0 or right == 0:
         return 0
-    return None if left is None or right is None else left * right
+    return None if left is None or right is None else wrapped(left * right)
+
+
+def wrapped(number: int) -> Extent:
+    """As MLIR computes strides and offsets: in 64 bits, where the least number stands for `?`."""
+    number = wrap(number)
+    return None if number < -MAX_INDEX else number
 
 
 def element_count(shape: Iterable[Extent]) -> Extent:

@@ -4,9 +4,9 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from insitu.bindings import IrValue
-from insitu.graph.indices import computable_from
+from insitu.graph.indices import computable_from, may_be_zero
 from insitu.graph.locations import Box, Location
-from insitu.graph.types import BufferType, Extent, Shape, element_count, times
+from insitu.graph.types import BufferType, Extent, Shape, element_count, times, wrapped
 
 
 class View:
@@ -16,6 +16,11 @@ class View:
 
     #: Out of place, the view is taken first and only its elements are copied.
     narrows = False
+
+    @property
+    def may_overlap(self) -> bool:
+        """Whether two of its elements may be one element of the source."""
+        return False
 
     def locate(self, source: Location, shape: Shape | None) -> Location:
         return source.child(self, shape)
@@ -36,6 +41,10 @@ class Slice(View):
     strides: Shape
 
     narrows = True
+
+    @property
+    def may_overlap(self) -> bool:
+        return any(span.size not in (0, 1) and may_be_zero(span.stride) for span in self.box)
 
     @property
     def known_from(self) -> int:
@@ -59,9 +68,17 @@ class Slice(View):
         offset = source.offset
         for start, stride in zip(self.offsets, outer, strict=True):
             step = times(start, stride)
-            offset = None if offset is None or step is None else offset + step
+            offset = None if offset is None or step is None else wrapped(offset + step)
         strides = [times(outer[dim], self.strides[dim]) for dim in self.dims]
         return source.strided(self.shape, strides, offset)
+
+
+class SliceOfCopy(Slice):
+    """A slice of memory that has no views. All of that is copied, and the copy is sliced."""
+
+    __slots__ = ()
+
+    narrows = False
 
 
 class Cast(View):

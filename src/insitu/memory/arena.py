@@ -2,6 +2,7 @@
 
 from typing import Any
 
+from insitu.graph.indices import MAX_INDEX
 from insitu.graph.nodes import Function, Storage
 from insitu.graph.types import BufferType
 from insitu.memory.lifetimes import Lifetime, Usage
@@ -50,10 +51,11 @@ def pack_arena(
     from insitu.memory import packing
 
     tenants = [life for life, type_ in types.items() if type_.space is None and _can_pack(life)]
+    alignment = max(alignment, MIN_ALIGNMENT)
+    tenants = _addressable(tenants, MAX_INDEX - (result.bytes or 0 if result else 0), alignment)
     if not tenants:
         return
     blocks = [packing.Block(life.start, life.end, life.bytes or 0) for life in tenants]
-    alignment = max(alignment, MIN_ALIGNMENT)
     if result is None:
         packed = packing.pack(blocks, alignment)
         offsets, size = list(packed.offsets), packed.size
@@ -65,6 +67,16 @@ def pack_arena(
         life.buffer.home, life.buffer.offset = arena, offset
     if result is not None:
         arena.result, result.buffer.home = result.buffer, arena
+
+
+def _addressable(lives: list[Lifetime], room: int, alignment: int) -> list[Lifetime]:
+    """The arena's size must be an index. Buffers that could take it past that stay outside."""
+    kept = []
+    for life in lives:
+        if (needed := (life.bytes or 0) + 2 * alignment) <= room:
+            kept.append(life)
+            room -= needed
+    return kept
 
 
 def _pack_above(result: Lifetime, blocks: list[Any], alignment: int) -> tuple[list[int], int]:

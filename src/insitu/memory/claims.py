@@ -36,6 +36,16 @@ class Claim:
 
 Claims = dict[Claim, None]  # an ordered set
 
+FEW_LENDERS = 4
+
+
+def bundled(lenders: Iterable[Claim], tick: int) -> Sequence[Claim]:
+    """Each lender once. Many become one loan, so that borrowing from a borrower stays cheap."""
+    distinct = tuple(dict.fromkeys(lenders))
+    if len(distinct) <= FEW_LENDERS:
+        return distinct
+    return (Claim(None, tick, max(lender.depth for lender in distinct), distinct),)
+
 
 def with_lenders(claims: Iterable[Claim], block: Block) -> Claims:
     """`claims`, and all that they keep alive of what `block` answers for."""

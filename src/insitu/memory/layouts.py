@@ -10,9 +10,11 @@ from insitu.analysis.contents import leave_place
 from insitu.errors import InsituError, Note
 from insitu.graph.locate import is_loop_slot
 from insitu.graph.nodes import Cause, Function, Operand, Origin, Priority, Reason, Value
+from insitu.graph.strides import why_not_allocatable
 from insitu.graph.types import BufferType
-from insitu.graph.views import Memref
-from insitu.limits import SEARCH
+from insitu.graph.views import Memref, Slice, SliceOfCopy
+from insitu.limits import SEARCH, give_up
+from insitu.memory.irregular import unfit_uses
 from insitu.memory.strided_views import accept_view, withdraw_view
 from insitu.options import Options
 
@@ -60,6 +62,7 @@ class Layouts:
             if offers:
                 self._refuse_escapes()
             if rounds > SEARCH.layout_rounds and self._refused:
+                give_up("layout_rounds")
                 self._refused.update(dict.fromkeys(self._blame.values()))
             changed = self._widen(loop_slots, widened, rounds > SEARCH.layout_rounds)
             if self._refused or changed:
@@ -69,14 +72,50 @@ class Layouts:
                 if self._refused:
                     widened.clear()
                 continue
-            break
+            unfit = unfit_uses(function) + [o for o in offers if self._changes_space(o)]
+            if not unfit:
+                break
+            for operand, demand in self._forced:
+                operand.in_place, operand.demand = True, demand
+            self._move_out(unfit)
+            self._withdraw(offers)
+            widened.clear()
         for operand, _ in self._forced:
             self._force(operand)
+        _require_allocatable(function)
         for operand in offers:
             if operand.original is None and operand.priority is Priority.OFFERED:
                 accept_view(operand)
         if self._options.must_infer_memory_space:
             _require_memory_spaces(function)
+
+    def _changes_space(self, offer: Operand) -> bool:
+        """Whether the offer takes a buffer out of a memory space that the program chose for it."""
+        if not offer.in_place or offer.priority is not Priority.OFFERED:
+            return False
+        op = offer.op
+        if not self._options.use_encoding_for_memory_space and (
+            op.permutes is None or offer.follows
+        ):
+            return False  # Only a copy says where its result is to be.
+        site = offer if offer.original is not None else op.operands[1]
+        return offer.value.layout.space != new_type(site).space
+
+    def _move_out(self, operands: list[Operand]) -> None:
+        for operand in operands:
+            if operand.priority is Priority.OFFERED:
+                self._refused[operand] = None
+                continue
+            viewed = operand.narrowed_to
+            if (
+                viewed
+                and isinstance(old := viewed.view, Slice)
+                and not operand.value.layout.is_strided
+            ):
+                viewed.view = SliceOfCopy(
+                    old.box, old.dims, old.shape, old.offsets, old.sizes, old.strides
+                )
+            self._force(operand)
 
     def _lay_out(self, value: Value, widened: dict[Value, BufferType]) -> None:
         source = value.source or value.mirrors
@@ -170,7 +209,9 @@ class Layouts:
             self._misfit(operand)
             operand.demand = joined.contiguous(joined.shape)
             arriving = buffer_type(operand)
-        return joined if arriving == joined else joined.any_layout(joined.shape)
+        # A slot's layout must be able to take a copy.
+        is_kept = arriving == joined and (joined.strides is None or not why_not_allocatable(joined))
+        return joined if is_kept else joined.any_layout(joined.shape)
 
     def _widen(self, slots: list[Value], widened: dict[Value, BufferType], all_: bool) -> bool:
         """Makes room in each loop slot for what its back edges bring."""
@@ -182,6 +223,7 @@ class Layouts:
             if joined != slot.layout:
                 widened[slot], changed = joined, True
         if changed and all_:
+            give_up("layout_rounds")
             widened.update({slot: slot.layout.any_layout(slot.layout.shape) for slot in slots})
         return changed
 
@@ -201,6 +243,19 @@ class Layouts:
                 [Note("give it a contiguous tensor, such as a bufferization.alloc_tensor copy")],
             )
         leave_place(operand, Reason(Cause.LAYOUT, operand.value), self._options)
+
+
+def _require_allocatable(function: Function) -> None:
+    for op in function.ops:
+        for operand in op.operands:
+            if operand.demand is None or operand.in_place or operand.nominal:
+                continue
+            if problem := why_not_allocatable(new_type(operand)):
+                raise InsituError(
+                    f"'{op.name}' needs a new buffer in a layout that none can have: {problem}",
+                    op.place,
+                    [Note("ask for the identity layout, or for dynamic strides and offset")],
+                )
 
 
 def _require_memory_spaces(function: Function) -> None:

@@ -30,8 +30,8 @@ from insitu.graph.nodes import (
     Value,
 )
 from insitu.graph.types import BufferType
-from insitu.limits import SEARCH
-from insitu.memory.claims import Claim, Claims, Holdings, live_on_entry, with_lenders
+from insitu.limits import SEARCH, give_up
+from insitu.memory.claims import Claim, Claims, Holdings, bundled, live_on_entry, with_lenders
 from insitu.options import Options
 
 
@@ -50,6 +50,7 @@ class Owners:
         self._claims: dict[Buffer, Claim] = {}
         self._loans: dict[Op | Value | None, Claim] = {}  # what slots have borrowed
         self._passed: list[Operand] = []
+        self._offered: dict[Value | None, Sequence[Claim]] = {}  # to the next of each twin group
 
     def assign(self) -> None:
         self._collect_uses()
@@ -130,6 +131,7 @@ class Owners:
             sunk = [c for c in dying if c.buffer and c.holders == 1 and c.last_yield > op.start]
             # Each branch frees what the others take, which is quadratic for many of both.
             if len(sunk) * len(op.regions) > SEARCH.sunk_frees:
+                give_up("sunk_frees")
                 sunk = []
         for claim in sunk:
             claim.depth = held.depth + 1
@@ -150,18 +152,24 @@ class Owners:
                 _close(loan)
                 if all(operand.transfer is Transfer.BORROW for operand in value.incoming):
                     claim.buffer = None
-        elif value.ownership is not Ownership.ALWAYS:
-            shared = [operand.buffer for operand in value.incoming]
-            if value.twin is not None and value.op is not None:
-                results = value.op.results
-                shared += [
-                    r.buffer for r in results if r.twin is value.twin and r.index < value.index
-                ]
-            owners = filter(None, map(self._claims.get, shared))
-            claim.loans = [lender for owner in owners for lender in owner.lenders()]
-            if value.ownership is Ownership.NEVER:
-                claim.buffer = None
+        else:
+            self._borrow_from_call(value, claim)
         held.begin(claim)
+
+    def _borrow_from_call(self, result: Value, claim: Claim) -> None:
+        """A result that is not surely new may point into an operand, or into an earlier twin."""
+        lenders = self._offered.get(result.twin)
+        if lenders is None:
+            owners = filter(None, (self._claims.get(o.buffer) for o in result.incoming))
+            lenders = bundled([each for owner in owners for each in owner.lenders()], result.tick)
+        if result.ownership is not Ownership.ALWAYS:
+            claim.loans = lenders
+        if result.ownership is Ownership.NEVER:
+            claim.buffer = None
+        if result.twin is not None:
+            claim.depth = result.block.depth
+            more = bundled([*lenders, claim], result.tick) if claim.buffer else lenders
+            self._offered[result.twin] = more
 
     def _loan(self, slot: Value) -> Claim:
         """Slots that pass buffers among themselves share one loan."""

@@ -1,12 +1,18 @@
 """Leaves out pure ops whose buffers nothing uses, such as a fill that every user redoes."""
 
-from insitu.graph.nodes import Function, Op
+from insitu.graph.marks import marks_of
+from insitu.graph.nodes import Contents, Function, Op
 
 
 def prune(function: Function) -> None:
+    redone: set[Op] = set()  # A user's attributes go on each repetition of these.
     for op in reversed(function.ops):
-        if op.model.pure and _is_unused(op):
+        if op.model.pure and _is_unused(op) and (op in redone or not marks_of(op)):
             op.elided = True
+            continue
+        for operand in op.operands:
+            if operand.contents is Contents.RECOMPUTE and operand.named.fill is not None:
+                redone.add(operand.named.fill.op)
 
 
 def _is_unused(op: Op) -> bool:

@@ -3,9 +3,10 @@
 from bisect import bisect_left
 from typing import Any
 
+from insitu.graph.marks import marks_of
 from insitu.graph.nodes import Block, Buffer, Flow, Function, Op, Storage
 from insitu.graph.types import BufferType
-from insitu.limits import SEARCH
+from insitu.limits import SEARCH, give_up
 from insitu.memory.arena import dominant_result, pack_arena
 from insitu.memory.layouts import new_type
 from insitu.memory.lifetimes import Lifetime, Usage, lifetimes
@@ -34,6 +35,8 @@ def _fixed_type(life: Lifetime) -> BufferType | None:
     site = life.buffer.site
     if site is None or life.bytes is None or (site.op.edges and not site.op.regions):
         return None
+    if site.reason is not None and site.value.ir is None and marks_of(site.op):
+        return None  # They are on its allocation.
     type_ = new_type(site)
     return type_ if type_.strides is None else None
 
@@ -69,6 +72,7 @@ def _reuse(
         if not only_into_results:
             idle = slice(usage.position(before.end), usage.position(life.start))
             if idle.stop - idle.start > SEARCH.idle_allocations:
+                give_up("idle_allocations")
                 continue
             levels = [level + (life.bytes or 0) for level in usage.levels[idle]]
             crosses = bisect_left(barriers, before.end) < bisect_left(barriers, life.start)

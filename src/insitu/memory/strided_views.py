@@ -37,6 +37,7 @@ def _is_borrowed(value: Value) -> bool:
         if value.source is None or value.source.priority is Priority.NEVER:
             return value.origin is Origin.MEMREF
         value = value.source.value
+    give_up("view_users")
     return True
 
 

@@ -2,16 +2,19 @@
 
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
+from itertools import combinations
+from math import gcd
 from typing import Any
 
 from insitu.bindings import IrAttribute, IrBlock, IrLocation, IrOperation, IrType, IrValue
-from insitu.graph.indices import Index, Symbol, split
+from insitu.graph.indices import Index, Symbol, split, wrap
 from insitu.graph.read_types import DYNAMIC
 from insitu.graph.types import BufferType, Extent
 from insitu.options import Options
 from insitu.rewriting.hooks import Hooks
 
 Mixed = int | IrValue  # an index that is a constant in the op, or one of its operands
+AT_MOST = 3  # arith.cmpi sle
 
 
 def spelled(extents: Sequence[Extent]) -> list[int]:
@@ -33,6 +36,7 @@ class Builder:
         self._hooks = options.hooks or Hooks()
         self._types: dict[BufferType, IrType] = {}
         self._attributes: dict[tuple[Any, ...], IrAttribute] = {}
+        self._record: tuple[Any, list[IrOperation]] | None = None
 
     def create(
         self,
@@ -43,9 +47,17 @@ class Builder:
         regions: int = 0,
         successors: Sequence[IrBlock] | None = None,
     ) -> IrOperation:
-        return self._create(
-            name, types, operands, attributes, successors, regions, self.loc, self.ip
-        )
+        op = self._create(name, types, operands, attributes, successors, regions, self.loc, self.ip)
+        if self._record is not None and self._record[0] is self.ip:
+            self._record[1].append(op)
+        return op
+
+    @contextmanager
+    def recording(self) -> Iterator[list[IrOperation]]:
+        """Lists the ops that are built at this point meanwhile, without those inside them."""
+        self._record = (self.ip, [])
+        yield self._record[1]
+        self._record = None
 
     def value(self, name: str, type_: IrType, /, *operands: IrValue, **attributes: Any) -> IrValue:
         """Creates an op with one result, and gives that."""
@@ -105,7 +117,7 @@ class Builder:
 
     def add(self, left: Mixed, right: Mixed) -> Mixed:
         if isinstance(left, int) and isinstance(right, int):
-            return left + right
+            return wrap(left + right)
         if isinstance(left, int) and left == 0:
             return right
         if isinstance(right, int) and right == 0:
@@ -114,7 +126,7 @@ class Builder:
 
     def multiply(self, left: Mixed, right: Mixed) -> Mixed:
         if isinstance(left, int) and isinstance(right, int):
-            return left * right
+            return wrap(left * right)
         if isinstance(left, int) and left == 1:
             return right
         if isinstance(right, int) and right == 1:
@@ -124,16 +136,22 @@ class Builder:
     def compute(self, index: Index) -> Mixed:
         terms, constant = split(index)
         total: Mixed = constant
+        clones: dict[Symbol, IrValue] = {}
         for symbol, scale in terms:
-            total = self.add(total, self.multiply(self._available(symbol), scale))
+            total = self.add(total, self.multiply(self._available(symbol, clones), scale))
         return total
 
-    def _available(self, symbol: Symbol) -> IrValue:
+    def _available(self, symbol: Symbol, clones: dict[Symbol, IrValue]) -> IrValue:
         """The symbol's value, computed again if its own op comes later."""
-        if symbol.op is None or symbol.tick < self.tick:
+        if symbol.op is None or symbol.tick < self.tick or symbol.earliest == symbol.tick:
             return symbol.ir
-        inputs, attributes = map(self._available, symbol.inputs), symbol.op.attributes.items()
-        return self.value(symbol.op.name, symbol.ir.type, *inputs, **dict(attributes))
+        if symbol not in clones:
+            inputs = [self._available(each, clones) for each in symbol.inputs]
+            attributes = dict(symbol.op.attributes.items())
+            clones[symbol] = self.create(
+                symbol.op.name, inputs, [symbol.ir.type], attributes
+            ).result
+        return clones[symbol]
 
     def sizes(self, memref: IrValue, shape: Sequence[Extent]) -> list[Mixed]:
         return [
@@ -189,7 +207,9 @@ class Builder:
         return list(self.create("memref.extract_strided_metadata", [memref], types).results)
 
     def allocate(self, type_: BufferType, sizes: Sequence[IrValue] = ()) -> IrValue:
-        if type_.strides is not None:
+        if type_.shape is None:  # Any rank will do.
+            return self.cast(self.allocate(type_.contiguous(())), type_)
+        if type_.strides is not None and type_.is_strided:
             return self._allocate_strided(type_, sizes)
         memref_type, alignment = self.memref_type(type_), self.options.buffer_alignment
         if self._hooks.allocate is not None:
@@ -204,23 +224,54 @@ class Builder:
         """No allocation has a layout of its own, so this is a view of one that is large enough."""
         given = iter(dynamic)
         sizes: list[Mixed] = [next(given) if size is None else size for size in type_.shape or ()]
-        strides: list[Mixed] = []
+        static = [(n, by) for n, by in zip(sizes, type_.explicit_strides(), strict=True) if by]
         extent: Mixed = 1
         backwards: Mixed = 0  # how far negative strides reach before the first element
+        for size, step in static:
+            reach = self.multiply(self._last_index(size), abs(step))
+            extent = self.add(extent, reach)
+            backwards = self.add(backwards, reach) if step < 0 else backwards
+        self._assert_fit(static, backwards, type_.offset)
+        # A stride that is ours to choose steps over all that is laid out so far.
+        strides: list[Mixed] = []
         for size, stride in zip(reversed(sizes), reversed(type_.explicit_strides()), strict=True):
             strides.insert(0, self.index(extent) if stride is None else stride)
-            if stride is not None and stride < 0:
-                backwards = self.add(backwards, self.multiply(size, -stride))
-            else:
-                extent = self.add(extent, self.multiply(size, strides[0]))
+            extent = self.multiply(extent, size) if stride is None else extent
         offset = self.index(backwards) if type_.offset is None else type_.offset
         flat = self.allocate(type_.contiguous((None,)), [self.index(self.add(extent, offset))])
         strided = type_._replace(spelling=None)
         view = self.strided_op("memref.reinterpret_cast", flat, strided, [offset], sizes, strides)
         return self.cast(view, type_)
 
+    def _last_index(self, size: Mixed) -> Mixed:
+        if isinstance(size, int):
+            return max(size - 1, 0)
+        return self.value("arith.maxsi", self.index_type, self.add(size, -1), self.index(0))
+
+    def _assert_fit(
+        self, static: list[tuple[Mixed, int]], backwards: Mixed, offset: Extent
+    ) -> None:
+        """Static strides and a static offset leave room for only so many elements."""
+        # Of each list, one index must be within its limit.
+        demands = [[(backwards, offset)]] if offset is not None else []
+        for (size, step), (other_size, other_step) in combinations(static, 2):
+            unit = gcd(step, other_step)
+            demands.append([(size, abs(other_step) // unit), (other_size, abs(step) // unit)])
+        for limits in demands:
+            dynamic = [(index, limit) for index, limit in limits if not isinstance(index, int)]
+            if not dynamic or any(isinstance(n, int) and n <= limit for n, limit in limits):
+                continue
+            at_most = self.integer(AT_MOST)
+            fits, *others = [
+                self.value("arith.cmpi", self.bit_type, index, self.index(limit), predicate=at_most)
+                for index, limit in dynamic
+            ]
+            fits = self.value("arith.ori", self.bit_type, fits, *others) if others else fits
+            message = self.ir.StringAttr.get("the tensor is too large for its buffer's layout")
+            self.create("cf.assert", [fits], attributes={"msg": message})
+
     def free(self, memref: IrValue, type_: BufferType) -> None:
-        if type_.strides is not None and type_.shape is not None:
+        if type_.strides is not None and type_.shape is not None and type_.is_strided:
             memref = self.metadata(memref, type_)[0]
         if self._hooks.free is None:
             self.create("memref.dealloc", (memref,))

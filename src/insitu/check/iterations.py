@@ -1,0 +1,118 @@
+"""Tries iterations of each scf.forall against each other, for tiles that they have in common.
+
+The planner proves its claims for all iterations at once. This only looks for a counterexample among
+the first few, with a number put in for each index that comes from outside.
+"""
+
+from itertools import combinations, product
+
+from insitu.check.faults import fault
+from insitu.graph.indices import Index, Symbol, split
+from insitu.graph.nodes import HIDDEN, Block, Function, Op, Value
+from insitu.graph.read_types import extents
+from insitu.graph.views import Slice
+
+TRIED = 3  # values of each counter
+STAND_IN = 5
+
+Iteration = tuple[int, ...]
+
+
+class _UnknownError(Exception):
+    """An index depends on the iteration in a way that cannot be followed."""
+
+
+def check_iterations(function: Function) -> None:
+    for op in function.ops:
+        if op.name == "scf.forall" and op.regions:
+            for slot in op.regions[0][0].arguments:
+                if slot.mirrors is not None:
+                    _check_output(op, slot)
+
+
+def _check_output(op: Op, slot: Value) -> None:
+    uses = [use for use in slot.uses if use.value is slot and use.index != HIDDEN]
+    tiles = [u.window for u in uses if isinstance(u.window, Slice) and u.op.anchor is not u.op.ir]
+    reads = [use for use in uses if use.needed and use.original is None]
+    values = _first_values(op) if reads else None
+    if values is None:
+        return
+    moved = [use for use in reads if use.op.inputs[use.index] != slot.ir]
+    for tile in tiles:
+        try:
+            is_wrong = (_any_meet if moved else _stands_still)(tile, slot.block, values)
+        except _UnknownError:
+            is_wrong = bool(moved)
+        if is_wrong:
+            read = (moved or reads)[0].op
+            message = f"'{read.name}' reads a shared output where another iteration may write it"
+            raise fault(message, read.place)
+
+
+def _first_values(op: Op) -> list[range] | None:
+    """None if a bound or a step is only known at run time, and no constant."""
+    dynamic, columns = iter(op.inputs), []
+    for name in ("staticLowerBound", "staticUpperBound", "staticStep"):
+        column = []
+        for number in extents(op.anchor.attributes[name]):
+            if number is None:
+                owner = next(dynamic).owner
+                if getattr(getattr(owner, "operation", None), "name", "") != "arith.constant":
+                    return None
+                number = owner.attributes["value"].value
+            column.append(number)
+        columns.append(column)
+    return [range(*bounds)[:TRIED] for bounds in zip(*columns, strict=True) if bounds[2] > 0]
+
+
+def _number(index: Index, body: Block, iteration: Iteration, *, is_size: bool = False) -> int:
+    def of(symbol: Symbol) -> int:
+        if symbol.tick < body.start:
+            return STAND_IN
+        for counter, number in zip(body.ir.arguments, iteration, strict=False):
+            if counter == symbol.ir:
+                return number
+        if is_size and symbol.bound is not None:
+            return _number(symbol.bound, body, iteration)
+        if symbol.factors is None:
+            raise _UnknownError
+        left, right = (_number(factor, body, iteration) for factor in symbol.factors)
+        return left * right
+
+    terms, constant = split(index)
+    return constant + sum(scale * of(symbol) for symbol, scale in terms)
+
+
+def _any_meet(tile: Slice, body: Block, values: list[range]) -> bool:
+    def reach(iteration: Iteration) -> list[range | None]:
+        spans: list[range | None] = []
+        for offset, size, stride in tile.box:
+            try:
+                first = _number(offset, body, iteration) % 2**64
+                count = _number(size, body, iteration, is_size=True)
+                ends = first, first + (count - 1) * _number(stride, body, iteration)
+                spans.append(range(min(ends), max(ends) + 1) if count > 0 else range(0))
+            except _UnknownError:
+                spans.append(None)
+        return spans
+
+    # With many counters, each pair of them is varied in turn.
+    for pair in combinations(range(len(values)), min(2, len(values))):
+        tried = [each if number in pair else each[:1] for number, each in enumerate(values)]
+        for one, other in combinations(map(reach, product(*tried)), 2):
+            if all(
+                a is None or b is None or max(a.start, b.start) < min(a.stop, b.stop)
+                for a, b in zip(one, other, strict=True)
+            ):
+                return True
+    return False
+
+
+def _stands_still(tile: Slice, body: Block, values: list[range]) -> bool:
+    """Whether the first step of some counter leaves the tile where it is."""
+    if not all(values) or any(s.factors for span in tile.box for s, _ in split(span.offset)[0]):
+        return False
+    first = tuple([each[0] for each in values])
+    nexts = [(*first[:n], each[1], *first[n + 1 :]) for n, each in enumerate(values) if each[1:]]
+    offsets = [[_number(span.offset, body, at) for span in tile.box] for at in (first, *nexts)]
+    return offsets[0] in offsets[1:]

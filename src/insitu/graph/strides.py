@@ -1,0 +1,51 @@
+"""What the static part of a strided layout says about where a buffer's elements lie."""
+
+from insitu.graph.indices import MAX_INDEX
+from insitu.graph.types import BufferType
+
+# Interleaved dimensions are tried element by element, if the layout spans no more than this.
+MAX_TRIED_SPAN = 2**24
+MAX_ELEMENT_BYTES = 16
+
+
+def _static_steps(type_: BufferType) -> list[tuple[int, int]]:
+    """The stride and size of each dimension that has several elements, or may have: then 2."""
+    pairs = zip(type_.strides or (), type_.shape or (), strict=False)
+    return [(stride, size or 2) for stride, size in pairs if stride is not None and size != 1]
+
+
+def overlaps_itself(type_: BufferType) -> bool:
+    """Whether two elements have one address, whatever the dynamic strides are."""
+    if type_.strides is None or 0 in (type_.shape or ()):
+        return False
+    steps = sorted((abs(stride), size) for stride, size in _static_steps(type_))
+    span, is_nested = 1, True
+    for stride, size in steps:
+        is_nested &= stride >= span
+        span += stride * (size - 1)
+    if is_nested or span > MAX_TRIED_SPAN:
+        return not is_nested
+    taken, count = 1, 1  # a bit for each address
+    for stride, size in steps:
+        done, count = 1, count * size
+        while done < size:
+            more = min(done, size - done)
+            taken, done = taken | taken << stride * more, done + more
+    return taken.bit_count() < count
+
+
+def why_not_allocatable(type_: BufferType) -> str | None:
+    """What stands against a new buffer of this type that can hold any tensor."""
+    if not type_.is_strided:
+        has_symbols = type_.spelling is not None and type_.spelling.ir.value.n_symbols
+        return "its layout has symbols" if has_symbols else None
+    if overlaps_itself(type_):
+        return "its elements would overlap"
+    steps = [] if 0 in (type_.shape or ()) else _static_steps(type_)
+    backwards = sum(-stride * (size - 1) for stride, size in steps if stride < 0)
+    if type_.offset is not None and type_.offset < backwards:
+        return "it would begin before its allocation"
+    span = (type_.offset or 0) + sum(abs(stride) * (size - 1) for stride, size in steps)
+    for stride, size in zip(type_.strides or (), type_.shape or (), strict=False):
+        span = span if stride is not None else (span + 1) * (size or 1)
+    return "no index can hold its size" if span * MAX_ELEMENT_BYTES > MAX_INDEX else None

@@ -1,0 +1,48 @@
+"""Carries over the properties of an op that MLIR does not know. They show only in its text."""
+
+from collections.abc import Sequence
+
+from insitu.bindings import IrAttribute, IrOperation, IrType, IrValue
+from insitu.rewriting.builder import Builder
+
+
+def properties_of(op: IrOperation, b: Builder) -> str:
+    """Such as `<{dimension = 1}>`, or nothing."""
+    if op.context.is_registered_operation(op.name):
+        return ""
+    bare = op.clone(ip=False).operation  # Printing the op itself numbers its whole function.
+    for name in list(bare.attributes):
+        del bare.attributes[name]
+    text = bare.get_asm(print_generic_op_form=True, use_local_scope=True, skip_regions=True)
+    signature = b.ir.FunctionType.get([value.type for value in op.operands], list(op.results.types))
+    bare.erase()
+    text = text.rstrip().removesuffix(str(signature))
+    start = text.index(")", text.index('"(')) + 1
+    return str(text[start : text.rfind(">") + 1].strip())
+
+
+def create_with_properties(
+    b: Builder,
+    name: str,
+    operands: Sequence[IrValue],
+    types: Sequence[IrType],
+    attributes: dict[str, IrAttribute],
+    regions: int,
+    properties: str,
+) -> IrOperation:
+    """Only the parser can set them, so the op is parsed, with one value for all its operands."""
+    bodies = f"({', '.join(['{}'] * regions)})" if regions else ""
+    holder = b.ir.Module.parse(
+        f"""%0 = builtin.unrealized_conversion_cast to none
+        {b.ir.StringAttr.get(name)}({", ".join(["%0"] * len(operands))}) {properties} {bodies}
+        : ({", ".join(["none"] * len(operands))}) -> ({", ".join(["none"] * len(types))})"""
+    )
+    op = holder.body.operations[1].operation.clone(ip=b.ip).operation
+    op.location = b.loc
+    for index, operand in enumerate(operands):
+        op.operands[index] = operand
+    for index, type_ in enumerate(types):
+        op.results[index].set_type(type_)
+    for key, attribute in attributes.items():
+        op.attributes[key] = attribute
+    return op
