@@ -1,7 +1,7 @@
 import pytest
 from mlir import ir
 
-from benchmarks.shapes import SHAPES
+from benchmarks.shapes import ALL_SHAPES
 from benchmarks.shapes.networks import network_with_weights
 from benchmarks.shapes.regions import MAX_DEPTH
 
@@ -22,14 +22,14 @@ def op_depths(text: str) -> list[int]:
         return depths
 
 
-@pytest.mark.parametrize("name", SHAPES)
+@pytest.mark.parametrize("name", ALL_SHAPES)
 @pytest.mark.parametrize("ops", [1, 100, 1_000])
 def test_a_shape_verifies_and_has_the_requested_size(name, ops):
-    assert len(op_depths(SHAPES[name].text(ops))) == pytest.approx(ops, abs=12)
+    assert len(op_depths(ALL_SHAPES[name].text(ops))) == pytest.approx(ops, abs=12)
 
 
 def test_nests_repeat_rather_than_grow_too_deep():
-    depths = op_depths(SHAPES["deep-nesting"].text(6_000))
+    depths = op_depths(ALL_SHAPES["deep-nesting"].text(6_000))
     assert max(depths) == MAX_DEPTH
     assert len(depths) == pytest.approx(6_000, abs=12)
 

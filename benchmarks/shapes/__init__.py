@@ -60,8 +60,6 @@ SHAPES = {
         Shape(calls.wide_calls, 4),
         Shape(calls.recursive_group, 6),
         Shape(borrowing.sort_network, 1),
-        Shape(borrowing.swaps_or_allocates, 1),
-        Shape(borrowing.tournament, 2),
         Shape(borrowing.many_results, 2),
         Shape(indices.ring, 4),
         Shape(indices.ring_of_tiles, 5),
@@ -71,3 +69,7 @@ SHAPES = {
         Shape(pressure.all_live_across_cf, 8),
     )
 }
+
+# Each value here may be any of the buffers before it. The checker lists those, which is quadratic.
+_ALIASING = (Shape(borrowing.swaps_or_allocates, 1), Shape(borrowing.tournament, 2))
+ALL_SHAPES = SHAPES | {shape.name: shape for shape in _ALIASING}

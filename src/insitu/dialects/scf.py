@@ -13,7 +13,7 @@ from insitu.dialects.common import (
     rebuild,
 )
 from insitu.graph.indices import split
-from insitu.graph.iterations import Counter, are_apart, must_meet
+from insitu.graph.iterations import Counter, are_apart, may_meet
 from insitu.graph.models import model, update
 from insitu.graph.nodes import HIDDEN, Block, Edge, Flow, Op, Operand, Value
 from insitu.graph.read import Reader, items
@@ -80,7 +80,7 @@ def describe_in_parallel(op: Op, reader: Reader) -> None:
             tiles = [window for window in windows if isinstance(window, Slice)]
             if not tiles or not (counters := counters_of(block, reader)):
                 continue
-            if any(must_meet(tile.box, counters) for tile in tiles):
+            if any(may_meet(tile.box, counters) for tile in tiles):
                 read_init(slot, slot.mirrors.value)
             elif (
                 reader.options.disjoint_windows

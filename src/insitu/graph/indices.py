@@ -44,6 +44,7 @@ class Symbol:
     bound: "Index | None" = None  # it is never larger
     interval: Interval = ANY_INDEX
     factors: "tuple[Index, Index] | None" = None  # it is their product
+    is_cut: bool = False  # a search gave up here, so more could be known of it
 
 
 Terms: TypeAlias = tuple[tuple[Symbol, int], ...]

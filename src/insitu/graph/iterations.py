@@ -1,6 +1,7 @@
 """Whether the iterations of a parallel loop each have a window to themselves."""
 
 from collections.abc import Sequence
+from itertools import combinations
 from typing import NamedTuple
 
 from insitu.graph.indices import (
@@ -54,20 +55,31 @@ def are_apart(box: Box, counters: Sequence[Counter]) -> bool:
     return len(told) == len(varying)
 
 
-def must_meet(box: Box, counters: Sequence[Counter]) -> bool:
-    """Whether some counter visibly moves the window by less than its size, or not at all."""
+def may_meet(box: Box, counters: Sequence[Counter]) -> bool:
+    """Whether a step of one counter, or of two, moves the window by less than its size.
+
+    Where the offsets are not linear in the counters, the loop is trusted to be free of races.
+    """
     symbols = {counter.symbol for counter in counters}
     start = counters[0].symbol.tick
+    varying = [counter for counter in counters if counter.varies]
     terms = [term for span in box for term in split(span.offset)[0]]
-    if any(symbol.tick >= start and symbol not in symbols for symbol, _ in terms):
-        return False
-    return any(
-        counter.varies and all(_stays_near(span, counter) for span in box) for counter in counters
-    )
+    unknown = [symbol for symbol, _ in terms if symbol.tick >= start and symbol not in symbols]
+    if unknown:
+        return bool(varying) and any(symbol.is_cut for symbol in unknown)
+    moves = [[_move(span, counter) for span in box] for counter in varying]
+    for first, second in combinations(list(moves), 2):
+        pairs = list(zip(first, second, strict=True))
+        moves += [[add(a, b, sign) for a, b in pairs] for sign in (1, -1)]
+    return any(all(map(_stays_near, box, move)) for move in moves)
 
 
-def _stays_near(span: Span, counter: Counter) -> bool:
-    move = multiply(dict(split(span.offset)[0]).get(counter.symbol, 0), counter.counting.step)
+def _move(span: Span, counter: Counter) -> Index:
+    scale = dict(split(span.offset)[0]).get(counter.symbol, 0)
+    return add(0, counter.counting.step, scale)
+
+
+def _stays_near(span: Span, move: Index) -> bool:
     if not isinstance(move, int) or not isinstance(span.size, int):
         return move == 0
     return move == 0 or (span.stride == 1 and abs(move) < span.size)

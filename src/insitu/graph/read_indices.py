@@ -64,7 +64,7 @@ class IndexReader:
             known = self._expand(value, depth + 1)
             if known is not None and len(split(known)[0]) > SEARCH.index_terms:
                 give_up("index_terms")
-                known = None
+                known, self._symbol(value, depth).is_cut = None, True
             if known is None:
                 known = self._opaque(self._symbol(value, depth), depth)
             self._indices[value] = known
@@ -122,7 +122,10 @@ class IndexReader:
         op = value.owner.operation
         if op.name in SIZE_OPS:
             symbol.interval = Interval(0, MAX_INDEX)
-        elif op.name.startswith(PURE_OPS) and len(op.results) == 1 and self._may_follow(depth):
+        elif op.name.startswith(PURE_OPS) and len(op.results) == 1:
+            if not self._may_follow(depth):
+                symbol.is_cut = True
+                return symbol
             symbol.op = op
             symbol.inputs = tuple([self._symbol(v, depth + RECOMPUTE_COST) for v in op.operands])
             self._allow_cloning(symbol, op, block)

@@ -20,7 +20,9 @@ def unfit_uses(function: Function) -> list[Operand]:
     overlapping, unstrided = [], []
     for value in function.values:
         if not value.layout.is_strided:
-            unstrided.append(value)
+            source = value.source or value.mirrors
+            if source is None or not source.in_place or isinstance(value.view, Memref):
+                unstrided.append(value)
         elif _may_overlap(value):
             overlapping.append(value)
     found = list(_first_unfit(unstrided, _needs_strides))
