@@ -4,16 +4,17 @@ from itertools import product
 
 import pytest
 from mlir import ir
+from mlir.passmanager import PassManager
 
 import insitu
 from insitu import limits
 from insitu.dialects import scf
 from insitu.graph import indices, views
+from insitu.graph.read_types import extents
 from insitu.graph.strides import overlaps_itself
 from insitu.graph.types import BufferType
 from insitu.memory import arena, layouts
 from insitu.runtime.program import Program
-from tests.native import Run, needs_upstream, run_natively
 from tests.support import DROP_IN, Compiled, bufferized, copies, ops_in
 
 CALLEES = """
@@ -171,12 +172,25 @@ def test_a_new_strided_buffer_holds_every_element(layout, shape, printed):
     assert printed(to_buffer(layout, shape), 0) == [1, 2, 3, 4]
 
 
-@needs_upstream
-@pytest.mark.parametrize("shape", ["2x2", "?x?"])
-@pytest.mark.parametrize("layout", ["[-1, ?], offset: ?", "[?, -3], offset: 3"])
-def test_a_new_buffer_has_room_for_negative_strides(layout, shape):
-    text = to_buffer(layout, shape).replace("(%s: index)", "()")
-    assert run_natively(str(bufferized(text))) == Run(["1", "2", "3", "4"])
+@pytest.mark.parametrize(
+    "layout", ["[-1, ?], offset: ?", "[?, -3], offset: 3", "[-2, -1], offset: ?"]
+)
+def test_a_new_buffer_has_room_for_negative_strides(layout):
+    """MLIR lowers loads as if no stride were negative, so this reads the addresses off the IR."""
+    module = bufferized(to_buffer(layout))
+    PassManager.parse("builtin.module(sccp)", module.context).run(module.operation)
+    body = module.body.operations[0].regions[0].blocks[0]
+    (view,) = [op for op in body.operations if op.name == "memref.reinterpret_cast"]
+    allocation, *dynamic = (operand.owner for operand in view.operands)
+    numbers = (constant.attributes["value"].value for constant in dynamic)
+    offset, *strides = [
+        next(numbers) if number is None else number
+        for name in ("static_offsets", "static_strides")
+        for number in extents(view.attributes[name])
+    ]
+    addresses = {offset + i * strides[0] + j * strides[1] for i in (0, 1) for j in (0, 1)}
+    assert len(addresses) == 4
+    assert addresses <= set(range(allocation.operands[0].owner.attributes["value"].value))
 
 
 @pytest.mark.parametrize(
@@ -411,7 +425,11 @@ def nothing(*_):
         ((views.Slice, "may_overlap", False), program(FULL_SIZE), "a stride may be 0"),
         ((layouts, "_require_allocatable", nothing), to_buffer("[1, 1]"), "overlaps itself"),
         ((indices, "wrap", lambda number: number), two_windows(WRAPS[0]), "indices wrap"),
-        ((scf, "are_apart", lambda *_: True), doubling("2, 2", "i + j"), "another iteration"),
+        (
+            (scf, "are_apart", lambda *_: True),
+            doubling("4, 1", "i floordiv 2"),
+            "another iteration",
+        ),
         ((scf, "may_meet", nothing), doubling("2, 2", "i", "%o"), "another iteration"),
         ((layouts, "unfit_uses", nothing), in_tiled_memory(NEED_STRIDES["slice"]), "not strided"),
         ((arena, "_addressable", lambda lives, *_: lives), THREE_HUGE, "no index can hold"),

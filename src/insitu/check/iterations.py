@@ -33,7 +33,8 @@ def check_iterations(function: Function) -> None:
 def _check_output(op: Op, slot: Value) -> None:
     uses = [use for use in slot.uses if use.value is slot and use.index != HIDDEN]
     tiles = [u.window for u in uses if isinstance(u.window, Slice) and u.op.anchor is not u.op.ir]
-    reads = [use for use in uses if use.needed and use.original is None]
+    reads = [use for use in uses if use.needed and use.original is None and not use.nominal]
+    reads = [use for use in reads if use.op.name != "bufferization.to_buffer"]  # no tensor's read
     values = _first_values(op) if reads else None
     if values is None:
         return

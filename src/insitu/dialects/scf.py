@@ -100,7 +100,9 @@ def read_init(slot: Value, init: Value) -> None:
     """Iterations write each other's tiles, so only the init still has the old elements."""
     kept = []
     for use in slot.uses:
-        if use.index != HIDDEN and use.op.anchor is use.op.ir and is_looked_at(use):
+        names_slot = use.nominal or use.op.name == "bufferization.to_buffer"  # These may stay.
+        is_plain = use.index != HIDDEN and (use.reads or use.targets) and not names_slot
+        if is_plain and is_looked_at(use):
             use.value = init
             insort(init.uses, use, key=lambda use: use.op.start)
         else:
