@@ -25,6 +25,7 @@ OTHER = MAIN.replace("@main", "@other").replace("7", "8")
 LEAK = """\
 func.func @main(%x: i32, %i: index) -> i32 {
   %m = memref.alloc() : memref<4xi32>
+  %address = memref.extract_aligned_pointer_as_index %m : memref<4xi32> -> index  // So it escapes.
   memref.store %x, %m[%i] : memref<4xi32>
   %e = memref.load %m[%i] : memref<4xi32>
   return %e : i32
