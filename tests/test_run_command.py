@@ -22,12 +22,16 @@ func.func @scale(%t: tensor<?xf32>, %k: i32) -> (tensor<?xf32>, i32) {
 """
 MAIN = "func.func @main() -> i32 {\n  %c = arith.constant 7 : i32\n  return %c : i32\n}\n"
 OTHER = MAIN.replace("@main", "@other").replace("7", "8")
+# A buffer that the input frees on some path is the input's to free.
 LEAK = """\
 func.func @main(%x: i32, %i: index) -> i32 {
   %m = memref.alloc() : memref<4xi32>
-  %address = memref.extract_aligned_pointer_as_index %m : memref<4xi32> -> index  // So it escapes.
   memref.store %x, %m[%i] : memref<4xi32>
   %e = memref.load %m[%i] : memref<4xi32>
+  %never = arith.cmpi ne, %e, %x : i32
+  scf.if %never {
+    memref.dealloc %m : memref<4xi32>
+  }
   return %e : i32
 }
 """
