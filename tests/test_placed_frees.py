@@ -55,6 +55,10 @@ def function(module, name):
     return ir.SymbolTable(module.operation)[name]
 
 
+def result_types(module, name):
+    return function(module, name).attributes["function_type"].value.results
+
+
 def array(*items):
     return np.array(items, np.int32)
 
@@ -94,7 +98,7 @@ def test_out_params_keep_values_and_frees(kind, bufferize, visibility, options):
     module = after(text, bufferize, f"{OUT_PARAMS}={options} {PUBLIC}")
     assert [call(module, array(1, 2, 3, 4), c) for c in (True, False)] == [if_true, if_false]
     if visibility == "public":
-        assert not function(module, "g").type.results
+        assert not result_types(module, "g")
 
 
 @pytest.mark.parametrize("kind", [kind for kind in CALLEES if CALLEES[kind][3] is not None])
@@ -103,7 +107,7 @@ def test_only_a_result_that_the_caller_may_borrow_stays_a_result(kind):
     text = f"func.func private @g(%t: !T, %c: i1) -> (!T, !T) {{ {body} }} {CALLER}"
     module = bufferized(text, overwrite_inputs=False)
     buffer_results_to_out_params(module)
-    assert sum(isinstance(t, ir.MemRefType) for t in function(module, "g").type.results) == left
+    assert sum(isinstance(t, ir.MemRefType) for t in result_types(module, "g")) == left
     assert call(module, array(1, 2, 3, 4), True) == if_true
 
 
@@ -178,11 +182,11 @@ def assert_right_with_public_out_params(seed):
     sample = sample_from_seed(seed)
     bufferize = f"--insitu-bufferize=arena={seed & 1} donate={seed >> 1 & 1}"
     before = after(sample.text, bufferize)
-    main = function(before, "main")
-    marks = list(main.result_attrs) if "res_attrs" in main.attributes else None
-    results = range(len(main.type.results))
+    main, types = function(before, "main"), result_types(before, "main")
+    marks = list(main.attributes["res_attrs"]) if "res_attrs" in main.attributes else None
+    results = range(len(types))
     donated = {i for i in results if marks and "insitu.donated" in marks[i]}
-    outs = [i for i in results if isinstance(main.type.results[i], ir.MemRefType)]
+    outs = [i for i in results if isinstance(types[i], ir.MemRefType)]
     outs = [i for i in outs if i not in donated]
     module = after(str(before), f"{OUT_PARAMS}=deallocate {PUBLIC} hoist-static-allocs={seed >> 2 & 1}")  # fmt: skip
     found = re.findall(r"%arg(\d+): [^%]*insitu.result = (\d+)", str(function(module, "main")))
