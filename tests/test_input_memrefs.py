@@ -159,6 +159,11 @@ def test_an_op_does_not_load_what_it_has_written_itself():
     assert Compiled(function("@main(%out: !M) -> !T", body))(A) == [4, 3, 2, 1]
 
 
+def test_a_materialization_reaches_the_memref_of_another_tensor():
+    body = f"%out = TO_BUFFER %y AS_M\n{TAKE_OUT}%s = MATERIALIZE %x in %o IN_T\n{SNAPSHOT}"
+    assert Compiled(function("@main(%x: !T, %y: !T) -> !T", body))(A, B) == A
+
+
 LOST = {
     "an argument that is not donated, through a callee": (
         "call @put(%x, %y) : (!T, !T) -> ()",

@@ -107,7 +107,7 @@ class Classes:
         self._reached = function.limits_reached
         self._is_bounded = True  # False while an operand is tried that cannot be copied
         self._liveness = Liveness(function, by_window=options.disjoint_windows)
-        self._conflicts = Conflicts(by_window=options.disjoint_windows)
+        self._conflicts = Conflicts(function, by_window=options.disjoint_windows)
         self._tiles = Tiles()
         # Lanes pay only where many windows are taken from one value.
         self._tiled = {v.location.root for v in function.values if len(v.uses) >= MIN_TILES}

@@ -15,7 +15,7 @@ from insitu.graph.locations import (
     misses_later_trips,
     never_share,
 )
-from insitu.graph.nodes import Block, Contents, Flow, Op, Operand, Value
+from insitu.graph.nodes import Block, Contents, Flow, Function, Op, Operand, Value
 from insitu.graph.types import element_count
 from insitu.graph.views import Slice
 from insitu.limits import SEARCH, give_up
@@ -28,7 +28,9 @@ def written_location(write: Operand) -> Location:
 
 
 class Conflicts:
-    def __init__(self, *, by_window: bool) -> None:
+    def __init__(self, function: Function, *, by_window: bool) -> None:
+        self._pinned = function.pinned
+        self._materialized = {operand.value for operand in function.pinned if operand.on_memref}
         self._by_window = by_window
         # The tensor that each value is a view of.
         self._behind = Heads(lambda _, source: by_window and _only_shows(source))
@@ -48,8 +50,8 @@ class Conflicts:
         while position < len(reads):
             until, read = reads[position]
             position += 1
-            if write.on_memref and read.on_memref and write.value is read.value:
-                continue  # A store through a memref is meant to be seen by the loads through it.
+            if read.on_memref and self._is_meant_for(write, read.value):
+                continue
             if read.op is write.op and until == tick:
                 if read is write or _in_step(read, write, written) or _is_one_element(read):
                     continue
@@ -59,6 +61,12 @@ class Conflicts:
             if not _misses(write, written, read, live):
                 return read
         return None
+
+    def _is_meant_for(self, write: Operand, memref: Value) -> bool:
+        """A memref's loads are meant to see its stores, and what is materialized in it."""
+        if write.on_memref:
+            return write.value is memref
+        return write in self._pinned and memref in self._materialized
 
     def _puts_back(self, write: Operand, written: Location, live: LiveRange) -> bool:
         """Whether the op only copies the elements of `live` to where they already are.

@@ -59,6 +59,7 @@ class _Sweep:
         self._numbers = count(len(self._until))
         self._residents: dict[Cell, dict[Location | None, dict[int, list[Value]]]] = {}
         self._shown: dict[Value, Value] = {}
+        self._materialized = {operand.value for operand in function.pinned if operand.on_memref}
         self._read_around: dict[Value, list[Operand]] = {}  # by ops with other ops in their body
         for op in function.ops:
             for operand in op.operands:
@@ -131,6 +132,8 @@ class _Sweep:
                 continue  # The usual case: the write itself is the last to read it.
             if write.on_memref and value is write.value:
                 continue  # A store through a memref is meant to be seen by the loads through it.
+            if value in self._materialized and write in self._cells.function.pinned:
+                continue  # So is what is materialized in it.
             if value.location.root is not written.root:
                 yield value, Wound(Harm.OVERWRITTEN, op)
                 continue
