@@ -16,6 +16,8 @@ def request_copies(function: Function, options: Options) -> None:
         return
     for op in function.ops:
         for operand in op.operands:
+            if operand.lands is not None and operand.value.undefined:
+                continue  # Nothing of it is read, so no buffer would be built for it.
             is_free = operand.priority in (Priority.EDGE, Priority.NORMAL)
             if is_free and operand.index != HIDDEN and (operand.writes or options.private_copies):
                 operand.priority, operand.reason = Priority.NEVER, Reason(Cause.REQUESTED)

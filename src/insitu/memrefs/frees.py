@@ -15,7 +15,7 @@ from insitu.graph.nodes import Block, Flow
 from insitu.graph.releases import Exit, Flag, Flags, Heir, Receipt, Release
 from insitu.memrefs.fates import Fates, leaves_scope
 from insitu.memrefs.flow import Made, MemrefFlow, Node, Passing, spread
-from insitu.memrefs.lifetimes import Scope, Walks
+from insitu.memrefs.lifetimes import Anchor, Scope, Walks
 from insitu.memrefs.points_to import PointsTo
 from insitu.memrefs.summaries import Fate, Source
 
@@ -26,19 +26,21 @@ class Frees:
     receipts: dict[int, list[Receipt]] = field(default_factory=dict)  # by site
     flags: list[Flags] = field(default_factory=list)
     scopes: list[tuple[Node, Scope]] = field(default_factory=list)  # of memory that ends early
-    # The bridges whose memrefs last as long as their tensors, each with the start of that region.
-    held: set[tuple[int, int]] = field(default_factory=set)
+    anchors: dict[int, Anchor] = field(default_factory=dict)  # by the number of each `to_tensor`
 
 
 def plan_frees(flow: MemrefFlow, points_to: PointsTo, *, has_free_hook: bool) -> Frees:
     fates = points_to.fates[flow.function]
-    frees, owners = Frees(), []
+    frees, owners, held = Frees(), [], set()
     if fates.abandoned:
         planner = _FreePlanner(flow, fates, points_to)
-        frees, owners = planner.frees, planner.owners
+        frees, owners, held = planner.frees, planner.owners, planner.held
     # Stack memory ends with each trip of a loop.
     in_loops = [node for node in flow.on_stack if node.block and _is_loop_body(node.block)]
     frees.scopes = [(node, Scope.of(node.block)) for node in (*owners, *in_loops) if node.block]
+    for number, base in _tensor_bases(flow) if frees.scopes else ():
+        if block := base.block:
+            frees.anchors[number] = Anchor(block.depth, block is block.region[0], number in held)
     for owner in owners if has_free_hook else ():
         if Source.ALLOCATION in owner.source and Source.BUFFER in owner.source:
             raise InsituError(
@@ -50,6 +52,13 @@ def plan_frees(flow: MemrefFlow, points_to: PointsTo, *, has_free_hook: bool) ->
     return frees
 
 
+def _tensor_bases(flow: MemrefFlow) -> Iterator[tuple[int, Node]]:
+    """The number of each bridge that takes a tensor from a memref, and the base of that memref."""
+    for number, bridge in enumerate(flow.function.bridges):
+        if bridge.operand.targets and not isinstance(bridge.memory, str):
+            yield number, flow.nodes[bridge.memory].base
+
+
 def _is_loop_body(block: Block) -> bool:
     return block.parent is not None and block.parent.flow is Flow.LOOP
 
@@ -58,6 +67,7 @@ class _FreePlanner:
     def __init__(self, flow: MemrefFlow, fates: Fates, points_to: PointsTo) -> None:
         self.frees = Frees()
         self.owners: list[Node] = []
+        self.held: set[int] = set()  # the bridges whose memrefs last as long as their tensors
         self._flow, self._fates, self._sites = flow, fates, flow.function.sites
         self._scopes: dict[Block, Flags] = {}
         self._flags: dict[Node, Flag | None] = {}  # of each owner; None if it always owns
@@ -88,10 +98,9 @@ class _FreePlanner:
         made = (made.node for made in self._fates.abandoned)
         indirect = {flow.classes.find(node) for node in made if Fate.INDIRECT in node.fate}
         users: dict[Node, list[int]] = {}
-        for number, (operand, memory, _, _) in enumerate(flow.function.bridges):
-            if isinstance(memory, str) or not operand.targets:
-                continue
-            base, block = flow.nodes[memory].base, operand.op.block
+        for number, base in _tensor_bases(flow):
+            operand = flow.function.bridges[number].operand
+            block = operand.op.block
             if base.block is None or base.block is base.block.region[0]:
                 continue
             while block.depth > base.block.depth and block.parent is not None:
@@ -99,7 +108,7 @@ class _FreePlanner:
             is_followed = flow.classes.find(base) not in indirect
             if is_followed and (reach := walks.reach(operand, block, set())):
                 users.setdefault(base, []).extend(reach.ticks)
-                self.frees.held.add((number, block.region[0].start))
+                self.held.add(number)
         return users
 
     def _travels(self, made: Made) -> bool:

@@ -73,8 +73,16 @@ class Walks:
         return self._dominance.strictly_dominates(home, slot.block)
 
 
+class Anchor(NamedTuple):
+    """Where the memref of a `to_tensor` is defined. Its memory lasts at least as long as that."""
+
+    depth: int
+    is_in_entry: bool
+    is_held: bool  # it is kept for the tensor's uses in later blocks of its region
+
+
 def confine_tensors(
-    function: Function, ending: list[tuple[Value, Scope]], held: set[tuple[int, int]]
+    function: Function, ending: list[tuple[Value, Scope]], anchors: dict[int, Anchor]
 ) -> None:
     """Copies each tensor before it leaves the scope with which its memory may end.
 
@@ -82,24 +90,27 @@ def confine_tensors(
       %m = memref.alloc()                        // freed at the yield
       %t = bufferization.to_tensor %m restrict
       scf.yield %t                               // so this passes a copy
-
-    `held` has the bridges whose memrefs are kept for them in later blocks of a region.
     """
     by_block = {
         (memory, region): flag for memory, (region, flag) in sorted(ending, key=itemgetter(1))
     }
     walks = Walks()
     seen: dict[Block, set[Value]] = {}
-    for number, bridge in enumerate(function.bridges if ending else ()):
-        operand = bridge.operand
+    for number, anchor in anchors.items() if ending else ():
+        operand = function.bridges[number].operand
         block: Block | None = operand.op.block
-        while block is not None and (operand.value, block.region[0].start) not in by_block:
+        while block is not None and (
+            block.depth > anchor.depth or (operand.value, block.region[0].start) not in by_block
+        ):
             block = block.parent.block if block.parent else None
-        if block is None or not operand.targets or operand.priority is Priority.NEVER:
+        if block is None or operand.priority is Priority.NEVER:
             continue
-        entry = block.region[0]
-        home = block if by_block[operand.value, entry.start] else entry
-        stays = home is entry or (number, entry.start) in held
+        entry, is_own = block.region[0], block.depth == anchor.depth
+        ends_with_block = by_block[operand.value, entry.start] and not (
+            is_own and anchor.is_in_entry
+        )
+        home = block if ends_with_block else entry
+        stays = home is entry or (is_own and anchor.is_held)
         reach = walks.reach(operand, home, seen.setdefault(home, set()) if stays else set())
         if reach is None or not (stays or max(reach.ticks, default=0) <= home.end):
             copied = [operand]

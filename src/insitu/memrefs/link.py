@@ -207,4 +207,4 @@ class _Linker:
             for node, scope in frees.scopes
             if (memory := self._memories.get(flow.classes.find(node)))
         ]
-        confine_tensors(function, ending, frees.held)
+        confine_tensors(function, ending, frees.anchors)
