@@ -71,6 +71,11 @@ def printed(request, monkeypatch):
 
 WINDOW = "%w = tensor.extract_slice %t[0] [2] [%s] : !T to !W\n"
 UPDATED = WINDOW + "%r = tensor.insert %k9 into %w[%c0] : !W"
+ANY = "memref<2xi32, strided<[?], offset: ?>>"
+MEMORY = (
+    "%m = memref.alloca() : memref<4xi32>\nlinalg.fill ins(%k1 : i32) outs(%m : memref<4xi32>)\n"
+)
+SUBVIEW = MEMORY + f"%q = memref.subview %m[%c0] [2] [%s] : memref<4xi32> to {ANY}\n"
 UPDATES = {
     "insert": UPDATED,
     "static": UPDATED.replace("[%s]", "[0]"),
@@ -107,6 +112,17 @@ UPDATES = {
         }
         %x = tensor.extract %u[%c0] : !T
         %r = tensor.from_elements %k9, %x : !W""",
+    "through-a-memref": WINDOW
+    + f"""%m = bufferization.to_buffer %w read_only : !W to {ANY}
+        %v = bufferization.to_tensor %m restrict writable : {ANY} to !W
+        %r = tensor.insert %k9 into %v[%c0] : !W""",
+    "subview": SUBVIEW
+    + f"""%v = bufferization.to_tensor %q restrict writable : {ANY} to !W
+        %r = tensor.insert %k9 into %v[%c0] : !W""",
+    "materialized": SUBVIEW
+    + f"""%new = tensor.from_elements %k9, %k1 : !W
+        %r = arith.maxsi %new, %new : !W
+        bufferization.materialize_in_destination %r in restrict writable %q : (!W, {ANY}) -> ()""",
     "memref": """%m = memref.alloca() : memref<1xi32>
         memref.store %k1, %m[%c0] : memref<1xi32>
         %z = memref.reinterpret_cast %m to offset: [0], sizes: [2], strides: [0]
@@ -119,6 +135,21 @@ UPDATES = {
 @pytest.mark.parametrize("name", UPDATES)
 def test_a_window_of_stride_zero_is_not_written(name, printed):
     assert printed(program(UPDATES[name]), 0) == [9, 1]
+
+
+def test_a_write_that_must_reach_a_memref_tests_its_stride(printed):
+    text = program(
+        f"""{MEMORY} %d = bufferization.to_tensor %m restrict writable : memref<4xi32> to !T
+        %w = tensor.extract_slice %d[0] [2] [%s] : !T to !W
+        %new = tensor.from_elements %k5, %k6 : !W
+        %u = bufferization.materialize_in_destination %new in %w : (!W, !W) -> !W
+        %x = tensor.extract %u[%c0] : !W
+        %y = memref.load %m[%c2] : memref<4xi32>
+        %r = tensor.from_elements %x, %y : !W"""
+    )
+    assert printed(text, 2) == [5, 6]
+    with pytest.raises(insitu.InsituError, match="has a stride of 0"):
+        printed(text, 0)
 
 
 FULL_SIZE = """%d = tensor.from_elements %k1, %k2 : !W

@@ -9,6 +9,7 @@ from insitu.graph.indices import may_be_zero, split
 from insitu.graph.nodes import Function, Op, Origin, Value
 from insitu.graph.strides import overlaps_itself
 from insitu.graph.views import Memref, Slice, View
+from insitu.memory.irregular import ASSERTED
 from insitu.memory.layouts import buffer_type, new_type
 
 
@@ -44,7 +45,8 @@ def _overlapping(values: Iterable[Value]) -> dict[Value, Value]:
             continue
         is_given = value.origin is Origin.ARGUMENT or isinstance(value.view, Memref)
         is_broadcast = value.op is not None and value.op.as_view
-        if _repeats_elements(value.view) or (
+        is_tested = value.op is not None and value.op.detail is ASSERTED
+        if (_repeats_elements(value.view) and not is_tested) or (
             (is_given or is_broadcast) and overlaps_itself(value.layout)
         ):
             found[value] = value
@@ -52,7 +54,7 @@ def _overlapping(values: Iterable[Value]) -> dict[Value, Value]:
             heirs.setdefault(value.twin or value, []).append(value)
             continue
         for operand in [source] if source else value.incoming:
-            if operand.in_place and not operand.on_memref and not operand.nominal:
+            if operand.in_place and not operand.nominal:
                 heirs.setdefault(operand.value, []).append(value)
     pending = list(found)
     for value in pending:

@@ -6,7 +6,9 @@ from insitu.graph.models import model
 from insitu.graph.nodes import Op
 from insitu.graph.read import Reader, items
 from insitu.graph.views import CAST, Collapse, Expand, Reshape, Slice, View
+from insitu.memory.irregular import ASSERTED
 from insitu.memory.layouts import buffer_type
+from insitu.rewriting.builder import AT_MOST, NOT_EQUAL
 from insitu.rewriting.rewriter import Rewriter
 from insitu.rewriting.views import restride
 
@@ -27,7 +29,17 @@ def describe_extract_slice(op: Op, reader: Reader) -> None:
 def lower_extract_slice(op: Op, b: Rewriter) -> None:
     (result,) = op.results
     assert isinstance(result.view, Slice)
+    if op.detail is ASSERTED:
+        assert_elements_apart(b, result.view)
     b.define(result, subview_of(op, b, op.operands[0], result.view, 1))
+
+
+def assert_elements_apart(b: Rewriter, window: Slice) -> None:
+    for span in window.box:
+        if span.may_overlap:
+            size, stride = b.index(b.compute(span.size)), b.index(b.compute(span.stride))
+            tests = [b.compare(NOT_EQUAL, stride, 0), b.compare(AT_MOST, size, 1)]
+            b.assert_any(tests, "a window that is written in place has a stride of 0")
 
 
 @model("tensor.cast", describe=lambda op, reader: show(op, reader, CAST), pure=True)

@@ -18,6 +18,7 @@ from insitu.graph.indices import (
     interval_of,
     is_at_most,
     known_from,
+    may_be_zero,
     multiply,
     split,
     upper_bound,
@@ -35,6 +36,10 @@ class Span(NamedTuple):
     offset: Index
     size: Index
     stride: Index
+
+    @property
+    def may_overlap(self) -> bool:
+        return self.size not in (0, 1) and may_be_zero(self.stride)
 
 
 Box = tuple[Span, ...]

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from insitu.bindings import IrValue
-from insitu.graph.indices import computable_from, may_be_zero
+from insitu.graph.indices import computable_from
 from insitu.graph.locations import Box, Location
 from insitu.graph.types import BufferType, Extent, Shape, element_count, times, wrapped
 
@@ -44,7 +44,7 @@ class Slice(View):
 
     @property
     def may_overlap(self) -> bool:
-        return any(span.size not in (0, 1) and may_be_zero(span.stride) for span in self.box)
+        return any(span.may_overlap for span in self.box)
 
     @property
     def known_from(self) -> int:

@@ -10,54 +10,77 @@ Memory whose layout is not strided can be read and written, but no view can be t
 
 from collections.abc import Callable, Iterator
 
+from insitu.bindings import IrValue
 from insitu.graph.nodes import Function, Operand, Origin, Priority, Value
-from insitu.graph.strides import overlaps_itself
+from insitu.graph.strides import may_have_zero_stride, overlaps_itself
 from insitu.graph.views import Memref, Slice
+
+ASSERTED = "no stride is 0"  # the `detail` of an extract_slice that tests this at run time
 
 
 def unfit_uses(function: Function) -> list[Operand]:
     """The operands that are in place and must not be. Each value must have its layout."""
     overlapping, unstrided = [], []
+    memrefs: dict[IrValue, bool] = {}
     for value in function.values:
         if not value.layout.is_strided:
             source = value.source or value.mirrors
             if source is None or not source.in_place or isinstance(value.view, Memref):
                 unstrided.append(value)
-        elif _may_overlap(value):
+        elif _may_overlap(value, memrefs):
             overlapping.append(value)
-    found = list(_first_unfit(unstrided, _needs_strides))
-    if overlapping:
-        written = _written_values(function)
-        found += _first_unfit(overlapping, lambda use: _needs_own_elements(use, written))
+    found = [use for use, _ in _first_unfit(unstrided, _needs_strides)]
+    written = _written_values(function) if overlapping else set()
+    while overlapping:
+        unfit = list(_first_unfit(overlapping, lambda use: _needs_own_elements(use, written)))
+        demanded = {start for use, start in unfit if use.priority is Priority.REQUIRED}
+        excused = {start for start in demanded if _excuse(start)}
+        if not excused:
+            return found + [use for use, _ in unfit]
+        overlapping = [start for start in overlapping if start not in excused]
     return found
 
 
-def _may_overlap(value: Value) -> bool:
+def _excuse(start: Value) -> bool:
+    """The program demands a write in this very memory. That is possible unless a stride is 0."""
+    if overlaps_itself(start.layout):
+        return False
+    if isinstance(start.view, Slice) and start.op is not None:
+        start.op.detail = ASSERTED
+    return True
+
+
+def _may_overlap(value: Value, memrefs: dict[IrValue, bool]) -> bool:
     if value.layout.strides is None or (value.source is not None and not value.source.in_place):
         return False
-    if value.origin is Origin.ARGUMENT or isinstance(value.view, Memref):
+    if isinstance(value.view, Memref):
+        return overlaps_itself(value.layout) or may_have_zero_stride(value.view.ir, memrefs)
+    if value.origin is Origin.ARGUMENT:
         return overlaps_itself(value.layout)
-    return value.view is not None and value.view.may_overlap
+    is_asserted = value.op is not None and value.op.detail is ASSERTED
+    return value.view is not None and value.view.may_overlap and not is_asserted
 
 
-def _first_unfit(starts: list[Value], is_unfit: Callable[[Operand], bool]) -> Iterator[Operand]:
+def _first_unfit(
+    starts: list[Value], is_unfit: Callable[[Operand], bool]
+) -> Iterator[tuple[Operand, Value]]:
     """Follows the memory of `starts` through its aliases, up to the uses that cannot have it."""
-    seen, pending = set(starts), list(starts)
+    start_of, pending = {start: start for start in starts}, list(starts)
     for value in pending:
         for use in value.uses:
-            if use.value is not value or use.on_memref or use.nominal:
+            if use.value is not value or use.nominal:
                 continue
             if use.op.ir is None and use.priority is not Priority.OFFERED:
                 pass  # A view that planning added goes away with the offers that use it.
             elif not use.in_place:
                 continue
-            elif is_unfit(use):
-                yield use
+            elif not use.on_memref and is_unfit(use):
+                yield use, start_of[value]
                 continue
             twins = [result for result in use.op.results if result.twin in use.targets]
             for target in (*use.targets, *twins):
-                if target not in seen:
-                    seen.add(target)
+                if target not in start_of:
+                    start_of[target] = start_of[value]
                     pending.append(target)
 
 

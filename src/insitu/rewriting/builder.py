@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
+from functools import reduce
 from itertools import combinations
 from math import gcd
 from typing import Any
@@ -14,7 +15,7 @@ from insitu.options import Options
 from insitu.rewriting.hooks import Hooks
 
 Mixed = int | IrValue  # an index that is a constant in the op, or one of its operands
-AT_MOST = 3  # arith.cmpi sle
+NOT_EQUAL, AT_MOST = 1, 3  # arith.cmpi ne and sle
 
 
 def spelled(extents: Sequence[Extent]) -> list[int]:
@@ -261,14 +262,16 @@ class Builder:
             dynamic = [(index, limit) for index, limit in limits if not isinstance(index, int)]
             if not dynamic or any(isinstance(n, int) and n <= limit for n, limit in limits):
                 continue
-            at_most = self.integer(AT_MOST)
-            fits, *others = [
-                self.value("arith.cmpi", self.bit_type, index, self.index(limit), predicate=at_most)
-                for index, limit in dynamic
-            ]
-            fits = self.value("arith.ori", self.bit_type, fits, *others) if others else fits
-            message = self.ir.StringAttr.get("the tensor is too large for its buffer's layout")
-            self.create("cf.assert", [fits], attributes={"msg": message})
+            tests = [self.compare(AT_MOST, index, limit) for index, limit in dynamic]
+            self.assert_any(tests, "the tensor is too large for its buffer's layout")
+
+    def compare(self, predicate: int, left: Mixed, right: Mixed) -> IrValue:
+        operands = self.index(left), self.index(right)
+        return self.value("arith.cmpi", self.bit_type, *operands, predicate=self.integer(predicate))
+
+    def assert_any(self, tests: Sequence[IrValue], message: str) -> None:
+        holds = reduce(lambda one, other: self.value("arith.ori", self.bit_type, one, other), tests)
+        self.create("cf.assert", [holds], attributes={"msg": self.ir.StringAttr.get(message)})
 
     def free(self, memref: IrValue, type_: BufferType) -> None:
         if type_.strides is not None and type_.shape is not None and type_.is_strided:
