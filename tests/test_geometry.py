@@ -152,6 +152,16 @@ def test_a_write_that_must_reach_a_memref_tests_its_stride(printed):
         printed(text, 0)
 
 
+def test_a_window_as_large_as_its_tensor_is_not_written_before_its_offset_is_tested():
+    body = """%d = tensor.from_elements %k1, %k2 : !W
+        %new = tensor.from_elements %k7, %k8 : !W
+        %is = arith.cmpi eq, %s, %c0 : index
+        cf.assert %is, "bad offset"
+        %r = tensor.insert_slice %new into %d[%s] [2] [1] : !W into !W"""
+    text = str(bufferized(program(body)))
+    assert text.index("cf.assert") < text.index("memref.subview")
+
+
 FULL_SIZE = """%d = tensor.from_elements %k1, %k2 : !W
     %e = tensor.from_elements %k7, %k7 : !W
     %r = tensor.insert_slice %e into %d[0] [2] [%s] : !W into !W

@@ -53,7 +53,8 @@ class Slice(View):
 
     def locate(self, source: Location, shape: Shape | None = None) -> Location:
         is_as_large = self.sizes == source.shape == self.shape and None not in self.sizes
-        if is_as_large and all(stride == 1 for stride in self.strides):
+        # An unknown offset must be 0 here, but perhaps only once an assertion has passed.
+        if is_as_large and all(span.offset == 0 and span.stride == 1 for span in self.box):
             return source
         if source.children is None:
             source.children = {}
