@@ -5,9 +5,11 @@ and each function does no more than its summary says. The checker shares the gra
 and the geometry of windows with the planner, and none of its reasoning. See docs/checking.md.
 """
 
+from insitu.check.abandoned import check_abandoned_memrefs, check_transient_results
 from insitu.check.cells import Cells
 from insitu.check.claims import check_buffers, check_known_contents
 from insitu.check.contents import check_contents
+from insitu.check.effects import check_materializations, check_memref_contents
 from insitu.check.flow import stretches_of
 from insitu.check.geometry import check_geometry
 from insitu.check.iterations import check_iterations
@@ -27,7 +29,9 @@ __all__ = ["check_plan"]
 
 def check_plan(plan: Plan) -> None:
     """Raises an InsituError for the first fault that it finds. It changes nothing."""
+    check_materializations(plan.functions)
     for function in plan.functions:
+        check_abandoned_memrefs(function)
         if function.ops:
             _check_function(function, plan)
 
@@ -45,6 +49,8 @@ def _check_function(function: Function, plan: Plan) -> None:
     check_geometry(function, cells)
     check_iterations(function)
     check_meaning(function)
+    check_memref_contents(function, cells)
+    check_transient_results(function, cells)
     if summary is not None:
         check_summary(function, summary, cells, options)
     if options.deallocate:
