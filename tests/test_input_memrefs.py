@@ -164,6 +164,28 @@ def test_a_materialization_reaches_the_memref_of_another_tensor():
     assert Compiled(function("@main(%x: !T, %y: !T) -> !T", body))(A, B) == A
 
 
+def test_a_callee_that_writes_a_memref_through_a_tensor_does_not_change_the_callers():
+    callee = function(
+        "private @clear(%out: !M)",
+        f"{TAKE_OUT}%f = linalg.fill ins(%nine : i32) outs(%o : !T) -> !T\nreturn",
+    )
+    body = f"{TAKE_A}call @clear(%a) : (!M) -> ()\nreturn %t : !T"
+    assert Compiled(callee + function("@main(%a: !M) -> !T", body))(A) == A
+
+
+def test_an_overwrite_of_dynamic_size_leaves_a_later_store_alone():
+    text = """func.func @main(%m: memref<?xi32>, %x: i32, %i: index) -> tensor<?xi32> {
+      %t = bufferization.to_tensor %m restrict writable : memref<?xi32> to tensor<?xi32>
+      memref.store %x, %m[%i] : memref<?xi32>
+      %f = linalg.fill ins(%x : i32) outs(%t : tensor<?xi32>) -> tensor<?xi32>
+      %old = memref.load %m[%i] : memref<?xi32>
+      %u = tensor.insert %old into %f[%i] : tensor<?xi32>
+      bufferization.materialize_in_destination %u in restrict writable %m : (tensor<?xi32>, memref<?xi32>) -> ()
+      return %f : tensor<?xi32>
+    }"""
+    assert Compiled(text)(A, 7, 1) == [7] * 4
+
+
 LOST = {
     "an argument that is not donated, through a callee": (
         "call @put(%x, %y) : (!T, !T) -> ()",
@@ -409,6 +431,15 @@ def test_a_call_keeps_its_result_attributes_beside_a_new_flag():
     return %e : i32"""
     module = bufferized(callee + function("@f(%t: !T, %c: i1) -> i32", call))
     assert "res_attrs = [{my.tag}, {}]" in module.operation.get_asm(print_generic_op_form=True)
+
+
+def test_a_users_attributes_outlive_the_ops_between_tensors_and_memrefs():
+    body = f"""%t = TO_TENSOR %a restrict {{my.first}} AS_T
+    {add("%r", "%t", "%t")}MATERIALIZE %r in restrict writable %out {{my.second}} IN_M
+    %m = TO_BUFFER %t read_only {{my.third}} AS_M
+    return"""
+    printed = str(bufferized(function("@f(%a: !M, %out: !M)", body)))
+    assert all(f"my.{mark}" in printed for mark in ("first", "second", "third"))
 
 
 def test_a_hook_cannot_free_what_may_be_the_inputs_allocation():

@@ -330,7 +330,7 @@ PROGRAMS = {
     ),
     "a static tensor is materialized in a dynamic one and reshaped": (
         main(
-            "%t: !T, %d: tensor<?xi32>",
+            "%t: !T, %d: tensor<?xi32> {bufferization.writable = true}",
             "tensor<2x2xi32>",
             """%s = arith.addi %t, %t : !T
         %square = tensor.expand_shape %s [[0, 1]] output_shape [2, 2] : !T into tensor<2x2xi32>

@@ -183,6 +183,10 @@ def view_of_sizes(b, memref, sizes):
 
 def subview(b, memref, window):
     """The window may drop leading dimensions only."""
+    if 1 in window.shape and len(window.shape) < memref.rank:
+        # MLIR tells which unit dimension is dropped by its stride, and aborts on an unknown one.
+        steps = (step if isinstance(step, int) else step.constant for step in window.strides)
+        window = replace(window, strides=tuple(steps))
     strides = memref.type.strides
     if strides is None:
         inner = (memref.shape[axis + 1 :] for axis in range(memref.rank))

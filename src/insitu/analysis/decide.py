@@ -19,7 +19,8 @@ def request_copies(function: Function, options: Options) -> None:
             if operand.lands is not None and operand.value.undefined:
                 continue  # Nothing of it is read, so no buffer would be built for it.
             is_free = operand.priority in (Priority.EDGE, Priority.NORMAL)
-            if is_free and operand.index != HIDDEN and (operand.writes or options.private_copies):
+            is_named = operand.index != HIDDEN or operand.on_memref
+            if is_free and is_named and (operand.writes or options.private_copies):
                 operand.priority, operand.reason = Priority.NEVER, Reason(Cause.REQUESTED)
 
 

@@ -33,7 +33,12 @@ def check_memref_contents(function: Function, cells: Cells) -> None:
             _check_order(write, write.follows.op, function.stops, cells.of[write])
             if memory is not None:
                 _check_early_write(write, write.follows, accesses[memory])
-        elif memory is not None and write.original is None and write not in function.pinned:
+        elif (
+            memory
+            and write.keeps_buffer
+            and write.value in function.seen
+            and write not in function.pinned
+        ):
             _check_stale_write(write, stores[memory])
             _check_loads_meanwhile(write, accesses[memory])
 

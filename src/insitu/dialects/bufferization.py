@@ -1,6 +1,6 @@
 """bufferization: explicit allocations, and the bridges between tensors and the input's memrefs."""
 
-from insitu.dialects.common import SEGMENTS
+from insitu.dialects.common import SEGMENTS, keeping_marks
 from insitu.graph.models import Effect, model, overwrite
 from insitu.graph.nodes import Cause, Op, Origin, Priority, Reason, Value
 from insitu.graph.read import Reader
@@ -28,6 +28,7 @@ def describe_alloc_tensor(op: Op, reader: Reader) -> None:
 
 
 @model("bufferization.alloc_tensor", describe=describe_alloc_tensor)
+@keeping_marks
 def lower_alloc_tensor(op: Op, b: Rewriter) -> None:
     b.result_buffer(op, sizes=op.results[0].sizes or ())
 
@@ -64,6 +65,7 @@ def describe_to_buffer(op: Op, reader: Reader) -> None:
 
 
 @model("bufferization.to_buffer", describe=describe_to_buffer)
+@keeping_marks
 def lower_to_buffer(op: Op, b: Rewriter) -> None:
     operand = op.operands[0]
     if operand.in_place and operand.value.origin is Origin.TENSOR:
@@ -88,6 +90,7 @@ def describe_to_tensor(op: Op, reader: Reader) -> None:
 
 
 @model("bufferization.to_tensor", describe=describe_to_tensor)
+@keeping_marks
 def lower_to_tensor(op: Op, b: Rewriter) -> None:
     b.define(op.results[0], op.inputs[0])
 
@@ -109,6 +112,7 @@ def describe_materialize(op: Op, reader: Reader) -> None:
 
 
 @model("bufferization.materialize_in_destination", describe=describe_materialize)
+@keeping_marks
 def lower_materialize(op: Op, b: Rewriter) -> None:
     source, destination = op.operands
     b.land(

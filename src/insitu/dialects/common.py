@@ -8,6 +8,7 @@ from insitu.graph.marks import marks_of
 from insitu.graph.models import Lower
 from insitu.graph.nodes import Block, Flow, Op, Operand, Priority
 from insitu.graph.read import Reader, items
+from insitu.graph.views import Memref
 from insitu.rewriting.properties import create_with_properties, properties_of
 from insitu.rewriting.rewriter import Rewriter, has_flag
 
@@ -29,7 +30,9 @@ def keeping_marks(lower: Lower) -> Lower:
         with b.recording() as built:
             lower(op, b)
         if not built:
-            memref = b.buffer(op.destination or op.operands[-1])
+            last = op.destination or op.operands[-1]
+            view = last.window or (last.targets[0].view if last.targets else None)
+            memref = view.ir if last.on_memref and isinstance(view, Memref) else b.buffer(last)
             built.append(b.create("memref.cast", [memref], [memref.type]))
         for name, attribute in marks.items():
             built[-1].attributes[name] = attribute

@@ -1,6 +1,7 @@
 """ml_program: global tensors, which become global memrefs."""
 
 from insitu.bindings import IrValue
+from insitu.dialects.common import keeping_marks
 from insitu.errors import InsituError, Note
 from insitu.graph.models import model
 from insitu.graph.nodes import Op, Origin
@@ -69,6 +70,7 @@ def describe_load(op: Op, reader: Reader) -> None:
 
 @model("ml_program.global_load_const", describe=describe_load_const)
 @model("ml_program.global_load", describe=describe_load)
+@keeping_marks
 def lower_load(op: Op, b: Rewriter) -> None:
     b.define(op.results[0], get_global(op, b, op.results[0].type))
 
@@ -79,6 +81,8 @@ def describe_store(op: Op, reader: Reader) -> None:
 
 
 @model("ml_program.global_store", describe=describe_store)
+@keeping_marks
 def lower_store(op: Op, b: Rewriter) -> None:
     source = op.operands[0]
-    b.land(source, lambda: get_global(op, b, source.value.type))
+    target = get_global(op, b, source.value.type)
+    b.land(source, lambda: target)

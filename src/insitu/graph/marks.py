@@ -21,6 +21,7 @@ _OWN = {
         "linalg.memoized_indexing_maps",
         "linalg.pack": _TILING,
         "linalg.unpack": _TILING,
+        "ml_program": "global",
         "tensor.collapse_shape": "reassociation",
         "tensor.concat": "dim",
         "tensor.expand_shape": "reassociation static_output_shape",

@@ -55,7 +55,10 @@ def keep_memref_contents(function: Function) -> bool:
         is_blind = not use.needed and (use.writes or bool(use.op.edges))
         if load or (is_blind and _hits_store(use, shown[use.value].tick, stores.near(root))):
             use.priority, changed = Priority.NEVER, True
-            use.reason = Reason(Cause.CONFLICT, use.value, use, load) if load else None
+            if load is not None:
+                use.reason = Reason(Cause.CONFLICT, use.value, use, load)
+            elif not use.value.type.is_static:  # It needs its tensor's sizes, so it stays put.
+                use.reason = Reason(Cause.LIFETIME)
     return changed
 
 

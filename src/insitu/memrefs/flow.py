@@ -460,6 +460,8 @@ def _ports_of(node: Node, position: int, *, is_result: bool) -> list[tuple[Port,
 
 def _writes(site: Site, position: int) -> bool:
     writes, attributes = site.effects.writes, site.ir.attributes
+    if site.effects.role is Role.BORROW and "writable" in attributes:
+        return True  # Ops on the tensor may write it.
     if writes is Writes.OUTS and "operandSegmentSizes" in attributes:
         return bool(position >= attributes["operandSegmentSizes"][0])
     if writes is Writes.OUTS and site.ir.name in _ONE_OUTPUT:
