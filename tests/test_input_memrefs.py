@@ -4,6 +4,7 @@ import pytest
 
 import insitu
 from insitu.api import make_plan
+from insitu.graph.models import REGISTRY
 from insitu.graph.nodes import Cause
 from insitu.options import Options
 from tests.fuzz.trials import least_limits
@@ -373,6 +374,16 @@ def test_an_allocation_that_is_only_printed_is_freed():
     body = "%u = memref.cast %m : !M to memref<*xi32>\ncall @printMemrefI32(%u) : (memref<*xi32>) -> ()"
     text = OUTSIDE + function("@f()", f"{filled('%m')}{body}\nreturn")
     assert ops_in(bufferized(text))["memref.dealloc"] == 1
+
+
+def test_an_op_with_a_model_only_borrows_a_memref(monkeypatch):
+    monkeypatch.setattr(REGISTRY, "by_name", dict(REGISTRY.by_name))
+    monkeypatch.setattr(REGISTRY, "has_users_models", False)
+    body = '%m = TO_BUFFER %t read_only AS_M\n"my.dma"(%m) : (!M) -> ()\nreturn'
+    text = function("@f(%t: !T)", body)
+    assert copies(text) == 1
+    insitu.model("my.dma")(insitu.retype)
+    assert copies(text) == 0
 
 
 def test_an_unknown_op_may_write_a_memref_that_it_was_given_earlier():

@@ -3,9 +3,10 @@
 import subprocess
 import sys
 
+import numpy as np
 import pytest
 
-from tests.native import LOWER, llvm_directory, needs_upstream, pipe
+from tests.native import LOWER, llvm_directory, needs_upstream, pipe, run_natively
 from tests.support import ROOT
 
 # A process of its own, since the patched lowering aborts.
@@ -97,10 +98,29 @@ def test_a_load_that_a_pipeline_makes_itself_is_widened():
     assert "!llvm.ptr -> i8" in pipe([*OPT, "--gpu-lower-to-nvvm-pipeline"], text).stdout
 
 
-def test_the_training_example_lowers():
+@needs_upstream
+def test_the_training_example_computes_pytorchs_gradients_once_lowered():
     text = (ROOT / "examples/models/mlp_train.mlir").read_text()
-    lowered = pipe([*OPT, "--insitu-bufferize", *LOWER], text).stdout
-    assert "llvm.func" in lowered and "memref<" not in lowered
+    arrays = np.load(ROOT / "examples/models/mlp_train.npz")
+    inputs, outputs = (
+        [f"tensor<{''.join(f'{n}x' for n in arrays[f'{kind}{i}'].shape)}f32>" for i in range(count)]
+        for kind, count in (("in", 8), ("out", 7))
+    )
+    lines = [
+        f'%a{i} = arith.constant dense<"0x{arrays[f"in{i}"].tobytes().hex()}"> : {type_}'
+        for i, type_ in enumerate(inputs)
+    ]
+    passed = ", ".join(f"%a{i}" for i in range(8))
+    lines.append(
+        f"%r:7 = call @forward({passed}) : ({', '.join(inputs)}) -> ({', '.join(outputs)})"
+    )
+    for i in range(16):  # The first layer's bias, behind both masks of i1.
+        lines.append(f"%c{i} = arith.constant {i} : index")
+        lines.append(f"%e{i} = tensor.extract %r#2[%c{i}] : {outputs[2]}\nvector.print %e{i} : f32")
+    main = "func.func @main() {\n" + "\n".join(lines) + "\nreturn\n}\n"
+    text = text.replace("  func.func @forward", main + "func.func @forward")
+    run = run_natively(pipe([*OPT, "--insitu-bufferize", *LOWER], text).stdout)
+    np.testing.assert_allclose([*map(float, run.printed)], arrays["out2"], atol=1e-5)
 
 
 SCRIPT = """module attributes {transform.with_named_sequence} {

@@ -24,6 +24,7 @@ class SearchLimits:
     index_terms: int = 6  # unknowns in one index: likewise
     view_depth: int = 8  # views between two windows and their common tensor: they may overlap
     update_chain: int = 8  # updates between two tensors: their dynamic sizes may differ
+    interleaved_span: int = 2**24  # addresses to try in an interleaved layout: it overlaps itself
     path_blocks: int = 64  # blocks on the way from a write to a read: there is a path
     gap_depth: int = 4  # branches around a read: the value is live in the other branches too
     # Writes that are compared with a live range and found harmless: the next one is a conflict.

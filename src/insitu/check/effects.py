@@ -5,7 +5,7 @@ the plan makes of that is checked here.
 """
 
 from bisect import bisect_left
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 
 from insitu.check.cells import Cell, Cells, reach
 from insitu.check.faults import fault
@@ -62,7 +62,7 @@ def _between(accesses: list[Operand], start: int, end: int) -> Iterator[Operand]
     return (accesses[position] for position in range(first, last))
 
 
-def _check_order(write: Operand, landing: Op, stops: list[int], cell: Cell) -> None:
+def _check_order(write: Operand, landing: Op, stops: Sequence[int], cell: Cell) -> None:
     """A write that comes before its turn overtakes a stop only if nothing could tell."""
     overtakes = bisect_left(stops, write.op.start) < bisect_left(stops, landing.start)
     if overtakes and not (cell.value is None and is_always_in_bounds(write.location)):

@@ -6,7 +6,7 @@ decided, and a `Plan` is a graph with both. Time is counted in *ticks*, in progr
 
 from __future__ import annotations
 
-from collections.abc import Hashable, Sequence
+from collections.abc import Hashable, Mapping, Sequence, Set
 from dataclasses import dataclass, field
 from enum import Enum, IntEnum, auto
 from typing import TYPE_CHECKING, Any, NamedTuple
@@ -426,29 +426,30 @@ class Function:
     exposed: list[Value] = field(default_factory=list)  # the results of `to_buffer`
     materializations: list[Op] = field(default_factory=list)  # those into a tensor
     # And as `insitu.memrefs` follows it over the module.
-    stops: list[int] = field(default_factory=list)  # the ticks of ops that may stop the program
-    memref_ticks: list[int] = field(default_factory=list)  # and of those that touch any memory
-    restricted: set[Value] = field(default_factory=set)  # memory whose accesses are all shown
-    transient: set[Value] = field(default_factory=set)  # memory that may change after the return
-    seen: set[Value] = field(default_factory=set)  # tensors in memory that others look at
+    stops: Sequence[int] = ()  # the ticks of ops that may stop the program
+    memref_ticks: Sequence[int] = ()  # and of those that touch any memory
+    restricted: Set[Value] = frozenset()  # memory whose accesses are all shown
+    transient: Set[Value] = frozenset()  # memory that may change after the return
+    seen: Set[Value] = frozenset()  # tensors in memory that others look at
     # The operands that lead a materialization to its memory, and those that write just that part.
-    pinned: dict[Operand, Op] = field(default_factory=dict)
-    deposits: set[Operand] = field(default_factory=set)
-    abandoned: list[tuple[IrValue, Block]] = field(default_factory=list)  # memrefs to free
+    pinned: Mapping[Operand, Op] = field(default_factory=dict)
+    deposits: Set[Operand] = frozenset()
+    abandoned: Sequence[tuple[IrValue, Block]] = ()  # memrefs to free
 
     arena: Storage | None = None
     flags: Sequence[Flags] = ()
     # For the terminators that have no edges to hold their exits.
-    exits: list[tuple[IrOperation, Block, Exit]] = field(default_factory=list)
+    exits: Sequence[tuple[IrOperation, Block, Exit]] = ()
     limits_reached: Reached = field(default_factory=Reached)
 
     def clear(self) -> None:
         """Forgets its body, so that it can be read again."""
         self.blocks, self.ops, self.values, self.calls, self.returns = [], [], [], [], []
         self.callables, self.unreachable, self.sites, self.memrefs = [], [], [], []
-        self.bridges, self.exposed, self.materializations, self.abandoned = [], [], [], []
-        self.restricted, self.transient, self.seen, self.deposits = set(), set(), set(), set()
-        self.pinned, self.exits = {}, []
+        self.bridges, self.exposed, self.materializations, self.pinned = [], [], [], {}
+        self.restricted = self.transient = self.seen = frozenset()
+        self.deposits = frozenset()
+        self.abandoned = self.exits = ()
 
     def callee(self, call: Op) -> Function | None:
         """None for an indirect call."""

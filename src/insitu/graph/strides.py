@@ -5,9 +5,8 @@ from insitu.graph.index_ops import constant_of
 from insitu.graph.indices import MAX_INDEX
 from insitu.graph.read_types import extents
 from insitu.graph.types import BufferType
+from insitu.limits import SEARCH, give_up
 
-# Interleaved dimensions are tried element by element, if the layout spans no more than this.
-MAX_TRIED_SPAN = 2**24
 MAX_ELEMENT_BYTES = 16
 # Each has a stride of 0 only if its first operand has, or if it names one itself.
 VIEWS = frozenset(
@@ -39,8 +38,11 @@ def overlaps_itself(type_: BufferType) -> bool:
     for stride, size in steps:
         is_nested &= stride >= span
         span += stride * (size - 1)
-    if is_nested or span > MAX_TRIED_SPAN:
-        return not is_nested
+    if is_nested:
+        return False
+    if span > SEARCH.interleaved_span:
+        give_up("interleaved_span")
+        return True
     taken, count = 1, 1  # a bit for each address
     for stride, size in steps:
         done, count = 1, count * size

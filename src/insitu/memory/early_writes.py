@@ -9,6 +9,7 @@ own loads and stores, and must not overtake an op that may stop the program:
 """
 
 from bisect import bisect_left
+from collections.abc import Sequence
 from functools import cached_property
 
 from insitu.graph.bounds import is_always_in_bounds
@@ -114,5 +115,5 @@ def _start(operand: Operand) -> int:
     return operand.op.start
 
 
-def _has_tick(ticks: list[int], start: int, end: int) -> bool:
+def _has_tick(ticks: Sequence[int], start: int, end: int) -> bool:
     return bisect_left(ticks, start) < bisect_left(ticks, end)

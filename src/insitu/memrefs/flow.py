@@ -90,7 +90,6 @@ class MemrefFlow:
         self.passings: dict[tuple[int, int], list[Passing]] = {}  # by site and edge
         self.calls: list[Call] = []
         self.opaque: list[int] = []  # sites that may write escaped memory and any global
-        self.stops: list[int] = []  # ticks
         self.names_any_global = False
         self._callees = callees
         self._lent: set[Node] = set()
@@ -142,8 +141,6 @@ class MemrefFlow:
         operands = self._addresses(site.ir.operands)
         for node in operands.values():
             self._use(node, number, Fate.NONE)
-        if site.effects.may_stop:
-            self.stops.append(site.tick)
         if role is Role.UNKNOWN:
             self.opaque.append(number)
             for successor in site.block.successors if len(site.ir.successors) else ():
@@ -338,8 +335,6 @@ class MemrefFlow:
             self._receive(Port(position, is_result=True), number, summaries, ports)
 
     def _apply(self, summary: MemrefSummary, number: int, ports: dict[Port, Node]) -> None:
-        if summary.may_stop:
-            self.stops.append(self.function.sites[number].tick)
         if summary.is_opaque:
             self.opaque.append(number)
         self.names_any_global |= summary.names_any_global

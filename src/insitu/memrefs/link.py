@@ -8,9 +8,11 @@ conflict test covers that op like any other.
     tensor.extract %t[%i]                       // so %t must be a copy
 """
 
+from insitu.bindings import IrOperation
 from insitu.graph.models import REGISTRY, UNKNOWN
 from insitu.graph.nodes import (
     HIDDEN,
+    Block,
     Bridge,
     Cause,
     Op,
@@ -21,6 +23,7 @@ from insitu.graph.nodes import (
     Site,
     Value,
 )
+from insitu.graph.releases import Exit
 from insitu.limits import SEARCH, give_up
 from insitu.memrefs.flow import MemrefFlow, Node, Use
 from insitu.memrefs.frees import Frees
@@ -35,8 +38,7 @@ IN_STEP = "a memref.copy"  # the `indexing` of its two operands
 def link_memrefs(flow: MemrefFlow, points_to: PointsTo, frees: Frees, options: Options) -> None:
     """For the function as it was last read. Its sites have the numbers that `flow` knows."""
     function = flow.function
-    function.stops = sorted(flow.stops)
-    if not (flow.nodes or function.bridges or function.materializations):
+    if not (flow.nodes or function.bridges or function.values):
         return
     linker = _Linker(flow, points_to, options)
     linker.link()
@@ -51,6 +53,7 @@ class _Linker:
         self._memories: dict[Node, Value] = {}  # by class
         self._accesses: dict[tuple[Op, Value], Operand] = {}
         self._added: list[Op] = []
+        self._restricted: set[Value] = set()
         self._bridged = {bridge.operand.op for bridge in self._function.bridges}
         self._memref_bridges = sum(not isinstance(b.memory, str) for b in self._function.bridges)
 
@@ -76,6 +79,7 @@ class _Linker:
             if accesses and (shown := self._memories.get(flow.classes.find(node))):
                 self._show(accesses, shown)
         function.memref_ticks = [self._sites[number].tick for number in sorted(accessed)]
+        function.restricted = self._restricted
         self._match_copies(exposed)
         self._put_in_order()
 
@@ -123,7 +127,7 @@ class _Linker:
         if memory.origin is not Origin.MEMREF:
             operand.read_only = False  # The memref's own live range keeps its contents.
         elif bridge.is_restrict:
-            self._function.restricted.add(memory)
+            self._restricted.add(memory)
         if operand.writes and not bridge.is_restrict:
             # Without the promise, another tensor may lie in this very memory.
             operand.op.may_forward = self._memref_bridges == 1
@@ -190,7 +194,8 @@ class _Linker:
     def attach(self, frees: Frees) -> None:
         """Puts the frees of abandoned memrefs on the graph. No tensor may outlive those."""
         function, flow = self._function, self._flow
-        function.flags = frees.flags
+        exits: list[tuple[IrOperation, Block, Exit]] = []
+        function.flags, function.exits = frees.flags, exits
         function.abandoned = [
             (made.node.value, self._sites[made.site].block) for made in self._fates.abandoned
         ]
@@ -199,7 +204,7 @@ class _Linker:
             if site.op is not None and site.op.edges:
                 site.op.edges[edge].exit = exit_
             else:
-                function.exits.append((site.ir, site.block, exit_))
+                exits.append((site.ir, site.block, exit_))
         for number, receipts in frees.receipts.items():
             self._op_at(self._sites[number]).receipts = receipts
         ending = [

@@ -38,14 +38,17 @@ class Marks:
 
     def apply(self, function: Function) -> None:
         function.seen = {function.values[position] for position in self.seen}
+        pinned: dict[Operand, Op] = {}
+        deposits: set[Operand] = set()
+        function.pinned, function.deposits = pinned, deposits
         for op in function.ops if self.pinned else ():
             for position, operand in enumerate(op.operands):
                 if materialization := self.pinned.get((op.start, position)):
-                    function.pinned[operand] = materialization
+                    pinned[operand] = materialization
                     if operand.priority is not Priority.NEVER:
                         operand.priority = Priority.REQUIRED
                     if (op.start, position) in self.deposits:
-                        function.deposits.add(operand)
+                        deposits.add(operand)
 
 
 def mark_materializations(functions: list[Function]) -> dict[Function, Marks]:

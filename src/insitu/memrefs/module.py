@@ -6,7 +6,8 @@ from insitu.graph.concurrency import hold_captured_tensors
 from insitu.graph.nodes import Function
 from insitu.graph.read import drop_scalar_bodies
 from insitu.limits import recording
-from insitu.memrefs.frees import plan_frees
+from insitu.memrefs.call_graph import CallGraph
+from insitu.memrefs.frees import Frees, plan_frees
 from insitu.memrefs.link import link_memrefs
 from insitu.memrefs.materializations import mark_materializations
 from insitu.memrefs.points_to import PointsTo
@@ -18,19 +19,15 @@ class InputMemory:
 
     def __init__(self, functions: list[Function], ir: Any, options: Options) -> None:
         self._options = options
+        self._followed: dict[Function, tuple[PointsTo, Frees]] = {}
         tables: dict[int, list[Function]] = {}
         for function in functions:
             tables.setdefault(id(function.scope), []).append(function)
-        self._points_to = {
-            table: PointsTo(members, ir, may_free=options.deallocate)
-            for table, members in tables.items()
-        }
-        has_free_hook = options.hooks is not None and options.hooks.free is not None
-        self._frees = {
-            function: plan_frees(flow, points_to, has_free_hook=has_free_hook)
-            for points_to in self._points_to.values()
-            for function, flow in points_to.flows.items()
-        }
+        for members in tables.values():
+            calls = CallGraph(members, ir)
+            calls.find_stops()
+            if any(function.memrefs or function.bridges for function in members):
+                self._follow(PointsTo(calls, ir, may_free=options.deallocate))
         for function in functions:
             self._link(function)
         self._marks = mark_materializations(functions)
@@ -43,10 +40,17 @@ class InputMemory:
         if function in self._marks:
             self._marks[function].apply(function)
 
+    def _follow(self, points_to: PointsTo) -> None:
+        hooks = self._options.hooks
+        for function, flow in points_to.flows.items():
+            frees = plan_frees(flow, points_to, has_free_hook=bool(hooks and hooks.free))
+            self._followed[function] = (points_to, frees)
+
     def _link(self, function: Function) -> None:
-        points_to = self._points_to[id(function.scope)]
-        with recording(function.limits_reached):
-            link_memrefs(points_to.flows[function], points_to, self._frees[function], self._options)
+        if function in self._followed:
+            points_to, frees = self._followed[function]
+            with recording(function.limits_reached):
+                link_memrefs(points_to.flows[function], points_to, frees, self._options)
         hold_captured_tensors(function, must_free=self._options.deallocate)
         drop_scalar_bodies(function)
-        function.sites = []
+        function.sites.clear()

@@ -13,93 +13,65 @@ from typing import Any
 
 from insitu.bindings import IrAttribute
 from insitu.graph.nodes import Function, Site
-from insitu.graph.order import components
 from insitu.graph.side_effects import Role
 from insitu.limits import SEARCH, give_up, recording
+from insitu.memrefs.call_graph import PRINTERS, CallGraph
 from insitu.memrefs.fates import Fates, decide_fates
 from insitu.memrefs.flow import ACCESSES, Call, MemrefFlow, Node
 from insitu.memrefs.summaries import ESCAPED, Fate, Group, MemrefSummary, Port, Source
 
-PRINTERS = "printMemref"  # MLIR's runner library: these only read their argument
 NOTHING = MemrefSummary()
 
 
 class PointsTo:
     """For the functions of one symbol table."""
 
-    def __init__(self, functions: list[Function], ir: Any, *, may_free: bool) -> None:
+    def __init__(self, calls: CallGraph, ir: Any, *, may_free: bool) -> None:
         self.flows: dict[Function, MemrefFlow] = {}
         self.fates: dict[Function, Fates] = {}
-        self.callers: dict[Function, dict[Function, None]] = {f: {} for f in functions}
+        self.callers = calls.callers
         self.global_types: dict[str, IrAttribute] = {}
         self.constants: set[str] = set()
+        self._calls = calls
         self._ir = ir
         self._may_free = may_free
         self._summaries: dict[Function, MemrefSummary] = {}
         self._outside: dict[tuple[Any, ...], MemrefSummary] = {}
-        self._taken: dict[Any, list[Function]] = {}  # by type, those whose address is taken
-        for function in functions:
-            if function.address_taken:
-                self._taken.setdefault(_type_of(function), []).append(function)
-        self._is_open = bool(self._taken) and any(map(self._may_import_function, functions))
-        callees = {function: self._scan(function) for function in functions}
-        order = list(components(functions, callees.__getitem__))
-        for group in order:
+        for function in self.callers:
+            self._note_globals(function)
+        for group in calls.groups:
             self._summarize(group)
         self._join_escaped_globals()
-        for group in reversed(order):
+        for group in reversed(calls.groups):
             self._tell_callees(group)
 
-    def targets(self, function: Function, call: Site) -> list[Function | None]:
-        """The functions that a call may run. None is one that the module does not show."""
-        if call.callee is not None:
-            return [function.scope.get(call.callee)]
-        taken = self._taken.get(call.ir.operands[0].type, [])
-        return [*taken, None] if self._is_open or not taken else [*taken]
-
-    def _may_import_function(self, function: Function) -> bool:
-        if not function.name or (function.is_private and function.blocks):
-            return False
-        type_ = _type_of(function)
-        is_builtin = isinstance(type_, self._ir.FunctionType)
-        types = (*type_.inputs, *type_.results) if is_builtin else ()
-        return any(isinstance(inner, self._ir.FunctionType) for inner in types)
-
-    def _scan(self, function: Function) -> dict[Function, None]:
-        """Notes the globals that it declares, and gives its callees."""
-        callees: dict[Function, None] = {}
+    def _note_globals(self, function: Function) -> None:
         for site in function.sites:
-            if site.effects.role is Role.CALL:
-                callees.update((f, None) for f in self.targets(function, site) if f is not None)
-            elif site.effects.role is Role.DECLARE:
+            if site.effects.role is Role.DECLARE:
                 attributes = site.ir.attributes
                 name = attributes["sym_name"].value
                 self.global_types[name] = attributes["type"]
                 if "constant" in attributes:
                     self.constants.add(name)
-        for callee in callees:
-            self.callers[callee][function] = None
-        return callees
 
     def _summarize(self, group: list[Function]) -> None:
         """Functions that call each other start from no effects, and grow to a fixed point."""
         members, queued = set(group), set(group)
         queue = deque(reversed(group))
-        is_recursive = len(group) > 1 or group[0] in self.callers[group[0]]
         while queue:
             function = queue.popleft()
             queued.remove(function)
             with recording(function.limits_reached):
-                summary = self._follow(function, may_stop=is_recursive)
+                summary = self._follow(function)
             if summary != self._summaries.get(function, NOTHING):
                 self._summaries[function] = summary
                 again = [f for f in self.callers[function] if f in members and f not in queued]
                 queue += again
                 queued.update(again)
 
-    def _follow(self, function: Function, *, may_stop: bool) -> MemrefSummary:
+    def _follow(self, function: Function) -> MemrefSummary:
         def callees(call: Site) -> Iterator[tuple[Function | None, MemrefSummary]]:
-            for callee in self.targets(function, call):
+            for callee in self._calls.targets(function, call):
                 if callee is not None and callee.blocks:
                     yield callee, self._summaries.get(callee, NOTHING)
                 else:
@@ -110,8 +82,7 @@ class PointsTo:
         self.fates[function] = decide_fates(flow, may_free=self._may_free)
         if not self.callers[function]:
             return NOTHING
-        may_stop |= bool(flow.stops) or any(block.loop for block in function.blocks)
-        return _summary_of(flow, self._summaries.get(function, NOTHING), may_stop=may_stop)
+        return _summary_of(flow, self._summaries.get(function, NOTHING))
 
     def _outside_summary(self, call: Site, *, is_unread: bool) -> MemrefSummary:
         """For a callee with no body, or one whose body is not part of what is bufferized."""
@@ -184,10 +155,6 @@ class PointsTo:
         return grew
 
 
-def _type_of(function: Function) -> Any:
-    return function.ir.attributes["function_type"].value
-
-
 def _has_unseen_callers(function: Function) -> bool:
     """A function of another dialect is called by ops that are not followed, unless a kernel."""
     return function.ir.name != "func.func" and "gpu.kernel" not in function.ir.attributes
@@ -202,10 +169,10 @@ def _worst_summary(given: list[Port], returned: list[Port], *, may_keep: bool) -
         groups.append(Group(tuple(lost), (ESCAPED,)))
     fates = {port: fate | (Fate.ESCAPES if port.is_elements else Fate.NONE) for port in given}
     sources = {port.position: Source.FOREIGN for port in returned}
-    return MemrefSummary(tuple(groups), fates, sources, is_opaque=True, may_stop=True)
+    return MemrefSummary(tuple(groups), fates, sources, is_opaque=True)
 
 
-def _summary_of(flow: MemrefFlow, before: MemrefSummary, *, may_stop: bool) -> MemrefSummary:
+def _summary_of(flow: MemrefFlow, before: MemrefSummary) -> MemrefSummary:
     ports: dict[Node, dict[Port, None]] = {}
     returned: dict[Port, Node] = {}
     sources = dict(before.sources)
@@ -226,7 +193,6 @@ def _summary_of(flow: MemrefFlow, before: MemrefSummary, *, may_stop: bool) -> M
         sources,
         {name: node.fate & ACCESSES for name, node in flow.globals.items() if node.fate & ACCESSES},
         bool(flow.opaque),
-        may_stop,
     )
     if len(summary.globals) > SEARCH.summary_globals:
         give_up("summary_globals")

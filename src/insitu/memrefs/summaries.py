@@ -55,5 +55,4 @@ class MemrefSummary:
     sources: Mapping[int, Source] = field(default_factory=dict)  # of the results
     globals: Mapping[str, Fate] = field(default_factory=dict)
     is_opaque: bool = False  # it may write escaped memory, and any global that is not constant
-    may_stop: bool = False
     names_any_global: bool = False  # `globals` is not the whole list
