@@ -137,6 +137,18 @@ def test_a_window_of_stride_zero_is_not_written(name, printed):
     assert printed(program(UPDATES[name]), 0) == [9, 1]
 
 
+def test_the_elements_of_a_copied_window_of_stride_zero_are_not_one():
+    text = """func.func @main(%t: !T, %x: i32, %i: index) -> tensor<2xi32> {
+      %c0 = arith.constant 0 : index
+      %w = tensor.extract_slice %t[0] [2] [%c0] : !T to tensor<2xi32>
+      %u = tensor.insert %x into %w[%i] : tensor<2xi32>
+      %second = tensor.extract_slice %u[1] [1] [1] : tensor<2xi32> to tensor<1xi32>
+      %r = tensor.insert_slice %second into %u[0] [1] [1] : tensor<1xi32> into tensor<2xi32>
+      return %r : tensor<2xi32>
+    }"""
+    assert Compiled(text)([1, 2, 3, 4], 9, 1) == [9, 9]
+
+
 def test_a_write_that_must_reach_a_memref_tests_its_stride(printed):
     text = program(
         f"""{MEMORY} %d = bufferization.to_tensor %m restrict writable : memref<4xi32> to !T

@@ -4,9 +4,7 @@ A search that gives up takes the safe answer, which costs a copy or some memory 
 result. `LEAST` makes every search give up at once, so that tests can hold each of them to that.
 """
 
-from collections.abc import Iterator
-from contextlib import contextmanager
-from contextvars import ContextVar
+from contextvars import ContextVar, Token
 from dataclasses import dataclass, field
 
 MAX_NESTING = 1000
@@ -51,11 +49,20 @@ LEAST = SearchLimits(**dict.fromkeys(SearchLimits.__dataclass_fields__, 0))
 
 @dataclass(slots=True)
 class Reached:
-    """The limits that searches have run into."""
+    """The limits that searches run into while this is entered, with `with`."""
 
     times: int = 0
     names: dict[str, None] = field(default_factory=dict)
     last: str = ""
+    _outer: "Token[Reached | None] | None" = None
+
+    def __enter__(self) -> None:
+        self._outer = _REACHED.set(self)
+
+    def __exit__(self, *_: object) -> None:
+        if self._outer is not None:
+            _REACHED.reset(self._outer)
+            self._outer = None
 
 
 _REACHED: ContextVar[Reached | None] = ContextVar("reached", default=None)
@@ -67,12 +74,3 @@ def give_up(limit: str) -> None:
     if reached is not None:
         reached.times += 1
         reached.names[limit], reached.last = None, limit
-
-
-@contextmanager
-def recording(reached: Reached) -> Iterator[None]:
-    token = _REACHED.set(reached)
-    try:
-        yield
-    finally:
-        _REACHED.reset(token)

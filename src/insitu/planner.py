@@ -23,7 +23,6 @@ from insitu.graph.order import components
 from insitu.graph.read import Reader
 from insitu.graph.read_module import find_functions
 from insitu.graph.read_types import TypeReader
-from insitu.limits import recording
 from insitu.memory.destinations import Destinations
 from insitu.memory.hosts import Hosts
 from insitu.memory.layouts import Layouts
@@ -71,7 +70,7 @@ class Planner:
             self._plan_group(group, is_recursive=len(group) > 1 or group[0] in callees[group[0]])
 
     def _read(self, function: Function) -> None:
-        with recording(function.limits_reached):
+        with function.limits_reached:
             Reader(function, self._types, self.options).read()
 
     def _callees(self, function: Function) -> dict[Function, None]:
@@ -91,7 +90,7 @@ class Planner:
             summaries[group[0]] = self._declared_summary(group[0])
         for function in group:
             if function.ops and self.options.deallocate:
-                with recording(function.limits_reached):
+                with function.limits_reached:
                     self._plan_memory(function)
             require_pins(function)
             self._known.states[function] = State.ANALYSED
@@ -103,7 +102,7 @@ class Planner:
             dismantle(function)  # Decisions are kept in the graph, so each round needs a new one.
             self._read(function)
             self._input_memory.complete(function)
-        with recording(function.limits_reached):
+        with function.limits_reached:
             self._decide(function)
         if not function.converts_signature:
             self._endings[function] = {}

@@ -134,6 +134,8 @@ class Location:
 def _compose(outer: Box, dims: tuple[int, ...], inner: Box) -> Box | None:
     spans = list(outer)
     for dim, span in zip(dims, inner, strict=True):
+        if outer[dim].stride == 0:
+            return None  # Its elements would all look alike, though a copy holds them apart.
         offset = multiply(span.offset, outer[dim].stride)
         stride = multiply(span.stride, outer[dim].stride)
         if offset is None or stride is None:

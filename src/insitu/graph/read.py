@@ -67,7 +67,8 @@ class Reader:
         self._others: dict[IrValue, tuple[int | None, Block]] = {}  # all that is no tensor
         self._values: dict[IrValue, Value] = {}
         self.indices = IndexReader(self.ir, self._values, self.definition)
-        self._kinds: dict[str, Kind] = {}
+        converts = (function.converts_signature, function.converts_calls)
+        self._kinds: dict[str, Kind] = types.memo.setdefault((Kind, *converts), {})
         self._views: dict[IrValue | str, Memref] = {}
         self._nothings: dict[TensorType, Value] = {}
         self._unknown = REGISTRY.by_name[UNKNOWN]

@@ -5,7 +5,6 @@ from typing import Any
 from insitu.graph.concurrency import hold_captured_tensors
 from insitu.graph.nodes import Function
 from insitu.graph.read import drop_scalar_bodies
-from insitu.limits import recording
 from insitu.memrefs.call_graph import CallGraph
 from insitu.memrefs.frees import Frees, plan_frees
 from insitu.memrefs.link import link_memrefs
@@ -49,7 +48,7 @@ class InputMemory:
     def _link(self, function: Function) -> None:
         if function in self._followed:
             points_to, frees = self._followed[function]
-            with recording(function.limits_reached):
+            with function.limits_reached:
                 link_memrefs(points_to.flows[function], points_to, frees, self._options)
         hold_captured_tensors(function, must_free=self._options.deallocate)
         drop_scalar_bodies(function)

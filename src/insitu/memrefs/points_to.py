@@ -14,7 +14,7 @@ from typing import Any
 from insitu.bindings import IrAttribute
 from insitu.graph.nodes import Function, Site
 from insitu.graph.side_effects import Role
-from insitu.limits import SEARCH, give_up, recording
+from insitu.limits import SEARCH, give_up
 from insitu.memrefs.call_graph import PRINTERS, CallGraph
 from insitu.memrefs.fates import Fates, decide_fates
 from insitu.memrefs.flow import ACCESSES, Call, MemrefFlow, Node
@@ -61,7 +61,7 @@ class PointsTo:
         while queue:
             function = queue.popleft()
             queued.remove(function)
-            with recording(function.limits_reached):
+            with function.limits_reached:
                 summary = self._follow(function)
             if summary != self._summaries.get(function, NOTHING):
                 self._summaries[function] = summary
