@@ -187,6 +187,19 @@ def test_an_overwrite_of_dynamic_size_leaves_a_later_store_alone():
     assert Compiled(text)(A, 7, 1) == [7] * 4
 
 
+def test_each_return_copies_its_result_into_the_memory_space_of_the_signature():
+    body = """cf.cond_br %c, ^far, ^near
+    ^far:
+    %m = memref.alloc() : memref<4xi32, 1>
+    linalg.fill ins(%nine : i32) outs(%m : memref<4xi32, 1>)
+    %t = TO_TENSOR %m restrict : memref<4xi32, 1> to !T
+    return %t : !T
+    ^near:
+    return %x : !T"""
+    main = Compiled(function("@main(%x: !T, %c: i1) -> !T", body))
+    assert (main(A, True), main(A, False)) == ([9] * 4, A)
+
+
 LOST = {
     "an argument that is not donated, through a callee": (
         "call @put(%x, %y) : (!T, !T) -> ()",

@@ -219,6 +219,8 @@ class Owners:
                 continue
             claim = self._claims.get(operand.buffer)
             if not operand.in_place:
+                if ending is Ending.FRESH:  # Its copy might otherwise be in another memory space.
+                    operand.demand = self._result_layouts[operand.index]
                 self._lend(operand, Transfer.MOVE, ())
             elif ending is not Ending.FRESH and (claim is None or claim.depth < held.depth):
                 self._lend(operand, Transfer.BORROW, claim.lenders() if claim else ())

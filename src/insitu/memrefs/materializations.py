@@ -61,8 +61,7 @@ def mark_materializations(functions: list[Function]) -> dict[Function, Marks]:
         a for f in functions if _is_called_from_outside(f) for a in ways.arguments[f].values()
     ]
     # Where its result is used, a materialization may only be meant to give that result a place.
-    named = [*filter(_is_writable, taken), *(a for a in arguments if ways.is_marked_writable(a))]
-    ways.pin(ops, named)
+    ways.pin(ops, [*filter(_is_writable, taken)])
     used = ways.used_values() if ops else set()
     ways.pin([op for op in ops if op.results[0] not in used], [*taken, *arguments])
     held = [operand.value for operand in ways.pinned if not operand.on_memref]
@@ -183,10 +182,6 @@ class _Ways:
         for use in value.uses:
             yield from self._targets(use)
             yield from self._entered.get(use, ())
-
-    def is_marked_writable(self, argument: Value) -> bool:
-        marks = self._owners[argument].parameters[argument.index].attributes
-        return "writable" in marks and not argument.read_only
 
     def pin(self, materializations: list[Op], roots: list[Value]) -> None:
         """Pins what lies between one of `roots` and the destination of one of the ops."""
