@@ -5,16 +5,23 @@ import pytest
 import insitu
 from insitu import planner
 from insitu.analysis.conflicts import Conflicts
-from insitu.cli import main
-from insitu.cli.process import exit_status
+from insitu.graph.side_effects import Role
 from insitu.memory.early_writes import EarlyWrites
 from insitu.memrefs import flow, module
+from insitu.memrefs.flow import MemrefFlow
 from insitu.memrefs.frees import Frees
 from insitu.memrefs.materializations import Marks
 from tests.support import DROP_IN, bufferized
-from tests.test_faults import CASES, FOLDER
+from tests.test_faults import CASES
 from tests.test_input_memrefs import CALLEES, SNAPSHOT, STAYS, function
 
+
+def without_rules(*roles):
+    """Ops of these roles are taken to do nothing to their memrefs."""
+    return flow, "_RULES", {**flow._RULES, **dict.fromkeys(roles, MemrefFlow._inspect)}
+
+
+UNFOLLOWED = (MemrefFlow, "_apply", lambda *_: None)  # A call does nothing.
 UNPINNED = (Marks, "apply", lambda *_: None)
 UNFREED = (module, "plan_frees", lambda *_, **__: Frees())
 UNDONE = {
@@ -40,6 +47,20 @@ UNDONE = {
     "input-allocation-never-freed": (UNFREED, "leaks"),
     "to-buffer-returned": (UNFREED, "leaks"),
     "to-buffer-yielded-from-branch": (UNFREED, "leaks"),
+    "argument-lies-in-the-output-global": (
+        UNFOLLOWED,
+        "may write memory that a tensor lies in",
+    ),
+    "two-calls-return-one-global": (
+        (MemrefFlow, "_join_group", lambda *_: None),
+        "may write memory that a tensor lies in",
+    ),
+    "callee-frees-to-buffer": (UNFOLLOWED, "frees the buffer of a tensor"),
+    "store-through-pointer": (
+        without_rules(Role.POINTER, Role.DEREFERENCE),
+        "may write memory that a tensor lies in",
+    ),
+    "memref-stored-by-affine-store": (without_rules(Role.ACCESS), "uses the buffer of a tensor"),
     "materialize-in-read-only-argument": (
         (module, "mark_materializations", lambda _: {}),
         "does not reach",
@@ -62,25 +83,3 @@ def test_the_checker_sees_a_store_overwritten_through_an_older_tensor(monkeypatc
     monkeypatch.setattr(planner, "keep_memref_contents", lambda _: False)
     with pytest.raises(insitu.InsituError, match="stored after its tensor was taken"):
         bufferized(CALLEES + function("@main(%x: !T, %out: !M) -> !T", body + SNAPSHOT))
-
-
-# The proof trusts the points-to analysis, as it trusts the op models. A run does not.
-UNSEEN = {
-    "argument-lies-in-the-output-global": (flow.MemrefFlow, "_apply", lambda *_: None),
-    "two-calls-return-one-global": (flow.MemrefFlow, "_join_group", lambda *_: None),
-    "callee-frees-to-buffer": (flow.MemrefFlow, "_apply", lambda *_: None),
-    "store-through-pointer": (
-        flow,
-        "_RULES",
-        {**flow._RULES, flow.Role.DEREFERENCE: lambda _, n, s, o: o.clear()},
-    ),
-}
-
-
-@pytest.mark.parametrize("name", UNSEEN)
-def test_a_run_finds_what_the_points_to_analysis_would_miss(name, monkeypatch, capfd):
-    arguments = ["check", str(FOLDER / f"{name}.mlir"), "--run"]
-    assert exit_status(main.run, arguments) == 0
-    monkeypatch.setattr(*UNSEEN[name])
-    assert exit_status(main.run, arguments) == 1
-    assert "@main" in capfd.readouterr().err

@@ -41,6 +41,9 @@ class SearchLimits:
     shared_memories: int = 16  # globals that a function takes tensors from: they count as one
     stores_compared: int = 32  # between a tensor and its overwrite: they may be in its window
     hoisted_ops: int = 32  # ops to move ahead of a `tensor.empty`: it is not eliminated
+    # The checker's own search for aliases. Past these it relies on the planner's.
+    checked_objects: int = 16  # that one memref may point into
+    checked_contexts: int = 32  # ways to call one function, and calls inside one another
 
 
 SEARCH = SearchLimits()

@@ -49,7 +49,9 @@ def after_pass(sample, name):
     )
     functions = str(module).strip().removesuffix("}")
     text = _mlir_opt(f"{functions}{schedule}}}", "--transform-interpreter")
-    return replace(sample, text=_unmarked(text))
+    # Fusion may repeat a materialization in a loop, where it names memory that is still needed.
+    is_repeated = text.count("materialize_in") > sample.text.count("materialize_in")
+    return replace(sample, text=_unmarked(text), may_conflict=sample.may_conflict or is_repeated)
 
 
 def _mark_tileable(module):

@@ -6,6 +6,7 @@ and the geometry of windows with the planner, and none of its reasoning. See doc
 """
 
 from insitu.check.abandoned import check_abandoned_memrefs, check_transient_results
+from insitu.check.aliases import check_aliases
 from insitu.check.cells import Cells
 from insitu.check.claims import check_buffers, check_known_contents
 from insitu.check.contents import check_contents
@@ -29,6 +30,7 @@ __all__ = ["check_plan"]
 
 def check_plan(plan: Plan) -> None:
     """Raises an InsituError for the first fault that it finds. It changes nothing."""
+    check_aliases(plan.functions)
     check_materializations(plan.functions)
     for function in plan.functions:
         check_abandoned_memrefs(function)

@@ -7,6 +7,8 @@ can reach, and may stop the program.
 from enum import Enum, auto
 from typing import NamedTuple
 
+from insitu.bindings import IrOperation
+
 
 class Role(Enum):
     """What an op does with addresses. One that its role does not account for escapes."""
@@ -146,3 +148,18 @@ _NEED_NO_ADDRESS = (Role.UNKNOWN, Role.CALL, Role.DEREFERENCE, Role.VARIABLE, Ro
 def acts_unaided(effects: SideEffects) -> bool:
     """Whether the op has an effect even if it is given no memref."""
     return effects.may_stop or effects.role in _NEED_NO_ADDRESS
+
+
+_ONE_OUTPUT = ("linalg.broadcast", "linalg.map", "linalg.transpose")
+
+
+def is_written(op: IrOperation, effects: SideEffects, operand: int) -> bool:
+    """Whether the op may write the memref that is this operand."""
+    writes, attributes = effects.writes, op.attributes
+    if effects.role is Role.BORROW and "writable" in attributes:
+        return True  # Ops on the tensor may write it.
+    if writes is Writes.OUTS and "operandSegmentSizes" in attributes:
+        return bool(operand >= attributes["operandSegmentSizes"][0])
+    if writes is Writes.OUTS and op.name in _ONE_OUTPUT:
+        return operand == len(op.operands) - 1
+    return isinstance(writes, Writes) or operand == writes

@@ -18,7 +18,7 @@ from typing import Any, NamedTuple
 from insitu.bindings import IrValue
 from insitu.graph.concurrency import detached_regions
 from insitu.graph.nodes import Block, Function, Site
-from insitu.graph.side_effects import Role, Writes
+from insitu.graph.side_effects import Role, Writes, is_written
 from insitu.memrefs.summaries import ESCAPED, Fate, Group, MemrefSummary, Port, Source
 from insitu.partition import Partition
 
@@ -223,7 +223,9 @@ class MemrefFlow:
             return  # Nothing tells where the memrefs in them go.
         for position, node in memrefs.items():
             del operands[position]
-            self._use(node, number, ACCESSES if _writes(site, position) else Fate.READ)
+            self._use(
+                node, number, ACCESSES if is_written(site.ir, site.effects, position) else Fate.READ
+            )
         results = self._addresses(site.ir.results).values() if memrefs else ()
         for holder in holders:
             assert holder.elements is not None
@@ -453,23 +455,11 @@ def _ports_of(node: Node, position: int, *, is_result: bool) -> list[tuple[Port,
     return ports
 
 
-def _writes(site: Site, position: int) -> bool:
-    writes, attributes = site.effects.writes, site.ir.attributes
-    if site.effects.role is Role.BORROW and "writable" in attributes:
-        return True  # Ops on the tensor may write it.
-    if writes is Writes.OUTS and "operandSegmentSizes" in attributes:
-        return bool(position >= attributes["operandSegmentSizes"][0])
-    if writes is Writes.OUTS and site.ir.name in _ONE_OUTPUT:
-        return position == len(site.ir.operands) - 1
-    return isinstance(writes, Writes) or position == writes
-
-
 def _between(sites: list[Site], start: int, end: int) -> list[Site]:
     first, last = (bisect_right(sites, tick, key=lambda site: site.tick) for tick in (start, end))
     return sites[first:last]
 
 
-_ONE_OUTPUT = ("linalg.broadcast", "linalg.map", "linalg.transpose")
 _RULES: dict[Role, Callable[[MemrefFlow, int, Site, dict[int, Node]], None]] = {
     Role.INSPECT: MemrefFlow._inspect,
     Role.COMPUTE: MemrefFlow._compute,

@@ -52,4 +52,5 @@ class InputMemory:
                 link_memrefs(points_to.flows[function], points_to, frees, self._options)
         hold_captured_tensors(function, must_free=self._options.deallocate)
         drop_scalar_bodies(function)
-        function.sites.clear()
+        if function not in self._followed:  # Otherwise the checker follows them too.
+            function.sites.clear()
