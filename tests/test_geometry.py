@@ -493,3 +493,31 @@ def test_the_checker_rejects_a_plan_without_the_rule(undone, text, complaint, mo
     monkeypatch.setattr(*undone)
     with pytest.raises(insitu.InsituError, match=complaint):
         bufferized(text, arena=True)
+
+
+@pytest.mark.parametrize("tile", ["10", "s ceildiv 7"])
+def test_a_forall_by_number_of_threads_reads_its_init_in_place(tile):
+    text = f"""func.func @main(%t: tensor<?xi32>) -> tensor<?xi32> {{
+      %c0 = arith.constant 0 : index
+      %n = tensor.dim %t, %c0 : tensor<?xi32>
+      %r = scf.forall (%p) in (7) shared_outs(%o = %t) -> tensor<?xi32> {{
+        %i = affine.apply affine_map<(d)[s] -> (d * ({tile}))>(%p)[%n]
+        %left = affine.min affine_map<(d)[s] -> (s - d * ({tile}), {tile})>(%p)[%n]
+        %size = affine.max affine_map<(d) -> (0, d)>(%left)
+        %x = tensor.extract_slice %t[%i] [%size] [1] : tensor<?xi32> to tensor<?xi32>
+        %d = tensor.extract_slice %o[%i] [%size] [1] : tensor<?xi32> to tensor<?xi32>
+        %b = linalg.add ins(%x, %x : tensor<?xi32>, tensor<?xi32>) outs(%d : tensor<?xi32>) -> tensor<?xi32>
+        scf.forall.in_parallel {{
+          tensor.parallel_insert_slice %b into %o[%i] [%size] [1] : tensor<?xi32> into tensor<?xi32>
+        }}
+      }}
+      return %r : tensor<?xi32>
+    }}"""
+    assert copies(text, donate=True) == 0
+    assert Compiled(text, donate=True)(list(range(64))) == list(range(0, 128, 2))
+
+
+def test_an_empty_tensor_is_never_too_large():
+    type_ = "tensor<4294967296x4294967296x0xf32>"
+    module = bufferized(f"func.func private @f(%t: {type_}) -> {type_} {{ return %t : {type_} }}")
+    assert "memref<4294967296x4294967296x0xf32>" in str(module)

@@ -461,9 +461,10 @@ def test_a_users_attributes_outlive_the_ops_between_tensors_and_memrefs():
     body = f"""%t = TO_TENSOR %a restrict {{my.first}} AS_T
     {add("%r", "%t", "%t")}MATERIALIZE %r in restrict writable %out {{my.second}} IN_M
     %m = TO_BUFFER %t read_only {{my.third}} AS_M
+    bufferization.dealloc_tensor %t {{my.last}} : !T
     return"""
     printed = str(bufferized(function("@f(%a: !M, %out: !M)", body)))
-    assert all(f"my.{mark}" in printed for mark in ("first", "second", "third"))
+    assert all(f"my.{mark}" in printed for mark in ("first", "second", "third", "last"))
 
 
 def test_a_hook_cannot_free_what_may_be_the_inputs_allocation():
@@ -486,3 +487,28 @@ def test_a_search_that_gives_up_is_the_reason_and_no_conflict_is_invented():
         plan = make_plan(parse(text).operation, Options(donate=True))
     reasons = [o.reason for f in plan.functions for op in f.ops for o in op.operands if o.reason]
     assert [(r.cause, r.limit) for r in reasons] == [(Cause.LIMIT, "comparisons_per_function")]
+
+
+def test_the_frees_of_many_yielded_memrefs_grow_linearly():
+    def lines(count):
+        types = ", ".join(["!M"] * count)
+        made = "".join(
+            f"%a{n} = memref.alloc() : !M\n%s{n} = arith.select %c, %shared, %a{n} : !M\n"
+            for n in range(count)
+        )
+        body = f"""%r:{count} = scf.execute_region -> ({types}) {{
+          %shared = memref.alloc() : !M
+          {made}scf.yield {", ".join(f"%s{n}" for n in range(count))} : {types}
+        }}
+        return"""
+        return str(bufferized(function("@f(%c: i1)", body))).count("\n")
+
+    assert lines(100) < 11 * lines(10)
+
+
+def test_an_indirect_call_writes_what_its_targets_write():
+    body = f"""%f = constant @poke : (!M) -> ()
+    {TAKE_A}call_indirect %f(%a) : (!M) -> ()
+    return %t : !T"""
+    text = function("private @poke(%m: !M)", "memref.store %nine, %m[%c0] : !M\nreturn")
+    assert Compiled(text + function("@main(%a: !M) -> !T", body))(A) == A

@@ -133,6 +133,12 @@ def test_retype_keeps_properties_beside_scalars_and_regions(properties, options,
     assert "kept.end" in output and "{my.tag} : (i32, memref" in output
 
 
+def test_a_resource_among_the_properties_is_not_lost(retyped):
+    op = '%r = "kept.op"(%t) <{table = dense_resource<blob> : tensor<1xi32>}> : (!T) -> !T'
+    with pytest.raises(insitu.InsituError, match="resource in its properties"):
+        bufferized(marked(op))
+
+
 @each_convention
 def test_a_region_that_takes_a_tensor_is_refused(options, retyped):
     body = '%r = "kept.op"(%t) ({ ^bb0(%a: !T): "kept.end"() : () -> () }) : (!T) -> !T'

@@ -37,6 +37,7 @@ class SearchLimits:
     sunk_frees: int = 64  # frees to repeat in the branches of one op: they come after it
     idle_allocations: int = 64  # while a dead buffer waits for reuse: it is freed
     memref_uses: int = 256  # of memrefs that may be a `to_buffer`: that gets a buffer of its own
+    distinct_pairs: int = 32  # of memrefs behind two arguments of a call: they may be one memory
     summary_globals: int = 64  # globals that a callee touches: it may touch any
     shared_memories: int = 16  # globals that a function takes tensors from: they count as one
     stores_compared: int = 32  # between a tensor and its overwrite: they may be in its window

@@ -21,6 +21,7 @@ from insitu.limits import SEARCH
 Objects = frozenset[Hashable]
 NONE: Objects = frozenset()
 PASSED_ON = (Role.COMPUTE, Role.VIEW, Role.SHIFT, Role.POINTER)
+WINDOWS = ("memref.subview", "memref.view")
 ALLOCATING = (Role.ALLOCATE, Role.REALLOCATE, Role.STACK, Role.EXPOSE)
 TOUCHING = (Role.ACCESS, Role.BORROW, Role.DEREFERENCE, Role.UNKNOWN, Role.FREE, Role.REALLOCATE)
 
@@ -69,6 +70,7 @@ class _Run:
         for argument, objects in zip(function.blocks[0].ir.arguments, arguments, strict=False):
             if argument in addresses:
                 self._objects[argument] = objects
+        self._partial: set[IrValue] = set()  # each is only part of an object, or only at times
         self._total = Effects()
         self._effects: list[tuple[Site, Effects]] = []
         has_loops = any(site.block.loop for site in function.sites)
@@ -102,6 +104,8 @@ class _Run:
             return None
         if role in PASSED_ON:
             for number, result in enumerate(op.results):
+                if op.name in WINDOWS or not self._partial.isdisjoint(op.operands):
+                    self._partial.add(result)
                 is_view = role is not Role.COMPUTE
                 self._add(result, _joined(operands[number : number + 1] if is_view else operands))
         elif role is Role.RETURN:
@@ -131,20 +135,29 @@ class _Run:
                     reversed(list(targets)), reversed(edge.span), strict=False
                 ):
                     self._add(target, operands[index])
+                    self._partial.update([target] if operands[index] else [])
 
     def _call(self, site: Site, operands: list[Objects]) -> Effects | None:
-        callee = None if site.callee is None else self._function.scope.get(site.callee)
+        callee = self._function.scope.get(site.callee) if isinstance(site.callee, str) else None
         if callee is None or not callee.blocks:
             return None
         # The callee knows a global by its name, and any other object by a number.
-        numbers: dict[Hashable, int] = {}
-        passed = tuple(
-            frozenset(
-                o if isinstance(o, str) else numbers.setdefault(o, len(numbers)) for o in some
-            )
-            for some in operands
-        )
-        found, ours = self._runs.of(callee, passed), list(numbers)
+        ours: list[Hashable] = []
+        numbers: dict[tuple[Hashable, tuple[IrValue, ...]], int] = {}
+
+        def there(found: Hashable, memref: IrValue) -> Hashable:
+            # Two windows of an object, or two that a loop swaps, need not meet at this call.
+            key = (found, (memref,) if memref in self._partial else ())
+            if isinstance(found, str) and not key[1]:
+                return found
+            if key not in numbers:
+                numbers[key] = len(ours)
+                ours.append(found)
+            return numbers[key]
+
+        pairs = zip(operands, site.ir.operands, strict=True)
+        passed = tuple(frozenset(there(o, memref) for o in objects) for objects, memref in pairs)
+        found = self._runs.of(callee, passed)
 
         def here(objects: Objects) -> Objects:
             return frozenset(

@@ -96,14 +96,16 @@ def _check_loads_meanwhile(write: Operand, accesses: list[Operand]) -> None:
 
 def _check_stale_write(write: Operand, stores: list[Operand]) -> None:
     """An op may overwrite the contents that its tensor shows, and not those of a later store."""
-    if write.needed:
-        return  # Then the tensor is read, and the simulation of contents covers it.
+    if write.op.destination is write and write.op.operands[0].is_settled:
+        return  # It only puts a window back.
     shown = write.value
     while shown.source is not None and not (shown.source.writes or shown.source.on_memref):
         shown = shown.source.value
     until = write.op.block.lasts_until(write.op.start, shown.tick)
     for store in _between(stores, shown.tick + 1, until):
-        if store.value is write.location.root.value:
+        # Where the tensor is read, the simulation of contents covers a store that changes it.
+        is_unseen = not write.needed or store.op.operands[0].is_settled
+        if is_unseen and store.value is write.location.root.value:
             raise fault(
                 f"'{write.op.name}' overwrites what was stored after its tensor was taken",
                 write.op.place,

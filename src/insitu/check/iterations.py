@@ -71,8 +71,10 @@ def _number(index: Index, body: Block, iteration: Iteration, *, is_size: bool = 
         if symbol.tick < body.start:
             return STAND_IN
         for counter, number in zip(body.ir.arguments, iteration, strict=False):
-            if counter == symbol.ir:
+            if symbol.ir is not None and counter == symbol.ir:
                 return number
+        if is_size and symbol.clamps is not None:
+            return max(0, _number(symbol.clamps, body, iteration, is_size=True))
         if is_size and symbol.bound is not None:
             return _number(symbol.bound, body, iteration)
         if symbol.factors is None:

@@ -45,6 +45,7 @@ def describe_dealloc_tensor(op: Op, reader: Reader) -> None:
     effects={0: Effect(reads=False)},
     describe=describe_dealloc_tensor,
 )
+@keeping_marks
 def lower_dealloc_tensor(op: Op, b: Rewriter) -> None:
     (operand,) = op.operands
     if operand.writes and operand.in_place:

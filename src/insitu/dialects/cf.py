@@ -1,4 +1,4 @@
-"""cf: branches between blocks."""
+"""cf: branches between blocks. Those of llvm are alike, and may stand between ops on tensors."""
 
 from itertools import accumulate, pairwise
 
@@ -13,10 +13,10 @@ CASES = "case_operand_segments"
 
 def operand_ranges(op: Op) -> list[tuple[int, int]]:
     """Which operands go to each successor."""
-    if op.name == "cf.br":
+    if op.name.endswith(".br"):
         return [(0, op.arity)]
     counts = items(op.anchor.attributes[SEGMENTS])
-    if op.name == "cf.switch":
+    if op.name.endswith(".switch"):
         counts[2:] = items(op.anchor.attributes[CASES])
     return list(pairwise(accumulate(counts)))
 
@@ -34,6 +34,7 @@ def has_own_code(edge: Edge) -> bool:
     return any(not o.in_place or o.transfer is Transfer.SECURE for o in edge.operands)
 
 
+@model("llvm.br", "llvm.cond_br", "llvm.switch", describe=describe_branch, steers=True)
 @model("cf.br", "cf.cond_br", "cf.switch", describe=describe_branch, steers=True)
 def lower_branch(op: Op, b: Rewriter) -> None:
     if not any(edge.operands or edge.frees or edge.exit for edge in op.edges):
@@ -57,8 +58,8 @@ def lower_branch(op: Op, b: Rewriter) -> None:
         counts.append(len(passed))
         targets.append(target)
     attributes = b.attributes(op)
-    if op.name != "cf.br":
+    if not op.name.endswith(".br"):
         attributes[SEGMENTS] = b.segments(1, counts[0], sum(counts[1:]))
-    if op.name == "cf.switch":
+    if op.name.endswith(".switch"):
         attributes[CASES] = b.segments(*counts[1:])
     b.create(op.name, operands, (), attributes, successors=targets)

@@ -150,7 +150,7 @@ class Reasons:
     def _lifetime(self, operand: Operand, reason: Reason) -> "Told":
         name = self._name(operand.targets[0] if operand.on_memref else operand.value)
         return (
-            f"{name} lies in the input's own memory, which may change or end while it is in use",
+            f"{name} lies in the input's own memory, which must stay as it is or may end",
             "compute it into a tensor.empty, or pass the memref on instead",
         )
 

@@ -44,6 +44,7 @@ class Symbol:
     bound: "Index | None" = None  # it is never larger
     interval: Interval = ANY_INDEX
     factors: "tuple[Index, Index] | None" = None  # it is their product
+    clamps: "Index | None" = None  # it is the larger of this and 0
     is_cut: bool = False  # a search gave up here, so more could be known of it
 
 
@@ -126,6 +127,13 @@ def known_from(*indices: Index) -> int:
 def computable_from(*indices: Index) -> int:
     """The earliest tick at which all of `indices` could be computed."""
     return max((symbol.earliest for index in indices for symbol, _ in split(index)[0]), default=0)
+
+
+def most_elements(size: Index) -> Index:
+    """A bound on the size of a window that is not empty."""
+    terms, constant = split(size)
+    clamped = terms[0][0].clamps if len(terms) == 1 and (terms[0][1], constant) == (1, 0) else None
+    return upper_bound(size if clamped is None else clamped)
 
 
 def upper_bound(index: Index) -> Index:

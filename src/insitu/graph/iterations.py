@@ -13,9 +13,9 @@ from insitu.graph.indices import (
     interval_of,
     is_at_most,
     known_from,
+    most_elements,
     multiply,
     split,
-    upper_bound,
 )
 from insitu.graph.locations import Box, Span
 from insitu.graph.read_indices import Counting
@@ -99,7 +99,7 @@ def _told_by(span: Span, varying: dict[Symbol, Counter], fixed: set[Symbol]) -> 
             if product is None:
                 return []
             scales.append(product)
-    width = add(1 - span.stride, upper_bound(span.size), span.stride)
+    width = add(1 - span.stride, most_elements(span.size), span.stride)
     if known_from(width) >= start or len(scales) > len({c.symbol for _, c in scales}):
         return []
     # Like the digits of a number, each counter must step over all that the finer ones reach.

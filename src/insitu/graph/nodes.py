@@ -9,9 +9,9 @@ from __future__ import annotations
 from collections.abc import Hashable, Mapping, Sequence, Set
 from dataclasses import dataclass, field
 from enum import Enum, IntEnum, auto
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple, TypeAlias
 
-from insitu.bindings import IrAttribute, IrBlock, IrOperation, IrValue
+from insitu.bindings import IrAttribute, IrBlock, IrOperation, IrType, IrValue
 from insitu.errors import Place, place_of
 from insitu.graph.indices import Index
 from insitu.graph.locations import Location, Trips
@@ -373,6 +373,9 @@ class Block:
         return loop.outermost_after(defined).end
 
 
+Callee: TypeAlias = str | tuple[IrType]  # its name, or for an indirect call its type
+
+
 @dataclass(slots=True, eq=False, repr=False)
 class Site:
     """An op of the input that may have a side effect, whether or not it touches a tensor."""
@@ -382,7 +385,7 @@ class Site:
     tick: int
     block: Block
     op: Op | None = None  # if the graph has it
-    callee: str | None = None  # of a direct call
+    callee: Callee | None = None
 
 
 class Bridge(NamedTuple):
@@ -421,6 +424,7 @@ class Function:
     # Where tensors meet the input's own memory, as the reader finds it.
     sites: list[Site] = field(default_factory=list)  # every op, from the first memref on
     memrefs: list[tuple[IrValue, Block]] = field(default_factory=list)
+    memrefs_from: int = 0  # the tick at which the first of them is met
     pointers: dict[int, IrValue] = field(default_factory=dict)  # its `!llvm.ptr` arguments
     bridges: list[Bridge] = field(default_factory=list)
     exposed: list[Value] = field(default_factory=list)  # the results of `to_buffer`
@@ -429,6 +433,7 @@ class Function:
     stops: Sequence[int] = ()  # the ticks of ops that may stop the program
     memref_ticks: Sequence[int] = ()  # and of those that touch any memory
     restricted: Set[Value] = frozenset()  # memory whose accesses are all shown
+    overlapping: Set[IrValue] = frozenset()  # memrefs that may have a stride of 0
     transient: Set[Value] = frozenset()  # memory that may change after the return
     seen: Set[Value] = frozenset()  # tensors in memory that others look at
     # The operands that lead a materialization to its memory, and those that write just that part.

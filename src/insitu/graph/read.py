@@ -254,6 +254,8 @@ class Reader:
             if type_:
                 self.function.callables.append(ir_value)
             elif type_ is None:
+                if not self.function.memrefs:
+                    self.function.memrefs_from = self._tick
                 self.function.memrefs.append((ir_value, block))
         return defined
 
@@ -299,6 +301,8 @@ class Reader:
                 function.sites.append(site := Site(ir_op, effects, tick, block))
                 if name == "func.call":
                     site.callee = str(ir_op.attributes["callee"].value)
+                elif effects.role is Role.CALL:
+                    site.callee = (ir_op.operands[0].type,)
             if is_scalar and not results:
                 continue
             used = list(map(values.get, ir_op.operands))

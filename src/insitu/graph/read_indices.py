@@ -164,7 +164,9 @@ class IndexReader:
             is_product = name == "affine.apply" and isinstance(results[0], self._ir.AffineMulExpr)
             if is_product:
                 results = [results[0].lhs, results[0].rhs]
-            parts = [self.evaluate(each, inputs, affine_map.n_dims) for each in results]
+            parts = [
+                self.evaluate(each, inputs, affine_map.n_dims, divides=True) for each in results
+            ]
         known = [part for part in parts if part is not None]
         intervals = [ANY_INDEX if part is None else signed_interval(part) for part in parts]
         symbol.interval = result_interval(name, intervals)
@@ -172,6 +174,8 @@ class IndexReader:
             symbol.factors = known[0], known[1]
         elif name in ("affine.min", "arith.minsi", "index.mins"):
             symbol.bound = min(known, key=known_from, default=None)
+        elif name in ("affine.max", "arith.maxsi", "index.maxs") and len(parts) == 2 and 0 in parts:
+            symbol.clamps = parts[parts[0] == 0]
         elif name in ("arith.minui", "index.minu"):
             symbol.bound = next((n for n in known if isinstance(n, int) and n >= 0), None)
 
@@ -218,8 +222,13 @@ class IndexReader:
             first = self._by_meaning[meaning] = own
         return Linear(((first, 1),), 0)
 
-    def evaluate(self, expression: Any, inputs: Sequence[Index], dims: int) -> Index | None:
-        """An affine expression of `inputs`, if it is linear."""
+    def evaluate(
+        self, expression: Any, inputs: Sequence[Index], dims: int, *, divides: bool = False
+    ) -> Index | None:
+        """An affine expression of `inputs`, if it is linear.
+
+        With `divides`, a quotient counts as a symbol. No op computes that: it is only for proofs.
+        """
         ir = self._ir
         if isinstance(expression, ir.AffineConstantExpr):
             return int(expression.value)
@@ -227,15 +236,24 @@ class IndexReader:
             return inputs[int(expression.position)]
         if isinstance(expression, ir.AffineSymbolExpr):
             return inputs[dims + int(expression.position)]
-        if not isinstance(expression, ir.AffineAddExpr | ir.AffineMulExpr):
+        is_linear = isinstance(expression, ir.AffineAddExpr | ir.AffineMulExpr)
+        if not (is_linear or divides):
             return None
-        left = self.evaluate(expression.lhs, inputs, dims)
-        right = self.evaluate(expression.rhs, inputs, dims)
+        left = self.evaluate(expression.lhs, inputs, dims, divides=divides)
+        right = self.evaluate(expression.rhs, inputs, dims, divides=divides)
         if left is None or right is None:
             return None
+        if not is_linear:
+            return self._quotient((type(expression).__name__, left, right), known_from(left, right))
         return (
             add(left, right) if isinstance(expression, ir.AffineAddExpr) else multiply(left, right)
         )
+
+    def _quotient(self, meaning: Hashable, tick: int) -> Linear:
+        if meaning not in self._by_meaning:
+            number = -1 - len(self._by_meaning)
+            self._by_meaning[meaning] = Symbol(None, number, tick, in_loop=True, earliest=tick)
+        return Linear(((self._by_meaning[meaning], 1),), 0)
 
     def slice(self, op: IrOperation, dynamic: Sequence[IrValue], tile: TensorType) -> Slice:
         """The window that an op with static_offsets, static_sizes and static_strides names."""

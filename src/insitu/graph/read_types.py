@@ -61,7 +61,8 @@ class TypeReader(dict[IrType, TensorType | bool | None]):
         count = None if shape is None else element_count(shape)
         item = element_bytes(element)
         if (
-            prod(size or 1 for size in shape or ()) * (item or self._least_bytes(element))
+            prod(1 if size is None else size for size in shape or ())
+            * (item or self._least_bytes(element))
             > MAX_INDEX
         ):
             raise InsituError(

@@ -118,7 +118,8 @@ _BY_NAME = {
     **_ops(
         Role.TERMINATE,
         """affine.yield async.return async.yield cf.br cf.cond_br cf.switch gpu.return
-        gpu.terminator gpu.yield linalg.yield llvm.return llvm.unreachable ub.unreachable
+        gpu.terminator gpu.yield linalg.yield llvm.br llvm.cond_br llvm.return llvm.switch
+        llvm.unreachable ub.unreachable
         memref.alloca_scope.return memref.atomic_yield omp.terminator omp.yield scf.condition
         scf.forall.in_parallel scf.reduce scf.reduce.return scf.yield shape.assuming_yield
         tensor.yield""",

@@ -8,19 +8,6 @@ from insitu.graph.types import BufferType
 from insitu.limits import SEARCH, give_up
 
 MAX_ELEMENT_BYTES = 16
-# Each has a stride of 0 only if its first operand has, or if it names one itself.
-VIEWS = frozenset(
-    f"memref.{name}"
-    for name in (
-        "subview",
-        "cast",
-        "expand_shape",
-        "collapse_shape",
-        "transpose",
-        "memory_space_cast",
-        "assume_alignment",
-    )
-)
 
 
 def _static_steps(type_: BufferType) -> list[tuple[int, int]]:
@@ -52,26 +39,8 @@ def overlaps_itself(type_: BufferType) -> bool:
     return taken.bit_count() < count
 
 
-def may_have_zero_stride(memref: IrValue, known: dict[IrValue, bool]) -> bool:
-    """Whether the views that lead to one of the input's memrefs may have given it such a stride.
-
-    The dynamic strides of a memref that comes from elsewhere are taken to keep its elements apart.
-    """
-    ir, chain = bindings_of(memref), []
-    while memref not in known:
-        op = None if isinstance(memref.owner, ir.Block) else memref.owner.operation
-        if _names_zero_stride(memref, op):
-            known[memref] = True
-        elif op is None or op.name not in VIEWS:
-            known[memref] = False
-        else:
-            chain.append(memref)
-            memref = op.operands[0]
-    known.update(dict.fromkeys(chain, known[memref]))
-    return known[memref]
-
-
-def _names_zero_stride(memref: IrValue, op: IrOperation | None) -> bool:
+def names_zero_stride(memref: IrValue, op: IrOperation | None) -> bool:
+    """Whether a stride that the memref's type or its own op names may be 0."""
     ir, type_ = bindings_of(memref), memref.type
     layout = getattr(type_, "layout", None)
     if not isinstance(layout, ir.StridedLayoutAttr):
@@ -84,7 +53,7 @@ def _names_zero_stride(memref: IrValue, op: IrOperation | None) -> bool:
         return False
     count = extents(op.attributes["static_strides"]).count(None)
     strides = [constant_of(op.operands[len(op.operands) - 1 - n], ir) for n in range(count)]
-    return 0 in strides or (None in strides and op.name == "memref.subview")
+    return 0 in strides or None in strides
 
 
 def why_not_allocatable(type_: BufferType) -> str | None:

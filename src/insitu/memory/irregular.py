@@ -10,9 +10,8 @@ Memory whose layout is not strided can be read and written, but no view can be t
 
 from collections.abc import Callable, Iterator
 
-from insitu.bindings import IrValue
 from insitu.graph.nodes import Function, Operand, Origin, Priority, Value
-from insitu.graph.strides import may_have_zero_stride, overlaps_itself
+from insitu.graph.strides import overlaps_itself
 from insitu.graph.views import Memref, Slice
 
 ASSERTED = "no stride is 0"  # the `detail` of an extract_slice that tests this at run time
@@ -21,13 +20,12 @@ ASSERTED = "no stride is 0"  # the `detail` of an extract_slice that tests this 
 def unfit_uses(function: Function) -> list[Operand]:
     """The operands that are in place and must not be. Each value must have its layout."""
     overlapping, unstrided = [], []
-    memrefs: dict[IrValue, bool] = {}
     for value in function.values:
         if not value.layout.is_strided:
             source = value.source or value.mirrors
             if source is None or not source.in_place or isinstance(value.view, Memref):
                 unstrided.append(value)
-        elif _may_overlap(value, memrefs):
+        elif _may_overlap(value, function):
             overlapping.append(value)
     found = [use for use, _ in _first_unfit(unstrided, _needs_strides)]
     written = _written_values(function) if overlapping else set()
@@ -50,11 +48,12 @@ def _excuse(start: Value) -> bool:
     return True
 
 
-def _may_overlap(value: Value, memrefs: dict[IrValue, bool]) -> bool:
+def _may_overlap(value: Value, function: Function) -> bool:
     if value.layout.strides is None or (value.source is not None and not value.source.in_place):
         return False
     if isinstance(value.view, Memref):
-        return overlaps_itself(value.layout) or may_have_zero_stride(value.view.ir, memrefs)
+        may_be_zero = None in value.layout.strides and value.view.ir in function.overlapping
+        return may_be_zero or overlaps_itself(value.layout)
     if value.origin is Origin.ARGUMENT:
         return overlaps_itself(value.layout)
     is_asserted = value.op is not None and value.op.detail is ASSERTED

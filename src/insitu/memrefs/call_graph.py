@@ -2,9 +2,8 @@
 
 from typing import Any
 
-from insitu.graph.nodes import Function, Site
+from insitu.graph.nodes import Callee, Function
 from insitu.graph.order import components
-from insitu.graph.side_effects import Role
 
 PRINTERS = "printMemref"  # MLIR's runner library: these only read their argument, and return
 
@@ -14,19 +13,19 @@ class CallGraph:
 
     def __init__(self, functions: list[Function], ir: Any) -> None:
         self.callers: dict[Function, dict[Function, None]] = {f: {} for f in functions}
-        self._taken: dict[Any, list[Function]] = {}  # by type, those whose address is taken
+        self._taken: dict[Callee, list[Function]] = {}  # by type, those whose address is taken
         for function in functions:
             if function.address_taken:
-                self._taken.setdefault(_type_of(function), []).append(function)
+                self._taken.setdefault((_type_of(function),), []).append(function)
         self._is_open = bool(self._taken) and any(_may_import_function(f, ir) for f in functions)
         callees = {function: self._callees(function) for function in functions}
         self.groups = list(components(functions, callees.__getitem__))  # callees first
 
-    def targets(self, function: Function, call: Site) -> list[Function | None]:
+    def targets(self, function: Function, callee: Callee) -> list[Function | None]:
         """The functions that a call may run. None is one that the module does not show."""
-        if call.callee is not None:
-            return [function.scope.get(call.callee)]
-        taken = self._taken.get(call.ir.operands[0].type, [])
+        if isinstance(callee, str):
+            return [function.scope.get(callee)]
+        taken = self._taken.get(callee, [])
         return [*taken, None] if self._is_open or not taken else [*taken]
 
     def find_stops(self) -> None:
@@ -34,28 +33,28 @@ class CallGraph:
         returning: set[Function | None] = set()  # A recursive function never gets here.
         for group in self.groups:
             for function in group:
-                function.stops = [
-                    site.tick
-                    for site in function.sites
-                    if self._may_stop(function, site, returning)
-                ] or ()
+                function.stops = self._stops(function, returning) or ()
             for function in group:
                 has_loop = any(block.loop for block in function.blocks)
                 is_shown = bool(function.blocks) or function.name.startswith(PRINTERS)
                 if is_shown and not function.stops and not has_loop:
                     returning.add(function)
 
-    def _may_stop(self, function: Function, site: Site, returning: set[Function | None]) -> bool:
-        if site.effects.role is Role.CALL:
-            return not returning.issuperset(self.targets(function, site))
-        return site.effects.may_stop
+    def _stops(self, function: Function, returning: set[Function | None]) -> list[int]:
+        callees = _named_callees(function)
+        stopping = {c for c in callees if not returning.issuperset(self.targets(function, c))}
+        return [s.tick for s in function.sites if s.effects.may_stop or s.callee in stopping]
 
     def _callees(self, function: Function) -> dict[Function, None]:
-        calls = (site for site in function.sites if site.effects.role is Role.CALL)
-        callees = {f: None for call in calls for f in self.targets(function, call) if f is not None}
+        targets = (self.targets(function, callee) for callee in _named_callees(function))
+        callees = {f: None for some in targets for f in some if f is not None}
         for callee in callees:
             self.callers[callee][function] = None
         return callees
+
+
+def _named_callees(function: Function) -> dict[Callee, None]:
+    return {site.callee: None for site in function.sites if site.callee is not None}
 
 
 def _type_of(function: Function) -> Any:

@@ -1,11 +1,14 @@
 """Keeps ops on tensors from overwriting contents that the input's own memrefs still stand for.
 
 `to_tensor writable` lets an op overwrite the contents that its tensor shows, once it is done with
-them. That leaves two cases, which the conflict test cannot see since no tensor is read too late.
+them. That leaves some cases, which the conflict test cannot see since no tensor is read too late.
 
     %t = bufferization.to_tensor %m restrict writable
     memref.store %x, %m[%i]
     %zeros = linalg.fill ... outs(%t)                    // would overwrite the later store
+
+    bufferization.materialize_in_destination %t in writable %m
+    %u = tensor.insert %x into %t[%i]                    // likewise: that store is of %t itself
 
     %r = linalg.generic ... outs(%t) { memref.load %m }  // would load what it has written itself
 """
@@ -31,9 +34,10 @@ class _Accesses:
             self._by_root.setdefault(operand.location.root, []).append(operand)
         self._is_exact = not any(root.may_be_any for root in self._by_root)
 
-    def near(self, root: Root) -> list[Operand]:
-        is_exact = self._is_exact and not root.may_be_any
-        return self._by_root.get(root, []) if is_exact else self._all
+    def near(self, root: Root | None) -> list[Operand]:
+        if root is None or root.may_be_any or not self._is_exact:
+            return self._all
+        return self._by_root.get(root, [])
 
 
 def keep_memref_contents(function: Function) -> bool:
@@ -43,6 +47,8 @@ def keep_memref_contents(function: Function) -> bool:
     operands = [operand for op in function.ops for operand in op.operands]
     own = [o for o in operands if o.on_memref and o.value.origin is Origin.MEMREF]
     stores = _Accesses([o for o in (*own, *function.pinned) if o.writes])
+    # Any other store destroys the tensor, so the conflict test sees an op that reads it afterwards.
+    put_backs = _Accesses([store for store in stores.near(None) if _puts_back(store)])
     loads = _Accesses([operand for operand in own if operand.needed])
     # The tensor whose contents each view shows.
     shown = Heads(lambda _, source: not source.writes and not source.on_memref)
@@ -52,18 +58,28 @@ def keep_memref_contents(function: Function) -> bool:
             continue
         root = use.location.root
         load = _load_meanwhile(use, loads.near(root)) if use.writes else None
-        is_blind = not use.needed and (use.writes or bool(use.op.edges))
-        if load or (is_blind and _hits_store(use, shown[use.value].tick, stores.near(root))):
+        may_change = not _puts_back(use) if use.writes else bool(use.op.edges and use.targets)
+        earlier = (put_backs if use.needed else stores).near(root)
+        if load or (may_change and _hits_store(use, shown[use.value].tick, earlier)):
             use.priority, changed = Priority.NEVER, True
             if load is not None:
                 use.reason = Reason(Cause.CONFLICT, use.value, use, load)
-            elif not use.value.type.is_static:  # It needs its tensor's sizes, so it stays put.
+            elif (
+                use.needed or not use.value.type.is_static
+            ):  # It needs its tensor, so it stays put.
                 use.reason = Reason(Cause.LIFETIME)
     return changed
 
 
 def _tick(operand: Operand) -> int:
     return operand.op.tick
+
+
+def _puts_back(write: Operand) -> bool:
+    """Whether the op only copies a tensor to where that lies already."""
+    if write.on_memref and write.indexing is not None:
+        return True  # a memref.copy from the tensor's buffer
+    return write.op.destination is write and write.op.operands[0].is_settled
 
 
 def _load_meanwhile(write: Operand, loads: list[Operand]) -> Operand | None:

@@ -102,7 +102,7 @@ class _Regions:
 
     def __init__(self, function: Function, terminators: dict[Block, int]) -> None:
         self._sites, self._terminators = function.sites, terminators
-        self._first_memref = min(block.start for _, block in function.memrefs)
+        self._first_memref = function.memrefs_from
         self._known: dict[Block, bool] = {}
 
     def allow_frees(self, node: Node, block: Block) -> bool:
@@ -119,6 +119,6 @@ class _Regions:
 
     def _has_known_exits(self, block: Block) -> bool:
         if block not in self._terminators:
-            return block.end < self._first_memref  # Ops are not listed until then.
+            return block.end <= self._first_memref  # Ops are not listed until then.
         op = self._sites[self._terminators[block]].op
         return not block.successors or bool(op and op.edges)

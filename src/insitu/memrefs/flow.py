@@ -11,7 +11,7 @@ memref of memrefs. Two relations are kept, and neither depends on the order of t
 """
 
 from bisect import bisect_right
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Hashable, Iterable, Sequence
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
@@ -19,6 +19,7 @@ from insitu.bindings import IrValue
 from insitu.graph.concurrency import detached_regions
 from insitu.graph.nodes import Block, Function, Site
 from insitu.graph.side_effects import Role, Writes, is_written
+from insitu.graph.strides import names_zero_stride
 from insitu.memrefs.summaries import ESCAPED, Fate, Group, MemrefSummary, Port, Source
 from insitu.partition import Partition
 
@@ -45,7 +46,9 @@ class Node:
     fate: Fate = Fate.NONE
     last_use: int = 0  # a tick; past the end of any block that passes it on
     stored_since: int | None = None  # the start of the oldest block whose memory may hold it
-    source: Source = Source.NONE  # this one covers what the node comes from
+    # And these cover what the node comes from.
+    source: Source = Source.NONE
+    may_overlap: bool = False  # a stride may be 0
 
     @property
     def base(self) -> "Node":
@@ -74,11 +77,16 @@ class Call(NamedTuple):
     arguments: dict[Port, Node]
 
 
-Callees = Callable[[Site], Iterable[tuple[Function | None, MemrefSummary]]]
+class Callees(NamedTuple):
+    """All that one call may run."""
+
+    functions: list[Function]  # those with a body
+    summaries: list[MemrefSummary]  # each only once
+    is_whole: bool  # there are no others
 
 
 class MemrefFlow:
-    def __init__(self, function: Function, callees: Callees, ir: Any) -> None:
+    def __init__(self, function: Function, callees: Callable[[Site], Callees], ir: Any) -> None:
         self.function = function
         self.classes: Partition[Node] = Partition()
         self.all: list[Node] = []
@@ -88,9 +96,13 @@ class MemrefFlow:
         self.made: list[Made] = []
         self.on_stack: list[Node] = []
         self.passings: dict[tuple[int, int], list[Passing]] = {}  # by site and edge
-        self.calls: list[Call] = []
+        # Each different call once: the functions that it may run, and its arguments.
+        self.calls: dict[Hashable, tuple[list[Function], dict[Port, Node]]] = {}
         self.opaque: list[int] = []  # sites that may write escaped memory and any global
         self.names_any_global = False
+        # What its callers tell: which arguments may be one memory, and which a mutable global's.
+        self.passed_together: Partition[Node] = Partition()
+        self.passed_globals: dict[Node, None] = {}
         self._callees = callees
         self._lent: set[Node] = set()
         self._memref_types = (ir.MemRefType, ir.UnrankedMemRefType)
@@ -105,6 +117,12 @@ class MemrefFlow:
             if not node.is_explained:
                 self._make_foreign(node)
         self._settle()
+        self.mark_overlapping([node for node in self.nodes.values() if node.may_overlap])
+
+    def mark_overlapping(self, nodes: list[Node]) -> None:
+        """These may have a stride of 0, and so may all that come from them."""
+        for _, node in spread(nodes, lambda node: [n for n in node.onward if not n.may_overlap]):
+            node.may_overlap = True
 
     def global_node(self, name: str) -> Node:
         if name not in self.globals:
@@ -131,6 +149,7 @@ class MemrefFlow:
             self.classes.join(self.escaped, self._pointer(pointer, blocks[0]))
         for position, value in enumerate(blocks[0].ir.arguments if blocks and self.nodes else ()):
             if node := self.nodes.get(value):
+                node.may_overlap = names_zero_stride(value, None)
                 node.is_explained = True
                 self.ports += _ports_of(node, position, is_result=False)
                 if node.elements:
@@ -204,6 +223,7 @@ class MemrefFlow:
             node = operands.get(position)
             if node is not None and node.is_memref:
                 self._lead(operands.pop(position), view)
+                view.may_overlap = names_zero_stride(view.value, site.ir)
                 if site.effects.role is Role.VIEW:
                     view.viewed = node.base
                 else:
@@ -315,24 +335,21 @@ class MemrefFlow:
     def _call(self, number: int, site: Site, operands: dict[int, Node]) -> None:
         first = int(site.ir.name != "func.call") if operands else 0  # an indirect call's callee
         arguments: dict[Port, Node] = {}
-        callees = list(self._callees(site))
+        functions, summaries, is_whole = self._callees(site)
         for position, node in list(operands.items()):
             number_there = position - first
-            if node.is_memref or all(
-                f is not None and number_there in f.pointers for f, _ in callees
-            ):
+            is_followed = (number_there in function.pointers for function in functions)
+            if node.is_memref or (is_whole and all(is_followed)):
                 arguments.update(_ports_of(operands.pop(position), number_there, is_result=False))
         results = self._addresses(site.ir.results)
         ports = dict(arguments)
         for position, node in results.items():
             node.is_explained = True
             ports.update(_ports_of(node, position, is_result=True))
-        summaries = []
-        for callee, summary in callees:
-            summaries.append(summary)
+        for summary in summaries:
             self._apply(summary, number, ports)
-            if callee is not None and arguments:
-                self.calls.append(Call(callee, arguments))
+        if arguments and functions:
+            self.calls[site.callee, *arguments.items()] = (functions, arguments)
         for position in results:
             self._receive(Port(position, is_result=True), number, summaries, ports)
 
@@ -340,6 +357,8 @@ class MemrefFlow:
         if summary.is_opaque:
             self.opaque.append(number)
         self.names_any_global |= summary.names_any_global
+        for position in summary.overlapping:
+            ports[Port(position, is_result=True)].may_overlap = True
         # A pointer that is not followed here points into escaped memory.
         fates = [(ports.get(port, self.escaped), fate) for port, fate in summary.fates.items()]
         fates += [(self.global_node(name), fate) for name, fate in summary.globals.items()]
@@ -354,8 +373,9 @@ class MemrefFlow:
         hub = self._add_node(Node())
         if group.is_lent:
             self._lent.add(hub)
+        has_elements = any(port.is_elements for port in group.ports)
         for name in group.globals:
-            self._link_hub(self.global_node(name), hub, both_ways=False)
+            self._link_hub(self.global_node(name), hub, both_ways=has_elements and name == ESCAPED)
         for port in group.ports:
             self._link_hub(
                 ports.get(port, self.escaped), hub, both_ways=port.is_result or port.is_elements

@@ -83,6 +83,7 @@ class _FreePlanner:
         # Memory from before this tick keeps its owner for as long as the receiver is in scope.
         self._opens: dict[Node, int] = {}
         self._note_receivers()
+        self._allocated = {made.node for made in fates.abandoned}
         self._receive_from_calls(points_to)
         self._owned_in: dict[Block, list[Node]] = {}
         for node in flow.nodes.values():
@@ -219,23 +220,40 @@ class _FreePlanner:
         ending = [owner for owner in ending if owner not in staying]
         if not ending:
             return
-        certain: dict[Node, Passing] = {}
+        by_base: dict[Node, Passing] = {}
         possible: dict[Node, list[Passing]] = {}
         for heir in (*passed, *(Passing(owner, (owner,)) for owner in staying)):
             base = heir.node.base
             if self._carried.get(base, 0) <= opens:
                 continue
-            certain.setdefault(base, heir)
+            by_base.setdefault(base, heir)
             if not self._always_owns(base):  # Otherwise no other owner's memory is behind it.
                 possible.setdefault(self._flow.classes.find(base), []).append(heir)
         for owner in ending:
             is_sure = self._flag_of(owner) is None
-            if owner in certain:
-                self._sure_arrivals.update(certain[owner].receivers[:1] if is_sure else ())
-                yield owner, [certain[owner]], True
+            if owner in by_base:
+                self._sure_arrivals.update(by_base[owner].receivers[:1] if is_sure else ())
+                yield owner, [by_base[owner]], True
             else:
-                group = self._flow.classes.find(owner)
-                yield owner, possible.get(group, []) if owner in self._carried else [], False
+                heirs = possible.get(self._flow.classes.find(owner), [])
+                yield owner, self._narrowed(owner, heirs, block, by_base), False
+
+    def _narrowed(
+        self, owner: Node, heirs: list[Passing], block: Block, by_base: dict[Node, Passing]
+    ) -> list[Passing]:
+        """What this very block has allocated can only be behind a memref that comes from it."""
+        if owner not in self._carried:
+            return []
+        if len(heirs) < 2 or owner.block is not block or owner not in self._allocated:
+            return heirs
+
+        def within(node: Node) -> list[Node]:
+            return [
+                n for n in node.onward if not n.block or block.start <= n.block.start <= block.end
+            ]
+
+        reached = (node for _, node in spread([owner], within) if node in by_base)
+        return [by_base[node] for node in reached if not self._always_owns(node)]
 
     def _always_owns(self, node: Node) -> bool:
         return (node in self._flags or self._may_inherit(node)) and self._flag_of(node) is None

@@ -79,6 +79,7 @@ class _Linker:
             if accesses and (shown := self._memories.get(flow.classes.find(node))):
                 self._show(accesses, shown)
         function.memref_ticks = [self._sites[number].tick for number in sorted(accessed)]
+        function.overlapping = {node.value for _, node in bridged if node.may_overlap}
         function.restricted = self._restricted
         self._match_copies(exposed)
         self._put_in_order()
@@ -93,10 +94,7 @@ class _Linker:
         flow, function, find = self._flow, self._function, self._flow.classes.find
         if not bridged:
             return
-        # An op that is not known may write these.
-        open_ = {
-            find(n) for name, n in flow.globals.items() if name not in self._points_to.constants
-        }
+        open_ = self._points_to.open_classes(flow)
         classes = {find(node): bridge for bridge, node in reversed(bridged)}
         shared = [root for root in classes if root in open_]
         as_one = bool(flow.opaque) and len(shared) > SEARCH.shared_memories

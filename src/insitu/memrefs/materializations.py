@@ -61,11 +61,12 @@ def mark_materializations(functions: list[Function]) -> dict[Function, Marks]:
         a for f in functions if _is_called_from_outside(f) for a in ways.arguments[f].values()
     ]
     # Where its result is used, a materialization may only be meant to give that result a place.
-    ways.pin(ops, [*filter(_is_writable, taken)])
+    writable = [*filter(_is_writable, taken)]
+    ways.pin(ops, [*writable, *ways.results_from(writable)])
     used = ways.used_values() if ops else set()
     ways.pin([op for op in ops if op.results[0] not in used], [*taken, *arguments])
     held = [operand.value for operand in ways.pinned if not operand.on_memref]
-    seen = closure([*filter(_is_writable, taken), *held], ways.later_values)
+    seen = closure([*writable, *held], ways.later_values)
     marks = {}
     for function in functions:
         marks[function] = found = Marks()
@@ -139,7 +140,6 @@ class _Ways:
             argument: 1 << index
             for callee in self._calls
             for index, argument in self.arguments[callee].items()
-            if not argument.read_only and not callee.address_taken
         }
         pending = list(bits)
         while pending:
@@ -183,6 +183,21 @@ class _Ways:
             yield from self._targets(use)
             yield from self._entered.get(use, ())
 
+    def results_from(self, tensors: list[Value]) -> list[Value]:
+        """The results of calls that are one of these tensors, which their callees have taken."""
+
+        def later(value: Value) -> Iterator[Value]:
+            for use in value.uses:
+                yield from self._targets(use)
+                calls = self._calls.get(self._returned[use], ()) if use in self._returned else ()
+                for result in (r for call in calls for r in call.results if r.index == use.index):
+                    results.append(result)
+                    yield result
+
+        results: list[Value] = []
+        closure(tensors, later)
+        return results
+
     def pin(self, materializations: list[Op], roots: list[Value]) -> None:
         """Pins what lies between one of `roots` and the destination of one of the ops."""
         named, named_roots = closure(roots, self.later_values), set(roots)
@@ -210,7 +225,10 @@ class _Ways:
                 ]
 
     def _require_writable(self, root: Value, op: Op) -> None:
-        if root.source is None:
+        if root.origin is Origin.RETURNED:
+            what = "a memref that a callee returns as a tensor"
+            cure = "that result is a copy: return the memref, and take its tensor here"
+        elif root.source is None:
             if not root.read_only:
                 return
             cure = "mark it {bufferization.writable = true}, or pass --donate"

@@ -9,16 +9,19 @@ no body neither keeps nor frees the buffer of a tensor.
 from collections import deque
 from collections.abc import Iterator
 from dataclasses import replace
+from itertools import combinations, starmap
 from typing import Any
 
 from insitu.bindings import IrAttribute
-from insitu.graph.nodes import Function, Site
+from insitu.graph.nodes import Callee, Function, Site
 from insitu.graph.side_effects import Role
 from insitu.limits import SEARCH, give_up
 from insitu.memrefs.call_graph import PRINTERS, CallGraph
+from insitu.memrefs.distinct import Distinct
 from insitu.memrefs.fates import Fates, decide_fates
-from insitu.memrefs.flow import ACCESSES, Call, MemrefFlow, Node
+from insitu.memrefs.flow import ACCESSES, BEFORE_ENTRY, Call, Callees, MemrefFlow, Node
 from insitu.memrefs.summaries import ESCAPED, Fate, Group, MemrefSummary, Port, Source
+from insitu.partition import Partition
 
 NOTHING = MemrefSummary()
 
@@ -70,25 +73,36 @@ class PointsTo:
                 queued.update(again)
 
     def _follow(self, function: Function) -> MemrefSummary:
-        def callees(call: Site) -> Iterator[tuple[Function | None, MemrefSummary]]:
-            for callee in self._calls.targets(function, call):
-                if callee is not None and callee.blocks:
-                    yield callee, self._summaries.get(callee, NOTHING)
-                else:
-                    is_unread = callee is None and call.callee is not None
-                    yield None, self._outside_summary(call, is_unread=is_unread)
+        known: dict[Callee | None, Callees] = {}
+
+        def callees(call: Site) -> Callees:
+            if call.callee not in known:
+                known[call.callee] = self._callees(function, call)
+            return known[call.callee]
 
         flow = self.flows[function] = MemrefFlow(function, callees, self._ir)
         self.fates[function] = decide_fates(flow, may_free=self._may_free)
-        if not self.callers[function]:
+        if not self.callers[function] or not function.blocks:
             return NOTHING
         return _summary_of(flow, self._summaries.get(function, NOTHING))
 
+    def _callees(self, function: Function, call: Site) -> Callees:
+        assert call.callee is not None
+        targets = self._calls.targets(function, call.callee)
+        shown = [callee for callee in targets if callee is not None and callee.blocks]
+        summaries: list[MemrefSummary] = []
+        for summary in (self._summaries.get(callee, NOTHING) for callee in shown):
+            summaries += [] if summary in summaries else [summary]
+        if len(shown) < len(targets):
+            is_unread = targets == [None] and isinstance(call.callee, str)
+            summaries.append(self._outside_summary(call, is_unread=is_unread))
+        return Callees(shown, summaries, is_whole=len(shown) == len(targets))
+
     def _outside_summary(self, call: Site, *, is_unread: bool) -> MemrefSummary:
         """For a callee with no body, or one whose body is not part of what is bufferized."""
-        operands = list(call.ir.operands)[call.callee is None :]
+        operands = list(call.ir.operands)[not isinstance(call.callee, str) :]
         inputs, results = tuple(value.type for value in operands), tuple(call.ir.results.types)
-        is_printer = (call.callee or "").startswith(PRINTERS) and not results
+        is_printer = str(call.callee).startswith(PRINTERS) and not results
         key = (inputs, results, is_printer, is_unread)
         if key not in self._outside:
             given, returned = self._ports(inputs, False), self._ports(results, True)
@@ -123,35 +137,72 @@ class PointsTo:
             if _has_unseen_callers(flow.function):
                 for _, node in flow.ports:
                     flow.classes.join(flow.escaped, node)
+                    flow.passed_together.join(flow.escaped, node)
+
+    def open_classes(self, flow: MemrefFlow) -> set[Node]:
+        """The memory that an op which is not known may write."""
+        mutable = (node for name, node in flow.globals.items() if name not in self.constants)
+        return set(map(flow.classes.find, (*mutable, *flow.passed_globals)))
 
     def _tell_callees(self, group: list[Function]) -> None:
         members = set(group)
         pending = dict.fromkeys(group)
         while pending:
             flow = self.flows[pending.popitem()[0]]
+            if not flow.calls:
+                continue
             named: dict[Node, list[str]] = {}
-            for name, node in flow.globals.items() if flow.calls else ():
+            for name, node in flow.globals.items():
                 named.setdefault(flow.classes.find(node), []).append(name)
-            for call in flow.calls:
-                if self._tell(flow, call, named) and call.callee in members:
+            open_, distinct = self.open_classes(flow), Distinct(flow)
+            for call in (Call(f, arguments) for fs, arguments in flow.calls.values() for f in fs):
+                with flow.function.limits_reached:
+                    grew = self._tell_aliases(flow, call, distinct)
+                grew |= self._tell_memory(flow, call, named, open_)
+                if grew and call.callee in members:
                     pending[call.callee] = None
 
-    def _tell(self, caller: MemrefFlow, call: Call, named: dict[Node, list[str]]) -> bool:
-        """Joins in the callee what is one class at this call. Tells whether that was news."""
+    def _passed(self, call: Call) -> Iterator[tuple[Node, Node]]:
+        """Each argument in the caller, with its node in the callee."""
+        for port, parameter in self.flows[call.callee].ports:
+            if not port.is_result and port in call.arguments:
+                yield call.arguments[port], parameter
+
+    def _tell_aliases(self, caller: MemrefFlow, call: Call, distinct: Distinct) -> bool:
+        """Joins the arguments that may be one memory at this call. Tells whether that was news."""
         callee, grew = self.flows[call.callee], False
-        first: dict[Node, Node] = {}
-        for port, parameter in callee.ports:
-            if port.is_result or port not in call.arguments:
+        by_class: dict[Node, list[tuple[Node, Node]]] = {}
+        for passed, parameter in self._passed(call):
+            by_class.setdefault(caller.classes.find(passed), []).append((passed, parameter))
+        for same in by_class.values():
+            pairs = combinations([passed for passed, _ in same], 2)
+            if len(same) <= SEARCH.distinct_pairs and all(starmap(distinct.are_distinct, pairs)):
                 continue
-            passed = caller.classes.find(call.arguments[port])
-            same = [first.setdefault(passed, parameter)]
-            for name in named.get(passed, ()) if same[0] is parameter else ():
+            together, first = callee.passed_together, same[0][1]
+            for _, parameter in same:
+                grew |= together.find(first) is not together.find(parameter)
+                together.join(first, parameter)
+                callee.classes.join(first, parameter)
+        return grew
+
+    def _tell_memory(
+        self, caller: MemrefFlow, call: Call, named: dict[Node, list[str]], open_: set[Node]
+    ) -> bool:
+        """Likewise for what else is known of each argument: its globals, and its strides."""
+        callee, grew = self.flows[call.callee], False
+        for passed, parameter in self._passed(call):
+            if passed.may_overlap and not parameter.may_overlap:
+                callee.mark_overlapping([parameter])
+                grew = True
+            root = caller.classes.find(passed)
+            if root in open_ and parameter not in callee.passed_globals:
+                callee.passed_globals[parameter], grew = None, True
+            for name in named.get(root, ()):
                 # To join every global would make one class of two that are passed in either order.
                 if name in callee.globals or callee.names_any_global:
-                    same.append(callee.global_node(name))
-            for node in same:
-                grew |= callee.classes.find(node) is not callee.classes.find(parameter)
-                callee.classes.join(node, parameter)
+                    node = callee.global_node(name)
+                    grew |= callee.classes.find(node) is not callee.classes.find(parameter)
+                    callee.classes.join(node, parameter)
         return grew
 
 
@@ -172,26 +223,45 @@ def _worst_summary(given: list[Port], returned: list[Port], *, may_keep: bool) -
     return MemrefSummary(tuple(groups), fates, sources, is_opaque=True)
 
 
-def _summary_of(flow: MemrefFlow, before: MemrefSummary) -> MemrefSummary:
-    ports: dict[Node, dict[Port, None]] = {}
-    returned: dict[Port, Node] = {}
-    sources = dict(before.sources)
+def _groups_of(flow: MemrefFlow) -> Iterator[Group]:
+    """Two arguments that only meet inside the callee stay apart in its callers."""
+    end = flow.function.blocks[-1].end
+
+    def outlasts_call(node: Node) -> bool:
+        return node.last_use > end or node.stored_since == BEFORE_ENTRY
+
+    joined: Partition[Node] = Partition()
+    for node in filter(outlasts_call, flow.all):
+        for later in filter(outlasts_call, node.onward):
+            joined.join(node, later)
+    first: dict[Port, Node] = {}  # A result has a node at each return.
     for port, node in flow.ports:
-        if port.is_result:
-            flow.classes.join(returned.setdefault(port, node), node)
-            if not port.is_elements:
-                sources[port.position] = sources.get(port.position, Source.NONE) | node.source
-    for port, node in flow.ports:
-        ports.setdefault(flow.classes.find(node), {})[port] = None
+        joined.join(first.setdefault(port, node), node)
+    ports: dict[Node, list[Port]] = {}
+    for port, node in first.items():
+        ports.setdefault(joined.find(node), []).append(port)
     names: dict[Node, list[str]] = {}
     for name in sorted(flow.globals):
-        names.setdefault(flow.classes.find(flow.globals[name]), []).append(name)
-    groups = [Group(tuple(found), tuple(names.get(root, ()))) for root, found in ports.items()]
+        names.setdefault(joined.find(flow.globals[name]), []).append(name)
+    for root, found in ports.items():
+        if any(port.is_result or port.is_elements for port in found):
+            yield Group(tuple(found), tuple(names.get(root, ())))
+    escaped = flow.classes.find(flow.escaped)
+    for port in dict.fromkeys(p for p, node in flow.ports if flow.classes.find(node) is escaped):
+        yield Group((port,), (ESCAPED,))
+
+
+def _summary_of(flow: MemrefFlow, before: MemrefSummary) -> MemrefSummary:
+    sources = dict(before.sources)
+    for port, node in flow.ports:
+        if port.is_result and not port.is_elements:
+            sources[port.position] = sources.get(port.position, Source.NONE) | node.source
     summary = MemrefSummary(
-        tuple(group for group in groups if _outlasts_call(group)),
+        tuple(_groups_of(flow)),
         {port: node.fate for port, node in flow.ports if not port.is_result},
         sources,
         {name: node.fate & ACCESSES for name, node in flow.globals.items() if node.fate & ACCESSES},
+        frozenset(p.position for p, node in flow.ports if p.is_result and node.may_overlap),
         bool(flow.opaque),
     )
     if len(summary.globals) > SEARCH.summary_globals:
@@ -200,8 +270,3 @@ def _summary_of(flow: MemrefFlow, before: MemrefSummary) -> MemrefSummary:
     if flow.names_any_global or before.names_any_global:
         return replace(summary, globals={}, is_opaque=True, names_any_global=True)
     return summary
-
-
-def _outlasts_call(group: Group) -> bool:
-    """Two arguments that only meet inside the callee stay apart in its callers."""
-    return ESCAPED in group.globals or any(p.is_result or p.is_elements for p in group.ports)

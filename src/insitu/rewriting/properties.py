@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 
 from insitu.bindings import IrAttribute, IrOperation, IrType, IrValue
+from insitu.errors import InsituError, Note, place_of
 from insitu.rewriting.builder import Builder
 
 
@@ -18,7 +19,14 @@ def properties_of(op: IrOperation, b: Builder) -> str:
     bare.erase()
     text = text.rstrip().removesuffix(str(signature))
     start = text.index(")", text.index('"(')) + 1
-    return str(text[start : text.rfind(">") + 1].strip())
+    properties = str(text[start : text.rfind(">") + 1].strip())
+    if "dense_resource<" in properties:  # The parser would give it a new name, with no data.
+        raise InsituError(
+            f"'{op.name}' is not registered, so the resource in its properties cannot be kept",
+            place_of(op.location),
+            [Note("make that an attribute, outside the <{...}>, or register the dialect")],
+        )
+    return properties
 
 
 def create_with_properties(
