@@ -117,7 +117,7 @@ def _set_limits(values):
 
 def run(trial):
     """The outcome and a line about it. A wrong program may take the process down instead."""
-    sample = trial.sample()
+    sample = original = trial.sample()
     try:
         sample = trial.transformed(sample)
         if trial.configuration == "drop-in":
@@ -130,7 +130,9 @@ def run(trial):
     except PassFailed as error:
         return Outcome.PASS_FAILED, str(error)
     except WrongResult as error:
-        return Outcome.WRONG, str(error)
+        # Upstream's clean-ups delete a materialization whose result is unused, and so its write.
+        is_deleted = sample.text.count("materialize_in") < original.text.count("materialize_in")
+        return Outcome.PASS_CHANGED if is_deleted else Outcome.WRONG, str(error)
     except UncleanHeap as error:
         return Outcome.UNCLEAN, str(error)
     except InsituError as error:
