@@ -483,7 +483,7 @@ def nothing(*_):
             doubling("4, 1", "i floordiv 2"),
             "another iteration",
         ),
-        ((scf, "may_meet", nothing), doubling("2, 2", "i", "%o"), "another iteration"),
+        ((scf, "do_tiles_meet", nothing), doubling("2, 2", "i", "%o"), "another iteration"),
         ((layouts, "unfit_uses", nothing), in_tiled_memory(NEED_STRIDES["slice"]), "not strided"),
         ((arena, "_addressable", lambda lives, *_: lives), THREE_HUGE, "no index can hold"),
     ],
@@ -515,6 +515,34 @@ def test_a_forall_by_number_of_threads_reads_its_init_in_place(tile):
     }}"""
     assert copies(text, donate=True) == 0
     assert Compiled(text, donate=True)(list(range(64))) == list(range(0, 128, 2))
+
+
+TILES = {
+    "delinearized": ("%p:2 = affine.delinearize_index %k into (2, 2) : index, index\n%i = affine.linearize_index [%p#1, %p#0] by (2, 2) : index", True),
+    "by division": ("%i = affine.apply affine_map<(d) -> (d floordiv 2 + (d mod 2) * 2)>(%k)", True),
+    "shared by division": ("%i = affine.apply affine_map<(d) -> (d floordiv 2)>(%k)", False),
+}  # fmt: skip
+
+
+@pytest.mark.parametrize("read", ["%t", "%o"])
+@pytest.mark.parametrize("name", TILES)
+def test_the_iterations_of_a_small_forall_are_tried(name, read):
+    offset, are_apart = TILES[name]
+    text = f"""func.func @main(%t: !T) -> !T {{
+      %r = scf.forall (%k) in (4) shared_outs(%o = %t) -> !T {{
+        {offset}
+        %x = tensor.extract_slice {read}[%i] [1] [1] : !T to tensor<1xi32>
+        %b = linalg.add ins(%x, %x : tensor<1xi32>, tensor<1xi32>) outs(%x : tensor<1xi32>) -> tensor<1xi32>
+        scf.forall.in_parallel {{
+          tensor.parallel_insert_slice %b into %o[%i] [1] [1] : tensor<1xi32> into !T
+        }}
+      }}
+      return %r : !T
+    }}"""
+    assert Compiled(text, donate=True)([1, 2, 3, 4]) == (
+        [2, 4, 6, 8] if are_apart else [2, 4, 3, 4]
+    )
+    assert (copies(text, donate=True) == 0) == are_apart
 
 
 def test_an_empty_tensor_is_never_too_large():

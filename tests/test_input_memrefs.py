@@ -200,6 +200,16 @@ def test_each_return_copies_its_result_into_the_memory_space_of_the_signature():
     assert (main(A, True), main(A, False)) == ([9] * 4, A)
 
 
+def test_a_write_that_overtakes_an_assertion_stays_out_of_a_donated_argument():
+    body = f"""{add("%d", "%t", "%t")}%tile = tensor.splat %nine : tensor<2xi32>
+    %part = arith.addi %tile, %tile : tensor<2xi32>
+    cf.assert %c, "stop"
+    %r = tensor.insert_slice %part into %d[0] [2] [1] : tensor<2xi32> into !T
+    return %r : !T"""
+    main = Compiled(function("@main(%t: !T, %c: i1) -> !T", body), donate=True)
+    assert main(A, True) == [18, 18, 6, 8]
+
+
 LOST = {
     "an argument that is not donated, through a callee": (
         "call @put(%x, %y) : (!T, !T) -> ()",

@@ -23,6 +23,9 @@ class SearchLimits:
     view_depth: int = 8  # views between two windows and their common tensor: they may overlap
     update_chain: int = 8  # updates between two tensors: their dynamic sizes may differ
     interleaved_span: int = 2**24  # addresses to try in an interleaved layout: it overlaps itself
+    # To try each iteration of a parallel loop. Past these, only linear offsets show tiles apart.
+    tried_iterations: int = 1024
+    tried_indices: int = 2**16
     path_blocks: int = 64  # blocks on the way from a write to a read: there is a path
     gap_depth: int = 4  # branches around a read: the value is live in the other branches too
     # Writes that are compared with a live range and found harmless: the next one is a conflict.

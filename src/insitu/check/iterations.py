@@ -4,9 +4,12 @@ The planner proves its claims for all iterations at once. This only looks for a 
 the first few, with a number put in for each index that comes from outside.
 """
 
+from contextlib import suppress
 from itertools import combinations, product
 
+from insitu.bindings import bindings_of
 from insitu.check.faults import fault
+from insitu.graph.enumeration import Evaluation, UnknownIndexError
 from insitu.graph.indices import Index, Symbol, split
 from insitu.graph.nodes import HIDDEN, Block, Function, Op, Value
 from insitu.graph.read_types import extents
@@ -16,10 +19,6 @@ TRIED = 3  # values of each counter
 STAND_IN = 5
 
 Iteration = tuple[int, ...]
-
-
-class _UnknownError(Exception):
-    """An index depends on the iteration in a way that cannot be followed."""
 
 
 def check_iterations(function: Function) -> None:
@@ -42,7 +41,7 @@ def _check_output(op: Op, slot: Value) -> None:
     for tile in tiles:
         try:
             is_wrong = (_any_meet if moved else _stands_still)(tile, slot.block, values)
-        except _UnknownError:
+        except UnknownIndexError:
             is_wrong = bool(moved)
         if is_wrong:
             read = (moved or reads)[0].op
@@ -73,12 +72,15 @@ def _number(index: Index, body: Block, iteration: Iteration, *, is_size: bool = 
         for counter, number in zip(body.ir.arguments, iteration, strict=False):
             if symbol.ir is not None and counter == symbol.ir:
                 return number
+        with suppress(UnknownIndexError):
+            counters = list(body.ir.arguments)[: len(iteration)]
+            return Evaluation(counters, [iteration], bindings_of(body.ir)).of(symbol.ir)[0]
         if is_size and symbol.clamps is not None:
             return max(0, _number(symbol.clamps, body, iteration, is_size=True))
         if is_size and symbol.bound is not None:
             return _number(symbol.bound, body, iteration)
         if symbol.factors is None:
-            raise _UnknownError
+            raise UnknownIndexError
         left, right = (_number(factor, body, iteration) for factor in symbol.factors)
         return left * right
 
@@ -93,9 +95,10 @@ def _any_meet(tile: Slice, body: Block, values: list[range]) -> bool:
             try:
                 first = _number(offset, body, iteration) % 2**64
                 count = _number(size, body, iteration, is_size=True)
-                ends = first, first + (count - 1) * _number(stride, body, iteration)
-                spans.append(range(min(ends), max(ends) + 1) if count > 0 else range(0))
-            except _UnknownError:
+                step = _number(stride, body, iteration)
+                ends = first, first + (count - 1) * step
+                spans.append(range(min(ends), max(ends) + 1, abs(step) or 1)[: max(count, 0)])
+            except UnknownIndexError:
                 spans.append(None)
         return spans
 
@@ -104,11 +107,17 @@ def _any_meet(tile: Slice, body: Block, values: list[range]) -> bool:
         tried = [each if number in pair else each[:1] for number, each in enumerate(values)]
         for one, other in combinations(map(reach, product(*tried)), 2):
             if all(
-                a is None or b is None or max(a.start, b.start) < min(a.stop, b.stop)
+                a is None or b is None or _share_an_index(a, b)
                 for a, b in zip(one, other, strict=True)
             ):
                 return True
     return False
+
+
+def _share_an_index(one: range, other: range) -> bool:
+    """If they have one, they have one within a period of where the later of them starts."""
+    early, late = sorted((one, other), key=lambda span: span.start)
+    return any(index in early for index in late[: early.step])
 
 
 def _stands_still(tile: Slice, body: Block, values: list[range]) -> bool:

@@ -12,6 +12,7 @@ from insitu.dialects.common import (
     lower_yield,
     rebuild,
 )
+from insitu.graph.enumeration import do_windows_meet
 from insitu.graph.indices import split
 from insitu.graph.iterations import Counter, are_apart, may_meet
 from insitu.graph.models import model, update
@@ -80,14 +81,20 @@ def describe_in_parallel(op: Op, reader: Reader) -> None:
             tiles = [window for window in windows if isinstance(window, Slice)]
             if not tiles or not (counters := counters_of(block, reader)):
                 continue
-            if any(may_meet(tile.box, counters) for tile in tiles):
+            meetings = [do_tiles_meet(tile, counters, reader) for tile in tiles]
+            if True in meetings:
                 read_init(slot, slot.mirrors.value)
-            elif (
-                reader.options.disjoint_windows
-                and len(windows) == 1
-                and are_apart(tiles[0].box, counters)
-            ):
+            elif reader.options.disjoint_windows and len(windows) == 1 and meetings == [False]:
                 read_own_tile(slot, slot.mirrors.value, tiles[0])
+
+
+def do_tiles_meet(tile: Slice, counters: list[Counter], reader: Reader) -> bool | None:
+    """Whether the tiles of two iterations have an element in common. None if nothing tells."""
+    if may_meet(tile.box, counters):
+        return True
+    return (
+        False if are_apart(tile.box, counters) else do_windows_meet(tile.box, counters, reader.ir)
+    )
 
 
 def counters_of(body: Block, reader: Reader) -> list[Counter]:

@@ -70,6 +70,7 @@ class Destinations:
             and not source.writes
             and source.value.type is type_
             and self._dies_at(source, op)
+            and self._early_writes.may_overwrite(destination, source)
         ]
         # A donated argument or a slot is best, since that buffer is there in any case.
         dying.sort(
@@ -93,8 +94,6 @@ class Destinations:
         """Whether the input fills a writable buffer of this block that nothing uses afterwards."""
         root = source.location.root
         if source.location.whole.frame is not None or self._last_use[root] > op.tick:
-            return False
-        if self._early_writes.is_seen(root) and root.site is None:
             return False
         if root.value is None:
             return root.tick > op.block.start
@@ -137,7 +136,7 @@ class Destinations:
         if reshaped:
             host = self._hosts.add_view(host, Reshape(), made, block)
         self._hosts.host(site, host, destination)
-        self._early_writes.note_forward(source, destination)
+        self._early_writes.note_forward(source, destination, start)
         return True
 
     def _can_afford(self, source: Operand, early: Early) -> bool:

@@ -25,19 +25,14 @@ class EarlyWrites:
         self._accesses: dict[Value, list[Operand]] = {}
         self._overwritten: dict[Root, int] = {}  # by an op that planning points there
         self._guarded: set[Root] = set()  # new buffers that lie where no write may overtake a stop
-
-    def is_seen(self, root: Root) -> bool:
-        """Whether the caller or the input's own ops look at this memory."""
-        return root in self._seen
+        self._overtaking: set[Root] = set()  # and those with such a write, which must stay new
 
     def is_harmless(self, source: Operand, destination: Operand, start: int) -> bool:
         """Whether `source` may be in its place from the tick `start` on."""
         op, root = source.op, destination.location.root
         if not op.may_forward:
             return False
-        if _has_tick(self._function.stops, start, op.start) and self._is_guarded(
-            source, destination
-        ):
+        if self._overtakes(source, start) and self._is_guarded(source, destination):
             return False
         if root not in self._seen:
             return True
@@ -46,8 +41,17 @@ class EarlyWrites:
             return False  # It would change the memory after it has landed.
         return not self._is_accessed(self._seen[root], destination, start)
 
-    def note_forward(self, source: Operand, destination: Operand) -> None:
+    def may_overwrite(self, site: Operand, dying: Operand) -> bool:
+        """Whether the op's result may take the buffer of an input that dies there."""
+        root = dying.location.root
+        return root.site is not None or not (
+            root in self._seen or site.location.root in self._overtaking
+        )
+
+    def note_forward(self, source: Operand, destination: Operand, start: int) -> None:
         own, root = source.location.root, destination.location.root
+        if self._overtakes(source, start):
+            self._overtaking.add(root)
         if root in self._seen:
             self._seen[own] = self._seen[root]
         if self._function.stops and self._is_guarded(source, destination):
@@ -58,6 +62,12 @@ class EarlyWrites:
         self._overwritten[root] = max(self._overwritten.get(root, 0), site.op.tick)
         if root.site is None:
             self._guarded.add(own)
+        if own in self._overtaking:
+            self._overtaking.add(root)
+
+    def _overtakes(self, source: Operand, start: int) -> bool:
+        has_stop = _has_tick(self._function.stops, start, source.op.start)
+        return has_stop or source.location.root in self._overtaking
 
     def _is_guarded(self, source: Operand, destination: Operand) -> bool:
         """Whether the write could be seen after a stop, or be out of bounds without the stop."""

@@ -37,7 +37,10 @@ def decide_fates(flow: MemrefFlow, *, may_free: bool) -> Fates:
             continue
         is_exposed = site.effects.role is Role.EXPOSE
         # A comparison of pointers could not tell where such a memref has got to.
-        needs_sight = Fate.INDIRECT in node.fate and not _stays_in_scope(node, site.block)
+        is_hidden = Fate.INDIRECT in node.fate or (
+            Fate.SHIFTED in node.fate and not _has_one_way_on(node, sites)
+        )
+        needs_sight = is_hidden and not _stays_in_scope(node, site.block)
         uses = _uses_in_sight(node, site, sites, dominance) if is_exposed or needs_sight else None
         if is_exposed and uses is not None:
             fates.in_sight[node] = uses
@@ -50,6 +53,10 @@ def decide_fates(flow: MemrefFlow, *, may_free: bool) -> Fates:
             node.source = made.source
             if uses is not None:
                 fates.held_until[node] = [sites[use.site].tick for use in uses]
+    # A caller could not tell a shifted argument from new memory.
+    new = {made.node for made in fates.abandoned if not made.known and not made.globals}
+    for node in flow.shifted:
+        node.source |= Source.NONE if node.base in new else Source.FOREIGN
     for source in Source:
         seeds = [node for node in flow.all if source in node.source]
         for _, node in spread(seeds, lambda node: node.onward):
@@ -65,6 +72,25 @@ def leaves_scope(node: Node, block: Block) -> bool:
 def _stays_in_scope(node: Node, block: Block) -> bool:
     is_stored_outside = node.stored_since is not None and node.stored_since < block.start
     return not is_stored_outside and not leaves_scope(node, block)
+
+
+def _has_one_way_on(start: Node, sites: list[Site]) -> bool:
+    """Whether just one view of the memref goes on, so that no two base pointers can meet."""
+    views = [n for _, n in spread([start], lambda n: [v for v in n.onward if v.viewed is start])]
+    later = [node for view in views for node in view.onward if node.viewed is not start]
+    exits = [sites[use.site] for view in views for use in view.uses]
+    exits = [site for site in exits if site.effects.role in ENDS_BLOCK]
+    if len(exits) != 1 or exits[0].block is not start.block or exits[0].block.successors:
+        return False
+    is_passed_once = (
+        sum(operand == view.value for view in views for operand in exits[0].ir.operands) == 1
+    )
+    is_yielded = exits[0].effects.role is Role.TERMINATE
+    return (
+        is_passed_once
+        and len(later) == is_yielded
+        and not any(Fate.SHIFTED in n.fate for n in later)
+    )
 
 
 def _uses_in_sight(

@@ -95,6 +95,7 @@ class MemrefFlow:
         self.ports: list[tuple[Port, Node]] = []
         self.made: list[Made] = []
         self.on_stack: list[Node] = []
+        self.shifted: list[Node] = []
         self.passings: dict[tuple[int, int], list[Passing]] = {}  # by site and edge
         # Each different call once: the functions that it may run, and its arguments.
         self.calls: dict[Hashable, tuple[list[Function], dict[Port, Node]]] = {}
@@ -224,10 +225,10 @@ class MemrefFlow:
             if node is not None and node.is_memref:
                 self._lead(operands.pop(position), view)
                 view.may_overlap = names_zero_stride(view.value, site.ir)
-                if site.effects.role is Role.VIEW:
-                    view.viewed = node.base
-                else:
-                    view.fate, view.source = view.fate | Fate.INDIRECT, Source.FOREIGN
+                view.viewed = node.base
+                if site.effects.role is Role.SHIFT:
+                    view.fate |= Fate.SHIFTED
+                    self.shifted.append(view)
         if site.effects.role is Role.VIEW:
             self._access(number, site, operands)  # the shape of a memref.reshape
 

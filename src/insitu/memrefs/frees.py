@@ -97,7 +97,9 @@ class _FreePlanner:
         """A tensor that is used in later blocks of a region counts as a use of its memref."""
         flow, walks = self._flow, Walks()
         made = (made.node for made in self._fates.abandoned)
-        indirect = {flow.classes.find(node) for node in made if Fate.INDIRECT in node.fate}
+        indirect = {
+            flow.classes.find(node) for node in made if node.fate & (Fate.INDIRECT | Fate.SHIFTED)
+        }
         users: dict[Node, list[int]] = {}
         for number, base in _tensor_bases(flow):
             operand = flow.function.bridges[number].operand

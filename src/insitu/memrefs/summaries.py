@@ -19,8 +19,9 @@ class Fate(IntFlag):
     ESCAPES = auto()  # nothing tells how long it is in use, or who frees it
     LENT = auto()  # to a function with no body
     # It is reached in a way that a comparison of base pointers would miss: through a pointer, a
-    # memref of memrefs, a memref.view or a region that runs on its own.
+    # memref of memrefs or a region that runs on its own.
     INDIRECT = auto()
+    SHIFTED = auto()  # it is seen under another base pointer, as by a memref.view
 
 
 class Source(IntFlag):
