@@ -29,7 +29,7 @@ _TILEABLE = re.compile(
 
 
 class PassFailed(Exception):
-    """The pass refused the program, or aborted."""
+    """The pass refused the program, aborted, or made invalid IR."""
 
 
 def after_pass(sample, name):
@@ -94,4 +94,9 @@ def _mlir_opt(text, flag):
         raise PassFailed("it does not end") from None
     if done.returncode:
         raise PassFailed(done.stderr.partition("\n")[0])
+    try:
+        parse(done.stdout)
+    except ir.MLIRError:
+        # Such as a constant of dynamic shape, which the verifier lets through.
+        raise PassFailed("its output does not parse") from None
     return done.stdout

@@ -35,7 +35,7 @@ _WORDS = {
     "takes its results from the region that runs": "affine.if scf.execute_region scf.if "
     "scf.index_switch shape.assuming",
     "passes its operands on, with no copy unless two would clash": "affine.yield cf.br cf.cond_br "
-    "cf.switch scf.condition scf.yield shape.assuming_yield",
+    "cf.switch llvm.br llvm.cond_br llvm.switch scf.condition scf.yield shape.assuming_yield",
     "updates each shared output": "scf.forall scf.forall.in_parallel",
     "does what the callee's summary says": "func.call",
     "reads and writes every argument": "func.call_indirect",
