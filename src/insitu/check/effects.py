@@ -41,6 +41,21 @@ def check_memref_contents(function: Function, cells: Cells) -> None:
         ):
             _check_stale_write(write, stores[memory])
             _check_loads_meanwhile(write, accesses[memory])
+    _check_returned_contents(function)
+
+
+def _check_returned_contents(function: Function) -> None:
+    """A caller may update a result, which must not undo a later materialization of that tensor."""
+    put_back = {
+        op.operands[0].value: op
+        for op in function.materializations
+        if op.destination in function.pinned and op.operands[0].is_settled
+    }
+    for operand in (o for op in function.returns if function.is_called for o in op.operands):
+        is_shared = operand.in_place and operand.transfer is not Transfer.SECURE
+        if is_shared and operand.value in put_back and operand not in function.pinned:
+            note = Note("it is materialized here", put_back[operand.value].place)
+            raise fault("a result lies in the memory that it was stored in", operand.op.place, note)
 
 
 def _memories_behind(function: Function, cells: Cells) -> dict[Cell, Value]:

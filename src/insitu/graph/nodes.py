@@ -410,6 +410,7 @@ class Function:
     prefix: str = ""  # the names of the nested modules around it
     is_private: bool = False
     address_taken: bool = False
+    is_called: bool = False  # by a function of the module
     recursive: bool = False
     parameters: dict[int, Parameter] = field(default_factory=dict)
     result_types: dict[int, TensorType] = field(default_factory=dict)

@@ -143,6 +143,11 @@ def side_effects_of(name: str, *, has_model: bool = False) -> SideEffects:
     return known or (DECLARED if has_model else WORST)
 
 
+# These views show only elements that their operand shows.
+WITHIN_WINDOW = (
+    *("memref.assume_alignment", "memref.cast", "memref.collapse_shape", "memref.expand_shape"),
+    *("memref.memory_space_cast", "memref.subview", "memref.transpose", "memref.view"),
+)
 _NEED_NO_ADDRESS = (Role.UNKNOWN, Role.CALL, Role.DEREFERENCE, Role.VARIABLE, Role.DECLARE)
 
 

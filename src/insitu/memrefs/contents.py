@@ -52,13 +52,15 @@ def keep_memref_contents(function: Function) -> bool:
     loads = _Accesses([operand for operand in own if operand.needed])
     # The tensor whose contents each view shows.
     shown = Heads(lambda _, source: not source.writes and not source.on_memref)
+    returns = set(function.returns if function.is_called else ())  # A caller may update those.
     changed = False
     for use in operands:
         if use.value not in function.seen or use.priority not in UNDECIDED:
             continue
         root = use.location.root
         load = _load_meanwhile(use, loads.near(root)) if use.writes else None
-        may_change = not _puts_back(use) if use.writes else bool(use.op.edges and use.targets)
+        is_passed_on = bool(use.op.edges and use.targets) or use.op in returns
+        may_change = not _puts_back(use) if use.writes else is_passed_on
         earlier = (put_backs if use.needed else stores).near(root)
         if load or (may_change and _hits_store(use, shown[use.value].tick, earlier)):
             use.priority, changed = Priority.NEVER, True

@@ -14,6 +14,10 @@ from insitu.graph.side_effects import Role
 from insitu.graph.types import element_count
 from insitu.limits import SEARCH, give_up
 from insitu.memrefs.flow import MemrefFlow, Node
+from insitu.memrefs.summaries import Fate
+
+# Any of these may lead from a window to the rest of its allocation.
+BEYOND_WINDOW = Fate.WIDENED | Fate.INDIRECT | Fate.ESCAPES | Fate.LENT
 
 
 class Distinct:
@@ -22,7 +26,8 @@ class Distinct:
         sites = flow.function.sites
         made = (made.node for made in flow.made if sites[made.site].effects.role is Role.ALLOCATE)
         self._new = {*made, *flow.on_stack}
-        self._arguments = {node for port, node in flow.ports if not port.is_result}
+        # Not the elements of an argument, where this function may have stored anything.
+        self._arguments = {n for port, n in flow.ports if not (port.is_result or port.is_elements)}
         self._arriving: dict[Node, dict[tuple[int, int], Node]] = {}  # by edge
         for edge, passings in flow.passings.items():
             for node, receivers in passings:
@@ -39,7 +44,8 @@ class Distinct:
             if len(pending) > SEARCH.distinct_pairs:
                 give_up("distinct_pairs")
                 return False
-            if _are_separate_windows(first.value, second.value):
+            stay_within = not (first.fate | second.fate) & BEYOND_WINDOW
+            if stay_within and _are_separate_windows(first.value, second.value):
                 continue
             earlier = self._pairs_behind(first.base, second.base)
             if earlier is None:

@@ -38,7 +38,7 @@ def decide_fates(flow: MemrefFlow, *, may_free: bool) -> Fates:
         is_exposed = site.effects.role is Role.EXPOSE
         # A comparison of pointers could not tell where such a memref has got to.
         is_hidden = Fate.INDIRECT in node.fate or (
-            Fate.SHIFTED in node.fate and not _has_one_way_on(node, sites)
+            Fate.SHIFTED in node.fate and not _has_one_way_on(node, flow)
         )
         needs_sight = is_hidden and not _stays_in_scope(node, site.block)
         uses = _uses_in_sight(node, site, sites, dominance) if is_exposed or needs_sight else None
@@ -74,12 +74,12 @@ def _stays_in_scope(node: Node, block: Block) -> bool:
     return not is_stored_outside and not leaves_scope(node, block)
 
 
-def _has_one_way_on(start: Node, sites: list[Site]) -> bool:
+def _has_one_way_on(start: Node, flow: MemrefFlow) -> bool:
     """Whether just one view of the memref goes on, so that no two base pointers can meet."""
     views = [n for _, n in spread([start], lambda n: [v for v in n.onward if v.viewed is start])]
     later = [node for view in views for node in view.onward if node.viewed is not start]
-    exits = [sites[use.site] for view in views for use in view.uses]
-    exits = [site for site in exits if site.effects.role in ENDS_BLOCK]
+    users = (flow.function.sites[n] for n in {use.site for view in views for use in view.uses})
+    exits = [site for site in users if site.effects.role in ENDS_BLOCK]
     if len(exits) != 1 or exits[0].block is not start.block or exits[0].block.successors:
         return False
     is_passed_once = (
@@ -87,7 +87,7 @@ def _has_one_way_on(start: Node, sites: list[Site]) -> bool:
     )
     is_yielded = exits[0].effects.role is Role.TERMINATE
     return (
-        is_passed_once
+        (is_passed_once or (not is_yielded and flow.tells_views_apart))
         and len(later) == is_yielded
         and not any(Fate.SHIFTED in n.fate for n in later)
     )

@@ -12,13 +12,14 @@ memref of memrefs. Two relations are kept, and neither depends on the order of t
 
 from bisect import bisect_right
 from collections.abc import Callable, Hashable, Iterable, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
+from functools import cached_property
 from typing import Any, NamedTuple
 
 from insitu.bindings import IrValue
 from insitu.graph.concurrency import detached_regions
 from insitu.graph.nodes import Block, Function, Site
-from insitu.graph.side_effects import Role, Writes, is_written
+from insitu.graph.side_effects import WITHIN_WINDOW, Role, Writes, is_written
 from insitu.graph.strides import names_zero_stride
 from insitu.memrefs.summaries import ESCAPED, Fate, Group, MemrefSummary, Port, Source
 from insitu.partition import Partition
@@ -125,6 +126,12 @@ class MemrefFlow:
         for _, node in spread(nodes, lambda node: [n for n in node.onward if not n.may_overlap]):
             node.may_overlap = True
 
+    @cached_property
+    def tells_views_apart(self) -> bool:
+        """Whether its callers can be told which of its results are views of one memref."""
+        results = [port for port, _ in self.ports if port.is_result]
+        return not self.function.address_taken and len(results) == len(set(results))
+
     def global_node(self, name: str) -> Node:
         if name not in self.globals:
             self.globals[name] = self._add_node(Node())
@@ -223,14 +230,19 @@ class MemrefFlow:
         for position, view in self._addresses(site.ir.results).items():
             node = operands.get(position)
             if node is not None and node.is_memref:
-                self._lead(operands.pop(position), view)
+                self._add_view(operands.pop(position), view, shifts=site.effects.role is Role.SHIFT)
                 view.may_overlap = names_zero_stride(view.value, site.ir)
-                view.viewed = node.base
-                if site.effects.role is Role.SHIFT:
-                    view.fate |= Fate.SHIFTED
-                    self.shifted.append(view)
+                if site.ir.name not in WITHIN_WINDOW:
+                    view.fate |= Fate.WIDENED
         if site.effects.role is Role.VIEW:
             self._access(number, site, operands)  # the shape of a memref.reshape
+
+    def _add_view(self, node: Node, view: Node, *, shifts: bool) -> None:
+        self._lead(node, view)
+        view.viewed = node.base
+        if shifts:
+            view.fate |= Fate.SHIFTED
+            self.shifted.append(view)
 
     def _take_pointer(self, number: int, site: Site, operands: dict[int, Node]) -> None:
         if not operands[0].elements:
@@ -347,8 +359,11 @@ class MemrefFlow:
         for position, node in results.items():
             node.is_explained = True
             ports.update(_ports_of(node, position, is_result=True))
+        views = summaries[0].shifted_views if isinstance(site.callee, str) and is_whole else {}
+        for position, viewed in views.items():
+            self._add_view(ports[viewed], results.pop(position), shifts=True)
         for summary in summaries:
-            self._apply(summary, number, ports)
+            self._apply(_without_views(summary) if views else summary, number, ports)
         if arguments and functions:
             self.calls[site.callee, *arguments.items()] = (functions, arguments)
         for position in results:
@@ -414,13 +429,17 @@ class MemrefFlow:
         if not self.nodes:
             return
         # Nothing can be freed after a terminator, so its regions count as never waited for.
-        last = [(s.op, False) for s in sites if s.op and s.effects.role is Role.TERMINATE]
-        for op, is_waited_for in (*detached_regions(self.function), *last):
+        last = {s.op: False for s in sites if s.op and s.effects.role is Role.TERMINATE}
+        for op, is_waited_for in (*detached_regions(self.function), *last.items()):
             for site in _between(sites, op.start, op.end) if op.regions else ():
                 for node in self._addresses(site.ir.operands).values():
                     if node.block is not None and node.block.start < op.start:
                         for used in filter(None, (node, node.elements)):
                             used.fate |= Fate.INDIRECT if is_waited_for else Fate.ESCAPES
+                            if op not in last:
+                                # Its accesses may fall at any op that waits or signals, and all
+                                # of those count as writing escaped memory.
+                                self.classes.join(self.escaped, used)
 
     def _settle(self) -> None:
         """Gives each node the fate, the last use and the holders of all that comes from it."""
@@ -474,6 +493,13 @@ def _ports_of(node: Node, position: int, *, is_result: bool) -> list[tuple[Port,
     if node.elements:
         ports.append((Port(position, is_result, is_elements=True), node.elements))
     return ports
+
+
+def _without_views(summary: MemrefSummary) -> MemrefSummary:
+    """Its groups without the results that the caller follows as views."""
+    views = {Port(position, is_result=True) for position in summary.shifted_views}
+    groups = [g._replace(ports=tuple(p for p in g.ports if p not in views)) for g in summary.groups]
+    return replace(summary, groups=tuple(g for g in groups if len(g.ports) + len(g.globals) > 1))
 
 
 def _between(sites: list[Site], start: int, end: int) -> list[Site]:

@@ -114,7 +114,7 @@ class _Linker:
         function.values[:0] = made
         changing = {find(node) for node in flow.on_stack}
         changing |= {find(node) for bridge, node in bridged if isinstance(bridge.memory, str)}
-        if self._points_to.callers[function]:
+        if function.is_called:
             changing |= open_ | {find(node) for _, node in flow.ports}
         function.transient = {self._memories[root] for root in classes if root in changing}
 

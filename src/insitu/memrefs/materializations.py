@@ -106,7 +106,7 @@ class _Ways:
         }
         self._functions = functions
         self._owners = {a: f for f, arguments in self.arguments.items() for a in arguments.values()}
-        self._callees: dict[Op, Function] = {}  # of direct calls
+        self._callees: dict[Op, list[Function]] = {}  # all that each call may run
         self._calls: dict[Function, list[Op]] = {}
         self._entered: dict[Operand, list[Value]] = {}  # the arguments that each operand becomes
         self._passed: dict[Value, list[Operand]] = {}  # the reverse
@@ -122,15 +122,14 @@ class _Ways:
         self._returned.update((o, function) for op in function.returns for o in op.operands)
         for call in function.calls:
             callee = function.callee(call)
-            if callee is not None:
-                self._callees[call] = callee
-                self._calls.setdefault(callee, []).append(call)
-            targets = (
-                [callee] if callee else [f for f in function.scope.values() if f.address_taken]
+            targets = self._callees[call] = (
+                [callee] if callee else _indirect_callees(function, call)
             )
+            for target in targets:
+                self._calls.setdefault(target, []).append(call)
             for operand in (operand for operand in call.operands if operand.index != HIDDEN):
                 for target in targets:
-                    argument = self.arguments[target].get(operand.index - (callee is None))
+                    argument = self.arguments[target].get(_argument_number(operand))
                     if argument is not None and argument.type is operand.value.type:
                         self._entered.setdefault(operand, []).append(argument)
                         self._passed.setdefault(argument, []).append(operand)
@@ -156,10 +155,10 @@ class _Ways:
                         pending += [o.value for c in self._calls[function] for o in c.operands]
 
     def _derives(self, result: Value, operand: Operand) -> bool:
-        callee = self._callees.get(operand.op)
-        if callee is None or operand.index == HIDDEN:
-            return False
-        return bool(self._derived.get((callee, result.index), 0) >> operand.index & 1)
+        return operand.index != HIDDEN and any(
+            self._derived.get((callee, result.index), 0) >> _argument_number(operand) & 1
+            for callee in self._callees.get(operand.op, ())
+        )
 
     def _targets(self, use: Operand) -> list[Value]:
         """The values of the same function that lie in the operand's memory."""
@@ -218,8 +217,8 @@ class _Ways:
                 self._require_writable(value, op)
             before = [*self._sources(value), *(self._passed.get(value, ()) if may_return else ())]
             pending += [(o, op, may_return, is_whole and value.view is None) for o in before]
-            callee = self._callees.get(value.op) if value.op and before else None
-            for returning in callee.returns if callee else ():
+            callees = self._callees.get(value.op, ()) if value.op and before else ()
+            for returning in (op for callee in callees for op in callee.returns):
                 pending += [
                     (o, op, False, False) for o in returning.operands if o.index == value.index
                 ]
@@ -266,7 +265,7 @@ class _Ways:
             results = [r for call in calls for r in call.results if r.index == use.index]
             return None if _is_called_from_outside(function) else results
         if op in self._callees:
-            return self._entered.get(use)
+            return self._entered.get(use) if op.detail is not None else None
         if use.lands is not None and op.destination is not None and not op.is_seen:
             mirrored = op.destination.value.mirrors  # A parallel_insert_slice has no result.
             return list(op.results or (mirrored.targets if mirrored else ()))
@@ -275,6 +274,17 @@ class _Ways:
         if use.reads and not use.passes:
             return None
         return [*use.targets] if use.reads or not use.writes else []
+
+
+def _indirect_callees(caller: Function, call: Op) -> list[Function]:
+    type_ = call.anchor.operands[0].type
+    taken = (function for function in caller.scope.values() if function.address_taken)
+    return [f for f in taken if f.ir.attributes["function_type"].value == type_]
+
+
+def _argument_number(operand: Operand) -> int:
+    """An indirect call's first operand is its callee."""
+    return operand.index - (operand.op.detail is None)
 
 
 def _is_to_tensor(bridge: Operand) -> bool:

@@ -25,6 +25,8 @@ class InputMemory:
         for members in tables.values():
             calls = CallGraph(members, ir)
             calls.find_stops()
+            for function in members:
+                function.is_called = bool(calls.callers[function])
             if any(function.memrefs or function.bridges for function in members):
                 self._follow(PointsTo(calls, ir, may_free=options.deallocate))
         for function in functions:

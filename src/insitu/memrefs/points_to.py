@@ -251,6 +251,26 @@ def _groups_of(flow: MemrefFlow) -> Iterator[Group]:
         yield Group((port,), (ESCAPED,))
 
 
+def _shifted_views(flow: MemrefFlow) -> dict[int, Port]:
+    """A caller could not find these out by comparing base pointers."""
+    bases: dict[Port, set[Node]] = {}  # A result has a node at each return.
+    for port, node in flow.ports:
+        if node.is_memref and Fate.SHIFTED in node.base.fate:
+            bases.setdefault(port, set()).add(node.base)
+        elif not port.is_elements:
+            bases.setdefault(port, set()).add(flow.escaped)
+    first: dict[Node, Port] = {}
+    views: dict[int, Port] = {}
+    for port, (base, *others) in bases.items():
+        if others or base is flow.escaped:
+            continue
+        if base in first:
+            views[port.position] = first[base]
+        elif not port.is_result or flow.tells_views_apart:
+            first[base] = port
+    return views
+
+
 def _summary_of(flow: MemrefFlow, before: MemrefSummary) -> MemrefSummary:
     sources = dict(before.sources)
     for port, node in flow.ports:
@@ -263,6 +283,7 @@ def _summary_of(flow: MemrefFlow, before: MemrefSummary) -> MemrefSummary:
         {name: node.fate & ACCESSES for name, node in flow.globals.items() if node.fate & ACCESSES},
         frozenset(p.position for p, node in flow.ports if p.is_result and node.may_overlap),
         bool(flow.opaque),
+        shifted_views=_shifted_views(flow),
     )
     if len(summary.globals) > SEARCH.summary_globals:
         give_up("summary_globals")

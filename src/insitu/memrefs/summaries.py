@@ -22,6 +22,7 @@ class Fate(IntFlag):
     # memref of memrefs or a region that runs on its own.
     INDIRECT = auto()
     SHIFTED = auto()  # it is seen under another base pointer, as by a memref.view
+    WIDENED = auto()  # a view of it may show more than it does, as a memref.reinterpret_cast can
 
 
 class Source(IntFlag):
@@ -58,3 +59,6 @@ class MemrefSummary:
     overlapping: frozenset[int] = frozenset()  # the results that may have a stride of 0
     is_opaque: bool = False  # it may write escaped memory, and any global that is not constant
     names_any_global: bool = False  # `globals` is not the whole list
+    # The results that are always a view of an argument or an earlier result, under what may be
+    # another base pointer.
+    shifted_views: Mapping[int, Port] = field(default_factory=dict)

@@ -121,8 +121,10 @@ class _Elimination:
         inner = self._slices.get(use.op.result) if use.op.name == "tensor.insert_slice" else None
         if use.index == 1 and inner is not None and inner.block == anchor.block:
             # The empty tensor is a destination itself, and its slice must go along with it.
-            users.append((inner, 0))
-            anchor, statement = inner, inner if statement == anchor else statement
+            earlier = inner if statement == anchor else statement
+            if not self._is_noticed(insertion, earlier):
+                users.append((inner, 0))
+                anchor, statement = inner, earlier
         if not self._schedule.hoist(list(insertion.operands)[1:], statement):
             return False
         replacement = self._window(insertion, anchor)
