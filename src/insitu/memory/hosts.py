@@ -115,6 +115,9 @@ class Hosts:
                 op.start = op.tick = op.end = first.start - (first.ir is not None)
                 # Its range begins before its own tick, which other added ops share.
                 result.tick = op.tick - 1
+            else:  # An op that is left out may still point here, where no buffer will be.
+                for use in (use for use in result.uses if use.value is result):
+                    use.in_place = False
         unused = {op for op in self._added if op.elided}
         for ops in (self._function.ops, *{op.block: op.block.ops for op in self._added}.values()):
             ops[:] = sorted((op for op in ops if op not in unused), key=self._order)
