@@ -44,6 +44,12 @@ UNDONE = {
     "materialize-after-copied-update": (UNPINNED, "does not reach"),
     "materialize-after-many-updates": (UNPINNED, "does not reach"),
     "materialize-in-own-row-of-forall": (UNPINNED, "does not reach"),
+    "update-after-callee-materializes": (
+        (planner, "keep_memref_contents", lambda _: False),
+        "the memory that it was stored in",
+    ),
+    "leak-two-views-returned": (UNFREED, "leaks"),
+    "leak-callee-views-argument": (UNFREED, "leaks"),
     "input-allocation-never-freed": (UNFREED, "leaks"),
     "to-buffer-returned": (UNFREED, "leaks"),
     "to-buffer-yielded-from-branch": (UNFREED, "leaks"),
