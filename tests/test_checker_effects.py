@@ -11,9 +11,9 @@ from insitu.memrefs import flow, module
 from insitu.memrefs.flow import MemrefFlow
 from insitu.memrefs.frees import Frees
 from insitu.memrefs.materializations import Marks
-from tests.support import DROP_IN, bufferized
+from tests.support import DROP_IN, Compiled, bufferized
 from tests.test_faults import CASES
-from tests.test_input_memrefs import CALLEES, SNAPSHOT, STAYS, function
+from tests.test_input_memrefs import CALLEES, SNAPSHOT, STAYS, A, function
 
 
 def without_rules(*roles):
@@ -89,3 +89,36 @@ def test_the_checker_sees_a_store_overwritten_through_an_older_tensor(monkeypatc
     monkeypatch.setattr(planner, "keep_memref_contents", lambda _: False)
     with pytest.raises(insitu.InsituError, match="stored after its tensor was taken"):
         bufferized(CALLEES + function("@main(%x: !T, %out: !M) -> !T", body + SNAPSHOT))
+
+
+def test_a_write_may_overtake_an_assertion_in_a_new_buffer_that_a_branch_has_chosen():
+    body = """%new = arith.addi %t, %t : !T
+    %either = scf.if %c -> !T { scf.yield %new : !T } else {
+      %other = tensor.insert %nine into %new[%c0] : !T
+      scf.yield %other : !T }
+    %old = tensor.extract %new[%c0] : !T
+    %tile = tensor.splat %nine : tensor<2xi32>
+    %part = arith.addi %tile, %tile : tensor<2xi32>
+    cf.assert %c, "stop"
+    %r = tensor.insert_slice %part into %either[0] [2] [1] : tensor<2xi32> into !T
+    %all = tensor.insert %old into %r[%c1] : !T
+    return %all : !T"""
+    assert Compiled(function("@main(%t: !T, %c: i1) -> !T", body))(A, True) == [18, 2, 6, 8]
+
+
+def test_a_result_that_a_recursive_callee_hands_over_is_not_the_memref_that_it_was_given():
+    recursive = """%t = TO_TENSOR %m restrict AS_T
+    %r:2 = scf.if %c -> (!T, !T) {
+      %no = arith.constant false
+      %a, %b = func.call @pick(%t, %m, %no) : (!T, !M, i1) -> (!T, !T)
+      scf.yield %b, %a : !T, !T
+    } else {
+      %u = tensor.insert %nine into %x[%c0] : !T
+      scf.yield %u, %x : !T, !T }
+    return %r#0, %r#1 : !T, !T"""
+    main = """%yes = arith.constant true
+    %r:2 = call @pick(%x, %m, %yes) : (!T, !M, i1) -> (!T, !T)
+    return %r#1 : !T"""
+    text = function("private @pick(%x: !T, %m: !M, %c: i1) -> (!T, !T)", recursive)
+    text += function("@main(%x: !T, %m: !M) -> !T", main)
+    assert Compiled(text)([0, 0, 0, 0], A) == [9, 2, 3, 4]

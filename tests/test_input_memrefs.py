@@ -522,3 +522,18 @@ def test_an_indirect_call_writes_what_its_targets_write():
     return %t : !T"""
     text = function("private @poke(%m: !M)", "memref.store %nine, %m[%c0] : !M\nreturn")
     assert Compiled(text + function("@main(%a: !M) -> !T", body))(A) == A
+
+
+@pytest.mark.parametrize("other", ["%c1", "%minus"])
+def test_an_iteration_cannot_materialize_in_a_slice_that_another_reads(other):
+    body = f"""{TAKE_OUT}%minus = arith.constant -1 : index
+    scf.forall (%i) = (1) to (3) step (1) {{
+      %j = arith.addi %i, {other} : index
+      %own = tensor.extract_slice %o[%i] [1] [1] : !T to tensor<1xi32>
+      %near = tensor.extract_slice %o[%j] [1] [1] : !T to tensor<1xi32>
+      %sum = arith.addi %own, %near : tensor<1xi32>
+      %s = MATERIALIZE %sum in %own : (tensor<1xi32>, tensor<1xi32>) -> tensor<1xi32>
+    }}
+    return"""
+    with pytest.raises(insitu.InsituError, match="old contents are still needed"):
+        bufferized(function("@main(%out: !M)", body))

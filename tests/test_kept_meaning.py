@@ -133,9 +133,10 @@ def test_retype_keeps_properties_beside_scalars_and_regions(properties, options,
     assert "kept.end" in output and "{my.tag} : (i32, memref" in output
 
 
-def test_a_resource_among_the_properties_is_not_lost(retyped):
-    op = '%r = "kept.op"(%t) <{table = dense_resource<blob> : tensor<1xi32>}> : (!T) -> !T'
-    with pytest.raises(insitu.InsituError, match="resource in its properties"):
+@pytest.mark.parametrize("value", ["dense_resource<blob> : tensor<1xi32>", "distinct[0]<1>"])
+def test_a_property_that_text_cannot_carry_is_not_lost(retyped, value):
+    op = f'%r = "kept.op"(%t) <{{table = {value}}}> : (!T) -> !T'
+    with pytest.raises(insitu.InsituError, match="property cannot be kept"):
         bufferized(marked(op))
 
 

@@ -1,6 +1,7 @@
 """One random program under one configuration, and what came of it."""
 
 import random
+import re
 import traceback
 from contextlib import contextmanager
 from dataclasses import asdict, dataclass
@@ -115,6 +116,13 @@ def _set_limits(values):
         setattr(limits.SEARCH, name, value)
 
 
+def _is_round_trip_folded(before, after):
+    """Upstream folds `to_buffer` of `to_tensor` to the memref, even once that is changed or freed."""
+    tensors = re.findall(r"(%\w+) = bufferization.to_tensor", before)
+    has_round_trip = any(f"to_buffer {tensor} " in before for tensor in tensors)
+    return has_round_trip and after.count("to_buffer") < before.count("to_buffer")
+
+
 def run(trial):
     """The outcome and a line about it. A wrong program may take the process down instead."""
     sample = original = trial.sample()
@@ -132,9 +140,11 @@ def run(trial):
     except WrongResult as error:
         # Upstream's clean-ups delete a materialization whose result is unused, and so its write.
         is_deleted = sample.text.count("materialize_in") < original.text.count("materialize_in")
-        return Outcome.PASS_CHANGED if is_deleted else Outcome.WRONG, str(error)
+        is_changed = is_deleted or _is_round_trip_folded(original.text, sample.text)
+        return Outcome.PASS_CHANGED if is_changed else Outcome.WRONG, str(error)
     except UncleanHeap as error:
-        return Outcome.UNCLEAN, str(error)
+        is_changed = " leaks=0," in str(error) and _is_round_trip_folded(original.text, sample.text)
+        return Outcome.PASS_CHANGED if is_changed else Outcome.UNCLEAN, str(error)
     except InsituError as error:
         is_promised = sample.may_conflict and "must work in" in error.message
         return Outcome.CONFLICT if is_promised else Outcome.REFUSED, str(error).partition("\n")[0]

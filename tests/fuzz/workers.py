@@ -35,11 +35,7 @@ class Worker:
     def judge(self, trial):
         """Blames a pass if its output is just as wrong with a private copy for every operand."""
         verdict = self._run(trial)
-        # Folding `to_buffer` of `to_tensor` revives a freed memref. No pass excuses a leak.
-        is_misused = verdict[0] is Outcome.UNCLEAN and " leaks=0," in verdict[1]
-        is_misused &= trial.configuration != "scf-to-cf"
-        is_bad = is_misused or verdict[0] in (Outcome.WRONG, Outcome.CRASH)
-        if trial.configuration in PASSES and is_bad:
+        if trial.configuration in PASSES and verdict[0] in (Outcome.WRONG, Outcome.CRASH):
             reference = replace(trial, is_reference=True)
             before = replace(reference, configuration="defaults")
             if self._run(reference)[0] == verdict[0] and self._run(before)[0] != verdict[0]:

@@ -1,10 +1,12 @@
 """Checks that each memref which the input holds and never frees is freed, and not too soon."""
 
+from collections.abc import Sequence
+
 from insitu.bindings import IrValue
 from insitu.check.cells import Cell, Cells, reach
 from insitu.check.faults import fault
 from insitu.errors import Note, place_of
-from insitu.graph.nodes import Block, Function, Origin, Transfer
+from insitu.graph.nodes import Block, Function, Origin, Ownership, Transfer
 from insitu.graph.releases import Exit, Release
 
 
@@ -56,8 +58,14 @@ def check_transient_results(function: Function, cells: Cells) -> None:
         for operand in op.edges[0].operands:
             if operand.transfer is Transfer.SECURE:
                 continue
-            for cell in reach(cells.of[operand], lambda cell: cell.sources, seen):
+            for cell in reach(cells.of[operand], _lenders, seen):
                 memory = cell.value
                 if memory and memory.origin is Origin.MEMREF and memory in function.transient:
                     message = f"result {operand.index} lies in memory that may yet change"
                     raise fault(message, op.place, Note("it is returned without a copy"))
+
+
+def _lenders(cell: Cell) -> Sequence[Cell]:
+    """A result that its callee hands over is a new buffer, whichever argument it once was."""
+    is_returned = cell.value is not None and cell.value.origin is Origin.RETURNED
+    return () if is_returned and cell.buffer.ownership is Ownership.ALWAYS else cell.sources

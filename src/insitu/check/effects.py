@@ -24,13 +24,14 @@ def check_memref_contents(function: Function, cells: Cells) -> None:
         for memory in function.values
         if memory.origin is Origin.MEMREF
     }
+    given = _given_cells(cells) if function.stops else set()
     stores = {memory: [u for u in uses if u.writes] for memory, uses in accesses.items()}
     for write in cells.writes:
         if write.on_memref:
             continue
         memory = memories.get(cells.of[write])
         if write.follows is not None:
-            _check_order(write, write.follows.op, function.stops, cells.of[write])
+            _check_order(write, write.follows.op, function.stops, cells.of[write] in given)
             if memory is not None:
                 _check_early_write(write, write.follows, accesses[memory])
         elif (
@@ -68,6 +69,16 @@ def _memories_behind(function: Function, cells: Cells) -> dict[Cell, Value]:
     return found
 
 
+def _given_cells(cells: Cells) -> set[Cell]:
+    """Those that may be other memory than a buffer which this function allocates."""
+    heirs = cells.heirs()
+    found: set[Cell] = set()
+    for cell in cells.all:
+        if cell.value is not None and cell.value.origin is not Origin.SLOT:
+            found.update(reach(cell, lambda cell: heirs.get(cell, ()), found))
+    return found
+
+
 def _start(operand: Operand) -> int:
     return operand.op.start
 
@@ -77,10 +88,10 @@ def _between(accesses: list[Operand], start: int, end: int) -> Iterator[Operand]
     return (accesses[position] for position in range(first, last))
 
 
-def _check_order(write: Operand, landing: Op, stops: Sequence[int], cell: Cell) -> None:
+def _check_order(write: Operand, landing: Op, stops: Sequence[int], is_given: bool) -> None:
     """A write that comes before its turn overtakes a stop only if nothing could tell."""
     overtakes = bisect_left(stops, write.op.start) < bisect_left(stops, landing.start)
-    if overtakes and not (cell.value is None and is_always_in_bounds(write.location)):
+    if overtakes and (is_given or not is_always_in_bounds(write.location)):
         raise fault(
             f"'{write.op.name}' writes its destination before an op that may stop the program",
             write.op.place,

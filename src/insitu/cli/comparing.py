@@ -122,13 +122,13 @@ def compare_runs(
 
 
 def _trusting_nothing(options: Options) -> Options:
+    """Windows stay told apart, since a materialization in a loop may be refused otherwise."""
     return replace(
         options,
         private_copies=True,
         verify=False,
         recompute_fills=False,
         overwrite_inputs=False,
-        disjoint_windows=False,
         forward_destinations=False,
         strided_views=False,
         reuse_buffers=False,

@@ -13,10 +13,9 @@ from insitu.dialects.common import (
     rebuild,
 )
 from insitu.graph.enumeration import do_windows_meet
-from insitu.graph.indices import split
-from insitu.graph.iterations import Counter, are_apart, may_meet
+from insitu.graph.iterations import Counter, are_apart, counters_of, may_meet
 from insitu.graph.models import model, update
-from insitu.graph.nodes import HIDDEN, Block, Edge, Flow, Op, Operand, Value
+from insitu.graph.nodes import HIDDEN, Edge, Flow, Op, Operand, Value
 from insitu.graph.read import Reader, items
 from insitu.graph.views import Slice
 from insitu.rewriting.rewriter import Rewriter
@@ -72,6 +71,7 @@ def describe_in_parallel(op: Op, reader: Reader) -> None:
     block = op.block
     reader.read_ops(op.anchor.regions[0].blocks[0], block)
     op.edges = (Edge([], (None,)),)
+    shares_init = reader.options.disjoint_windows and not reader.options.private_copies
     for slot in block.arguments:
         if slot.mirrors is not None:
             windows = [
@@ -79,12 +79,12 @@ def describe_in_parallel(op: Op, reader: Reader) -> None:
             ]
             reader.hidden_operand(op, slot).skips = windows
             tiles = [window for window in windows if isinstance(window, Slice)]
-            if not tiles or not (counters := counters_of(block, reader)):
+            if not tiles or not (counters := counters_of(block.ir, reader.indices)):
                 continue
             meetings = [do_tiles_meet(tile, counters, reader) for tile in tiles]
             if True in meetings:
                 read_init(slot, slot.mirrors.value)
-            elif reader.options.disjoint_windows and len(windows) == 1 and meetings == [False]:
+            elif shares_init and len(windows) == 1 and meetings == [False]:
                 read_own_tile(slot, slot.mirrors.value, tiles[0])
 
 
@@ -95,12 +95,6 @@ def do_tiles_meet(tile: Slice, counters: list[Counter], reader: Reader) -> bool 
     return (
         False if are_apart(tile.box, counters) else do_windows_meet(tile.box, counters, reader.ir)
     )
-
-
-def counters_of(body: Block, reader: Reader) -> list[Counter]:
-    countings = reader.indices.countings(body.ir.owner.operation)
-    symbols = (split(reader.indices.index(value))[0][0][0] for value in body.ir.arguments)
-    return [Counter(symbol, counting) for counting, symbol in zip(countings, symbols, strict=False)]
 
 
 def read_init(slot: Value, init: Value) -> None:

@@ -8,7 +8,7 @@ from insitu.dialects.common import keeping_marks, move_blocks, take_space
 from insitu.graph.indices import Index, add, split
 from insitu.graph.marks import marks_of
 from insitu.graph.models import model
-from insitu.graph.nodes import Cause, Fill, Op, Operand, Reason
+from insitu.graph.nodes import Cause, Fill, Op, Operand, Reason, Value
 from insitu.graph.read import Reader, items
 from insitu.graph.read_indices import dense_slice
 from insitu.graph.read_types import extents
@@ -18,6 +18,9 @@ from insitu.rewriting.builder import Mixed
 from insitu.rewriting.rewriter import Rewriter
 from insitu.rewriting.views import subview
 
+Window = Sequence[tuple[Mixed, Mixed]]  # the start and the size in each dimension
+UNSIGNED_LESS = 6  # a predicate of arith.cmpi
+
 
 def describe_empty(op: Op, reader: Reader) -> None:
     (result,) = op.results
@@ -25,10 +28,22 @@ def describe_empty(op: Op, reader: Reader) -> None:
     operand.writes = False
     if result.type.is_static or op.arity:
         result.sizes = op.inputs
-    else:  # The sizes of a poison are poison too, so any will do.
-        operand.value.extents = [size or 0 for size in result.type.shape or ()]
+    else:
+        operand.value.extents = _sizes_for_poison(result)
     if marks_of(op):  # They need an allocation to go on.
         operand.reason = Reason(Cause.REQUESTED)
+
+
+def _sizes_for_poison(poison: Value) -> list[Index]:
+    """Its sizes are poison too, so any will do. These make room for what its casts claim."""
+    assert poison.ir is not None
+    shape = poison.type.shape or ()
+    users = (use.owner.operation for use in poison.ir.uses)
+    claimed = [getattr(u.result.type, "shape", ()) for u in users if u.name == "tensor.cast"]
+    return [
+        max(0, size or 0, *(sizes[dim] for sizes in claimed if sizes))
+        for dim, size in enumerate(shape)
+    ]
 
 
 @model("tensor.empty", "ub.poison", describe=describe_empty, pure=True)
@@ -62,24 +77,50 @@ def lower_from_elements(op: Op, b: Rewriter) -> None:
 
 @model("tensor.generate")
 def lower_generate(op: Op, b: Rewriter) -> None:
-    generate_into(op, b, b.result_buffer(op, sizes=op.inputs), **b.attributes(op))
+    generate_into(op, b, b.result_buffer(op, sizes=op.inputs), None, **b.attributes(op))
 
 
-def generate_into(op: Op, b: Rewriter, memref: IrValue, **attributes: object) -> None:
-    """Turns the op's body, from indices to an element, into a linalg.generic over `memref`."""
+def generate_into(
+    op: Op, b: Rewriter, memref: IrValue, skipped: Window | None = None, **attributes: object
+) -> None:
+    """Turns the op's body, from indices to an element, into a linalg.generic over `memref`.
+
+    The body does not run in the window `skipped`, where it might trap or read out of bounds.
+    """
     body, rank = op.anchor.regions[0].blocks[0], len(op.results[0].type.shape or ())
+    element, outer = op.results[0].type.plain.element, b.ip
     generic = b.generic([], [memref], rank, **attributes)
-    move_blocks(op.anchor.regions[0], generic.regions[0])
-    outer, end = b.ip, items(body.operations)[-1]
-    b.ip = b.ir.InsertionPoint(end)
-    b.create("linalg.yield", [end.operands[0]])
-    b.erase(end)
-    b.ip = b.ir.InsertionPoint.at_block_begin(body)
-    for dim in range(rank):
-        b.replace(body.arguments[dim], b.value("linalg.index", b.index_type, dim=b.integer(dim)))
+    if skipped is None:
+        move_blocks(op.anchor.regions[0], generic.regions[0])
+        body.add_argument(element, b.loc)
+        b.ip = b.ir.InsertionPoint.at_block_begin(body)
+    else:
+        b.ip = b.ir.InsertionPoint(b.new_block(generic, [element]))
+    indices = [b.value("linalg.index", b.index_type, dim=b.integer(dim)) for dim in range(rank)]
+    for dim, index in enumerate(indices):
+        b.replace(body.arguments[dim], index)
         b.clean_up(lambda: body.erase_argument(0))
-    body.add_argument(op.results[0].type.plain.element, b.loc)
+    if skipped is not None:
+        branch = b.create("scf.if", [_is_within(b, indices, skipped)], [element], regions=2)
+        b.create("linalg.yield", [branch.result])
+        with b.inside(b.new_block(branch)):
+            b.create("scf.yield", [generic.regions[0].blocks[0].arguments[0]])
+        move_blocks(op.anchor.regions[0], branch.regions[1])
+    end = items(body.operations)[-1]
+    b.ip = b.ir.InsertionPoint(end)
+    b.create("linalg.yield" if skipped is None else "scf.yield", [end.operands[0]])
+    b.erase(end)
     b.ip = outer
+
+
+def _is_within(b: Rewriter, indices: list[IrValue], window: Window) -> IrValue:
+    is_within = b.bit(True)
+    for index, (start, size) in zip(indices, window, strict=True):
+        # An index before the start wraps round to a large number.
+        past_start = b.value("arith.subi", b.index_type, index, b.index(start))
+        fits = b.compare(UNSIGNED_LESS, past_start, size)
+        is_within = b.value("arith.andi", b.bit_type, is_within, fits)
+    return is_within
 
 
 def assemble(op: Op, reader: Reader) -> Operand:
@@ -197,7 +238,7 @@ def lower_pad(op: Op, b: Rewriter) -> None:
     ]
     memref = b.result_buffer(op, sizes=b.dynamic(total, op.results[0].type.shape or ()))
     if op.detail is None:
-        generate_into(op, b, memref)
+        generate_into(op, b, memref, list(zip(low, sizes, strict=True)))
     elif not source.is_settled:
         b.fill(b.scalar_of(op.detail, memref), memref)
     else:

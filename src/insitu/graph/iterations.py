@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from itertools import combinations
 from typing import NamedTuple
 
+from insitu.bindings import IrBlock
 from insitu.graph.indices import (
     FAR,
     Index,
@@ -18,7 +19,7 @@ from insitu.graph.indices import (
     split,
 )
 from insitu.graph.locations import Box, Span
-from insitu.graph.read_indices import Counting
+from insitu.graph.read_indices import Counting, IndexReader
 
 
 class Counter(NamedTuple):
@@ -40,6 +41,12 @@ class Counter(NamedTuple):
         if isinstance(lower, int) and isinstance(step, int) and step > 0:
             return (high - low) // step * step
         return high - low
+
+
+def counters_of(body: IrBlock, indices: IndexReader) -> list[Counter]:
+    countings = indices.countings(body.owner.operation)
+    symbols = (split(indices.index(value))[0][0][0] for value in body.arguments)
+    return [Counter(symbol, counting) for counting, symbol in zip(countings, symbols, strict=False)]
 
 
 def are_apart(box: Box, counters: Sequence[Counter]) -> bool:

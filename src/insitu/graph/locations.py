@@ -5,7 +5,7 @@ one root are either placed as their locations say, or lie in different allocatio
 is always true, and "the same" means the same elements or no shared memory at all.
 """
 
-from collections.abc import Hashable
+from collections.abc import Callable, Hashable
 from dataclasses import dataclass
 from math import gcd
 from typing import TYPE_CHECKING, NamedTuple
@@ -54,6 +54,8 @@ class Trips(NamedTuple):
     start: int
     counter: Symbol | None
     step: Index
+    # Of a parallel loop: whether no other iteration has an element of this window.
+    is_own: Callable[[Box], bool] | None = None
 
 
 @dataclass(slots=True, eq=False)
@@ -246,6 +248,12 @@ def misses_later_trips(now: Location, later: Location, trips: Trips) -> bool:
     scf.for %i = 0 to 8 step 2 {
       %tile = tensor.extract_slice %t[%i] [2] [1]    // no trip comes back to [%i, %i + 2)
     """
+    if trips.is_own is not None and any(
+        tile.frame.known_from < trips.start and contains(tile, later) and trips.is_own(tile.box)
+        for tile in enclosing(now)
+        if tile.frame is not None and tile.box is not None
+    ):
+        return True
     pair = _in_one_frame(now, later) if now.root is later.root else None
     if pair is None or pair[0].box is None or pair[1].box is None or pair[0].frame is None:
         return False

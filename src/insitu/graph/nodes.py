@@ -434,7 +434,7 @@ class Function:
     stops: Sequence[int] = ()  # the ticks of ops that may stop the program
     memref_ticks: Sequence[int] = ()  # and of those that touch any memory
     restricted: Set[Value] = frozenset()  # memory whose accesses are all shown
-    overlapping: Set[IrValue] = frozenset()  # memrefs that may have a stride of 0
+    overlapping: Set[IrValue] = frozenset()  # memrefs that may overlap themselves
     transient: Set[Value] = frozenset()  # memory that may change after the return
     seen: Set[Value] = frozenset()  # tensors in memory that others look at
     # The operands that lead a materialization to its memory, and those that write just that part.

@@ -4,11 +4,13 @@ Ops that touch no tensor only advance the clock. What an op does is left to its 
 """
 
 from collections.abc import Sequence
+from functools import partial
 from typing import Any, NamedTuple
 
 from insitu.bindings import IrBlock, IrOperation, IrType, IrValue
 from insitu.errors import InsituError, Note, place_of
 from insitu.graph.indices import split
+from insitu.graph.iterations import are_apart, counters_of
 from insitu.graph.locations import Trips
 from insitu.graph.models import REGISTRY, UNKNOWN, Effect, Model
 from insitu.graph.nodes import (
@@ -404,6 +406,9 @@ class Reader:
             if op.step is not None:
                 counter = self.indices.index(op.regions[0][0].ir.arguments[0])
                 loop.trips = Trips(loop.start, split(counter)[0][0][0], op.step)
+            elif op.name in ("scf.forall", "scf.parallel"):
+                counters = counters_of(op.regions[0][0].ir, self.indices)
+                loop.trips = loop.trips._replace(is_own=partial(are_apart, counters=counters))
         for region in op.regions:
             for slot in region[0].arguments:
                 if slot.origin is Origin.OPERAND and slot.mirrors is None:

@@ -75,6 +75,10 @@ class IndexReader:
         attributes = loop.attributes
         if loop.name == "scf.for" and "unsignedCmp" not in attributes:
             return [Counting(*[self.index(loop.operands[n], depth) for n in range(3)])]
+        if loop.name == "scf.parallel":
+            rank = len(loop.regions[0].blocks[0].arguments)
+            bounds = [self.index(loop.operands[n], depth) for n in range(3 * rank)]
+            return [Counting(*bounds[dim::rank]) for dim in range(rank)]
         if loop.name != "scf.forall":
             return []
         values = iter(loop.operands)

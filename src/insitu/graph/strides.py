@@ -1,10 +1,14 @@
 """What a strided layout says about where a buffer's elements lie."""
 
+from collections.abc import Sequence
+from math import inf
+from operator import itemgetter
+
 from insitu.bindings import IrOperation, IrValue, bindings_of
 from insitu.graph.index_ops import constant_of
 from insitu.graph.indices import MAX_INDEX
 from insitu.graph.read_types import extents
-from insitu.graph.types import BufferType
+from insitu.graph.types import BufferType, Extent
 from insitu.limits import SEARCH, give_up
 
 MAX_ELEMENT_BYTES = 16
@@ -21,12 +25,9 @@ def overlaps_itself(type_: BufferType) -> bool:
     if type_.strides is None or 0 in (type_.shape or ()):
         return False
     steps = sorted((abs(stride), size) for stride, size in _static_steps(type_))
-    span, is_nested = 1, True
-    for stride, size in steps:
-        is_nested &= stride >= span
-        span += stride * (size - 1)
-    if is_nested:
+    if is_nested([size for _, size in steps], [stride for stride, _ in steps]):
         return False
+    span = 1 + sum(stride * (size - 1) for stride, size in steps)
     if span > SEARCH.interleaved_span:
         give_up("interleaved_span")
         return True
@@ -39,21 +40,37 @@ def overlaps_itself(type_: BufferType) -> bool:
     return taken.bit_count() < count
 
 
-def names_zero_stride(memref: IrValue, op: IrOperation | None) -> bool:
-    """Whether a stride that the memref's type or its own op names may be 0."""
+def is_nested(shape: Sequence[Extent], strides: Sequence[Extent]) -> bool:
+    """Whether each dimension is sure to step over all the finer ones, so that nothing overlaps."""
+    steps = [(stride, size) for stride, size in zip(strides, shape, strict=True) if size != 1]
+    known = [(abs(stride), size) for stride, size in steps if stride is not None]
+    span: float = 1
+    for stride, size in sorted(known, key=itemgetter(0)):
+        if stride < span:
+            return False
+        span += inf if size is None else stride * (size - 1)
+    return len(known) == len(steps)
+
+
+def may_start_overlap(memref: IrValue, op: IrOperation | None) -> bool:
+    """Whether the memref's type or its own op may give two of its elements one address."""
     ir, type_ = bindings_of(memref), memref.type
     layout = getattr(type_, "layout", None)
     if not isinstance(layout, ir.StridedLayoutAttr):
         return False
-    if any(
-        stride == 0 and size != 1 for stride, size in zip(layout.strides, type_.shape, strict=True)
-    ):
+    shape, strides = extents(type_.shape), extents(layout.strides)
+    if overlaps_itself(BufferType(tuple(shape), None, strides=tuple(strides))):
         return True
     if op is None or op.name not in ("memref.subview", "memref.reinterpret_cast"):
         return False
-    count = extents(op.attributes["static_strides"]).count(None)
-    strides = [constant_of(op.operands[len(op.operands) - 1 - n], ir) for n in range(count)]
-    return 0 in strides or None in strides
+    dynamic = reversed(list(op.operands))  # The strides come last, and the sizes before them.
+    steps, sizes = (
+        [constant_of(next(dynamic), ir) if n is None else n for n in extents(numbers)[::-1]]
+        for numbers in (op.attributes["static_strides"], op.attributes["static_sizes"])
+    )
+    if op.name == "memref.subview":
+        return 0 in steps or None in steps
+    return not is_nested(sizes, steps)
 
 
 def why_not_allocatable(type_: BufferType) -> str | None:

@@ -11,7 +11,7 @@ Memory whose layout is not strided can be read and written, but no view can be t
 from collections.abc import Callable, Iterator
 
 from insitu.graph.nodes import Function, Operand, Origin, Priority, Value
-from insitu.graph.strides import overlaps_itself
+from insitu.graph.strides import is_nested, overlaps_itself
 from insitu.graph.views import Memref, Slice
 
 ASSERTED = "no stride is 0"  # the `detail` of an extract_slice that tests this at run time
@@ -49,11 +49,14 @@ def _excuse(start: Value) -> bool:
 
 
 def _may_overlap(value: Value, function: Function) -> bool:
-    if value.layout.strides is None or (value.source is not None and not value.source.in_place):
+    shape, strides = value.layout.shape, value.layout.strides
+    if value.source is not None and not value.source.in_place:
         return False
+    is_suspect = isinstance(value.view, Memref) and value.view.ir in function.overlapping
+    if shape is None or strides is None:
+        return is_suspect and shape is None
     if isinstance(value.view, Memref):
-        may_be_zero = None in value.layout.strides and value.view.ir in function.overlapping
-        return may_be_zero or overlaps_itself(value.layout)
+        return (is_suspect and not is_nested(shape, strides)) or overlaps_itself(value.layout)
     if value.origin is Origin.ARGUMENT:
         return overlaps_itself(value.layout)
     is_asserted = value.op is not None and value.op.detail is ASSERTED

@@ -170,9 +170,11 @@ class Layouts:
             self._misfit(operand)
 
     def _returns_elsewhere(self) -> Iterator[Operand]:
-        """Demands of each return the memory space of the first."""
-        first: dict[int, BufferType] = {}
-        for op in self._function.returns if self._function.returns[1:] else ():
+        """Demands of each return the memory space of the first, or that of a fixed signature."""
+        function = self._function
+        is_fixed = (function.address_taken or function.recursive) and not self._options.deallocate
+        first = {index: type_.plain for index, type_ in function.result_types.items() if is_fixed}
+        for op in function.returns if first or function.returns[1:] else ():
             for operand in op.edges[0].operands:
                 type_ = buffer_type(operand)
                 if first.setdefault(operand.index, type_).space != type_.space:

@@ -20,7 +20,7 @@ from insitu.bindings import IrValue
 from insitu.graph.concurrency import detached_regions
 from insitu.graph.nodes import Block, Function, Site
 from insitu.graph.side_effects import WITHIN_WINDOW, Role, Writes, is_written
-from insitu.graph.strides import names_zero_stride
+from insitu.graph.strides import may_start_overlap
 from insitu.memrefs.summaries import ESCAPED, Fate, Group, MemrefSummary, Port, Source
 from insitu.partition import Partition
 
@@ -49,7 +49,7 @@ class Node:
     stored_since: int | None = None  # the start of the oldest block whose memory may hold it
     # And these cover what the node comes from.
     source: Source = Source.NONE
-    may_overlap: bool = False  # a stride may be 0
+    may_overlap: bool = False  # two of its elements may have one address
 
     @property
     def base(self) -> "Node":
@@ -122,7 +122,7 @@ class MemrefFlow:
         self.mark_overlapping([node for node in self.nodes.values() if node.may_overlap])
 
     def mark_overlapping(self, nodes: list[Node]) -> None:
-        """These may have a stride of 0, and so may all that come from them."""
+        """These may overlap themselves, and so may all that come from them."""
         for _, node in spread(nodes, lambda node: [n for n in node.onward if not n.may_overlap]):
             node.may_overlap = True
 
@@ -157,7 +157,7 @@ class MemrefFlow:
             self.classes.join(self.escaped, self._pointer(pointer, blocks[0]))
         for position, value in enumerate(blocks[0].ir.arguments if blocks and self.nodes else ()):
             if node := self.nodes.get(value):
-                node.may_overlap = names_zero_stride(value, None)
+                node.may_overlap = may_start_overlap(value, None)
                 node.is_explained = True
                 self.ports += _ports_of(node, position, is_result=False)
                 if node.elements:
@@ -231,7 +231,7 @@ class MemrefFlow:
             node = operands.get(position)
             if node is not None and node.is_memref:
                 self._add_view(operands.pop(position), view, shifts=site.effects.role is Role.SHIFT)
-                view.may_overlap = names_zero_stride(view.value, site.ir)
+                view.may_overlap = may_start_overlap(view.value, site.ir)
                 if site.ir.name not in WITHIN_WINDOW:
                     view.fate |= Fate.WIDENED
         if site.effects.role is Role.VIEW:

@@ -56,7 +56,7 @@ class MemrefSummary:
     fates: Mapping[Port, Fate] = field(default_factory=dict)  # of the arguments
     sources: Mapping[int, Source] = field(default_factory=dict)  # of the results
     globals: Mapping[str, Fate] = field(default_factory=dict)
-    overlapping: frozenset[int] = frozenset()  # the results that may have a stride of 0
+    overlapping: frozenset[int] = frozenset()  # the results that may overlap themselves
     is_opaque: bool = False  # it may write escaped memory, and any global that is not constant
     names_any_global: bool = False  # `globals` is not the whole list
     # The results that are always a view of an argument or an earlier result, under what may be

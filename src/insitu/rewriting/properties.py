@@ -20,9 +20,10 @@ def properties_of(op: IrOperation, b: Builder) -> str:
     text = text.rstrip().removesuffix(str(signature))
     start = text.index(")", text.index('"(')) + 1
     properties = str(text[start : text.rfind(">") + 1].strip())
-    if "dense_resource<" in properties:  # The parser would give it a new name, with no data.
+    # The parser would make a new one of either, with no data or another identity.
+    if lost := next((kind for kind in ("dense_resource<", "distinct[") if kind in properties), ""):
         raise InsituError(
-            f"'{op.name}' is not registered, so the resource in its properties cannot be kept",
+            f"'{op.name}' is not registered, so its {lost[:-1]} property cannot be kept",
             place_of(op.location),
             [Note("make that an attribute, outside the <{...}>, or register the dialect")],
         )

@@ -82,6 +82,7 @@ class Function:
         self, interface: Interface, run: Callable[[Any], None] | None, heap: CheckingHeap | None
     ) -> None:
         self.name = interface.name
+        self.place = interface.place
         self.arguments = interface.arguments
         self.results = interface.results
         self._interface = interface

@@ -4,6 +4,8 @@ from typing import Any
 
 import numpy as np
 
+from insitu.errors import InsituError, Note
+from insitu.runtime.arguments import MismatchError, private_copy
 from insitu.runtime.function import Function
 from insitu.runtime.signature import Parameter
 
@@ -19,7 +21,17 @@ def seeded_inputs(function: Function, seed: int) -> list[Any]:
     parameters = (*function.arguments, *function.results)
     sizes = [size for each in parameters for size in each.shape or () if size and size > 1]
     limit = min([dynamic_size, *sizes])
-    return [_draw(random, argument, dynamic_size, limit) for argument in function.arguments]
+    inputs = []
+    for number, argument in enumerate(function.arguments):
+        try:
+            inputs.append(_draw(random, argument, dynamic_size, limit))
+        except (MemoryError, ValueError) as error:  # NumPy's limits on size and rank
+            raise InsituError(
+                f"cannot make argument {number} of @{function.name}: {error}",
+                function.place,
+                [Note("run a function with smaller arguments, or check the plan without --run")],
+            ) from None
+    return inputs
 
 
 def _draw(random: np.random.Generator, parameter: Parameter, dynamic_size: int, limit: int) -> Any:
@@ -33,4 +45,9 @@ def _draw(random: np.random.Generator, parameter: Parameter, dynamic_size: int, 
         if parameter.dtype.kind == "c":
             values = values + 1j * random.uniform(-1, 1, shape)
     array = np.array(values, parameter.dtype)
+    if parameter.strides is not None:
+        try:
+            private_copy(array, parameter)
+        except MismatchError:  # The layout has fewer addresses than elements.
+            array[...] = array.flat[0]
     return array if parameter.is_array else array.item()

@@ -22,7 +22,9 @@ _TO_MEMREF = """
 """
 
 # Nothing here canonicalizes, which would hide allocations from a checking heap.
+# Affine loops go first: the offsets of views would use their counters as symbols, which is invalid.
 _TO_LOOPS = """
+    lower-affine,
     convert-linalg-to-loops,
     func.func(lower-vector-multi-reduction),
     convert-vector-to-scf{full-unroll},

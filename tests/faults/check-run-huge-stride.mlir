@@ -1,0 +1,7 @@
+// check --run reports an internal fault (ValueError) for a very large stride.
+// OR-REFUSED
+// RUN: insitu check --run %s
+
+func.func @f(%a: memref<2xf32, strided<[4611686018427387904]>>) {
+  return
+}

@@ -1,0 +1,16 @@
+// A dynamic poison is allocated with size 0, so a fill of its static cast overruns the heap.
+// EXPECT: 1 1
+
+func.func @main() {
+  %c0 = arith.constant 0 : index
+  %c1 = arith.constant 1 : index
+  %k1 = arith.constant 1 : i32
+  %p = ub.poison : tensor<?xi32>
+  %s = tensor.cast %p : tensor<?xi32> to tensor<4xi32>
+  %r = linalg.fill ins(%k1 : i32) outs(%s : tensor<4xi32>) -> tensor<4xi32>
+  %p47 = tensor.extract %r[%c0] : tensor<4xi32>
+  vector.print %p47 : i32
+  %p48 = tensor.extract %r[%c1] : tensor<4xi32>
+  vector.print %p48 : i32
+  return
+}
