@@ -5,6 +5,7 @@ import os
 import sys
 from collections import Counter
 from contextlib import suppress
+from pathlib import Path
 
 from .shrinking import shrunk
 from .trials import CONFIGURATIONS, Outcome, Trial, configurations_of
@@ -25,6 +26,7 @@ def parse_arguments(argv):
     add("--verbose", action="store_true", help="also list what is counted but is no fault")
     add("--show", type=int, metavar="SEED", help="print one program, its runs and its outcome")
     add("--shrink", action="store_true", help="with --show, a smaller program with that outcome")
+    add("--write", type=Path, metavar="DIR", help="write the programs there, and run none")
     return parser.parse_args(argv)
 
 
@@ -64,6 +66,11 @@ def main(argv=None):
         return show(Trial(arguments.show, arguments.only or "defaults"), arguments.shrink)
     chosen = [arguments.only] if arguments.only else CONFIGURATIONS if arguments.all else None
     seeds = range(arguments.first, arguments.first + arguments.count)
+    if arguments.write is not None:
+        arguments.write.mkdir(parents=True, exist_ok=True)
+        for seed in seeds:
+            (arguments.write / f"{seed}.mlir").write_text(Trial(seed).sample().text)
+        return False
     trials = [Trial(seed, name) for seed in seeds for name in chosen or configurations_of(seed)]
     return run_many(trials, arguments.jobs, arguments.verbose)
 
