@@ -7,7 +7,7 @@ from collections import Counter, defaultdict
 from collections.abc import Iterator
 from pathlib import Path
 
-import insitu.api  # noqa: F401 (imported once here, rather than in every forked process)
+import insitu.api.steps  # noqa: F401 (imported once here, rather than in every forked process)
 from conformance.comparison import Kind, Mode, Run, differences, runs_of
 from conformance.outcomes import Outcome, outcome_of, run_ours, run_upstream
 from conformance.suite import DEFAULT_DIRECTORY

@@ -15,8 +15,8 @@ from mlir.passmanager import PassManager
 from insitu.cli.opt.flags import Settings
 from insitu.cli.opt.pipeline import build_pipeline
 from insitu.cli.opt.syntax import Nest
-from insitu.errors import InsituError
 from insitu.source import Input, parse
+from insitu.support.errors import InsituError
 
 Side = Callable[[Nest, ir.Module], None]
 

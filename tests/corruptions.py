@@ -13,14 +13,14 @@ from unittest.mock import patch
 import numpy as np
 from mlir import ir
 
-from insitu import planner
-from insitu.api import carry_out, make_plan
+from insitu.api.steps import carry_out, make_plan
 from insitu.check import check_plan
 from insitu.cli.calling import as_tuple
-from insitu.errors import InsituError
-from insitu.graph.nodes import Cause, Contents, Ownership, Transfer
+from insitu.plan import planner
+from insitu.program.nodes import Cause, Contents, Ownership, Transfer
 from insitu.runtime.heap import CheckingHeap
 from insitu.runtime.program import Program
+from insitu.support.errors import InsituError
 
 SECONDS_TO_HANG = 20
 

@@ -7,9 +7,9 @@ import numpy as np
 from mlir import ir
 
 import insitu
-from insitu.compiling import compile_module
-from insitu.options import UPSTREAM_CONVENTIONS, Options
+from insitu.api.compiling import compile_module
 from insitu.runtime.heap import CheckingHeap
+from insitu.support.options import UPSTREAM_CONVENTIONS, Options
 
 ROOT = Path(__file__).parent.parent
 DROP_IN = {**UPSTREAM_CONVENTIONS, "bufferize_function_boundaries": True}

@@ -13,7 +13,7 @@ from mlir.passmanager import PassManager
 
 import insitu
 from insitu import InsituError
-from insitu.options import Options
+from insitu.support.options import Options
 from tests.fuzz.generator import sample_from_seed
 from tests.support import CONTEXT, ROOT, bufferized, ops_in, parse
 

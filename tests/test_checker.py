@@ -10,11 +10,11 @@ from mlir import ir
 
 import insitu
 from benchmarks.shapes import SHAPES
-from insitu.api import make_plan
+from insitu.api.steps import make_plan
 from insitu.check import check_plan
 from insitu.check.shared_map import SharedMap
-from insitu.graph.nodes import Contents, Ownership
-from insitu.options import UPSTREAM_CONVENTIONS, Options
+from insitu.program.nodes import Contents, Ownership
+from insitu.support.options import UPSTREAM_CONVENTIONS, Options
 from tests import corruptions as bad
 from tests.corruptions import behaviour, complaint, corrupt, corruptions
 from tests.fuzz.generator import sample_from_seed

@@ -3,14 +3,15 @@
 import pytest
 
 import insitu
-from insitu import planner
 from insitu.analysis.conflicts import Conflicts
-from insitu.graph.side_effects import Role
-from insitu.memory.early_writes import EarlyWrites
-from insitu.memrefs import flow, module
-from insitu.memrefs.flow import MemrefFlow
-from insitu.memrefs.frees import Frees
-from insitu.memrefs.materializations import Marks
+from insitu.coalesce.early_writes import EarlyWrites
+from insitu.plan import planner
+from insitu.program.side_effects import Role
+from insitu.read.memrefs import addresses as flow
+from insitu.read.memrefs import input_memory as module
+from insitu.read.memrefs.addresses import MemrefFlow
+from insitu.read.memrefs.frees import Frees
+from insitu.read.memrefs.materializations import Marks
 from tests.support import DROP_IN, Compiled, bufferized
 from tests.test_faults import CASES
 from tests.test_input_memrefs import CALLEES, SNAPSHOT, STAYS, A, function

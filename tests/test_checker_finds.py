@@ -3,8 +3,8 @@
 import numpy as np
 from mlir import ir
 
-from insitu.compiling import compile_module
-from insitu.options import Options
+from insitu.api.compiling import compile_module
+from insitu.support.options import Options
 
 COUNTS_DOWN = """\
 func.func @main(%t: tensor<8xi32>, %u: tensor<1xi32>) -> {result} {{

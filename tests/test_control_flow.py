@@ -3,7 +3,7 @@
 import pytest
 
 from insitu import InsituError
-from insitu.limits import MAX_NESTING
+from insitu.support.limits import MAX_NESTING
 from tests.support import DROP_IN, Compiled, allocations, bufferized, copies, ops_in, parse
 
 LOOP = """

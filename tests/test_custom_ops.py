@@ -8,7 +8,7 @@ from mlir import ir
 
 import insitu
 from insitu import InsituError, model, overwrite, read, retype, update, view
-from insitu.graph.models import REGISTRY
+from insitu.program.models import REGISTRY
 from tests.support import ROOT, Compiled, allocations, bufferized, copies, ops_in, parse
 
 

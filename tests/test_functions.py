@@ -190,7 +190,7 @@ def test_the_drop_in_copies_a_constant_in_the_callee_if_every_caller_writes_it()
 
 
 def test_a_huge_modules_graph_is_freed_and_its_summaries_stay(monkeypatch):
-    monkeypatch.setattr("insitu.api.HUGE", 0)
+    monkeypatch.setattr("insitu.api.steps.HUGE", 0)
     plan = insitu.bufferize(parse(RECURSIVE), verify=True)
     assert not any(function.ops for function in plan.functions)
     assert plan.summary("odd").access(1) == "read-write"

@@ -7,14 +7,13 @@ from mlir import ir
 from mlir.passmanager import PassManager
 
 import insitu
-from insitu import limits
 from insitu.dialects import scf
-from insitu.graph import indices, views
-from insitu.graph.read_types import extents
-from insitu.graph.strides import overlaps_itself
-from insitu.graph.types import BufferType
 from insitu.memory import arena, layouts
+from insitu.program import indices, views
+from insitu.program.strides import overlaps_itself
+from insitu.program.types import BufferType, extents
 from insitu.runtime.program import Program
+from insitu.support import limits
 from tests.support import DROP_IN, Compiled, bufferized, copies, ops_in
 
 CALLEES = """

@@ -3,10 +3,10 @@
 import pytest
 
 import insitu
-from insitu.api import make_plan
-from insitu.graph.models import REGISTRY
-from insitu.graph.nodes import Cause
-from insitu.options import Options
+from insitu.api.steps import make_plan
+from insitu.program.models import REGISTRY
+from insitu.program.nodes import Cause
+from insitu.support.options import Options
 from tests.fuzz.trials import least_limits
 from tests.support import DROP_IN, Compiled, bufferized, copies, ops_in, parse
 

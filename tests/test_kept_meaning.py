@@ -3,9 +3,10 @@
 import pytest
 
 import insitu
+from insitu.coalesce import prune
 from insitu.dialects import arith, linalg
-from insitu.graph.models import REGISTRY
-from insitu.memory import layouts, prune
+from insitu.memory import layouts
+from insitu.program.models import REGISTRY
 from tests.support import DROP_IN, bufferized, ops_in, parse
 
 ENCODED = {"use_encoding_for_memory_space": True}

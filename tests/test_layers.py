@@ -5,19 +5,19 @@ import ast
 from tests.support import ROOT
 
 LAYERS = [
-    ["bindings", "limits", "partition", "progress"],
-    ["errors"],
-    ["options", "blame"],
-    ["graph"],
+    ["support"],
+    ["program"],
+    ["read"],
     ["analysis"],
-    ["memrefs"],
+    ["coalesce"],
     ["memory"],
     ["calls"],
-    ["planner", "plan"],
+    ["plan"],
     ["rewriting"],
-    ["dialects", "keywords"],
+    ["dialects"],
     ["check", "runtime", "passes", "source"],
-    ["explain", "api"],
+    ["api"],
+    ["explain", "integration"],
 ]
 RANK = {name: rank for rank, names in enumerate(LAYERS) for name in names}
 PACKAGE = ROOT / "src/insitu"

@@ -9,7 +9,7 @@ import pytest
 from insitu.cli.opt import run
 from insitu.cli.opt.help import HELP
 from insitu.cli.process import exit_status
-from insitu.options import UPSTREAM_CONVENTIONS, Options
+from insitu.support.options import UPSTREAM_CONVENTIONS, Options
 
 EMPTY = """\
 func.func @f() -> tensor<4xf32> {
@@ -48,7 +48,8 @@ def opt(tmp_path, monkeypatch, capfd):
 def bufferize_calls(monkeypatch):
     calls = []
     monkeypatch.setattr(
-        "insitu.api.bufferize", lambda op, **keywords: calls.append((op.name, Options(**keywords)))
+        "insitu.api.steps.bufferize",
+        lambda op, **keywords: calls.append((op.name, Options(**keywords))),
     )
     return calls
 

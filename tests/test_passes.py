@@ -4,12 +4,12 @@ import pytest
 from mlir import ir
 from mlir.passmanager import PassManager
 
-from insitu.errors import InsituError
 from insitu.passes import (
     buffer_results_to_out_params,
     drop_equivalent_buffer_results,
     empty_tensor_to_alloc_tensor,
 )
+from insitu.support.errors import InsituError
 
 M = "memref<4xf32>"
 ANY = "memref<4xf32, strided<[?], offset: ?>>"

@@ -8,10 +8,10 @@ from mlir import ir
 
 from insitu.cli.opt.flags import parse_flags
 from insitu.cli.opt.pipeline import build_pipeline
-from insitu.errors import InsituError
 from insitu.passes import buffer_results_to_out_params
 from insitu.runtime.heap import CheckingHeap
 from insitu.runtime.program import Program
+from insitu.support.errors import InsituError
 from tests.fuzz.generator import sample_from_seed
 from tests.fuzz.harness import assert_same, copies_of
 from tests.support import bufferized, ops_in, parse

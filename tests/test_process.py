@@ -10,7 +10,7 @@ import pytest
 
 from insitu.cli.output import open_output, write_module
 from insitu.cli.process import UsageError, exit_status, report
-from insitu.errors import InsituError, Note, Place
+from insitu.support.errors import InsituError, Note, Place
 from tests.support import parse
 
 

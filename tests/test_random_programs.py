@@ -8,7 +8,7 @@ import pytest
 from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
-from insitu import limits
+from insitu.support import limits
 from tests.fuzz.__main__ import main
 from tests.fuzz.generator import programs, sample_from_seed
 from tests.fuzz.harness import (

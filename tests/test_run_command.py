@@ -9,9 +9,9 @@ from unittest.mock import patch
 import numpy as np
 import pytest
 
-from insitu import planner
 from insitu.cli.main import run
 from insitu.cli.process import exit_status
+from insitu.plan import planner
 
 SCALE = """\
 func.func @scale(%t: tensor<?xf32>, %k: i32) -> (tensor<?xf32>, i32) {

@@ -11,11 +11,11 @@ from mlir import ir
 from mlir.passmanager import PassManager
 from numpy.testing import assert_allclose, assert_array_equal
 
-from insitu.errors import InsituError
 from insitu.runtime.engine import Engine
 from insitu.runtime.heap import CheckingHeap, HeapReport
 from insitu.runtime.inputs import seeded_inputs
 from insitu.runtime.program import Program
+from insitu.support.errors import InsituError
 
 UPSTREAM = (
     "builtin.module(one-shot-bufferize{bufferize-function-boundaries "

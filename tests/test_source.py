@@ -7,9 +7,9 @@ from pathlib import Path
 import pytest
 
 from insitu.cli.output import write_module
-from insitu.errors import InsituError, Place, place_of
-from insitu.limits import MAX_NESTING
 from insitu.source import Input, load, nesting, parse
+from insitu.support.errors import InsituError, Place, place_of
+from insitu.support.limits import MAX_NESTING
 
 PROGRAM = """\
 // größe {

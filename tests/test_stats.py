@@ -10,13 +10,13 @@ from mlir import ir
 from mlir.dialects import linalg
 
 from benchmarks import footprint
-from insitu.api import carry_out, make_plan
+from insitu.api.compiling import compile_module
+from insitu.api.steps import carry_out, make_plan
 from insitu.cli.main import run
 from insitu.cli.process import exit_status
-from insitu.compiling import compile_module
 from insitu.explain.stats import format_stats
-from insitu.options import Options
 from insitu.runtime.heap import CheckingHeap
+from insitu.support.options import Options
 from tests.fuzz.generator import FEATURES, sample_from_seed
 
 MODELS = Path(__file__).parent.parent / "examples" / "models"

@@ -1,16 +1,16 @@
 """In-place bufferization of MLIR tensor programs. docs/api.md describes each name."""
 
 from insitu.analysis.extensions import Extension
-from insitu.api import analyze, bufferize, rewrite
+from insitu.api.custom_ops import model
+from insitu.api.steps import analyze, bufferize, rewrite
 from insitu.calls.summaries import FunctionSummaries
-from insitu.custom_ops import model
 from insitu.dialects.common import retype
-from insitu.errors import InsituError
-from insitu.graph.models import overwrite, read, update, view
 from insitu.integration.numpy_calls import compile
 from insitu.integration.pass_manager import add_to
-from insitu.plan import Plan
-from insitu.rewriting.hooks import Hooks
+from insitu.plan.result import Plan
+from insitu.program.models import overwrite, read, update, view
+from insitu.support.errors import InsituError
+from insitu.support.hooks import Hooks
 
 __all__ = [
     "Extension",

@@ -5,10 +5,10 @@ from dataclasses import replace
 import numpy as np
 
 import insitu
-from insitu.compiling import compile_module
-from insitu.options import Options
+from insitu.api.compiling import compile_module
 from insitu.runtime.heap import CheckingHeap
 from insitu.runtime.program import Program
+from insitu.support.options import Options
 from tests.fuzz.generator import sample_from_seed
 from tests.support import DROP_IN, parse
 

@@ -8,7 +8,8 @@ from dataclasses import asdict, dataclass
 from enum import StrEnum
 from itertools import chain, repeat
 
-from insitu import InsituError, limits
+from insitu import InsituError
+from insitu.support import limits
 
 from .generator import (
     CORNER_FEATURES,

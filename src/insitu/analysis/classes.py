@@ -11,11 +11,11 @@ from itertools import chain
 
 from insitu.analysis.conflicts import Conflicts, written_location
 from insitu.analysis.liveness import Liveness, LiveRange
-from insitu.graph.locations import Location
-from insitu.graph.nodes import Cause, Function, Operand, Origin, Priority, Reason, Value
-from insitu.graph.tiles import MIN_TILES, Tiles
-from insitu.limits import SEARCH, give_up
-from insitu.options import Options
+from insitu.program.memory_regions import Location
+from insitu.program.nodes import Cause, Function, Operand, Origin, Priority, Reason, Value
+from insitu.program.tiles import MIN_TILES, Tiles
+from insitu.support.limits import SEARCH, give_up
+from insitu.support.options import Options
 
 ANYWHERE = -1  # the floor of a write that may touch any memory; the birth of read-only memory
 FEW = 8  # accesses that are quicker to go through than to index

@@ -7,18 +7,18 @@ from bisect import bisect_left
 from operator import attrgetter, itemgetter
 
 from insitu.analysis.liveness import FOR_EVER, LiveRange
-from insitu.graph.chains import Heads
-from insitu.graph.locations import (
+from insitu.program.chains import Heads
+from insitu.program.memory_regions import (
     Location,
     are_disjoint,
     contains,
     misses_later_trips,
     never_share,
 )
-from insitu.graph.nodes import Block, Contents, Flow, Function, Op, Operand, Value
-from insitu.graph.types import element_count
-from insitu.graph.views import Slice
-from insitu.limits import SEARCH, give_up
+from insitu.program.nodes import Block, Contents, Flow, Function, Op, Operand, Value
+from insitu.program.types import element_count
+from insitu.program.views import Slice
+from insitu.support.limits import SEARCH, give_up
 
 
 def written_location(write: Operand) -> Location:

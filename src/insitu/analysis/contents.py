@@ -1,7 +1,7 @@
 """What is known of each value's contents, and whether anyone reads them."""
 
-from insitu.graph.nodes import HIDDEN, Contents, Function, Operand, Origin, Reason, Value
-from insitu.options import Options
+from insitu.program.nodes import HIDDEN, Contents, Function, Operand, Origin, Reason, Value
+from insitu.support.options import Options
 
 
 def trace_contents(function: Function) -> None:

@@ -4,9 +4,9 @@ from collections.abc import Iterable
 
 from insitu.analysis.classes import Classes
 from insitu.analysis.contents import leave_place
-from insitu.errors import InsituError, Note
-from insitu.graph.nodes import HIDDEN, Cause, Function, Op, Operand, Priority, Reason
-from insitu.options import Options
+from insitu.program.nodes import HIDDEN, Cause, Function, Op, Operand, Priority, Reason
+from insitu.support.errors import InsituError, Note
+from insitu.support.options import Options
 
 
 def request_copies(function: Function, options: Options) -> None:

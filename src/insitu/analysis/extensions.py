@@ -2,9 +2,9 @@
 
 from typing import TypeVar
 
-from insitu.blame import blame
-from insitu.errors import InsituError, Note
-from insitu.graph.nodes import HIDDEN, Function, Operand
+from insitu.program.nodes import HIDDEN, Function, Operand
+from insitu.support.blame import blame
+from insitu.support.errors import InsituError, Note
 
 
 class Extension:

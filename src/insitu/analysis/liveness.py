@@ -10,10 +10,10 @@ from dataclasses import dataclass
 from operator import itemgetter
 from typing import NamedTuple
 
-from insitu.graph.locations import Location, contains, enclosing
-from insitu.graph.nodes import TICK, Flow, Function, Operand, Origin, Priority, Value
-from insitu.graph.views import Slice
-from insitu.limits import SEARCH
+from insitu.program.memory_regions import Location, contains, enclosing
+from insitu.program.nodes import TICK, Flow, Function, Operand, Origin, Priority, Value
+from insitu.program.views import Slice
+from insitu.support.limits import SEARCH
 
 FOR_EVER = 1 << 62
 # Gaps only save time, so short ones, and those far above a read, are not looked for.

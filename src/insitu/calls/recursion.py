@@ -12,9 +12,9 @@ from dataclasses import replace
 from insitu.calls.signatures import boundary_layout
 from insitu.calls.summaries import ResultSummary, Summary
 from insitu.calls.summarize import fresh_result
-from insitu.graph.nodes import Function, Ownership
-from insitu.options import Options
-from insitu.partition import Partition
+from insitu.program.nodes import Function, Ownership
+from insitu.support.options import Options
+from insitu.support.partition import Partition
 
 
 def solve(

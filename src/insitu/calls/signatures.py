@@ -1,11 +1,11 @@
 """Settles which parameters a function may write, and their layouts, before any is analysed."""
 
-from insitu.calls.guesses import widen_for_windows
-from insitu.errors import InsituError, Note
-from insitu.graph.nodes import Function, Parameter, Value
-from insitu.graph.read_types import DYNAMIC, TypeReader
-from insitu.graph.types import BufferType, TensorType
-from insitu.options import Options
+from insitu.calls.heuristics import widen_for_windows
+from insitu.program.nodes import Function, Parameter, Value
+from insitu.program.types import DYNAMIC, BufferType, TensorType
+from insitu.read.type_reader import TypeReader
+from insitu.support.errors import InsituError, Note
+from insitu.support.options import Options
 
 
 def boundary_layout(type_: TensorType, options: Options) -> BufferType:

@@ -7,10 +7,10 @@ from typing import NamedTuple
 
 from insitu.analysis.extensions import Extension
 from insitu.calls.signatures import boundary_layout
-from insitu.graph.nodes import HIDDEN, Function, Op, Operand, Origin, Ownership
-from insitu.graph.types import BufferType, TensorType
-from insitu.graph.views import CAST, Returned
-from insitu.options import Options
+from insitu.program.nodes import HIDDEN, Function, Op, Operand, Origin, Ownership
+from insitu.program.types import BufferType, TensorType
+from insitu.program.views import CAST, Returned
+from insitu.support.options import Options
 
 
 class ResultSummary(NamedTuple):

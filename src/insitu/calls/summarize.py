@@ -2,16 +2,16 @@
 
 from collections import Counter
 
+from insitu.analysis.locate import join_sharers
 from insitu.calls.signatures import boundary_layout
 from insitu.calls.summaries import ResultSummary, Summary
-from insitu.graph.locate import join_sharers
-from insitu.graph.nodes import Buffer, Ending, Function, Operand, Origin, Ownership, Value
-from insitu.graph.types import BufferType
-from insitu.graph.views import Cast, Returned
 from insitu.memory.layouts import buffer_type
 from insitu.memory.ownership import arriving_ownership
-from insitu.options import Options
-from insitu.partition import Partition
+from insitu.program.nodes import Buffer, Ending, Function, Operand, Origin, Ownership, Value
+from insitu.program.types import BufferType
+from insitu.program.views import Cast, Returned
+from insitu.support.options import Options
+from insitu.support.partition import Partition
 
 
 def returned_operands(function: Function) -> dict[int, list[Operand]]:

@@ -7,23 +7,23 @@ and the geometry of windows with the planner, and none of its reasoning. See doc
 
 from insitu.check.abandoned import check_abandoned_memrefs, check_transient_results
 from insitu.check.aliases import check_aliases
+from insitu.check.calls import check_calls, check_summary
 from insitu.check.cells import Cells
-from insitu.check.claims import check_buffers, check_known_contents
-from insitu.check.contents import check_contents
+from insitu.check.clobbered import find_victims
+from insitu.check.clobbers import Lanes
+from insitu.check.control_flow import stretches_of
 from insitu.check.effects import check_materializations, check_memref_contents
-from insitu.check.flow import stretches_of
 from insitu.check.geometry import check_geometry
-from insitu.check.iterations import check_iterations
 from insitu.check.meaning import check_meaning
-from insitu.check.ownership import check_ownership
+from insitu.check.owners import check_ownership
 from insitu.check.permissions import check_permissions
+from insitu.check.races import check_iterations
+from insitu.check.reads import check_contents
 from insitu.check.sharing import sharers_at_writes
+from insitu.check.statements import check_buffers, check_known_contents
 from insitu.check.storage import check_storage
-from insitu.check.summaries import check_calls, check_summary
-from insitu.check.victims import find_victims
-from insitu.check.wounds import Lanes
-from insitu.graph.nodes import Function
-from insitu.plan import Plan
+from insitu.plan.result import Plan
+from insitu.program.nodes import Function
 
 __all__ = ["check_plan"]
 

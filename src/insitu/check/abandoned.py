@@ -2,12 +2,12 @@
 
 from collections.abc import Sequence
 
-from insitu.bindings import IrValue
 from insitu.check.cells import Cell, Cells, reach
 from insitu.check.faults import fault
-from insitu.errors import Note, place_of
-from insitu.graph.nodes import Block, Function, Origin, Ownership, Transfer
-from insitu.graph.releases import Exit, Release
+from insitu.program.nodes import Block, Function, Origin, Ownership, Transfer
+from insitu.program.releases import Exit, Release
+from insitu.support.bindings import IrValue
+from insitu.support.errors import Note, place_of
 
 
 def check_abandoned_memrefs(function: Function) -> None:

@@ -1,6 +1,6 @@
 """Looks for an access to the input's memory that the plan does not know of.
 
-This is a second opinion on `insitu.memrefs`, by another method: each memref gets the set of objects
+This is a second opinion on `insitu.read.memrefs`, by another method: each memref gets the set of objects
 that it may point into, and a callee is run anew for each way in which its arguments overlap. It
 follows only what known ops show, and drops what goes past its limits. So all that it finds is real,
 but it may miss an access that the planner, which assumes the worst there, has allowed for.
@@ -10,12 +10,12 @@ from collections.abc import Hashable, Iterable
 from dataclasses import dataclass, field
 from itertools import islice
 
-from insitu.bindings import IrValue
 from insitu.check.faults import fault
-from insitu.errors import Note, place_of
-from insitu.graph.nodes import Function, Site, Value
-from insitu.graph.side_effects import Role, is_written
-from insitu.limits import SEARCH
+from insitu.program.nodes import Function, Site, Value
+from insitu.program.side_effects import Role, is_written
+from insitu.support.bindings import IrValue
+from insitu.support.errors import Note, place_of
+from insitu.support.limits import SEARCH
 
 # An object is an allocation's memref, a global's name, or the number of something that was passed.
 Objects = frozenset[Hashable]

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from operator import itemgetter
 
 from insitu.check.faults import fault
-from insitu.graph.nodes import Buffer, Contents, Function, Op, Operand, Origin, Value
+from insitu.program.nodes import Buffer, Contents, Function, Op, Operand, Origin, Value
 
 _UNTIL = itemgetter(0)
 

@@ -9,9 +9,9 @@ from collections.abc import Iterator, Sequence
 
 from insitu.check.cells import Cell, Cells, reach
 from insitu.check.faults import fault
-from insitu.errors import Note
-from insitu.graph.bounds import is_always_in_bounds
-from insitu.graph.nodes import HIDDEN, Function, Op, Operand, Origin, Transfer, Value
+from insitu.program.bounds import is_always_in_bounds
+from insitu.program.nodes import HIDDEN, Function, Op, Operand, Origin, Transfer, Value
+from insitu.support.errors import Note
 
 
 def check_memref_contents(function: Function, cells: Cells) -> None:

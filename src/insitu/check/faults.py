@@ -1,7 +1,7 @@
 """How the checker words a fault."""
 
-from insitu.errors import InsituError, Note, Place
-from insitu.graph.nodes import Buffer
+from insitu.program.nodes import Buffer
+from insitu.support.errors import InsituError, Note, Place
 
 WAY_OUT = Note("the plan is wrong, which is a fault in insitu or a plugin: please report it")
 

@@ -4,13 +4,13 @@ from collections.abc import Iterable
 
 from insitu.check.cells import Cells
 from insitu.check.faults import fault
-from insitu.errors import Note
-from insitu.graph.indices import may_be_zero, split
-from insitu.graph.nodes import Function, Op, Origin, Value
-from insitu.graph.strides import overlaps_itself
-from insitu.graph.views import Memref, Slice, View
 from insitu.memory.irregular import ASSERTED
 from insitu.memory.layouts import buffer_type, new_type
+from insitu.program.indices import may_be_zero, split
+from insitu.program.nodes import Function, Op, Origin, Value
+from insitu.program.strides import overlaps_itself
+from insitu.program.views import Memref, Slice, View
+from insitu.support.errors import Note
 
 
 def check_geometry(function: Function, cells: Cells) -> None:

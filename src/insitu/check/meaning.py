@@ -2,7 +2,7 @@
 
 from insitu.check.cells import is_recomputed
 from insitu.check.faults import fault
-from insitu.graph.nodes import Function, Op, Value
+from insitu.program.nodes import Function, Op, Value
 
 
 def check_meaning(function: Function) -> None:

@@ -2,7 +2,7 @@
 
 from insitu.check.cells import Cell, Cells, reach
 from insitu.check.faults import fault, origin_note
-from insitu.graph.nodes import Operand, Value
+from insitu.program.nodes import Operand, Value
 
 
 def check_permissions(cells: Cells, check_parallel: bool) -> set[Operand]:

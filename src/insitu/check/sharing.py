@@ -7,9 +7,9 @@ swap their buffers on every trip never hold the same one.
 from collections.abc import Sequence
 
 from insitu.check.cells import Cell, Cells, reach
-from insitu.check.flow import Jump, Stretch, simulate
+from insitu.check.control_flow import Jump, Stretch, simulate
 from insitu.check.relation import Relation, live, related
-from insitu.graph.nodes import Operand, Origin, Value
+from insitu.program.nodes import Operand, Origin, Value
 
 
 def sharers_at_writes(stretches: list[Stretch], cells: Cells) -> dict[Operand, frozenset[Cell]]:

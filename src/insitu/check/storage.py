@@ -5,9 +5,9 @@ from heapq import heappop, heappush
 from typing import NamedTuple
 
 from insitu.check.faults import fault, origin_note
-from insitu.errors import InsituError
-from insitu.graph.nodes import Buffer, Function, Op, Operand, Storage
 from insitu.memory.layouts import new_type
+from insitu.program.nodes import Buffer, Function, Op, Operand, Storage
+from insitu.support.errors import InsituError
 
 
 class Tenant(NamedTuple):

@@ -6,7 +6,7 @@ from typing import Any
 from zipfile import BadZipFile
 from zlib import error as zlib_error
 
-from insitu.errors import InsituError, Note, Place
+from insitu.support.errors import InsituError, Note, Place
 
 HOW_TO_SAVE = Note("write it with numpy.savez(file, in0=..., in1=...)")
 

@@ -1,7 +1,7 @@
 """What each modelled op does to its tensors, in words, for `insitu ops`."""
 
-from insitu.custom_ops import apply_checked
-from insitu.graph.models import ADDED, REGISTRY, UNKNOWN, Effect, Model
+from insitu.api.custom_ops import apply_checked
+from insitu.program.models import ADDED, REGISTRY, UNKNOWN, Effect, Model
 
 # The built-in models whose effects are code, not data, or whose data does not tell all.
 _WORDS = {

@@ -13,17 +13,17 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from insitu.api.compiling import callable_functions, compile_module
 from insitu.cli.calling import as_tuple, choose_entry, load_inputs
 from insitu.cli.process import report
-from insitu.compiling import callable_functions, compile_module
-from insitu.errors import InsituError, Note, Place, format_diagnostic
-from insitu.graph.nodes import Function
-from insitu.options import Options
-from insitu.plan import Plan
+from insitu.plan.result import Plan
+from insitu.program.nodes import Function
 from insitu.runtime.heap import CheckingHeap
 from insitu.runtime.inputs import seeded_inputs
 from insitu.runtime.signature import Array
 from insitu.source import Source
+from insitu.support.errors import InsituError, Note, Place, format_diagnostic
+from insitu.support.options import Options
 
 # Unlike the heap's own poison it is odd, positive, and of moderate size as a float.
 OTHER_POISON = 0x41

@@ -6,7 +6,7 @@ from importlib import import_module
 from typing import NoReturn
 
 from insitu.cli.process import UsageError, run_command, version_text
-from insitu.errors import Note
+from insitu.support.errors import Note
 
 COMMANDS = {
     "bufferize": "turn a module on tensors into one on memrefs, with every buffer freed",

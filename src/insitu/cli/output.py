@@ -9,9 +9,9 @@ from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, suppress
 from typing import Any, BinaryIO
 
-from insitu.bindings import IrModule, IrOperation, bindings_of
-from insitu.errors import InsituError, Note, Place
 from insitu.source.diagnostics import InvalidIr, from_mlir
+from insitu.support.bindings import IrModule, IrOperation, bindings_of
+from insitu.support.errors import InsituError, Note, Place
 
 _WAYS_OUT = {
     errno.ENOENT: "create its directory first, or name another output with -o",

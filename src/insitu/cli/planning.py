@@ -4,13 +4,13 @@ from argparse import ArgumentParser, Namespace
 from dataclasses import fields
 from typing import get_args
 
-from insitu.api import make_plan
+from insitu.api.plugins import load_plugins
+from insitu.api.steps import make_plan
 from insitu.cli.stages import Stages
-from insitu.graph.models import REGISTRY
-from insitu.options import Heuristic, Options
-from insitu.plan import Plan
-from insitu.plugins import load_plugins
+from insitu.plan.result import Plan
+from insitu.program.models import REGISTRY
 from insitu.source import Source, keep_until_exit, load
+from insitu.support.options import Heuristic, Options
 
 
 def add_planning_arguments(parser: ArgumentParser) -> None:

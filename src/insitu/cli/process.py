@@ -11,7 +11,7 @@ from io import TextIOWrapper
 from typing import NoReturn, TextIO
 
 from insitu.cli.output import unwritable
-from insitu.errors import InsituError, Note
+from insitu.support.errors import InsituError, Note
 
 Command = Callable[[Sequence[str]], int | None]
 """Takes the arguments after the program's name. Returning nothing means success."""

@@ -7,9 +7,9 @@ from insitu.dialects.common import (
     lower_region_op,
     lower_yield,
 )
-from insitu.graph.models import model
-from insitu.graph.nodes import Op
-from insitu.graph.read import Reader
+from insitu.program.models import model
+from insitu.program.nodes import Op
+from insitu.read.reader import Reader
 
 
 def describe_for(op: Op, reader: Reader) -> None:

@@ -3,15 +3,15 @@
 from collections.abc import Callable, Sequence
 from functools import partial
 
-from insitu.bindings import IrValue
 from insitu.dialects.cf import has_own_code
 from insitu.dialects.common import keeping_marks, result_types, take_results, take_space
-from insitu.graph.models import model
-from insitu.graph.nodes import Edge, Fill, Op, Origin
-from insitu.graph.read import Reader
 from insitu.memory.layouts import buffer_type
+from insitu.program.models import model
+from insitu.program.nodes import Edge, Fill, Op, Origin
+from insitu.read.reader import Reader
 from insitu.rewriting.rewriter import Rewriter
-from insitu.rewriting.views import flatten
+from insitu.rewriting.view_ops import flatten
+from insitu.support.bindings import IrValue
 
 
 def describe_constant(op: Op, reader: Reader) -> None:

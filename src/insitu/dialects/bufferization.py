@@ -1,11 +1,11 @@
 """bufferization: explicit allocations, and the bridges between tensors and the input's memrefs."""
 
 from insitu.dialects.common import SEGMENTS, keeping_marks
-from insitu.graph.models import Effect, model, overwrite
-from insitu.graph.nodes import Cause, Op, Origin, Priority, Reason, Value
-from insitu.graph.read import Reader
-from insitu.graph.views import CAST, Memref
 from insitu.memory.layouts import buffer_type
+from insitu.program.models import Effect, model, overwrite
+from insitu.program.nodes import Cause, Op, Origin, Priority, Reason, Value
+from insitu.program.views import CAST, Memref
+from insitu.read.reader import Reader
 from insitu.rewriting.rewriter import Rewriter
 
 
@@ -107,7 +107,7 @@ def describe_materialize(op: Op, reader: Reader) -> None:
     reader.apply_effect(op.destination, overwrite())
     reader.function.materializations.append(op)
     # Where nobody could tell, another buffer is better than a refusal. Where somebody could,
-    # `insitu.memrefs.materializations` pins the destination.
+    # `insitu.read.memrefs.materializations` pins the destination.
     is_free = reader.options.deallocate or op.destination.value.read_only or is_unanalysed(reader)
     op.destination.priority = Priority.PREFERRED if is_free else Priority.REQUIRED
 

@@ -3,10 +3,11 @@
 from itertools import accumulate, pairwise
 
 from insitu.dialects.common import SEGMENTS
-from insitu.graph.models import model
-from insitu.graph.nodes import Edge, Op, Ownership, Transfer
-from insitu.graph.read import Reader, items
+from insitu.program.models import model
+from insitu.program.nodes import Edge, Op, Ownership, Transfer
+from insitu.read.reader import Reader
 from insitu.rewriting.rewriter import Rewriter
+from insitu.support.bindings import items
 
 CASES = "case_operand_segments"
 

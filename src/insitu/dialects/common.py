@@ -3,14 +3,14 @@
 from collections.abc import Sequence
 from functools import wraps
 
-from insitu.bindings import IrAttribute, IrOperation, IrType, IrValue
-from insitu.graph.marks import marks_of
-from insitu.graph.models import Lower
-from insitu.graph.nodes import Block, Flow, Op, Operand, Priority
-from insitu.graph.read import Reader, items
-from insitu.graph.views import Memref
+from insitu.program.marks import marks_of
+from insitu.program.models import Lower
+from insitu.program.nodes import Block, Flow, Op, Operand, Priority
+from insitu.program.views import Memref
+from insitu.read.reader import Reader
 from insitu.rewriting.properties import create_with_properties, properties_of
 from insitu.rewriting.rewriter import Rewriter, has_flag
+from insitu.support.bindings import IrAttribute, IrOperation, IrType, IrValue, items
 
 SEGMENTS = "operandSegmentSizes"
 

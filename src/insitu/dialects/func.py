@@ -2,10 +2,11 @@
 
 from insitu.calls.signatures import boundary_layout
 from insitu.dialects.common import take_results
-from insitu.graph.models import model
-from insitu.graph.nodes import HIDDEN, Edge, Op, Origin, Ownership
-from insitu.graph.read import Reader, items
+from insitu.program.models import model
+from insitu.program.nodes import HIDDEN, Edge, Op, Origin, Ownership
+from insitu.read.reader import Reader
 from insitu.rewriting.rewriter import Rewriter, has_flag
+from insitu.support.bindings import items
 
 
 def describe_call(op: Op, reader: Reader) -> None:

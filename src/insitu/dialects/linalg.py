@@ -3,15 +3,15 @@
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
-from insitu.bindings import IrAttribute, bindings_of
 from insitu.dialects.common import rebuild, retype
-from insitu.graph.marks import marks_of
-from insitu.graph.models import model, overwrite
-from insitu.graph.nodes import Fill, Op
-from insitu.graph.read import Reader
-from insitu.graph.types import Shape
-from insitu.graph.views import Permute
+from insitu.program.marks import marks_of
+from insitu.program.models import model, overwrite
+from insitu.program.nodes import Fill, Op
+from insitu.program.types import Shape
+from insitu.program.views import Permute
+from insitu.read.reader import Reader
 from insitu.rewriting.rewriter import Rewriter
+from insitu.support.bindings import IrAttribute, bindings_of
 
 WITH_BODY = ("linalg.generic", "linalg.map", "linalg.reduce")
 ZERO = -1  # in place of a loop, for an index that is always 0

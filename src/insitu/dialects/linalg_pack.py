@@ -2,13 +2,12 @@
 
 from functools import reduce
 
-from insitu.bindings import IrValue
 from insitu.dialects.common import SEGMENTS, keeping_marks
-from insitu.graph.models import model, overwrite
-from insitu.graph.nodes import Op
-from insitu.graph.read import items
+from insitu.program.models import model, overwrite
+from insitu.program.nodes import Op
 from insitu.rewriting.builder import Mixed
 from insitu.rewriting.rewriter import Rewriter
+from insitu.support.bindings import IrValue, items
 
 LESS_THAN = 6  # arith.cmpi ult
 

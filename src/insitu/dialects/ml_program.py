@@ -1,14 +1,14 @@
 """ml_program: global tensors, which become global memrefs."""
 
-from insitu.bindings import IrValue
 from insitu.dialects.common import keeping_marks
-from insitu.errors import InsituError, Note
-from insitu.graph.models import model
-from insitu.graph.nodes import Op, Origin
-from insitu.graph.read import Reader
-from insitu.graph.types import TensorType
-from insitu.graph.views import CAST
+from insitu.program.models import model
+from insitu.program.nodes import Op, Origin
+from insitu.program.types import TensorType
+from insitu.program.views import CAST
+from insitu.read.reader import Reader
 from insitu.rewriting.rewriter import Rewriter
+from insitu.support.bindings import IrValue
+from insitu.support.errors import InsituError, Note
 
 
 def describe_global(op: Op, reader: Reader) -> None:

@@ -12,13 +12,14 @@ from insitu.dialects.common import (
     lower_yield,
     rebuild,
 )
-from insitu.graph.enumeration import do_windows_meet
-from insitu.graph.iterations import Counter, are_apart, counters_of, may_meet
-from insitu.graph.models import model, update
-from insitu.graph.nodes import HIDDEN, Edge, Flow, Op, Operand, Value
-from insitu.graph.read import Reader, items
-from insitu.graph.views import Slice
+from insitu.program.enumeration import do_windows_meet
+from insitu.program.iterations import Counter, are_apart, may_meet
+from insitu.program.models import model, update
+from insitu.program.nodes import HIDDEN, Edge, Flow, Op, Operand, Value
+from insitu.program.views import Slice
+from insitu.read.reader import Reader
 from insitu.rewriting.rewriter import Rewriter
+from insitu.support.bindings import items
 
 
 def describe_for(op: Op, reader: Reader) -> None:
@@ -79,7 +80,7 @@ def describe_in_parallel(op: Op, reader: Reader) -> None:
             ]
             reader.hidden_operand(op, slot).skips = windows
             tiles = [window for window in windows if isinstance(window, Slice)]
-            if not tiles or not (counters := counters_of(block.ir, reader.indices)):
+            if not tiles or not (counters := reader.indices.counters(block.ir)):
                 continue
             meetings = [do_tiles_meet(tile, counters, reader) for tile in tiles]
             if True in meetings:

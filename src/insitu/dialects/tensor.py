@@ -4,19 +4,19 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from functools import partial
 
-from insitu.bindings import IrValue
 from insitu.dialects.common import keeping_marks
-from insitu.graph.marks import marks_of
-from insitu.graph.models import Effect, model, update
-from insitu.graph.nodes import Op, Operand, Priority, Value
-from insitu.graph.read import Reader, items
-from insitu.graph.types import Shape
-from insitu.graph.views import CAST, Slice
-from insitu.limits import SEARCH, give_up
 from insitu.memory.layouts import buffer_type
+from insitu.program.marks import marks_of
+from insitu.program.models import Effect, model, update
+from insitu.program.nodes import Op, Operand, Priority, Value
+from insitu.program.types import Shape
+from insitu.program.views import CAST, Slice
+from insitu.read.reader import Reader
 from insitu.rewriting.builder import Mixed
 from insitu.rewriting.rewriter import Rewriter
-from insitu.rewriting.views import subview
+from insitu.rewriting.view_ops import subview
+from insitu.support.bindings import IrValue, items
+from insitu.support.limits import SEARCH, give_up
 
 SHAPE_ONLY = Effect(reads=False)
 PATCH = Effect(writes=True, result=0, passes=True)

@@ -3,20 +3,20 @@
 from collections.abc import Sequence
 from itertools import product
 
-from insitu.bindings import IrValue
 from insitu.dialects.common import keeping_marks, move_blocks, take_space
-from insitu.graph.indices import Index, add, split
-from insitu.graph.marks import marks_of
-from insitu.graph.models import model
-from insitu.graph.nodes import Cause, Fill, Op, Operand, Reason, Value
-from insitu.graph.read import Reader, items
-from insitu.graph.read_indices import dense_slice
-from insitu.graph.read_types import extents
-from insitu.limits import SEARCH, give_up
 from insitu.memory.layouts import buffer_type
+from insitu.program.indices import Index, add, split
+from insitu.program.marks import marks_of
+from insitu.program.models import model
+from insitu.program.nodes import Cause, Fill, Op, Operand, Reason, Value
+from insitu.program.types import extents
+from insitu.read.index_reader import dense_slice
+from insitu.read.reader import Reader
 from insitu.rewriting.builder import Mixed
 from insitu.rewriting.rewriter import Rewriter
-from insitu.rewriting.views import subview
+from insitu.rewriting.view_ops import subview
+from insitu.support.bindings import IrValue, items
+from insitu.support.limits import SEARCH, give_up
 
 Window = Sequence[tuple[Mixed, Mixed]]  # the start and the size in each dimension
 UNSIGNED_LESS = 6  # a predicate of arith.cmpi

@@ -2,15 +2,16 @@
 
 from insitu.dialects.common import keeping_marks
 from insitu.dialects.tensor import subview_of
-from insitu.graph.models import model
-from insitu.graph.nodes import Op
-from insitu.graph.read import Reader, items
-from insitu.graph.views import CAST, Collapse, Expand, Reshape, Slice, View
 from insitu.memory.irregular import ASSERTED
 from insitu.memory.layouts import buffer_type
+from insitu.program.models import model
+from insitu.program.nodes import Op
+from insitu.program.views import CAST, Collapse, Expand, Reshape, Slice, View
+from insitu.read.reader import Reader
 from insitu.rewriting.builder import AT_MOST, NOT_EQUAL
 from insitu.rewriting.rewriter import Rewriter
-from insitu.rewriting.views import restride
+from insitu.rewriting.view_ops import restride
+from insitu.support.bindings import items
 
 
 def show(op: Op, reader: Reader, view: View) -> None:

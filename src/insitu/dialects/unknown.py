@@ -1,7 +1,7 @@
 """Ops that stay on tensors, and the views that planning adds."""
 
-from insitu.graph.models import ADDED, UNKNOWN, model
-from insitu.graph.nodes import HIDDEN, Op, Origin
+from insitu.program.models import ADDED, UNKNOWN, model
+from insitu.program.nodes import HIDDEN, Op, Origin
 from insitu.rewriting.rewriter import Rewriter
 
 

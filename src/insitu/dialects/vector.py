@@ -2,10 +2,11 @@
 
 from insitu.dialects.common import SEGMENTS
 from insitu.dialects.tensor import PATCH
-from insitu.graph.models import Effect, model
-from insitu.graph.nodes import Op, Priority
-from insitu.graph.read import Reader, items
+from insitu.program.models import Effect, model
+from insitu.program.nodes import Op, Priority
+from insitu.read.reader import Reader
 from insitu.rewriting.rewriter import Rewriter
+from insitu.support.bindings import items
 
 
 def describe_access(op: Op, reader: Reader) -> None:

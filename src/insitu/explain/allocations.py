@@ -2,9 +2,9 @@
 
 from collections.abc import Iterator
 
-from insitu.graph.nodes import Function, Operand, Transfer
-from insitu.graph.read_types import element_bytes
 from insitu.memory.layouts import new_type
+from insitu.program.nodes import Function, Operand, Transfer
+from insitu.program.types import element_bytes
 
 
 def sites_in(function: Function) -> Iterator[Operand]:

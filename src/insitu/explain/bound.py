@@ -7,8 +7,8 @@ destination that dies there, and an elementwise op an intermediate that dies the
 
 from collections.abc import Mapping
 
-from insitu.graph.nodes import Function, Op, Operand, Origin, Value
-from insitu.memory.lifetimes import Usage
+from insitu.program.nodes import Function, Op, Operand, Origin, Value
+from insitu.support.usage import Usage
 
 
 def live_bytes_bound(function: Function, callees: Mapping[Function, int | None]) -> int | None:

@@ -2,9 +2,9 @@
 
 from collections.abc import Iterator
 
-from insitu.errors import InsituError, Note, Place
 from insitu.explain.stats import Stats, by_weight, title_of
 from insitu.explain.wording import counted, exact_size_text, printable
+from insitu.support.errors import InsituError, Note, Place
 
 
 def overruns(

@@ -5,8 +5,8 @@ from enum import Enum, auto
 from typing import NamedTuple
 
 from insitu.dialects.linalg import copies_onto_itself
-from insitu.graph.nodes import Contents, Function, Op, Operand, Transfer
-from insitu.graph.types import TensorType
+from insitu.program.nodes import Contents, Function, Op, Operand, Transfer
+from insitu.program.types import TensorType
 
 # These bring each of their operands to a window, even one that planning cannot name.
 ASSEMBLERS = ("tensor.concat", "tensor.pad")

@@ -4,9 +4,7 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 from math import inf
 
-from insitu.api import make_plan
-from insitu.bindings import IrOperation
-from insitu.errors import Place
+from insitu.api.steps import make_plan
 from insitu.explain.copies import Copy, Kind, copies_in
 from insitu.explain.landings import landing_story
 from insitu.explain.listing import Listing
@@ -14,8 +12,10 @@ from insitu.explain.reasons import Reasons
 from insitu.explain.stats import Stats
 from insitu.explain.story import Story
 from insitu.explain.wording import shortened, size_text
-from insitu.graph.nodes import Cause, Function, Origin, Value
-from insitu.plan import Plan
+from insitu.plan.result import Plan
+from insitu.program.nodes import Cause, Function, Origin, Value
+from insitu.support.bindings import IrOperation
+from insitu.support.errors import Place
 
 Identity = tuple[IrOperation, int, int]
 

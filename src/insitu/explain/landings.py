@@ -1,13 +1,13 @@
 """Finds the likely reason why the source of a slice, concat or pad was not built in its place.
 
 The plan does not keep why it made no offer, or why one was refused. So this asks the questions of
-`insitu.memory.destinations` again, and names the first obstacle.
+`insitu.coalesce.destinations` again, and names the first obstacle.
 """
 
 from insitu.explain.listing import Listing, op_name
 from insitu.explain.story import Pointer, Story
-from insitu.graph.nodes import Cause, Contents, Operand, Origin, Value
-from insitu.graph.views import Memref, Slice
+from insitu.program.nodes import Cause, Contents, Operand, Origin, Value
+from insitu.program.views import Memref, Slice
 
 CAUSE = "not built in place"
 

@@ -7,10 +7,10 @@ import re
 from functools import cached_property
 from typing import NamedTuple
 
-from insitu.errors import Place
 from insitu.explain.wording import printable, shortened
-from insitu.graph.nodes import Op, Origin, Value
+from insitu.program.nodes import Op, Origin, Value
 from insitu.source import Input
+from insitu.support.errors import Place
 
 WIDTH = 160  # of an excerpt, in bytes
 LEAD = 60  # kept before the position, where the start of its line is too far away

@@ -10,8 +10,9 @@ from math import inf
 from typing import NamedTuple
 
 from insitu.explain.allocations import allocated_bytes, secured_in, sites_in
-from insitu.graph.nodes import Buffer, Function, Op, Origin, Transfer
-from insitu.memory.lifetimes import Usage, lifetimes
+from insitu.memory.lifetimes import lifetimes
+from insitu.program.nodes import Buffer, Function, Op, Origin, Transfer
+from insitu.support.usage import Usage
 
 
 class Holder(Enum):

@@ -4,8 +4,8 @@ from collections.abc import Callable
 
 from insitu.explain.listing import Listing, op_name
 from insitu.explain.story import Pointer, Story
-from insitu.graph.nodes import Cause, Function, Operand, Origin, Reason, Value
-from insitu.graph.types import BufferType
+from insitu.program.nodes import Cause, Function, Operand, Origin, Reason, Value
+from insitu.program.types import BufferType
 
 
 class Reasons:

@@ -4,12 +4,12 @@ import json
 from collections.abc import Iterator
 from typing import Any
 
-from insitu.errors import Place
 from insitu.explain.copies import Kind
 from insitu.explain.explanations import Explanation
 from insitu.explain.listing import Listing, op_name
 from insitu.explain.stats import Stats, title_of, total_lines
 from insitu.explain.wording import printable
+from insitu.support.errors import Place
 
 BOLD, REMARK, NOTE, CARET = "1", "1;34", "1;36", "1;32"
 

@@ -10,9 +10,9 @@ from insitu.explain.bound import live_bytes_bound
 from insitu.explain.copies import Copy, copies_in
 from insitu.explain.occupancy import Occupancy, Unknown, occupancies
 from insitu.explain.wording import counted, exact_size_text, printable, shortened, size_text
-from insitu.graph.nodes import Function
-from insitu.graph.order import components
-from insitu.plan import Plan
+from insitu.plan.result import Plan
+from insitu.program.nodes import Function
+from insitu.support.graphs import components
 
 MAX_LISTED_FUNCTIONS = 20
 

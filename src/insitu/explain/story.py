@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from insitu.errors import Place
+from insitu.support.errors import Place
 
 
 class Pointer(NamedTuple):

@@ -3,9 +3,9 @@
 from collections.abc import Callable
 from typing import TYPE_CHECKING, Any
 
-from insitu.bindings import IrModule
-from insitu.errors import InsituError
-from insitu.keywords import options_of
+from insitu.api.keywords import options_of
+from insitu.support.bindings import IrModule
+from insitu.support.errors import InsituError
 
 if TYPE_CHECKING:
     from insitu.runtime.program import Program
@@ -23,7 +23,7 @@ def compile(
 
     With `heap`, they allocate from a checking heap, and `program.heap.report()` tells of it.
     """
-    from insitu.compiling import compile_module
+    from insitu.api.compiling import compile_module
     from insitu.runtime.heap import CheckingHeap
 
     if not isinstance(heap, bool):

@@ -2,11 +2,11 @@
 
 from typing import Any
 
-from insitu.api import bufferize
-from insitu.bindings import IrOperation, bindings_of
-from insitu.errors import InsituError, Note, format_diagnostic
-from insitu.keywords import options_of
-from insitu.rewriting.module import EMITTED_DIALECTS
+from insitu.api.keywords import options_of
+from insitu.api.steps import bufferize
+from insitu.rewriting.apply import EMITTED_DIALECTS
+from insitu.support.bindings import IrOperation, bindings_of
+from insitu.support.errors import InsituError, Note, format_diagnostic
 
 # The bindings cannot ask whether a dialect is loaded, but only then are its ops registered.
 _AN_OP_OF = {

@@ -13,10 +13,10 @@ from xdsl.printer import Printer
 from xdsl.universe import Universe
 from xdsl.utils.exceptions import ParseError, PassFailedException
 
-from insitu.api import bufferize
-from insitu.errors import InsituError
-from insitu.plugins import load_plugins
+from insitu.api.plugins import load_plugins
+from insitu.api.steps import bufferize
 from insitu.source import Input, parse
+from insitu.support.errors import InsituError
 
 
 @dataclass(frozen=True)

@@ -1,1 +1,1 @@
-"""Plans memory: where results go, their layouts, who frees them, and what is reused."""
+"""Gives each buffer its layout, an owner that frees it, and memory to lie in."""

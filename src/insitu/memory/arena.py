@@ -2,10 +2,11 @@
 
 from typing import Any
 
-from insitu.graph.indices import MAX_INDEX
-from insitu.graph.nodes import Function, Storage
-from insitu.graph.types import BufferType
-from insitu.memory.lifetimes import Lifetime, Usage
+from insitu.memory.lifetimes import Lifetime
+from insitu.program.indices import MAX_INDEX
+from insitu.program.nodes import Function, Storage
+from insitu.program.types import BufferType
+from insitu.support.usage import Usage
 
 MIN_ALIGNMENT = 16  # enough for any element, whatever the options say
 # A result takes the temporaries in if it is this much of the peak, and they are more than the rest.

@@ -7,7 +7,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from heapq import heappop, heappush
 
-from insitu.graph.nodes import Block, Buffer, Ownership
+from insitu.program.nodes import Block, Buffer, Ownership
 
 
 @dataclass(slots=True, eq=False)

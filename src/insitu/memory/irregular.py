@@ -10,9 +10,9 @@ Memory whose layout is not strided can be read and written, but no view can be t
 
 from collections.abc import Callable, Iterator
 
-from insitu.graph.nodes import Function, Operand, Origin, Priority, Value
-from insitu.graph.strides import is_nested, overlaps_itself
-from insitu.graph.views import Memref, Slice
+from insitu.program.nodes import Function, Operand, Origin, Priority, Value
+from insitu.program.strides import is_nested, overlaps_itself
+from insitu.program.views import Memref, Slice
 
 ASSERTED = "no stride is 0"  # the `detail` of an extract_slice that tests this at run time
 

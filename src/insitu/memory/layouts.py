@@ -7,16 +7,16 @@ about, the offer is withdrawn instead.
 from collections.abc import Iterator
 
 from insitu.analysis.contents import leave_place
-from insitu.errors import InsituError, Note
-from insitu.graph.locate import is_loop_slot
-from insitu.graph.nodes import Cause, Function, Operand, Origin, Priority, Reason, Value
-from insitu.graph.strides import why_not_allocatable
-from insitu.graph.types import BufferType
-from insitu.graph.views import Memref, Slice, SliceOfCopy
-from insitu.limits import SEARCH, give_up
+from insitu.analysis.locate import is_loop_slot
+from insitu.coalesce.strided_views import accept_view, withdraw_view
 from insitu.memory.irregular import unfit_uses
-from insitu.memory.strided_views import accept_view, withdraw_view
-from insitu.options import Options
+from insitu.program.nodes import Cause, Function, Operand, Origin, Priority, Reason, Value
+from insitu.program.strides import why_not_allocatable
+from insitu.program.types import BufferType
+from insitu.program.views import Memref, Slice, SliceOfCopy
+from insitu.support.errors import InsituError, Note
+from insitu.support.limits import SEARCH, give_up
+from insitu.support.options import Options
 
 
 def buffer_type(operand: Operand) -> BufferType:

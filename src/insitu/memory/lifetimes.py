@@ -1,11 +1,9 @@
 """When each owned buffer of a function is in memory, and how many bytes that makes."""
 
-from bisect import bisect_left
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from dataclasses import dataclass
-from itertools import accumulate
 
-from insitu.graph.nodes import Block, Buffer, Function, Ownership, Transfer
+from insitu.program.nodes import Block, Buffer, Function, Ownership, Transfer
 
 
 @dataclass(slots=True, eq=False)
@@ -57,21 +55,3 @@ def _endings(function: Function) -> Iterator[tuple[Buffer, Block, int, str]]:
 
 def blocks_of(function: Function) -> list[Block]:
     return function.blocks + [b for op in function.ops for region in op.regions for b in region]
-
-
-class Usage:
-    """The live bytes at each tick where they grow."""
-
-    def __init__(self, spans: Iterable[tuple[int, int, int]]) -> None:
-        """Takes (start, end, bytes) for everything in memory."""
-        spans = list(spans)
-        self.ticks = sorted({start for start, _, _ in spans})
-        changes = [0] * (len(self.ticks) + 1)
-        for start, end, size in spans:
-            changes[self.position(start)] += size
-            changes[self.position(end)] -= size
-        self.levels = list(accumulate(changes[:-1]))
-        self.peak = max(self.levels, default=0)
-
-    def position(self, tick: int) -> int:
-        return bisect_left(self.ticks, tick)

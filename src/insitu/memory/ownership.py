@@ -10,9 +10,9 @@ from collections import Counter
 from collections.abc import Sequence
 
 from insitu.analysis.contents import leave_place
-from insitu.errors import InsituError, Note
-from insitu.graph.locate import buffer_for
-from insitu.graph.nodes import (
+from insitu.analysis.locate import buffer_for
+from insitu.memory.claims import Claim, Claims, Holdings, bundled, live_on_entry, with_lenders
+from insitu.program.nodes import (
     TICK,
     Block,
     Buffer,
@@ -29,10 +29,10 @@ from insitu.graph.nodes import (
     Transfer,
     Value,
 )
-from insitu.graph.types import BufferType
-from insitu.limits import SEARCH, give_up
-from insitu.memory.claims import Claim, Claims, Holdings, bundled, live_on_entry, with_lenders
-from insitu.options import Options
+from insitu.program.types import BufferType
+from insitu.support.errors import InsituError, Note
+from insitu.support.limits import SEARCH, give_up
+from insitu.support.options import Options
 
 
 class Owners:

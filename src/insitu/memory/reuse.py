@@ -3,14 +3,15 @@
 from bisect import bisect_left
 from typing import Any
 
-from insitu.graph.marks import marks_of
-from insitu.graph.nodes import Block, Buffer, Flow, Function, Op, Storage
-from insitu.graph.types import BufferType
-from insitu.limits import SEARCH, give_up
 from insitu.memory.arena import dominant_result, pack_arena
 from insitu.memory.layouts import new_type
-from insitu.memory.lifetimes import Lifetime, Usage, lifetimes
-from insitu.options import Options
+from insitu.memory.lifetimes import Lifetime, lifetimes
+from insitu.program.marks import marks_of
+from insitu.program.nodes import Block, Buffer, Flow, Function, Op, Storage
+from insitu.program.types import BufferType
+from insitu.support.limits import SEARCH, give_up
+from insitu.support.options import Options
+from insitu.support.usage import Usage
 
 
 def save_allocations(function: Function, options: Options, ir: Any) -> None:

@@ -2,8 +2,8 @@
 
 from typing import Any
 
-from insitu.bindings import IrModule, IrOperation
 from insitu.passes.editing import Editor, attributes_of
+from insitu.support.bindings import IrModule, IrOperation
 
 
 def empty_tensor_to_alloc_tensor(module: IrModule | IrOperation) -> None:

@@ -3,7 +3,7 @@
 from collections.abc import Collection, Sequence
 from typing import Any
 
-from insitu.bindings import IrAttribute, IrOperation, IrType, IrValue, bindings_of
+from insitu.support.bindings import IrAttribute, IrOperation, IrType, IrValue, bindings_of
 
 
 class Editor:

@@ -12,11 +12,11 @@ the program, unless it is a fixed window of a new tensor.
 from collections.abc import Iterator
 from typing import Any
 
-from insitu.bindings import IrBlock, IrModule, IrOperation, IrType, IrValue
-from insitu.passes.chains import Chains, Use
 from insitu.passes.editing import Editor
 from insitu.passes.schedule import Schedule
 from insitu.passes.stops import Stops
+from insitu.passes.update_chains import Chains, Use
+from insitu.support.bindings import IrBlock, IrModule, IrOperation, IrType, IrValue
 
 MATERIALIZE = "bufferization.materialize_in_destination"
 SLICING = ("tensor.insert_slice", "tensor.parallel_insert_slice")

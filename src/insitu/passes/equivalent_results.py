@@ -9,15 +9,15 @@ As in mlir-opt, functions are taken in the order of the module, so a result is f
 calls to earlier functions.
 """
 
-from insitu.bindings import IrModule, IrOperation, IrType, IrValue
 from insitu.passes.editing import Editor
-from insitu.passes.signatures import (
+from insitu.passes.function_types import (
     Function,
     callee_of,
     changeable_functions,
     remove_results,
     replace_call,
 )
+from insitu.support.bindings import IrModule, IrOperation, IrType, IrValue
 
 _Dropped = dict[str, dict[int, int]]
 """For each function, the argument that each dropped result equals."""

@@ -9,9 +9,9 @@ from collections.abc import Iterator, Sequence
 from enum import Enum, auto
 from typing import Any, NamedTuple
 
-from insitu.bindings import IrOperation, IrValue
-from insitu.graph.models import REGISTRY
 from insitu.passes.editing import Editor
+from insitu.program.models import REGISTRY
+from insitu.support.bindings import IrOperation, IrValue
 
 _ALLOCATIONS = {"memref.alloc", "memref.realloc", "bufferization.clone"}
 _CASTS = {"memref.cast", "memref.assume_alignment"}

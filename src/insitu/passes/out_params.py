@@ -2,13 +2,9 @@
 
 from dataclasses import dataclass
 
-from insitu.bindings import IrAttribute, IrModule, IrOperation, IrType, IrValue
-from insitu.errors import InsituError, Note, place_of
 from insitu.passes.editing import Editor
 from insitu.passes.equivalent_results import own_operands
-from insitu.passes.origins import Origins
-from insitu.passes.result_ownership import Handover, places_frees, plan_handover, release
-from insitu.passes.signatures import (
+from insitu.passes.function_types import (
     Function,
     append_argument_attributes,
     callee_of,
@@ -18,6 +14,10 @@ from insitu.passes.signatures import (
     replace_call,
     result_attributes,
 )
+from insitu.passes.origins import Origins
+from insitu.passes.result_ownership import Handover, places_frees, plan_handover, release
+from insitu.support.bindings import IrAttribute, IrModule, IrOperation, IrType, IrValue
+from insitu.support.errors import InsituError, Note, place_of
 
 _HOLDS_RESULT = "insitu.result"
 

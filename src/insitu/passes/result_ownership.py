@@ -15,12 +15,12 @@ stays a result, or is dropped if the caller has it already.
 from collections import Counter
 from dataclasses import dataclass, field
 
-from insitu.bindings import IrOperation, IrValue
-from insitu.errors import InsituError, Note, place_of
 from insitu.passes.editing import Editor, ops_named
 from insitu.passes.equivalent_results import casts_to
+from insitu.passes.function_types import Function, result_attributes
 from insitu.passes.origins import Kind, Origin, Origins
-from insitu.passes.signatures import Function, result_attributes
+from insitu.support.bindings import IrOperation, IrValue
+from insitu.support.errors import InsituError, Note, place_of
 
 _DONATED = "insitu.donated"
 _FRESH = {Kind.ALLOCATION, Kind.EXTERNAL}

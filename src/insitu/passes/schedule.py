@@ -7,10 +7,10 @@ from collections.abc import Callable, Iterable
 from itertools import count
 from math import inf
 
-from insitu.bindings import IrBlock, IrOperation, IrValue
-from insitu.limits import SEARCH
 from insitu.passes.editing import Editor
 from insitu.passes.stops import Stops
+from insitu.support.bindings import IrBlock, IrOperation, IrValue
+from insitu.support.limits import SEARCH
 
 MOVABLE = (
     *("arith.", "index.", "affine.apply", "affine.min", "affine.max", "linalg.fill"),

@@ -1,9 +1,9 @@
 """Which ops may stop the program, for a pass that has no graph to ask."""
 
-from insitu.bindings import IrOperation
-from insitu.graph.models import REGISTRY
-from insitu.graph.order import closure
-from insitu.graph.side_effects import Role, side_effects_of
+from insitu.program.models import REGISTRY
+from insitu.program.side_effects import Role, side_effects_of
+from insitu.support.bindings import IrOperation
+from insitu.support.graphs import closure
 
 
 class Stops:

@@ -3,10 +3,10 @@
 from itertools import count
 from typing import Any
 
-from insitu.bindings import bindings_of
 from insitu.calls.summarize import equivalent_argument
-from insitu.graph.nodes import HIDDEN, Cause, Function, Op, Operand, Value
-from insitu.plan import Plan
+from insitu.plan.result import Plan
+from insitu.program.nodes import HIDDEN, Cause, Function, Op, Operand, Value
+from insitu.support.bindings import bindings_of
 
 
 def annotate(plan: Plan) -> None:

@@ -7,12 +7,11 @@ from itertools import combinations
 from math import gcd
 from typing import Any
 
-from insitu.bindings import IrAttribute, IrBlock, IrLocation, IrOperation, IrType, IrValue
-from insitu.graph.indices import Index, Symbol, split, wrap
-from insitu.graph.read_types import DYNAMIC
-from insitu.graph.types import BufferType, Extent
-from insitu.options import Options
-from insitu.rewriting.hooks import Hooks
+from insitu.program.indices import Index, Symbol, split, wrap
+from insitu.program.types import DYNAMIC, BufferType, Extent
+from insitu.support.bindings import IrAttribute, IrBlock, IrLocation, IrOperation, IrType, IrValue
+from insitu.support.hooks import Hooks
+from insitu.support.options import Options
 
 Mixed = int | IrValue  # an index that is a constant in the op, or one of its operands
 NOT_EQUAL, AT_MOST = 1, 3  # arith.cmpi ne and sle

@@ -1,8 +1,8 @@
 """The memref.global ops that hold tensor constants."""
 
-from insitu.bindings import IrAttribute, IrOperation
-from insitu.graph.types import BufferType
+from insitu.program.types import BufferType
 from insitu.rewriting.builder import Builder
+from insitu.support.bindings import IrAttribute, IrOperation
 
 
 class Globals:

@@ -8,14 +8,14 @@ from dataclasses import fields
 from functools import partial
 from typing import Any
 
-from insitu.bindings import IrOperation, IrType, IrValue, bindings_of
-from insitu.blame import blame
-from insitu.errors import InsituError, Note, place_of
-from insitu.graph.nodes import HIDDEN, Op, Operand
-from insitu.plan import Plan
-from insitu.rewriting.hooks import Hooks
-from insitu.rewriting.module import apply_plan
+from insitu.plan.result import Plan
+from insitu.program.nodes import HIDDEN, Op, Operand
+from insitu.rewriting.apply import apply_plan
 from insitu.rewriting.rewriter import Rewriter
+from insitu.support.bindings import IrOperation, IrType, IrValue, bindings_of
+from insitu.support.blame import blame
+from insitu.support.errors import InsituError, Note, place_of
+from insitu.support.hooks import Hooks
 
 # Half-rewritten bodies. They are never erased, since the user may hold handles into them.
 _WRECKS: list[IrOperation] = []

@@ -2,9 +2,9 @@
 
 from collections.abc import Sequence
 
-from insitu.bindings import IrAttribute, IrOperation, IrType, IrValue
-from insitu.errors import InsituError, Note, place_of
 from insitu.rewriting.builder import Builder
+from insitu.support.bindings import IrAttribute, IrOperation, IrType, IrValue
+from insitu.support.errors import InsituError, Note, place_of
 
 
 def properties_of(op: IrOperation, b: Builder) -> str:

@@ -9,8 +9,9 @@ from __future__ import annotations
 from collections.abc import Callable, Iterable, Sequence
 from typing import TYPE_CHECKING, Any
 
-from insitu.bindings import IrAttribute, IrOperation, IrValue
-from insitu.graph.nodes import (
+from insitu.memory.layouts import buffer_type, new_type
+from insitu.memory.ownership import arriving_ownership
+from insitu.program.nodes import (
     HIDDEN,
     Block,
     Buffer,
@@ -26,17 +27,16 @@ from insitu.graph.nodes import (
     Transfer,
     Value,
 )
-from insitu.graph.types import BufferType
-from insitu.graph.views import Memref
-from insitu.memory.layouts import buffer_type, new_type
-from insitu.memory.ownership import arriving_ownership
+from insitu.program.types import BufferType
+from insitu.program.views import Memref
 from insitu.rewriting.builder import Builder
 from insitu.rewriting.globals import Globals
-from insitu.rewriting.releases import Releases
-from insitu.rewriting.views import allocate_like, take_view
+from insitu.rewriting.release_ops import Releases
+from insitu.rewriting.view_ops import allocate_like, take_view
+from insitu.support.bindings import IrAttribute, IrOperation, IrValue
 
 if TYPE_CHECKING:
-    from insitu.plan import Plan
+    from insitu.plan.result import Plan
 
 
 class Rewriter(Builder):

@@ -4,9 +4,9 @@ Python enters through `GUARD`, which calls `setjmp`. A failed assertion tells Py
 through `REPORT`, gets that call's jump buffer in return, and jumps.
 """
 
-from insitu.bindings import IrOperation, bindings_of
-from insitu.errors import Note, place_of
 from insitu.runtime.editing import OpsByName, append_source, insert_before, replace_with_call
+from insitu.support.bindings import IrOperation, bindings_of
+from insitu.support.errors import Note, place_of
 
 GUARD = "insitu.guard"
 REPORT = "insitu.report_assertion"

@@ -4,7 +4,7 @@ from collections import defaultdict
 from collections.abc import Sequence
 from typing import Any, TypeAlias
 
-from insitu.bindings import IrOperation, IrType, IrValue, bindings_of
+from insitu.support.bindings import IrOperation, IrType, IrValue, bindings_of
 
 OpsByName: TypeAlias = defaultdict[str, list[IrOperation]]
 

@@ -6,8 +6,6 @@ from collections.abc import Callable
 from functools import partial
 from typing import Any
 
-from insitu.bindings import bindings_of
-from insitu.errors import InsituError, Note, place_of
 from insitu.runtime.assertions import GUARD, JUMP_BUFFER_WORDS, REPORT
 from insitu.runtime.descriptors import PROCESS, copy_unranked
 from insitu.runtime.half_floats import ROUNDINGS
@@ -15,6 +13,8 @@ from insitu.runtime.heap import CheckingHeap
 from insitu.runtime.lowering import Lowered, located_errors
 from insitu.runtime.printing import PRINTERS
 from insitu.runtime.symbols import PREFIX, has_body
+from insitu.support.bindings import bindings_of
+from insitu.support.errors import InsituError, Note, place_of
 
 _Entry = ctypes.CFUNCTYPE(None, ctypes.c_void_p)
 _Word = ctypes.c_size_t

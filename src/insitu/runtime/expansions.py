@@ -2,9 +2,9 @@
 
 import math
 
-from insitu.bindings import IrOperation, IrType, bindings_of
 from insitu.runtime.editing import OpsByName, append_source, insert_before, replace_with_call
 from insitu.runtime.signature import has_identity_layout
+from insitu.support.bindings import IrOperation, IrType, bindings_of
 
 
 def expand_ops(module: IrOperation, ops: OpsByName) -> None:

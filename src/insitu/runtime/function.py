@@ -7,8 +7,6 @@ from typing import Any
 
 import numpy as np
 
-from insitu.bindings import IrOperation
-from insitu.errors import InsituError, Note, Place, place_of
 from insitu.runtime.arguments import (
     MismatchError,
     checked_array,
@@ -21,6 +19,8 @@ from insitu.runtime.descriptors import Allocation, Descriptor, free, words_of
 from insitu.runtime.frame import Frame, FrameLayout
 from insitu.runtime.heap import CheckingHeap
 from insitu.runtime.signature import Array, Parameter, describe
+from insitu.support.bindings import IrOperation
+from insitu.support.errors import InsituError, Note, Place, place_of
 
 # The allocated pointers of an argument and of a global.
 _NOT_ALLOCATED = (0, 0xDEADBEEF)

@@ -4,10 +4,10 @@ from typing import Any
 
 import numpy as np
 
-from insitu.errors import InsituError, Note
 from insitu.runtime.arguments import MismatchError, private_copy
 from insitu.runtime.function import Function
 from insitu.runtime.signature import Parameter
+from insitu.support.errors import InsituError, Note
 
 
 def seeded_inputs(function: Function, seed: int) -> list[Any]:

@@ -3,13 +3,13 @@
 import sys
 from collections.abc import Callable, Collection, Iterator, Mapping
 
-from insitu.bindings import IrModule, IrOperation
-from insitu.errors import InsituError, Note
 from insitu.runtime.engine import Engine
 from insitu.runtime.function import Function, Interface, read_interface
 from insitu.runtime.heap import CheckingHeap
 from insitu.runtime.lowering import lower
 from insitu.runtime.symbols import has_body, is_public
+from insitu.support.bindings import IrModule, IrOperation
+from insitu.support.errors import InsituError, Note
 
 
 class Program:

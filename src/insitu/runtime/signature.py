@@ -7,7 +7,7 @@ from typing import Any, TypeAlias
 import numpy as np
 from numpy.typing import NDArray
 
-from insitu.bindings import IrType, bindings_of
+from insitu.support.bindings import IrType, bindings_of
 
 Array: TypeAlias = NDArray[Any]
 

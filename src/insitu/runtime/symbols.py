@@ -2,11 +2,11 @@
 
 import re
 
-from insitu.bindings import IrOperation, bindings_of
-from insitu.errors import InsituError, Note, place_of
 from insitu.runtime.descriptors import PROCESS
 from insitu.runtime.editing import OpsByName
 from insitu.runtime.printing import PRINTERS
+from insitu.support.bindings import IrOperation, bindings_of
+from insitu.support.errors import InsituError, Note, place_of
 
 PREFIX = "program."
 

@@ -3,8 +3,8 @@
 from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
-from insitu.bindings import IrLocation
-from insitu.errors import InsituError, Note, Place, format_diagnostic, place_of
+from insitu.support.bindings import IrLocation
+from insitu.support.errors import InsituError, Note, Place, format_diagnostic, place_of
 
 
 class Diagnostic(NamedTuple):

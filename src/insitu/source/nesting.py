@@ -9,7 +9,7 @@ from collections.abc import Iterator
 from mmap import mmap
 from typing import NamedTuple
 
-from insitu.limits import MAX_NESTING, TOO_DEEP
+from insitu.support.limits import MAX_NESTING, TOO_DEEP
 
 # The innermost op may add attribute dictionaries; the graph's reader holds the exact limit.
 _MAX_BRACES = MAX_NESTING + 16

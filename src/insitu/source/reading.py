@@ -15,11 +15,11 @@ from functools import cached_property
 from mmap import ACCESS_READ, MADV_DONTNEED, mmap
 from typing import Any, BinaryIO
 
-from insitu.bindings import IrLocation, IrModule, bindings_of
-from insitu.errors import InsituError, Note, Place, place_of
-from insitu.limits import FLATTEN
 from insitu.source.diagnostics import Diagnostic, InvalidIr, from_mlir
 from insitu.source.nesting import find_too_deep, leaves_braces_open
+from insitu.support.bindings import IrLocation, IrModule, bindings_of
+from insitu.support.errors import InsituError, Note, Place, place_of
+from insitu.support.limits import FLATTEN
 
 _BYTECODE_MAGIC = b"ML\xefR"
 _NAME_OF_BYTES = "-"

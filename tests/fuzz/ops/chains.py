@@ -1,6 +1,6 @@
-"""Chains that are longer than the searches of `insitu.limits`, with a conflict between their ends."""
+"""Chains that are longer than the searches of `insitu.support.limits`, with a conflict between their ends."""
 
-from insitu.limits import SearchLimits
+from insitu.support.limits import SearchLimits
 
 from ..checksums import checksum
 from ..memory import MemrefGlobal

@@ -3,7 +3,7 @@
 import sys
 from argparse import ArgumentParser, Namespace
 
-from insitu.api import carry_out
+from insitu.api.steps import carry_out
 from insitu.cli.output import write_module
 from insitu.cli.planning import add_planning_arguments, load_and_plan
 from insitu.cli.stages import Stages

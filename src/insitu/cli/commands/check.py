@@ -6,7 +6,7 @@ from insitu.cli.calling import add_calling_arguments
 from insitu.cli.planning import add_planning_arguments, load_and_plan
 from insitu.cli.process import UsageError
 from insitu.cli.stages import Stages
-from insitu.errors import Note
+from insitu.support.errors import Note
 
 EXAMPLES = """\
 examples:

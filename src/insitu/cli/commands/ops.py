@@ -2,9 +2,9 @@
 
 from argparse import ArgumentParser, Namespace
 
+from insitu.api.plugins import load_plugins
 from insitu.cli.catalog import catalog
 from insitu.cli.output import write_lines
-from insitu.plugins import load_plugins
 
 EXAMPLES = """\
 examples:

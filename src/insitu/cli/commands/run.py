@@ -12,7 +12,7 @@ from insitu.cli.output import open_output, unwritable, write_lines
 from insitu.cli.planning import add_planning_arguments, load_source, options_from
 from insitu.cli.process import report
 from insitu.cli.stages import Stages
-from insitu.errors import InsituError, Place
+from insitu.support.errors import InsituError, Place
 
 EXAMPLES = """\
 examples:
@@ -32,7 +32,7 @@ def configure(parser: ArgumentParser) -> None:
 
 def run(arguments: Namespace) -> None:
     # These bring in NumPy and the JIT, which --help does not need.
-    from insitu.compiling import compile_module
+    from insitu.api.compiling import compile_module
     from insitu.runtime.heap import CheckingHeap
     from insitu.runtime.inputs import seeded_inputs
 

@@ -6,16 +6,16 @@ from contextlib import AbstractContextManager, ExitStack, suppress
 from functools import cache
 from typing import Any, BinaryIO, NoReturn
 
-from insitu.bindings import IrModule
 from insitu.cli.opt.flags import Settings, parse_flags
 from insitu.cli.opt.help import HELP
 from insitu.cli.opt.pipeline import PassFailed, build_pipeline
 from insitu.cli.output import copy_rest, open_output, render, verify, write_lines
 from insitu.cli.process import report, run_command, version_text
 from insitu.cli.stages import Stages
-from insitu.errors import InsituError
 from insitu.source import Input, keep_until_exit, parse, read_input
 from insitu.source.diagnostics import Diagnostic, InvalidIr, from_mlir
+from insitu.support.bindings import IrModule
+from insitu.support.errors import InsituError
 
 
 class _DiscardOutput(Exception):
@@ -66,7 +66,7 @@ def _prepare(settings: Settings) -> None:
         report(Diagnostic("warning", f"--{flag} has no effect in insitu-opt", None))
     if settings.dump_pipeline:
         print(settings.pipeline, file=sys.stderr)
-    from insitu.plugins import load_plugins
+    from insitu.api.plugins import load_plugins
 
     load_plugins(settings.plugins)
 

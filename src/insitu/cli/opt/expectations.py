@@ -4,9 +4,9 @@ import re
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
-from insitu.errors import InsituError, Note, Place
 from insitu.source import Input
 from insitu.source.diagnostics import Diagnostic
+from insitu.support.errors import InsituError, Note, Place
 
 _COMMENT = (
     r"expected-(error|warning|note|remark)(-re)? *(?:@([+-]\d+|above|below|unknown))? *{{(.*)}}\s*$"

@@ -6,7 +6,7 @@ from typing import Any
 
 from insitu.cli.opt.syntax import Nest, Pass, parse_bool, parse_count, parse_pipeline
 from insitu.cli.process import UsageError
-from insitu.errors import Note
+from insitu.support.errors import Note
 
 SPLIT_MARKER = "// -----"
 _NEWEST_BYTECODE = 6

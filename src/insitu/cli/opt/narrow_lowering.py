@@ -1,10 +1,8 @@
 """Makes the patched MLIR lower memrefs of narrow integers to LLVM as mlir-opt does."""
 
-from insitu.bindings import IrOperation, bindings_of
 from insitu.cli.opt.own_passes import Step
 from insitu.cli.opt.scripts import uses_in_scripts
 from insitu.cli.opt.syntax import Pass, passes_in_options
-from insitu.errors import InsituError, Note, place_of
 from insitu.passes.editing import ops_named
 from insitu.runtime.editing import ops_by_name
 from insitu.runtime.narrow_integers import (
@@ -14,6 +12,8 @@ from insitu.runtime.narrow_integers import (
     is_narrow_memref,
     widen_narrow_accesses,
 )
+from insitu.support.bindings import IrOperation, bindings_of
+from insitu.support.errors import InsituError, Note, place_of
 
 _ON_KERNELS = ("convert-gpu-to-nvvm", "convert-gpu-to-rocdl")
 # Every pass that holds the patterns for memref.load and memref.store.

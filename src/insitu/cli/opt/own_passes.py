@@ -6,12 +6,12 @@ from functools import partial
 from typing import Any
 
 from insitu import passes
-from insitu.bindings import IrOperation
 from insitu.cli.opt.scripts import uses_in_scripts
 from insitu.cli.opt.syntax import Pass, parse_options, passes_in_options
 from insitu.cli.process import UsageError
-from insitu.errors import InsituError, Note, place_of
-from insitu.options import UPSTREAM_CONVENTIONS, Options
+from insitu.support.bindings import IrOperation
+from insitu.support.errors import InsituError, Note, place_of
+from insitu.support.options import UPSTREAM_CONVENTIONS, Options
 
 Step = Callable[[IrOperation], object]
 
@@ -58,7 +58,7 @@ def _bufferize(written: Pass) -> Step:
 
 
 def _api() -> Any:
-    import insitu.api as api  # Late, so that --help and a wrong flag answer at once.
+    import insitu.api.steps as api  # Late, so that --help and a wrong flag answer at once.
 
     return api
 

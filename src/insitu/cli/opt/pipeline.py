@@ -5,7 +5,6 @@ import sys
 from collections.abc import Iterator
 from typing import Any
 
-from insitu.bindings import IrOperation, bindings_of
 from insitu.cli.opt.flags import Settings
 from insitu.cli.opt.narrow_lowering import (
     LOWERING_PIPELINES,
@@ -24,7 +23,8 @@ from insitu.cli.opt.placed_frees import keeping_frees, minds_frees
 from insitu.cli.opt.syntax import Nest, Pass, parse_pipeline
 from insitu.cli.output import verify
 from insitu.cli.process import UsageError
-from insitu.errors import InsituError, Note
+from insitu.support.bindings import IrOperation, bindings_of
+from insitu.support.errors import InsituError, Note
 
 
 class PassFailed(InsituError):

@@ -7,12 +7,12 @@ other passes from owner to owner, and must stay as it is.
 from collections.abc import Callable
 from typing import NamedTuple
 
-from insitu.bindings import IrBlock, IrOperation
 from insitu.cli.opt.own_passes import Step
 from insitu.cli.opt.scripts import uses_in_scripts
 from insitu.cli.opt.syntax import Pass, passes_in_options
-from insitu.errors import InsituError, Note, place_of
 from insitu.passes.editing import Editor, ops_named
+from insitu.support.bindings import IrBlock, IrOperation
+from insitu.support.errors import InsituError, Note, place_of
 
 _ALLOCATIONS = ("memref.alloc", "memref.alloca")
 # The regions of these run one at a time, and are done when the op is.

@@ -2,8 +2,8 @@
 
 from collections.abc import Collection
 
-from insitu.bindings import IrOperation
 from insitu.passes.editing import ops_named
+from insitu.support.bindings import IrOperation
 
 _APPLIES_PASS = "transform.apply_registered_pass"
 

@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from insitu.explain.report.markup import Html, tag
 from insitu.explain.wording import size_text
-from insitu.graph.nodes import Function
+from insitu.program.nodes import Function
 
 WIDTH, HEIGHT = 1000, 230
 LEFT, RIGHT, TOP, BOTTOM = 72, 990, 22, 204

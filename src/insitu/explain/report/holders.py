@@ -2,11 +2,11 @@
 
 from typing import NamedTuple
 
-from insitu.errors import Place
 from insitu.explain.listing import Listing, op_name
 from insitu.explain.occupancy import Holder, Span
 from insitu.explain.wording import shortened
-from insitu.graph.nodes import Buffer, Function, Value
+from insitu.program.nodes import Buffer, Function, Value
+from insitu.support.errors import Place
 
 
 class Label(NamedTuple):

@@ -9,8 +9,9 @@ from insitu.explain.report.holders import Labels
 from insitu.explain.report.markup import Html, aside, join, table, tag
 from insitu.explain.report.quotes import Quotes
 from insitu.explain.wording import counted, size_text
-from insitu.graph.nodes import Function
-from insitu.memory.lifetimes import Lifetime, Usage, lifetimes
+from insitu.memory.lifetimes import Lifetime, lifetimes
+from insitu.program.nodes import Function
+from insitu.support.usage import Usage
 
 MAX_AT_PEAK = 200
 OPEN_AT_PEAK = 8  # The others are folded away.

@@ -3,16 +3,16 @@
 from dataclasses import replace
 from importlib.resources import files
 
-from insitu.api import make_plan
+from insitu.api.steps import make_plan
 from insitu.explain.explanations import Explanation, explain_copies
 from insitu.explain.listing import Listing
+from insitu.explain.report.function_table import function_table
 from insitu.explain.report.markup import Html, aside, join, tag
 from insitu.explain.report.memory import arena_map, live_memory
 from insitu.explain.report.quotes import Quotes
-from insitu.explain.report.summaries import function_table
 from insitu.explain.stats import HEADINGS, Stats, by_weight, measure, title_of
 from insitu.explain.wording import counted
-from insitu.plan import Plan
+from insitu.plan.result import Plan
 
 MAX_CHARTED_FUNCTIONS = 8
 MAX_COPIES = 500

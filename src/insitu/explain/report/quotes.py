@@ -2,10 +2,10 @@
 
 import re
 
-from insitu.errors import Place
 from insitu.explain.listing import Listing
 from insitu.explain.report.markup import Html, aside, join, tag
 from insitu.explain.wording import shortened
+from insitu.support.errors import Place
 
 CONTEXT = 1  # lines shown on either side of a linked one
 _WORD_END = re.compile(r"(?=[ :(,)]|$)")

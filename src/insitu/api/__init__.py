@@ -1,0 +1,1 @@
+"""What users call: analyze, rewrite and compile, and declaring models and plugins."""

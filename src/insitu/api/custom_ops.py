@@ -1,0 +1,88 @@
+"""Declares users' op models, and checks each against every op that it meets."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Mapping
+from functools import partial
+
+import insitu.dialects  # noqa: F401  (a user's model must not take a built-in one's name first)
+from insitu.program.models import REGISTRY, Describe, Effect, Lower, Model, inconsistent
+from insitu.program.nodes import Op, Origin
+from insitu.read.reader import Reader
+from insitu.support.blame import blame
+from insitu.support.errors import InsituError
+
+
+def model(
+    *names: str,
+    effects: Mapping[int, Effect] | None = None,
+    outs: Effect | None = None,
+    describe: Describe | None = None,
+) -> Callable[[Lower], Lower]:
+    """Declares what the ops `names` do to their tensors. Decorates their lowering.
+
+    `effects` is by operand number, where -1 is the last; any other tensor is only read. `outs` is
+    the effect on the last operands, of which there is one for each tensor result. `describe` adds
+    what depends on the op's attributes.
+    """
+    if not names:
+        raise inconsistent("it names no op")
+    if describe is not None and not callable(describe):
+        raise inconsistent("`describe` must be a function of the op and the reader")
+    if not isinstance(effects, Mapping | None):
+        raise inconsistent("`effects` maps operand numbers to effects such as update()")
+
+    def declare(lower: Lower) -> Lower:
+        if not callable(lower):
+            raise inconsistent("the lowering must be a function of the op and the builder")
+        checked = partial(_describe, describe)
+        REGISTRY.declare(
+            names, Model(lower, dict(effects or {}), checked, outs=outs, is_users=True)
+        )
+        return lower
+
+    return declare
+
+
+def _describe(describe: Describe | None, op: Op, reader: Reader) -> None:
+    apply_checked(op, reader)
+    if describe is not None:
+        try:
+            describe(op, reader)
+        except Exception as error:
+            raise blame(f"describing '{op.name}'", error, op.place) from error
+    arguments = (argument for region in op.regions for argument in region[0].arguments)
+    if any(argument.origin is Origin.OPERAND and not argument.mirrors for argument in arguments):
+        raise reader.error(
+            op,
+            f"a region of '{op.name}' takes a tensor, and a model cannot give that a buffer",
+            "lower the op to scf first, or let its region capture the tensor",
+        )
+
+
+def apply_checked(op: Op, reader: Reader) -> None:
+    """Applies `outs`, and checks the numbered effects, which the reader has applied already."""
+    named = op.model.effects
+    results = [result.index for result in op.results]
+    tensors = {operand.index: operand for operand in op.operands}
+    effects = op.model.effects_for(results)
+    if op.model.outs is not None and len(results) > op.arity:
+        raise _misfit(op, reader, f"needs a destination for each of {len(results)} tensor results")
+    seen = set()
+    for number in (*named, *range(-len(results), 0)) if op.model.outs else named:
+        if not -op.arity <= number < op.arity:
+            raise _misfit(op, reader, f"names operand {number}, but the op has {op.arity}")
+        index, effect = number % op.arity, effects[number]
+        if index in seen:
+            raise _misfit(op, reader, f"gives operand {index} two effects")
+        seen.add(index)
+        if index not in tensors and effect.result in results:
+            problem = f"puts result {effect.result} in operand {index}, which is no tensor"
+            raise _misfit(op, reader, problem)
+        if index in tensors and number not in named:
+            reader.apply_effect(tensors[index], effect)
+
+
+def _misfit(op: Op, reader: Reader, problem: str) -> InsituError:
+    message = f"the model of '{op.name}' {problem}"
+    return reader.error(op, message, "correct the model (docs/custom-ops.md)")

@@ -1,0 +1,132 @@
+"""The three steps that both commands and the library share: analyze, rewrite, or both."""
+
+import gc
+import sys
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Any
+
+import insitu.dialects  # noqa: F401  (declares the built-in models)
+from insitu.api.keywords import options_of
+from insitu.plan.planner import Planner
+from insitu.plan.result import Plan
+from insitu.program.dismantle import dismantle
+from insitu.program.models import REGISTRY
+from insitu.rewriting.apply import apply_plan
+from insitu.support.bindings import IrModule, IrOperation, bindings_of
+from insitu.support.errors import InsituError, Note, place_of
+from insitu.support.limits import MAX_NESTING
+from insitu.support.options import Options
+from insitu.support.progress import Progress, unwatched
+
+FRAMES_PER_REGION = 8
+HUGE = 250_000  # ops, past which it pays to free the graph before the module is printed
+
+
+def analyze(module: IrModule, **options: Any) -> Plan:
+    """Decides how to bufferize `module`, and changes nothing."""
+    root = verified(module)
+    plan = make_plan(root, options_of(options))
+    plan.fingerprint = _fingerprint(root)
+    return plan
+
+
+def rewrite(module: IrModule, plan: Plan) -> None:
+    """Applies a plan that `analyze` made for `module`, as the module is now."""
+    root = _root_of(module)
+    again = [Note("call insitu.analyze on the module as it is now")]
+    if not isinstance(plan, Plan) or plan.root != root:
+        raise InsituError("the plan was not made for this module", notes=again)
+    if plan.is_applied:
+        raise InsituError("the plan has been applied already")
+    if plan.fingerprint != _fingerprint(root):
+        raise InsituError("the module has changed since the plan was made", notes=again)
+    carry_out(plan)
+
+
+def bufferize(module: IrModule, **options: Any) -> Plan:
+    """Bufferizes `module` in place, and gives the plan for its summaries and extensions."""
+    plan = make_plan(verified(module), options_of(options))
+    carry_out(plan)
+    return plan
+
+
+def verified(module: IrModule) -> IrOperation:
+    root = _root_of(module)
+    try:
+        root.verify()
+    except bindings_of(root).MLIRError as error:
+        first = error.error_diagnostics[0]
+        notes = [Note("only a module that verifies can be bufferized")]
+        raise InsituError(first.message, place_of(first.location), notes) from None
+    return root
+
+
+def make_plan(root: IrOperation, options: Options, progress: Progress = unwatched) -> Plan:
+    """Plans an op that is known to verify."""
+    with _room_for_large_programs(), root.context, bindings_of(root).Location.unknown():
+        planner = Planner(root, options, progress)
+        planner.run()
+        plan = Plan(root, options, planner.functions, planner.extensions)
+        if options.verify:
+            from insitu.check import check_plan
+
+            progress("check")
+            check_plan(plan)
+    return plan
+
+
+def carry_out(plan: Plan) -> None:
+    with _room_for_large_programs():
+        if plan.options.test_analysis_only:
+            from insitu.rewriting.annotate import annotate
+
+            annotate(plan)
+        elif plan.options.hooks is None and not REGISTRY.has_users_models:
+            apply_plan(plan)
+            if sum(len(function.ops) for function in plan.functions) > HUGE:
+                for function in plan.functions:
+                    dismantle(function)
+        else:
+            from insitu.rewriting.guard import apply_guarded
+
+            apply_guarded(plan)
+
+
+def _root_of(module: IrModule) -> IrOperation:
+    if not hasattr(module, "operation"):
+        raise InsituError(
+            f"expected an MLIR module, got {type(module).__name__}",
+            notes=[Note("parse text first, with mlir.ir.Module.parse")],
+        )
+    return module.operation
+
+
+def _fingerprint(root: IrOperation) -> object:
+    """Changes if an op is added, removed or edited. Weights are not looked at."""
+    ir = bindings_of(root)
+    handles: list[int] = []
+
+    def note(op: IrOperation) -> Any:
+        handles.append(hash(op))
+        return ir.WalkResult.ADVANCE
+
+    root.walk(note)
+    text = root.get_asm(
+        binary=True, large_elements_limit=16, large_resource_limit=0, print_generic_op_form=True
+    )
+    return hash(tuple(handles)), hash(text)
+
+
+@contextmanager
+def _room_for_large_programs() -> Iterator[None]:
+    """The collector would scan the growing graph again and again, and find nothing to free."""
+    was_collecting, depth = gc.isenabled(), sys.getrecursionlimit()
+    gc.disable()
+    sys.setrecursionlimit(depth + FRAMES_PER_REGION * MAX_NESTING)
+    try:
+        yield
+    finally:
+        sys.setrecursionlimit(depth)
+        if was_collecting:
+            gc.enable()

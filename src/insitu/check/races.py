@@ -1,0 +1,130 @@
+"""Tries iterations of each scf.forall against each other, for tiles that they have in common.
+
+The planner proves its claims for all iterations at once. This only looks for a counterexample among
+the first few, with a number put in for each index that comes from outside.
+"""
+
+from contextlib import suppress
+from itertools import combinations, product
+
+from insitu.check.faults import fault
+from insitu.program.enumeration import Evaluation, UnknownIndexError
+from insitu.program.indices import Index, Symbol, split
+from insitu.program.nodes import HIDDEN, Block, Function, Op, Value
+from insitu.program.types import extents
+from insitu.program.views import Slice
+from insitu.support.bindings import bindings_of
+
+TRIED = 3  # values of each counter
+STAND_IN = 5
+
+Iteration = tuple[int, ...]
+
+
+def check_iterations(function: Function) -> None:
+    for op in function.ops:
+        if op.name == "scf.forall" and op.regions:
+            for slot in op.regions[0][0].arguments:
+                if slot.mirrors is not None:
+                    _check_output(op, slot)
+
+
+def _check_output(op: Op, slot: Value) -> None:
+    uses = [use for use in slot.uses if use.value is slot and use.index != HIDDEN]
+    tiles = [u.window for u in uses if isinstance(u.window, Slice) and u.op.anchor is not u.op.ir]
+    reads = [use for use in uses if use.needed and use.original is None and not use.nominal]
+    reads = [use for use in reads if use.op.name != "bufferization.to_buffer"]  # no tensor's read
+    values = _first_values(op) if reads else None
+    if values is None:
+        return
+    moved = [use for use in reads if use.op.inputs[use.index] != slot.ir]
+    for tile in tiles:
+        try:
+            is_wrong = (_any_meet if moved else _stands_still)(tile, slot.block, values)
+        except UnknownIndexError:
+            is_wrong = bool(moved)
+        if is_wrong:
+            read = (moved or reads)[0].op
+            message = f"'{read.name}' reads a shared output where another iteration may write it"
+            raise fault(message, read.place)
+
+
+def _first_values(op: Op) -> list[range] | None:
+    """None if a bound or a step is only known at run time, and no constant."""
+    dynamic, columns = iter(op.inputs), []
+    for name in ("staticLowerBound", "staticUpperBound", "staticStep"):
+        column = []
+        for number in extents(op.anchor.attributes[name]):
+            if number is None:
+                owner = next(dynamic).owner
+                if getattr(getattr(owner, "operation", None), "name", "") != "arith.constant":
+                    return None
+                number = owner.attributes["value"].value
+            column.append(number)
+        columns.append(column)
+    return [range(*bounds)[:TRIED] for bounds in zip(*columns, strict=True) if bounds[2] > 0]
+
+
+def _number(index: Index, body: Block, iteration: Iteration, *, is_size: bool = False) -> int:
+    def of(symbol: Symbol) -> int:
+        if symbol.tick < body.start:
+            return STAND_IN
+        for counter, number in zip(body.ir.arguments, iteration, strict=False):
+            if symbol.ir is not None and counter == symbol.ir:
+                return number
+        with suppress(UnknownIndexError):
+            counters = list(body.ir.arguments)[: len(iteration)]
+            return Evaluation(counters, [iteration], bindings_of(body.ir)).of(symbol.ir)[0]
+        if is_size and symbol.clamps is not None:
+            return max(0, _number(symbol.clamps, body, iteration, is_size=True))
+        if is_size and symbol.bound is not None:
+            return _number(symbol.bound, body, iteration)
+        if symbol.factors is None:
+            raise UnknownIndexError
+        left, right = (_number(factor, body, iteration) for factor in symbol.factors)
+        return left * right
+
+    terms, constant = split(index)
+    return constant + sum(scale * of(symbol) for symbol, scale in terms)
+
+
+def _any_meet(tile: Slice, body: Block, values: list[range]) -> bool:
+    def reach(iteration: Iteration) -> list[range | None]:
+        spans: list[range | None] = []
+        for offset, size, stride in tile.box:
+            try:
+                first = _number(offset, body, iteration) % 2**64
+                count = _number(size, body, iteration, is_size=True)
+                step = _number(stride, body, iteration)
+                ends = first, first + (count - 1) * step
+                spans.append(range(min(ends), max(ends) + 1, abs(step) or 1)[: max(count, 0)])
+            except UnknownIndexError:
+                spans.append(None)
+        return spans
+
+    # With many counters, each pair of them is varied in turn.
+    for pair in combinations(range(len(values)), min(2, len(values))):
+        tried = [each if number in pair else each[:1] for number, each in enumerate(values)]
+        for one, other in combinations(map(reach, product(*tried)), 2):
+            if all(
+                a is None or b is None or _share_an_index(a, b)
+                for a, b in zip(one, other, strict=True)
+            ):
+                return True
+    return False
+
+
+def _share_an_index(one: range, other: range) -> bool:
+    """If they have one, they have one within a period of where the later of them starts."""
+    early, late = sorted((one, other), key=lambda span: span.start)
+    return any(index in early for index in late[: early.step])
+
+
+def _stands_still(tile: Slice, body: Block, values: list[range]) -> bool:
+    """Whether the first step of some counter leaves the tile where it is."""
+    if not all(values) or any(s.factors for span in tile.box for s, _ in split(span.offset)[0]):
+        return False
+    first = tuple([each[0] for each in values])
+    nexts = [(*first[:n], each[1], *first[n + 1 :]) for n, each in enumerate(values) if each[1:]]
+    offsets = [[_number(span.offset, body, at) for span in tile.box] for at in (first, *nexts)]
+    return offsets[0] in offsets[1:]

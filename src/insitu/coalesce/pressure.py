@@ -1,0 +1,68 @@
+"""Weighs a copy that is saved against memory that is taken earlier.
+
+To build a part inside its destination, the whole destination must exist by then. For a skip
+connection that means holding a large buffer across half a network.
+"""
+
+from dataclasses import dataclass
+
+from insitu.program.memory_regions import Root
+from insitu.program.nodes import Function
+from insitu.support.limits import SEARCH, give_up
+from insitu.support.usage import Usage
+
+# A saved copy is worth this much more peak memory.
+SLACK_FRACTION = 0.05
+SLACK_BYTES = 1 << 16
+
+
+@dataclass(slots=True, eq=False)
+class Early:
+    """A destination's buffer, and the tick from which it is needed so far."""
+
+    bytes: int
+    start: int
+
+
+class Pressure:
+    """An estimate of the live bytes over a function, from before anything is decided."""
+
+    def __init__(self, function: Function, last_use: dict[Root, int]) -> None:
+        import numpy as np
+
+        # An elementwise op is taken to overwrite the input that dies there.
+        in_step = {op.tick for op in function.ops if op.destination and op.destination.indexing}
+        self._ends = {
+            root: op_tick + (op_tick not in in_step)
+            for root, op_tick in last_use.items()
+            if root.site is not None and root.site.new_type.bytes
+        }
+        self._usage = Usage((root.tick, end, _bytes(root)) for root, end in self._ends.items())
+        self._levels = np.array(self._usage.levels, dtype=np.float64)
+        landings = {o.op.start for op in function.ops for o in op.operands if o.lands is not None}
+        pairs = zip(self._usage.ticks, self._usage.levels, strict=True)
+        self._unavoidable = max((level for tick, level in pairs if tick not in landings), default=0)
+
+    def admit(self, part: Root, destination: Early, landing: int, *, in_step: bool) -> bool:
+        """Counts `part` as lying in `destination`, unless copying it at `landing` takes less."""
+        if part not in self._ends:
+            return True
+        position, levels, size = self._usage.position, self._levels, _bytes(part)
+        lifetime = levels[position(part.tick) : position(self._ends[part])]
+        if lifetime.size > SEARCH.weighed_allocations:  # Weighing it would be quadratic.
+            give_up("weighed_allocations")
+            return True
+        earlier = levels[position(part.tick) : position(destination.start)]
+        if earlier.size:
+            copied = levels[position(landing + 1) - 1] + (size if in_step else 0)
+            limit = max(self._unavoidable, copied) * (1 + SLACK_FRACTION) + SLACK_BYTES
+            if earlier.max() + destination.bytes - size > limit:
+                return False
+            earlier += destination.bytes
+            destination.start = part.tick
+        lifetime -= size
+        return True
+
+
+def _bytes(root: Root) -> int:
+    return (root.site and root.site.new_type.bytes) or 0

@@ -1,1 +1,0 @@
-"""A flat, plain-Python picture of the tensor part of a module."""

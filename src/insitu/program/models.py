@@ -1,0 +1,158 @@
+"""Op models: what an op does to its tensors, and how it is spelled on memrefs."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from typing import TYPE_CHECKING, TypeAlias
+
+from insitu.support.errors import InsituError, Note
+
+if TYPE_CHECKING:
+    from insitu.program.nodes import Op
+    from insitu.read.reader import Reader
+    from insitu.rewriting.rewriter import Rewriter
+
+Describe: TypeAlias = "Callable[[Op, Reader], None]"
+Lower: TypeAlias = "Callable[[Op, Rewriter], None]"
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Effect:
+    """What an op does to one tensor operand. The default only reads it."""
+
+    reads: bool = True
+    writes: bool = False
+    result: int | None = None  # the result that lies in the operand's buffer
+    is_view: bool = False  # that result is only a part of it, or has another shape or layout
+    must_be_in_place: bool = False
+    passes: bool = False  # the old elements only become part of the result
+    elementwise: bool = False  # in step with the op's other elementwise operands
+
+    def __post_init__(self) -> None:
+        if self.is_view and self.result is None:
+            raise inconsistent("a view needs the number of the result that is the view")
+        if self.is_view and self.writes:
+            raise inconsistent("a view cannot write; declare an update instead")
+        if self.result is not None and (type(self.result) is not int or self.result < 0):
+            raise inconsistent(f"{self.result!r} is not the number of a result")
+        if self.writes and self.result is None:
+            raise inconsistent("a write needs the number of the result that holds the new value")
+        if self.must_be_in_place and self.result is None:
+            raise inconsistent("an operand that is only read is always in place")
+
+
+def read(*, elementwise: bool = False) -> Effect:
+    """The op only reads the operand."""
+    return Effect(elementwise=elementwise)
+
+
+def update(result: int = 0, *, elementwise: bool = False, must_be_in_place: bool = False) -> Effect:
+    """The result is the operand with some elements changed, or changed from their old values."""
+    return Effect(
+        writes=True, result=result, elementwise=elementwise, must_be_in_place=must_be_in_place
+    )
+
+
+def overwrite(
+    result: int = 0, *, elementwise: bool = False, must_be_in_place: bool = False
+) -> Effect:
+    """The result replaces every element of the operand, and no old one is looked at."""
+    return Effect(
+        reads=False,
+        writes=True,
+        result=result,
+        elementwise=elementwise,
+        must_be_in_place=must_be_in_place,
+    )
+
+
+def view(result: int = 0) -> Effect:
+    """The result shows elements of the operand, and the op touches none."""
+    return Effect(reads=False, result=result, is_view=True)
+
+
+@dataclass(frozen=True, slots=True, eq=False)
+class Model:
+    """Operands with no entry in `effects` are read. Results that alias none get a new buffer."""
+
+    lower: Lower
+    effects: Mapping[int, Effect] = field(default_factory=dict)
+    describe: Describe | None = None  # adds what depends on the op's attributes and regions
+    pure: bool = False  # may be left out if nothing uses its results
+    steers: bool = False  # shapes control flow, so it counts even without tensors
+    scalar_body: bool = False  # its regions are implied by its name and hold no tensors
+    outs: Effect | None = None  # of each of the last operands, of which there is one for a result
+    is_users: bool = False  # nothing that it does is taken on trust
+
+    def __post_init__(self) -> None:
+        for number, effect in self.effects.items():
+            if type(number) is not int or not isinstance(effect, Effect):
+                raise inconsistent("`effects` maps operand numbers to effects such as update()")
+        results = [effect.result for effect in self.effects.values() if effect.result is not None]
+        if len(set(results)) < len(results):
+            raise inconsistent("two operands claim the same result")
+        if self.outs is None:
+            return
+        if not isinstance(self.outs, Effect) or not self.outs.writes or self.outs.result:
+            raise inconsistent("`outs` is update() or overwrite(), with no result number")
+        if results:
+            raise inconsistent("`outs` claims every tensor result, so `effects` can claim none")
+
+    def effects_for(self, results: Sequence[int]) -> Mapping[int, Effect]:
+        """By operand number, for an op with these tensor results."""
+        if self.outs is None:
+            return self.effects
+        last = enumerate(results, -len(results))
+        return {**self.effects, **{n: replace(self.outs, result=result) for n, result in last}}
+
+
+@dataclass(slots=True)
+class Registry:
+    by_name: dict[str, Model] = field(default_factory=dict)
+    by_dialect: dict[str, Model] = field(default_factory=dict)  # for names ending in ".*"
+    has_users_models: bool = False
+
+    def declare(self, names: Sequence[str], declared: Model) -> None:
+        """Gives all of `names` the model, or none."""
+        entries = []
+        for name in names:
+            dialect, dot, op = name.partition(".") if isinstance(name, str) else ("", "", "")
+            if not (dialect and dot and op) or "*" in name.removesuffix(".*"):
+                raise inconsistent(f"{name!r} is not of the form 'dialect.op' or 'dialect.*'")
+            table, key = (self.by_dialect, dialect) if op == "*" else (self.by_name, name)
+            if key in table:
+                raise inconsistent(f"'{name}' has a model already")
+            entries.append((table, key))
+        for table, key in entries:
+            table[key] = declared
+        self.has_users_models |= declared.is_users
+
+    def find(self, name: str) -> Model | None:
+        return self.by_name.get(name) or self.by_dialect.get(name.partition(".")[0])
+
+
+REGISTRY = Registry()
+UNKNOWN = "insitu.unknown"  # the name of the model for ops that stay on tensors
+ADDED = "insitu.view"  # and for the ops that planning adds
+
+
+def model(
+    *names: str,
+    effects: Mapping[int, Effect] | None = None,
+    describe: Describe | None = None,
+    pure: bool = False,
+    steers: bool = False,
+    scalar_body: bool = False,
+) -> Callable[[Lower], Lower]:
+    """Declares the ops `names`: their effects by operand number, and the lowering that follows."""
+
+    def declare(lower: Lower) -> Lower:
+        REGISTRY.declare(names, Model(lower, effects or {}, describe, pure, steers, scalar_body))
+        return lower
+
+    return declare
+
+
+def inconsistent(reason: str) -> InsituError:
+    return InsituError(f"inconsistent op model: {reason}", notes=[Note("see docs/custom-ops.md")])

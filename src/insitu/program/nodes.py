@@ -1,0 +1,484 @@
+"""The nodes of the graph: functions, blocks, ops, operands and values.
+
+Each node has two halves. The reader fills in what the program says; planning fills in what is
+decided, and a `Plan` is a graph with both. Time is counted in *ticks*, in program order.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Hashable, Mapping, Sequence, Set
+from dataclasses import dataclass, field
+from enum import Enum, IntEnum, auto
+from typing import TYPE_CHECKING, Any, NamedTuple, TypeAlias
+
+from insitu.program.indices import Index
+from insitu.program.memory_regions import Location, Trips
+from insitu.program.releases import Exit, Flags, Receipt
+from insitu.program.side_effects import SideEffects
+from insitu.program.types import BufferType, TensorType
+from insitu.program.views import Memref, Permute, View
+from insitu.support.bindings import IrAttribute, IrBlock, IrOperation, IrType, IrValue
+from insitu.support.errors import Place, place_of
+from insitu.support.limits import Reached
+
+if TYPE_CHECKING:
+    from insitu.program.models import Model
+
+# Ops are this far apart, so that planning can put ops of its own between them.
+TICK = 4
+HIDDEN = -1  # the index of an operand that the op does not have in MLIR
+
+
+class Origin(Enum):
+    """Where a value's buffer comes from."""
+
+    OPERAND = auto()  # `source`: that operand's buffer, or a view of it
+    SLOT = auto()  # a block argument or result that one of `incoming` arrives in
+    ARGUMENT = auto()
+    CONSTANT = auto()
+    MEMREF = auto()  # memory that the input itself manages
+    RETURNED = auto()  # a callee's own buffer, or possibly that of one of `incoming`
+    TENSOR = auto()  # stays a tensor, which may share memory with one of `incoming`
+
+
+class Priority(IntEnum):
+    """When an operand is decided. Earlier ones are less likely to be copied."""
+
+    REQUIRED = auto()  # a conflict is an error
+    PREFERRED = auto()
+    EDGE = auto()
+    NORMAL = auto()
+    OFFERED = auto()  # planning's own idea, which must not cost any other operand its place
+    NOMINAL = auto()  # of an op that stays on tensors
+    NEVER = auto()  # always gets a new buffer
+
+
+class Contents(Enum):
+    """How the new buffer of an out-of-place operand gets its contents."""
+
+    NONE = auto()
+    COPY = auto()
+    RECOMPUTE = auto()
+
+
+class Cause(Enum):
+    CONFLICT = "conflict"
+    READ_ONLY = "read-only"
+    SHARED = "shared by iterations"
+    LAYOUT = "layout"
+    OWNERSHIP = "ownership"
+    RESULT = "result"
+    REQUESTED = "requested"
+    LIFETIME = "lifetime"  # the input's memory that it lies in ends too soon
+    LIMIT = "search limit"
+
+
+class Reason(NamedTuple):
+    """Why an operand is out of place."""
+
+    cause: Cause
+    value: Value | None = None  # the definition that would be lost, or the read-only value
+    write: Operand | None = None
+    read: Operand | None = None
+    limit: str = ""  # the field of `limits.SEARCH` that was reached
+
+
+class Transfer(Enum):
+    """What an edge does with the ownership of an operand's buffer."""
+
+    BORROW = auto()  # stays where it is
+    MOVE = auto()  # passes to the slot, if the buffer is owned
+    SECURE = auto()  # as MOVE, but a buffer that is not owned at run time is copied
+
+
+class Ownership(Enum):
+    NEVER = auto()
+    ALWAYS = auto()
+    SOMETIMES = auto()  # an i1 beside the buffer tells
+
+
+class Ending(Enum):
+    """What a function hands to its caller for one result."""
+
+    ARGUMENT = auto()  # always the buffer of one argument
+    FRESH = auto()  # a whole buffer that the caller now owns
+    ANY = auto()
+
+
+class Flow(Enum):
+    """How an op runs its regions."""
+
+    BRANCH = auto()  # at most one of them, once
+    LOOP = auto()  # again and again, in order
+    BODY = auto()  # any number of times, perhaps in parallel, while the op's operands are in use
+
+
+class Fill(NamedTuple):
+    """The one scalar that a tensor consists of: a value, or else a constant attribute."""
+
+    op: Op
+    known_from: int  # the tick at which the scalar is defined
+    scalar: IrValue | None
+    attribute: IrAttribute | None = None
+
+
+@dataclass(slots=True, eq=False, repr=False)
+class Buffer:
+    """Memory as the function sees it: an allocation, or whatever arrives in a value."""
+
+    tick: int
+    location: Location
+    site: Operand | None = None  # the operand that it is allocated for
+    value: Value | None = None  # else the slot, argument, constant or result that holds it
+    ownership: Ownership = Ownership.NEVER
+    reuses: Buffer | None = None  # takes over this dead buffer's memory, and its free
+    is_reused: bool = False
+    home: Storage | None = None  # lies in this storage, and is neither allocated nor freed
+    offset: int = 0  # in bytes, within an arena
+
+    @property
+    def holder(self) -> Value:
+        assert self.value is not None
+        return self.value
+
+
+@dataclass(slots=True, eq=False, repr=False)
+class Storage:
+    """Memory that outlives the buffers in it: hoisted out of a loop, or a function's arena."""
+
+    type: BufferType
+    bytes: int | None
+    is_arena: bool = False
+    result: Buffer | None = None  # lies at the arena's start, so the caller frees the arena
+
+
+@dataclass(slots=True, eq=False, repr=False)
+class Value:
+    ir: IrValue | None
+    type: TensorType
+    op: Op | None  # the op that it is a result of
+    block: Block
+    index: int
+    tick: int
+    uses: list[Operand]
+    origin: Origin = Origin.OPERAND
+    source: Operand | None = None
+    view: View | None = None  # None: all of the source, unchanged
+    incoming: Sequence[Operand] = ()
+    twin: Value | None = None  # the first of the op's results that may share memory, if several do
+    mirrors: Operand | None = None  # a block argument that is this operand's buffer
+    read_only: bool = False
+    undefined: bool = False  # has no contents to keep
+    escapes: bool = False  # its memref is out of sight, so it lives for ever
+    may_be_new: bool = False  # a call's result may be a buffer that the callee allocates
+    ownership: Ownership = Ownership.NEVER  # of a call's result
+    fill: Fill | None = None
+    sizes: Sequence[IrValue] | None = None  # its dynamic sizes, if known without its buffer
+    extents: Sequence[Index] | None = None  # or all its sizes, for a result that is assembled
+
+    is_read: bool = False
+    location: Location = None  # type: ignore[assignment]
+    layout: BufferType = None  # type: ignore[assignment]
+    buffer: Buffer = None  # type: ignore[assignment]
+
+    @property
+    def place(self) -> Place | None:
+        return None if self.ir is None else place_of(self.ir.location)
+
+    def live_uses(self) -> list[Operand]:
+        """The uses that need its buffer, once all is decided."""
+        return [u for u in self.uses if u.value is self and u.touches_value and not u.op.elided]
+
+
+@dataclass(slots=True, eq=False, repr=False)
+class Operand:
+    op: Op
+    index: int
+    value: Value  # whose buffer it uses if it is in place
+    reads: bool = True
+    writes: bool = False
+    targets: Sequence[Value] = ()  # the values that alias it, or may
+    priority: Priority = Priority.NORMAL
+    window: View | None = None  # the part that is written; None is all
+    skips: Sequence[View] = ()  # parts that are not read
+    passes: bool = False  # it is read only to become part of the result
+    lands: View | None = None  # is copied to this part of the op's destination
+    indexing: Hashable = None  # equal for operands that the op walks in step, element by element
+    demand: BufferType | None = None  # the layout that the op insists on
+    like: Value | None = None  # a new buffer for it goes in this value's memory space
+    on_memref: bool = False  # the op accesses the input's own memref
+    read_only: bool = False  # that memref must not be written through the op's result
+    nominal: bool = False  # the op stays on tensors, so it makes its own copy if it needs one
+
+    needed: bool = False  # its contents are read, here or through an alias
+    original: Value | None = None  # what the program names, if planning put `value` in its place
+    follows: Operand | None = None  # in place only if that one is
+    location: Location = None  # type: ignore[assignment]
+    in_place: bool = True
+    contents: Contents = Contents.NONE
+    reason: Reason | None = None
+    transfer: Transfer = Transfer.BORROW
+    buffer: Buffer = None  # type: ignore[assignment]
+
+    @property
+    def named(self) -> Value:
+        """The value that the program passes."""
+        return self.original or self.value
+
+    @property
+    def keeps_buffer(self) -> bool:
+        """Whether it is in place in the buffer of the value that the program names."""
+        return self.in_place and self.original is None
+
+    @property
+    def is_settled(self) -> bool:
+        """Whether it is placed where it is to land, unless a copy has separated the two."""
+        destination = self.op.destination
+        if self.lands is None or destination is None or self.contents is Contents.RECOMPUTE:
+            return False
+        return self.lands.locate(destination.location, None) is self.location
+
+    @property
+    def lands_by_copy(self) -> bool:
+        if self.lands is None or self.contents is Contents.RECOMPUTE or self.value.undefined:
+            return False
+        destination = self.op.destination
+        return not (self.is_settled and destination and destination.buffer is self.buffer)
+
+    @property
+    def new_type(self) -> TensorType:
+        """What a new buffer for this operand holds."""
+        result = self.narrowed_to
+        return result.type if result else self.named.type
+
+    @property
+    def narrowed_to(self) -> Value | None:
+        """The view that is copied in this operand's stead when it is out of place."""
+        for target in self.targets:
+            if target.view is not None and target.view.narrows and target.source is self:
+                return target
+        return None
+
+    @property
+    def touches_value(self) -> bool:
+        """Whether the buffer of `value` must exist when the op runs."""
+        if self.lands is not None and self.contents is Contents.RECOMPUTE:
+            return False
+        if self.in_place or self.nominal or self.contents is Contents.COPY:
+            return True
+        if self.narrowed_to is not None:
+            return True
+        return self.original is None and not self.value.type.is_static and self.value.sizes is None
+
+
+@dataclass(slots=True, eq=False, repr=False)
+class Edge:
+    """Operands that pass to slots together. Each operand has one target per destination."""
+
+    operands: list[Operand]
+    destinations: Sequence[Block | None]  # None: on after the op that holds the results
+    span: range = range(0)  # the numbers of all operands that it passes, tensors or not
+    frees: Sequence[Buffer] = ()  # once the operands are ready
+    exit: Exit | None = None  # what then happens to the input's abandoned memrefs
+
+
+@dataclass(slots=True, eq=False, repr=False)
+class Op:
+    ir: IrOperation | None  # None for an op that planning added
+    name: str
+    model: Model
+    block: Block
+    start: int
+    tick: int  # when it accesses its operands
+    end: int
+    operands: list[Operand]  # the tensors among them, and hidden ones
+    results: list[Value]  # the tensors among its results
+    anchor: IrOperation  # its code goes before this op
+    regions: Sequence[list[Block]] = ()
+    flow: Flow = Flow.BODY
+    edges: Sequence[Edge] = ()
+    step: Index | None = None  # what each trip adds to the first argument of its body
+    may_skip: bool = True  # False if its edge straight to its results is never taken
+    destination: Operand | None = None  # where its operands land
+    is_seen: bool = False  # what it leaves in its destination counts, even if no tensor reads it
+    may_forward: bool = True  # its operands may be built in its destination ahead of time
+    permutes: Permute | None = None  # it only rearranges its first operand, in this way
+    detail: Any = None  # for its model's own use
+
+    elided: bool = False
+    as_view: bool = False  # its result is only a view of its first operand
+    frees: Sequence[Buffer] = ()  # after it
+    storage: Sequence[Storage] = ()  # allocated before it and freed after it
+    receipts: Sequence[Receipt] = ()  # for the memrefs that a call may hand over
+
+    @property
+    def inputs(self) -> list[IrValue]:
+        """All its operands in MLIR. Keeping their handles would take a third of the graph."""
+        return [] if self.ir is None else list(self.ir.operands)
+
+    @property
+    def arity(self) -> int:
+        return 0 if self.ir is None else len(self.ir.operands)
+
+    @property
+    def place(self) -> Place | None:
+        return place_of((self.ir or self.anchor).location)
+
+
+@dataclass(slots=True, eq=False, repr=False)
+class Loop:
+    """Ticks that may run again."""
+
+    trips: Trips
+    end: int
+    parent: Loop | None
+    depth: int
+    jump: Loop | None  # a far ancestor, so that climbing takes logarithmic time
+    parallel_from: int  # the start of the innermost parallel loop around it, or 0
+
+    @property
+    def start(self) -> int:
+        return self.trips.start
+
+    def outermost_after(self, tick: int) -> Loop:
+        """The outermost of this loop and those around it that starts after `tick`."""
+        loop = self
+        while loop.parent is not None and loop.parent.trips.start > tick:
+            far = loop.jump
+            loop = far if far is not None and far.trips.start > tick else loop.parent
+        return loop
+
+
+@dataclass(slots=True, eq=False, repr=False)
+class Block:
+    ir: IrBlock
+    parent: Op | None
+    arguments: list[Value]  # the tensors among them
+    ops: list[Op]
+    start: int = 0
+    end: int = 0
+    depth: int = 0
+    region: Sequence[Block] = ()  # the blocks that it stands among
+    loop: Loop | None = None
+    successors: Sequence[Block] = ()
+    exits: Sequence[Block | None] | None = None  # where its terminator leads, by the parent's model
+
+    frees: Sequence[Buffer] = ()  # on entry
+
+    def lasts_until(self, tick: int, defined: int) -> int:
+        """How long something defined at `defined` must last, for a use at `tick` in this block."""
+        loop = self.loop
+        if loop is None or loop.trips.start <= defined:
+            return tick
+        return loop.outermost_after(defined).end
+
+
+Callee: TypeAlias = str | tuple[IrType]  # its name, or for an indirect call its type
+
+
+@dataclass(slots=True, eq=False, repr=False)
+class Site:
+    """An op of the input that may have a side effect, whether or not it touches a tensor."""
+
+    ir: IrOperation
+    effects: SideEffects
+    tick: int
+    block: Block
+    op: Op | None = None  # if the graph has it
+    callee: Callee | None = None
+
+
+class Bridge(NamedTuple):
+    """An op that takes a tensor from the input's memory, or copies one there."""
+
+    operand: Operand  # hidden; it gets that memory as its value once the memrefs are followed
+    memory: IrValue | str  # a memref, or the name of a global tensor
+    view: Memref
+    is_restrict: bool
+
+
+@dataclass(slots=True, eq=False, repr=False)
+class Function:
+    """A function, or the ops of a module that stand outside any."""
+
+    ir: IrOperation
+    name: str
+    module: IrOperation | None  # the symbol table that it is in
+    scope: dict[str, Function]  # the functions that it can call, by name
+    converts_signature: bool
+    converts_calls: bool = False  # its callees' signatures are converted
+    prefix: str = ""  # the names of the nested modules around it
+    is_private: bool = False
+    address_taken: bool = False
+    is_called: bool = False  # by a function of the module
+    recursive: bool = False
+    parameters: dict[int, Parameter] = field(default_factory=dict)
+    result_types: dict[int, TensorType] = field(default_factory=dict)
+    blocks: list[Block] = field(default_factory=list)
+    ops: list[Op] = field(default_factory=list)  # at any depth, in order of `start`
+    values: list[Value] = field(default_factory=list)  # in order of `tick`
+    calls: list[Op] = field(default_factory=list)
+    returns: list[Op] = field(default_factory=list)
+    callables: list[IrValue] = field(default_factory=list)  # function values that take tensors
+    unreachable: list[IrBlock] = field(default_factory=list)
+
+    # Where tensors meet the input's own memory, as the reader finds it.
+    sites: list[Site] = field(default_factory=list)  # every op, from the first memref on
+    memrefs: list[tuple[IrValue, Block]] = field(default_factory=list)
+    memrefs_from: int = 0  # the tick at which the first of them is met
+    pointers: dict[int, IrValue] = field(default_factory=dict)  # its `!llvm.ptr` arguments
+    bridges: list[Bridge] = field(default_factory=list)
+    exposed: list[Value] = field(default_factory=list)  # the results of `to_buffer`
+    materializations: list[Op] = field(default_factory=list)  # those into a tensor
+    # And as `insitu.memrefs` follows it over the module.
+    stops: Sequence[int] = ()  # the ticks of ops that may stop the program
+    memref_ticks: Sequence[int] = ()  # and of those that touch any memory
+    restricted: Set[Value] = frozenset()  # memory whose accesses are all shown
+    overlapping: Set[IrValue] = frozenset()  # memrefs that may overlap themselves
+    transient: Set[Value] = frozenset()  # memory that may change after the return
+    seen: Set[Value] = frozenset()  # tensors in memory that others look at
+    # The operands that lead a materialization to its memory, and those that write just that part.
+    pinned: Mapping[Operand, Op] = field(default_factory=dict)
+    deposits: Set[Operand] = frozenset()
+    abandoned: Sequence[tuple[IrValue, Block]] = ()  # memrefs to free
+
+    arena: Storage | None = None
+    flags: Sequence[Flags] = ()
+    # For the terminators that have no edges to hold their exits.
+    exits: Sequence[tuple[IrOperation, Block, Exit]] = ()
+    limits_reached: Reached = field(default_factory=Reached)
+
+    def clear(self) -> None:
+        """Forgets its body, so that it can be read again."""
+        self.blocks, self.ops, self.values, self.calls, self.returns = [], [], [], [], []
+        self.callables, self.unreachable, self.sites, self.memrefs = [], [], [], []
+        self.bridges, self.exposed, self.materializations, self.pinned = [], [], [], {}
+        self.restricted = self.transient = self.seen = frozenset()
+        self.deposits = frozenset()
+        self.abandoned = self.exits = ()
+
+    def callee(self, call: Op) -> Function | None:
+        """None for an indirect call."""
+        return None if call.detail is None else self.scope.get(call.detail)
+
+    @property
+    def path(self) -> str:
+        return self.prefix + self.name
+
+    @property
+    def place(self) -> Place | None:
+        return place_of(self.ir.location)
+
+
+@dataclass(slots=True, eq=False, repr=False)
+class Parameter:
+    type: TensorType
+    attributes: dict[str, IrAttribute]  # those of the bufferization dialect
+    layout: BufferType
+    writable: bool = False
+    is_spare: bool = False  # no caller would have to copy it if it were written
+
+    @property
+    def declared_access(self) -> str:
+        """What a function with no body does to it."""
+        return str(self.attributes["access"].value) if "access" in self.attributes else "read-write"

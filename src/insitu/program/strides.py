@@ -1,0 +1,89 @@
+"""What a strided layout says about where a buffer's elements lie."""
+
+from collections.abc import Sequence
+from math import inf
+from operator import itemgetter
+
+from insitu.program.index_ops import constant_of
+from insitu.program.indices import MAX_INDEX
+from insitu.program.types import BufferType, Extent, extents
+from insitu.support.bindings import IrOperation, IrValue, bindings_of
+from insitu.support.limits import SEARCH, give_up
+
+MAX_ELEMENT_BYTES = 16
+
+
+def _static_steps(type_: BufferType) -> list[tuple[int, int]]:
+    """The stride and size of each dimension that has several elements, or may have: then 2."""
+    pairs = zip(type_.strides or (), type_.shape or (), strict=False)
+    return [(stride, size or 2) for stride, size in pairs if stride is not None and size != 1]
+
+
+def overlaps_itself(type_: BufferType) -> bool:
+    """Whether two elements have one address, whatever the dynamic strides are."""
+    if type_.strides is None or 0 in (type_.shape or ()):
+        return False
+    steps = sorted((abs(stride), size) for stride, size in _static_steps(type_))
+    if is_nested([size for _, size in steps], [stride for stride, _ in steps]):
+        return False
+    span = 1 + sum(stride * (size - 1) for stride, size in steps)
+    if span > SEARCH.interleaved_span:
+        give_up("interleaved_span")
+        return True
+    taken, count = 1, 1  # a bit for each address
+    for stride, size in steps:
+        done, count = 1, count * size
+        while done < size:
+            more = min(done, size - done)
+            taken, done = taken | taken << stride * more, done + more
+    return taken.bit_count() < count
+
+
+def is_nested(shape: Sequence[Extent], strides: Sequence[Extent]) -> bool:
+    """Whether each dimension is sure to step over all the finer ones, so that nothing overlaps."""
+    steps = [(stride, size) for stride, size in zip(strides, shape, strict=True) if size != 1]
+    known = [(abs(stride), size) for stride, size in steps if stride is not None]
+    span: float = 1
+    for stride, size in sorted(known, key=itemgetter(0)):
+        if stride < span:
+            return False
+        span += inf if size is None else stride * (size - 1)
+    return len(known) == len(steps)
+
+
+def may_start_overlap(memref: IrValue, op: IrOperation | None) -> bool:
+    """Whether the memref's type or its own op may give two of its elements one address."""
+    ir, type_ = bindings_of(memref), memref.type
+    layout = getattr(type_, "layout", None)
+    if not isinstance(layout, ir.StridedLayoutAttr):
+        return False
+    shape, strides = extents(type_.shape), extents(layout.strides)
+    if overlaps_itself(BufferType(tuple(shape), None, strides=tuple(strides))):
+        return True
+    if op is None or op.name not in ("memref.subview", "memref.reinterpret_cast"):
+        return False
+    dynamic = reversed(list(op.operands))  # The strides come last, and the sizes before them.
+    steps, sizes = (
+        [constant_of(next(dynamic), ir) if n is None else n for n in extents(numbers)[::-1]]
+        for numbers in (op.attributes["static_strides"], op.attributes["static_sizes"])
+    )
+    if op.name == "memref.subview":
+        return 0 in steps or None in steps
+    return not is_nested(sizes, steps)
+
+
+def why_not_allocatable(type_: BufferType) -> str | None:
+    """What stands against a new buffer of this type that can hold any tensor."""
+    if not type_.is_strided:
+        has_symbols = type_.spelling is not None and type_.spelling.ir.value.n_symbols
+        return "its layout has symbols" if has_symbols else None
+    if overlaps_itself(type_):
+        return "its elements would overlap"
+    steps = [] if 0 in (type_.shape or ()) else _static_steps(type_)
+    backwards = sum(-stride * (size - 1) for stride, size in steps if stride < 0)
+    if type_.offset is not None and type_.offset < backwards:
+        return "it would begin before its allocation"
+    span = (type_.offset or 0) + sum(abs(stride) * (size - 1) for stride, size in steps)
+    for stride, size in zip(type_.strides or (), type_.shape or (), strict=False):
+        span = span if stride is not None else (span + 1) * (size or 1)
+    return "no index can hold its size" if span * MAX_ELEMENT_BYTES > MAX_INDEX else None

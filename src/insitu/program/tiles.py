@@ -1,0 +1,81 @@
+"""Sorts the many windows of one location into lanes that cannot overlap.
+
+With a thousand tiles of one tensor, comparing each with every other is quadratic. Accesses in
+different lanes of one frame need no comparison.
+"""
+
+from collections import Counter
+from collections.abc import Iterable
+from math import prod
+
+from insitu.program.indices import FAR, Terms, split
+from insitu.program.memory_regions import Location
+from insitu.support.limits import SEARCH
+
+MIN_TILES = 32
+# A window this many times larger than most would join many tiles into one lane.
+OVERSIZE = 8
+
+Bounds = list[tuple[int, int]]
+
+
+class Tiles:
+    def __init__(self) -> None:
+        self._lanes: dict[Location, dict[Location, int]] = {}
+
+    def lane_of(self, location: Location) -> tuple[Location, int] | None:
+        """The frame and the lane of it that hold `location`, if the frame has many windows."""
+        for _ in range(SEARCH.view_depth):
+            frame = location.frame
+            if frame is None or frame.children is None:
+                break
+            if len(frame.children) >= MIN_TILES:
+                if frame not in self._lanes:
+                    self._lanes[frame] = _lanes(frame.children.values())
+                lane = self._lanes[frame].get(location)
+                return None if lane is None else (frame, lane)
+            location = frame
+        return None
+
+
+def _bounds(window: Location) -> tuple[tuple[Terms, ...], Bounds] | None:
+    """The symbolic part of a window's offsets, and its constant extent from there."""
+    bases, bounds = [], []
+    for offset, size, stride in window.box or ():
+        terms, low = split(offset)
+        if not isinstance(size, int) or not isinstance(stride, int) or stride <= 0:
+            return None
+        if abs(low) > FAR or any(symbol.in_loop for symbol, _ in terms):
+            return None
+        bases.append(terms)
+        bounds.append((low, low + (size - 1) * stride + 1))
+    return (tuple(bases), bounds) if bounds else None
+
+
+def _lanes(windows: Iterable[Location]) -> dict[Location, int]:
+    measured = [(window, *extent) for window in windows if (extent := _bounds(window))]
+    if not measured:
+        return {}
+    common, _ = Counter(bases for _, bases, _ in measured).most_common(1)[0]
+    tiles = [(window, bounds) for window, bases, bounds in measured if bases == common]
+    volumes = [prod(high - low for low, high in bounds) for _, bounds in tiles]
+    limit = OVERSIZE * sorted(volumes)[len(volumes) // 2]
+    groups = [[tile for tile, volume in zip(tiles, volumes, strict=True) if volume <= limit]]
+    for dim in range(len(common)):
+        groups = [part for group in groups for part in _cut_at_gaps(group, dim)]
+    return {window: lane for lane, group in enumerate(groups) for window, _ in group}
+
+
+def _cut_at_gaps(
+    tiles: list[tuple[Location, Bounds]], dim: int
+) -> list[list[tuple[Location, Bounds]]]:
+    parts: list[list[tuple[Location, Bounds]]] = []
+    reach = 0
+    for tile in sorted(tiles, key=lambda tile: tile[1][dim]):
+        low, high = tile[1][dim]
+        if not parts or low >= reach:
+            parts.append([])
+            reach = high
+        parts[-1].append(tile)
+        reach = max(reach, high)
+    return parts

@@ -1,0 +1,129 @@
+"""Tensor and memref types as plain data, and the arithmetic of strided layouts.
+
+`None` stands for MLIR's `?` throughout.
+"""
+
+import re
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from typing import Any, NamedTuple, TypeAlias
+
+from insitu.program.indices import MAX_INDEX, wrap
+from insitu.support.bindings import IrAttribute, IrType
+
+Extent: TypeAlias = int | None
+Shape: TypeAlias = tuple[Extent, ...]
+
+
+class Mark(NamedTuple):
+    """An attribute that can be compared with None, which the bindings' own objects refuse."""
+
+    ir: IrAttribute
+
+
+def mark(attribute: IrAttribute | None) -> Mark | None:
+    return None if attribute is None else Mark(attribute)
+
+
+class BufferType(NamedTuple):
+    """A memref type. An unranked one has no shape, and empty strides if its layout is unknown."""
+
+    shape: Shape | None
+    element: IrType
+    space: Mark | None = None
+    strides: Shape | None = None  # None is the identity layout
+    offset: Extent = 0
+    spelling: Mark | None = None  # the user's affine map for these strides
+    is_strided: bool = True  # False: only `spelling` tells where an element is, so it has no views
+
+    def explicit_strides(self) -> Shape:
+        return row_major(self.shape or ()) if self.strides is None else self.strides
+
+    def strided(
+        self, shape: Shape | None, strides: Iterable[Extent], offset: Extent
+    ) -> "BufferType":
+        return BufferType(shape, self.element, self.space, tuple(strides), offset)
+
+    def contiguous(self, shape: Shape | None) -> "BufferType":
+        return BufferType(shape, self.element, self.space)
+
+    def any_layout(self, shape: Shape | None) -> "BufferType":
+        return self.strided(shape, [None] * len(shape or ()), None)
+
+    def fits(self, wanted: "BufferType") -> bool:
+        """Whether every buffer of this type also has the layout and memory space of `wanted`."""
+        if self == wanted:
+            return True
+        if self.space != wanted.space or not (self.is_strided and wanted.is_strided):
+            return False
+        if wanted.strides is None:
+            if self.strides is None:
+                return True
+            dense = row_major(self.shape or ())
+            return self.offset == 0 and None not in dense and self.strides == dense
+        if wanted.shape is None or self.shape is None:
+            return wanted.offset is None and not any(wanted.strides)
+        have = (*self.explicit_strides(), self.offset)
+        return all(
+            want is None or want == stride
+            for stride, want in zip(have, (*wanted.strides, wanted.offset), strict=True)
+        )
+
+
+@dataclass(slots=True, eq=False)
+class TensorType:
+    """One object per MLIR type, so identity is equality."""
+
+    ir: IrType
+    shape: Shape | None
+    plain: BufferType  # what a new buffer for it looks like
+    is_static: bool
+    bytes: int | None  # None if the size is dynamic, or the element's is unknown
+
+
+def times(left: Extent, right: Extent) -> Extent:
+    if left == 0 or right == 0:
+        return 0
+    return None if left is None or right is None else wrapped(left * right)
+
+
+def wrapped(number: int) -> Extent:
+    """As MLIR computes strides and offsets: in 64 bits, where the least number stands for `?`."""
+    number = wrap(number)
+    return None if number < -MAX_INDEX else number
+
+
+def element_count(shape: Iterable[Extent]) -> Extent:
+    count: Extent = 1
+    for extent in shape:
+        count = None if count is None or extent is None else count * extent
+    return count
+
+
+def row_major(shape: Sequence[Extent]) -> Shape:
+    strides: list[Extent] = []
+    stride: Extent = 1
+    for extent in reversed(shape):
+        strides.append(stride)
+        # MLIR takes the strides outside an empty dimension to be unknown.
+        stride = stride * extent if stride and extent else None
+    return tuple(reversed(strides))
+
+
+DYNAMIC = -(2**63)  # MLIR's marker in arrays of sizes, strides and offsets
+
+
+def extents(numbers: Any) -> Shape:
+    return tuple([None if number == DYNAMIC else number for number in numbers])
+
+
+def element_bytes(element: IrType) -> int | None:
+    """The bytes that one element takes in memory, if that is the same on every 64-bit target."""
+    text = str(element)
+    if text == "index":
+        return 8
+    match = re.fullmatch(r"(complex<)?(?:[su]?i|b?f)(\d+)(?:E\w+)?>?", text)
+    if match is None:
+        return None
+    size = 1 << max((int(match[2]) - 1).bit_length() - 3, 0)
+    return 2 * size if match[1] else size

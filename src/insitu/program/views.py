@@ -1,0 +1,220 @@
+"""The ways in which a result can be a view of an operand: its location, and its layout."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from insitu.program.indices import computable_from
+from insitu.program.memory_regions import Box, Location
+from insitu.program.types import BufferType, Extent, Shape, element_count, times, wrapped
+from insitu.support.bindings import IrValue
+
+
+class View:
+    """Some elements of the source, in a layout that is unknown until run time."""
+
+    __slots__ = ()
+
+    #: Out of place, the view is taken first and only its elements are copied.
+    narrows = False
+
+    @property
+    def may_overlap(self) -> bool:
+        """Whether two of its elements may be one element of the source."""
+        return False
+
+    def locate(self, source: Location, shape: Shape | None) -> Location:
+        return source.child(self, shape)
+
+    def layout(self, source: BufferType, shape: Shape | None) -> BufferType | None:
+        """The type of the view, or None if a buffer of type `source` has no such view."""
+        return source.any_layout(shape)
+
+
+@dataclass(slots=True, eq=False)
+class Slice(View):
+    box: Box
+    dims: tuple[int, ...]  # the dimensions of `box` that the result keeps
+    shape: Shape
+    # As the op spells them: MLIR infers types from these, even where `box` knows more.
+    offsets: Shape
+    sizes: Shape
+    strides: Shape
+
+    narrows = True
+
+    @property
+    def may_overlap(self) -> bool:
+        return any(span.may_overlap for span in self.box)
+
+    @property
+    def known_from(self) -> int:
+        """The earliest tick at which its offsets, sizes and strides could be computed."""
+        return max((computable_from(*span) for span in self.box), default=0)
+
+    def locate(self, source: Location, shape: Shape | None = None) -> Location:
+        is_as_large = self.sizes == source.shape == self.shape and None not in self.sizes
+        # An unknown offset must be 0 here, but perhaps only once an assertion has passed.
+        if is_as_large and all(span.offset == 0 and span.stride == 1 for span in self.box):
+            return source
+        if source.children is None:
+            source.children = {}
+        # Chains slice one location in one way many times; composing boxes is the slow part.
+        known = source.children.get(self)
+        if known is None:
+            known = source.children[self] = source.sliced(self.box, self.dims, self.shape)
+        return known
+
+    def layout(self, source: BufferType, shape: Shape | None = None) -> BufferType:
+        outer = source.explicit_strides()
+        offset = source.offset
+        for start, stride in zip(self.offsets, outer, strict=True):
+            step = times(start, stride)
+            offset = None if offset is None or step is None else wrapped(offset + step)
+        strides = [times(outer[dim], self.strides[dim]) for dim in self.dims]
+        return source.strided(self.shape, strides, offset)
+
+
+class SliceOfCopy(Slice):
+    """A slice of memory that has no views. All of that is copied, and the copy is sliced."""
+
+    __slots__ = ()
+
+    narrows = False
+
+
+class Cast(View):
+    """The same elements, with more or less of the shape known."""
+
+    __slots__ = ()
+
+    def locate(self, source: Location, shape: Shape | None) -> Location:
+        return source
+
+    def layout(self, source: BufferType, shape: Shape | None) -> BufferType:
+        if source.strides is None:
+            return source.contiguous(shape)
+        if source.shape is None or shape is None:
+            return source.any_layout(shape)
+        return source._replace(shape=shape)
+
+
+class Reshape(View):
+    """The same elements in row-major order, in any other shape."""
+
+    __slots__ = ()
+
+    def locate(self, source: Location, shape: Shape | None) -> Location:
+        return source.reshaped(shape, self)
+
+    def layout(self, source: BufferType, shape: Shape | None) -> BufferType | None:
+        if source.strides is None:
+            return source.contiguous(shape)
+        strides = _regrouped_strides(source.shape, source.strides, shape)
+        return None if strides is None else source.strided(shape, strides, source.offset)
+
+
+@dataclass(slots=True, eq=False)
+class Collapse(Reshape):
+    groups: Sequence[Sequence[int]]
+
+    def layout(self, source: BufferType, shape: Shape | None) -> BufferType | None:
+        if source.strides is None or source.shape is None:
+            return source.contiguous(shape)
+        strides = []
+        for group in self.groups:
+            dims = [dim for dim in group if source.shape[dim] != 1] or [group[0]]
+            inner = dims[-1]
+            stride = source.strides[inner]
+            strides.append(stride if source.shape[inner] is not None or inner == group[0] else None)
+            for dim in reversed(dims[:-1]):
+                stride = times(stride, source.shape[inner])
+                if stride is None or stride != source.strides[dim]:
+                    return None
+                inner = dim
+        return source.strided(shape, strides, source.offset)
+
+
+@dataclass(slots=True, eq=False)
+class Expand(Reshape):
+    groups: Sequence[Sequence[int]]
+
+    def layout(self, source: BufferType, shape: Shape | None) -> BufferType | None:
+        if source.strides is None or shape is None:
+            return source.contiguous(shape)
+        strides: list[Extent] = [1] * len(shape)
+        for group, stride in zip(self.groups, source.strides, strict=True):
+            for dim in reversed(group):
+                strides[dim] = stride
+                stride = times(stride, shape[dim])
+        return source.strided(shape, strides, source.offset)
+
+
+@dataclass(slots=True, eq=False)
+class Permute(View):
+    """A transpose or broadcast: the source dimension behind each result dimension, if any."""
+
+    dims: tuple[int | None, ...]
+
+    def layout(self, source: BufferType, shape: Shape | None) -> BufferType:
+        strides = source.explicit_strides()
+        permuted = [0 if dim is None else strides[dim] for dim in self.dims]
+        return source.strided(shape, permuted, source.offset)
+
+
+@dataclass(slots=True, eq=False)
+class Returned(View):
+    """What a callee hands back of an argument, in the layout of the callee's signature."""
+
+    type: BufferType
+    reshaped: bool
+
+    def locate(self, source: Location, shape: Shape | None) -> Location:
+        return source.reshaped(shape, self) if self.reshaped else source
+
+    def layout(self, source: BufferType, shape: Shape | None) -> BufferType | None:
+        return CAST.layout(self.type, shape)
+
+
+@dataclass(slots=True, eq=False)
+class Memref(View):
+    """One of the input's own memrefs, within the memory that it may share with others."""
+
+    ir: IrValue
+    type: BufferType
+    known_from: int
+
+    narrows = True
+
+    def layout(self, source: BufferType, shape: Shape | None) -> BufferType:
+        return self.type
+
+
+CAST = Cast()
+
+
+def _regrouped_strides(old: Shape | None, strides: Shape, new: Shape | None) -> Shape | None:
+    """Strides that walk the same elements in the shape `new`, if static ones exist."""
+    if old is None or new is None or not element_count(old) or not element_count(new):
+        return None
+    # Merge dimensions into maximal evenly spaced runs, innermost first, then cut those anew.
+    runs: list[tuple[int, int]] = []
+    for size, stride in zip(reversed(old), reversed(strides), strict=True):
+        if size == 1:
+            continue
+        if size is None or stride is None:
+            return None
+        if runs and runs[-1][0] * runs[-1][1] == stride:
+            runs[-1] = (runs[-1][0] * size, runs[-1][1])
+        else:
+            runs.append((size, stride))
+    result = []
+    left, step = 1, 1
+    for size in reversed(new):
+        assert size is not None
+        if left == 1 and size != 1 and runs:
+            left, step = runs.pop(0)
+        if left % size:
+            return None
+        result.append(step)
+        left, step = left // size, step * size
+    return tuple(reversed(result))

@@ -1,0 +1,1 @@
+"""Reads MLIR into the nodes of `insitu.program`. It changes no IR."""

@@ -1,0 +1,83 @@
+"""Regions that may go on running after their op is done, and the tensors that they capture."""
+
+from bisect import bisect_right
+from collections.abc import Iterator
+
+from insitu.program.nodes import HIDDEN, Function, Op, Operand, Origin
+from insitu.program.side_effects import Role
+from insitu.support.bindings import IrValue
+from insitu.support.errors import InsituError, Note
+
+# Of the ops whose side effects are unknown, these are done with their regions when they end.
+SYNCHRONOUS = (
+    *("gpu.warp_execute_on_lane_0", "omp.critical", "omp.loop_nest", "omp.master", "omp.parallel"),
+    *("omp.section", "omp.sections", "omp.simd", "omp.single", "omp.wsloop"),
+)
+# These run until they are waited for. Any other op's regions may run until its block ends.
+DETACHED = ("async.execute", "gpu.launch", "omp.task", "omp.taskloop")
+WAITS = ("async.await", "async.await_all", "gpu.wait")
+
+
+def detached_regions(function: Function) -> Iterator[tuple[Op, bool]]:
+    """Each op whose regions may outlast it, and whether they are done when its block ends."""
+    waited: dict[IrValue, bool] = {}
+    for site in reversed(function.sites):  # An op is waited for through later ones.
+        op = site.op
+        if op is None or not op.regions or site.effects.role is not Role.UNKNOWN:
+            continue
+        if op.name in SYNCHRONOUS or (op.name == "gpu.launch" and not len(op.anchor.results)):
+            continue
+        is_done = op.name not in DETACHED or _is_waited_for(op, waited)
+        waited.update(dict.fromkeys(op.anchor.results, is_done))
+        yield op, is_done
+
+
+def hold_captured_tensors(function: Function, *, must_free: bool) -> None:
+    """Such a region may read until it is waited for, so its captures last to the block's end."""
+    exposed = set(function.exposed)
+    for op, is_waited_for in detached_regions(function):
+        first, end = (
+            bisect_right(function.ops, t, key=lambda o: o.start) for t in (op.start, op.end)
+        )
+        inner = (operand for nested in function.ops[first:end] for operand in nested.operands)
+        captured = {o.value: None for o in inner if o.value.tick < op.start and _has_buffer(o)}
+        last = op.block.ops[-1]
+        for value in captured:
+            if last.edges and not last.regions and not last.results and is_waited_for:
+                last.operands.append(held := Operand(last, HIDDEN, value))
+                held.on_memref = value in exposed
+                value.uses.append(held)
+            elif op.name not in DETACHED:
+                continue
+            elif must_free:
+                raise InsituError(
+                    f"'{op.name}' captures a tensor and may still be running when that is freed",
+                    op.place,
+                    [Note("wait for it in the same block, or pass it a memref")],
+                )
+            else:
+                value.escapes = True
+
+
+def _has_buffer(operand: Operand) -> bool:
+    """Whether it is a tensor, or the memref of one."""
+    return operand.value.ir is not None and operand.value.origin is not Origin.MEMREF
+
+
+def _is_waited_for(op: Op, waited: dict[IrValue, bool]) -> bool:
+    tokens = list(op.anchor.results)
+    seen = set(tokens)
+    for token in tokens:
+        for user in (use.owner.operation for use in token.uses):
+            if user.block != op.block.ir:
+                continue
+            if user.name in WAITS and (user.name != "gpu.wait" or not len(user.results)):
+                if user.is_before_in_block(op.anchor):
+                    continue  # A group's earlier members were waited for.
+                return True
+            if user.name == "async.execute" and waited.get(user.results[0], False):
+                return True
+            if user.name == "async.add_to_group" and user.operands[1] not in seen:
+                seen.add(user.operands[1])
+                tokens.append(user.operands[1])
+    return False

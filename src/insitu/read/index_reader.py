@@ -1,0 +1,297 @@
+"""Reads index values as linear expressions, and the slices that are made of them."""
+
+from collections.abc import Callable, Hashable, Mapping, Sequence
+from typing import Any
+
+from insitu.program.chains import Heads
+from insitu.program.index_ops import AFFINE, CONSTANTS, constant_of, is_harmless, result_interval
+from insitu.program.indices import (
+    ANY_INDEX,
+    MAX_INDEX,
+    Index,
+    Interval,
+    Linear,
+    Symbol,
+    add,
+    known_from,
+    multiply,
+    signed_interval,
+    split,
+)
+from insitu.program.iterations import Counter, Counting
+from insitu.program.memory_regions import Span
+from insitu.program.nodes import HIDDEN, Block, Value
+from insitu.program.types import Shape, TensorType, extents, mark
+from insitu.program.views import Slice
+from insitu.support.bindings import IrBlock, IrOperation, IrValue
+from insitu.support.limits import SEARCH, give_up
+
+RECOMPUTE_COST = 3  # of the limit `index_depth`, for each op that may be cloned
+SIGNS = {"arith.addi": 1, "index.add": 1, "arith.subi": -1, "index.sub": -1}
+PRODUCTS = ("arith.muli", "index.mul")
+PURE_OPS = ("arith.", "index.", *AFFINE)  # Equal operands give equal results.
+SIZE_OPS = ("tensor.dim", "memref.dim")
+
+
+class IndexReader:
+    def __init__(
+        self,
+        ir: Any,
+        tensors: Mapping[IrValue, Value],
+        definition: Callable[[IrValue], tuple[int, Block | None]],
+    ) -> None:
+        self._ir = ir
+        self._tensors = tensors
+        self._definition = definition
+        self._indices: dict[IrValue, Index] = {}
+        self._symbols: dict[IrValue, Symbol] = {}
+        # The tensor that each takes its shape from.
+        self._shapers = Heads(lambda value, source: source.index != HIDDEN and not value.view)
+        self._by_meaning: dict[Hashable, Symbol] = {}
+        self._slices: dict[tuple[Any, ...], Slice] = {}
+
+    def index(self, value: IrValue, depth: int = 0) -> Index:
+        known = self._indices.get(value)
+        if known is None:
+            known = self._expand(value, depth + 1)
+            if known is not None and len(split(known)[0]) > SEARCH.index_terms:
+                give_up("index_terms")
+                known, self._symbol(value, depth).is_cut = None, True
+            if known is None:
+                known = self._opaque(self._symbol(value, depth), depth)
+            self._indices[value] = known
+        return known
+
+    def countings(self, loop: IrOperation, depth: int = 0) -> list[Counting]:
+        """One for each counter of a loop whose bounds are signed indices."""
+        attributes = loop.attributes
+        if loop.name == "scf.for" and "unsignedCmp" not in attributes:
+            return [Counting(*[self.index(loop.operands[n], depth) for n in range(3)])]
+        if loop.name == "scf.parallel":
+            rank = len(loop.regions[0].blocks[0].arguments)
+            bounds = [self.index(loop.operands[n], depth) for n in range(3 * rank)]
+            return [Counting(*bounds[dim::rank]) for dim in range(rank)]
+        if loop.name != "scf.forall":
+            return []
+        values = iter(loop.operands)
+        columns = [
+            [self.index(next(values), depth) if n is None else n for n in extents(attributes[name])]
+            for name in ("staticLowerBound", "staticUpperBound", "staticStep")
+        ]
+        return list(map(Counting, *columns))
+
+    def counters(self, body: IrBlock) -> list[Counter]:
+        symbols = (split(self.index(value))[0][0][0] for value in body.arguments)
+        return list(map(Counter, symbols, self.countings(body.owner.operation)))
+
+    def size(self, tensor: Value, dim: int, depth: int = 0) -> Index | None:
+        """The size of a ranked tensor, if that is known without looking at its buffer."""
+        shaper = self._shapers[tensor]
+        shape = shaper.type.shape or ()
+        if (static := shape[dim]) is not None:
+            return static
+        if isinstance(shaper.view, Slice):
+            return shaper.view.box[shaper.view.dims[dim]].size
+        if shaper.extents is not None:
+            return shaper.extents[dim]
+        return self.index(shaper.sizes[shape[:dim].count(None)], depth) if shaper.sizes else None
+
+    def _opaque(self, symbol: Symbol, depth: int) -> Linear:
+        """Tiling spells one offset several times over, and leaves it to CSE to notice."""
+        if symbol.op is None or depth >= SEARCH.index_depth:
+            return Linear(((symbol, 1),), 0)
+        attributes = [(name, mark(found)) for name, found in symbol.op.attributes.items()]
+        inputs = [
+            self.index(each.ir, depth + 1) if _is_index(each, self._ir) else each
+            for each in symbol.inputs
+        ]
+        return self._first_of((symbol.op.name, mark(symbol.ir.type), *attributes, *inputs), symbol)
+
+    def _symbol(self, value: IrValue, depth: int) -> Symbol:
+        if value in self._symbols:
+            return self._symbols[value]
+        tick, block = self._definition(value)
+        in_loop = block is None or block.loop is not None
+        symbol = self._symbols[value] = Symbol(value, len(self._symbols), tick, in_loop, tick)
+        if block is None:
+            return symbol
+        if isinstance(value.owner, self._ir.Block):
+            if _is_index(symbol, self._ir) and depth < SEARCH.index_depth:
+                self._study_counter(symbol, depth + RECOMPUTE_COST)
+            return symbol
+        op = value.owner.operation
+        if op.name in SIZE_OPS:
+            symbol.interval = Interval(0, MAX_INDEX)
+        elif op.name.startswith(PURE_OPS) and len(op.results) == 1:
+            if not self._may_follow(depth):
+                symbol.is_cut = True
+                return symbol
+            symbol.op = op
+            symbol.inputs = tuple([self._symbol(v, depth + RECOMPUTE_COST) for v in op.operands])
+            self._allow_cloning(symbol, op, block)
+            if _is_index(symbol, self._ir):
+                self._study_result(symbol, op, depth + 1)
+        return symbol
+
+    def _may_follow(self, depth: int) -> bool:
+        if depth >= SEARCH.index_depth:
+            give_up("index_depth")
+        return depth < SEARCH.index_depth
+
+    def _allow_cloning(self, symbol: Symbol, op: IrOperation, block: Block) -> None:
+        """A long chain is not cloned, or each of many users would repeat all of it."""
+        clones = (op.name not in CONSTANTS) + sum(each.clones for each in symbol.inputs)
+        if is_harmless(op, self._ir) and self._may_follow(clones):
+            symbol.earliest = max([block.start, *(each.earliest for each in symbol.inputs)])
+            symbol.clones = clones
+
+    def _study_counter(self, symbol: Symbol, depth: int) -> None:
+        countings = self.countings(symbol.ir.owner.owner.operation, depth)
+        number = self._ir.BlockArgument(symbol.ir).arg_number
+        if number < len(countings):
+            low = signed_interval(countings[number].lower).low
+            high = signed_interval(countings[number].upper).high - 1
+            symbol.interval = Interval(low, max(low, high))
+
+    def _study_result(self, symbol: Symbol, op: IrOperation, depth: int) -> None:
+        name = op.name
+        inputs = [self.index(each.ir, depth) for each in symbol.inputs if _is_index(each, self._ir)]
+        parts: Sequence[Index | None] = inputs
+        is_product = name in PRODUCTS
+        if name in AFFINE:
+            affine_map = op.attributes["map"].value
+            results = list(affine_map.results)
+            is_product = name == "affine.apply" and isinstance(results[0], self._ir.AffineMulExpr)
+            if is_product:
+                results = [results[0].lhs, results[0].rhs]
+            parts = [
+                self.evaluate(each, inputs, affine_map.n_dims, divides=True) for each in results
+            ]
+        known = [part for part in parts if part is not None]
+        intervals = [ANY_INDEX if part is None else signed_interval(part) for part in parts]
+        symbol.interval = result_interval(name, intervals)
+        if is_product and len(known) == 2:
+            symbol.factors = known[0], known[1]
+        elif name in ("affine.min", "arith.minsi", "index.mins"):
+            symbol.bound = min(known, key=known_from, default=None)
+        elif name in ("affine.max", "arith.maxsi", "index.maxs") and len(parts) == 2 and 0 in parts:
+            symbol.clamps = parts[parts[0] == 0]
+        elif name in ("arith.minui", "index.minu"):
+            symbol.bound = next((n for n in known if isinstance(n, int) and n >= 0), None)
+
+    def _expand(self, value: IrValue, depth: int) -> Index | None:
+        if isinstance(value.owner, self._ir.Block):
+            return None
+        op = value.owner.operation
+        name = op.name
+        if name in CONSTANTS:
+            number = constant_of(value, self._ir)
+            return number if number is not None and abs(number) <= MAX_INDEX + 1 else None
+        is_linear = name in SIGNS or name in PRODUCTS or name in ("affine.apply", "tensor.dim")
+        # A narrower integer wraps sooner than an index does.
+        if not is_linear or not isinstance(value.type, self._ir.IndexType):
+            return None
+        if not self._may_follow(depth - 1):
+            return None
+        if name == "tensor.dim":
+            return self._dim(op, depth)
+        inputs = [self.index(operand, depth) for operand in op.operands]
+        if name == "affine.apply":
+            affine_map = op.attributes["map"].value
+            return self.evaluate(affine_map.results[0], inputs, affine_map.n_dims)
+        return multiply(*inputs) if name in PRODUCTS else add(inputs[0], inputs[1], SIGNS[name])
+
+    def _dim(self, op: IrOperation, depth: int) -> Index | None:
+        """Exporters spell one size in many ways, and windows are equal only if their sizes are."""
+        tensor, dim = self._tensors.get(op.operands[0]), self.index(op.operands[1], depth)
+        if (
+            tensor is None
+            or not isinstance(dim, int)
+            or not 0 <= dim < len(tensor.type.shape or ())
+        ):
+            return None
+        if (size := self.size(tensor, dim, depth)) is not None:
+            return size
+        return self._first_of((self._shapers[tensor], dim), self._symbol(op.result, depth))
+
+    def _first_of(self, meaning: Hashable, own: Symbol) -> Linear:
+        """An earlier symbol that means the same as `own`, if one is in scope wherever that is."""
+        first = self._by_meaning.setdefault(meaning, own)
+        _, block = self._definition(first.ir)
+        if block is None or not first.tick <= own.tick <= (block.end or own.tick):
+            first = self._by_meaning[meaning] = own
+        return Linear(((first, 1),), 0)
+
+    def evaluate(
+        self, expression: Any, inputs: Sequence[Index], dims: int, *, divides: bool = False
+    ) -> Index | None:
+        """An affine expression of `inputs`, if it is linear.
+
+        With `divides`, a quotient counts as a symbol. No op computes that: it is only for proofs.
+        """
+        ir = self._ir
+        if isinstance(expression, ir.AffineConstantExpr):
+            return int(expression.value)
+        if isinstance(expression, ir.AffineDimExpr):
+            return inputs[int(expression.position)]
+        if isinstance(expression, ir.AffineSymbolExpr):
+            return inputs[dims + int(expression.position)]
+        is_linear = isinstance(expression, ir.AffineAddExpr | ir.AffineMulExpr)
+        if not (is_linear or divides):
+            return None
+        left = self.evaluate(expression.lhs, inputs, dims, divides=divides)
+        right = self.evaluate(expression.rhs, inputs, dims, divides=divides)
+        if left is None or right is None:
+            return None
+        if not is_linear:
+            return self._quotient((type(expression).__name__, left, right), known_from(left, right))
+        return (
+            add(left, right) if isinstance(expression, ir.AffineAddExpr) else multiply(left, right)
+        )
+
+    def _quotient(self, meaning: Hashable, tick: int) -> Linear:
+        if meaning not in self._by_meaning:
+            number = -1 - len(self._by_meaning)
+            self._by_meaning[meaning] = Symbol(None, number, tick, in_loop=True, earliest=tick)
+        return Linear(((self._by_meaning[meaning], 1),), 0)
+
+    def slice(self, op: IrOperation, dynamic: Sequence[IrValue], tile: TensorType) -> Slice:
+        """The window that an op with static_offsets, static_sizes and static_strides names."""
+        attributes = op.attributes
+        arrays = (
+            attributes["static_offsets"],
+            attributes["static_sizes"],
+            attributes["static_strides"],
+        )
+        key = (*arrays, tile, *dynamic)
+        known = self._slices.get(key)
+        if known is None:
+            spelled = [extents([array[i] for i in range(len(array))]) for array in arrays]
+            values = iter(dynamic)
+            columns = [
+                [self.index(next(values)) if number is None else number for number in numbers]
+                for numbers in spelled
+            ]
+            shape = tile.shape or ()
+            box = tuple(map(Span, *columns))
+            known = self._slices[key] = Slice(box, _kept_dims(spelled[1], shape), shape, *spelled)
+        return known
+
+
+def _is_index(symbol: Symbol, ir: Any) -> bool:
+    return isinstance(symbol.ir.type, ir.IndexType)
+
+
+def dense_slice(offsets: Sequence[Index], sizes: Sequence[Index], shape: Shape) -> Slice:
+    """The window of unit strides that a tensor of `shape` fills at `offsets`."""
+    box = tuple(Span(offset, size, 1) for offset, size in zip(offsets, sizes, strict=True))
+    spelled = tuple(offset if isinstance(offset, int) else None for offset in offsets)
+    return Slice(box, tuple(range(len(box))), shape, spelled, shape, (1,) * len(box))
+
+
+def _kept_dims(sizes: Shape, shape: Shape) -> tuple[int, ...]:
+    kept: list[int] = []
+    for dim, size in enumerate(sizes):
+        if len(kept) < len(shape) and size == shape[len(kept)]:
+            kept.append(dim)
+    return tuple(kept)

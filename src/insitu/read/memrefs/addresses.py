@@ -1,0 +1,530 @@
+"""Follows the memrefs of one function: which may be the same memory, and what becomes of each.
+
+Every address is a *node*: a memref value, a pointer made from one, a global, or the elements of a
+memref of memrefs. Two relations are kept, and neither depends on the order of the ops:
+
+- `classes` joins nodes that may be the same memory. It tells which stores may change a tensor.
+- `onward` leads from a node to those that may come from it. It tells who frees or keeps a buffer.
+
+    %s = arith.select %c, %a, %b    // all three are one class; %a and %b lead to %s
+    memref.dealloc %a               // so %a is freed, and %b is not
+"""
+
+from bisect import bisect_right
+from collections.abc import Callable, Hashable, Iterable, Sequence
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+from typing import Any, NamedTuple
+
+from insitu.program.nodes import Block, Function, Site
+from insitu.program.side_effects import WITHIN_WINDOW, Role, Writes, is_written
+from insitu.program.strides import may_start_overlap
+from insitu.read.concurrency import detached_regions
+from insitu.read.memrefs.memref_summaries import ESCAPED, Fate, Group, MemrefSummary, Port, Source
+from insitu.support.bindings import IrValue
+from insitu.support.partition import Partition
+
+BEFORE_ENTRY = -1  # in place of a tick, for what the caller made
+ACCESSES = Fate.READ | Fate.WRITTEN
+
+
+class Use(NamedTuple):
+    site: int  # its number among the function's sites
+    access: Fate  # READ, WRITTEN, both, or NONE if no element is touched
+
+
+@dataclass(slots=True, eq=False)
+class Node:
+    value: IrValue | None = None
+    block: Block | None = None  # where the value is defined
+    is_memref: bool = False
+    is_explained: bool = False  # a known op or the caller gives it; otherwise it may be anything
+    viewed: "Node | None" = None  # the node behind a chain of views that ends in this one
+    elements: "Node | None" = None
+    onward: list["Node"] = field(default_factory=list)
+    uses: list[Use] = field(default_factory=list)
+    # Each of these also covers what comes from the node, once `settle` has run.
+    fate: Fate = Fate.NONE
+    last_use: int = 0  # a tick; past the end of any block that passes it on
+    stored_since: int | None = None  # the start of the oldest block whose memory may hold it
+    # And these cover what the node comes from.
+    source: Source = Source.NONE
+    may_overlap: bool = False  # two of its elements may have one address
+
+    @property
+    def base(self) -> "Node":
+        return self.viewed or self
+
+
+class Made(NamedTuple):
+    """A memref that may be a new allocation."""
+
+    node: Node
+    site: int
+    source: Source
+    known: Sequence[Node] = ()  # a call's result may be one of these instead
+    globals: Sequence[str] = ()
+
+
+class Passing(NamedTuple):
+    """A memref on an edge, and the block arguments and results that it arrives in."""
+
+    node: Node
+    receivers: tuple[Node, ...]
+
+
+class Call(NamedTuple):
+    callee: Function
+    arguments: dict[Port, Node]
+
+
+class Callees(NamedTuple):
+    """All that one call may run."""
+
+    functions: list[Function]  # those with a body
+    summaries: list[MemrefSummary]  # each only once
+    is_whole: bool  # there are no others
+
+
+class MemrefFlow:
+    def __init__(self, function: Function, callees: Callable[[Site], Callees], ir: Any) -> None:
+        self.function = function
+        self.classes: Partition[Node] = Partition()
+        self.all: list[Node] = []
+        self.nodes: dict[IrValue, Node] = {}
+        self.globals: dict[str, Node] = {}
+        self.ports: list[tuple[Port, Node]] = []
+        self.made: list[Made] = []
+        self.on_stack: list[Node] = []
+        self.shifted: list[Node] = []
+        self.passings: dict[tuple[int, int], list[Passing]] = {}  # by site and edge
+        # Each different call once: the functions that it may run, and its arguments.
+        self.calls: dict[Hashable, tuple[list[Function], dict[Port, Node]]] = {}
+        self.opaque: list[int] = []  # sites that may write escaped memory and any global
+        self.names_any_global = False
+        # What its callers tell: which arguments may be one memory, and which a mutable global's.
+        self.passed_together: Partition[Node] = Partition()
+        self.passed_globals: dict[Node, None] = {}
+        self._callees = callees
+        self._lent: set[Node] = set()
+        self._memref_types = (ir.MemRefType, ir.UnrankedMemRefType)
+        self.escaped = self.globals[ESCAPED] = self._add_node(Node(fate=Fate.ESCAPES))
+        for value, block in function.memrefs:
+            self._add_memref(value, block)
+        self._add_arguments()
+        for number, site in enumerate(function.sites):
+            self._add_site(number, site)
+        self._add_detached_uses()
+        for node in self.nodes.values():
+            if not node.is_explained:
+                self._make_foreign(node)
+        self._settle()
+        self.mark_overlapping([node for node in self.nodes.values() if node.may_overlap])
+
+    def mark_overlapping(self, nodes: list[Node]) -> None:
+        """These may overlap themselves, and so may all that come from them."""
+        for _, node in spread(nodes, lambda node: [n for n in node.onward if not n.may_overlap]):
+            node.may_overlap = True
+
+    @cached_property
+    def tells_views_apart(self) -> bool:
+        """Whether its callers can be told which of its results are views of one memref."""
+        results = [port for port, _ in self.ports if port.is_result]
+        return not self.function.address_taken and len(results) == len(set(results))
+
+    def global_node(self, name: str) -> Node:
+        if name not in self.globals:
+            self.globals[name] = self._add_node(Node())
+        return self.globals[name]
+
+    def _add_node(self, node: Node) -> Node:
+        self.all.append(node)
+        return node
+
+    def _add_memref(self, value: IrValue, block: Block) -> None:
+        node = self.nodes[value] = self._add_node(Node(value, block, is_memref=True))
+        element = value.type.element_type
+        if isinstance(element, self._memref_types):
+            node.elements = self._add_node(
+                Node(fate=Fate.INDIRECT, stored_since=block.start, source=Source.FOREIGN)
+            )
+            if isinstance(element.element_type, self._memref_types):
+                self._share(node.elements, self.escaped)  # Only one level is followed.
+
+    def _add_arguments(self) -> None:
+        blocks = self.function.blocks
+        for pointer in self.function.pointers.values():
+            self.classes.join(self.escaped, self._pointer(pointer, blocks[0]))
+        for position, value in enumerate(blocks[0].ir.arguments if blocks and self.nodes else ()):
+            if node := self.nodes.get(value):
+                node.may_overlap = may_start_overlap(value, None)
+                node.is_explained = True
+                self.ports += _ports_of(node, position, is_result=False)
+                if node.elements:
+                    node.elements.stored_since = BEFORE_ENTRY
+
+    def _add_site(self, number: int, site: Site) -> None:
+        role = site.effects.role
+        operands = self._addresses(site.ir.operands)
+        for node in operands.values():
+            self._use(node, number, Fate.NONE)
+        if role is Role.UNKNOWN:
+            self.opaque.append(number)
+            for successor in site.block.successors if len(site.ir.successors) else ():
+                for node in self._addresses(successor.ir.arguments).values():
+                    self._make_foreign(node)
+        rule = _RULES.get(role)
+        if rule is not None:
+            rule(self, number, site, operands)
+        for node in operands.values():  # Each rule removes the operands that it accounts for.
+            self._escape(node, number)
+
+    def _addresses(self, values: Iterable[IrValue]) -> dict[int, Node]:
+        nodes = self.nodes
+        return {i: node for i, v in enumerate(values) if (node := nodes.get(v))} if nodes else {}
+
+    def _use(self, node: Node, site: int, access: Fate) -> None:
+        if node.uses and node.uses[-1].site == site:
+            access |= node.uses.pop().access
+        node.uses.append(Use(site, access))
+        node.fate |= access
+        node.last_use = max(node.last_use, self.function.sites[site].tick)
+
+    def _lead(self, node: Node, later: Node) -> None:
+        node.onward.append(later)
+        later.is_explained = True
+        self.classes.join(node, later)
+        if node.elements or later.elements:
+            self._share(node.elements or self.escaped, later.elements or self.escaped)
+
+    def _share(self, one: Node, other: Node) -> None:
+        self._lead(one, other)
+        self._lead(other, one)
+
+    def _escape(self, node: Node, site: int) -> None:
+        self._use(node, site, ACCESSES)
+        node.fate |= Fate.ESCAPES
+        self.classes.join(self.escaped, node)
+        if node.elements:
+            self._share(node.elements, self.escaped)
+
+    def _make_foreign(self, node: Node) -> None:
+        node.source = Source.FOREIGN
+        self._lead(self.escaped, node)
+
+    def _pointer(self, value: IrValue, block: Block) -> Node:
+        if value not in self.nodes:
+            self.nodes[value] = self._add_node(Node(value, block, fate=Fate.INDIRECT))
+        return self.nodes[value]
+
+    def _inspect(self, number: int, site: Site, operands: dict[int, Node]) -> None:
+        operands.clear()
+
+    def _compute(self, number: int, site: Site, operands: dict[int, Node]) -> None:
+        for node in operands.values():
+            for result in site.ir.results:
+                self._lead(node, self._pointer(result, site.block))
+        operands.clear()
+
+    def _view(self, number: int, site: Site, operands: dict[int, Node]) -> None:
+        for position, view in self._addresses(site.ir.results).items():
+            node = operands.get(position)
+            if node is not None and node.is_memref:
+                self._add_view(operands.pop(position), view, shifts=site.effects.role is Role.SHIFT)
+                view.may_overlap = may_start_overlap(view.value, site.ir)
+                if site.ir.name not in WITHIN_WINDOW:
+                    view.fate |= Fate.WIDENED
+        if site.effects.role is Role.VIEW:
+            self._access(number, site, operands)  # the shape of a memref.reshape
+
+    def _add_view(self, node: Node, view: Node, *, shifts: bool) -> None:
+        self._lead(node, view)
+        view.viewed = node.base
+        if shifts:
+            view.fate |= Fate.SHIFTED
+            self.shifted.append(view)
+
+    def _take_pointer(self, number: int, site: Site, operands: dict[int, Node]) -> None:
+        if not operands[0].elements:
+            self.classes.join(self.escaped, operands[0])
+            self._compute(number, site, operands)
+
+    def _access(self, number: int, site: Site, operands: dict[int, Node]) -> None:
+        memrefs = {position: node for position, node in operands.items() if node.is_memref}
+        holders = [node for node in memrefs.values() if node.elements]
+        if holders and (len(site.ir.regions) or site.effects.writes is Writes.ALL):
+            return  # Nothing tells where the memrefs in them go.
+        for position, node in memrefs.items():
+            del operands[position]
+            self._use(
+                node, number, ACCESSES if is_written(site.ir, site.effects, position) else Fate.READ
+            )
+        results = self._addresses(site.ir.results).values() if memrefs else ()
+        for holder in holders:
+            assert holder.elements is not None
+            for node in memrefs.values():
+                self._lead(node.elements or node, holder.elements)
+            for result in results:
+                self._lead(holder.elements, result)
+        for result in () if holders else results:  # A user's op may give a view of any operand.
+            result.fate, result.source = result.fate | Fate.INDIRECT, Source.FOREIGN
+            for node in memrefs.values():
+                self._lead(node, result)
+
+    def _dereference(self, number: int, site: Site, operands: dict[int, Node]) -> None:
+        access = Fate.READ if site.effects.writes is None else ACCESSES
+        self._use(self.escaped, number, access)
+        if pointer := operands.pop(len(site.ir.operands) - 1, None):
+            self._use(pointer, number, access)
+
+    def _allocate(self, number: int, site: Site, operands: dict[int, Node]) -> None:
+        node, role = self.nodes[site.ir.result], site.effects.role
+        node.is_explained = True
+        old = operands.get(0)
+        if old is not None and old.elements and node.elements:
+            self._share(old.elements, node.elements)
+        if role is Role.REALLOCATE and old is not None:
+            self.classes.join(old, node)
+            self._free(number, site, operands)
+        elif old is not None and old.is_memref:
+            self._use(operands.pop(0), number, Fate.READ)
+        if role is Role.STACK:
+            self.on_stack.append(node)
+        if role is Role.STACK or "bufferization.manual_deallocation" in site.ir.attributes:
+            node.source = Source.FOREIGN
+        else:
+            source = Source.BUFFER if role is Role.EXPOSE else Source.ALLOCATION
+            self.made.append(Made(node, number, source))
+
+    def _free(self, number: int, site: Site, operands: dict[int, Node]) -> None:
+        for node in operands.values():
+            self._use(node, number, ACCESSES)
+            node.fate |= Fate.FREED
+        operands.clear()
+
+    def _get_global(self, number: int, site: Site, operands: dict[int, Node]) -> None:
+        self._lead(self.global_node(site.ir.attributes["name"].value), self.nodes[site.ir.result])
+
+    def _access_variable(self, number: int, site: Site, operands: dict[int, Node]) -> None:
+        access = Fate.READ if site.effects.writes is None else ACCESSES
+        self._use(self.global_node(variable_name(site)), number, access)
+
+    def _pass(self, number: int, site: Site, operands: dict[int, Node]) -> None:
+        op, block = site.op, site.block
+        is_terminator = site.effects.role is Role.TERMINATE
+        for position, edge in enumerate(op.edges if op and operands else ()):
+            owner = block.parent if is_terminator else op
+            lists = [
+                to.ir.arguments if to else owner.anchor.results if owner else ()
+                for to in edge.destinations
+            ]
+            for index in edge.span:
+                node = operands.get(index)
+                if node is None or not node.is_memref:
+                    continue
+                # Whatever else an op takes or gives comes first, so the lists line up at the end.
+                back = edge.span.stop - index
+                receivers = tuple(self.nodes[values[len(values) - back]] for values in lists)
+                for receiver in receivers:
+                    self._lead(node, receiver)
+                self.passings.setdefault((number, position), []).append(Passing(node, receivers))
+                if is_terminator:
+                    self._pass_out(node, number, block)
+                del operands[index]
+
+    def _pass_out(self, node: Node, site: int, block: Block) -> None:
+        left = block if block.successors else block.region[-1]
+        for passed in filter(None, (node, node.elements)):
+            self._use(passed, site, Fate.NONE)
+            passed.last_use = max(passed.last_use, left.end + 1)
+
+    def _return(self, number: int, site: Site, operands: dict[int, Node]) -> None:
+        for position, node in list(operands.items()):
+            if node.is_memref and site.block.parent is None:
+                self.ports += _ports_of(operands.pop(position), position, is_result=True)
+                self.passings.setdefault((number, 0), []).append(Passing(node, ()))
+                self._pass_out(node, number, site.block)
+
+    def _call(self, number: int, site: Site, operands: dict[int, Node]) -> None:
+        first = int(site.ir.name != "func.call") if operands else 0  # an indirect call's callee
+        arguments: dict[Port, Node] = {}
+        functions, summaries, is_whole = self._callees(site)
+        for position, node in list(operands.items()):
+            number_there = position - first
+            is_followed = (number_there in function.pointers for function in functions)
+            if node.is_memref or (is_whole and all(is_followed)):
+                arguments.update(_ports_of(operands.pop(position), number_there, is_result=False))
+        results = self._addresses(site.ir.results)
+        ports = dict(arguments)
+        for position, node in results.items():
+            node.is_explained = True
+            ports.update(_ports_of(node, position, is_result=True))
+        views = summaries[0].shifted_views if isinstance(site.callee, str) and is_whole else {}
+        for position, viewed in views.items():
+            self._add_view(ports[viewed], results.pop(position), shifts=True)
+        for summary in summaries:
+            self._apply(_without_views(summary) if views else summary, number, ports)
+        if arguments and functions:
+            self.calls[site.callee, *arguments.items()] = (functions, arguments)
+        for position in results:
+            self._receive(Port(position, is_result=True), number, summaries, ports)
+
+    def _apply(self, summary: MemrefSummary, number: int, ports: dict[Port, Node]) -> None:
+        if summary.is_opaque:
+            self.opaque.append(number)
+        self.names_any_global |= summary.names_any_global
+        for position in summary.overlapping:
+            ports[Port(position, is_result=True)].may_overlap = True
+        # A pointer that is not followed here points into escaped memory.
+        fates = [(ports.get(port, self.escaped), fate) for port, fate in summary.fates.items()]
+        fates += [(self.global_node(name), fate) for name, fate in summary.globals.items()]
+        for node, fate in fates:
+            self._use(node, number, fate & ACCESSES)
+            node.fate |= fate
+        for group in summary.groups:
+            self._join_group(group, ports)
+
+    def _join_group(self, group: Group, ports: dict[Port, Node]) -> None:
+        """Arguments and globals lead to all the others, which may be each other."""
+        hub = self._add_node(Node())
+        if group.is_lent:
+            self._lent.add(hub)
+        has_elements = any(port.is_elements for port in group.ports)
+        for name in group.globals:
+            self._link_hub(self.global_node(name), hub, both_ways=has_elements and name == ESCAPED)
+        for port in group.ports:
+            self._link_hub(
+                ports.get(port, self.escaped), hub, both_ways=port.is_result or port.is_elements
+            )
+
+    def _link_hub(self, node: Node, hub: Node, *, both_ways: bool) -> None:
+        node.onward.append(hub)
+        self.classes.join(hub, node)
+        if both_ways:
+            hub.onward.append(node)
+
+    def _receive(
+        self, port: Port, number: int, summaries: list[MemrefSummary], ports: dict[Port, Node]
+    ) -> None:
+        source, node = Source.NONE, ports[port]
+        known: dict[Node, None] = {}
+        names: dict[str, None] = {}
+        for summary in summaries:
+            source |= summary.sources.get(port.position, Source.NONE)
+        for summary in summaries if source and Source.FOREIGN not in source else ():
+            for group in (group for group in summary.groups if port in group.ports):
+                names.update((name, None) for name in group.globals if name != ESCAPED)
+                for other in group.ports:
+                    is_earlier = not (other.is_elements or (other.is_result and other >= port))
+                    if is_earlier and other in ports and ports[other].is_memref:
+                        known[ports[other]] = None
+        if Source.FOREIGN in source:
+            node.source = Source.FOREIGN
+        elif source:
+            self.made.append(Made(node, number, source, list(known), list(names)))
+
+    def _add_detached_uses(self) -> None:
+        """A region that runs on after its op uses memory for longer than its ticks say."""
+        sites = self.function.sites
+        if not self.nodes:
+            return
+        # Nothing can be freed after a terminator, so its regions count as never waited for.
+        last = {s.op: False for s in sites if s.op and s.effects.role is Role.TERMINATE}
+        for op, is_waited_for in (*detached_regions(self.function), *last.items()):
+            for site in _between(sites, op.start, op.end) if op.regions else ():
+                for node in self._addresses(site.ir.operands).values():
+                    if node.block is not None and node.block.start < op.start:
+                        for used in filter(None, (node, node.elements)):
+                            used.fate |= Fate.INDIRECT if is_waited_for else Fate.ESCAPES
+                            if op not in last:
+                                # Its accesses may fall at any op that waits or signals, and all
+                                # of those count as writing escaped memory.
+                                self.classes.join(self.escaped, used)
+
+    def _settle(self) -> None:
+        """Gives each node the fate, the last use and the holders of all that comes from it."""
+        before: dict[Node, list[Node]] = {}
+        for node in self.all:
+            for later in node.onward:
+                before.setdefault(later, []).append(node)
+        if not before:
+            return
+
+        def back(node: Node) -> Iterable[Node]:
+            return before.get(node, ())
+
+        def back_to_owner(node: Node) -> Iterable[Node]:
+            return () if node in self._lent else before.get(node, ())
+
+        for fate in Fate:
+            step = back_to_owner if fate is Fate.FREED else back
+            for _, node in spread([node for node in self.all if fate in node.fate], step):
+                node.fate |= fate
+        for seed, node in spread(sorted(self.all, key=lambda node: -node.last_use), back):
+            node.last_use = seed.last_use
+        holders = [node for node in self.all if node.stored_since is not None]
+        for seed, node in spread(sorted(holders, key=lambda node: node.stored_since or 0), back):
+            node.stored_since = seed.stored_since
+
+
+def spread(
+    seeds: Iterable[Node], step: Callable[[Node], Iterable[Node]]
+) -> Iterable[tuple[Node, Node]]:
+    """Each node that `step` leads to, once, with the first of `seeds` that reaches it."""
+    seen: set[Node] = set()
+    for seed in seeds:
+        pending = [seed]
+        while pending:
+            node = pending.pop()
+            if node not in seen:
+                seen.add(node)
+                yield seed, node
+                pending += step(node)
+
+
+def variable_name(site: Site) -> str:
+    """The global tensor that an op loads or stores."""
+    name = site.ir.attributes["global"].value
+    return name if isinstance(name, str) else "::".join(name)
+
+
+def _ports_of(node: Node, position: int, *, is_result: bool) -> list[tuple[Port, Node]]:
+    ports = [(Port(position, is_result), node)]
+    if node.elements:
+        ports.append((Port(position, is_result, is_elements=True), node.elements))
+    return ports
+
+
+def _without_views(summary: MemrefSummary) -> MemrefSummary:
+    """Its groups without the results that the caller follows as views."""
+    views = {Port(position, is_result=True) for position in summary.shifted_views}
+    groups = [g._replace(ports=tuple(p for p in g.ports if p not in views)) for g in summary.groups]
+    return replace(summary, groups=tuple(g for g in groups if len(g.ports) + len(g.globals) > 1))
+
+
+def _between(sites: list[Site], start: int, end: int) -> list[Site]:
+    first, last = (bisect_right(sites, tick, key=lambda site: site.tick) for tick in (start, end))
+    return sites[first:last]
+
+
+_RULES: dict[Role, Callable[[MemrefFlow, int, Site, dict[int, Node]], None]] = {
+    Role.INSPECT: MemrefFlow._inspect,
+    Role.COMPUTE: MemrefFlow._compute,
+    Role.VIEW: MemrefFlow._view,
+    Role.SHIFT: MemrefFlow._view,
+    Role.POINTER: MemrefFlow._take_pointer,
+    Role.ACCESS: MemrefFlow._access,
+    Role.BORROW: MemrefFlow._access,
+    Role.DEREFERENCE: MemrefFlow._dereference,
+    Role.ALLOCATE: MemrefFlow._allocate,
+    Role.REALLOCATE: MemrefFlow._allocate,
+    Role.STACK: MemrefFlow._allocate,
+    Role.EXPOSE: MemrefFlow._allocate,
+    Role.FREE: MemrefFlow._free,
+    Role.GLOBAL: MemrefFlow._get_global,
+    Role.VARIABLE: MemrefFlow._access_variable,
+    Role.CONTROL: MemrefFlow._pass,
+    Role.TERMINATE: MemrefFlow._pass,
+    Role.RETURN: MemrefFlow._return,
+    Role.CALL: MemrefFlow._call,
+}

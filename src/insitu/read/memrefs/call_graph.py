@@ -1,0 +1,69 @@
+"""Which functions each call may run, and which ops may therefore stop the program."""
+
+from typing import Any
+
+from insitu.program.nodes import Callee, Function
+from insitu.support.graphs import components
+
+PRINTERS = "printMemref"  # MLIR's runner library: these only read their argument, and return
+
+
+class CallGraph:
+    """For the functions of one symbol table."""
+
+    def __init__(self, functions: list[Function], ir: Any) -> None:
+        self.callers: dict[Function, dict[Function, None]] = {f: {} for f in functions}
+        self._taken: dict[Callee, list[Function]] = {}  # by type, those whose address is taken
+        for function in functions:
+            if function.address_taken:
+                self._taken.setdefault((_type_of(function),), []).append(function)
+        self._is_open = bool(self._taken) and any(_may_import_function(f, ir) for f in functions)
+        callees = {function: self._callees(function) for function in functions}
+        self.groups = list(components(functions, callees.__getitem__))  # callees first
+
+    def targets(self, function: Function, callee: Callee) -> list[Function | None]:
+        """The functions that a call may run. None is one that the module does not show."""
+        if isinstance(callee, str):
+            return [function.scope.get(callee)]
+        taken = self._taken.get(callee, [])
+        return [*taken, None] if self._is_open or not taken else [*taken]
+
+    def find_stops(self) -> None:
+        """Lists in each function the ops that may stop the program, or never end."""
+        returning: set[Function | None] = set()  # A recursive function never gets here.
+        for group in self.groups:
+            for function in group:
+                function.stops = self._stops(function, returning) or ()
+            for function in group:
+                has_loop = any(block.loop for block in function.blocks)
+                is_shown = bool(function.blocks) or function.name.startswith(PRINTERS)
+                if is_shown and not function.stops and not has_loop:
+                    returning.add(function)
+
+    def _stops(self, function: Function, returning: set[Function | None]) -> list[int]:
+        callees = _named_callees(function)
+        stopping = {c for c in callees if not returning.issuperset(self.targets(function, c))}
+        return [s.tick for s in function.sites if s.effects.may_stop or s.callee in stopping]
+
+    def _callees(self, function: Function) -> dict[Function, None]:
+        targets = (self.targets(function, callee) for callee in _named_callees(function))
+        callees = {f: None for some in targets for f in some if f is not None}
+        for callee in callees:
+            self.callers[callee][function] = None
+        return callees
+
+
+def _named_callees(function: Function) -> dict[Callee, None]:
+    return {site.callee: None for site in function.sites if site.callee is not None}
+
+
+def _type_of(function: Function) -> Any:
+    return function.ir.attributes["function_type"].value
+
+
+def _may_import_function(function: Function, ir: Any) -> bool:
+    if not function.name or (function.is_private and function.blocks):
+        return False
+    type_ = _type_of(function)
+    types = (*type_.inputs, *type_.results) if isinstance(type_, ir.FunctionType) else ()
+    return any(isinstance(inner, ir.FunctionType) for inner in types)

@@ -1,0 +1,150 @@
+"""Decides who answers for each memref that a function makes: its tensor, insitu, or the input."""
+
+from dataclasses import dataclass, field
+
+from insitu.program.dominance import Dominance
+from insitu.program.nodes import Block, Function, Site
+from insitu.program.side_effects import Role
+from insitu.read.memrefs.addresses import Made, MemrefFlow, Node, Use, spread
+from insitu.read.memrefs.memref_summaries import Fate, Source
+from insitu.support.limits import SEARCH, give_up
+
+ENDS_BLOCK = (Role.TERMINATE, Role.RETURN)
+
+
+@dataclass(slots=True)
+class Fates:
+    # The `to_buffer` memrefs that stay in sight, with every use. Each lies in its tensor's buffer.
+    in_sight: dict[Node, list[Use]] = field(default_factory=dict)
+    # The allocations that nothing in the input frees or keeps, so that insitu must.
+    abandoned: list[Made] = field(default_factory=list)
+    # Of those, each that is reached indirectly beyond its block, with the ticks of all its uses.
+    held_until: dict[Node, list[int]] = field(default_factory=dict)
+    terminators: dict[Block, int] = field(default_factory=dict)  # the number of each one's site
+
+
+def decide_fates(flow: MemrefFlow, *, may_free: bool) -> Fates:
+    """Also settles the `source` of every node."""
+    fates, sites = Fates(), flow.function.sites
+    if not flow.function.memrefs:
+        return fates
+    fates.terminators = {s.block: n for n, s in enumerate(sites) if s.effects.role in ENDS_BLOCK}
+    regions, dominance = _Regions(flow.function, fates.terminators), Dominance()
+    for made in flow.made:
+        site, node = sites[made.site], made.node
+        node.source = Source.FOREIGN
+        if node.fate & (Fate.FREED | Fate.ESCAPES):
+            continue
+        is_exposed = site.effects.role is Role.EXPOSE
+        # A comparison of pointers could not tell where such a memref has got to.
+        is_hidden = Fate.INDIRECT in node.fate or (
+            Fate.SHIFTED in node.fate and not _has_one_way_on(node, flow)
+        )
+        needs_sight = is_hidden and not _stays_in_scope(node, site.block)
+        uses = _uses_in_sight(node, site, sites, dominance) if is_exposed or needs_sight else None
+        if is_exposed and uses is not None:
+            fates.in_sight[node] = uses
+            continue
+        # A function with no body may be how the input frees its own memory.
+        is_lost = Fate.LENT in node.fate and Source.ALLOCATION in made.source
+        is_lost |= needs_sight and uses is None
+        if may_free and not is_lost and regions.allow_frees(node, site.block):
+            fates.abandoned.append(made)
+            node.source = made.source
+            if uses is not None:
+                fates.held_until[node] = [sites[use.site].tick for use in uses]
+    # A caller could not tell a shifted argument from new memory.
+    new = {made.node for made in fates.abandoned if not made.known and not made.globals}
+    for node in flow.shifted:
+        node.source |= Source.NONE if node.base in new else Source.FOREIGN
+    for source in Source:
+        seeds = [node for node in flow.all if source in node.source]
+        for _, node in spread(seeds, lambda node: node.onward):
+            node.source |= source
+    return fates
+
+
+def leaves_scope(node: Node, block: Block) -> bool:
+    """A block's memrefs stay until it ends, and an entry block's until their region does."""
+    return node.last_use > (block.region[-1] if block is block.region[0] else block).end
+
+
+def _stays_in_scope(node: Node, block: Block) -> bool:
+    is_stored_outside = node.stored_since is not None and node.stored_since < block.start
+    return not is_stored_outside and not leaves_scope(node, block)
+
+
+def _has_one_way_on(start: Node, flow: MemrefFlow) -> bool:
+    """Whether just one view of the memref goes on, so that no two base pointers can meet."""
+    views = [n for _, n in spread([start], lambda n: [v for v in n.onward if v.viewed is start])]
+    later = [node for view in views for node in view.onward if node.viewed is not start]
+    users = (flow.function.sites[n] for n in {use.site for view in views for use in view.uses})
+    exits = [site for site in users if site.effects.role in ENDS_BLOCK]
+    if len(exits) != 1 or exits[0].block is not start.block or exits[0].block.successors:
+        return False
+    is_passed_once = (
+        sum(operand == view.value for view in views for operand in exits[0].ir.operands) == 1
+    )
+    is_yielded = exits[0].effects.role is Role.TERMINATE
+    return (
+        (is_passed_once or (not is_yielded and flow.tells_views_apart))
+        and len(later) == is_yielded
+        and not any(Fate.SHIFTED in n.fate for n in later)
+    )
+
+
+def _uses_in_sight(
+    start: Node, made: Site, sites: list[Site], dominance: Dominance
+) -> list[Use] | None:
+    """All uses of a new memref's memory, if each of them is one that the memref itself could be."""
+    block, since = made.block, start.stored_since
+    if since is not None and since < (block.loop.start if block.loop else 0):
+        return None  # The caller or the next trip may load it.
+    uses, shared = [], 0
+    for _, node in spread([start], lambda node: node.onward):
+        is_view = node.base is start
+        # Each of the memrefs that meet in a select would list all that select's uses.
+        shared += 0 if is_view else 1 + len(node.uses) + len(node.onward)
+        if shared > SEARCH.memref_uses:
+            give_up("memref_uses")
+            return None
+        for use in node.uses:
+            site = sites[use.site]
+            role = site.effects.role
+            if site.tick <= made.tick:
+                continue  # It loaded another memref from where this one is stored later.
+            is_passed_out = role in ENDS_BLOCK and site.block.depth <= block.depth
+            if is_passed_out or not dominance.covers(block, site.tick):
+                return None
+            if role is Role.BORROW and not is_view:
+                return None  # A tensor must be known to lie in this buffer and no other.
+            if role not in (Role.CONTROL, Role.TERMINATE):
+                uses.append(use)
+    return uses
+
+
+class _Regions:
+    """Frees go on the ways out of a block, so each of those must be a known terminator."""
+
+    def __init__(self, function: Function, terminators: dict[Block, int]) -> None:
+        self._sites, self._terminators = function.sites, terminators
+        self._first_memref = function.memrefs_from
+        self._known: dict[Block, bool] = {}
+
+    def allow_frees(self, node: Node, block: Block) -> bool:
+        while self._is_known(block.region[0]):
+            if not leaves_scope(node, block) or block.parent is None:
+                return True
+            block = block.parent.block
+        return False
+
+    def _is_known(self, entry: Block) -> bool:
+        if entry not in self._known:
+            self._known[entry] = all(map(self._has_known_exits, entry.region))
+        return self._known[entry]
+
+    def _has_known_exits(self, block: Block) -> bool:
+        if block not in self._terminators:
+            return block.end <= self._first_memref  # Ops are not listed until then.
+        op = self._sites[self._terminators[block]].op
+        return not block.successors or bool(op and op.edges)

@@ -1,0 +1,272 @@
+"""Plans the frees of abandoned memrefs: those that the input holds and never frees.
+
+An owner lives to the end of its block, or of its region if that block is the entry. On each way
+out, an owner that goes no further passes its memory to a memref that does, or frees it. Where it is
+not known which memref that is, base pointers are compared at run time (`program/releases.py`).
+"""
+
+from collections import Counter
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+
+from insitu.program.dominance import block_at
+from insitu.program.nodes import Block, Flow
+from insitu.program.releases import Exit, Flag, Flags, Heir, Receipt, Release
+from insitu.read.memrefs.addresses import Made, MemrefFlow, Node, Passing, spread
+from insitu.read.memrefs.fates import Fates, leaves_scope
+from insitu.read.memrefs.memref_summaries import Fate, Source
+from insitu.read.memrefs.points_to import PointsTo
+from insitu.read.memrefs.scopes import Anchor, Scope, Walks
+from insitu.support.errors import InsituError, Note, place_of
+
+
+@dataclass(slots=True)
+class Frees:
+    exits: dict[tuple[int, int], Exit] = field(default_factory=dict)  # by site and edge
+    receipts: dict[int, list[Receipt]] = field(default_factory=dict)  # by site
+    flags: list[Flags] = field(default_factory=list)
+    scopes: list[tuple[Node, Scope]] = field(default_factory=list)  # of memory that ends early
+    anchors: dict[int, Anchor] = field(default_factory=dict)  # by the number of each `to_tensor`
+
+
+def plan_frees(flow: MemrefFlow, points_to: PointsTo, *, has_free_hook: bool) -> Frees:
+    fates = points_to.fates[flow.function]
+    frees, owners, held = Frees(), [], set()
+    if fates.abandoned:
+        planner = _FreePlanner(flow, fates, points_to)
+        frees, owners, held = planner.frees, planner.owners, planner.held
+    # Stack memory ends with each trip of a loop.
+    in_loops = [node for node in flow.on_stack if node.block and _is_loop_body(node.block)]
+    frees.scopes = [(node, Scope.of(node.block)) for node in (*owners, *in_loops) if node.block]
+    for number, base in _tensor_bases(flow) if frees.scopes else ():
+        if block := base.block:
+            frees.anchors[number] = Anchor(block.depth, block is block.region[0], number in held)
+    for owner in owners if has_free_hook else ():
+        if Source.ALLOCATION in owner.source and Source.BUFFER in owner.source:
+            raise InsituError(
+                "this memref may come from the allocate hook or from a memref.alloc, "
+                "so nothing tells how to free it",
+                place_of(owner.value.location if owner.value else flow.function.ir.location),
+                [Note("free it in the input, or make both with bufferization.to_buffer")],
+            )
+    return frees
+
+
+def _tensor_bases(flow: MemrefFlow) -> Iterator[tuple[int, Node]]:
+    """The number of each bridge that takes a tensor from a memref, and the base of that memref."""
+    for number, bridge in enumerate(flow.function.bridges):
+        if bridge.operand.targets and not isinstance(bridge.memory, str):
+            yield number, flow.nodes[bridge.memory].base
+
+
+def _is_loop_body(block: Block) -> bool:
+    return block.parent is not None and block.parent.flow is Flow.LOOP
+
+
+class _FreePlanner:
+    def __init__(self, flow: MemrefFlow, fates: Fates, points_to: PointsTo) -> None:
+        self.frees = Frees()
+        self.owners: list[Node] = []
+        self.held: set[int] = set()  # the bridges whose memrefs last as long as their tensors
+        self._flow, self._fates, self._sites = flow, fates, flow.function.sites
+        self._scopes: dict[Block, Flags] = {}
+        self._flags: dict[Node, Flag | None] = {}  # of each owner; None if it always owns
+        self._users = self._hold_for_tensors()  # ticks
+        self._held_classes = {flow.classes.find(node) for node in self._users}
+        # For each memref that may be an allocation from another block, the last such one's tick.
+        travellers = [made for made in fates.abandoned if self._travels(made)]
+        ticks = {made.node: self._sites[made.site].tick for made in reversed(travellers)}
+        self._carried = {node: ticks[seed] for seed, node in spread(ticks, lambda n: n.onward)}
+        self._arrivals: Counter[Node] = Counter()
+        self._sure_arrivals: Counter[Node] = Counter()
+        self._first_receiver: dict[Node, Node] = {}  # A loop's argument and result share a flag.
+        # Memory from before this tick keeps its owner for as long as the receiver is in scope.
+        self._opens: dict[Node, int] = {}
+        self._note_receivers()
+        self._allocated = {made.node for made in fates.abandoned}
+        self._receive_from_calls(points_to)
+        self._owned_in: dict[Block, list[Node]] = {}
+        for node in flow.nodes.values():
+            if node.block is not None and (node in self._flags or self._may_inherit(node)):
+                self._owned_in.setdefault(node.block, []).append(node)
+                self.owners.append(node)
+        self._live = self._live_on_entry()
+        self._plan_exits()
+
+    def _hold_for_tensors(self) -> dict[Node, list[int]]:
+        """A tensor that is used in later blocks of a region counts as a use of its memref."""
+        flow, walks = self._flow, Walks()
+        made = (made.node for made in self._fates.abandoned)
+        indirect = {
+            flow.classes.find(node) for node in made if node.fate & (Fate.INDIRECT | Fate.SHIFTED)
+        }
+        users: dict[Node, list[int]] = {}
+        for number, base in _tensor_bases(flow):
+            operand = flow.function.bridges[number].operand
+            block = operand.op.block
+            if base.block is None or base.block is base.block.region[0]:
+                continue
+            while block.depth > base.block.depth and block.parent is not None:
+                block = block.parent.block
+            is_followed = flow.classes.find(base) not in indirect
+            if is_followed and (reach := walks.reach(operand, block, set())):
+                users.setdefault(base, []).extend(reach.ticks)
+                self.held.add(number)
+        return users
+
+    def _travels(self, made: Made) -> bool:
+        is_held = self._flow.classes.find(made.node) in self._held_classes
+        leaves = leaves_scope(made.node, self._sites[made.site].block)
+        return made.node not in self._fates.held_until and (is_held or leaves)
+
+    def _note_receivers(self) -> None:
+        for (number, _), passings in self._flow.passings.items():
+            site = self._sites[number]
+            block = site.block
+            if number != self._fates.terminators.get(block):
+                opens = site.tick
+            elif block.successors or block.parent is None:
+                opens = block.region[0].end
+            else:
+                opens = block.parent.start
+            for _, receivers in passings:
+                self._arrivals.update(receivers[:1])
+                for receiver in receivers:
+                    self._first_receiver[receiver], self._opens[receiver] = receivers[0], opens
+
+    def _receive_from_calls(self, points_to: PointsTo) -> None:
+        for made in self._fates.abandoned:
+            flag = self._new_flag(made.node) if made.known or made.globals else None
+            self._flags[made.node] = flag
+            if flag is not None:
+                known = [node.value for node in made.known]
+                typed = [(name, points_to.global_types[name]) for name in made.globals]
+                receipt = Receipt(made.node.value, flag, known, typed)
+                self.frees.receipts.setdefault(made.site, []).append(receipt)
+
+    def _may_inherit(self, node: Node) -> bool:
+        """Whether the memref may go on where the owner of its memory does not."""
+        block, made_at = node.block, self._carried.get(node)
+        if made_at is None or block is None or node.viewed or not node.is_memref:
+            return False
+        if block is not block.region[0] and made_at > block.region[0].end:
+            return True  # It may be live on an edge between two blocks.
+        return made_at > self._opens.get(node, made_at)
+
+    def _new_flag(self, node: Node) -> Flag:
+        block = node.block
+        assert block is not None
+        while block.parent is not None and block.parent.flow is not Flow.BODY:
+            block = block.parent.block
+        entry = block.region[0]
+        if entry not in self._scopes:
+            self._scopes[entry] = Flags(entry.ir, on_heap=entry.parent is not None)
+            self.frees.flags.append(self._scopes[entry])
+        flags = self._scopes[entry]
+        flags.count += 1
+        return Flag(flags, flags.count - 1)
+
+    def _flag_of(self, owner: Node) -> Flag | None:
+        """Ask only once every edge that could make it always own has been planned."""
+        owner = self._first_receiver.get(owner, owner)
+        if owner not in self._flags:
+            is_sure = 0 < self._arrivals[owner] == self._sure_arrivals[owner]
+            self._flags[owner] = None if is_sure else self._new_flag(owner)
+        return self._flags[owner]
+
+    def _live_on_entry(self) -> dict[Block, dict[Node, None]]:
+        """For each block, the owners from others of its region that it or a later one uses."""
+        users = {**self._users, **self._fates.held_until}
+        for node in self._carried:
+            users.setdefault(node.base, []).extend(self._sites[u.site].tick for u in node.uses)
+        live: dict[Block, dict[Node, None]] = {}
+        before: dict[Block, list[Block]] = {}
+        for block in self._fates.terminators:
+            for successor in block.successors:
+                before.setdefault(successor, []).append(block)
+        for home, owners in self._owned_in.items():
+            region = home.region
+            for owner in owners if home is not region[0] else ():
+                pending = [block_at(region, tick) for tick in users.get(owner, ())]
+                while pending:
+                    block = pending.pop()
+                    if block is not home and owner not in live.setdefault(block, {}):
+                        live[block][owner] = None
+                        pending += before.get(block, ())
+        return live
+
+    def _plan_exits(self) -> None:
+        planned = []
+        for block, site in self._fates.terminators.items():
+            for number, successor in enumerate(block.successors or [None]):
+                passed = self._flow.passings.get((site, number), [])
+                planned.append(((site, number), list(self._releases(block, successor, passed))))
+        for key, releases in planned:
+            if releases:
+                self.frees.exits[key] = Exit([self._spelled(*release) for release in releases])
+        for entry, flags in self._scopes.items():
+            for block in entry.region if flags.on_heap else ():
+                if not block.successors and block in self._fates.terminators:
+                    key = (self._fates.terminators[block], 0)
+                    self.frees.exits.setdefault(key, Exit()).ends = flags
+
+    def _releases(
+        self, block: Block, successor: Block | None, passed: list[Passing]
+    ) -> Iterator[tuple[Node, list[Passing], bool]]:
+        """Each owner that ends on this edge, its heirs, and whether the one heir is certain."""
+        entry, opens = block.region[0], block.parent.start if block.parent else 0
+        staying = self._live.get(successor, {}) if successor else {}
+        ending = [*self._live.get(block, ())]
+        ending += self._owned_in.get(block, ()) if block is not entry else ()
+        ending += self._owned_in.get(entry, ()) if successor is None else ()
+        ending = [owner for owner in ending if owner not in staying]
+        if not ending:
+            return
+        by_base: dict[Node, Passing] = {}
+        possible: dict[Node, list[Passing]] = {}
+        for heir in (*passed, *(Passing(owner, (owner,)) for owner in staying)):
+            base = heir.node.base
+            if self._carried.get(base, 0) <= opens:
+                continue
+            by_base.setdefault(base, heir)
+            if not self._always_owns(base):  # Otherwise no other owner's memory is behind it.
+                possible.setdefault(self._flow.classes.find(base), []).append(heir)
+        for owner in ending:
+            is_sure = self._flag_of(owner) is None
+            if owner in by_base:
+                self._sure_arrivals.update(by_base[owner].receivers[:1] if is_sure else ())
+                yield owner, [by_base[owner]], True
+            else:
+                heirs = possible.get(self._flow.classes.find(owner), [])
+                yield owner, self._narrowed(owner, heirs, block, by_base), False
+
+    def _narrowed(
+        self, owner: Node, heirs: list[Passing], block: Block, by_base: dict[Node, Passing]
+    ) -> list[Passing]:
+        """What this very block has allocated can only be behind a memref that comes from it."""
+        if owner not in self._carried:
+            return []
+        if len(heirs) < 2 or owner.block is not block or owner not in self._allocated:
+            return heirs
+
+        def within(node: Node) -> list[Node]:
+            return [
+                n for n in node.onward if not n.block or block.start <= n.block.start <= block.end
+            ]
+
+        reached = (node for _, node in spread([owner], within) if node in by_base)
+        return [by_base[node] for node in reached if not self._always_owns(node)]
+
+    def _always_owns(self, node: Node) -> bool:
+        return (node in self._flags or self._may_inherit(node)) and self._flag_of(node) is None
+
+    def _spelled(self, owner: Node, heirs: list[Passing], is_certain: bool) -> Release:
+        spelled = [
+            Heir(node.value, receivers[0].value, self._flag_of(receivers[0]))
+            if receivers
+            else Heir(node.value, None, None)
+            for node, receivers in heirs
+            if not receivers or receivers[0] in self._flags or self._may_inherit(receivers[0])
+        ]
+        is_buffer = Source.BUFFER in owner.source
+        return Release(owner.value, self._flag_of(owner), spelled, is_certain, is_buffer)

@@ -1,0 +1,213 @@
+"""Shows the analysis what the input does to memory that it also uses as tensors.
+
+Such memory becomes a value of the graph. Each op that may touch it gets a hidden operand, so the
+conflict test covers that op like any other.
+
+    %t = bufferization.to_tensor %m restrict    // a view of the memory behind %m
+    call @clear(%m)                             // writes that memory, by its summary
+    tensor.extract %t[%i]                       // so %t must be a copy
+"""
+
+from insitu.program.models import REGISTRY, UNKNOWN
+from insitu.program.nodes import (
+    HIDDEN,
+    Block,
+    Bridge,
+    Cause,
+    Op,
+    Operand,
+    Origin,
+    Priority,
+    Reason,
+    Site,
+    Value,
+)
+from insitu.program.releases import Exit
+from insitu.read.memrefs.addresses import MemrefFlow, Node, Use
+from insitu.read.memrefs.frees import Frees
+from insitu.read.memrefs.memref_summaries import Fate
+from insitu.read.memrefs.points_to import PointsTo
+from insitu.read.memrefs.scopes import confine_tensors
+from insitu.support.bindings import IrOperation
+from insitu.support.limits import SEARCH, give_up
+from insitu.support.options import Options
+
+IN_STEP = "a memref.copy"  # the `indexing` of its two operands
+
+
+def link_memrefs(flow: MemrefFlow, points_to: PointsTo, frees: Frees, options: Options) -> None:
+    """For the function as it was last read. Its sites have the numbers that `flow` knows."""
+    function = flow.function
+    if not (flow.nodes or function.bridges or function.values):
+        return
+    linker = _Linker(flow, points_to, options)
+    linker.link()
+    linker.attach(frees)
+
+
+class _Linker:
+    def __init__(self, flow: MemrefFlow, points_to: PointsTo, options: Options) -> None:
+        self._flow, self._points_to, self._options = flow, points_to, options
+        self._function, self._sites = flow.function, flow.function.sites
+        self._fates = points_to.fates[flow.function]
+        self._memories: dict[Node, Value] = {}  # by class
+        self._accesses: dict[tuple[Op, Value], Operand] = {}
+        self._added: list[Op] = []
+        self._restricted: set[Value] = set()
+        self._bridged = {bridge.operand.op for bridge in self._function.bridges}
+        self._memref_bridges = sum(not isinstance(b.memory, str) for b in self._function.bridges)
+
+    def link(self) -> None:
+        function, flow = self._function, self._flow
+        exposed = {flow.nodes[memref.ir]: memref for memref in function.exposed}
+        in_sight = {node: exposed[node] for node in self._fates.in_sight if node in exposed}
+        bridged = [(bridge, self._node_of(bridge)) for bridge in function.bridges]
+        self._make_memories([pair for pair in bridged if pair[1].base not in in_sight])
+        for bridge, node in bridged:
+            memory = in_sight.get(node.base) or self._memories[flow.classes.find(node)]
+            self._join(bridge, memory)
+        for node, memref in exposed.items():
+            if node in in_sight:
+                self._show(self._fates.in_sight[node], memref)
+            else:
+                self._give_away(memref, node)
+            memref.read_only = False  # That promise binds the memref's users, not the tensor's.
+        accessed = set(flow.opaque)
+        for node in flow.all:
+            accesses = [use for use in node.uses if use.access]
+            accessed.update(use.site for use in accesses)
+            if accesses and (shown := self._memories.get(flow.classes.find(node))):
+                self._show(accesses, shown)
+        function.memref_ticks = [self._sites[number].tick for number in sorted(accessed)]
+        function.overlapping = {node.value for _, node in bridged if node.may_overlap}
+        function.restricted = self._restricted
+        self._match_copies(exposed)
+        self._put_in_order()
+
+    def _node_of(self, bridge: Bridge) -> Node:
+        if isinstance(bridge.memory, str):
+            return self._flow.globals[bridge.memory]
+        return self._flow.nodes[bridge.memory]
+
+    def _make_memories(self, bridged: list[tuple[Bridge, Node]]) -> None:
+        """One value for each class that a tensor lies in or is copied to."""
+        flow, function, find = self._flow, self._function, self._flow.classes.find
+        if not bridged:
+            return
+        open_ = self._points_to.open_classes(flow)
+        classes = {find(node): bridge for bridge, node in reversed(bridged)}
+        shared = [root for root in classes if root in open_]
+        as_one = bool(flow.opaque) and len(shared) > SEARCH.shared_memories
+        if as_one:
+            give_up("shared_memories")  # Otherwise each such op would list them all.
+        made: list[Value] = []
+        for root, bridge in classes.items():
+            if as_one and root in open_ and shared[0] in self._memories:
+                self._memories[root] = self._memories[shared[0]]
+                continue
+            type_ = bridge.operand.value.type
+            memory = Value(None, type_, None, function.blocks[0], HIDDEN, 0, [], Origin.MEMREF)
+            self._memories[root] = memory
+            made.append(memory)
+            if root in open_:
+                self._show([Use(site, Fate.WRITTEN) for site in flow.opaque], memory)
+        function.values[:0] = made
+        changing = {find(node) for node in flow.on_stack}
+        changing |= {find(node) for bridge, node in bridged if isinstance(bridge.memory, str)}
+        if function.is_called:
+            changing |= open_ | {find(node) for _, node in flow.ports}
+        function.transient = {self._memories[root] for root in classes if root in changing}
+
+    def _join(self, bridge: Bridge, memory: Value) -> None:
+        operand = bridge.operand
+        operand.value = memory
+        memory.uses.append(operand)
+        if memory.origin is not Origin.MEMREF:
+            operand.read_only = False  # The memref's own live range keeps its contents.
+        elif bridge.is_restrict:
+            self._restricted.add(memory)
+        if operand.writes and not bridge.is_restrict:
+            # Without the promise, another tensor may lie in this very memory.
+            operand.op.may_forward = self._memref_bridges == 1
+
+    def _give_away(self, memref: Value, node: Node) -> None:
+        """A memref that gets out of sight takes its buffer along."""
+        function, source = self._function, memref.source
+        assert source is not None
+        memref.escapes = True
+        # The buffer must be nobody else's, unless all who could tell are in this function.
+        others = function.parameters or function.result_types or function.bridges
+        if self._options.deallocate or others or memref.block.loop or Fate.FREED in node.fate:
+            source.priority, source.reason = Priority.NEVER, Reason(Cause.OWNERSHIP)
+
+    def _show(self, uses: list[Use], memory: Value) -> None:
+        for number, access in uses:
+            op = self._op_at(self._sites[number])
+            if op in self._bridged:
+                continue  # Its model has shown the access.
+            operand = self._accesses.get((op, memory))
+            if operand is None:
+                operand = self._accesses[op, memory] = Operand(op, HIDDEN, memory, on_memref=True)
+                operand.priority = Priority.REQUIRED
+                op.operands.append(operand)
+                memory.uses.append(operand)
+            operand.writes |= Fate.WRITTEN in access and not memory.read_only
+
+    def _op_at(self, site: Site) -> Op:
+        if site.op is None:
+            ir_op, tick = site.ir, site.tick
+            anchor = ir_op.parent if ir_op.parent.name == "vector.mask" else ir_op
+            model = REGISTRY.by_name[UNKNOWN]
+            site.op = Op(ir_op, ir_op.name, model, site.block, tick, tick, tick, [], [], anchor)
+            self._added.append(site.op)
+        return site.op
+
+    def _match_copies(self, exposed: dict[Node, Value]) -> None:
+        """A tensor that is copied to the very memref that it lies in is not spoilt by that.
+
+        %b = bufferization.to_buffer %updated read_only
+        memref.copy %b, %m
+        """
+        views = {bridge.memory: bridge.view for bridge in self._function.bridges}
+        for node, uses in self._fates.in_sight.items() if views else ():
+            for site in (self._sites[use.site] for use in uses):
+                if site.ir.name != "memref.copy" or site.op is None or node not in exposed:
+                    continue
+                source, target = site.ir.operands
+                operands = site.op.operands
+                if source == node.value and target in views and len(operands) == 2:
+                    read, write = sorted(operands, key=lambda operand: operand.writes)
+                    if read.value is exposed[node] and not read.writes:
+                        read.indexing = write.indexing = IN_STEP
+                        write.window = views[target]
+
+    def _put_in_order(self) -> None:
+        for op in self._added:
+            op.block.ops.append(op)
+        self._function.ops += self._added
+        lists = [block.ops for block in dict.fromkeys(op.block for op in self._added)]
+        for ops in (self._function.ops, *lists) if lists else ():
+            ops.sort(key=lambda op: op.start)
+
+    def attach(self, frees: Frees) -> None:
+        """Puts the frees of abandoned memrefs on the graph. No tensor may outlive those."""
+        function, flow = self._function, self._flow
+        exits: list[tuple[IrOperation, Block, Exit]] = []
+        function.flags, function.exits = frees.flags, exits
+        function.abandoned = [
+            (made.node.value, self._sites[made.site].block) for made in self._fates.abandoned
+        ]
+        for (number, edge), exit_ in frees.exits.items():
+            site = self._sites[number]
+            if site.op is not None and site.op.edges:
+                site.op.edges[edge].exit = exit_
+            else:
+                exits.append((site.ir, site.block, exit_))
+        for number, receipts in frees.receipts.items():
+            self._op_at(self._sites[number]).receipts = receipts
+        ending = [
+            (memory, scope)
+            for node, scope in frees.scopes
+            if (memory := self._memories.get(flow.classes.find(node)))
+        ]
+        confine_tensors(function, ending, frees.anchors)

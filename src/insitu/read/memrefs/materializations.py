@@ -1,0 +1,299 @@
+"""Leads each `materialize_in_destination` into a tensor to the memory that the tensor names.
+
+    %t = bufferization.to_tensor %m restrict writable
+    %u = tensor.insert %x into %t[%i]
+    bufferization.materialize_in_destination %s in %u    // must reach %m
+
+A copy anywhere between %m and the materialization would lose the write, so every operand on the way
+is *pinned*: it is in place, or the program is refused. The way may lead through views, updates,
+loops and calls. Memory is named by a `to_tensor`, and by an argument of a public function.
+"""
+
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass, field
+
+from insitu.program.nodes import (
+    HIDDEN,
+    Cause,
+    Function,
+    Op,
+    Operand,
+    Origin,
+    Priority,
+    Reason,
+    Transfer,
+    Value,
+)
+from insitu.support.errors import InsituError, Note
+from insitu.support.graphs import closure
+
+
+@dataclass(slots=True)
+class Marks:
+    """By position, since a recursive function is read several times."""
+
+    pinned: dict[tuple[int, int], Op] = field(default_factory=dict)  # by tick and operand
+    deposits: set[tuple[int, int]] = field(default_factory=set)
+    seen: list[int] = field(default_factory=list)  # among the function's values
+
+    def apply(self, function: Function) -> None:
+        function.seen = {function.values[position] for position in self.seen}
+        pinned: dict[Operand, Op] = {}
+        deposits: set[Operand] = set()
+        function.pinned, function.deposits = pinned, deposits
+        for op in function.ops if self.pinned else ():
+            for position, operand in enumerate(op.operands):
+                if materialization := self.pinned.get((op.start, position)):
+                    pinned[operand] = materialization
+                    if operand.priority is not Priority.NEVER:
+                        operand.priority = Priority.REQUIRED
+                    if (op.start, position) in self.deposits:
+                        deposits.add(operand)
+
+
+def mark_materializations(functions: list[Function]) -> dict[Function, Marks]:
+    taken = [b.operand.targets[0] for f in functions for b in f.bridges if _is_to_tensor(b.operand)]
+    ops = [op for function in functions for op in function.materializations]
+    if not ops and not any(map(_is_writable, taken)):
+        return {}
+    ways = _Ways(functions)
+    arguments = [
+        a for f in functions if _is_called_from_outside(f) for a in ways.arguments[f].values()
+    ]
+    # Where its result is used, a materialization may only be meant to give that result a place.
+    writable = [*filter(_is_writable, taken)]
+    ways.pin(ops, [*writable, *ways.results_from(writable)])
+    used = ways.used_values() if ops else set()
+    ways.pin([op for op in ops if op.results[0] not in used], [*taken, *arguments])
+    held = [operand.value for operand in ways.pinned if not operand.on_memref]
+    seen = closure([*writable, *held], ways.later_values)
+    marks = {}
+    for function in functions:
+        marks[function] = found = Marks()
+        found.seen = [position for position, value in enumerate(function.values) if value in seen]
+        for op in function.ops if ways.pinned else ():
+            for position, operand in enumerate(op.operands):
+                if operand in ways.pinned:
+                    found.pinned[op.start, position] = ways.pinned[operand]
+                if operand in ways.deposits:
+                    found.deposits.add((op.start, position))
+    return marks
+
+
+def require_pins(function: Function) -> None:
+    """Refuses a function in which some later stage has had to copy a pinned operand."""
+    for operand, materialization in function.pinned.items():
+        if not operand.in_place or operand.transfer is Transfer.SECURE:
+            raise InsituError(
+                f"'{materialization.name}' must work in its destination's memory, "
+                f"but '{operand.op.name}' has to copy that",
+                materialization.place,
+                [
+                    Note("the copy is made here", operand.op.place),
+                    Note("materialize in the memref itself, or in the tensor before this op"),
+                ],
+            )
+
+
+class _Ways:
+    """The ways that a tensor's memory takes through the module, if every operand is in place."""
+
+    def __init__(self, functions: list[Function]) -> None:
+        self.pinned: dict[Operand, Op] = {}
+        self.deposits: set[Operand] = set()
+        self.arguments = {
+            f: {a.index: a for a in f.blocks[0].arguments} if f.blocks else {} for f in functions
+        }
+        self._functions = functions
+        self._owners = {a: f for f, arguments in self.arguments.items() for a in arguments.values()}
+        self._callees: dict[Op, list[Function]] = {}  # all that each call may run
+        self._calls: dict[Function, list[Op]] = {}
+        self._entered: dict[Operand, list[Value]] = {}  # the arguments that each operand becomes
+        self._passed: dict[Value, list[Operand]] = {}  # the reverse
+        self._returned: dict[Operand, Function] = {}
+        self._mirrors = {v.mirrors: v for f in functions for v in f.values if v.mirrors}
+        for function in functions:
+            self._add_calls(function)
+        # For each result, a bit for each argument that it may be an update or a view of.
+        self._derived: dict[tuple[Function, int], int] = {}
+        self._derive_results()
+
+    def _add_calls(self, function: Function) -> None:
+        self._returned.update((o, function) for op in function.returns for o in op.operands)
+        for call in function.calls:
+            callee = function.callee(call)
+            targets = self._callees[call] = (
+                [callee] if callee else _indirect_callees(function, call)
+            )
+            for target in targets:
+                self._calls.setdefault(target, []).append(call)
+            for operand in (operand for operand in call.operands if operand.index != HIDDEN):
+                for target in targets:
+                    argument = self.arguments[target].get(_argument_number(operand))
+                    if argument is not None and argument.type is operand.value.type:
+                        self._entered.setdefault(operand, []).append(argument)
+                        self._passed.setdefault(argument, []).append(operand)
+
+    def _derive_results(self) -> None:
+        bits = {
+            argument: 1 << index
+            for callee in self._calls
+            for index, argument in self.arguments[callee].items()
+        }
+        pending = list(bits)
+        while pending:
+            value = pending.pop()
+            for use in value.uses if value in bits else ():
+                for later in self._targets(use):
+                    if bits[value] & ~bits.get(later, 0):
+                        bits[later] = bits.get(later, 0) | bits[value]
+                        pending.append(later)
+                if (function := self._returned.get(use)) and use.index != HIDDEN:
+                    known = self._derived.get((function, use.index), 0)
+                    if bits[value] & ~known:
+                        self._derived[function, use.index] = known | bits[value]
+                        pending += [o.value for c in self._calls[function] for o in c.operands]
+
+    def _derives(self, result: Value, operand: Operand) -> bool:
+        return operand.index != HIDDEN and any(
+            self._derived.get((callee, result.index), 0) >> _argument_number(operand) & 1
+            for callee in self._callees.get(operand.op, ())
+        )
+
+    def _targets(self, use: Operand) -> list[Value]:
+        """The values of the same function that lie in the operand's memory."""
+        if use.op in self._callees:
+            return [result for result in use.op.results if self._derives(result, use)]
+        if use.on_memref or (use.reason is not None and use.reason.cause is Cause.REQUESTED):
+            return []
+        targets = [target for target in use.targets if target.origin is not Origin.TENSOR]
+        return [*targets, self._mirrors[use]] if use in self._mirrors else targets
+
+    def _sources(self, value: Value) -> Iterable[Operand]:
+        if value.origin is Origin.RETURNED and value.op is not None:
+            return [operand for operand in value.op.operands if self._derives(value, operand)]
+        source = value.source or value.mirrors
+        if source is not None:
+            return [source] if source.on_memref or value in self._targets(source) else []
+        return value.incoming if value.origin is Origin.SLOT else ()
+
+    def later_values(self, value: Value) -> Iterator[Value]:
+        for use in value.uses:
+            yield from self._targets(use)
+            yield from self._entered.get(use, ())
+
+    def results_from(self, tensors: list[Value]) -> list[Value]:
+        """The results of calls that are one of these tensors, which their callees have taken."""
+
+        def later(value: Value) -> Iterator[Value]:
+            for use in value.uses:
+                yield from self._targets(use)
+                calls = self._calls.get(self._returned[use], ()) if use in self._returned else ()
+                for result in (r for call in calls for r in call.results if r.index == use.index):
+                    results.append(result)
+                    yield result
+
+        results: list[Value] = []
+        closure(tensors, later)
+        return results
+
+    def pin(self, materializations: list[Op], roots: list[Value]) -> None:
+        """Pins what lies between one of `roots` and the destination of one of the ops."""
+        named, named_roots = closure(roots, self.later_values), set(roots)
+        # With each operand: may the way go on in the callers, and has it crossed no view so far?
+        pending = [(op.operands[1], op, True, True) for op in reversed(materializations)]
+        seen: set[tuple[Operand, bool, bool]] = set()
+        while pending:
+            operand, op, may_return, is_whole = pending.pop()
+            value = operand.value
+            if (operand, may_return, is_whole) in seen or not (value in named or operand.on_memref):
+                continue
+            seen.add((operand, may_return, is_whole))
+            self.pinned.setdefault(operand, op)
+            self.deposits.update([operand] if is_whole else [])
+            if operand.on_memref:
+                continue
+            if value in named_roots or value in self._owners:
+                self._require_writable(value, op)
+            before = [*self._sources(value), *(self._passed.get(value, ()) if may_return else ())]
+            pending += [(o, op, may_return, is_whole and value.view is None) for o in before]
+            callees = self._callees.get(value.op, ()) if value.op and before else ()
+            for returning in (op for callee in callees for op in callee.returns):
+                pending += [
+                    (o, op, False, False) for o in returning.operands if o.index == value.index
+                ]
+
+    def _require_writable(self, root: Value, op: Op) -> None:
+        if root.origin is Origin.RETURNED:
+            what = "a memref that a callee returns as a tensor"
+            cure = "that result is a copy: return the memref, and take its tensor here"
+        elif root.source is None:
+            if not root.read_only:
+                return
+            cure = "mark it {bufferization.writable = true}, or pass --donate"
+            marks = self._owners[root].parameters[root.index].attributes
+            cure = "change its bufferization.writable to true" if "writable" in marks else cure
+            what = f"argument {root.index} of @{self._owners[root].name}"
+        elif root.source.read_only or root.source.reason == Reason(Cause.REQUESTED):
+            what, cure = "this tensor's memref", "mark its to_tensor as `restrict writable`"
+        else:
+            return
+        raise InsituError(
+            f"'{op.name}' must work in its destination's memory, but {what} may not be written",
+            op.place,
+            [Note("the destination comes from here", root.place), Note(cure)],
+        )
+
+    def used_values(self) -> set[Value]:
+        """The tensors whose contents something looks at, or a public function returns."""
+        before: dict[Value, list[Value]] = {}
+        read: list[Value] = []
+        for function in self._functions:
+            for use in (use for op in function.ops for use in op.operands):
+                later = self._passed_on(use)
+                if later is None:
+                    read.append(use.value)
+                for value in later or ():
+                    before.setdefault(value, []).append(use.value)
+        return closure(read, lambda value: before.get(value, ()))
+
+    def _passed_on(self, use: Operand) -> list[Value] | None:
+        """The tensors that the operand's contents only become part of. None if it is read."""
+        op, function = use.op, self._returned.get(use)
+        if function is not None:
+            calls = self._calls.get(function, ())
+            results = [r for call in calls for r in call.results if r.index == use.index]
+            return None if _is_called_from_outside(function) else results
+        if op in self._callees:
+            return self._entered.get(use) if op.detail is not None else None
+        if use.lands is not None and op.destination is not None and not op.is_seen:
+            mirrored = op.destination.value.mirrors  # A parallel_insert_slice has no result.
+            return list(op.results or (mirrored.targets if mirrored else ()))
+        if use in self._mirrors or (use.index == HIDDEN and op.edges and not op.block.successors):
+            return self._targets(use)
+        if use.reads and not use.passes:
+            return None
+        return [*use.targets] if use.reads or not use.writes else []
+
+
+def _indirect_callees(caller: Function, call: Op) -> list[Function]:
+    type_ = call.anchor.operands[0].type
+    taken = (function for function in caller.scope.values() if function.address_taken)
+    return [f for f in taken if f.ir.attributes["function_type"].value == type_]
+
+
+def _argument_number(operand: Operand) -> int:
+    """An indirect call's first operand is its callee."""
+    return operand.index - (operand.op.detail is None)
+
+
+def _is_to_tensor(bridge: Operand) -> bool:
+    return bool(bridge.targets) and bool(bridge.op.arity)
+
+
+def _is_writable(tensor: Value) -> bool:
+    return tensor.op is not None and "writable" in tensor.op.anchor.attributes
+
+
+def _is_called_from_outside(function: Function) -> bool:
+    return function.converts_signature and (not function.is_private or function.address_taken)

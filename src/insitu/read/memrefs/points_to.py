@@ -1,0 +1,293 @@
+"""Follows the input's memrefs across calls.
+
+Callees come first, and each leaves a summary for its callers. Then callers come first, and tell
+each callee which of its arguments are one memory, or a global's. Only what the module cannot show
+is assumed: that a caller from outside passes memrefs that do not overlap, and that a function with
+no body neither keeps nor frees the buffer of a tensor.
+"""
+
+from collections import deque
+from collections.abc import Iterator
+from dataclasses import replace
+from itertools import combinations, starmap
+from typing import Any
+
+from insitu.program.nodes import Callee, Function, Site
+from insitu.program.side_effects import Role
+from insitu.read.memrefs.addresses import ACCESSES, BEFORE_ENTRY, Call, Callees, MemrefFlow, Node
+from insitu.read.memrefs.call_graph import PRINTERS, CallGraph
+from insitu.read.memrefs.distinct import Distinct
+from insitu.read.memrefs.fates import Fates, decide_fates
+from insitu.read.memrefs.memref_summaries import ESCAPED, Fate, Group, MemrefSummary, Port, Source
+from insitu.support.bindings import IrAttribute
+from insitu.support.limits import SEARCH, give_up
+from insitu.support.partition import Partition
+
+NOTHING = MemrefSummary()
+
+
+class PointsTo:
+    """For the functions of one symbol table."""
+
+    def __init__(self, calls: CallGraph, ir: Any, *, may_free: bool) -> None:
+        self.flows: dict[Function, MemrefFlow] = {}
+        self.fates: dict[Function, Fates] = {}
+        self.callers = calls.callers
+        self.global_types: dict[str, IrAttribute] = {}
+        self.constants: set[str] = set()
+        self._calls = calls
+        self._ir = ir
+        self._may_free = may_free
+        self._summaries: dict[Function, MemrefSummary] = {}
+        self._outside: dict[tuple[Any, ...], MemrefSummary] = {}
+        for function in self.callers:
+            self._note_globals(function)
+        for group in calls.groups:
+            self._summarize(group)
+        self._join_escaped_globals()
+        for group in reversed(calls.groups):
+            self._tell_callees(group)
+
+    def _note_globals(self, function: Function) -> None:
+        for site in function.sites:
+            if site.effects.role is Role.DECLARE:
+                attributes = site.ir.attributes
+                name = attributes["sym_name"].value
+                self.global_types[name] = attributes["type"]
+                if "constant" in attributes:
+                    self.constants.add(name)
+
+    def _summarize(self, group: list[Function]) -> None:
+        """Functions that call each other start from no effects, and grow to a fixed point."""
+        members, queued = set(group), set(group)
+        queue = deque(reversed(group))
+        while queue:
+            function = queue.popleft()
+            queued.remove(function)
+            with function.limits_reached:
+                summary = self._follow(function)
+            if summary != self._summaries.get(function, NOTHING):
+                self._summaries[function] = summary
+                again = [f for f in self.callers[function] if f in members and f not in queued]
+                queue += again
+                queued.update(again)
+
+    def _follow(self, function: Function) -> MemrefSummary:
+        known: dict[Callee | None, Callees] = {}
+
+        def callees(call: Site) -> Callees:
+            if call.callee not in known:
+                known[call.callee] = self._callees(function, call)
+            return known[call.callee]
+
+        flow = self.flows[function] = MemrefFlow(function, callees, self._ir)
+        self.fates[function] = decide_fates(flow, may_free=self._may_free)
+        if not self.callers[function] or not function.blocks:
+            return NOTHING
+        return _summary_of(flow, self._summaries.get(function, NOTHING))
+
+    def _callees(self, function: Function, call: Site) -> Callees:
+        assert call.callee is not None
+        targets = self._calls.targets(function, call.callee)
+        shown = [callee for callee in targets if callee is not None and callee.blocks]
+        summaries: list[MemrefSummary] = []
+        for summary in (self._summaries.get(callee, NOTHING) for callee in shown):
+            summaries += [] if summary in summaries else [summary]
+        if len(shown) < len(targets):
+            is_unread = targets == [None] and isinstance(call.callee, str)
+            summaries.append(self._outside_summary(call, is_unread=is_unread))
+        return Callees(shown, summaries, is_whole=len(shown) == len(targets))
+
+    def _outside_summary(self, call: Site, *, is_unread: bool) -> MemrefSummary:
+        """For a callee with no body, or one whose body is not part of what is bufferized."""
+        operands = list(call.ir.operands)[not isinstance(call.callee, str) :]
+        inputs, results = tuple(value.type for value in operands), tuple(call.ir.results.types)
+        is_printer = str(call.callee).startswith(PRINTERS) and not results
+        key = (inputs, results, is_printer, is_unread)
+        if key not in self._outside:
+            given, returned = self._ports(inputs, False), self._ports(results, True)
+            if is_printer:
+                summary = MemrefSummary(fates=dict.fromkeys(given, Fate.READ))
+            else:
+                summary = _worst_summary(given, returned, may_keep=is_unread)
+            self._outside[key] = summary
+        return self._outside[key]
+
+    def _ports(self, types: tuple[Any, ...], is_result: bool) -> list[Port]:
+        memrefs = (self._ir.MemRefType, self._ir.UnrankedMemRefType)
+        return [
+            Port(position, is_result, is_elements)
+            for position, type_ in enumerate(types)
+            if isinstance(type_, memrefs)
+            for is_elements in (False, True)[: 1 + isinstance(type_.element_type, memrefs)]
+        ]
+
+    def _join_escaped_globals(self) -> None:
+        """A global whose address one function lets out may be behind a pointer in any other."""
+        flows = [flow for flow in self.flows.values() if len(flow.all) > 1]
+        escaped = {
+            name
+            for flow in flows
+            for name, node in flow.globals.items()
+            if flow.classes.find(node) is flow.classes.find(flow.escaped)
+        }
+        for flow in flows:
+            for name in escaped.intersection(flow.globals):
+                flow.classes.join(flow.escaped, flow.globals[name])
+            if _has_unseen_callers(flow.function):
+                for _, node in flow.ports:
+                    flow.classes.join(flow.escaped, node)
+                    flow.passed_together.join(flow.escaped, node)
+
+    def open_classes(self, flow: MemrefFlow) -> set[Node]:
+        """The memory that an op which is not known may write."""
+        mutable = (node for name, node in flow.globals.items() if name not in self.constants)
+        return set(map(flow.classes.find, (*mutable, *flow.passed_globals)))
+
+    def _tell_callees(self, group: list[Function]) -> None:
+        members = set(group)
+        pending = dict.fromkeys(group)
+        while pending:
+            flow = self.flows[pending.popitem()[0]]
+            if not flow.calls:
+                continue
+            named: dict[Node, list[str]] = {}
+            for name, node in flow.globals.items():
+                named.setdefault(flow.classes.find(node), []).append(name)
+            open_, distinct = self.open_classes(flow), Distinct(flow)
+            for call in (Call(f, arguments) for fs, arguments in flow.calls.values() for f in fs):
+                with flow.function.limits_reached:
+                    grew = self._tell_aliases(flow, call, distinct)
+                grew |= self._tell_memory(flow, call, named, open_)
+                if grew and call.callee in members:
+                    pending[call.callee] = None
+
+    def _passed(self, call: Call) -> Iterator[tuple[Node, Node]]:
+        """Each argument in the caller, with its node in the callee."""
+        for port, parameter in self.flows[call.callee].ports:
+            if not port.is_result and port in call.arguments:
+                yield call.arguments[port], parameter
+
+    def _tell_aliases(self, caller: MemrefFlow, call: Call, distinct: Distinct) -> bool:
+        """Joins the arguments that may be one memory at this call. Tells whether that was news."""
+        callee, grew = self.flows[call.callee], False
+        by_class: dict[Node, list[tuple[Node, Node]]] = {}
+        for passed, parameter in self._passed(call):
+            by_class.setdefault(caller.classes.find(passed), []).append((passed, parameter))
+        for same in by_class.values():
+            pairs = combinations([passed for passed, _ in same], 2)
+            if len(same) <= SEARCH.distinct_pairs and all(starmap(distinct.are_distinct, pairs)):
+                continue
+            together, first = callee.passed_together, same[0][1]
+            for _, parameter in same:
+                grew |= together.find(first) is not together.find(parameter)
+                together.join(first, parameter)
+                callee.classes.join(first, parameter)
+        return grew
+
+    def _tell_memory(
+        self, caller: MemrefFlow, call: Call, named: dict[Node, list[str]], open_: set[Node]
+    ) -> bool:
+        """Likewise for what else is known of each argument: its globals, and its strides."""
+        callee, grew = self.flows[call.callee], False
+        for passed, parameter in self._passed(call):
+            if passed.may_overlap and not parameter.may_overlap:
+                callee.mark_overlapping([parameter])
+                grew = True
+            root = caller.classes.find(passed)
+            if root in open_ and parameter not in callee.passed_globals:
+                callee.passed_globals[parameter], grew = None, True
+            for name in named.get(root, ()):
+                # To join every global would make one class of two that are passed in either order.
+                if name in callee.globals or callee.names_any_global:
+                    node = callee.global_node(name)
+                    grew |= callee.classes.find(node) is not callee.classes.find(parameter)
+                    callee.classes.join(node, parameter)
+        return grew
+
+
+def _has_unseen_callers(function: Function) -> bool:
+    """A function of another dialect is called by ops that are not followed, unless a kernel."""
+    return function.ir.name != "func.func" and "gpu.kernel" not in function.ir.attributes
+
+
+def _worst_summary(given: list[Port], returned: list[Port], *, may_keep: bool) -> MemrefSummary:
+    fate = ACCESSES | (Fate.ESCAPES if may_keep else Fate.LENT)
+    fate |= Fate.INDIRECT if returned else Fate.NONE
+    elements = [port for port in (*given, *returned) if port.is_elements]
+    groups = [Group((*given, *returned), is_lent=True)] if returned else []
+    if lost := (*given, *returned) if may_keep else elements:
+        groups.append(Group(tuple(lost), (ESCAPED,)))
+    fates = {port: fate | (Fate.ESCAPES if port.is_elements else Fate.NONE) for port in given}
+    sources = {port.position: Source.FOREIGN for port in returned}
+    return MemrefSummary(tuple(groups), fates, sources, is_opaque=True)
+
+
+def _groups_of(flow: MemrefFlow) -> Iterator[Group]:
+    """Two arguments that only meet inside the callee stay apart in its callers."""
+    end = flow.function.blocks[-1].end
+
+    def outlasts_call(node: Node) -> bool:
+        return node.last_use > end or node.stored_since == BEFORE_ENTRY
+
+    joined: Partition[Node] = Partition()
+    for node in filter(outlasts_call, flow.all):
+        for later in filter(outlasts_call, node.onward):
+            joined.join(node, later)
+    first: dict[Port, Node] = {}  # A result has a node at each return.
+    for port, node in flow.ports:
+        joined.join(first.setdefault(port, node), node)
+    ports: dict[Node, list[Port]] = {}
+    for port, node in first.items():
+        ports.setdefault(joined.find(node), []).append(port)
+    names: dict[Node, list[str]] = {}
+    for name in sorted(flow.globals):
+        names.setdefault(joined.find(flow.globals[name]), []).append(name)
+    for root, found in ports.items():
+        if any(port.is_result or port.is_elements for port in found):
+            yield Group(tuple(found), tuple(names.get(root, ())))
+    escaped = flow.classes.find(flow.escaped)
+    for port in dict.fromkeys(p for p, node in flow.ports if flow.classes.find(node) is escaped):
+        yield Group((port,), (ESCAPED,))
+
+
+def _shifted_views(flow: MemrefFlow) -> dict[int, Port]:
+    """A caller could not find these out by comparing base pointers."""
+    bases: dict[Port, set[Node]] = {}  # A result has a node at each return.
+    for port, node in flow.ports:
+        if node.is_memref and Fate.SHIFTED in node.base.fate:
+            bases.setdefault(port, set()).add(node.base)
+        elif not port.is_elements:
+            bases.setdefault(port, set()).add(flow.escaped)
+    first: dict[Node, Port] = {}
+    views: dict[int, Port] = {}
+    for port, (base, *others) in bases.items():
+        if others or base is flow.escaped:
+            continue
+        if base in first:
+            views[port.position] = first[base]
+        elif not port.is_result or flow.tells_views_apart:
+            first[base] = port
+    return views
+
+
+def _summary_of(flow: MemrefFlow, before: MemrefSummary) -> MemrefSummary:
+    sources = dict(before.sources)
+    for port, node in flow.ports:
+        if port.is_result and not port.is_elements:
+            sources[port.position] = sources.get(port.position, Source.NONE) | node.source
+    summary = MemrefSummary(
+        tuple(_groups_of(flow)),
+        {port: node.fate for port, node in flow.ports if not port.is_result},
+        sources,
+        {name: node.fate & ACCESSES for name, node in flow.globals.items() if node.fate & ACCESSES},
+        frozenset(p.position for p, node in flow.ports if p.is_result and node.may_overlap),
+        bool(flow.opaque),
+        shifted_views=_shifted_views(flow),
+    )
+    if len(summary.globals) > SEARCH.summary_globals:
+        give_up("summary_globals")
+        flow.names_any_global = True
+    if flow.names_any_global or before.names_any_global:
+        return replace(summary, globals={}, is_opaque=True, names_any_global=True)
+    return summary

@@ -1,0 +1,115 @@
+"""Keeps a tensor from outliving the input's memory that it lies in."""
+
+from operator import itemgetter
+from typing import NamedTuple
+
+from insitu.program.dominance import Dominance
+from insitu.program.nodes import (
+    TICK,
+    Block,
+    Cause,
+    Function,
+    Operand,
+    Origin,
+    Priority,
+    Reason,
+    Value,
+)
+
+
+class Scope(NamedTuple):
+    """Where some memory ends. In ticks, since a recursive function is read several times."""
+
+    region: int  # its start
+    by_block: bool  # it ends with a block of the region, and not only with the whole
+
+    @staticmethod
+    def of(home: Block) -> "Scope":
+        return Scope(home.region[0].start, home is not home.region[0])
+
+
+class Reach(NamedTuple):
+    """How far a tensor and its aliases get from the block that they are taken in."""
+
+    ticks: list[int]  # of their uses
+    exits: list[Operand]  # the edges by which they would go too far
+
+
+class Walks:
+    """Follows tensors up to where the memory that they lie in ends."""
+
+    def __init__(self) -> None:
+        self._dominance = Dominance()
+
+    def reach(self, bridge: Operand, home: Block, seen: set[Value]) -> Reach | None:
+        """Within the blocks that `home` dominates. None if an op with no model takes them out."""
+        reach, pending, reached = Reach([], []), list(bridge.targets), set(bridge.targets)
+        for value in pending:
+            for use in value.uses:
+                op = use.op
+                reach.ticks.append(op.start)
+                if op.block.depth == home.depth and op.end + TICK == op.block.end:
+                    if not op.edges:
+                        return None
+                    if not (
+                        use.targets and op.block.successors and self._holds(home, use.targets[0])
+                    ):
+                        reach.exits.extend([use] if use.targets else [])  # A return copies anyway.
+                        continue
+                # A call's results may be its operands, which is not known yet.
+                later = [*use.targets, *(r for r in op.results if r.origin is Origin.RETURNED)]
+                fresh = [target for target in later if target not in reached and target not in seen]
+                reached.update(fresh)
+                pending += fresh
+        seen |= reached
+        return reach
+
+    def _holds(self, home: Block, slot: Value) -> bool:
+        return self._dominance.strictly_dominates(home, slot.block)
+
+
+class Anchor(NamedTuple):
+    """Where the memref of a `to_tensor` is defined. Its memory lasts at least as long as that."""
+
+    depth: int
+    is_in_entry: bool
+    is_held: bool  # it is kept for the tensor's uses in later blocks of its region
+
+
+def confine_tensors(
+    function: Function, ending: list[tuple[Value, Scope]], anchors: dict[int, Anchor]
+) -> None:
+    """Copies each tensor before it leaves the scope with which its memory may end.
+
+    %r = scf.if %c -> tensor<4xf32> {
+      %m = memref.alloc()                        // freed at the yield
+      %t = bufferization.to_tensor %m restrict
+      scf.yield %t                               // so this passes a copy
+    """
+    by_block = {
+        (memory, region): flag for memory, (region, flag) in sorted(ending, key=itemgetter(1))
+    }
+    walks = Walks()
+    seen: dict[Block, set[Value]] = {}
+    for number, anchor in anchors.items() if ending else ():
+        operand = function.bridges[number].operand
+        block: Block | None = operand.op.block
+        while block is not None and (
+            block.depth > anchor.depth or (operand.value, block.region[0].start) not in by_block
+        ):
+            block = block.parent.block if block.parent else None
+        if block is None or operand.priority is Priority.NEVER:
+            continue
+        entry, is_own = block.region[0], block.depth == anchor.depth
+        ends_with_block = by_block[operand.value, entry.start] and not (
+            is_own and anchor.is_in_entry
+        )
+        home = block if ends_with_block else entry
+        stays = home is entry or (is_own and anchor.is_held)
+        reach = walks.reach(operand, home, seen.setdefault(home, set()) if stays else set())
+        if reach is None or not (stays or max(reach.ticks, default=0) <= home.end):
+            copied = [operand]
+        else:
+            copied = reach.exits
+        for use in copied:
+            use.priority, use.reason = Priority.NEVER, Reason(Cause.LIFETIME)

@@ -1,0 +1,437 @@
+"""Builds the graph of one function, in one walk over its MLIR.
+
+Ops that touch no tensor only advance the clock. What an op does is left to its model.
+"""
+
+from collections.abc import Sequence
+from functools import partial
+from typing import Any, NamedTuple
+
+from insitu.program.indices import split
+from insitu.program.iterations import are_apart
+from insitu.program.memory_regions import Trips
+from insitu.program.models import REGISTRY, UNKNOWN, Effect, Model
+from insitu.program.nodes import (
+    HIDDEN,
+    TICK,
+    Block,
+    Bridge,
+    Edge,
+    Flow,
+    Function,
+    Loop,
+    Op,
+    Operand,
+    Origin,
+    Priority,
+    Site,
+    Value,
+)
+from insitu.program.side_effects import Role, SideEffects, acts_unaided, side_effects_of
+from insitu.program.types import TensorType
+from insitu.program.views import Memref, View
+from insitu.read.index_reader import IndexReader
+from insitu.read.type_reader import TypeReader
+from insitu.support.bindings import IrBlock, IrOperation, IrType, IrValue, items
+from insitu.support.errors import InsituError, Note, place_of
+from insitu.support.graphs import Mark, nested_order
+from insitu.support.limits import FLATTEN, MAX_NESTING, TOO_DEEP
+from insitu.support.options import Options
+
+# Each is read on its own, so the walk does not enter them.
+SCOPES = frozenset({"func.func", "builtin.module", "gpu.module"})
+# Their regions may hold nothing but one kind of op.
+CLOSED_PARENTS = ("scf.forall.in_parallel", "vector.mask")
+ELEMENT_BODIES = ("linalg.generic", "linalg.map", "linalg.reduce")
+# If one of these gives no tensor, it takes none.
+SCALAR_OPS = ("arith.", "math.", "index.", "linalg.yield", "linalg.index", "tensor.yield")
+
+
+class Kind(NamedTuple):
+    """What all ops of one name have in common."""
+
+    name: str  # one string for all of them
+    model: Model | None
+    is_scalar: bool
+    effects: SideEffects
+    acts_unaided: bool
+
+
+class Reader:
+    """What a model's `describe` may ask and do."""
+
+    def __init__(self, function: Function, types: TypeReader, options: Options) -> None:
+        self.function = function
+        self.types = types
+        self.options = options
+        self.ir: Any = types.ir
+        # No table is keyed by op: hashing one takes as long as it has operands.
+        self._others: dict[IrValue, tuple[int | None, Block]] = {}  # all that is no tensor
+        self._values: dict[IrValue, Value] = {}
+        self.indices = IndexReader(self.ir, self._values, self.definition)
+        converts = (function.converts_signature, function.converts_calls)
+        self._kinds: dict[str, Kind] = types.memo.setdefault((Kind, *converts), {})
+        self._views: dict[IrValue | str, Memref] = {}
+        self._nothings: dict[TensorType, Value] = {}
+        self._unknown = REGISTRY.by_name[UNKNOWN]
+        self._tick = 0
+
+    def read(self) -> None:
+        function = self.function
+        for region in function.ir.regions:
+            layout = self._make_blocks(region, None)
+            blocks = [block for block in layout if isinstance(block, Block)]
+            for argument in blocks[0].arguments if blocks else ():
+                parameter = function.parameters.get(argument.index)
+                argument.origin = Origin.ARGUMENT if parameter else Origin.TENSOR
+                argument.read_only = not (parameter and parameter.writable)
+            for index, argument in enumerate(blocks[0].ir.arguments if blocks else ()):
+                if self._is_pointer(argument.type):
+                    function.pointers[index] = argument
+            function.blocks += blocks
+            self._read_region(layout, None)
+        del self.indices  # It leads back here, and the collector is off.
+
+    def _is_pointer(self, type_: IrType) -> bool:
+        key = ("is a pointer", type_)
+        if key not in self.types.memo:
+            self.types.memo[key] = str(type_).startswith("!llvm.ptr")
+        return bool(self.types.memo[key])
+
+    def definition(self, value: IrValue) -> tuple[int, Block | None]:
+        """The tick at which a scalar or memref is defined, and its block."""
+        if value not in self._others:
+            return self._tick, None  # No later than now, in any case.
+        tick, block = self._others[value]
+        return block.start if tick is None else tick, block
+
+    def error(self, op: Op, message: str, way_out: str) -> InsituError:
+        return InsituError(message, op.place, [Note(way_out)])
+
+    def alias(self, operand: Operand, result: Value, view: View | None = None) -> None:
+        """Puts `result` in the buffer of `operand`."""
+        operand.targets = (*operand.targets, result)
+        result.source, result.view = operand, view
+
+    def hidden_operand(self, op: Op, value: Value) -> Operand:
+        operand = Operand(op, HIDDEN, value)
+        op.operands.append(operand)
+        value.uses.append(operand)
+        return operand
+
+    def bridge(self, op: Op, memory: IrValue | str, tensor: Value) -> Bridge:
+        """`op` takes `tensor` from a memref or a global of this name, or copies it there."""
+        if memory not in self._views:
+            if isinstance(memory, str):
+                self._views[memory] = Memref(None, tensor.type.plain, 0)
+            else:
+                type_ = self.types.buffer_type(memory.type)
+                self._views[memory] = Memref(memory, type_, self.definition(memory)[0])
+        operand = Operand(op, HIDDEN, tensor, reads=False, on_memref=True)
+        op.operands.append(operand)
+        is_restrict = "restrict" in op.anchor.attributes
+        self.function.bridges.append(Bridge(operand, memory, self._views[memory], is_restrict))
+        return self.function.bridges[-1]
+
+    def hidden_value(self, type_: TensorType, block: Block) -> Value:
+        """A value that stands for nothing in MLIR."""
+        return Value(None, type_, None, block, HIDDEN, 0, [])
+
+    def allocate(self, op: Op, result: Value) -> Operand:
+        """Gives `result` a new buffer, as the destination that the op does not name."""
+        nothing = self._nothings.get(result.type)
+        if nothing is None:
+            nothing = self.hidden_value(result.type, op.block)
+            nothing.undefined, nothing.sizes = True, ()
+            if result.type.is_static:  # A dynamic one may be told its sizes.
+                self._nothings[result.type] = nothing
+        operand = Operand(op, HIDDEN, nothing, reads=False, writes=True, priority=Priority.NEVER)
+        op.operands.append(operand)
+        self.alias(operand, result)
+        return operand
+
+    def connect(self, op: Op, first: int, end: int, destinations: Sequence[Block | None]) -> Edge:
+        """An edge that passes the operands `first` to `end` to the slots of each destination."""
+        passed = [operand for operand in op.operands if first <= operand.index < end]
+        owner = op if op.regions or op.results else op.block.parent
+        for destination in destinations:
+            if destination is not None:
+                slots = destination.arguments
+            else:
+                slots = owner.results if owner and passed else []
+            for operand, slot in zip(passed, slots, strict=False):
+                operand.reads = False
+                operand.targets = (*operand.targets, slot)
+                slot.origin = Origin.SLOT
+                if slot.incoming:
+                    slot.incoming.append(operand)  # type: ignore[attr-defined]
+                else:
+                    slot.incoming = [operand]
+        edge = Edge(passed, destinations, range(first, end))
+        op.edges = (*op.edges, edge)
+        return edge
+
+    def leave_on_tensors(self, op: Op, *, is_error: bool = True) -> None:
+        """Keeps an op that cannot be bufferized as it is, if the options allow that."""
+        options = self.options
+        slots = [slot for region in op.regions for slot in region[0].arguments] + op.results
+        is_allowed = options.allow_unknown_ops or options.test_analysis_only
+        is_error = is_error and not is_allowed and self.is_wanted(op.name)
+        if is_error and (op.operands or slots):
+            raise self.error(
+                op,
+                f"no bufferization model for '{op.name}'",
+                "declare a model for it (docs/custom-ops.md), "
+                "or pass --allow-unknown-ops to leave it on tensors",
+            )
+        op.model = self._unknown
+        if op.block.parent is not None and op.block.parent.name in CLOSED_PARENTS:
+            op.anchor = op.block.parent.anchor
+        if len(op.anchor.successors):
+            slots += [slot for block in op.block.successors for slot in block.arguments]
+        shown = []
+        for operand in list(op.operands):
+            operand.nominal = operand.writes = True
+            operand.priority = Priority.NOMINAL
+            if slots:
+                # Its results cannot be written, and they may be this very buffer.
+                operand.priority = Priority.NEVER
+                shown.append(alias := self.hidden_operand(op, operand.value))
+                alias.targets, alias.priority = slots, Priority.NOMINAL
+        for slot in slots:
+            slot.origin, slot.read_only, slot.incoming = Origin.TENSOR, True, shown
+            slot.twin = slots[0]
+
+    def is_wanted(self, name: str) -> bool:
+        dialect = name.partition(".")[0]
+        function = self.function
+        converts = function.converts_signature if name == "func.return" else function.converts_calls
+        if dialect == "func" and not converts:
+            return False
+        return not self.options.dialect_filter or dialect in self.options.dialect_filter
+
+    def _make_blocks(self, region: Any, parent: Op | None) -> list[Block | Mark]:
+        """The reachable blocks of a region, with their arguments, in the order of reading."""
+        ir_blocks = region.blocks
+        count = len(ir_blocks)
+        ir_blocks = list(ir_blocks) if count > 1 else [ir_blocks[0]] if count else []
+        if count <= 1:
+            return self._make_region(ir_blocks, parent)  # type: ignore[return-value]
+        numbers = {ir_block: number for number, ir_block in enumerate(ir_blocks)}
+        successors = [[numbers[after] for after in items(block.successors)] for block in ir_blocks]
+        order = list(nested_order(successors))
+        reached = [number for number in order if isinstance(number, int)]
+        made = self._make_region([ir_blocks[number] for number in reached], parent)
+        blocks = dict(zip(reached, made, strict=True))
+        for number, block in blocks.items():
+            block.successors = [blocks[after] for after in successors[number]]
+        self.function.unreachable += [b for n, b in enumerate(ir_blocks) if n not in blocks]
+        return [blocks[item] if isinstance(item, int) else item for item in order]
+
+    def _make_region(self, ir_blocks: list[IrBlock], parent: Op | None) -> list[Block]:
+        region: list[Block] = []
+        depth = parent.block.depth + 1 if parent else 0
+        for ir_block in ir_blocks:
+            block = Block(ir_block, parent, [], [], 0, 0, depth, region)
+            block.arguments = self._define(ir_block.arguments, None, block)
+            region.append(block)
+        return region
+
+    def _define(self, ir_values: Any, tick: int | None, block: Block) -> list[Value]:
+        defined = []
+        # A model's linalg bodies hold most of its values, and few of those matter.
+        is_wanted = block.parent is None or block.parent.name not in ELEMENT_BODIES
+        for index, ir_value in enumerate(ir_values):
+            try:
+                type_ = self.types[ir_type := ir_value.type]
+            except InsituError as error:
+                error.place = place_of(ir_value.location)
+                raise
+            if isinstance(type_, TensorType):
+                value = self._values[ir_value] = Value(ir_value, type_, None, block, index, 0, [])
+                defined.append(value)
+                continue
+            if is_wanted or type_ is not False or isinstance(ir_type, self.ir.IndexType):
+                self._others[ir_value] = (tick, block)
+            if type_:
+                self.function.callables.append(ir_value)
+            elif type_ is None:
+                if not self.function.memrefs:
+                    self.function.memrefs_from = self._tick
+                self.function.memrefs.append((ir_value, block))
+        return defined
+
+    def _read_region(self, layout: list[Block | Mark], loop: Loop | None) -> None:
+        for item in layout:
+            if item is Mark.LOOP_BEGINS:
+                loop = self._enter_loop(loop, parallel=False)
+            elif isinstance(item, Mark):
+                assert loop is not None
+                loop.end, loop = self._tick, loop.parent
+            else:
+                self._tick += TICK
+                item.start, item.loop = self._tick, loop
+                for argument in item.arguments:
+                    argument.tick = self._tick
+                self.function.values += item.arguments
+                self.read_ops(item.ir, item)
+                self._tick += TICK
+                item.end = self._tick
+
+    def _enter_loop(self, parent: Loop | None, *, parallel: bool) -> Loop:
+        start = self._tick + TICK
+        parallel_from = start if parallel else parent.parallel_from if parent else 0
+        jump = parent
+        if parent and parent.jump and parent.jump.jump:
+            near, far = parent.jump, parent.jump.jump
+            if parent.depth - near.depth == near.depth - far.depth:
+                jump = far
+        depth = parent.depth + 1 if parent else 0
+        return Loop(Trips(start, None, 0), 0, parent, depth, jump, parallel_from)
+
+    def read_ops(self, ir_block: IrBlock, block: Block) -> None:
+        """Adds the ops of `ir_block` to `block`."""
+        values, kinds, function = self._values, self._kinds, self.function
+        for ir_op in ir_block.operations:
+            ir_op = ir_op.operation
+            name = ir_op.name
+            tick = self._tick = self._tick + TICK
+            name, model, is_scalar, effects, is_site = kinds.get(name) or self._kind_of(name)
+            results = self._define(ir_op.results, tick, block)
+            site = None
+            if is_site or function.memrefs or function.pointers:
+                function.sites.append(site := Site(ir_op, effects, tick, block))
+                if name == "func.call":
+                    site.callee = str(ir_op.attributes["callee"].value)
+                elif effects.role is Role.CALL:
+                    site.callee = (ir_op.operands[0].type,)
+            if is_scalar and not results:
+                continue
+            used = list(map(values.get, ir_op.operands))
+            has_regions = len(ir_op.regions) > 0 and name not in SCOPES
+            if has_regions and not function.name and is_plain_function(ir_op, self.types):
+                continue
+            steers = model.steers if model else effects.role is Role.CALL or len(ir_op.successors)
+            if not (results or has_regions or steers or any(used)):
+                continue
+            operands: list[Operand] = []
+            known = model or self._unknown
+            op = Op(ir_op, name, known, block, tick, tick, tick, operands, results, ir_op)
+            if site is not None:
+                site.op = op
+            for index, value in enumerate(used):
+                if value is not None:
+                    operands.append(operand := Operand(op, index, value))
+                    value.uses.append(operand)
+            self._read_op(op, model, has_regions)
+
+    def _kind_of(self, name: str) -> Kind:
+        model = REGISTRY.find(name)
+        effects = side_effects_of(name, has_model=model is not None)
+        wanted = model if self.is_wanted(name) else None
+        is_scalar = name.startswith(SCALAR_OPS)
+        kind = self._kinds[name] = Kind(name, wanted, is_scalar, effects, acts_unaided(effects))
+        return kind
+
+    def _read_op(self, op: Op, model: Model | None, has_regions: bool) -> None:
+        for result in op.results:
+            result.op = op
+        layouts: Sequence[list[Block | Mark]] = ()
+        if has_regions and not (model and model.scalar_body):
+            layouts = [
+                blocks for r in items(op.anchor.regions) if (blocks := self._make_blocks(r, op))
+            ]
+            op.regions = [[b for b in layout if isinstance(b, Block)] for layout in layouts]
+        if model is None:
+            self.leave_on_tensors(op)
+        else:
+            if model.effects:
+                self._apply(op, model)
+            if model.describe is not None:
+                model.describe(op, self)
+        if op.start != self._tick:  # `describe` read nested ops into this block
+            op.start = op.tick = op.end = self._tick = self._tick + TICK
+        op.block.ops.append(op)
+        self.function.ops.append(op)
+        if op.regions:
+            self._read_regions(op, layouts)
+        for result in op.results:
+            result.tick = op.end
+            if result.source is None and result.origin is Origin.OPERAND:
+                self.allocate(op, result)
+        self.function.values += op.results
+
+    def _apply(self, op: Op, model: Model) -> None:
+        for operand in op.operands:
+            effect = model.effects.get(operand.index) or model.effects.get(operand.index - op.arity)
+            if effect is not None:
+                self.apply_effect(operand, effect)
+
+    def apply_effect(self, operand: Operand, effect: Effect) -> None:
+        op = operand.op
+        operand.reads, operand.writes = effect.reads, effect.writes
+        operand.passes = effect.passes
+        if effect.elementwise:
+            operand.indexing = operand.value.type.shape
+        if effect.must_be_in_place:
+            operand.priority = Priority.REQUIRED
+        if effect.result is None:
+            return
+        for result in op.results:
+            if result.index == effect.result and (
+                effect.is_view or result.type.plain == operand.value.type.plain
+            ):
+                self.alias(operand, result, View() if effect.is_view else None)
+                return
+        raise self.error(
+            op,
+            f"the model of '{op.name}' puts result {effect.result} in operand {operand.index}, "
+            "but the op has no tensor result of that number and type",
+            "correct the model (docs/custom-ops.md)",
+        )
+
+    def _read_regions(self, op: Op, layouts: Sequence[list[Block | Mark]]) -> None:
+        if op.block.depth >= MAX_NESTING:
+            raise self.error(op, TOO_DEEP, FLATTEN)
+        loop = op.block.loop
+        if op.flow is not Flow.BRANCH:
+            loop = self._enter_loop(loop, parallel=op.flow is Flow.BODY)
+        for layout in layouts:
+            self._read_region(layout, loop)
+        op.end = self._tick = self._tick + TICK
+        if op.flow is Flow.BODY:
+            op.tick = op.end
+        if loop is not None and op.flow is not Flow.BRANCH:
+            loop.end = op.end
+            if op.step is not None:
+                counter = self.indices.index(op.regions[0][0].ir.arguments[0])
+                loop.trips = Trips(loop.start, split(counter)[0][0][0], op.step)
+            elif op.name in ("scf.forall", "scf.parallel"):
+                counters = self.indices.counters(op.regions[0][0].ir)
+                loop.trips = loop.trips._replace(is_own=partial(are_apart, counters=counters))
+        for region in op.regions:
+            for slot in region[0].arguments:
+                if slot.origin is Origin.OPERAND and slot.mirrors is None:
+                    slot.origin, slot.read_only = Origin.TENSOR, True
+
+
+def is_plain_function(op: IrOperation, types: TypeReader) -> bool:
+    """A function of another dialect, such as a gpu.func, with no tensor in its signature."""
+    attributes, parent = op.attributes, op.parent
+    if "function_type" not in attributes or "sym_name" not in attributes or not len(op.regions):
+        return False
+    is_in_module = parent is not None and parent.name in SCOPES and parent.name != "func.func"
+    signature = attributes["function_type"]
+    if not is_in_module or not isinstance(signature, types.ir.TypeAttr) or len(op.operands):
+        return False
+    return not len(op.results) and not types[signature.value] and REGISTRY.find(op.name) is None
+
+
+def drop_scalar_bodies(function: Function) -> None:
+    """Forgets the bodies in which nothing touches a tensor or its memory."""
+    for op in function.ops:
+        is_body = op.flow is Flow.BODY and len(op.regions) == 1 and len(op.regions[0]) == 1
+        if is_body and not (op.regions[0][0].ops or op.regions[0][0].arguments):
+            if not function.memrefs:  # Otherwise the checker may look for their frees there.
+                op.regions[0][0].region = ()
+            op.regions = ()

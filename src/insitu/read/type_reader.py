@@ -1,0 +1,105 @@
+"""Turns MLIR's types into the graph's, once for each."""
+
+from math import prod
+from typing import Any
+
+from insitu.program.indices import MAX_INDEX
+from insitu.program.types import (
+    BufferType,
+    Extent,
+    Mark,
+    Shape,
+    TensorType,
+    element_bytes,
+    element_count,
+    extents,
+    mark,
+)
+from insitu.support.bindings import IrType, allow_complex_constants
+from insitu.support.errors import InsituError, Note
+from insitu.support.options import Options
+
+
+class TypeReader(dict[IrType, TensorType | bool | None]):
+    """Maps a tensor type to its `TensorType`, and a memref type to None.
+
+    Any other type maps to whether it is a function type with tensors in it.
+    """
+
+    def __init__(self, ir: Any, options: Options) -> None:
+        self.ir = ir
+        self.options = options
+        self.memo: dict[Any, Any] = {}  # for models, keyed by types and attributes
+
+    def __missing__(self, type_: IrType) -> TensorType | bool | None:
+        found: TensorType | bool | None = False
+        if isinstance(type_, self.ir.RankedTensorType):
+            found = self._tensor(type_, extents(type_.shape), type_.encoding)
+        elif isinstance(type_, self.ir.UnrankedTensorType):
+            found = self._tensor(type_, None, None)
+        elif isinstance(type_, self.ir.MemRefType | self.ir.UnrankedMemRefType):
+            found = None
+        elif isinstance(type_, self.ir.FunctionType):
+            found = any(self[inner] for inner in (*type_.inputs, *type_.results))
+        self[type_] = found
+        return found
+
+    def _tensor(self, type_: IrType, shape: Shape | None, encoding: Any) -> TensorType:
+        if encoding is not None and str(encoding).startswith("#sparse_tensor"):
+            raise InsituError(
+                "sparse tensors cannot be bufferized",
+                notes=[Note("lower them first, for example with mlir-opt --sparsification")],
+            )
+        element = type_.element_type
+        if isinstance(element, self.ir.ComplexType):
+            allow_complex_constants(element)
+        try:
+            self.ir.MemRefType.get([], element, loc=self.ir.Location.unknown(type_.context))
+        except self.ir.MLIRError:
+            raise InsituError(
+                f"a memref cannot hold elements of type {element}",
+                notes=[Note("convert the elements to a built-in type first")],
+            ) from None
+        space = self.memory_space(encoding) if self.options.use_encoding_for_memory_space else None
+        count = None if shape is None else element_count(shape)
+        item = element_bytes(element)
+        if (
+            prod(1 if size is None else size for size in shape or ())
+            * (item or self._least_bytes(element))
+            > MAX_INDEX
+        ):
+            raise InsituError(
+                f"{type_} is too large for a buffer: no 64-bit index can hold its size in bytes",
+                notes=[Note("make it smaller, for example by tiling the ops that use it")],
+            )
+        size = None if count is None or item is None else count * item
+        return TensorType(type_, shape, BufferType(shape, element, space), count is not None, size)
+
+    def _least_bytes(self, element: IrType) -> int:
+        if not isinstance(element, self.ir.VectorType):
+            return 1
+        return int(prod(element.shape)) * (element_bytes(element.element_type) or 1)
+
+    def memory_space(self, attribute: Any) -> Mark | None:
+        """MLIR spells space 0 as no space at all."""
+        is_default = isinstance(attribute, self.ir.IntegerAttr) and attribute.value == 0
+        return None if is_default else mark(attribute)
+
+    def buffer_type(self, type_: IrType) -> BufferType:
+        """The graph's form of a memref type."""
+        if isinstance(type_, self.ir.UnrankedMemRefType):
+            return BufferType(None, type_.element_type, mark(type_.memory_space), (), None)
+        plain = BufferType(extents(type_.shape), type_.element_type, mark(type_.memory_space))
+        layout = type_.layout
+        if isinstance(layout, self.ir.StridedLayoutAttr):
+            return plain.strided(plain.shape, extents(layout.strides), *extents([layout.offset]))
+        if type_ == self.ir.MemRefType.get(type_.shape, plain.element, None, type_.memory_space):
+            return plain
+        strides: Shape = (None,) * type_.rank
+        offset: Extent = None
+        try:
+            numbers, start = type_.get_strides_and_offset()
+            strides, (offset,) = extents(numbers), extents([start])
+        except RuntimeError:
+            plain = plain._replace(is_strided=False)
+        return plain._replace(strides=strides, offset=offset, spelling=mark(layout))

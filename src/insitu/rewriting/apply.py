@@ -1,0 +1,81 @@
+"""Rewrites a whole module: each function's signature, then its body."""
+
+from typing import Any
+
+from insitu.calls.signatures import boundary_layout
+from insitu.plan.result import Plan
+from insitu.program.nodes import Function, Ownership
+from insitu.program.types import TensorType
+from insitu.read.type_reader import TypeReader
+from insitu.rewriting.rewriter import Rewriter
+from insitu.support.bindings import IrAttribute, IrType, bindings_of
+
+DONATED = "insitu.donated"
+CONSUMED_MARKS = ("bufferization.writable", "bufferization.buffer_layout")
+EMITTED_DIALECTS = ("arith", "bufferization", "cf", "linalg", "math", "memref", "scf")
+
+
+def apply_plan(plan: Plan, rewriter: type[Rewriter] = Rewriter) -> None:
+    ir, context = bindings_of(plan.root), plan.root.context
+    for dialect in EMITTED_DIALECTS:
+        context.get_dialect_descriptor(dialect)  # Loads it.
+    with context, ir.Location.unknown():
+        b = rewriter(ir, plan)
+        types = TypeReader(ir, plan.options)
+        for function in plan.functions:
+            if function.converts_signature:
+                _rewrite_signature(function, b, types)
+            for value in function.callables if function.converts_calls else ():
+                value.set_type(_converted(value.type, b, types))
+            b.rewrite_body(function)
+    plan.is_applied = True
+
+
+def _converted(type_: IrType, b: Rewriter, types: TypeReader) -> IrType:
+    """A type as it is in the signature of a function whose address is taken."""
+    kind = types[type_]
+    if isinstance(kind, TensorType):
+        return b.memref_type(boundary_layout(kind, b.options))
+    if not kind:
+        return type_
+    sides = (type_.inputs, type_.results)
+    return b.ir.FunctionType.get(*([_converted(t, b, types) for t in side] for side in sides))
+
+
+def _rewrite_signature(function: Function, b: Rewriter, types: TypeReader) -> None:
+    ir, attributes = b.ir, function.ir.attributes
+    signature = attributes["function_type"].value
+    if not types[signature]:
+        return
+    summary = b.plan.summary_of(function)
+    inputs = [_converted(type_, b, types) for type_ in signature.inputs]
+    for index, parameter in function.parameters.items():
+        inputs[index] = b.memref_type(parameter.layout)
+    results = [_converted(type_, b, types) for type_ in signature.results]
+    marks: dict[int, dict[str, IrAttribute]] = {}
+    for index, result in summary.results.items():
+        results[index] = b.memref_type(result.layout)
+        if result.ownership is Ownership.SOMETIMES:
+            marks[len(results)] = {}
+            results.append(b.bit_type)
+        if result.equivalent is not None and b.options.deallocate and not function.is_private:
+            marks[index] = {DONATED: b.integer(result.equivalent)}
+    attributes["function_type"] = ir.TypeAttr.get(ir.FunctionType.get(inputs, results))
+    if "arg_attrs" in attributes:
+        _edit_marks(attributes, "arg_attrs", len(inputs), {}, ir)
+    if marks:
+        _edit_marks(attributes, "res_attrs", len(results), marks, ir)
+
+
+def _edit_marks(
+    attributes: Any, key: str, count: int, added: dict[int, dict[str, IrAttribute]], ir: Any
+) -> None:
+    old = list(attributes[key]) if key in attributes else []
+    edited = [{n.name: n.attr for n in marks if n.name not in CONSUMED_MARKS} for marks in old]
+    edited += [{} for _ in range(count - len(edited))]
+    for index, marks in added.items():
+        edited[index].update(marks)
+    if any(edited):
+        attributes[key] = ir.ArrayAttr.get([ir.DictAttr.get(marks) for marks in edited])
+    elif key in attributes:
+        del attributes[key]

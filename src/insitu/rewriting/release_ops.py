@@ -1,0 +1,112 @@
+"""Builds the code that frees the input's abandoned memrefs, as `program/releases.py` plans it."""
+
+from functools import partial
+
+from insitu.program.releases import Exit, Flag, Flags, Receipt, Release
+from insitu.program.types import BufferType
+from insitu.read.type_reader import TypeReader
+from insitu.rewriting.builder import Builder
+from insitu.support.bindings import IrValue
+
+EQUAL, NOT_EQUAL = 0, 1  # arith.cmpi
+Bit = IrValue | None  # None is known to be true
+
+
+class Releases:
+    def __init__(self, builder: Builder) -> None:
+        self._b = builder
+        self._types = TypeReader(builder.ir, builder.options)
+        self._byte = builder.ir.IntegerType.get_signless(8)
+        self._arrays: dict[Flags, IrValue] = {}
+
+    def begin(self, flags: Flags) -> None:
+        """Makes the flags, all clear. Each is cleared again when its memref stops owning."""
+        b, type_ = self._b, BufferType((flags.count,), self._byte)
+        b.ip = b.ir.InsertionPoint.at_block_begin(flags.block)
+        if flags.on_heap:
+            array = b.allocate(type_)
+        else:
+            array = b.value(
+                "memref.alloca", b.memref_type(type_), operandSegmentSizes=b.segments(0, 0)
+            )
+        self._arrays[flags] = array
+        b.fill(self._constant(0), array)
+
+    def receive(self, receipt: Receipt) -> None:
+        b = self._b
+        known = list(receipt.known)
+        for name, type_ in receipt.globals:
+            known.append(
+                b.value("memref.get_global", type_.value, name=b.ir.FlatSymbolRefAttr.get(name))
+            )
+        is_new: Bit = None
+        for other in known:
+            is_new = self._both(is_new, self._compare(NOT_EQUAL, receipt.result, other))
+        self._store(receipt.flag, is_new)
+
+    def leave(self, exit_: Exit) -> None:
+        # All flags are read before any is set, since a loop may pass a memref to its own name.
+        owned = [release.flag and self._load(release.flag) for release in exit_.releases]
+        for release in exit_.releases:
+            if release.flag is not None:
+                self._b.store(
+                    self._constant(0), self._arrays[release.flag.flags], [release.flag.number]
+                )
+        for release, owns in zip(exit_.releases, owned, strict=True):
+            self._release(release, owns)
+        if exit_.ends is not None:
+            self._b.free(self._arrays[exit_.ends], BufferType((exit_.ends.count,), self._byte))
+
+    def _release(self, release: Release, owns: Bit) -> None:
+        b = self._b
+        for heir in release.heirs:
+            takes = owns
+            if not release.is_certain:
+                takes = self._both(owns, self._compare(EQUAL, release.owner, heir.memref))
+                owns = b.value("arith.xori", b.bit_type, self._spelled(owns), takes)
+            if heir.flag is not None:
+                if takes is not None:  # Another owner may have passed its memory to this heir.
+                    takes = b.value("arith.ori", b.bit_type, self._load(heir.flag), takes)
+                self._store(heir.flag, takes)
+        if release.is_certain:
+            return
+        if owns is None:
+            self._free(release)
+        else:
+            b.branch(owns, (), partial(self._free, release))
+
+    def _free(self, release: Release) -> list[IrValue]:
+        b, memref = self._b, release.owner
+        type_ = self._types.buffer_type(memref.type)
+        if type_.spelling is not None:  # It may have no strides to find its base by.
+            type_ = type_.contiguous(type_.shape)
+        if release.is_buffer:
+            b.free(memref, type_)
+        else:
+            is_view = type_.strides is not None and type_.shape is not None
+            b.create("memref.dealloc", [b.metadata(memref, type_)[0] if is_view else memref])
+        return []
+
+    def _compare(self, predicate: int, one: IrValue, other: IrValue) -> IrValue:
+        b, name = self._b, "memref.extract_aligned_pointer_as_index"
+        pointers = [b.value(name, b.index_type, memref) for memref in (one, other)]
+        return b.value("arith.cmpi", b.bit_type, *pointers, predicate=b.integer(predicate))
+
+    def _both(self, one: Bit, other: IrValue) -> IrValue:
+        return other if one is None else self._b.value("arith.andi", self._b.bit_type, one, other)
+
+    def _spelled(self, bit: Bit) -> IrValue:
+        return self._b.bit(True) if bit is None else bit
+
+    def _constant(self, number: int) -> IrValue:
+        return self._b.value(
+            "arith.constant", self._byte, value=self._b.integer(number, self._byte)
+        )
+
+    def _load(self, flag: Flag) -> IrValue:
+        byte = self._b.load(self._arrays[flag.flags], [flag.number])
+        return self._b.value("arith.trunci", self._b.bit_type, byte)
+
+    def _store(self, flag: Flag, bit: Bit) -> None:
+        byte = self._constant(1) if bit is None else self._b.value("arith.extui", self._byte, bit)
+        self._b.store(byte, self._arrays[flag.flags], [flag.number])

@@ -1,0 +1,134 @@
+"""Spells views of memrefs, and new buffers that are shaped like old ones."""
+
+from collections.abc import Sequence
+from itertools import pairwise
+from typing import Any
+
+from insitu.program.types import BufferType, Extent
+from insitu.program.views import Collapse, Memref, Permute, Slice, View
+from insitu.rewriting.builder import Builder, Mixed
+from insitu.support.bindings import IrValue
+
+
+def take_view(b: Builder, view: View, source: IrValue, old: BufferType, new: BufferType) -> IrValue:
+    """The view of `source` that planning describes, with no op of the input to go by."""
+    if isinstance(view, Memref):
+        return view.ir
+    if isinstance(view, Slice):
+        columns = zip(*view.box, strict=True) if view.box else ((), (), ())
+        spelled = (view.offsets, view.sizes, view.strides)
+        mixed = [
+            [
+                b.index(b.compute(index)) if static is None else static
+                for index, static in zip(*pair, strict=True)
+            ]
+            for pair in zip(columns, spelled, strict=True)
+        ]
+        return subview(b, source, old, view.dims, *mixed)
+    if isinstance(view, Permute):
+        return _permute(b, view, source, old, new)
+    return restride(b, source, old, new)
+
+
+def subview(
+    b: Builder,
+    source: IrValue,
+    old: BufferType,
+    dims: Sequence[int] | None,
+    *columns: Sequence[Mixed],
+    **attributes: Any,
+) -> IrValue:
+    """A window of `source` at the given offsets, sizes and strides, which keeps `dims`."""
+    offsets, sizes, strides = (
+        tuple([index if isinstance(index, int) else None for index in column]) for column in columns
+    )
+    kept = tuple(range(len(sizes)) if dims is None else dims)
+    window = Slice((), kept, tuple([sizes[dim] for dim in kept]), offsets, sizes, strides)
+    if len(kept) == len(sizes) or _drops_clearly(window, old):
+        return b.strided_op("memref.subview", source, window.layout(old), *columns, **attributes)
+    full = Slice((), tuple(range(len(sizes))), sizes, offsets, sizes, strides).layout(old)
+    memref = b.strided_op("memref.subview", source, full, *columns, **attributes)
+    groups = [range(start, end) for start, end in pairwise([0, *kept[1:], len(sizes)])]
+    collapsed = Collapse(groups).layout(full, window.shape)
+    assert collapsed is not None
+    spelled = b.ir.ArrayAttr.get([b.ir.ArrayAttr.get([*map(b.integer, group)]) for group in groups])
+    memref = b.value(
+        "memref.collapse_shape", b.memref_type(collapsed), memref, reassociation=spelled
+    )
+    return b.cast(memref, window.layout(old))
+
+
+def _drops_clearly(window: Slice, source: BufferType) -> bool:
+    """Whether MLIR can tell which unit dimensions a subview drops.
+
+    It goes by the source's strides, and where those do not tell, its lowering fails or aborts.
+    """
+    if 1 not in window.shape:
+        return True
+    return all(source.explicit_strides()) and all(stride == 1 for stride in window.strides)
+
+
+def restride(b: Builder, source: IrValue, old: BufferType, new: BufferType) -> IrValue:
+    """The memory at the start of `source`, under the static strides of `new`."""
+    base, offset, *_ = b.metadata(source, old)
+    start = offset if new.offset is None else new.offset
+    strides = [
+        1 if stride is None else stride for stride in new.explicit_strides()
+    ]  # if it is empty
+    return b.strided_op("memref.reinterpret_cast", base, new, [start], new.shape or (), strides)
+
+
+def _permute(
+    b: Builder, view: Permute, source: IrValue, old: BufferType, new: BufferType
+) -> IrValue:
+    base, offset, *rest = b.metadata(source, old)
+    rank = len(rest) // 2
+
+    def pick(known: Sequence[Extent], dynamic: Sequence[IrValue]) -> list[Mixed]:
+        return [
+            dynamic[dim or 0] if static is None else static
+            for static, dim in zip(known, view.dims, strict=True)
+        ]
+
+    start = offset if new.offset is None else new.offset
+    sizes, strides = pick(new.shape or (), rest[:rank]), pick(new.explicit_strides(), rest[rank:])
+    return b.strided_op("memref.reinterpret_cast", base, new, [start], sizes, strides)
+
+
+def allocate_like(b: Builder, memref: IrValue, type_: BufferType) -> IrValue:
+    if type_.shape is None:
+        return _allocate_unranked(b, memref, type_)
+    return b.allocate(type_, b.dynamic(b.sizes(memref, type_.shape), type_.shape))
+
+
+def _allocate_unranked(b: Builder, memref: IrValue, type_: BufferType) -> IrValue:
+    """A flat buffer with as many elements, reshaped by a list of the sizes."""
+    index = b.index_type
+    rank = b.value("memref.rank", index, memref)
+    sizes_type = BufferType((None,), index)
+    sizes = b.allocate(sizes_type, [rank])
+    with b.loops([rank]) as (dim,):
+        b.store(b.value("memref.dim", index, memref, dim), sizes, [dim])
+    flat = b.allocate(type_.contiguous((None,)), [_count_elements(b, memref)])
+    shaped = b.value("memref.reshape", b.memref_type(type_), flat, sizes)
+    if b.options.deallocate:
+        b.free(sizes, sizes_type)
+    return shaped
+
+
+def flatten(b: Builder, memref: IrValue, type_: BufferType) -> IrValue:
+    """A contiguous unranked memref as one of rank 1."""
+    size = _count_elements(b, memref)
+    return b.strided_op(
+        "memref.reinterpret_cast", memref, type_.contiguous((None,)), [0], [size], [1]
+    )
+
+
+def _count_elements(b: Builder, memref: IrValue) -> IrValue:
+    index, one = b.index_type, b.index(1)
+    rank = b.value("memref.rank", index, memref)
+    loop = b.create("scf.for", [b.index(0), rank, one, one], [index], regions=1)
+    dim, product = (body := b.new_block(loop, [index, index])).arguments
+    with b.inside(body):
+        b.create("scf.yield", [b.multiply(product, b.value("memref.dim", index, memref, dim))])
+    return loop.result

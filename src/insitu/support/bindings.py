@@ -1,0 +1,47 @@
+"""Finds the build of MLIR's Python bindings that an object came from.
+
+Every project ships its own build (`mlir`, `torch_mlir`, `iree.compiler`), and their objects do not
+mix. So the library imports none by name, and to the type checker their objects are `Any`.
+"""
+
+from importlib import import_module
+from typing import Any, TypeAlias
+
+IrModule: TypeAlias = Any
+IrOperation: TypeAlias = Any
+IrBlock: TypeAlias = Any
+IrValue: TypeAlias = Any
+IrType: TypeAlias = Any
+IrAttribute: TypeAlias = Any
+IrLocation: TypeAlias = Any
+
+
+def bindings_of(ir_object: Any, submodule: str = "ir") -> Any:
+    """The submodule (`ir`, `passmanager`, ...) of the bindings that made `ir_object`."""
+    for cls in type(ir_object).__mro__:
+        package, marker, _ = cls.__module__.partition("._mlir_libs")
+        if marker:
+            return import_module(f"{package}.{submodule}")
+    raise TypeError(f"expected an MLIR object such as ir.Module, got {type(ir_object).__name__}")
+
+
+def allow_complex_constants(complex_type: IrType) -> None:
+    """The bindings raise or abort on any dense attribute of complex numbers. This mends that."""
+    ir = bindings_of(complex_type)
+
+    def downcast(attribute: IrAttribute) -> IrAttribute:
+        element = attribute.type.element_type
+        if isinstance(element, ir.ComplexType):
+            return ir.DenseElementsAttr(attribute)
+        is_float = isinstance(element, ir.FloatType)
+        return (ir.DenseFPElementsAttr if is_float else ir.DenseIntElementsAttr)(attribute)
+
+    dense = ir.Attribute.parse("dense<0> : tensor<1xi8>", complex_type.context).typeid
+    bindings_of(complex_type, "_mlir_libs._mlir").register_type_caster(dense, replace=True)(
+        downcast
+    )
+
+
+def items(sequence: Any) -> list[Any]:
+    """For regions, blocks and arrays, whose iteration ends in a slow C++ exception."""
+    return [sequence[index] for index in range(len(sequence))]

@@ -1,0 +1,74 @@
+"""The one exception that insitu raises, and the places that it points to."""
+
+import re
+from collections.abc import Iterable
+from typing import NamedTuple
+
+from insitu.support.bindings import IrLocation
+
+
+class Place(NamedTuple):
+    """A position in the user's source. Line 0 means the file as a whole."""
+
+    file: str
+    line: int = 0
+    column: int = 0
+
+    def __str__(self) -> str:
+        return f"{self.file}:{self.line}:{self.column}" if self.line else self.file
+
+
+class Note(NamedTuple):
+    message: str
+    place: Place | None = None
+
+
+class InsituError(Exception):
+    """Input that insitu refuses. The module that it was given is unchanged."""
+
+    def __init__(self, message: str, place: Place | None = None, notes: Iterable[Note] = ()):
+        super().__init__(message)
+        self.message = message
+        self.place = place
+        self.notes = tuple(notes)
+
+    def __str__(self) -> str:
+        lines = [format_diagnostic("error", self.message, self.place)]
+        lines += [format_diagnostic("note", note.message, note.place) for note in self.notes]
+        return "\n".join(lines)
+
+
+def format_diagnostic(severity: str, message: str, place: Place | None) -> str:
+    return f"{place}: {severity}: {message}" if place else f"{severity}: {message}"
+
+
+def place_of(location: IrLocation) -> Place | None:
+    """The first file position inside a location, looking through names, fusions and call sites."""
+    pending = [location]
+    while pending:
+        location = pending.pop()
+        if _is_a(location, "file", "FileLineColLoc"):
+            return Place(_file_name(location), location.start_line, location.start_col)
+        if _is_a(location, "name", "NameLoc"):
+            pending.append(location.child_loc)
+        elif _is_a(location, "callsite", "CallSiteLoc"):
+            pending += [location.caller, location.callee]
+        elif _is_a(location, "fused", "FusedLoc"):
+            pending += reversed(location.locations)
+    return None
+
+
+def _file_name(location: IrLocation) -> str:
+    """From the printed form, since the bindings abort on a name that is not UTF-8."""
+    printed = str(location).encode()
+    escaped = printed[len('loc("') : printed.rindex(b'"')]
+    name = re.sub(
+        rb"\\(\\|..)", lambda m: m[1] if m[1] == b"\\" else bytes([int(m[1], 16)]), escaped
+    )
+    return name.decode(errors="replace")
+
+
+def _is_a(location: IrLocation, kind: str, class_name: str) -> bool:
+    """MLIR 22 has a method for each kind of location, and later versions a class."""
+    ask = getattr(location, f"is_a_{kind}", None)
+    return bool(ask()) if ask else type(location).__name__ == class_name

@@ -1,0 +1,101 @@
+"""Every setting of the bufferizer. Both commands and the API fill in this one dataclass."""
+
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any, Literal, get_args
+
+from insitu.support.errors import InsituError, Note
+
+if TYPE_CHECKING:
+    from insitu.analysis.extensions import Extension
+    from insitu.support.hooks import Hooks
+
+Heuristic = Literal["bottom-up", "top-down", "bottom-up-from-terminators", "fuzzer"]
+LayoutChoice = Literal["infer-layout-map", "identity-layout-map", "fully-dynamic-layout-map"]
+
+
+@dataclass(frozen=True, kw_only=True)
+class Options:
+    """The defaults give a complete, safe program. docs/api.md describes each field."""
+
+    donate: bool = False
+    deallocate: bool = True
+    verify: bool = False
+    private_copies: bool = False
+
+    # Memory planning.
+    recompute_fills: bool = True
+    overwrite_inputs: bool = True
+    disjoint_windows: bool = True
+    forward_destinations: bool = True
+    strided_views: bool = True
+    reuse_buffers: bool = True
+    arena: bool = False
+
+    # These have the names and meanings of the options of `--one-shot-bufferize`.
+    allow_unknown_ops: bool = False
+    analysis_fuzzer_seed: int = 0
+    analysis_heuristic: Heuristic = "bottom-up"
+    buffer_alignment: int = 64
+    bufferize_function_boundaries: bool = True
+    check_parallel_regions: bool = True
+    copy_before_write: bool = False
+    dialect_filter: tuple[str, ...] = ()
+    dump_alias_sets: bool = False
+    function_boundary_type_conversion: LayoutChoice = "identity-layout-map"
+    must_infer_memory_space: bool = False
+    no_analysis_func_filter: tuple[str, ...] = ()
+    print_conflicts: bool = False
+    test_analysis_only: bool = False
+    unknown_type_conversion: LayoutChoice = "fully-dynamic-layout-map"
+    use_encoding_for_memory_space: bool = False
+
+    hooks: "Hooks | None" = None
+    extensions: "tuple[type[Extension], ...]" = ()
+
+    def __post_init__(self) -> None:
+        for name, choices in _CHOICES.items():
+            if getattr(self, name) not in get_args(choices):
+                raise InsituError(
+                    f"'{getattr(self, name)}' is not a value of {name.replace('_', '-')}",
+                    notes=[Note(f"choose from {', '.join(get_args(choices))}")],
+                )
+        if self.buffer_alignment not in _ALIGNMENTS:
+            raise InsituError(
+                f"{self.buffer_alignment} is not a value of buffer-alignment",
+                notes=[Note("give a power of two up to 2**32, or 0 for none")],
+            )
+        if self.dialect_filter and self.deallocate:
+            raise InsituError(
+                "buffers cannot be freed while a dialect filter hides part of the control flow",
+                notes=[Note("turn deallocate off, and free once all dialects are bufferized")],
+            )
+        if self.must_infer_memory_space and self.use_encoding_for_memory_space:
+            raise InsituError(
+                "must-infer-memory-space and use-encoding-for-memory-space exclude each other",
+                notes=[Note("drop one of the two")],
+            )
+
+    def copies_before_writes(self, function_name: str) -> bool:
+        return self.copy_before_write or function_name in self.no_analysis_func_filter
+
+
+_ALIGNMENTS = frozenset(2**power // 2 for power in range(34))
+_CHOICES = {
+    "analysis_heuristic": Heuristic,
+    "function_boundary_type_conversion": LayoutChoice,
+    "unknown_type_conversion": LayoutChoice,
+}
+
+UPSTREAM_CONVENTIONS: dict[str, Any] = {
+    "donate": True,
+    "deallocate": False,
+    "recompute_fills": False,
+    "overwrite_inputs": False,
+    "disjoint_windows": False,
+    "forward_destinations": False,
+    "strided_views": False,
+    "reuse_buffers": False,
+    "bufferize_function_boundaries": False,
+    "function_boundary_type_conversion": "infer-layout-map",
+}
+"""The keywords under which insitu behaves as `mlir-opt --one-shot-bufferize` does."""
