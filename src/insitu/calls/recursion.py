@@ -77,7 +77,11 @@ def _arguments_like(function: Function, result: int) -> frozenset[int]:
 
 def _unknown(function: Function, index: int, options: Options) -> ResultSummary:
     result = fresh_result(function, index, options)._replace(may_be_new=False)
-    return result if options.deallocate else result._replace(ownership=Ownership.NEVER)
+    return (
+        result
+        if options.convention.hands_over_results
+        else result._replace(ownership=Ownership.NEVER)
+    )
 
 
 def _assume_equivalence(function: Function, summary: Summary, options: Options) -> Summary:
@@ -87,7 +91,7 @@ def _assume_equivalence(function: Function, summary: Summary, options: Options) 
             (argument,) = result.aliases
             parameter, type_ = function.parameters[argument], function.result_types[index]
             if parameter.type is type_:
-                is_ours = options.deallocate and function.is_private
+                is_ours = options.convention.tailors_private_functions and function.is_private
                 layout = parameter.layout if is_ours else boundary_layout(type_, options)
                 results[index] = ResultSummary(
                     layout, argument, aliases=result.aliases, may_be_new=False

@@ -12,7 +12,7 @@ def boundary_layout(type_: TensorType, options: Options) -> BufferType:
     """The layout of a parameter or result that is fixed by convention."""
     if options.function_boundary_type_conversion != "identity-layout-map":
         return type_.plain.any_layout(type_.shape)
-    is_trusted = type_.shape is not None or options.deallocate
+    is_trusted = type_.shape is not None or options.convention.is_self_contained
     return type_.plain if is_trusted else type_.plain.any_layout(None)
 
 
@@ -27,7 +27,7 @@ def choose_layouts(functions: list[Function], types: TypeReader) -> None:
     flexible: set[Value] = set()
     for function in functions:
         arguments = {a.index: a for a in function.blocks[0].arguments} if function.blocks else {}
-        is_ours = function.is_private and not function.address_taken and options.deallocate
+        is_ours = function.has_known_callers and options.convention.tailors_private_functions
         for index, parameter in function.parameters.items():
             if "buffer_layout" in parameter.attributes and not function.address_taken:
                 parameter.layout = _requested_layout(function, index, parameter, types)

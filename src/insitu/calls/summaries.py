@@ -62,7 +62,7 @@ def unseen_summary(
     summaries = {}
     for index, type_ in results.items():
         result = ResultSummary(boundary_layout(type_, options), ownership=Ownership.ALWAYS)
-        if not options.deallocate:
+        if not options.convention.hands_over_results:
             twin = min(results) if len(results) > 1 else None
             result = ResultSummary(result.layout, aliases=frozenset(accesses), twin=twin)
         summaries[index] = result
@@ -87,7 +87,7 @@ def bind_call(
             result.origin, result.source = Origin.OPERAND, operand
             operand.targets = (*operand.targets, result)
             is_same = not promised.reshaped and result.type is operand.value.type
-            if not (is_same and options.deallocate):
+            if not (is_same and options.convention.tailors_private_functions):
                 result.view = Returned(promised.layout, promised.reshaped)
             continue
         result.layout = CAST.layout(promised.layout, result.type.shape)

@@ -62,7 +62,8 @@ def summarize(function: Function, options: Options) -> tuple[Summary, dict[int, 
         result = ResultSummary(_layout(function, index, operands, options))
         group = sharing.find(operands[0].buffer) if operands else None
         if group is not None:
-            is_read_only = group in read_only or (group in borrowed and not options.deallocate)
+            is_lent = group in borrowed and not options.convention.hands_over_results
+            is_read_only = group in read_only or is_lent
             result = result._replace(aliases=frozen.get(group, frozenset()), read_only=is_read_only)
             result = result._replace(may_be_new=group in new)
         same = {equivalent_argument(operand) for operand in operands}
@@ -114,7 +115,7 @@ def _may_return(
     options: Options,
 ) -> bool:
     """Whether the function's convention lets a result be this argument's buffer."""
-    if not options.deallocate or (function.is_private and not function.address_taken):
+    if not options.convention.hands_over_results or function.has_known_callers:
         return True
     if function.address_taken or argument.read_only or argument.index in donated:
         return False
@@ -127,7 +128,7 @@ def _ending(
 ) -> Ending:
     if result.equivalent is not None:
         return Ending.ARGUMENT
-    is_free = function.is_private and not (function.address_taken or function.recursive)
+    is_free = function.has_known_callers and not function.recursive
     fits = all(buffer_type(operand).fits(result.layout) for operand in operands)
     return Ending.ANY if is_free and fits and operands and not is_borrowed else Ending.FRESH
 
@@ -136,15 +137,14 @@ def _layout(
     function: Function, index: int, operands: list[Operand], options: Options
 ) -> BufferType:
     type_ = function.result_types[index]
-    if options.deallocate:
-        is_inferred = function.is_private
+    if options.convention.tailors_private_functions:
+        is_inferred, layout_of = function.is_private, buffer_type
     else:
-        is_inferred = options.function_boundary_type_conversion == "infer-layout-map"
+        is_asked = options.function_boundary_type_conversion == "infer-layout-map"
+        is_inferred, layout_of = is_asked and not function.recursive, _before_cast
     if not operands or not is_inferred or function.address_taken:
         return boundary_layout(type_, options)
-    if function.recursive and not options.deallocate:
-        return boundary_layout(type_, options)
-    layouts = [buffer_type(o) if options.deallocate else _before_cast(o) for o in operands]
+    layouts = [layout_of(operand) for operand in operands]
     if all(layout == layouts[0] for layout in layouts):
         return layouts[0]
     return layouts[0].any_layout(type_.shape)

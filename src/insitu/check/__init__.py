@@ -55,6 +55,6 @@ def _check_function(function: Function, plan: Plan) -> None:
     check_transient_results(function, cells)
     if summary is not None:
         check_summary(function, summary, cells, options)
-    if options.deallocate:
+    if options.convention.frees_buffers:
         tenancies = check_ownership(stretches, cells, summary)
         check_storage(function, tenancies, options.buffer_alignment)

@@ -57,7 +57,7 @@ def check_summary(function: Function, summary: Summary, cells: Cells, options: O
                 _check_equivalent(operand, promised, cells.of[operand])
             elif promised.ownership is not Ownership.ALWAYS:
                 _check_aliases(operand, summary, cells.of[operand], reached_by)
-    if options.deallocate and (function.address_taken or not function.is_private):
+    if options.convention.hands_over_results and not function.has_known_callers:
         _check_public(function, summary, returned)
 
 

@@ -40,7 +40,7 @@ def lower_constant(op: Op, b: Rewriter) -> None:
 
 def describe_elementwise(op: Op, reader: Reader) -> None:
     options = reader.options
-    if options.allow_unknown_ops and not options.deallocate:
+    if options.allow_unknown_ops and not options.convention.is_self_contained:
         reader.leave_on_tensors(op)  # Upstream leaves these for a later pass, and so do we.
         return
     outputs = [reader.allocate(op, result) for result in op.results]

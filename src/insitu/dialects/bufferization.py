@@ -36,7 +36,7 @@ def lower_alloc_tensor(op: Op, b: Rewriter) -> None:
 def describe_dealloc_tensor(op: Op, reader: Reader) -> None:
     """Where frees are ours it does nothing. Elsewhere it frees the buffer, unless still in use."""
     (operand,) = op.operands
-    operand.writes = operand.nominal = not reader.options.deallocate
+    operand.writes = operand.nominal = not reader.options.convention.frees_buffers
     operand.priority = Priority.PREFERRED
 
 
@@ -108,7 +108,8 @@ def describe_materialize(op: Op, reader: Reader) -> None:
     reader.function.materializations.append(op)
     # Where nobody could tell, another buffer is better than a refusal. Where somebody could,
     # `insitu.read.memrefs.materializations` pins the destination.
-    is_free = reader.options.deallocate or op.destination.value.read_only or is_unanalysed(reader)
+    is_pinned = reader.options.convention.pins_every_materialization
+    is_free = not is_pinned or op.destination.value.read_only or is_unanalysed(reader)
     op.destination.priority = Priority.PREFERRED if is_free else Priority.REQUIRED
 
 

@@ -48,7 +48,8 @@ def describe_return(op: Op, reader: Reader) -> None:
     options = reader.options
     op.edges = (Edge(list(op.operands), ()),)
     reader.function.returns.append(op)
-    if not options.deallocate and options.function_boundary_type_conversion != "infer-layout-map":
+    is_fixed = options.function_boundary_type_conversion != "infer-layout-map"
+    if is_fixed and not options.convention.hands_over_results:
         for operand in op.operands:
             operand.demand = boundary_layout(operand.value.type, options)
 

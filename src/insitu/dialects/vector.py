@@ -38,7 +38,7 @@ def overwrites_all(op: Op, reader: Reader) -> bool:
 def describe_indexed(op: Op, reader: Reader) -> None:
     """On a memref the indices count elements of memory, so there must be no gaps."""
     describe_access(op, reader)
-    if reader.options.deallocate:
+    if reader.options.convention.is_self_contained:
         op.operands[0].demand = op.operands[0].value.type.plain
 
 

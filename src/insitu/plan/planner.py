@@ -63,7 +63,7 @@ class Planner:
         self._input_memory = InputMemory(self.functions, self._ir, self.options)
         choose_layouts(self.functions, self._types)
         mark_spare(self.functions)
-        if not self.options.deallocate:
+        if not self.options.convention.hands_over_results:
             copy_constants_in_callees(self.functions)
         callees = {function: self._callees(function) for function in self.functions}
         for group in components(self.functions, callees.__getitem__):
@@ -89,7 +89,7 @@ class Planner:
         else:
             summaries[group[0]] = self._declared_summary(group[0])
         for function in group:
-            if function.ops and self.options.deallocate:
+            if function.ops and self.options.convention.frees_buffers:
                 with function.limits_reached:
                     self._plan_memory(function)
             require_pins(function)
@@ -137,7 +137,7 @@ class Planner:
             prune(function)
         hosts.settle()
         assign_buffers(function)
-        if not options.deallocate:
+        if not options.convention.frees_buffers:
             copy_transient_results(function, options)
 
     def _plan_memory(self, function: Function) -> None:
@@ -166,7 +166,7 @@ class Planner:
             layouts = {index: parameter.layout for index, parameter in callee.parameters.items()}
             bind_call(call, self._known.summaries[callee], layouts, self.options)
             is_used = any(result.uses for result in call.results)
-            if is_used and not callee.blocks and not self.options.deallocate:
+            if is_used and not callee.blocks and not self.options.convention.hands_over_results:
                 # No convention says whether its results show an argument's old contents.
                 for operand in call.operands:
                     if operand.writes and operand.targets:
@@ -178,7 +178,8 @@ class Planner:
         summary = unseen_summary(dict.fromkeys(types, "read-write"), results, self.options)
         bind_call(call, summary, layouts, self.options)
         for result in call.results:
-            result.read_only = not self.options.deallocate  # The callee may return a constant.
+            # Otherwise the callee may return a constant.
+            result.read_only = not self.options.convention.hands_over_results
 
     def _declared_summary(self, function: Function) -> Summary:
         accesses = {index: each.declared_access for index, each in function.parameters.items()}

@@ -430,7 +430,7 @@ class Function:
     bridges: list[Bridge] = field(default_factory=list)
     exposed: list[Value] = field(default_factory=list)  # the results of `to_buffer`
     materializations: list[Op] = field(default_factory=list)  # those into a tensor
-    # And as `insitu.memrefs` follows it over the module.
+    # And as `insitu.read.memrefs` follows it over the module.
     stops: Sequence[int] = ()  # the ticks of ops that may stop the program
     memref_ticks: Sequence[int] = ()  # and of those that touch any memory
     restricted: Set[Value] = frozenset()  # memory whose accesses are all shown
@@ -460,6 +460,10 @@ class Function:
     def callee(self, call: Op) -> Function | None:
         """None for an indirect call."""
         return None if call.detail is None else self.scope.get(call.detail)
+
+    @property
+    def has_known_callers(self) -> bool:
+        return self.is_private and not self.address_taken
 
     @property
     def path(self) -> str:

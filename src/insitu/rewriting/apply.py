@@ -58,7 +58,11 @@ def _rewrite_signature(function: Function, b: Rewriter, types: TypeReader) -> No
         if result.ownership is Ownership.SOMETIMES:
             marks[len(results)] = {}
             results.append(b.bit_type)
-        if result.equivalent is not None and b.options.deallocate and not function.is_private:
+        if (
+            result.equivalent is not None
+            and b.options.convention.hands_over_results
+            and not function.is_private
+        ):
             marks[index] = {DONATED: b.integer(result.equivalent)}
     attributes["function_type"] = ir.TypeAttr.get(ir.FunctionType.get(inputs, results))
     if "arg_attrs" in attributes:

@@ -331,7 +331,7 @@ class Rewriter(Builder):
             for receipt in op.receipts:
                 self._releases.receive(receipt)
             self.free_all(op.frees)
-            for storage in op.storage if self.options.deallocate else ():
+            for storage in op.storage if self.options.convention.frees_buffers else ():
                 self.free(self._memrefs[storage], storage.type)
 
     def _lower(self, op: Op) -> None:

@@ -111,7 +111,7 @@ def _allocate_unranked(b: Builder, memref: IrValue, type_: BufferType) -> IrValu
         b.store(b.value("memref.dim", index, memref, dim), sizes, [dim])
     flat = b.allocate(type_.contiguous((None,)), [_count_elements(b, memref)])
     shaped = b.value("memref.reshape", b.memref_type(type_), flat, sizes)
-    if b.options.deallocate:
+    if b.options.convention.frees_buffers:
         b.free(sizes, sizes_type)
     return shaped
 

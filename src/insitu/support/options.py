@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any, Literal, get_args
 
+from insitu.support.conventions import INSITU, UPSTREAM, Convention
 from insitu.support.errors import InsituError, Note
 
 if TYPE_CHECKING:
@@ -74,6 +75,10 @@ class Options:
                 "must-infer-memory-space and use-encoding-for-memory-space exclude each other",
                 notes=[Note("drop one of the two")],
             )
+
+    @property
+    def convention(self) -> Convention:
+        return INSITU if self.deallocate else UPSTREAM
 
     def copies_before_writes(self, function_name: str) -> bool:
         return self.copy_before_write or function_name in self.no_analysis_func_filter

@@ -28,7 +28,7 @@ class InputMemory:
             for function in members:
                 function.is_called = bool(calls.callers[function])
             if any(function.memrefs or function.bridges for function in members):
-                self._follow(PointsTo(calls, ir, may_free=options.deallocate))
+                self._follow(PointsTo(calls, ir, may_free=options.convention.frees_buffers))
         for function in functions:
             self._link(function)
         self._marks = mark_materializations(functions)
@@ -52,7 +52,7 @@ class InputMemory:
             points_to, frees = self._followed[function]
             with function.limits_reached:
                 link_memrefs(points_to.flows[function], points_to, frees, self._options)
-        hold_captured_tensors(function, must_free=self._options.deallocate)
+        hold_captured_tensors(function, must_free=self._options.convention.frees_buffers)
         drop_scalar_bodies(function)
         if function not in self._followed:  # Otherwise the checker follows them too.
             function.sites.clear()

@@ -137,7 +137,12 @@ class _Linker:
         memref.escapes = True
         # The buffer must be nobody else's, unless all who could tell are in this function.
         others = function.parameters or function.result_types or function.bridges
-        if self._options.deallocate or others or memref.block.loop or Fate.FREED in node.fate:
+        if (
+            self._options.convention.frees_buffers
+            or others
+            or memref.block.loop
+            or Fate.FREED in node.fate
+        ):
             source.priority, source.reason = Priority.NEVER, Reason(Cause.OWNERSHIP)
 
     def _show(self, uses: list[Use], memory: Value) -> None:

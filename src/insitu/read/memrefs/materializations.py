@@ -296,4 +296,4 @@ def _is_writable(tensor: Value) -> bool:
 
 
 def _is_called_from_outside(function: Function) -> bool:
-    return function.converts_signature and (not function.is_private or function.address_taken)
+    return function.converts_signature and not function.has_known_callers

@@ -1,0 +1,39 @@
+"""What a bufferized module promises to its callers, and to the passes that run after insitu.
+
+Every stage asks the convention, so a new one needs no new test of an option in any of them.
+"""
+
+from dataclasses import dataclass
+
+
+@dataclass(frozen=True, kw_only=True)
+class Convention:
+    # Each buffer has one owner, who frees it. Otherwise that is left to a later pass.
+    frees_buffers: bool
+    # A result of a public or unseen function is a new buffer that the caller may write and must
+    # free, or else a donated argument. Otherwise it may be any argument, or a constant.
+    hands_over_results: bool
+    # A private function's layouts follow from its body and its calls. Otherwise they follow
+    # `function_boundary_type_conversion`, as a public function's do.
+    tailors_private_functions: bool
+    # The output can be lowered as it stands. Otherwise it has the types and the leftover tensor
+    # ops that passes written for upstream's output expect.
+    is_self_contained: bool
+    # A materialization in a tensor stays in that tensor's buffer even where nobody could tell.
+    pins_every_materialization: bool
+
+
+INSITU = Convention(
+    frees_buffers=True,
+    hands_over_results=True,
+    tailors_private_functions=True,
+    is_self_contained=True,
+    pins_every_materialization=False,
+)
+UPSTREAM = Convention(
+    frees_buffers=False,
+    hands_over_results=False,
+    tailors_private_functions=False,
+    is_self_contained=False,
+    pins_every_materialization=True,
+)
