@@ -1,9 +1,9 @@
 """Looks for an access to the input's memory that the plan does not know of.
 
-This is a second opinion on `insitu.read.memrefs`, by another method: each memref gets the set of objects
-that it may point into, and a callee is run anew for each way in which its arguments overlap. It
-follows only what known ops show, and drops what goes past its limits. So all that it finds is real,
-but it may miss an access that the planner, which assumes the worst there, has allowed for.
+This is a second opinion on `insitu.read.memrefs`, by another method: each memref gets the set of
+objects that it may point into, and a callee is run anew for each way in which its arguments
+overlap. It follows only what known ops show, and drops what goes past its limits. So all that it
+finds is real, but it may miss an access that the planner, which assumes the worst, has allowed for.
 """
 
 from collections.abc import Hashable, Iterable

@@ -12,11 +12,11 @@ the program, unless it is a fixed window of a new tensor.
 from collections.abc import Iterator
 from typing import Any
 
-from insitu.passes.editing import Editor
 from insitu.passes.schedule import Schedule
 from insitu.passes.stops import Stops
 from insitu.passes.update_chains import Chains, Use
-from insitu.support.bindings import IrBlock, IrModule, IrOperation, IrType, IrValue
+from insitu.support.bindings import IrBlock, IrModule, IrOperation, IrType, IrValue, bindings_of
+from insitu.support.editing import all_ops, insert_before, producer_of, segments
 
 MATERIALIZE = "bufferization.materialize_in_destination"
 SLICING = ("tensor.insert_slice", "tensor.parallel_insert_slice")
@@ -26,17 +26,10 @@ WINDOW = ("static_offsets", "static_sizes", "static_strides")
 
 
 def eliminate_empty_tensors(module: IrModule | IrOperation) -> None:
-    editor = Editor(module.operation)
-    ops: list[IrOperation] = []
-
-    def collect(op: IrOperation) -> Any:
-        ops.append(op)
-        return editor.ir.WalkResult.ADVANCE
-
-    module.operation.walk(collect, editor.ir.WalkOrder.POST_ORDER)
+    ops = all_ops(module.operation)
     if not any(op.name == "tensor.empty" for op in ops):
         return
-    elimination = _Elimination(editor, ops)
+    elimination = _Elimination(ops)
     for op in ops[:-1]:  # The last is the root, which stands in no block.
         elimination.visit(op)
     for empty in elimination.replaced:
@@ -45,12 +38,11 @@ def eliminate_empty_tensors(module: IrModule | IrOperation) -> None:
 
 
 class _Elimination:
-    def __init__(self, editor: Editor, ops: list[IrOperation]) -> None:
+    def __init__(self, ops: list[IrOperation]) -> None:
         self.replaced: set[IrValue] = set()
-        self._editor = editor
-        self._ranked = editor.ir.RankedTensorType
-        self._chains = Chains(editor)
-        self._schedule = Schedule(editor, Stops(ops))
+        self._ranked = bindings_of(ops[0]).RankedTensorType
+        self._chains = Chains()
+        self._schedule = Schedule(Stops(ops))
         self._has_writable_memrefs = any(
             op.name == "bufferization.to_tensor" and "writable" in op.attributes for op in ops
         )
@@ -86,7 +78,7 @@ class _Elimination:
         """Whether it could show that the destination is written from `statement` on."""
         destination = insertion.operands[1]
         head = self._chains.head(insertion, 1, insertion.block).value
-        maker = self._editor.producer(head)
+        maker = producer_of(head)
         is_new = maker is not None and maker.name in ("tensor.empty", "bufferization.alloc_tensor")
         may_be_seen = insertion.name == MATERIALIZE or (self._has_writable_memrefs and not is_new)
         if may_be_seen and self._schedule.touches_memory_from(statement):
@@ -104,7 +96,7 @@ class _Elimination:
         while pending:
             use, around = pending.pop()
             statement = around or _statement(use.op)
-            producer = self._editor.producer(use.value)
+            producer = producer_of(use.value)
             if producer is None:
                 continue
             if producer.name == "tensor.empty":
@@ -141,14 +133,14 @@ class _Elimination:
         if insertion.name in SLICING:
             attributes = {name: insertion.attributes[name] for name in WINDOW}
             _, *counts = insertion.attributes["operandSegmentSizes"]
-            attributes |= self._editor.segments(*counts)
+            attributes |= segments(insertion, *counts)
             operands = [destination, *indices]
             made = self._create(anchor, "tensor.extract_slice", operands, source.type, attributes)
             self._slices.update(dict.fromkeys(insertion.results, made))
             return made.result
         if isinstance(destination.type, self._ranked):
             return destination
-        unit, memref = self._editor.ir.UnitAttr.get(self._editor.context), destination.type
+        unit, memref = bindings_of(anchor).UnitAttr.get(anchor.context), destination.type
         with insertion.location:
             type_ = self._ranked.get(memref.shape, memref.element_type, source.type.encoding)
         marks = {"restrict": unit, "writable": unit}
@@ -162,7 +154,7 @@ class _Elimination:
         type_: IrType,
         attributes: dict[str, Any] | None = None,
     ) -> IrOperation:
-        made = self._editor.create_before(anchor, name, operands, [type_], attributes).operation
+        made = insert_before(anchor, name, operands, [type_], attributes)
         self._schedule.note_before(made, anchor)
         return made
 

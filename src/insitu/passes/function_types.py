@@ -7,8 +7,8 @@ from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from insitu.passes.editing import Editor, attributes_of
-from insitu.support.bindings import IrAttribute, IrOperation, IrType, IrValue
+from insitu.support.bindings import IrAttribute, IrOperation, IrType, IrValue, bindings_of
+from insitu.support.editing import attributes_of, insert_before, producer_of
 
 
 @dataclass(slots=True)
@@ -19,17 +19,17 @@ class Function:
     returns: list[IrOperation]
     is_private: bool
 
-    def argument_index(self, editor: Editor, value: IrValue) -> int | None:
-        if editor.producer(value) is None and value.owner == self.op.regions[0].blocks[0]:
-            return int(editor.ir.BlockArgument(value).arg_number)
+    def argument_index(self, value: IrValue) -> int | None:
+        if producer_of(value) is None and value.owner == self.op.regions[0].blocks[0]:
+            return int(bindings_of(value).BlockArgument(value).arg_number)
         return None
 
 
 def changeable_functions(
-    editor: Editor, module: IrOperation, *, include_public: bool
+    module: IrOperation, *, include_public: bool
 ) -> tuple[dict[str, Function], list[IrOperation]]:
     """The module's own such functions by name, and the calls to them, both in program order."""
-    calls, otherwise_used = _symbol_uses(editor, module)
+    calls, otherwise_used = _symbol_uses(module)
     visibilities = {"private"}
     if include_public or module.parent is None:  # Only then are no `nested` uses out of sight.
         visibilities.add("nested")
@@ -67,32 +67,31 @@ def result_attributes(function: IrOperation, result: int) -> dict[str, IrAttribu
     return {named.name: named.attr for named in function.attributes["res_attrs"][result]}
 
 
-def mark_argument(editor: Editor, function: Function, index: int, marks: dict[str, Any]) -> None:
-    ir, attributes = editor.ir, function.op.attributes
-    empty = ir.DictAttr.get({}, editor.context)
+def mark_argument(function: Function, index: int, marks: dict[str, Any]) -> None:
+    ir, context, attributes = bindings_of(function.op), function.op.context, function.op.attributes
+    empty = ir.DictAttr.get({}, context)
     has_some = "arg_attrs" in attributes
     all_marks = list(attributes["arg_attrs"]) if has_some else [empty] * len(function.arguments)
     old = {named.name: named.attr for named in all_marks[index]}
-    all_marks[index] = ir.DictAttr.get(old | marks, editor.context)
-    attributes["arg_attrs"] = ir.ArrayAttr.get(all_marks, editor.context)
+    all_marks[index] = ir.DictAttr.get(old | marks, context)
+    attributes["arg_attrs"] = ir.ArrayAttr.get(all_marks, context)
 
 
-def remove_results(editor: Editor, function: Function, removed: Collection[int]) -> None:
+def remove_results(function: Function, removed: Collection[int]) -> None:
     """Also brings the function's type up to date with the arguments of its entry block."""
-    ir, op = editor.ir, function.op
+    ir, op = bindings_of(function.op), function.op
     for old in function.returns:
         operands = _without(list(old.operands), removed)
-        editor.create_before(old, "func.return", operands, attributes=attributes_of(old))
+        insert_before(old, "func.return", operands, attributes=attributes_of(old))
         old.erase()
     inputs = [argument.type for argument in op.regions[0].blocks[0].arguments]
     results = _without(function.result_types, removed)
-    function_type = ir.FunctionType.get(inputs, results, editor.context)
-    op.attributes["function_type"] = ir.TypeAttr.get(function_type, editor.context)
-    _remove_result_attributes(editor, op, removed)
+    function_type = ir.FunctionType.get(inputs, results, op.context)
+    op.attributes["function_type"] = ir.TypeAttr.get(function_type, op.context)
+    _remove_result_attributes(op, removed)
 
 
 def replace_call(
-    editor: Editor,
     call: IrOperation,
     replacements: Mapping[int, IrValue],
     more_operands: Sequence[IrValue] = (),
@@ -102,9 +101,9 @@ def replace_call(
     kept = _without(results, replacements)
     operands = [*call.operands, *more_operands]
     types = [result.type for result in kept]
-    new = editor.create_before(call, "func.call", operands, types, attributes_of(call))
-    _remove_result_attributes(editor, new, replacements)
-    append_argument_attributes(editor, new, len(call.operands), [{} for _ in more_operands])
+    new = insert_before(call, "func.call", operands, types, attributes_of(call))
+    _remove_result_attributes(new, replacements)
+    append_argument_attributes(new, len(call.operands), [{} for _ in more_operands])
     for old_result, new_result in zip(kept, new.results, strict=True):
         old_result.replace_all_uses_with(new_result)
     for index, replacement in replacements.items():
@@ -113,9 +112,9 @@ def replace_call(
 
 
 def append_argument_attributes(
-    editor: Editor, op: IrOperation, old_count: int, added: Sequence[dict[str, IrAttribute]]
+    op: IrOperation, old_count: int, added: Sequence[dict[str, IrAttribute]]
 ) -> None:
-    ir, context = editor.ir, editor.context
+    ir, context = bindings_of(op), op.context
     if "arg_attrs" in op.attributes:
         old = list(op.attributes["arg_attrs"])
     elif any(added):
@@ -126,12 +125,12 @@ def append_argument_attributes(
     op.attributes["arg_attrs"] = ir.ArrayAttr.get(old + new, context)
 
 
-def _remove_result_attributes(editor: Editor, op: IrOperation, removed: Collection[int]) -> None:
+def _remove_result_attributes(op: IrOperation, removed: Collection[int]) -> None:
     if "res_attrs" not in op.attributes:
         return
     kept = _without(list(op.attributes["res_attrs"]), removed)
     if any(len(attributes) for attributes in kept):
-        op.attributes["res_attrs"] = editor.ir.ArrayAttr.get(kept, editor.context)
+        op.attributes["res_attrs"] = bindings_of(op).ArrayAttr.get(kept, op.context)
     else:
         del op.attributes["res_attrs"]
 
@@ -140,9 +139,9 @@ def _without(items: list[Any], removed: Collection[int]) -> list[Any]:
     return [item for index, item in enumerate(items) if index not in removed]
 
 
-def _symbol_uses(editor: Editor, module: IrOperation) -> tuple[list[IrOperation], set[str]]:
+def _symbol_uses(module: IrOperation) -> tuple[list[IrOperation], set[str]]:
     """The calls that resolve in this module, and the symbols that anything else refers to."""
-    ir = editor.ir
+    ir = bindings_of(module)
     calls = []
     inner_tables = set()
     attributes: set[IrAttribute] = set()

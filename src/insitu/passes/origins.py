@@ -7,11 +7,11 @@ of unknown kind, and any other use may keep the memref for ever.
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from enum import Enum, auto
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
-from insitu.passes.editing import Editor
 from insitu.program.models import REGISTRY
-from insitu.support.bindings import IrOperation, IrValue
+from insitu.support.bindings import IrOperation, IrValue, bindings_of
+from insitu.support.editing import all_ops, producer_of
 
 _ALLOCATIONS = {"memref.alloc", "memref.realloc", "bufferization.clone"}
 _CASTS = {"memref.cast", "memref.assume_alignment"}
@@ -61,9 +61,9 @@ _Result = tuple[IrOperation, int]
 
 
 class Origins:
-    def __init__(self, editor: Editor, module: IrOperation):
-        self._editor = editor
-        self._memref_types = (editor.ir.MemRefType, editor.ir.UnrankedMemRefType)
+    def __init__(self, module: IrOperation):
+        ir = bindings_of(module)
+        self._memref_types = (ir.MemRefType, ir.UnrankedMemRefType)
         self._sources: dict[IrValue, list[IrValue]] = defaultdict(list)
         self._views: set[IrValue] = set()
         self._calls: dict[IrValue, _Result] = {}
@@ -92,13 +92,8 @@ class Origins:
     def _read(self, function: IrOperation) -> None:
         for index, argument in enumerate(function.regions[0].blocks[0].arguments):
             self._parameters[argument] = index
-        advance = self._editor.ir.WalkResult.ADVANCE
-
-        def visit(op: IrOperation) -> Any:
+        for op in all_ops(function):
             self._read_op(op, function)
-            return advance
-
-        function.walk(visit)
 
     def _read_op(self, op: IrOperation, function: IrOperation) -> None:
         name, operands = op.name, list(op.operands)
@@ -173,7 +168,7 @@ class Origins:
             if value in self._sources:
                 pending += [(s, is_viewed or value in self._views) for s in self._sources[value]]
             elif value in self._calls:
-                call = self._editor.producer(value)
+                call = producer_of(value)
                 assert call is not None
                 consulted.append(self._calls[value])
                 for inner in self._summaries[self._calls[value]]:
@@ -189,7 +184,7 @@ class Origins:
     def _kind_of(self, value: IrValue) -> Kind:
         if value in self._parameters:
             return Kind.ARGUMENT
-        op = self._editor.producer(value)
+        op = producer_of(value)
         if op is not None and op.name == "memref.get_global":
             return Kind.GLOBAL
         if op is None or value in self._kept:

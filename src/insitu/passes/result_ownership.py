@@ -15,11 +15,11 @@ stays a result, or is dropped if the caller has it already.
 from collections import Counter
 from dataclasses import dataclass, field
 
-from insitu.passes.editing import Editor, ops_named
 from insitu.passes.equivalent_results import casts_to
 from insitu.passes.function_types import Function, result_attributes
 from insitu.passes.origins import Kind, Origin, Origins
-from insitu.support.bindings import IrOperation, IrValue
+from insitu.support.bindings import IrOperation, IrValue, bindings_of
+from insitu.support.editing import all_ops, insert_before, producer_of
 from insitu.support.errors import InsituError, Note, place_of
 
 _DONATED = "insitu.donated"
@@ -46,7 +46,7 @@ class Handover:
 
 def places_frees(module: IrOperation) -> bool:
     """Whether the module shows any sign of freeing its own buffers."""
-    for op in ops_named(module, ("memref.dealloc", "func.func")):
+    for op in all_ops(module, ("memref.dealloc", "func.func")):
         if op.name == "memref.dealloc":
             if "bufferization.manual_deallocation" not in op.attributes:
                 return True
@@ -58,7 +58,7 @@ def places_frees(module: IrOperation) -> bool:
 
 
 def plan_handover(
-    editor: Editor, origins: Origins, function: Function, results: list[int], is_called: bool
+    origins: Origins, function: Function, results: list[int], is_called: bool
 ) -> Handover:
     everything = range(len(function.result_types))
     found = {index: origins.of_result(function.op, index) for index in everything}
@@ -69,7 +69,7 @@ def plan_handover(
         kinds = {origin.kind for origin in found[index]}
         is_shared = any(holders[buffer] > 1 for buffer in fresh[index])
         if function.is_private or _DONATED in result_attributes(function.op, index):
-            argument = _same_argument(editor, origins, function, index)
+            argument = _same_argument(origins, function, index)
             if argument is not None:
                 handover.dropped[index] = argument
             elif kinds <= {Kind.ALLOCATION} and not is_shared:
@@ -78,7 +78,7 @@ def plan_handover(
         elif fresh[index] or Kind.UNKNOWN in kinds:
             # A public function that allocates a result hands over a fresh buffer on every path.
             twins = [i for i in everything if is_shared and i != index and fresh[i] & fresh[index]]
-            _require_known(editor, function, index, kinds, twins)
+            _require_known(function, index, kinds, twins)
             handover.copied.append(index)
             handover.released[index] = _release(origins, found[index], twins)
         elif not is_called:
@@ -86,30 +86,28 @@ def plan_handover(
     return handover
 
 
-def release(
-    editor: Editor, function: Function, return_op: IrOperation, handover: Handover, index: int
-) -> None:
+def release(function: Function, return_op: IrOperation, handover: Handover, index: int) -> None:
     """Frees a result before the return. Of several that are one buffer, the first does."""
     plan, buffer = handover.released[index], return_op.operands[index]
     others = [function.arguments[argument] for argument in plan.arguments]
-    others += [op.clone(editor.ir.InsertionPoint(return_op)).result for op in plan.globals]
+    others += [op.clone(bindings_of(op).InsertionPoint(return_op)).result for op in plan.globals]
     others += [return_op.operands[i] for i in plan.twins if i < index or i not in handover.released]
     anchor = return_op
     for other in others:
-        anchor = _if_distinct(editor, anchor, buffer, other)
-    editor.create_before(anchor, "memref.dealloc", [buffer])
+        anchor = _if_distinct(anchor, buffer, other)
+    insert_before(anchor, "memref.dealloc", [buffer])
 
 
 def _fresh_buffers(origins: set[Origin]) -> set[tuple[IrValue, IrOperation | None]]:
     return {(origin.value, origin.call) for origin in origins if origin.kind in _FRESH}
 
 
-def _same_argument(editor: Editor, origins: Origins, function: Function, index: int) -> int | None:
+def _same_argument(origins: Origins, function: Function, index: int) -> int | None:
     found = origins.of_result(function.op, index)
     if len(found) == 1:
         (origin,) = found
         is_argument = origin.kind is Kind.ARGUMENT and not origin.is_viewed
-        if is_argument and casts_to(editor, origin.value, function.result_types[index]):
+        if is_argument and casts_to(origin.value, function.result_types[index]):
             return origins.argument_index(origin)
     return None
 
@@ -121,12 +119,10 @@ def _release(origins: Origins, found: set[Origin], twins: list[int]) -> Release:
     return Release(sorted(arguments), [globals_[name] for name in sorted(globals_)], twins)
 
 
-def _require_known(
-    editor: Editor, function: Function, index: int, kinds: set[Kind], twins: list[int]
-) -> None:
+def _require_known(function: Function, index: int, kinds: set[Kind], twins: list[int]) -> None:
     """A memref.view has a pointer of its own, so comparing pointers cannot tell its buffer."""
     returned = [op.operands[i] for op in function.returns for i in (index, *twins)]
-    producers = filter(None, (editor.producer(value) for value in returned))
+    producers = filter(None, (producer_of(value) for value in returned))
     if Kind.UNKNOWN in kinds or (twins and any(op.name == "memref.view" for op in producers)):
         raise InsituError(
             f"cannot tell who frees result {index} of this function, to make it an out param",
@@ -135,16 +131,16 @@ def _require_known(
         )
 
 
-def _if_distinct(editor: Editor, anchor: IrOperation, one: IrValue, other: IrValue) -> IrOperation:
+def _if_distinct(anchor: IrOperation, one: IrValue, other: IrValue) -> IrOperation:
     """The end of a new block that runs only if the two memrefs lie in different buffers."""
-    ir, context = editor.ir, editor.context
+    ir, context = bindings_of(anchor), anchor.context
     for dialect in ("arith", "scf"):
         context.get_dialect_descriptor(dialect)  # Loads it.
     name, index = "memref.extract_aligned_pointer_as_index", ir.IndexType.get(context)
-    pointers = [editor.create_before(anchor, name, [m], [index]).result for m in (one, other)]
+    pointers = [insert_before(anchor, name, [m], [index]).result for m in (one, other)]
     unequal = {"predicate": ir.IntegerAttr.get(ir.IntegerType.get_signless(64, context), 1)}
     bit = ir.IntegerType.get_signless(1, context)
-    differ = editor.create_before(anchor, "arith.cmpi", pointers, [bit], unequal)
-    branch = editor.create_before(anchor, "scf.if", [differ.result], regions=2)
+    differ = insert_before(anchor, "arith.cmpi", pointers, [bit], unequal)
+    branch = insert_before(anchor, "scf.if", [differ.result], regions=2)
     inside = ir.InsertionPoint(branch.regions[0].blocks.append())
     return ir.Operation.create("scf.yield", loc=anchor.location, ip=inside).operation

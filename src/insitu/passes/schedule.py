@@ -7,9 +7,9 @@ from collections.abc import Callable, Iterable
 from itertools import count
 from math import inf
 
-from insitu.passes.editing import Editor
 from insitu.passes.stops import Stops
-from insitu.support.bindings import IrBlock, IrOperation, IrValue
+from insitu.support.bindings import IrBlock, IrOperation, IrValue, bindings_of
+from insitu.support.editing import producer_of
 from insitu.support.limits import SEARCH
 
 MOVABLE = (
@@ -45,8 +45,7 @@ class _Latest:
 
 
 class Schedule:
-    def __init__(self, editor: Editor, stops: Stops) -> None:
-        self._editor = editor
+    def __init__(self, stops: Stops) -> None:
         self._ticks = count()
         # Ordered as tuples. Each ends in infinity, which leaves room just before it.
         self._positions: dict[IrValue | IrBlock, Position] = {}
@@ -82,7 +81,7 @@ class Schedule:
         movable = ALWAYS_HARMLESS if self.may_stop_from(anchor) else MOVABLE
         pending = list(values)
         while pending:
-            op = self._editor.producer(pending.pop())
+            op = producer_of(pending.pop())
             if op is None or op in late or op.block != block:
                 continue
             position = self._positions.get(_key(op))  # A module's body has no order.
@@ -101,7 +100,8 @@ class Schedule:
     def _may_access(self, op: IrOperation) -> bool:
         if not op.name.startswith(TRANSPARENT):
             return op.name not in MEMREF_VIEWS
-        memrefs = (self._editor.ir.MemRefType, self._editor.ir.UnrankedMemRefType)
+        ir = bindings_of(op)
+        memrefs = (ir.MemRefType, ir.UnrankedMemRefType)
         return any(isinstance(operand.type, memrefs) for operand in op.operands)
 
 

@@ -7,9 +7,8 @@ the use that it starts at, so no question walks along it.
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from insitu.passes.editing import Editor
 from insitu.program.models import REGISTRY
-from insitu.support.bindings import IrBlock, IrOperation, IrValue, items
+from insitu.support.bindings import IrBlock, IrOperation, IrValue, bindings_of, items
 
 BRANCHES = ("scf.if", "scf.index_switch", "scf.execute_region")
 NOT_STRUCTURED = ("linalg.index", "linalg.pack", "linalg.unpack")
@@ -28,8 +27,7 @@ class Use(NamedTuple):
 
 
 class Chains:
-    def __init__(self, editor: Editor) -> None:
-        self._editor = editor
+    def __init__(self) -> None:
         self._heads: dict[IrValue, Use] = {}
         self._taken: set[IrValue] = set()
 
@@ -71,7 +69,7 @@ class Chains:
         elif name == "scf.forall" or (name.startswith("linalg.") and name not in NOT_STRUCTURED):
             yield from ((n, arity - count + n) for n in range(count))
         elif model := REGISTRY.find(name):
-            ranked = self._editor.ir.RankedTensorType
+            ranked = bindings_of(op).RankedTensorType
             tensors = [n for n, result in enumerate(op.results) if isinstance(result.type, ranked)]
             for index, effect in model.effects_for(tensors).items():
                 fits = effect.result in tensors and -arity <= index < arity

@@ -4,8 +4,8 @@ Python enters through `GUARD`, which calls `setjmp`. A failed assertion tells Py
 through `REPORT`, gets that call's jump buffer in return, and jumps.
 """
 
-from insitu.runtime.editing import OpsByName, append_source, insert_before, replace_with_call
 from insitu.support.bindings import IrOperation, bindings_of
+from insitu.support.editing import OpsByName, append_source, insert_before, replace_with_call
 from insitu.support.errors import Note, place_of
 
 GUARD = "insitu.guard"
@@ -50,7 +50,7 @@ def reroute_assertions(module: IrOperation, ops: OpsByName) -> list[Note]:
         value = ir.IntegerAttr.get(i64, len(assertions))
         message = op.attributes["msg"].value_bytes.decode(errors="replace")
         assertions.append(Note(message, place_of(op.location)))
-        number = insert_before(op, "arith.constant", results=[i64], value=value)
+        number = insert_before(op, "arith.constant", (), [i64], {"value": value})
         replace_with_call(op, "insitu.assert", [op.operands[0], number.result])
     if assertions:
         append_source(module, _SOURCE)

@@ -2,9 +2,15 @@
 
 import math
 
-from insitu.runtime.editing import OpsByName, append_source, insert_before, replace_with_call
 from insitu.runtime.signature import has_identity_layout
 from insitu.support.bindings import IrOperation, IrType, bindings_of
+from insitu.support.editing import (
+    OpsByName,
+    append_source,
+    insert_before,
+    replace_with_call,
+    segments,
+)
 
 
 def expand_ops(module: IrOperation, ops: OpsByName) -> None:
@@ -42,9 +48,8 @@ def _copy_with_loops(copy: IrOperation) -> None:
     types = [operand.type for operand in copy.operands]
     if not all(type_.has_rank for type_ in types) or all(map(has_identity_layout, types)):
         return
-    segments = ir.DenseI32ArrayAttr.get([1, 1])
     loops = insert_before(
-        copy, "linalg.copy", list(copy.operands), regions=1, operandSegmentSizes=segments
+        copy, "linalg.copy", list(copy.operands), (), segments(copy, 1, 1), regions=1
     )
     body = loops.regions[0].blocks.append(*[types[0].element_type] * 2)
     ir.Operation.create("linalg.yield", operands=[body.arguments[0]], ip=ir.InsertionPoint(body))

@@ -5,13 +5,13 @@ from contextlib import contextmanager
 from typing import Any, NamedTuple
 
 from insitu.runtime.assertions import reroute_assertions
-from insitu.runtime.editing import OpsByName, ops_by_name
 from insitu.runtime.expansions import expand_ops
 from insitu.runtime.memory_spaces import drop_memory_spaces
 from insitu.runtime.narrow_integers import ACCESSES, widen_narrow_accesses
 from insitu.runtime.stack import bound_stack
 from insitu.runtime.symbols import rename_symbols
 from insitu.support.bindings import IrModule, IrOperation, bindings_of
+from insitu.support.editing import OpsByName, ops_by_name
 from insitu.support.errors import InsituError, Note, place_of
 
 # These make the allocations, copies, assertions and gathers that the edits must see.

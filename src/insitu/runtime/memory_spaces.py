@@ -1,7 +1,7 @@
 """Puts every memref in the default memory space: the host has no other."""
 
-from insitu.runtime.editing import OpsByName
 from insitu.support.bindings import IrOperation, IrType, IrValue, bindings_of
+from insitu.support.editing import OpsByName
 
 _TYPE_ATTRIBUTES = {"func.func": "function_type", "memref.global": "type"}
 # With those attributes, these are the ops through which a memory space can enter a program.

@@ -7,8 +7,8 @@ those two ops are patched, so that is all that `insitu-opt` widens; mlir-opt giv
 
 from collections.abc import Iterable
 
-from insitu.runtime.editing import insert_before
 from insitu.support.bindings import IrOperation, IrType, IrValue, bindings_of
+from insitu.support.editing import insert_before
 
 # For each access, the position of its memref, and of the value that it stores or falls back on.
 ACCESSES: dict[str, tuple[int, int | None]] = {

@@ -1,7 +1,7 @@
 """Keeps a loop from growing the stack: LLVM frees an alloca only when its function returns."""
 
-from insitu.runtime.editing import OpsByName, insert_before
 from insitu.support.bindings import IrBlock, IrOperation, IrValue, bindings_of
+from insitu.support.editing import OpsByName, insert_before
 
 # The descriptor of an unranked memref lies on the stack too.
 _UNRANKED_SOURCES = ("memref.cast", "memref.reshape", "func.call", "func.call_indirect")

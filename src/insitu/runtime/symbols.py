@@ -3,9 +3,9 @@
 import re
 
 from insitu.runtime.descriptors import PROCESS
-from insitu.runtime.editing import OpsByName
 from insitu.runtime.printing import PRINTERS
 from insitu.support.bindings import IrOperation, bindings_of
+from insitu.support.editing import OpsByName
 from insitu.support.errors import InsituError, Note, place_of
 
 PREFIX = "program."

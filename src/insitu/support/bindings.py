@@ -4,6 +4,7 @@ Every project ships its own build (`mlir`, `torch_mlir`, `iree.compiler`), and t
 mix. So the library imports none by name, and to the type checker their objects are `Any`.
 """
 
+from functools import cache
 from importlib import import_module
 from typing import Any, TypeAlias
 
@@ -18,11 +19,16 @@ IrLocation: TypeAlias = Any
 
 def bindings_of(ir_object: Any, submodule: str = "ir") -> Any:
     """The submodule (`ir`, `passmanager`, ...) of the bindings that made `ir_object`."""
-    for cls in type(ir_object).__mro__:
+    return _bindings_of_class(type(ir_object), submodule)  # type: ignore[arg-type]
+
+
+@cache
+def _bindings_of_class(kind: type, submodule: str) -> Any:
+    for cls in kind.__mro__:
         package, marker, _ = cls.__module__.partition("._mlir_libs")
         if marker:
             return import_module(f"{package}.{submodule}")
-    raise TypeError(f"expected an MLIR object such as ir.Module, got {type(ir_object).__name__}")
+    raise TypeError(f"expected an MLIR object such as ir.Module, got {kind.__name__}")
 
 
 def allow_complex_constants(complex_type: IrType) -> None:

@@ -3,8 +3,6 @@
 from insitu.cli.opt.own_passes import Step
 from insitu.cli.opt.scripts import uses_in_scripts
 from insitu.cli.opt.syntax import Pass, passes_in_options
-from insitu.passes.editing import ops_named
-from insitu.runtime.editing import ops_by_name
 from insitu.runtime.narrow_integers import (
     SCALAR_ACCESSES,
     bypass_byte_views,
@@ -13,6 +11,7 @@ from insitu.runtime.narrow_integers import (
     widen_narrow_accesses,
 )
 from insitu.support.bindings import IrOperation, bindings_of
+from insitu.support.editing import all_ops, ops_by_name
 from insitu.support.errors import InsituError, Note, place_of
 
 _ON_KERNELS = ("convert-gpu-to-nvvm", "convert-gpu-to-rocdl")
@@ -46,21 +45,21 @@ def lowering_as_upstream(written: Pass, step: Step) -> Step:
 
 
 def _lower(name: str, root: IrOperation, step: Step) -> None:
-    scopes = ops_named(root, ["gpu.module"]) if name in _ON_KERNELS else [root]
+    scopes = all_ops(root, ["gpu.module"]) if name in _ON_KERNELS else [root]
     if name in _ON_KERNELS:
         _refuse_narrow_reductions(root)
-    accesses = [op for scope in scopes for op in ops_named(scope, SCALAR_ACCESSES)]
+    accesses = [op for scope in scopes for op in all_ops(scope, SCALAR_ACCESSES)]
     is_widened = widen_narrow_accesses(accesses)
     step(root)
     if is_widened:  # The user's pipeline may not expect casts that mlir-opt would not leave.
-        bypass_byte_views(ops_named(root, ["builtin.unrealized_conversion_cast"]))
+        bypass_byte_views(all_ops(root, ["builtin.unrealized_conversion_cast"]))
         manager = bindings_of(root, "passmanager").PassManager
         manager.parse("any(reconcile-unrealized-casts)", root.context).run(root)
 
 
 def _refuse_narrow_reductions(root: IrOperation) -> None:
     """The pass makes loads and stores for these itself."""
-    for op in ops_named(root, ["gpu.all_reduce"]):
+    for op in all_ops(root, ["gpu.all_reduce"]):
         if is_narrow(op.result.type):
             raise InsituError(
                 f"this build of MLIR cannot lower a gpu.all_reduce of {op.result.type}",

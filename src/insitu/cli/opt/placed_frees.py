@@ -10,8 +10,8 @@ from typing import NamedTuple
 from insitu.cli.opt.own_passes import Step
 from insitu.cli.opt.scripts import uses_in_scripts
 from insitu.cli.opt.syntax import Pass, passes_in_options
-from insitu.passes.editing import Editor, ops_named
 from insitu.support.bindings import IrBlock, IrOperation
+from insitu.support.editing import all_ops, insert_before
 from insitu.support.errors import InsituError, Note, place_of
 
 _ALLOCATIONS = ("memref.alloc", "memref.alloca")
@@ -85,15 +85,14 @@ def _promote(root: IrOperation, step: Step) -> None:
 
     The stack is released on return alone, so only a function's entry block may allocate there.
     """
-    editor = Editor(root)
     decoys, disguised = [], []
     for op, block, free in _allocations(root):
         if free is not None and op.parent.name == "func.func" and _is_entry(block):
-            cast = editor.create_before(free, "memref.cast", [op.result], [op.result.type])
+            cast = insert_before(free, "memref.cast", [op.result], [op.result.type])
             free.operands[0] = cast.result
             disguised.append((cast, free))
         else:
-            decoys.append(editor.create_before(op, "memref.dealloc", [op.result]))
+            decoys.append(insert_before(op, "memref.dealloc", [op.result]))
             decoys[-1].move_after(op)
     step(root)
     for decoy in decoys:
@@ -120,7 +119,7 @@ _BREAKING = (*_ADAPTERS, *_DEALLOCATION)
 
 def _allocations(root: IrOperation) -> list[_Allocation]:
     found = []
-    for op in ops_named(root, ["memref.alloc"]):
+    for op in all_ops(root, ["memref.alloc"]):
         users = [use.owner.operation for use in op.result.uses]
         frees = [user for user in users if user.name == "memref.dealloc"]
         is_scoped = len(frees) == 1 and frees[0].block == op.block

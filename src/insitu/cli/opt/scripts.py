@@ -2,8 +2,8 @@
 
 from collections.abc import Collection
 
-from insitu.passes.editing import ops_named
 from insitu.support.bindings import IrOperation
+from insitu.support.editing import all_ops
 
 _APPLIES_PASS = "transform.apply_registered_pass"
 
@@ -13,7 +13,7 @@ def uses_in_scripts(
 ) -> list[tuple[str, IrOperation]]:
     """The ops that are one of these transforms or apply one of these passes, each with its name."""
     found = []
-    for op in ops_named(root, {_APPLIES_PASS, *transforms}):
+    for op in all_ops(root, {_APPLIES_PASS, *transforms}):
         if op.name != _APPLIES_PASS:
             found.append((op.name, op))
         elif (name := op.attributes["pass_name"].value) in passes:

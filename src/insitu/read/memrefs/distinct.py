@@ -12,7 +12,8 @@ from insitu.program.side_effects import Role
 from insitu.program.types import element_bytes, element_count, extents
 from insitu.read.memrefs.addresses import MemrefFlow, Node
 from insitu.read.memrefs.memref_summaries import Fate
-from insitu.support.bindings import IrOperation, IrValue, bindings_of
+from insitu.support.bindings import IrValue, bindings_of
+from insitu.support.editing import producer_of
 from insitu.support.limits import SEARCH, give_up
 
 # Any of these may lead from a window to the rest of its allocation.
@@ -70,12 +71,8 @@ class Distinct:
         return [] if is_known and not (globals_ and self._arguments.intersection(named)) else None
 
 
-def _maker(memref: IrValue) -> IrOperation | None:
-    return None if isinstance(memref.owner, bindings_of(memref).Block) else memref.owner.operation
-
-
 def _global_name(memref: IrValue | None) -> str | None:
-    op = None if memref is None else _maker(memref)
+    op = None if memref is None else producer_of(memref)
     return op.attributes["name"].value if op and op.name == "memref.get_global" else None
 
 
@@ -94,7 +91,7 @@ def _are_separate_windows(one: IrValue | None, other: IrValue | None) -> bool:
 
 def _window(memref: IrValue) -> tuple[IrValue | None, list[range | None]]:
     """The memref that it is cut from, and its extent there in each dimension, if that is fixed."""
-    op, ir = _maker(memref), bindings_of(memref)
+    op, ir = producer_of(memref), bindings_of(memref)
     if op is None or op.name not in ("memref.subview", "memref.view"):
         return None, []
     source = op.operands[0]
