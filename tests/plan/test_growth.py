@@ -1,4 +1,4 @@
-"""Long chains of indices and of borrowed results: the work and the output stay linear."""
+"""The work and the output stay linear. Work is a count of calls, so no clock can upset it."""
 
 import cProfile
 import pstats
@@ -14,10 +14,17 @@ BORROWING = ["sort-network", "swaps-or-allocates", "tournament", "many-results"]
 INDICES = ["ring", "ring-of-tiles", "index-chain"]
 
 
-def cost(name, ops):
+def cost(name, ops, step=insitu.bufferize):
     module, profile = parse(ALL_SHAPES[name].text(ops)), cProfile.Profile()
-    profile.runcall(insitu.bufferize, module)
+    profile.runcall(step, module)
     return pstats.Stats(profile).total_calls, ops_in(module).total()
+
+
+@pytest.mark.parametrize("name", ALL_SHAPES)
+def test_ten_times_the_ops_take_the_planner_ten_times_the_work(name):
+    cost(name, 10, insitu.analyze)  # Imports and caches would flatter the ratio.
+    (small, _), (large, _) = (cost(name, ops, insitu.analyze) for ops in (200, 2_000))
+    assert large < 12 * small
 
 
 @pytest.mark.parametrize("name", BORROWING + INDICES)

@@ -12,9 +12,9 @@ from insitu.read.memrefs import input_memory as module
 from insitu.read.memrefs.addresses import MemrefFlow
 from insitu.read.memrefs.frees import Frees
 from insitu.read.memrefs.materializations import Marks
+from tests.read.test_input_memrefs import CALLEES, SNAPSHOT, STAYS, A, function
 from tests.support import DROP_IN, Compiled, bufferized
-from tests.test_faults import CASES
-from tests.test_input_memrefs import CALLEES, SNAPSHOT, STAYS, A, function
+from tests.whole_programs.test_faults import CASES
 
 
 def without_rules(*roles):

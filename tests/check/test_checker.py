@@ -2,7 +2,6 @@
 
 import random
 import sys
-from pathlib import Path
 
 import numpy as np
 import pytest
@@ -15,12 +14,13 @@ from insitu.check import check_plan
 from insitu.check.shared_map import SharedMap
 from insitu.program.nodes import Contents, Ownership
 from insitu.support.options import UPSTREAM_CONVENTIONS, Options
-from tests import corruptions as bad
-from tests.corruptions import behaviour, complaint, corrupt, corruptions
+from tests.check import corruptions as bad
+from tests.check.corruptions import behaviour, complaint, corrupt, corruptions
 from tests.fuzz.generator import sample_from_seed
 from tests.fuzz.harness import ORDERS
+from tests.support import ROOT
 
-CASES = sorted((Path(__file__).parent / "cases").glob("*.mlir"))
+CASES = sorted((ROOT / "tests" / "cases").glob("*.mlir"))
 BOUNDARIES = {**UPSTREAM_CONVENTIONS, "bufferize_function_boundaries": True}
 CONVENTIONS = {
     "default": {},

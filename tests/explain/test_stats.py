@@ -2,7 +2,6 @@
 
 import json
 import re
-from pathlib import Path
 
 import numpy as np
 import pytest
@@ -18,8 +17,9 @@ from insitu.explain.stats import format_stats
 from insitu.runtime.heap import CheckingHeap
 from insitu.support.options import Options
 from tests.fuzz.generator import FEATURES, sample_from_seed
+from tests.support import ROOT
 
-MODELS = Path(__file__).parent.parent / "examples" / "models"
+MODELS = ROOT / "examples" / "models"
 SETTINGS = [{}, {"donate": True}, {"arena": True}, {"strided_views": False, "reuse_buffers": False}]
 T = "tensor<256xf32>"  # 1 KiB
 

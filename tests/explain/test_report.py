@@ -7,15 +7,15 @@ import shutil
 import subprocess
 from html import unescape
 from html.parser import HTMLParser
-from pathlib import Path
 
 import pytest
 
 from insitu.cli.main import run
 from insitu.cli.process import exit_status
 from tests.fuzz.generator import sample_from_seed
+from tests.support import ROOT
 
-MODEL = Path(__file__).parent.parent / "examples" / "models" / "llama_step.mlir"
+MODEL = ROOT / "examples" / "models" / "llama_step.mlir"
 ATTACK = "</title></style></code><script>document.title='broken'</script><img src=x onerror='a()'>"
 HOSTILE = f"""\
 func.func private @"{ATTACK}"(%a: tensor<4xf32, "{ATTACK}">) -> tensor<4xf32, "{ATTACK}"> {{
