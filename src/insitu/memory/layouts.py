@@ -172,7 +172,8 @@ class Layouts:
     def _returns_elsewhere(self) -> Iterator[Operand]:
         """Demands of each return the memory space of the first, or that of a fixed signature."""
         function = self._function
-        is_fixed = (function.address_taken or function.recursive) and not self._options.deallocate
+        hands_over = self._options.convention.hands_over_results
+        is_fixed = (function.address_taken or function.recursive) and not hands_over
         first = {index: type_.plain for index, type_ in function.result_types.items() if is_fixed}
         for op in function.returns if first or function.returns[1:] else ():
             for operand in op.edges[0].operands:
