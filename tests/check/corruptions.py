@@ -61,7 +61,7 @@ def copy_in_place(function):
             yield change(operand, in_place=True, contents=Contents.NONE)
 
 
-def refused_host_taken(function):
+def refused_target_taken(function):
     for operand in operands_of(function):
         if not operand.in_place and operand.original is not None:
             yield change(operand, in_place=True)
@@ -94,7 +94,7 @@ def free_too_early(function):
         for earlier, op in pairwise(ops):
             for node in (op, *op.edges):
                 for buffer in node.frees:
-                    if (node, buffer) in frees and buffer.tick <= earlier.end:
+                    if (node, buffer) in frees and buffer.point <= earlier.end:
                         yield partial(move, node, earlier, buffer)
 
 
@@ -106,11 +106,11 @@ def transfer_changed(function):
 
 
 def flag_dropped(function):
-    for slot in function.values:
-        if slot.incoming and slot.buffer.value is slot and slot.op and slot.op.edges:
+    for phi in function.values:
+        if phi.incoming and phi.buffer.value is phi and phi.op and phi.op.edges:
             for ownership in (Ownership.NEVER, Ownership.ALWAYS):
-                if slot.buffer.ownership is Ownership.SOMETIMES:
-                    yield change(slot.buffer, ownership=ownership)
+                if phi.buffer.ownership is Ownership.SOMETIMES:
+                    yield change(phi.buffer, ownership=ownership)
 
 
 def tenants_overlapped(function):
@@ -152,7 +152,7 @@ def false_summaries(summary):
 
 # These happen during planning, which then builds on them. So a flipped copy is not given away by
 # a free that is left over, and callers really rely on a false summary.
-OF_DECISIONS = (copy_in_place, refused_host_taken)
+OF_DECISIONS = (copy_in_place, refused_target_taken)
 OF_PLANS = (
     contents_dropped,
     free_dropped,

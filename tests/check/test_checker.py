@@ -174,12 +174,12 @@ def test_a_single_field_is_seen(node, fields, message):
     assert message in complaint(plan).message
 
 
-def test_a_slot_must_get_the_buffer_that_it_is_said_to_keep():
+def test_a_phi_must_get_the_buffer_that_it_is_said_to_keep():
     _, plan = corrupt(BORROWING_SELECT, Options())
-    (slot,) = (value for value in plan.functions[0].values if value.incoming)
-    slot.buffer = slot.incoming[0].buffer
-    for use in slot.uses:
-        use.buffer = slot.buffer
+    (phi,) = (value for value in plan.functions[0].values if value.incoming)
+    phi.buffer = phi.incoming[0].buffer
+    for use in phi.uses:
+        use.buffer = phi.buffer
     assert "other memory than its target is said to keep" in complaint(plan).message
 
 

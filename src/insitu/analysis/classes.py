@@ -20,7 +20,7 @@ from insitu.support.options import Options
 ANYWHERE = -1  # the floor of a write that may touch any memory; the birth of read-only memory
 FEW = 8  # accesses that are quicker to go through than to index
 
-Lane = tuple[Location, int] | None
+Bucket = tuple[Location, int] | None
 
 
 class Timeline:
@@ -53,37 +53,37 @@ class Timeline:
 
 
 class Index:
-    """A class's accesses. Those to the tiles of one frame are also filed by lane."""
+    """A class's accesses. Those to the tiles of one frame are also filed by bucket."""
 
-    __slots__ = ("frame", "lanes", "loose", "ranges", "tiled", "writes")
+    __slots__ = ("buckets", "frame", "loose", "ranges", "tiled", "writes")
 
     def __init__(self) -> None:
         self.writes = self.ranges = 0  # how many of the class's it holds
         self.loose = Timeline()
         self.frame: Location | None = None
         self.tiled = Timeline()
-        self.lanes: dict[int, Timeline] = {}
+        self.buckets: dict[int, Timeline] = {}
 
-    def to_file(self, lane: Lane) -> tuple[Timeline, ...]:
-        if lane is None:
+    def to_file(self, bucket: Bucket) -> tuple[Timeline, ...]:
+        if bucket is None:
             return (self.loose,)
-        if lane[0] is not self.frame:
+        if bucket[0] is not self.frame:
             self.loose.negated_ranks += self.tiled.negated_ranks
             self.loose.negated_ranks.sort()
             for shift, cells in self.tiled.grids.items():
                 for cell, ranges in cells.items():
                     self.loose.grids.setdefault(shift, {}).setdefault(cell, []).extend(ranges)
-            self.frame, self.tiled, self.lanes = lane[0], Timeline(), {}
-        if lane[1] not in self.lanes:
-            self.lanes[lane[1]] = Timeline()
-        return self.tiled, self.lanes[lane[1]]
+            self.frame, self.tiled, self.buckets = bucket[0], Timeline(), {}
+        if bucket[1] not in self.buckets:
+            self.buckets[bucket[1]] = Timeline()
+        return self.tiled, self.buckets[bucket[1]]
 
-    def to_search(self, lane: Lane) -> tuple[Timeline, ...]:
+    def to_search(self, bucket: Bucket) -> tuple[Timeline, ...]:
         if self.frame is None:
             return (self.loose,)
-        if lane is None or lane[0] is not self.frame:
+        if bucket is None or bucket[0] is not self.frame:
             return self.loose, self.tiled
-        return (self.loose, self.lanes[lane[1]]) if lane[1] in self.lanes else (self.loose,)
+        return (self.loose, self.buckets[bucket[1]]) if bucket[1] in self.buckets else (self.loose,)
 
 
 class BufferClass:
@@ -95,7 +95,7 @@ class BufferClass:
         self.writes: list[int] = []
         self.index: Index | None = None
         # All its memory must come into being at or after the floor of each of its writes.
-        self.born, self.eldest = ANYWHERE if value.read_only else value.tick, value
+        self.born, self.eldest = ANYWHERE if value.read_only else value.point, value
         self.floor = ANYWHERE
         self.strictest: Operand | None = None
 
@@ -109,7 +109,7 @@ class Classes:
         self._liveness = Liveness(function, by_window=options.disjoint_windows)
         self._conflicts = Conflicts(function, by_window=options.disjoint_windows)
         self._tiles = Tiles()
-        # Lanes pay only where many windows are taken from one value.
+        # Buckets pay only where many windows are taken from one value.
         self._tiled = {v.location.root for v in function.values if len(v.uses) >= MIN_TILES}
         self._classes: dict[Value, BufferClass] = {}
         self._refused: dict[tuple[BufferClass, BufferClass], Reason] = {}
@@ -201,7 +201,7 @@ class Classes:
         write = self._liveness.writes[rank]
         nearby: Iterable[LiveRange] = target.ranges
         if len(target.ranges) > FEW:
-            timelines = self._index(target).to_search(self._lane_of_write(write))
+            timelines = self._index(target).to_search(self._bucket_of_write(write))
             nearby = chain(*[timeline.ranges_near(rank) for timeline in timelines])
         for live in nearby:
             if live.first <= rank < live.end and (reason := self._judge(write, live)):
@@ -212,7 +212,7 @@ class Classes:
         """A conflict between one range and the writes of a class."""
         nearby: Iterable[int] = target.writes
         if len(target.writes) > FEW:
-            timelines = self._index(target).to_search(self._lane_of(live.location))
+            timelines = self._index(target).to_search(self._bucket_of(live.location))
             nearby = chain(*[timeline.writes_in(live) for timeline in timelines])
         writes = self._liveness.writes
         for rank in nearby:
@@ -232,11 +232,11 @@ class Classes:
             give_up("comparisons_per_function")
         return Reason(Cause.LIMIT, live.value, write, read, reached.last)
 
-    def _lane_of_write(self, write: Operand) -> Lane:
-        return self._lane_of(written_location(write)) if self._tiled else None
+    def _bucket_of_write(self, write: Operand) -> Bucket:
+        return self._bucket_of(written_location(write)) if self._tiled else None
 
-    def _lane_of(self, location: Location) -> Lane:
-        return self._tiles.lane_of(location) if location.root in self._tiled else None
+    def _bucket_of(self, location: Location) -> Bucket:
+        return self._tiles.bucket_of(location) if location.root in self._tiled else None
 
     def _index(self, target: BufferClass) -> Index:
         index = target.index
@@ -244,12 +244,12 @@ class Classes:
             index = target.index = Index()
         if index.ranges < len(target.ranges):
             for live in target.ranges[index.ranges :]:
-                for timeline in index.to_file(self._lane_of(live.location)):
+                for timeline in index.to_file(self._bucket_of(live.location)):
                     timeline.add_range(live)
             index.ranges = len(target.ranges)
         if index.writes < len(target.writes):
             for rank in sorted(target.writes[index.writes :], reverse=True):
-                for timeline in index.to_file(self._lane_of_write(self._liveness.writes[rank])):
+                for timeline in index.to_file(self._bucket_of_write(self._liveness.writes[rank])):
                     insort(timeline.negated_ranks, -rank)
             index.writes = len(target.writes)
         return index
@@ -275,7 +275,7 @@ def _size(buffer_class: BufferClass) -> int:
 
 
 def _floor(write: Operand, check_parallel: bool) -> int:
-    """The tick before which the written memory must not have come into being.
+    """The point before which the written memory must not have come into being.
 
     Iterations of a parallel region may only write memory of their own. A write that is known to
     go to such memory puts no demand on the rest of its class.
@@ -287,7 +287,7 @@ def _floor(write: Operand, check_parallel: bool) -> int:
     floor = loop.parallel_from if loop and check_parallel and not is_dead else 0
     owner = root.value
     is_own = owner is None or (owner.origin is Origin.ARGUMENT and not owner.read_only)
-    return ANYWHERE if is_own and root.tick >= floor else floor
+    return ANYWHERE if is_own and root.point >= floor else floor
 
 
 def _forbidden(memory: BufferClass, write: Operand) -> Reason:

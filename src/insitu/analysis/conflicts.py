@@ -45,14 +45,14 @@ class Conflicts:
             return None
         if write.op.destination is write and self._puts_back(write, written, live):
             return None
-        tick, reads = write.op.tick, live.reads
-        position = bisect_left(reads, tick, key=itemgetter(0))
+        point, reads = write.op.point, live.reads
+        position = bisect_left(reads, point, key=itemgetter(0))
         while position < len(reads):
             until, read = reads[position]
             position += 1
             if read.on_memref and self._is_meant_for(write, read.value):
                 continue
-            if read.op is write.op and until == tick:
+            if read.op is write.op and until == point:
                 if read is write or _in_step(read, write, written) or _is_one_element(read):
                     continue
             elif (resume := _skips_past(write, read, until, value)) is not None:
@@ -123,14 +123,14 @@ def _misses(write: Operand, written: Location, read: Operand, live: LiveRange) -
         return False
     crossed = []
     loop = write.op.block.loop
-    while loop is not None and loop.start > live.value.tick:
+    while loop is not None and loop.start > live.value.point:
         # A read after a loop of `cf` branches may still name the symbols of its last trip.
-        if loop.start <= read.op.tick and (read.op.tick <= loop.end or not loop.trips.counter):
+        if loop.start <= read.op.point and (read.op.point <= loop.end or not loop.trips.counter):
             crossed.append(loop)
         loop = loop.parent
     if live.holes and live.holes.hold(written, crossed[-1].start if crossed else FOR_EVER):
         return True
-    if read.op.tick >= write.op.start and not are_disjoint(written, live.location):
+    if read.op.point >= write.op.start and not are_disjoint(written, live.location):
         return False
     if not crossed:
         return are_disjoint(written, live.location)
@@ -138,35 +138,35 @@ def _misses(write: Operand, written: Location, read: Operand, live: LiveRange) -
 
 
 def _skips_past(write: Operand, read: Operand, until: int, value: Value) -> int | None:
-    """If no path leads from the write to the read, a tick before which no other read matters.
+    """If no path leads from the write to the read, a point before which no other read matters.
 
     scf.if %c { %a = tensor.insert ... into %t } else { tensor.extract %t }
     """
     if until == FOR_EVER:
         return None
-    if write.op.block.lasts_until(0, value.tick) == until:
+    if write.op.block.lasts_until(0, value.point) == until:
         return None  # One loop holds both.
     # Climb from the shallower of the two, up to where their ways part.
     near, far = sorted((write.op, read.op), key=lambda op: op.block.depth)
     block = near.block
-    while not block.start <= far.tick <= block.end:
+    while not block.start <= far.point <= block.end:
         region, parent = block.region, block.parent
-        if parent is None or region[0].start <= far.tick <= region[-1].end:
-            start = region[bisect_left(region, write.op.tick, key=attrgetter("end"))]
-            return None if _reaches(start, read.op.tick, until, value.block) else 0
-        if parent.start <= far.tick <= parent.end:
+        if parent is None or region[0].start <= far.point <= region[-1].end:
+            start = region[bisect_left(region, write.op.point, key=attrgetter("end"))]
+            return None if _reaches(start, read.op.point, until, value.block) else 0
+        if parent.start <= far.point <= parent.end:
             return parent.end if parent.flow is Flow.BRANCH else None
         block = parent.block
     return None
 
 
-def _reaches(start: Block, tick: int, until: int, definition: Block) -> bool:
+def _reaches(start: Block, point: int, until: int, definition: Block) -> bool:
     seen, pending = {definition}, [start]
     while pending:
         for block in pending.pop().successors:
             if block in seen:
                 continue
-            if block.start <= tick <= block.end:
+            if block.start <= point <= block.end:
                 return True
             if len(seen) > SEARCH.path_blocks:
                 give_up("path_blocks")

@@ -9,7 +9,7 @@ def trace_contents(function: Function) -> None:
     for value in function.values:
         source = value.source
         if source is None:
-            if value.origin is Origin.SLOT:  # A back edge's value is not marked yet, so no loop is.
+            if value.origin is Origin.PHI:  # A back edge's value is not marked yet, so no loop is.
                 value.undefined = all(operand.value.undefined for operand in value.incoming)
             continue
         before = source.value
@@ -37,8 +37,8 @@ def trace_reads(function: Function) -> None:
             pending += [arriving for arriving in value.incoming if _can_arrive(arriving, value)]
 
 
-def _can_arrive(operand: Operand, slot: Value) -> bool:
-    return operand.op.may_skip or operand.op is not slot.op
+def _can_arrive(operand: Operand, phi: Value) -> bool:
+    return operand.op.may_skip or operand.op is not phi.op
 
 
 def leave_place(operand: Operand, reason: Reason | None, options: Options) -> None:
@@ -52,7 +52,7 @@ def leave_place(operand: Operand, reason: Reason | None, options: Options) -> No
 
 
 def _contents(operand: Operand, options: Options) -> Contents:
-    if operand.nominal or (operand.value.ir is None and not operand.on_memref):
+    if operand.unbufferized or (operand.value.ir is None and not operand.on_memref):
         return Contents.NONE
     if options.private_copies:
         return Contents.COPY

@@ -1,6 +1,6 @@
 """The live ranges of a function's values. They depend on no decision.
 
-Ranges are measured in writes, not ticks: a range holds the ranks of the writes that happen while
+Ranges are measured in writes, not points: a range holds the ranks of the writes that happen while
 its value is still to be read. Most values see none, and so need no range.
 """
 
@@ -11,7 +11,7 @@ from operator import itemgetter
 from typing import NamedTuple
 
 from insitu.program.memory_regions import Location, contains, enclosing
-from insitu.program.nodes import TICK, Flow, Function, Operand, Origin, Priority, Value
+from insitu.program.nodes import POINTS_PER_OP, Flow, Function, Operand, Origin, Priority, Value
 from insitu.program.views import Slice
 from insitu.support.limits import SEARCH
 
@@ -48,7 +48,7 @@ class LiveRange:
     value: Value
     first: int  # the rank of the first write inside
     end: int  # and of the first one after it
-    reads: list[tuple[int, Operand]]  # sorted by the tick until which each needs the value
+    reads: list[tuple[int, Operand]]  # sorted by the point until which each needs the value
     location: Location
     holes: Holes | None = None
 
@@ -57,19 +57,19 @@ class Liveness:
     def __init__(self, function: Function, *, by_window: bool) -> None:
         self._by_window = by_window
         writes = [operand for op in function.ops for operand in op.operands if operand.writes]
-        writes.sort(key=lambda write: write.op.tick)
+        writes.sort(key=lambda write: write.op.point)
         self.writes = writes
         self.rank = {write: rank for rank, write in enumerate(writes)}
-        self._ticks = [write.op.tick for write in writes]
+        self._points = [write.op.point for write in writes]
         self._holes = _find_holes(function, by_window)
-        self._written = {} if by_window else _contents_ticks(function)
+        self._written = {} if by_window else _contents_points(function)
 
     def ranges_of(self, value: Value) -> list[LiveRange]:
         if value.undefined or value.origin is Origin.MEMREF:
             return []
-        ticks = self._ticks
-        first = bisect_right(ticks, value.tick)
-        defined = self._written.get(value, value.tick)
+        points = self._points
+        first = bisect_right(points, value.point)
+        defined = self._written.get(value, value.point)
         ranges: list[LiveRange] = []
         whole: list[tuple[int, Operand]] = []
         if value.escapes:
@@ -78,23 +78,23 @@ class Liveness:
             if not use.needed:
                 continue
             op = use.op
-            until = op.block.lasts_until(op.tick, defined)
-            if use.writes and until == op.tick and not use.on_memref:
+            until = op.block.lasts_until(op.point, defined)
+            if use.writes and until == op.point and not use.on_memref:
                 until -= 1  # Its own write cannot hurt it, and `rival_range` covers the others.
-            if first == len(ticks) or until < ticks[first]:
+            if first == len(points) or until < points[first]:
                 continue
             holes = self._holes.get(use)
             location = _read_location(use) if self._by_window else value.location
             if holes is None and location is value.location:
                 whole.append((until, use))
             else:
-                end = bisect_right(ticks, until)
+                end = bisect_right(points, until)
                 ranges.append(LiveRange(value, first, end, [(until, use)], location, holes))
         if whole:
             whole.sort(key=itemgetter(0))
-            end = bisect_right(ticks, whole[-1][0])
+            end = bisect_right(points, whole[-1][0])
             for low, high in _gaps(value, whole) if end - first > MIN_GAP else ():
-                before, after = bisect_right(ticks, low), bisect_right(ticks, high)
+                before, after = bisect_right(points, low), bisect_right(points, high)
                 if after - before > MIN_GAP:
                     if first < before:
                         ranges.append(LiveRange(value, first, before, whole, value.location))
@@ -105,28 +105,32 @@ class Liveness:
 
     def rival_range(self, write: Operand, rank: int) -> LiveRange | None:
         """Keeps the other writes of an op out of the buffer that `write` works in."""
-        ticks, tick = self._ticks, write.op.tick
-        if (rank and ticks[rank - 1] == tick) or (
-            rank + 1 < len(ticks) and ticks[rank + 1] == tick
+        points, point = self._points, write.op.point
+        if (rank and points[rank - 1] == point) or (
+            rank + 1 < len(points) and points[rank + 1] == point
         ):
-            first, end = bisect_left(ticks, tick), bisect_right(ticks, tick)
-            return LiveRange(write.value, first, end, [(tick, write)], write.location)
+            first, end = bisect_left(points, point), bisect_right(points, point)
+            return LiveRange(write.value, first, end, [(point, write)], write.location)
         return None
 
 
 def _gaps(value: Value, reads: list[tuple[int, Operand]]) -> Iterator[tuple[int, int]]:
-    """Ticks in branches that lead to no read. The conflict test would excuse each write there.
+    """Points in branches that lead to no read. The conflict test would excuse each write there.
 
     scf.if %c { ... a gap ... } else { tensor.extract %t }
     """
-    previous, last = value.tick, reads[-1][0]
+    previous, last = value.point, reads[-1][0]
     for until, read in reads:
         block, gap = read.op.block, None
-        for _ in range(SEARCH.gap_depth if until <= read.op.tick else 0):
+        for _ in range(SEARCH.gap_depth if until <= read.op.point else 0):
             parent, entry = block.parent, block.region[0].start
             if parent is None or entry <= previous:
                 break
-            if parent.flow is Flow.BRANCH and last < parent.end and entry > parent.start + TICK:
+            if (
+                parent.flow is Flow.BRANCH
+                and last < parent.end
+                and entry > parent.start + POINTS_PER_OP
+            ):
                 gap = (max(previous, parent.start), entry)
             block = parent.block
         if gap:
@@ -140,19 +144,19 @@ def _read_location(use: Operand) -> Location:
     return use.value.location
 
 
-def _contents_ticks(function: Function) -> dict[Value, int]:
+def _contents_points(function: Function) -> dict[Value, int]:
     """When the contents of each view in a loop were written.
 
     If windows are not told apart, a loop cannot both read and overwrite a view of a tensor from
     outside. Knowing that at the view puts the copy at the write, where upstream has it.
     """
-    ticks: dict[Value, int] = {}
+    points: dict[Value, int] = {}
     for value in function.values:
         source = value.source
         is_view = source is not None and not source.writes and source.priority is Priority.NORMAL
         if source and is_view and value.block.loop and not source.on_memref:
-            ticks[value] = ticks.get(source.value, source.value.tick)
-    return ticks
+            points[value] = points.get(source.value, source.value.point)
+    return points
 
 
 def _find_holes(function: Function, through_chains: bool) -> dict[Operand, Holes]:

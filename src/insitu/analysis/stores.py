@@ -28,7 +28,7 @@ class _Accesses:
     """In program order, by the root that they touch."""
 
     def __init__(self, operands: list[Operand]) -> None:
-        self._all = sorted(operands, key=_tick)
+        self._all = sorted(operands, key=_point)
         self._by_root: dict[Root, list[Operand]] = {}
         for operand in self._all:
             self._by_root.setdefault(operand.location.root, []).append(operand)
@@ -62,7 +62,7 @@ def keep_memref_contents(function: Function) -> bool:
         is_passed_on = bool(use.op.edges and use.targets) or use.op in returns
         may_change = not _puts_back(use) if use.writes else is_passed_on
         earlier = (put_backs if use.needed else stores).near(root)
-        if load or (may_change and _hits_store(use, shown[use.value].tick, earlier)):
+        if load or (may_change and _hits_store(use, shown[use.value].point, earlier)):
             use.priority, changed = Priority.NEVER, True
             if load is not None:
                 use.reason = Reason(Cause.CONFLICT, use.value, use, load)
@@ -73,8 +73,8 @@ def keep_memref_contents(function: Function) -> bool:
     return changed
 
 
-def _tick(operand: Operand) -> int:
-    return operand.op.tick
+def _point(operand: Operand) -> int:
+    return operand.op.point
 
 
 def _puts_back(write: Operand) -> bool:
@@ -85,15 +85,15 @@ def _puts_back(write: Operand) -> bool:
 
 
 def _load_meanwhile(write: Operand, loads: list[Operand]) -> Operand | None:
-    position = bisect_left(loads, write.op.start, key=_tick)
-    is_meanwhile = position < len(loads) and _tick(loads[position]) <= write.op.end
+    position = bisect_left(loads, write.op.start, key=_point)
+    is_meanwhile = position < len(loads) and _point(loads[position]) <= write.op.end
     return loads[position] if is_meanwhile else None
 
 
 def _hits_store(use: Operand, since: int, stores: list[Operand]) -> bool:
-    """Whether anything may have been stored in the operand's window after the tick `since`."""
+    """Whether anything may have been stored in the operand's window after the point `since`."""
     until = use.op.block.lasts_until(use.op.start, since)
-    first, end = (bisect_right(stores, tick, key=_tick) for tick in (since, until))
+    first, end = (bisect_right(stores, point, key=_point) for point in (since, until))
     if end - first > SEARCH.stores_compared:
         give_up("stores_compared")
         return True

@@ -28,14 +28,14 @@ def _gives_up(operand: Operand, function: Function) -> bool:
     value = operand.value
     if len(value.uses) > 1 or value.block is not operand.op.block or value.view or value.read_only:
         return False
-    if value.origin is Origin.SLOT:
+    if value.origin is Origin.PHI:
         return value.op is None and value.block.loop is not None and _gives_up_init(value, function)
     return value.origin is not Origin.ARGUMENT or not function.is_private
 
 
-def _gives_up_init(slot: Value, function: Function) -> bool:
-    init = slot.incoming[0]
-    return init.value.origin is not Origin.SLOT and _gives_up(init, function)
+def _gives_up_init(phi: Value, function: Function) -> bool:
+    init = phi.incoming[0]
+    return init.value.origin is not Origin.PHI and _gives_up(init, function)
 
 
 def copy_constants_in_callees(functions: list[Function]) -> None:

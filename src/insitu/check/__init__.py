@@ -9,9 +9,9 @@ from insitu.check.abandoned import check_abandoned_memrefs, check_transient_resu
 from insitu.check.aliases import check_aliases
 from insitu.check.calls import check_calls, check_summary
 from insitu.check.cells import Cells
-from insitu.check.clobbered import find_victims
-from insitu.check.clobbers import Lanes
-from insitu.check.control_flow import stretches_of
+from insitu.check.clobbered import find_clobbered
+from insitu.check.clobbers import Buckets
+from insitu.check.control_flow import basic_blocks_of
 from insitu.check.effects import check_materializations, check_memref_contents
 from insitu.check.geometry import check_geometry
 from insitu.check.meaning import check_meaning
@@ -43,10 +43,10 @@ def _check_function(function: Function, plan: Plan) -> None:
     summary = plan.summary_of(function) if function.converts_signature else None
     check_known_contents(function)
     check_calls(function, plan)
-    cells, stretches, lanes = Cells(function), stretches_of(function), Lanes()
+    cells, basic_blocks, buckets = Cells(function), basic_blocks_of(function), Buckets()
     raced = check_permissions(cells, options.check_parallel_regions)
-    victims = find_victims(function, cells, sharers_at_writes(stretches, cells), lanes)
-    check_contents(stretches, cells, victims, raced, lanes, summary)
+    clobbered = find_clobbered(function, cells, sharers_at_writes(basic_blocks, cells), buckets)
+    check_contents(basic_blocks, cells, clobbered, raced, buckets, summary)
     check_buffers(function, cells)
     check_geometry(function, cells)
     check_iterations(function)
@@ -56,5 +56,5 @@ def _check_function(function: Function, plan: Plan) -> None:
     if summary is not None:
         check_summary(function, summary, cells, options)
     if options.convention.frees_buffers:
-        tenancies = check_ownership(stretches, cells, summary)
+        tenancies = check_ownership(basic_blocks, cells, summary)
         check_storage(function, tenancies, options.buffer_alignment)

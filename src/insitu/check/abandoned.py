@@ -56,7 +56,7 @@ def check_transient_results(function: Function, cells: Cells) -> None:
     seen: set[Cell] = set()
     for op in function.returns if function.transient else ():
         for operand in op.edges[0].operands:
-            if operand.transfer is Transfer.SECURE:
+            if operand.transfer is Transfer.CLONE_IF_UNOWNED:
                 continue
             for cell in reach(cells.of[operand], _lenders, seen):
                 memory = cell.value

@@ -161,7 +161,7 @@ class _Run:
 
         def here(objects: Objects) -> Objects:
             return frozenset(
-                ours[o] if isinstance(o, int) else o if isinstance(o, str) else (site.tick, o)
+                ours[o] if isinstance(o, int) else o if isinstance(o, str) else (site.point, o)
                 for o in objects
             )
 
@@ -199,7 +199,7 @@ class _Run:
 def _require_access(site: Site, memory: Value, found: Hashable, effects: Effects) -> None:
     is_buffer = memory.ir is not None
     is_read_only = is_buffer and memory.op and "read_only" in memory.op.anchor.attributes
-    if is_buffer and site.tick < memory.tick:
+    if is_buffer and site.point < memory.point:
         return  # A memref of memrefs holds it only later.
     accesses = [o for o in site.op.operands if o.value is memory] if site.op else []
     if is_buffer and found in effects.freed:

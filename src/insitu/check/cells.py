@@ -18,14 +18,14 @@ class Cell:
     """A new allocation, or whatever memory arrives in `value`."""
 
     number: int
-    tick: int
+    point: int
     buffer: Buffer  # what the plan calls it
     value: Value | None = None
     sources: Sequence[Cell] = ()  # the cells whose memory may arrive in it
-    last: int = 0  # no use comes after this tick
+    last: int = 0  # no use comes after this point
 
-    def is_live_at(self, tick: int) -> bool:
-        return self.tick <= tick <= self.last
+    def is_live_at(self, point: int) -> bool:
+        return self.point <= point <= self.last
 
 
 class Cells:
@@ -34,7 +34,7 @@ class Cells:
         self.all: list[Cell] = []
         self.of: dict[Value | Operand, Cell] = {}
         self.writes: list[Operand] = []  # those into memory that exists already, in program order
-        # The uses that read each value or pass it on, with the tick until which they need it.
+        # The uses that read each value or pass it on, with the point until which they need it.
         self.needs: dict[Value, list[tuple[int, Op]]] = {}
         for value in function.values:
             if value.op is None or not value.op.elided:
@@ -50,8 +50,8 @@ class Cells:
             if cell.value is not None:
                 cell.sources = [self.of[source] for source in _sources_of(cell.value)]
 
-    def _new(self, tick: int, buffer: Buffer, value: Value | None = None) -> Cell:
-        self.all.append(Cell(len(self.all), tick, buffer, value))
+    def _new(self, point: int, buffer: Buffer, value: Value | None = None) -> Cell:
+        self.all.append(Cell(len(self.all), point, buffer, value))
         return self.all[-1]
 
     def _of_value(self, value: Value) -> Cell:
@@ -59,18 +59,18 @@ class Cells:
             return self._of_operand(value.source)
         if value.mirrors is not None:
             # Each iteration's share of the output counts as memory of its own.
-            return self._new(value.tick, self._of_operand(value.mirrors).buffer, value)
-        if value.origin is Origin.SLOT and value.buffer.value is not value:
+            return self._new(value.point, self._of_operand(value.mirrors).buffer, value)
+        if value.origin is Origin.PHI and value.buffer.value is not value:
             # That the back edges bring the same is a claim, which `check_buffers` tests.
-            entering = {self._of_operand(o) for o in value.incoming if o.op.start <= value.tick}
+            entering = {self._of_operand(o) for o in value.incoming if o.op.start <= value.point}
             if len(entering) == 1:
                 return entering.pop()
-        return self._new(value.tick, value.buffer, value)
+        return self._new(value.point, value.buffer, value)
 
     def _of_operand(self, operand: Operand) -> Cell:
         cell = self.of.get(operand)
         if cell is None:
-            is_new = not operand.in_place and not operand.nominal
+            is_new = not operand.in_place and not operand.unbufferized
             cell = self._new(operand.op.start, operand.buffer) if is_new else self._used_by(operand)
             self.of[operand] = cell
         return cell
@@ -91,19 +91,19 @@ class Cells:
             if operand.writes or is_recomputed(operand):
                 self.writes.append(operand)
         else:
-            cell.last = max(cell.last, op.tick)
+            cell.last = max(cell.last, op.point)
             if not operand.touches_value:
                 return
             cell = self._used_by(operand)
-        until = op.block.lasts_until(op.tick, value.tick)
+        until = op.block.lasts_until(op.point, value.point)
         if until > cell.last:
             cell.last = until
         if operand.reads or (operand.targets and not operand.writes):
             self.needs.setdefault(value, []).append((until, op))
 
-    def next_need(self, value: Value, tick: int) -> Op:
+    def next_need(self, value: Value, point: int) -> Op:
         needs = self.needs[value]
-        return needs[bisect_left(needs, tick, key=_UNTIL)][1]
+        return needs[bisect_left(needs, point, key=_UNTIL)][1]
 
     def heirs(self) -> dict[Cell, list[Cell]]:
         """For each cell, those that its memory may arrive in."""

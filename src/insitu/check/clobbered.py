@@ -1,4 +1,4 @@
-"""Finds the values that each write may wound, and rejects an op that spoils its own operands.
+"""Finds the values that each write may clobber, and rejects an op that spoils its own operands.
 
 A value is a candidate from its definition to its last use, in program order. Whether a path leads
 from the write to a read is left to the simulation of contents.
@@ -9,7 +9,7 @@ from heapq import heapify, heappop, heappush
 from itertools import count, groupby
 
 from insitu.check.cells import Cell, Cells, is_recomputed
-from insitu.check.clobbers import Harm, Lanes, Wound
+from insitu.check.clobbers import Buckets, Clobber, Harm
 from insitu.check.control_flow import runs_body_meanwhile
 from insitu.check.faults import fault
 from insitu.program.memory_regions import Location, are_disjoint
@@ -21,20 +21,20 @@ from insitu.support.limits import SEARCH
 
 FOR_EVER = 1 << 62
 
-Victims = dict[Op, list[tuple[Value, Wound]]]
+Clobbered = dict[Op, list[tuple[Value, Clobber]]]
 
 
-def find_victims(
-    function: Function, cells: Cells, sharers: dict[Operand, frozenset[Cell]], lanes: Lanes
-) -> Victims:
-    sweep = _Sweep(function, cells, sharers, lanes)
+def find_clobbered(
+    function: Function, cells: Cells, sharers: dict[Operand, frozenset[Cell]], buckets: Buckets
+) -> Clobbered:
+    sweep = _Sweep(function, cells, sharers, buckets)
     for op, writes in groupby(cells.writes, key=lambda write: write.op):
         sweep.visit(op, list(writes))
-    return sweep.victims
+    return sweep.clobbered
 
 
-def bad_read(read: Operand, wound: Wound) -> InsituError:
-    what, note = wound.describe()
+def bad_read(read: Operand, clobber: Clobber) -> InsituError:
+    what, note = clobber.describe()
     return fault(f"'{read.op.name}' reads a tensor that {what}", read.op.place, note)
 
 
@@ -44,14 +44,14 @@ class _Sweep:
         function: Function,
         cells: Cells,
         sharers: dict[Operand, frozenset[Cell]],
-        lanes: Lanes,
+        buckets: Buckets,
     ) -> None:
-        self.victims: Victims = {}
-        self._cells, self._sharers, self._lanes = cells, sharers, lanes
+        self.clobbered: Clobbered = {}
+        self._cells, self._sharers, self._buckets = cells, sharers, buckets
         self._until = dict(cells.last_needed)
         self._until.update((value, FOR_EVER) for value in function.values if value.escapes)
-        self._waiting = [  # a heap, by the tick after which each is a candidate
-            (value.tick, number, value)
+        self._waiting = [  # a heap, by the point after which each is a candidate
+            (value.point, number, value)
             for number, value in enumerate(self._until)
             if not value.undefined and value.origin is not Origin.MEMREF
         ]
@@ -76,55 +76,55 @@ class _Sweep:
             if operand.reads and operand.touches_value:
                 reads.setdefault(operand.value, []).append(operand)
         for write in writes:
-            for value, wound in self._wounds(write, reads):
+            for value, clobber in self._clobbers(write, reads):
                 for read in reads.get(value, ()):
-                    if _sees(read, write, wound):
-                        raise bad_read(read, wound)
+                    if _sees(read, write, clobber):
+                        raise bad_read(read, clobber)
                 if self._until[value] > op.start:
-                    self._check_unseen_reads(op, value, wound)
-                    self.victims.setdefault(op, []).append((value, wound))
+                    self._check_unseen_reads(op, value, clobber)
+                    self.clobbered.setdefault(op, []).append((value, clobber))
 
-    def _admit(self, tick: int) -> None:
+    def _admit(self, point: int) -> None:
         waiting = self._waiting
-        while waiting and waiting[0][0] < tick:
+        while waiting and waiting[0][0] < point:
             _, _, value = heappop(waiting)
-            if self._until[value] >= tick:
-                frame, lane = self._lanes.of(value.location)
+            if self._until[value] >= point:
+                frame, bucket = self._buckets.of(value.location)
                 by_frame = self._residents.setdefault(self._cells.of[value], {})
-                by_frame.setdefault(frame, {}).setdefault(lane, []).append(value)
+                by_frame.setdefault(frame, {}).setdefault(bucket, []).append(value)
 
     def _near(self, write: Operand, written: Location) -> list[Value]:
-        """The values in the memory that `write` may reach, but for tiles in other lanes."""
-        own_frame, own_lane = self._lanes.of(written)
-        tick, found = write.op.start, []
+        """The values in the memory that `write` may reach, but for tiles in other buckets."""
+        own_frame, own_bucket = self._buckets.of(written)
+        point, found = write.op.start, []
         others = sorted(self._sharers.get(write, ()), key=lambda cell: cell.number)
         for cell in (self._cells.of[write], *others):
-            for frame, by_lane in self._residents.get(cell, {}).items():
-                for lane in [own_lane] if frame is own_frame else list(by_lane):
-                    if values := [v for v in by_lane.pop(lane, ()) if self._stays(v, tick)]:
-                        by_lane[lane] = values
+            for frame, by_bucket in self._residents.get(cell, {}).items():
+                for bucket in [own_bucket] if frame is own_frame else list(by_bucket):
+                    if values := [v for v in by_bucket.pop(bucket, ()) if self._stays(v, point)]:
+                        by_bucket[bucket] = values
                         found += values
         return found
 
-    def _stays(self, value: Value, tick: int) -> bool:
+    def _stays(self, value: Value, point: int) -> bool:
         """Whether it is still a candidate. One that only a later branch needs waits for that."""
         until = self._until[value]
-        if until <= tick or value.escapes:
-            return until >= tick
-        block = self._cells.next_need(value, tick).block
+        if until <= point or value.escapes:
+            return until >= point
+        block = self._cells.next_need(value, point).block
         for _ in range(SEARCH.gap_depth):
             parent, entry = block.parent, block.region[0].start
-            if parent is None or entry < tick:
+            if parent is None or entry < point:
                 break
-            if parent.flow is Flow.BRANCH and parent.start < tick and until < parent.end:
+            if parent.flow is Flow.BRANCH and parent.start < point and until < parent.end:
                 heappush(self._waiting, (entry, next(self._numbers), value))
                 return False
             block = parent.block
         return True
 
-    def _wounds(
+    def _clobbers(
         self, write: Operand, reads: dict[Value, list[Operand]]
-    ) -> Iterator[tuple[Value, Wound]]:
+    ) -> Iterator[tuple[Value, Clobber]]:
         op, written = write.op, _written(write)
         put_back = None
         for value in self._near(write, written):
@@ -135,15 +135,15 @@ class _Sweep:
             if value in self._materialized and write in self._cells.function.pinned:
                 continue  # So is what is materialized in it.
             if value.location.root is not written.root:
-                yield value, Wound(Harm.OVERWRITTEN, op)
+                yield value, Clobber(Harm.OVERWRITTEN, op)
                 continue
             if put_back is None:
                 put_back = self._put_back(write)
             spared = put_back.get(self._shown_by(value), ()) if put_back else ()
             if written not in spared:
-                wound = Wound(Harm.OVERWRITTEN, op, written, tuple(spared))
-                if not wound.misses(value.location):
-                    yield value, wound
+                clobber = Clobber(Harm.OVERWRITTEN, op, written, tuple(spared))
+                if not clobber.misses(value.location):
+                    yield value, clobber
 
     def _put_back(self, write: Operand) -> dict[Value, list[Location]]:
         """The windows that get the very elements that a tensor has there, by that tensor."""
@@ -175,14 +175,14 @@ class _Sweep:
         self._shown.update(dict.fromkeys(views, self._shown[value]))
         return self._shown[value]
 
-    def _check_unseen_reads(self, op: Op, value: Value, wound: Wound) -> None:
+    def _check_unseen_reads(self, op: Op, value: Value, clobber: Clobber) -> None:
         """Some reads may come at any moment: those of an op around this one, or out of sight."""
         if value.escapes:
             note = Note("the memref is taken here", value.place)
             raise fault(f"'{op.name}' overwrites a memref that may still be in use", op.place, note)
         for read in self._read_around.get(value, ()):
             if read.op.start < op.start <= read.op.end:
-                raise bad_read(read, wound)
+                raise bad_read(read, clobber)
 
     def _check_rivals(self, writes: list[Operand]) -> None:
         earlier: dict[Cell, list[Operand]] = {}
@@ -207,15 +207,17 @@ def _written(write: Operand) -> Location:
     return write.window.locate(write.location, None)
 
 
-def _sees(read: Operand, write: Operand, wound: Wound) -> bool:
+def _sees(read: Operand, write: Operand, clobber: Clobber) -> bool:
     """Whether an op may read an element of one operand after it wrote it through another."""
-    if read is write or any(wound.lies_in(s.locate(read.value.location, None)) for s in read.skips):
+    if read is write or any(
+        clobber.lies_in(s.locate(read.value.location, None)) for s in read.skips
+    ):
         return False
-    if write.nominal:  # An op that stays on tensors keeps its own operands apart.
+    if write.unbufferized:  # An op that stays on tensors keeps its own operands apart.
         return False
     if is_recomputed(write):  # The fill comes before the op.
         return True
-    if not (read.in_place or read.nominal or read.lands):  # So does a copy.
+    if not (read.in_place or read.unbufferized or read.lands):  # So does a copy.
         return False
     if read.indexing is not None and read.indexing == write.indexing:
         return read.value.location is not _written(write)

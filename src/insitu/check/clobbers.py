@@ -20,7 +20,7 @@ from insitu.program.tiles import Tiles
 from insitu.support.errors import Note
 from insitu.support.limits import SEARCH
 
-LOOSE = 0  # the lane of a window that may overlap any other
+LOOSE = 0  # the bucket of a window that may overlap any other
 
 
 class Harm(Enum):
@@ -33,7 +33,7 @@ class Harm(Enum):
 
 
 @dataclass(frozen=True, slots=True)
-class Wound:
+class Clobber:
     harm: Harm = field(compare=False)
     culprit: Op | Value = field(compare=False)
     window: Location | None = None  # None: anywhere
@@ -45,10 +45,10 @@ class Wound:
         name = self.culprit.name if isinstance(self.culprit, Op) else ""
         return what.format(name), Note(note, self.culprit.place)
 
-    def anywhere(self) -> Wound:
-        return Wound(self.harm, self.culprit)
+    def anywhere(self) -> Clobber:
+        return Clobber(self.harm, self.culprit)
 
-    def one_trip_later(self, loop: Loop) -> Wound:
+    def one_trip_later(self, loop: Loop) -> Clobber:
         if self.window is None or self.window.known_from < loop.start:
             return self
         if self.trip_of is not None and self.trip_of.start <= loop.start <= self.trip_of.end:
@@ -76,75 +76,81 @@ def _varies(location: Location, loop: Loop) -> bool:
         if location.known_from < loop.start or location.frame is None:
             return False
         indices = (index for span in location.box or () for index in span)
-        if any(loop.start <= s.tick <= loop.end for index in indices for s, _ in split(index)[0]):
+        if any(loop.start <= s.point <= loop.end for index in indices for s, _ in split(index)[0]):
             return True
         location = location.frame
     return True
 
 
-class Lanes:
-    """Numbers the lanes of tiles. Windows in different lanes of one frame are disjoint."""
+class Buckets:
+    """Numbers the buckets of tiles. Windows in different buckets of one frame are disjoint."""
 
     def __init__(self) -> None:
         self._tiles = Tiles()
 
     def of(self, window: Location | None) -> tuple[Location | None, int]:
-        lane = self._tiles.lane_of(window) if window is not None and window.frame else None
-        return (None, LOOSE) if lane is None else (lane[0], lane[1] + 1)
+        bucket = self._tiles.bucket_of(window) if window is not None and window.frame else None
+        return (None, LOOSE) if bucket is None else (bucket[0], bucket[1] + 1)
 
 
 class Damage:
-    """All the wounds of one value, filed by the lanes of one frame. It is never changed."""
+    """All the clobbers of one value, filed by the buckets of one frame. It is never changed."""
 
-    __slots__ = ("_by_lane", "_frame", "_lanes")
+    __slots__ = ("_buckets", "_by_bucket", "_frame")
 
-    def __init__(self, lanes: Lanes) -> None:
-        self._lanes = lanes
+    def __init__(self, buckets: Buckets) -> None:
+        self._buckets = buckets
         self._frame: Location | None = None
-        self._by_lane: SharedMap[tuple[Wound, ...]] = SharedMap()
+        self._by_bucket: SharedMap[tuple[Clobber, ...]] = SharedMap()
 
     def __bool__(self) -> bool:
-        return bool(self._by_lane)
+        return bool(self._by_bucket)
 
-    def __iter__(self) -> Iterator[Wound]:
-        return (wound for _, wounds in self._by_lane.items() for wound in wounds)
+    def __iter__(self) -> Iterator[Clobber]:
+        return (clobber for _, clobbers in self._by_bucket.items() for clobber in clobbers)
 
-    def beyond(self, other: Damage) -> Iterator[Wound]:
-        """At least the wounds that `other` lacks."""
-        return (wound for _, wounds in self._by_lane.beyond(other._by_lane) for wound in wounds)
+    def beyond(self, other: Damage) -> Iterator[Clobber]:
+        """At least the clobbers that `other` lacks."""
+        return (
+            clobber
+            for _, clobbers in self._by_bucket.beyond(other._by_bucket)
+            for clobber in clobbers
+        )
 
-    def plus(self, wounds: Iterable[Wound]) -> Damage:
+    def plus(self, clobbers: Iterable[Clobber]) -> Damage:
         """This very object if it has them all."""
         grown = self
-        for wound in wounds:
-            frame, lane = self._lanes.of(wound.window)
-            lane = lane if grown._frame in (None, frame) else LOOSE
-            known = grown._by_lane.get(lane) or ()
-            if wound not in known:
+        for clobber in clobbers:
+            frame, bucket = self._buckets.of(clobber.window)
+            bucket = bucket if grown._frame in (None, frame) else LOOSE
+            known = grown._by_bucket.get(bucket) or ()
+            if clobber not in known:
                 grown = self._copy() if grown is self else grown
                 grown._frame = grown._frame or frame
-                grown._by_lane.put(lane, (*known, wound))
+                grown._by_bucket.put(bucket, (*known, clobber))
         return grown
 
     def within(self, part: Location) -> Damage:
         """What a view of `part` inherits."""
-        near = (wound for _, wounds in self._near(part) for wound in wounds)
-        return Damage(self._lanes).plus(wound for wound in near if not wound.misses(part))
+        near = (clobber for _, clobbers in self._near(part) for clobber in clobbers)
+        return Damage(self._buckets).plus(clobber for clobber in near if not clobber.misses(part))
 
     def outside(self, hole: Location) -> Damage:
         """What is left once `hole` is overwritten."""
         rest = self._copy()
-        for lane, wounds in self._near(hole):
-            rest._by_lane.put(lane, tuple([wound for wound in wounds if not wound.lies_in(hole)]))
+        for bucket, clobbers in self._near(hole):
+            rest._by_bucket.put(
+                bucket, tuple([clobber for clobber in clobbers if not clobber.lies_in(hole)])
+            )
         return rest
 
-    def _near(self, window: Location) -> list[tuple[int, tuple[Wound, ...]]]:
-        frame, lane = self._lanes.of(window)
+    def _near(self, window: Location) -> list[tuple[int, tuple[Clobber, ...]]]:
+        frame, bucket = self._buckets.of(window)
         if frame is None or frame is not self._frame:
-            return list(self._by_lane.items())
-        return [(near, self._by_lane.get(near) or ()) for near in (LOOSE, lane)]
+            return list(self._by_bucket.items())
+        return [(near, self._by_bucket.get(near) or ()) for near in (LOOSE, bucket)]
 
     def _copy(self) -> Damage:
-        twin = Damage(self._lanes)
-        twin._frame, twin._by_lane = self._frame, self._by_lane.copy()
+        twin = Damage(self._buckets)
+        twin._frame, twin._by_bucket = self._frame, self._by_bucket.copy()
         return twin

@@ -11,31 +11,31 @@ from insitu.program.nodes import Block, Edge, Flow, Function, Loop, Op, Operand,
 
 
 @dataclass(slots=True, eq=False)
-class Stretch:
+class BasicBlock:
     """Straight-line code. It begins a block, or goes on after an op that branches."""
 
-    tick: int
+    point: int
     block: Block
     resumes: Op | None = None
     ops: list[Op] = field(default_factory=list)
-    branches: Op | None = None  # begins here, and finishes in another stretch or never
+    branches: Op | None = None  # begins here, and finishes in another basic block or never
     jumps: list[Jump] = field(default_factory=list)
     arrivals: int = 0
 
     @property
     def begins_block(self) -> bool:
-        return self.tick == self.block.start
+        return self.point == self.block.start
 
 
 class Jump(NamedTuple):
-    source: Stretch
-    target: Stretch | None  # None leaves the function
+    source: BasicBlock
+    target: BasicBlock | None  # None leaves the function
     edge: Edge | None = None
     position: int = 0  # of the target among the edge's destinations
     repeats: Loop | None = None  # the loop whose next trip it starts
 
     def bindings(self) -> Iterator[tuple[Operand, Value]]:
-        """Each operand that it passes, with the slot that receives it."""
+        """Each operand that it passes, with the phi that receives it."""
         if self.edge is not None and self.target is not None:
             for operand in self.edge.operands:
                 yield operand, operand.targets[self.position]
@@ -49,7 +49,7 @@ State = TypeVar("State", bound=Copyable, contravariant=True)
 
 
 class Simulation(Protocol[State]):
-    def run(self, stretch: Stretch, state: State) -> None: ...
+    def run(self, basic_block: BasicBlock, state: State) -> None: ...
 
     def cross(self, jump: Jump, state: State) -> None: ...
 
@@ -57,17 +57,17 @@ class Simulation(Protocol[State]):
         """Adds `arriving` to what is `known` at the jump's target. Tells whether that grew."""
 
 
-def simulate(stretches: list[Stretch], simulation: Simulation[State], start: State) -> None:
-    """The earliest stretch runs first, so each loop settles before what follows it runs."""
-    states = {stretches[0]: start}
-    queue, queued = [(stretches[0].tick, stretches[0])], {stretches[0]}
+def simulate(basic_blocks: list[BasicBlock], simulation: Simulation[State], start: State) -> None:
+    """The earliest basic block runs first, so each loop settles before what follows it runs."""
+    states = {basic_blocks[0]: start}
+    queue, queued = [(basic_blocks[0].point, basic_blocks[0])], {basic_blocks[0]}
     while queue:
-        _, stretch = heappop(queue)
-        queued.remove(stretch)
-        state = states[stretch].copy() if stretch.arrivals > 1 else states.pop(stretch)
-        simulation.run(stretch, state)
-        for jump in stretch.jumps:
-            arriving, target = state if jump is stretch.jumps[-1] else state.copy(), jump.target
+        _, basic_block = heappop(queue)
+        queued.remove(basic_block)
+        state = states[basic_block].copy() if basic_block.arrivals > 1 else states.pop(basic_block)
+        simulation.run(basic_block, state)
+        for jump in basic_block.jumps:
+            arriving, target = state if jump is basic_block.jumps[-1] else state.copy(), jump.target
             simulation.cross(jump, arriving)
             if target is None:
                 continue
@@ -77,20 +77,20 @@ def simulate(stretches: list[Stretch], simulation: Simulation[State], start: Sta
                 continue
             if target not in queued:
                 queued.add(target)
-                heappush(queue, (target.tick, target))
+                heappush(queue, (target.point, target))
 
 
-def stretches_of(function: Function) -> list[Stretch]:
+def basic_blocks_of(function: Function) -> list[BasicBlock]:
     """In program order."""
-    return sorted(_Flattening(function).stretches, key=lambda stretch: stretch.tick)
+    return sorted(_Flattening(function).basic_blocks, key=lambda basic_block: basic_block.point)
 
 
 class _Flattening:
     def __init__(self, function: Function) -> None:
-        self.stretches: list[Stretch] = []
-        self._entries: dict[Block, Stretch] = {}
-        self._after: dict[Op, Stretch] = {}
-        self._between_trips: dict[Op, Stretch] = {}
+        self.basic_blocks: list[BasicBlock] = []
+        self._entries: dict[Block, BasicBlock] = {}
+        self._after: dict[Op, BasicBlock] = {}
+        self._between_trips: dict[Op, BasicBlock] = {}
         self._blocks: list[Block] = []
         self._add_blocks(function.blocks)
         for block in self._blocks:  # It grows as nested regions are met.
@@ -101,61 +101,65 @@ class _Flattening:
         for block in blocks:
             self._entries[block] = self._add(block.start, block)
 
-    def _add(self, tick: int, block: Block, resumes: Op | None = None) -> Stretch:
-        self.stretches.append(Stretch(tick, block, resumes))
-        return self.stretches[-1]
+    def _add(self, point: int, block: Block, resumes: Op | None = None) -> BasicBlock:
+        self.basic_blocks.append(BasicBlock(point, block, resumes))
+        return self.basic_blocks[-1]
 
     def _cut(self, block: Block) -> None:
-        stretch = self._entries[block]
+        basic_block = self._entries[block]
         for op in block.ops:
             if op.elided:
                 continue
             if not op.edges and not (op.regions and _has_tensors_inside(op)):
-                stretch.ops.append(op)
+                basic_block.ops.append(op)
                 continue
-            stretch.branches = op
+            basic_block.branches = op
             if not op.regions and not op.results:
-                self._follow_edges(stretch, op, self._exit_of(block))
+                self._follow_edges(basic_block, op, self._exit_of(block))
                 return
             after = self._after[op] = self._add(op.end, block, op)
             for region in op.regions:
                 self._add_blocks(region)
             if op.edges:
-                self._follow_edges(stretch, op, after)
+                self._follow_edges(basic_block, op, after)
             else:
-                self._repeat_body(stretch, op, after)
-            stretch = after
+                self._repeat_body(basic_block, op, after)
+            basic_block = after
         for successor in block.successors:
-            self._connect(stretch, self._entries[successor])
+            self._connect(basic_block, self._entries[successor])
         if not block.successors:
-            self._connect(stretch, self._exit_of(block))
+            self._connect(basic_block, self._exit_of(block))
 
-    def _exit_of(self, block: Block) -> Stretch | None:
+    def _exit_of(self, block: Block) -> BasicBlock | None:
         parent = block.parent
         return None if parent is None else self._between_trips.get(parent) or self._after[parent]
 
-    def _follow_edges(self, stretch: Stretch, op: Op, onward: Stretch | None) -> None:
+    def _follow_edges(self, basic_block: BasicBlock, op: Op, onward: BasicBlock | None) -> None:
         for edge in op.edges:
             for position, block in enumerate(edge.destinations or (None,)):
                 if block is not None:
-                    self._connect(stretch, self._entries[block], edge, position)
+                    self._connect(basic_block, self._entries[block], edge, position)
                 elif op.may_skip:
-                    self._connect(stretch, onward, edge, position)
+                    self._connect(basic_block, onward, edge, position)
 
-    def _repeat_body(self, stretch: Stretch, op: Op, after: Stretch) -> None:
+    def _repeat_body(self, basic_block: BasicBlock, op: Op, after: BasicBlock) -> None:
         """The op runs any of its regions, any number of times."""
         hub = self._between_trips[op] = self._add(op.start + 1, op.regions[0][0])
-        self._connect(stretch, hub)
+        self._connect(basic_block, hub)
         for target in (after, *(self._entries[region[0]] for region in op.regions)):
             self._connect(hub, target)
 
     def _connect(
-        self, source: Stretch, target: Stretch | None, edge: Edge | None = None, position: int = 0
+        self,
+        source: BasicBlock,
+        target: BasicBlock | None,
+        edge: Edge | None = None,
+        position: int = 0,
     ) -> None:
         repeats = None
         if target is not None:
             target.arrivals += 1
-            repeats = target.block.loop if target.tick <= source.tick else None
+            repeats = target.block.loop if target.point <= source.point else None
         source.jumps.append(Jump(source, target, edge, position, repeats))
 
 

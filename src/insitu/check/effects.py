@@ -53,7 +53,7 @@ def _check_returned_contents(function: Function) -> None:
         if op.destination in function.pinned and op.operands[0].is_settled
     }
     for operand in (o for op in function.returns if function.is_called for o in op.operands):
-        is_shared = operand.in_place and operand.transfer is not Transfer.SECURE
+        is_shared = operand.in_place and operand.transfer is not Transfer.CLONE_IF_UNOWNED
         if is_shared and operand.value in put_back and operand not in function.pinned:
             note = Note("it is materialized here", put_back[operand.value].place)
             raise fault("a result lies in the memory that it was stored in", operand.op.place, note)
@@ -74,7 +74,7 @@ def _given_cells(cells: Cells) -> set[Cell]:
     heirs = cells.heirs()
     found: set[Cell] = set()
     for cell in cells.all:
-        if cell.value is not None and cell.value.origin is not Origin.SLOT:
+        if cell.value is not None and cell.value.origin is not Origin.PHI:
             found.update(reach(cell, lambda cell: heirs.get(cell, ()), found))
     return found
 
@@ -84,7 +84,7 @@ def _start(operand: Operand) -> int:
 
 
 def _between(accesses: list[Operand], start: int, end: int) -> Iterator[Operand]:
-    first, last = (bisect_left(accesses, tick, key=_start) for tick in (start, end))
+    first, last = (bisect_left(accesses, point, key=_start) for point in (start, end))
     return (accesses[position] for position in range(first, last))
 
 
@@ -127,8 +127,8 @@ def _check_stale_write(write: Operand, stores: list[Operand]) -> None:
     shown = write.value
     while shown.source is not None and not (shown.source.writes or shown.source.on_memref):
         shown = shown.source.value
-    until = write.op.block.lasts_until(write.op.start, shown.tick)
-    for store in _between(stores, shown.tick + 1, until):
+    until = write.op.block.lasts_until(write.op.start, shown.point)
+    for store in _between(stores, shown.point + 1, until):
         # Where the tensor is read, the simulation of contents covers a store that changes it.
         is_unseen = not write.needed or store.op.operands[0].is_settled
         if is_unseen and store.value is write.location.root.value:
@@ -159,7 +159,7 @@ def check_materializations(functions: list[Function]) -> None:
     while pending:
         operand, op, copier = pending.pop()
         is_unused = not op.results[0].uses
-        if not operand.in_place or operand.transfer is Transfer.SECURE:
+        if not operand.in_place or operand.transfer is Transfer.CLONE_IF_UNOWNED:
             copier = operand.op
         if (operand, copier is None, is_unused) in seen:
             continue
@@ -182,6 +182,6 @@ def _named_sources(value: Value) -> list[Operand]:
     """The operands whose memory the program means `value` to be in."""
     source = value.source or value.mirrors
     if source is None:
-        return list(value.incoming) if value.origin is Origin.SLOT else []
+        return list(value.incoming) if value.origin is Origin.PHI else []
     is_new = source.op.name == "bufferization.alloc_tensor" or source.op.as_view
     return [] if is_new or (source.index == HIDDEN and not source.on_memref) else [source]

@@ -24,7 +24,7 @@ def check_geometry(function: Function, cells: Cells) -> None:
     for operand in (*cells.writes, *handed):
         op, origin = operand.op, overlapping.get(operand.value)
         is_asked_for = op.is_seen and not any(result.is_read for result in op.results)
-        if origin is not None and not (operand.on_memref or operand.nominal or is_asked_for):
+        if origin is not None and not (operand.on_memref or operand.unbufferized or is_asked_for):
             does = "returns" if op.edges else "writes through"
             message = f"'{op.name}' {does} a view whose elements may overlap"
             raise fault(message, op.place, Note("this is the view", origin.place))
@@ -54,7 +54,7 @@ def _overlapping(values: Iterable[Value]) -> dict[Value, Value]:
             heirs.setdefault(value.twin or value, []).append(value)
             continue
         for operand in [source] if source else value.incoming:
-            if operand.in_place and not operand.nominal:
+            if operand.in_place and not operand.unbufferized:
                 heirs.setdefault(operand.value, []).append(value)
     pending = list(found)
     for value in pending:

@@ -1,6 +1,6 @@
 """Simulates who holds each buffer, and who points into it without owning it.
 
-All paths to a point must hold the same buffers, and a path out of the function none. A slot that
+All paths to a point must hold the same buffers, and a path out of the function none. A phi that
 owns only sometimes counts as held, since its flag is exact and guards its free.
 """
 
@@ -12,12 +12,12 @@ from typing import NamedTuple
 
 from insitu.calls.summaries import Summary
 from insitu.check.cells import Cell, Cells
-from insitu.check.control_flow import Jump, Stretch, simulate
+from insitu.check.control_flow import BasicBlock, Jump, simulate
 from insitu.check.faults import fault, origin_note
 from insitu.check.relation import NONE, Relation, live, related
 from insitu.check.shared_map import SharedMap
 from insitu.program.nodes import (
-    TICK,
+    POINTS_PER_OP,
     Block,
     Buffer,
     Op,
@@ -67,11 +67,11 @@ class Parcel(NamedTuple):
 
 
 def check_ownership(
-    stretches: list[Stretch], cells: Cells, summary: Summary | None
+    basic_blocks: list[BasicBlock], cells: Cells, summary: Summary | None
 ) -> dict[Buffer, int]:
-    """Gives the last tick at which each buffer that lies in a storage is held."""
+    """Gives the last point at which each buffer that lies in a storage is held."""
     simulation = _Ownership(cells, summary)
-    simulate(stretches, simulation, State())
+    simulate(basic_blocks, simulation, State())
     return simulation.tenancies
 
 
@@ -88,20 +88,20 @@ class _Ownership:
         }
         self._ends: dict[Cell, End] = {}  # only to word a fault
 
-    def run(self, stretch: Stretch, state: State) -> None:
-        block = stretch.block
-        if stretch.begins_block:
+    def run(self, basic_block: BasicBlock, state: State) -> None:
+        block = basic_block.block
+        if basic_block.begins_block:
             self._free(block.frees, block, state)
-        elif stretch.resumes is not None:
-            self._finish(stretch.resumes, state)
-        for op in stretch.ops:
+        elif basic_block.resumes is not None:
+            self._finish(basic_block.resumes, state)
+        for op in basic_block.ops:
             self._begin(op, state)
             self._finish(op, state)
-        if stretch.branches is not None:
-            if stretch.branches.regions or not stretch.branches.edges:
-                self._begin(stretch.branches, state)
-        elif stretch.ops and stretch.ops[-1].end + TICK == block.end:
-            self._abandon(stretch.ops[-1], state)
+        if basic_block.branches is not None:
+            if basic_block.branches.regions or not basic_block.branches.edges:
+                self._begin(basic_block.branches, state)
+        elif basic_block.ops and basic_block.ops[-1].end + POINTS_PER_OP == block.end:
+            self._abandon(basic_block.ops[-1], state)
 
     def _begin(self, op: Op, state: State) -> None:
         for operand in op.operands:
@@ -139,7 +139,7 @@ class _Ownership:
     def _finish(self, op: Op, state: State) -> None:
         offered: dict[Value | None, frozenset[Cell]] = {}
         for result in op.results:
-            if result.buffer.value is result and result.origin is not Origin.SLOT:
+            if result.buffer.value is result and result.origin is not Origin.PHI:
                 self._receive(result, op, offered, state)
         if op.frees:
             self._free(op.frees, op, state)
@@ -167,7 +167,7 @@ class _Ownership:
             state.held.put(cell.number, cell)
         state.lenders.put(cell.number, lenders)
         for lender in lenders:
-            others = live(related(state.borrowers, lender), cell.tick)
+            others = live(related(state.borrowers, lender), cell.point)
             state.borrowers.put(lender.number, others | {cell})
 
     def _release(self, buffer: Buffer, end: End, state: State) -> Cell:
@@ -189,8 +189,8 @@ class _Ownership:
                 continue
             freed.append(cell := self._release(buffer, end, state))
             if buffer.home is not None:
-                block, tick = (at.block, at.end) if isinstance(at, Op) else (at, at.start)
-                until = block.lasts_until(tick, cell.tick)
+                block, point = (at.block, at.end) if isinstance(at, Op) else (at, at.start)
+                until = block.lasts_until(point, cell.point)
                 self.tenancies[buffer] = max(self.tenancies.get(buffer, 0), until)
             elif buffer.is_reused:
                 state.idle.put(cell.number, cell)
@@ -216,8 +216,8 @@ class _Ownership:
             given = [cell for _, cell in state.held.items()]
         block = terminator.block
         for cell in given:
-            is_used_later = bool(block.successors) and cell.last > terminator.tick
-            if block.region[0].start <= cell.tick and not is_used_later:
+            is_used_later = bool(block.successors) and cell.last > terminator.point
+            if block.region[0].start <= cell.point and not is_used_later:
                 state.held.put(cell.number, None)
 
     def cross(self, jump: Jump, state: State) -> None:
@@ -246,7 +246,7 @@ class _Ownership:
             elif buffer.home is not None or buffer.is_reused:
                 message = f"'{operand.op.name}' hands on a buffer whose memory has other tenants"
                 raise fault(message, operand.op.place, origin_note(buffer))
-        if transfer is Transfer.SECURE:
+        if transfer is Transfer.CLONE_IF_UNOWNED:
             return Parcel(Ownership.ALWAYS, moved, NONE)
         return Parcel(buffer.ownership, moved, related(state.lenders, self._cells[buffer]))
 
@@ -261,18 +261,18 @@ class _Ownership:
 
     def _pass(self, jump: Jump, op: Op, frees: Iterable[Buffer], state: State) -> None:
         parcels: dict[Cell, Parcel] = {}
-        for operand, slot in jump.bindings():
-            if slot.buffer.value is slot:
-                parcel = parcels[self._cells[slot.buffer]] = self._pack(operand, state)
-                self._check_arrival(parcel.ownership, slot.buffer.ownership, op, slot.buffer)
-                if operand.targets[0].buffer.ownership is not slot.buffer.ownership:
+        for operand, phi in jump.bindings():
+            if phi.buffer.value is phi:
+                parcel = parcels[self._cells[phi.buffer]] = self._pack(operand, state)
+                self._check_arrival(parcel.ownership, phi.buffer.ownership, op, phi.buffer)
+                if operand.targets[0].buffer.ownership is not phi.buffer.ownership:
                     message = f"'{op.name}' passes one buffer to targets that differ in ownership"
-                    raise fault(message, op.place, origin_note(slot.buffer))
+                    raise fault(message, op.place, origin_note(phi.buffer))
             elif operand.transfer is not Transfer.BORROW:
                 message = f"'{op.name}' hands on a buffer to a target that cannot own it"
                 raise fault(message, op.place, origin_note(operand.buffer))
         freed = set(self._free(frees, op, state))
-        renamed = {parcel.moved: slot for slot, parcel in parcels.items() if parcel.moved}
+        renamed = {parcel.moved: phi for phi, parcel in parcels.items() if parcel.moved}
         bystanders: dict[Cell, list[Cell]] = {}
         for old, new in renamed.items() if state.borrowers else ():
             for borrower in self._end_loans(old, state):
@@ -314,17 +314,17 @@ class _Ownership:
                 end, at = self._ends.get(cell), jump.source.branches or jump.source.block
                 notes = [end.note()] if end else []
                 raise fault(message, _place(at), *notes, origin_note(cell.buffer))
-        tick, grew = jump.target.tick, False
+        point, grew = jump.target.point, False
         for number, end in arriving.dangling.beyond(known.dangling):
-            if self._all[number].is_live_at(tick) and known.dangling.get(number) is None:
+            if self._all[number].is_live_at(point) and known.dangling.get(number) is None:
                 known.dangling.put(number, end)
                 grew = True
         for number, lenders in arriving.lenders.beyond(known.lenders):
             cell = self._all[number]
-            if cell.is_live_at(tick) and (new := lenders - related(known.lenders, cell)):
+            if cell.is_live_at(point) and (new := lenders - related(known.lenders, cell)):
                 known.lenders.put(number, related(known.lenders, cell) | new)
                 for lender in new:
-                    others = live(related(known.borrowers, lender), tick)
+                    others = live(related(known.borrowers, lender), point)
                     known.borrowers.put(lender.number, others | {cell})
                 grew = True
         return grew

@@ -19,7 +19,7 @@ def check_permissions(cells: Cells, check_parallel: bool) -> set[Operand]:
             raise fault(
                 f"'{op.name}' writes read-only memory", op.place, origin_note(source.buffer)
             )
-        is_shared = loop is not None and source.tick < loop.parallel_from
+        is_shared = loop is not None and source.point < loop.parallel_from
         # Where a materialization names the memory, the input answers for that too.
         if check_parallel and is_shared and write not in cells.function.deposits:
             if not op.model.pure:
@@ -39,7 +39,7 @@ def _eldest_sources(cells: Cells, frozen: set[Cell]) -> dict[Cell, Cell]:
     eldest: dict[Cell, Cell] = {}
     seen: set[Cell] = set()
     for source in (
-        sorted(cells.all, key=lambda cell: (cell not in frozen, cell.tick)) if heirs else ()
+        sorted(cells.all, key=lambda cell: (cell not in frozen, cell.point)) if heirs else ()
     ):
         for cell in reach(source, lambda cell: heirs.get(cell, ()), seen):
             eldest[cell] = source

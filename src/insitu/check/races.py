@@ -24,23 +24,23 @@ Iteration = tuple[int, ...]
 def check_iterations(function: Function) -> None:
     for op in function.ops:
         if op.name == "scf.forall" and op.regions:
-            for slot in op.regions[0][0].arguments:
-                if slot.mirrors is not None:
-                    _check_output(op, slot)
+            for phi in op.regions[0][0].arguments:
+                if phi.mirrors is not None:
+                    _check_output(op, phi)
 
 
-def _check_output(op: Op, slot: Value) -> None:
-    uses = [use for use in slot.uses if use.value is slot and use.index != HIDDEN]
+def _check_output(op: Op, phi: Value) -> None:
+    uses = [use for use in phi.uses if use.value is phi and use.index != HIDDEN]
     tiles = [u.window for u in uses if isinstance(u.window, Slice) and u.op.anchor is not u.op.ir]
-    reads = [use for use in uses if use.needed and use.original is None and not use.nominal]
+    reads = [use for use in uses if use.needed and use.original is None and not use.unbufferized]
     reads = [use for use in reads if use.op.name != "bufferization.to_buffer"]  # no tensor's read
     values = _first_values(op) if reads else None
     if values is None:
         return
-    moved = [use for use in reads if use.op.inputs[use.index] != slot.ir]
+    moved = [use for use in reads if use.op.inputs[use.index] != phi.ir]
     for tile in tiles:
         try:
-            is_wrong = (_any_meet if moved else _stands_still)(tile, slot.block, values)
+            is_wrong = (_any_meet if moved else _stands_still)(tile, phi.block, values)
         except UnknownIndexError:
             is_wrong = bool(moved)
         if is_wrong:
@@ -67,7 +67,7 @@ def _first_values(op: Op) -> list[range] | None:
 
 def _number(index: Index, body: Block, iteration: Iteration, *, is_size: bool = False) -> int:
     def of(symbol: Symbol) -> int:
-        if symbol.tick < body.start:
+        if symbol.point < body.start:
             return STAND_IN
         for counter, number in zip(body.ir.arguments, iteration, strict=False):
             if symbol.ir is not None and counter == symbol.ir:

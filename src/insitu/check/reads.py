@@ -5,9 +5,9 @@ Copies, views, edges and updates only carry damage along. An insert_slice heals 
 
 from insitu.calls.summaries import Summary
 from insitu.check.cells import Cells, is_recomputed
-from insitu.check.clobbered import Victims, bad_read
-from insitu.check.clobbers import Damage, Harm, Lanes, Wound
-from insitu.check.control_flow import Jump, Stretch, runs_body_meanwhile, simulate
+from insitu.check.clobbered import Clobbered, bad_read
+from insitu.check.clobbers import Buckets, Clobber, Damage, Harm
+from insitu.check.control_flow import BasicBlock, Jump, runs_body_meanwhile, simulate
 from insitu.check.shared_map import SharedMap
 from insitu.program.nodes import Contents, Op, Operand, Origin, Value
 from insitu.program.views import Slice
@@ -16,24 +16,26 @@ State = SharedMap[Damage]  # by the number of each value that has any
 
 
 def check_contents(
-    stretches: list[Stretch],
+    basic_blocks: list[BasicBlock],
     cells: Cells,
-    victims: Victims,
+    clobbered: Clobbered,
     raced: set[Operand],
-    lanes: Lanes,
+    buckets: Buckets,
     summary: Summary | None,
 ) -> None:
-    simulation, start = _Contents(cells, victims, raced, lanes), State()
-    for argument in stretches[0].block.arguments if summary else ():
+    simulation, start = _Contents(cells, clobbered, raced, buckets), State()
+    for argument in basic_blocks[0].block.arguments if summary else ():
         if summary and argument.origin is Origin.ARGUMENT and argument.index not in summary.reads:
-            simulation.wound(argument, Wound(Harm.NOT_PASSED, argument), start)
-    simulate(stretches, simulation, start)
+            simulation.clobber(argument, Clobber(Harm.NOT_PASSED, argument), start)
+    simulate(basic_blocks, simulation, start)
 
 
 class _Contents:
-    def __init__(self, cells: Cells, victims: Victims, raced: set[Operand], lanes: Lanes) -> None:
-        self._last_needed, self._victims, self._raced = cells.last_needed, victims, raced
-        self._intact = Damage(lanes)
+    def __init__(
+        self, cells: Cells, clobbered: Clobbered, raced: set[Operand], buckets: Buckets
+    ) -> None:
+        self._last_needed, self._clobbered, self._raced = cells.last_needed, clobbered, raced
+        self._intact = Damage(buckets)
         # Values are numbered as they are first damaged. Most never are.
         self._numbers: dict[Value, int] = {}
         self._values: list[Value] = []
@@ -50,14 +52,14 @@ class _Contents:
             self._values.append(value)
         state.put(self._numbers[value], damage)
 
-    def wound(self, value: Value, wound: Wound, state: State) -> None:
-        self._set(value, self._damage(value, state).plus([wound]), state)
+    def clobber(self, value: Value, clobber: Clobber, state: State) -> None:
+        self._set(value, self._damage(value, state).plus([clobber]), state)
 
-    def run(self, stretch: Stretch, state: State) -> None:
-        for op in stretch.ops:
+    def run(self, basic_block: BasicBlock, state: State) -> None:
+        for op in basic_block.ops:
             self._step(op, state)
-        if stretch.branches is not None:
-            self._step(stretch.branches, state)
+        if basic_block.branches is not None:
+            self._step(basic_block.branches, state)
 
     def _step(self, op: Op, state: State) -> None:
         inherited: dict[Operand, Damage] = {}
@@ -69,14 +71,14 @@ class _Contents:
                 raise bad_read(operand, next(iter(damage)))
             if operand.reads or not operand.writes or op.ir is None:
                 inherited[operand] = damage
-        for value, wound in self._victims.get(op, ()):
-            self.wound(value, wound, state)
+        for value, clobber in self._clobbered.get(op, ()):
+            self.clobber(value, clobber, state)
         for result in op.results:
             source = result.source
             if source is None:
                 continue
             if source in self._raced:
-                self._set(result, self._intact.plus([Wound(Harm.RACED, op)]), state)
+                self._set(result, self._intact.plus([Clobber(Harm.RACED, op)]), state)
             elif source in inherited:
                 self._set(result, self._carried(inherited[source], source, result), state)
             elif result in self._numbers:
@@ -89,7 +91,7 @@ class _Contents:
         if operand.named.undefined or is_recomputed(operand):
             return None
         if not _gets_contents(operand):
-            return self._intact.plus([Wound(Harm.NOT_COPIED, operand.op)])
+            return self._intact.plus([Clobber(Harm.NOT_COPIED, operand.op)])
         damage = self._damage(operand.value, state)
         for skip in operand.skips if damage else ():
             damage = damage.outside(skip.locate(operand.value.location, None))
@@ -106,19 +108,21 @@ class _Contents:
         return self._intact.plus([next(iter(damage)).anywhere()]) if damage else damage
 
     def cross(self, jump: Jump, state: State) -> None:
-        passed = [(slot, self._presented(operand, state)) for operand, slot in jump.bindings()]
-        for slot, damage in passed:
-            self._set(slot, damage and self._blurred(damage), state)
+        passed = [(phi, self._presented(operand, state)) for operand, phi in jump.bindings()]
+        for phi, damage in passed:
+            self._set(phi, damage and self._blurred(damage), state)
 
     def merge(self, jump: Jump, known: State, arriving: State) -> bool:
         assert jump.target is not None
-        tick, loop, grew = jump.target.tick, jump.repeats, False
+        point, loop, grew = jump.target.point, jump.repeats, False
         for number, damage in arriving.beyond(known):
             value = self._values[number]
-            if (loop is None or value.tick <= tick) and tick <= self._last_needed[value]:
+            if (loop is None or value.point <= point) and point <= self._last_needed[value]:
                 before = known.get(number) or self._intact
-                wounds = damage.beyond(before)
-                after = before.plus((w.one_trip_later(loop) for w in wounds) if loop else wounds)
+                clobbers = damage.beyond(before)
+                after = before.plus(
+                    (w.one_trip_later(loop) for w in clobbers) if loop else clobbers
+                )
                 if after is not before:
                     known.put(number, after)
                     grew = True
@@ -127,7 +131,7 @@ class _Contents:
 
 def _gets_contents(operand: Operand) -> bool:
     """Whether the operand's buffer is given the tensor that the program names."""
-    if not (operand.in_place or operand.nominal or operand.contents is Contents.COPY):
+    if not (operand.in_place or operand.unbufferized or operand.contents is Contents.COPY):
         return False
     if operand.original is None:
         return True

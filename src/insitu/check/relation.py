@@ -14,5 +14,5 @@ def related(relation: Relation, cell: Cell) -> frozenset[Cell]:
     return relation.get(cell.number) or NONE
 
 
-def live(cells: Iterable[Cell], tick: int) -> frozenset[Cell]:
-    return frozenset([cell for cell in cells if cell.tick <= tick <= cell.last])
+def live(cells: Iterable[Cell], point: int) -> frozenset[Cell]:
+    return frozenset([cell for cell in cells if cell.point <= point <= cell.last])

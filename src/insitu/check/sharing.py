@@ -1,22 +1,24 @@
 """Simulates which cells may be the same memory at each point.
 
-The relation is not transitive, and it is renamed along each edge. So it sees that two slots which
+The relation is not transitive, and it is renamed along each edge. So it sees that two phis which
 swap their buffers on every trip never hold the same one.
 """
 
 from collections.abc import Sequence
 
 from insitu.check.cells import Cell, Cells, reach
-from insitu.check.control_flow import Jump, Stretch, simulate
+from insitu.check.control_flow import BasicBlock, Jump, simulate
 from insitu.check.relation import Relation, live, related
 from insitu.program.nodes import Operand, Origin, Value
 
 
-def sharers_at_writes(stretches: list[Stretch], cells: Cells) -> dict[Operand, frozenset[Cell]]:
+def sharers_at_writes(
+    basic_blocks: list[BasicBlock], cells: Cells
+) -> dict[Operand, frozenset[Cell]]:
     """For each write, the other cells whose memory it may reach."""
     simulation = _Sharing(cells)
     if simulation.followed:
-        simulate(stretches, simulation, Relation())
+        simulate(basic_blocks, simulation, Relation())
     return simulation.found
 
 
@@ -35,18 +37,18 @@ class _Sharing:
             )
             self.followed.update(cell for cell in linked if cell.sources or cell in heirs)
 
-    def run(self, stretch: Stretch, state: Relation) -> None:
-        if stretch.begins_block:
-            self._receive(stretch.block.arguments, state)
-        elif stretch.resumes is not None:
-            self._receive(stretch.resumes.results, state)
-        for op in stretch.ops:
+    def run(self, basic_block: BasicBlock, state: Relation) -> None:
+        if basic_block.begins_block:
+            self._receive(basic_block.block.arguments, state)
+        elif basic_block.resumes is not None:
+            self._receive(basic_block.resumes.results, state)
+        for op in basic_block.ops:
             if state:
                 self._record(op.operands, state)
             if op.results:
                 self._receive(op.results, state)
-        if stretch.branches is not None and state:
-            self._record(stretch.branches.operands, state)
+        if basic_block.branches is not None and state:
+            self._record(basic_block.branches.operands, state)
 
     def _record(self, operands: list[Operand], state: Relation) -> None:
         for operand in operands:
@@ -58,37 +60,37 @@ class _Sharing:
         cell_of = self._cells.of
         passed: dict[Cell, Sequence[Cell]] = {}
         for value in values:
-            if value.source is None and value.origin is not Origin.SLOT:
+            if value.source is None and value.origin is not Origin.PHI:
                 cell = cell_of[value]
                 if cell in self.followed:
                     passed[cell] = [cell_of[operand] for operand in value.incoming]
                     if value.twin is not None:
                         passed[cell] = [*passed[cell], cell_of[value.twin]]
         if passed:
-            _bind(passed, values[0].tick, state)
+            _bind(passed, values[0].point, state)
 
     def cross(self, jump: Jump, state: Relation) -> None:
         cell_of = self._cells.of
         passed: dict[Cell, Sequence[Cell]] = {}
-        for operand, slot in jump.bindings():
-            cell = cell_of[slot]
-            if cell.value is slot and cell in self.followed:
+        for operand, phi in jump.bindings():
+            cell = cell_of[phi]
+            if cell.value is phi and cell in self.followed:
                 passed[cell] = (cell_of[operand],)
         if passed and jump.target is not None:
-            _bind(passed, jump.target.tick, state)
+            _bind(passed, jump.target.point, state)
 
     def merge(self, jump: Jump, known: Relation, arriving: Relation) -> bool:
         assert jump.target is not None
-        tick, grew = jump.target.tick, False
+        point, grew = jump.target.point, False
         for number, sharers in arriving.beyond(known):
             cell = self._cells.all[number]
-            if cell.is_live_at(tick) and (new := live(sharers, tick) - related(known, cell)):
-                known.put(number, live(related(known, cell), tick) | new)
+            if cell.is_live_at(point) and (new := live(sharers, point) - related(known, cell)):
+                known.put(number, live(related(known, cell), point) | new)
                 grew = True
         return grew
 
 
-def _bind(passed: dict[Cell, Sequence[Cell]], tick: int, state: Relation) -> None:
+def _bind(passed: dict[Cell, Sequence[Cell]], point: int, state: Relation) -> None:
     """Gives each cell the memory of one of its sources, all at once."""
     receivers: dict[Cell, list[Cell]] = {}
     for cell, sources in passed.items():
@@ -97,7 +99,7 @@ def _bind(passed: dict[Cell, Sequence[Cell]], tick: int, state: Relation) -> Non
     sharers: dict[Cell, set[Cell]] = {}
     for cell, sources in passed.items():
         before = set(sources).union(*(related(state, source) for source in sources))
-        sharers[cell] = {other for other in live(before, tick) if other not in passed}
+        sharers[cell] = {other for other in live(before, point) if other not in passed}
         sharers[cell].update(sibling for old in before for sibling in receivers.get(old, ()))
         sharers[cell].discard(cell)
     gained: dict[Cell, list[Cell]] = {old: [] for cell in passed for old in related(state, cell)}
@@ -108,4 +110,4 @@ def _bind(passed: dict[Cell, Sequence[Cell]], tick: int, state: Relation) -> Non
     for other, new in gained.items():
         if other not in passed:
             kept = (cell for cell in related(state, other) if cell not in passed)
-            state.put(other.number, live(kept, tick).union(new))
+            state.put(other.number, live(kept, point).union(new))

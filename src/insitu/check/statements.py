@@ -31,7 +31,7 @@ def check_known_contents(function: Function) -> None:
 
 
 def _same_elements_as(value: Value) -> list[Value]:
-    if value.origin is Origin.SLOT:
+    if value.origin is Origin.PHI:
         return [operand.named for operand in value.incoming]
     source = value.source
     return [source.named] if source and not (source.writes or source.on_memref) else []
@@ -40,20 +40,20 @@ def _same_elements_as(value: Value) -> list[Value]:
 def check_buffers(function: Function, cells: Cells) -> None:
     """The rewrite goes by each node's `buffer`, so that must follow from the decisions."""
     for node, cell in cells.of.items():
-        is_new = isinstance(node, Operand) and not (node.in_place or node.nominal)
+        is_new = isinstance(node, Operand) and not (node.in_place or node.unbufferized)
         if node.buffer is not cell.buffer or (is_new and node.buffer.site is not node):
             place = node.op.place if isinstance(node, Operand) else node.place
             raise fault("a tensor is not in the buffer that the plan names for it", place)
-    for slot in function.values:
-        if slot.origin is Origin.SLOT:
-            keeps_buffer = slot.buffer.value is not slot
-            keeps_location = slot.location.root.value is not slot
-            for operand in slot.incoming:
-                if (keeps_buffer and operand.buffer is not slot.buffer) or (
-                    keeps_location and operand.location is not slot.location
+    for phi in function.values:
+        if phi.origin is Origin.PHI:
+            keeps_buffer = phi.buffer.value is not phi
+            keeps_location = phi.location.root.value is not phi
+            for operand in phi.incoming:
+                if (keeps_buffer and operand.buffer is not phi.buffer) or (
+                    keeps_location and operand.location is not phi.location
                 ):
                     raise fault(
                         f"'{operand.op.name}' passes other memory than its target is said to keep",
                         operand.op.place,
-                        Note("this is the target", slot.place),
+                        Note("this is the target", phi.place),
                     )

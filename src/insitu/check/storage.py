@@ -18,7 +18,7 @@ class Tenant(NamedTuple):
 
 
 def check_storage(function: Function, tenancies: dict[Buffer, int], alignment: int) -> None:
-    """`tenancies` has the last tick at which each buffer that lies in a storage is held."""
+    """`tenancies` has the last point at which each buffer that lies in a storage is held."""
     landlords = {storage: op for op in function.ops for storage in op.storage}
     tenants: dict[Storage, list[Tenant]] = {}
     for op in function.ops:

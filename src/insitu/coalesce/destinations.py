@@ -1,17 +1,17 @@
 """Offers each new buffer a better place: where its contents are going, or a dying input.
 
-An offer points the operand that would allocate, its *site*, at a *host* instead. The conflict test
-accepts or refuses it after all other decisions, and a refused site allocates as before.
+An offer points the operand that would allocate, its *site*, at a *target* instead. The conflict
+test accepts or refuses it after all other decisions, and a refused site allocates as before.
 
     %sum = linalg.add ... outs(%empty)             // the site
-    %r = tensor.insert_slice %sum into %t[4] [4] [1]    // its host: that window of %t
+    %r = tensor.insert_slice %sum into %t[4] [4] [1]    // its target: that window of %t
 """
 
 from functools import cached_property
 
 from insitu.coalesce.early_writes import EarlyWrites
 from insitu.coalesce.pressure import SLACK_BYTES, Early, Pressure
-from insitu.coalesce.targets import Hosts, is_site
+from insitu.coalesce.targets import Targets, is_site
 from insitu.program.memory_regions import Root
 from insitu.program.nodes import (
     Function,
@@ -24,8 +24,8 @@ from insitu.support.options import Options
 
 
 class Destinations:
-    def __init__(self, function: Function, hosts: Hosts, options: Options) -> None:
-        self._hosts = hosts
+    def __init__(self, function: Function, targets: Targets, options: Options) -> None:
+        self._targets = targets
         self._function = function
         self._options = options
         self._last_use: dict[Root, int] = {}
@@ -40,7 +40,7 @@ class Destinations:
         for op in ops:
             for operand in op.operands:
                 root = operand.location.root
-                self._last_use[root] = max(self._last_use.get(root, 0), op.tick)
+                self._last_use[root] = max(self._last_use.get(root, 0), op.point)
                 if operand.lands is not None and operand.needed:
                     self._wanted.add(root)
         for op in reversed(candidates):
@@ -50,9 +50,9 @@ class Destinations:
                 self._offer_elementwise(op, destination)
             elif self._options.forward_destinations:
                 parts = [source for source in op.operands if source.lands and source.needed]
-                for source in sorted(parts, key=lambda source: -source.location.root.tick):
+                for source in sorted(parts, key=lambda source: -source.location.root.point):
                     self._forward(source, destination, source.lands)
-        self._hosts.insert()
+        self._targets.insert()
 
     @cached_property
     def _pressure(self) -> Pressure:
@@ -72,18 +72,18 @@ class Destinations:
             and self._dies_at(source, op)
             and self._early_writes.may_overwrite(destination, source)
         ]
-        # A donated argument or a slot is best, since that buffer is there in any case.
+        # A donated argument or a phi is best, since that buffer is there in any case.
         dying.sort(
             key=lambda source: (
                 source.location.root in self._wanted,
                 source.location.root.value is None,
-                -source.location.root.tick,
+                -source.location.root.point,
             )
         )
         if not dying:
             return
         if is_site(destination):
-            self._hosts.host(destination, dying[0].value, None)
+            self._targets.retarget(destination, dying[0].value, None)
             self._early_writes.note_overwrite(destination, dying[0])
         elif self._options.forward_destinations:
             for source in dying:
@@ -93,11 +93,11 @@ class Destinations:
     def _dies_at(self, source: Operand, op: Op) -> bool:
         """Whether the input fills a writable buffer of this block that nothing uses afterwards."""
         root = source.location.root
-        if source.location.whole.frame is not None or self._last_use[root] > op.tick:
+        if source.location.whole.frame is not None or self._last_use[root] > op.point:
             return False
         if root.value is None:
-            return root.tick > op.block.start
-        is_own = root.value.origin is Origin.SLOT
+            return root.point > op.block.start
+        is_own = root.value.origin is Origin.PHI
         if root.value.origin is Origin.ARGUMENT:
             is_own = self._function.parameters[root.value.index].is_spare
         return is_own and root.value.block is op.block
@@ -125,17 +125,17 @@ class Destinations:
             return False
         if not self._early_writes.is_harmless(source, destination, start):
             return False
-        host = self._hosts.place_before(destination, start)
-        if host is None:
+        target = self._targets.place_before(destination, start)
+        if target is None:
             return False
-        early = self._hosts.early.get(host)
+        early = self._targets.early.get(target)
         if early and not self._can_afford(source, early):
             return False
         if lands is not None and not isinstance(lands, Cast):
-            host = self._hosts.add_view(host, lands, wanted, block)
+            target = self._targets.add_view(target, lands, wanted, block)
         if reshaped:
-            host = self._hosts.add_view(host, Reshape(), made, block)
-        self._hosts.host(site, host, destination)
+            target = self._targets.add_view(target, Reshape(), made, block)
+        self._targets.retarget(site, target, destination)
         self._early_writes.note_forward(source, destination, start)
         return True
 

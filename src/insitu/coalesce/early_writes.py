@@ -28,7 +28,7 @@ class EarlyWrites:
         self._overtaking: set[Root] = set()  # and those with such a write, which must stay new
 
     def is_harmless(self, source: Operand, destination: Operand, start: int) -> bool:
-        """Whether `source` may be in its place from the tick `start` on."""
+        """Whether `source` may be in its place from the point `start` on."""
         op, root = source.op, destination.location.root
         if not op.may_forward:
             return False
@@ -37,7 +37,7 @@ class EarlyWrites:
         if root not in self._seen:
             return True
         own = source.location.root
-        if max(self._last_change.get(own, 0), self._overwritten.get(own, 0)) > op.tick:
+        if max(self._last_change.get(own, 0), self._overwritten.get(own, 0)) > op.point:
             return False  # It would change the memory after it has landed.
         return not self._is_accessed(self._seen[root], destination, start)
 
@@ -59,14 +59,14 @@ class EarlyWrites:
 
     def note_overwrite(self, site: Operand, dying: Operand) -> None:
         own, root = site.location.root, dying.location.root
-        self._overwritten[root] = max(self._overwritten.get(root, 0), site.op.tick)
+        self._overwritten[root] = max(self._overwritten.get(root, 0), site.op.point)
         if root.site is None:
             self._guarded.add(own)
         if own in self._overtaking:
             self._overtaking.add(root)
 
     def _overtakes(self, source: Operand, start: int) -> bool:
-        has_stop = _has_tick(self._function.stops, start, source.op.start)
+        has_stop = _has_point(self._function.stops, start, source.op.start)
         return has_stop or source.location.root in self._overtaking
 
     def _is_guarded(self, source: Operand, destination: Operand) -> bool:
@@ -80,7 +80,7 @@ class EarlyWrites:
     def _is_accessed(self, memory: Value | None, destination: Operand, start: int) -> bool:
         end = destination.op.start
         if memory is None or memory not in self._function.restricted:
-            return _has_tick(self._function.memref_ticks, start, end)
+            return _has_point(self._function.memref_points, start, end)
         if memory not in self._accesses:
             uses = [use for use in memory.uses if use.on_memref and (use.writes or use.needed)]
             self._accesses[memory] = sorted(uses, key=_start)
@@ -104,26 +104,26 @@ class EarlyWrites:
         return {root: root.value for root in roots}
 
     @cached_property
-    def _last_tick(self) -> int:
+    def _last_point(self) -> int:
         return self._function.blocks[-1].end
 
     @cached_property
     def _last_change(self) -> dict[Root, int]:
-        """When each root is last written. One that reaches a slot or a result may always be."""
-        ticks: dict[Root, int] = {}
+        """When each root is last written. One that reaches a phi or a result may always be."""
+        points: dict[Root, int] = {}
         for op in self._function.ops:
             for operand in op.operands:
                 root = operand.location.root
                 if operand.targets and operand.targets[0].location.root is not root:
-                    ticks[root] = self._last_tick
+                    points[root] = self._last_point
                 elif operand.writes:
-                    ticks[root] = max(ticks.get(root, 0), op.tick)
-        return ticks
+                    points[root] = max(points.get(root, 0), op.point)
+        return points
 
 
 def _start(operand: Operand) -> int:
     return operand.op.start
 
 
-def _has_tick(ticks: Sequence[int], start: int, end: int) -> bool:
-    return bisect_left(ticks, start) < bisect_left(ticks, end)
+def _has_point(points: Sequence[int], start: int, end: int) -> bool:
+    return bisect_left(points, start) < bisect_left(points, end)

@@ -54,7 +54,7 @@ def _sole_allocation(use: Operand) -> Operand | None:
         if value.source is None or value.uses != [use] or value.block is not use.op.block:
             return None
         use = value.source
-        if use.priority is Priority.NEVER and not use.nominal:
+        if use.priority is Priority.NEVER and not use.unbufferized:
             return use if value.view is None or value.view.narrows else None
         if value.view is not None or use.priority is not Priority.NORMAL or not use.writes:
             return None

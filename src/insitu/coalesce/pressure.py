@@ -18,7 +18,7 @@ SLACK_BYTES = 1 << 16
 
 @dataclass(slots=True, eq=False)
 class Early:
-    """A destination's buffer, and the tick from which it is needed so far."""
+    """A destination's buffer, and the point from which it is needed so far."""
 
     bytes: int
     start: int
@@ -31,35 +31,37 @@ class Pressure:
         import numpy as np
 
         # An elementwise op is taken to overwrite the input that dies there.
-        in_step = {op.tick for op in function.ops if op.destination and op.destination.indexing}
+        in_step = {op.point for op in function.ops if op.destination and op.destination.indexing}
         self._ends = {
-            root: op_tick + (op_tick not in in_step)
-            for root, op_tick in last_use.items()
+            root: op_point + (op_point not in in_step)
+            for root, op_point in last_use.items()
             if root.site is not None and root.site.new_type.bytes
         }
-        self._usage = Usage((root.tick, end, _bytes(root)) for root, end in self._ends.items())
+        self._usage = Usage((root.point, end, _bytes(root)) for root, end in self._ends.items())
         self._levels = np.array(self._usage.levels, dtype=np.float64)
         landings = {o.op.start for op in function.ops for o in op.operands if o.lands is not None}
-        pairs = zip(self._usage.ticks, self._usage.levels, strict=True)
-        self._unavoidable = max((level for tick, level in pairs if tick not in landings), default=0)
+        pairs = zip(self._usage.points, self._usage.levels, strict=True)
+        self._unavoidable = max(
+            (level for point, level in pairs if point not in landings), default=0
+        )
 
     def admit(self, part: Root, destination: Early, landing: int, *, in_step: bool) -> bool:
         """Counts `part` as lying in `destination`, unless copying it at `landing` takes less."""
         if part not in self._ends:
             return True
         position, levels, size = self._usage.position, self._levels, _bytes(part)
-        lifetime = levels[position(part.tick) : position(self._ends[part])]
+        lifetime = levels[position(part.point) : position(self._ends[part])]
         if lifetime.size > SEARCH.weighed_allocations:  # Weighing it would be quadratic.
             give_up("weighed_allocations")
             return True
-        earlier = levels[position(part.tick) : position(destination.start)]
+        earlier = levels[position(part.point) : position(destination.start)]
         if earlier.size:
             copied = levels[position(landing + 1) - 1] + (size if in_step else 0)
             limit = max(self._unavoidable, copied) * (1 + SLACK_FRACTION) + SLACK_BYTES
             if earlier.max() + destination.bytes - size > limit:
                 return False
             earlier += destination.bytes
-            destination.start = part.tick
+            destination.start = part.point
         lifetime -= size
         return True
 

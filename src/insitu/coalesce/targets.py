@@ -1,4 +1,4 @@
-"""Points an operand that would allocate, a *site*, at a place that exists by then, its *host*.
+"""Points an operand that would allocate, a *site*, at a place that exists by then, its *target*.
 
 Where no value of the program is that place, this adds ops to the graph: views of a destination, and
 destinations that are made ahead of their turn.
@@ -25,7 +25,7 @@ from insitu.support.limits import SEARCH, give_up
 from insitu.support.options import Options
 
 
-class Hosts:
+class Targets:
     def __init__(self, function: Function, options: Options) -> None:
         self.changed = False
         self.early: dict[Value, Early] = {}  # the new buffer that each added value lies in
@@ -36,9 +36,9 @@ class Hosts:
         self._earliest: dict[Value, int] = {}  # how early each added value could be made
         self._added: list[Op] = []
 
-    def host(self, site: Operand, host: Value, follows: Operand | None) -> None:
+    def retarget(self, site: Operand, target: Value, follows: Operand | None) -> None:
         leave_place(site, None, self._options)  # settles its contents, which stay as they are
-        self._point(site, host)
+        self._point(site, target)
         site.in_place, site.priority, site.follows = True, Priority.OFFERED, follows
         site.writes |= site.contents is Contents.RECOMPUTE
         site.needed = False
@@ -48,7 +48,7 @@ class Hosts:
         block = destination.op.block
         views: list[Value] = []
         while True:
-            if is_site(destination) or _is_hosted(destination):
+            if is_site(destination) or _is_retargeted(destination):
                 base = self._hoist(destination, start, block)
                 break
             base = destination.value
@@ -76,18 +76,18 @@ class Hosts:
 
     def add_view(self, source: Value, view: View | None, type_: TensorType, block: Block) -> Value:
         anchor = block.ops[-1]  # until `settle` finds its place
-        tick = anchor.start
+        point = anchor.start
         model = REGISTRY.by_name[ADDED]
-        op = Op(None, ADDED, model, block, tick, tick, tick, [], [], anchor.anchor)
+        op = Op(None, ADDED, model, block, point, point, point, [], [], anchor.anchor)
         op.detail = len(self._added) + 1
-        result = Value(None, type_, op, block, 0, tick, [], view=view, undefined=True)
+        result = Value(None, type_, op, block, 0, point, [], view=view, undefined=True)
         operand = Operand(op, HIDDEN, source, reads=False, targets=(result,))
         operand.priority, result.source = Priority.PREFERRED, operand
         op.operands.append(operand)
         op.results.append(result)
         source.uses.append(operand)
         known_from = view.known_from if isinstance(view, Slice | Memref) else 0
-        self._earliest[result] = max(self._earliest.get(source, source.tick), known_from)
+        self._earliest[result] = max(self._earliest.get(source, source.point), known_from)
         if source in self.early:
             self.early[result] = self.early[source]
         self._added.append(op)
@@ -112,9 +112,9 @@ class Hosts:
             if users:
                 first = min(users, key=lambda user: user.start)
                 op.anchor = first.anchor
-                op.start = op.tick = op.end = first.start - (first.ir is not None)
-                # Its range begins before its own tick, which other added ops share.
-                result.tick = op.tick - 1
+                op.start = op.point = op.end = first.start - (first.ir is not None)
+                # Its range begins before its own point, which other added ops share.
+                result.point = op.point - 1
             else:  # An op that is left out may still point here, where no buffer will be.
                 for use in (use for use in result.uses if use.value is result):
                     use.in_place = False
@@ -126,7 +126,7 @@ class Hosts:
         self._added = [op for op in self._added if op not in unused]
 
     def _exists_before(self, value: Value, start: int) -> bool:
-        return self._earliest.get(value, value.tick) < start
+        return self._earliest.get(value, value.point) < start
 
     def _hoist(self, site: Operand, start: int, block: Block) -> Value | None:
         """Moves the making of a site's buffer into an op of its own, which can come early."""
@@ -140,10 +140,10 @@ class Hosts:
             leave_place(site, None, self._options)
         refill = named.fill if site.contents is Contents.RECOMPUTE else None
         earliest = max(
-            0 if named.type.is_static else named.tick,
+            0 if named.type.is_static else named.point,
             computable_from(*named.extents or ()),
             refill.known_from if refill else 0,
-            self._earliest.get(site.value, site.value.tick) if site.original else 0,
+            self._earliest.get(site.value, site.value.point) if site.original else 0,
         )
         if earliest >= start:
             return None
@@ -176,15 +176,17 @@ class Hosts:
         return op.start, op.detail if op.ir is None else 0
 
     def _value_order(self, value: Value) -> tuple[int, int]:
-        return value.tick, value.op.detail if value.op and value.op.ir is None else 0
+        return value.point, value.op.detail if value.op and value.op.ir is None else 0
 
 
 def is_site(operand: Operand) -> bool:
     """Whether the operand gets a new buffer that could as well be any other."""
-    return operand.priority is Priority.NEVER and operand.reason is None and not operand.nominal
+    return (
+        operand.priority is Priority.NEVER and operand.reason is None and not operand.unbufferized
+    )
 
 
-def _is_hosted(operand: Operand) -> bool:
+def _is_retargeted(operand: Operand) -> bool:
     return operand.priority is Priority.OFFERED and operand.original is not None
 
 

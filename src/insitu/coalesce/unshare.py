@@ -38,6 +38,6 @@ def _is_made_from_nothing(value: Value) -> bool:
 
 
 def _can_detach(use: Operand) -> bool:
-    if use.priority not in (Priority.NORMAL, Priority.EDGE) or use.nominal:
+    if use.priority not in (Priority.NORMAL, Priority.EDGE) or use.unbufferized:
         return False
     return use.writes or (use.value.undefined and bool(use.targets))

@@ -36,7 +36,7 @@ def lower_alloc_tensor(op: Op, b: Rewriter) -> None:
 def describe_dealloc_tensor(op: Op, reader: Reader) -> None:
     """Where frees are ours it does nothing. Elsewhere it frees the buffer, unless still in use."""
     (operand,) = op.operands
-    operand.writes = operand.nominal = not reader.options.convention.frees_buffers
+    operand.writes = operand.unbufferized = not reader.options.convention.frees_buffers
     operand.priority = Priority.PREFERRED
 
 

@@ -32,7 +32,7 @@ def has_own_code(edge: Edge) -> bool:
     frees = (buffer.ownership is not Ownership.NEVER and not buffer.home for buffer in edge.frees)
     if edge.exit is not None or any(frees):
         return True
-    return any(not o.in_place or o.transfer is Transfer.SECURE for o in edge.operands)
+    return any(not o.in_place or o.transfer is Transfer.CLONE_IF_UNOWNED for o in edge.operands)
 
 
 @model("llvm.br", "llvm.cond_br", "llvm.switch", describe=describe_branch, steers=True)

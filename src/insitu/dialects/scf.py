@@ -47,11 +47,11 @@ def describe_forall(op: Op, reader: Reader) -> None:
     if not reader.is_wanted("tensor.parallel_insert_slice"):
         reader.leave_on_tensors(op, is_error=False)
         return
-    for number, (output, slot) in enumerate(
+    for number, (output, phi) in enumerate(
         zip(op.operands, op.regions[0][0].arguments, strict=True)
     ):
         reader.apply_effect(output, update(number))
-        slot.mirrors = output
+        phi.mirrors = output
 
 
 @model("scf.forall", describe=describe_forall)
@@ -63,8 +63,8 @@ def lower_forall(op: Op, b: Rewriter) -> None:
     attributes[SEGMENTS] = b.segments(*items(attributes[SEGMENTS])[:-1], 0)
     rebuild(op, b, op.inputs[: -len(op.results)], (), attributes)
     body = op.regions[0][0]
-    for slot in reversed(body.arguments):
-        b.clean_up(lambda index=slot.index: body.ir.erase_argument(index))  # type: ignore[misc]
+    for phi in reversed(body.arguments):
+        b.clean_up(lambda index=phi.index: body.ir.erase_argument(index))  # type: ignore[misc]
 
 
 def describe_in_parallel(op: Op, reader: Reader) -> None:
@@ -73,20 +73,20 @@ def describe_in_parallel(op: Op, reader: Reader) -> None:
     reader.read_ops(op.anchor.regions[0].blocks[0], block)
     op.edges = (Edge([], (None,)),)
     shares_init = reader.options.disjoint_windows and not reader.options.private_copies
-    for slot in block.arguments:
-        if slot.mirrors is not None:
+    for phi in block.arguments:
+        if phi.mirrors is not None:
             windows = [
-                use.window for use in slot.uses if use.window and use.op.anchor is not use.op.ir
+                use.window for use in phi.uses if use.window and use.op.anchor is not use.op.ir
             ]
-            reader.hidden_operand(op, slot).skips = windows
+            reader.hidden_operand(op, phi).skips = windows
             tiles = [window for window in windows if isinstance(window, Slice)]
             if not tiles or not (counters := reader.indices.counters(block.ir)):
                 continue
             meetings = [do_tiles_meet(tile, counters, reader) for tile in tiles]
             if True in meetings:
-                read_init(slot, slot.mirrors.value)
+                read_init(phi, phi.mirrors.value)
             elif shares_init and len(windows) == 1 and meetings == [False]:
-                read_own_tile(slot, slot.mirrors.value, tiles[0])
+                read_own_tile(phi, phi.mirrors.value, tiles[0])
 
 
 def do_tiles_meet(tile: Slice, counters: list[Counter], reader: Reader) -> bool | None:
@@ -98,18 +98,18 @@ def do_tiles_meet(tile: Slice, counters: list[Counter], reader: Reader) -> bool 
     )
 
 
-def read_init(slot: Value, init: Value) -> None:
+def read_init(phi: Value, init: Value) -> None:
     """Iterations write each other's tiles, so only the init still has the old elements."""
     kept = []
-    for use in slot.uses:
-        names_slot = use.nominal or use.op.name == "bufferization.to_buffer"  # These may stay.
-        is_plain = use.index != HIDDEN and (use.reads or use.targets) and not names_slot
+    for use in phi.uses:
+        names_phi = use.unbufferized or use.op.name == "bufferization.to_buffer"  # These may stay.
+        is_plain = use.index != HIDDEN and (use.reads or use.targets) and not names_phi
         if is_plain and is_looked_at(use):
             use.value = init
             insort(init.uses, use, key=lambda use: use.op.start)
         else:
             kept.append(use)
-    slot.uses = kept
+    phi.uses = kept
 
 
 def is_looked_at(use: Operand) -> bool:
@@ -123,18 +123,18 @@ def is_looked_at(use: Operand) -> bool:
     return False
 
 
-def read_own_tile(slot: Value, init: Value, tile: Slice) -> None:
+def read_own_tile(phi: Value, init: Value, tile: Slice) -> None:
     """No other iteration writes this one's tile, so there the shared output equals its init.
 
     Reading them from the output lets that be the init's own buffer.
     """
-    inside = bisect_left(init.uses, slot.tick, key=lambda use: use.op.start)
+    inside = bisect_left(init.uses, phi.point, key=lambda use: use.op.start)
     kept = []
     for use in init.uses[inside:]:
         view = use.targets[0].view if use.targets else None
         if isinstance(view, Slice) and view.box == tile.box:
-            use.value = slot
-            slot.uses.append(use)
+            use.value = phi
+            phi.uses.append(use)
         else:
             kept.append(use)
     init.uses[inside:] = kept

@@ -16,16 +16,16 @@ def sites_in(function: Function) -> Iterator[Operand]:
                     yield operand
 
 
-def secured_in(function: Function) -> Iterator[Operand]:
+def cloned_in(function: Function) -> Iterator[Operand]:
     """The operands that get a new buffer at run time, if theirs is not owned then."""
     for op in function.ops:
         for edge in op.edges:
-            yield from (o for o in edge.operands if o.transfer is Transfer.SECURE)
+            yield from (o for o in edge.operands if o.transfer is Transfer.CLONE_IF_UNOWNED)
 
 
 def count_allocations(function: Function) -> int:
     own = [o for o in sites_in(function) if o.buffer.reuses is None and o.buffer.home is None]
-    own += secured_in(function)
+    own += cloned_in(function)
     # An unranked buffer takes a second allocation, for the list of its sizes.
     unranked = sum(operand.new_type.shape is None for operand in own)
     hoisted = sum(len(op.storage) for op in function.ops)

@@ -32,8 +32,8 @@ def live_bytes_bound(function: Function, callees: Mapping[Function, int | None])
             return None
         tensors.sizes[value] = size
         # What takes over other memory counts once that has stopped counting.
-        is_handed = overwritten is not None or value.origin in (Origin.SLOT, Origin.RETURNED)
-        spans.append((value.tick + is_handed, tensors.last_use[value] + 1, size))
+        is_handed = overwritten is not None or value.origin in (Origin.PHI, Origin.RETURNED)
+        spans.append((value.point + is_handed, tensors.last_use[value] + 1, size))
     return Usage(spans).peak
 
 
@@ -58,11 +58,11 @@ class _Tensors:
                 self._bases[value] = self._bases[viewed.named]
             else:
                 self._bases[value] = value
-                self.last_use[value] = value.tick
+                self.last_use[value] = value.point
         for op in function.ops:
             for operand in op.operands if op.ir is not None else ():
                 if (base := self._bases.get(operand.named)) is not None:
-                    until = op.block.lasts_until(op.tick, base.tick)
+                    until = op.block.lasts_until(op.point, base.point)
                     self.last_use[base] = max(self.last_use[base], until)
         for argument in (a for block in function.blocks[:1] for a in block.arguments):
             self.sizes[argument] = 0
@@ -88,7 +88,7 @@ class _Tensors:
 
     def _dying(self, operand: Operand, op: Op) -> Value | None:
         base = self._bases.get(operand.named)
-        return base if base and base in self.sizes and self.last_use[base] == op.tick else None
+        return base if base and base in self.sizes and self.last_use[base] == op.point else None
 
 
 def _viewed_operand(value: Value) -> Operand | None:

@@ -32,7 +32,7 @@ def copies_in(function: Function) -> Iterator[Copy]:
         for operand in op.operands:
             if operand.contents is Contents.COPY:
                 yield Copy(operand, Kind.OUT_OF_PLACE, operand.new_type)
-            if operand.transfer is Transfer.SECURE:
+            if operand.transfer is Transfer.CLONE_IF_UNOWNED:
                 yield Copy(operand, Kind.UNLESS_OWNED, operand.value.type)
             if _is_copied_into_place(operand):
                 yield Copy(operand, Kind.LANDING, operand.value.type)

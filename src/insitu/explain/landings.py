@@ -35,7 +35,7 @@ def _existing_buffer(source: Operand, holder: Value, listing: Listing) -> tuple[
         return f"{subject} is an argument", remedy
     if holder.origin is Origin.CONSTANT:
         return f"{subject} is a constant", "fold the op, or make the constant part of a larger one"
-    if holder.origin in (Origin.SLOT, Origin.RETURNED):
+    if holder.origin in (Origin.PHI, Origin.RETURNED):
         maker = "a call" if holder.origin is Origin.RETURNED else "a loop or branch"
         remedy = "pass a slice of the destination into it, and write the result there"
         return f"{subject} comes out of {maker}", remedy
@@ -72,6 +72,6 @@ def _own_buffer(source: Operand, site: Operand, destination: Operand) -> tuple[s
         return "it is computed in another block", "compute it in the block where it is used"
     if isinstance(lands, Slice | Memref) and lands.known_from >= site.op.start:
         return "its place is known only after it is computed", "compute offsets and sizes first"
-    if destination.named.tick >= site.op.start and not destination.named.undefined:
+    if destination.named.point >= site.op.start and not destination.named.undefined:
         return "the destination is computed after it", "compute the destination first"
     return "its buffer is probably needed in another shape or place too", use_slice

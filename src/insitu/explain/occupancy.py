@@ -1,4 +1,4 @@
-"""What each function holds in memory at each tick, its callees included.
+"""What each function holds in memory at each point, its callees included.
 
 The peak is exact for straight-line code. Elsewhere it is an upper bound: every path counts.
 """
@@ -9,7 +9,7 @@ from enum import Enum
 from math import inf
 from typing import NamedTuple
 
-from insitu.explain.allocations import allocated_bytes, secured_in, sites_in
+from insitu.explain.allocations import allocated_bytes, cloned_in, sites_in
 from insitu.memory.lifetimes import lifetimes
 from insitu.program.nodes import Buffer, Function, Op, Origin, Transfer
 from insitu.support.usage import Usage
@@ -38,7 +38,7 @@ Size = int | Unknown
 
 
 class Span(NamedTuple):
-    """Bytes that are held over the ticks [start, end)."""
+    """Bytes that are held over the points [start, end)."""
 
     start: int
     end: int
@@ -91,7 +91,7 @@ def _occupancy(function: Function, callees: Mapping[Function, Occupancy]) -> Occ
     end = function.blocks[-1].end
     sizes = _capacities(function, callees)
     spans = [*_buffers(function, sizes, end), *_calls(function, callees, sizes, end)]
-    for operand in secured_in(function):
+    for operand in cloned_in(function):
         op, type_ = operand.op, operand.value.type
         size = _size(type_.bytes, type_.is_static)
         spans.append(Span(op.start, op.start + 1, size, Holder.BUFFER, op=op))
@@ -106,7 +106,7 @@ def _occupancy(function: Function, callees: Mapping[Function, Occupancy]) -> Occ
         if operand.transfer is not Transfer.BORROW:
             home = operand.buffer.home
             handed.append(home.bytes or 0 if home else sizes.get(operand.buffer, 0))
-        if operand.transfer is Transfer.SECURE:
+        if operand.transfer is Transfer.CLONE_IF_UNOWNED:
             handed.append(_size(operand.value.type.bytes, operand.value.type.is_static))
         results[operand.index] = max(handed, key=_magnitude)
     return Occupancy(spans, results)
@@ -123,7 +123,7 @@ def _magnitude(size: Size) -> float:
 
 
 def _capacities(function: Function, callees: Mapping[Function, Occupancy]) -> dict[Buffer, Size]:
-    """The largest allocation that each buffer may be. A slot's own type may be only a window."""
+    """The largest allocation that each buffer may be. A phi's own type may be only a window."""
     sources = [
         (site.buffer, _size(allocated_bytes(site), site.new_type.is_static))
         for site in sites_in(function)
@@ -137,12 +137,12 @@ def _capacities(function: Function, callees: Mapping[Function, Occupancy]) -> di
                 sources.append((result.buffer, handed.get(result.index, declared)))
     onward: dict[Buffer, list[Buffer]] = {}
     for operand in (o for op in function.ops for edge in op.edges for o in edge.operands):
-        slots = [slot.buffer for slot in operand.targets]
+        phis = [phi.buffer for phi in operand.targets]
         if operand.transfer is not Transfer.BORROW:
-            onward.setdefault(operand.buffer, []).extend(slots)
-        if operand.transfer is Transfer.SECURE:
+            onward.setdefault(operand.buffer, []).extend(phis)
+        if operand.transfer is Transfer.CLONE_IF_UNOWNED:
             type_ = operand.value.type
-            sources += [(slot, _size(type_.bytes, type_.is_static)) for slot in slots]
+            sources += [(phi, _size(type_.bytes, type_.is_static)) for phi in phis]
     if not onward:
         return dict(sources)
     sizes: dict[Buffer, Size] = {}
@@ -162,7 +162,7 @@ def _buffers(function: Function, sizes: dict[Buffer, Size], end: int) -> Iterato
     for buffer, life in lives.items():
         if buffer.home is None:
             size = sizes.get(buffer, 0)
-            # Until the tick after, a slot's memory counts under the edge or call that brings it.
+            # Until the point after, a phi's memory counts under the edge or call that brings it.
             start = life.start + (buffer.site is None)
             yield Span(start, life.end, size, Holder.BUFFER, buffer)
             if buffer.reuses is not None:

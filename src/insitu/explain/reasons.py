@@ -40,16 +40,16 @@ class Reasons:
             remedy = f"give {writer} a destination of its own, such as a tensor.empty"
             if read.lands is not None:
                 remedy = "take the source from a window that the destination does not overlap"
-        elif read.op.tick < write.op.tick:
+        elif read.op.point < write.op.point:
             where += ", on the next trip"
         elif read.op.edges:
             where = f"the old contents are passed on here, by {read.op.name}"
             remedy = f"pass on the updated tensor instead, if the old {name} is not needed"
         loop = write.op.block.loop
-        if loop is not None and loop.start > value.tick and operand.op.block.loop is not None:
+        if loop is not None and loop.start > value.point and operand.op.block.loop is not None:
             if read is write:
                 where = "the next trip starts from the old contents again"
-            if loop.start <= read.op.tick <= loop.end:
+            if loop.start <= read.op.point <= loop.end:
                 remedy = f"carry {name} through the loop, if a trip may see the last one's update"
         pointers.append(Pointer("read", where, read.op.place))
         return f"{writer} would overwrite {name}", remedy, *pointers

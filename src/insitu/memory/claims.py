@@ -18,11 +18,11 @@ class Claim:
     """
 
     buffer: Buffer | None
-    tick: int
+    point: int
     depth: int = -1  # of the block that holds it; for a loan, of the innermost lender
     loans: Sequence[Claim] = ()
     holders: int = 0
-    uses: list[int] = field(default_factory=list)  # ticks, sorted
+    uses: list[int] = field(default_factory=list)  # points, sorted
     rests_until: int = 0  # no block of its region that starts earlier can be its end
     last_yield: int = 0  # when an edge last passes it to another buffer
 
@@ -39,12 +39,12 @@ Claims = dict[Claim, None]  # an ordered set
 FEW_LENDERS = 4
 
 
-def bundled(lenders: Iterable[Claim], tick: int) -> Sequence[Claim]:
+def bundled(lenders: Iterable[Claim], point: int) -> Sequence[Claim]:
     """Each lender once. Many become one loan, so that borrowing from a borrower stays cheap."""
     distinct = tuple(dict.fromkeys(lenders))
     if len(distinct) <= FEW_LENDERS:
         return distinct
-    return (Claim(None, tick, max(lender.depth for lender in distinct), distinct),)
+    return (Claim(None, point, max(lender.depth for lender in distinct), distinct),)
 
 
 def with_lenders(claims: Iterable[Claim], block: Block) -> Claims:
@@ -83,7 +83,7 @@ def live_on_entry(blocks: list[Block], claims: Mapping[Buffer, Claim]) -> dict[B
             is_made_once = home.loop is blocks[0].loop
             if gate > home.end and is_made_once and buffer.ownership is Ownership.ALWAYS:
                 claim.rests_until = gate
-            pending = [blocks[bisect_right(starts, tick) - 1] for tick in claim.uses]
+            pending = [blocks[bisect_right(starts, point) - 1] for point in claim.uses]
             while pending:
                 block = pending.pop()
                 if (
@@ -107,7 +107,7 @@ def _gates(blocks: list[Block]) -> list[int]:
 
 
 def _born_in(block: Block) -> list[Buffer]:
-    buffers = [slot.buffer for slot in block.arguments if slot.buffer.value is slot]
+    buffers = [phi.buffer for phi in block.arguments if phi.buffer.value is phi]
     for op in block.ops:
         buffers += [operand.buffer for operand in op.operands if operand.buffer.site is operand]
         buffers += [result.buffer for result in op.results if result.buffer.value is result]
@@ -153,10 +153,10 @@ class Holdings:
             last = self.last_use[claim] = claim.uses[position - 1] if position else 0
             heappush(self._deaths, (last, len(self.last_use), claim))
 
-    def dying(self, tick: int) -> list[Claim]:
-        """The claims whose own uses end by `tick`. Each is reported once."""
+    def dying(self, point: int) -> list[Claim]:
+        """The claims whose own uses end by `point`. Each is reported once."""
         found = []
-        while self._deaths and self._deaths[0][0] <= tick:
+        while self._deaths and self._deaths[0][0] <= point:
             found.append(heappop(self._deaths)[2])
         return found
 

@@ -70,7 +70,7 @@ def _first_unfit(
     start_of, pending = {start: start for start in starts}, list(starts)
     for value in pending:
         for use in value.uses:
-            if use.value is not value or use.nominal:
+            if use.value is not value or use.unbufferized:
                 continue
             if use.op.ir is None and use.priority is not Priority.OFFERED:
                 pass  # A view that planning added goes away with the offers that use it.
@@ -106,7 +106,7 @@ def _needs_own_elements(use: Operand, written: set[Value]) -> bool:
 
 
 def _written_values(function: Function) -> set[Value]:
-    pending = [o for op in function.ops for o in op.operands if o.writes and not o.nominal]
+    pending = [o for op in function.ops for o in op.operands if o.writes and not o.unbufferized]
     written: set[Value] = set()
     for operand in pending:
         value = operand.value

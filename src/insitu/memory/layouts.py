@@ -7,7 +7,7 @@ about, the offer is withdrawn instead.
 from collections.abc import Iterator
 
 from insitu.analysis.contents import leave_place
-from insitu.analysis.locate import is_loop_slot
+from insitu.analysis.locate import is_loop_phi
 from insitu.coalesce.strided_views import accept_view, withdraw_view
 from insitu.memory.irregular import unfit_uses
 from insitu.program.nodes import Cause, Function, Operand, Origin, Priority, Reason, Value
@@ -21,7 +21,7 @@ from insitu.support.options import Options
 
 def buffer_type(operand: Operand) -> BufferType:
     """The type of the memref that the op works on."""
-    return operand.value.layout if operand.in_place or operand.nominal else new_type(operand)
+    return operand.value.layout if operand.in_place or operand.unbufferized else new_type(operand)
 
 
 def new_type(operand: Operand) -> BufferType:
@@ -48,7 +48,7 @@ class Layouts:
         function = self._function
         demanding = [o for op in function.ops for o in op.operands if o.demand is not None]
         offers = [o for op in function.ops for o in op.operands if o.priority is Priority.OFFERED]
-        loop_slots = [value for value in function.values if is_loop_slot(value)]
+        loop_phis = [value for value in function.values if is_loop_phi(value)]
         widened: dict[Value, BufferType] = {}
         self._withdraw(offers)
         rounds = 0
@@ -64,7 +64,7 @@ class Layouts:
             if rounds > SEARCH.layout_rounds and self._refused:
                 give_up("layout_rounds")
                 self._refused.update(dict.fromkeys(self._blame.values()))
-            changed = self._widen(loop_slots, widened, rounds > SEARCH.layout_rounds)
+            changed = self._widen(loop_phis, widened, rounds > SEARCH.layout_rounds)
             if self._refused or changed:
                 for operand, demand in self._forced:  # They may not be needed after all.
                     operand.in_place, operand.demand = True, demand
@@ -120,7 +120,7 @@ class Layouts:
     def _lay_out(self, value: Value, widened: dict[Value, BufferType]) -> None:
         source = value.source or value.mirrors
         if source is None:
-            if value.origin is Origin.SLOT:
+            if value.origin is Origin.PHI:
                 value.layout = self._join(value, widened.get(value))
             elif value.layout is None:
                 value.layout = self._own_layout(value)
@@ -183,27 +183,27 @@ class Layouts:
                     yield operand
 
     def _refuse_escapes(self) -> None:
-        """A window would make a slot strided for good, or be copied when it is returned."""
+        """A window would make a phi strided for good, or be copied when it is returned."""
         for value, culprit in self._blame.items():
             for use in value.uses:
-                slot = use.targets[0] if use.targets else None
+                phi = use.targets[0] if use.targets else None
                 if (
                     use.op.edges
                     and use.in_place
-                    and (not slot or slot.location is not value.location)
+                    and (not phi or phi.location is not value.location)
                 ):
                     self._refused[culprit] = None
 
-    def _join(self, slot: Value, widened: BufferType | None) -> BufferType:
-        joined = widened or buffer_type(slot.incoming[0])
-        for operand in slot.incoming:
-            if operand.op.start <= slot.tick:
+    def _join(self, phi: Value, widened: BufferType | None) -> BufferType:
+        joined = widened or buffer_type(phi.incoming[0])
+        for operand in phi.incoming:
+            if operand.op.start <= phi.point:
                 joined = self._widened(joined, operand)
-        first = slot.incoming[0]
-        if slot.op is not None and is_loop_slot(first.targets[0]):
+        first = phi.incoming[0]
+        if phi.op is not None and is_loop_phi(first.targets[0]):
             joined = first.targets[0].layout  # A loop's result has the type of its argument.
         if joined.strides is not None and (culprit := self._culprit(first)):
-            self._blame[slot] = culprit
+            self._blame[phi] = culprit
         return joined
 
     def _widened(self, joined: BufferType, operand: Operand) -> BufferType:
@@ -212,22 +212,22 @@ class Layouts:
             self._misfit(operand)
             operand.demand = joined.contiguous(joined.shape)
             arriving = buffer_type(operand)
-        # A slot's layout must be able to take a copy.
+        # A phi's layout must be able to take a copy.
         is_kept = arriving == joined and (joined.strides is None or not why_not_allocatable(joined))
         return joined if is_kept else joined.any_layout(joined.shape)
 
-    def _widen(self, slots: list[Value], widened: dict[Value, BufferType], all_: bool) -> bool:
-        """Makes room in each loop slot for what its back edges bring."""
+    def _widen(self, phis: list[Value], widened: dict[Value, BufferType], all_: bool) -> bool:
+        """Makes room in each loop phi for what its back edges bring."""
         changed = False
-        for slot in slots:
-            joined = slot.layout
-            for operand in slot.incoming:
+        for phi in phis:
+            joined = phi.layout
+            for operand in phi.incoming:
                 joined = self._widened(joined, operand)
-            if joined != slot.layout:
-                widened[slot], changed = joined, True
+            if joined != phi.layout:
+                widened[phi], changed = joined, True
         if changed and all_:
             give_up("layout_rounds")
-            widened.update({slot: slot.layout.any_layout(slot.layout.shape) for slot in slots})
+            widened.update({phi: phi.layout.any_layout(phi.layout.shape) for phi in phis})
         return changed
 
     def _withdraw(self, offers: list[Operand]) -> None:
@@ -251,7 +251,7 @@ class Layouts:
 def _require_allocatable(function: Function) -> None:
     for op in function.ops:
         for operand in op.operands:
-            if operand.demand is None or operand.in_place or operand.nominal:
+            if operand.demand is None or operand.in_place or operand.unbufferized:
                 continue
             if problem := why_not_allocatable(new_type(operand)):
                 raise InsituError(

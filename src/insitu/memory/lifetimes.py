@@ -8,7 +8,7 @@ from insitu.program.nodes import Block, Buffer, Function, Ownership, Transfer
 
 @dataclass(slots=True, eq=False)
 class Lifetime:
-    """The ticks [start, end). A buffer that is moved ends there, and its slot's begins."""
+    """The points [start, end). A buffer that is moved ends there, and its phi's begins."""
 
     buffer: Buffer
     start: int
@@ -25,14 +25,14 @@ class Lifetime:
 def lifetimes(function: Function) -> list[Lifetime]:
     """In order of their ends. A buffer that is left to the input's own ops has none."""
     found: dict[Buffer, Lifetime] = {}
-    for buffer, block, tick, kind in _endings(function):
+    for buffer, block, point, kind in _endings(function):
         if buffer.ownership is Ownership.NEVER:
             continue
         life = found.get(buffer)
         if life is None:
             type_ = buffer.site.new_type if buffer.site else buffer.holder.type
-            life = found[buffer] = Lifetime(buffer, buffer.tick, 0, type_.bytes)
-        life.end = max(life.end, block.lasts_until(tick, buffer.tick) + 1)
+            life = found[buffer] = Lifetime(buffer, buffer.point, 0, type_.bytes)
+        life.end = max(life.end, block.lasts_until(point, buffer.point) + 1)
         life.is_moved |= kind == "move"
         life.is_local = kind == "free" and buffer.site is not None and buffer.site.op.block is block
     return sorted(found.values(), key=lambda life: life.end)

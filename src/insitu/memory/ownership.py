@@ -1,8 +1,8 @@
 """Decides who frees each buffer, and where.
 
 A buffer has one owner at a time. The block that holds it frees it just after its last use, or moves
-it along an edge to a slot. A slot may instead *borrow* a buffer that outlives it, which keeps that
-buffer alive. Where neither is possible, the edge copies. A slot that owns its buffer only along
+it along an edge to a phi. A phi may instead *borrow* a buffer that outlives it, which keeps that
+buffer alive. Where neither is possible, the edge copies. A phi that owns its buffer only along
 some edges carries an i1 that tells.
 """
 
@@ -13,7 +13,7 @@ from insitu.analysis.contents import leave_place
 from insitu.analysis.locate import buffer_for
 from insitu.memory.claims import Claim, Claims, Holdings, bundled, live_on_entry, with_lenders
 from insitu.program.nodes import (
-    TICK,
+    POINTS_PER_OP,
     Block,
     Buffer,
     Cause,
@@ -48,14 +48,14 @@ class Owners:
         self._endings = endings
         self._options = options
         self._claims: dict[Buffer, Claim] = {}
-        self._loans: dict[Op | Value | None, Claim] = {}  # what slots have borrowed
+        self._loans: dict[Op | Value | None, Claim] = {}  # what phis have borrowed
         self._passed: list[Operand] = []
         self._offered: dict[Value | None, Sequence[Claim]] = {}  # to the next of each twin group
 
     def assign(self) -> None:
         self._collect_uses()
         self._walk_region(self._function.blocks, ())
-        self._settle_slots()
+        self._settle_phis()
 
     def _collect_uses(self) -> None:
         claims, left_to_input = self._claims, set()
@@ -65,7 +65,7 @@ class Owners:
             elif value.buffer.value is value and (
                 value.incoming or value.origin is Origin.RETURNED
             ):
-                claims[value.buffer] = Claim(value.buffer, value.tick)
+                claims[value.buffer] = Claim(value.buffer, value.point)
         for op in self._function.ops:
             if op.elided:
                 continue
@@ -87,13 +87,13 @@ class Owners:
             self._walk_block(block, Holdings(block, live.get(block, sunk), later), live)
 
     def _walk_block(self, block: Block, held: Holdings, live: dict[Block, Claims]) -> None:
-        for slot in block.arguments:
-            self._begin(slot, held)
+        for phi in block.arguments:
+            self._begin(phi, held)
         block.frees = held.release(held.dying(block.start), {}) or ()
         for op in block.ops:
             if op.elided:
                 continue
-            if op.end + TICK == block.end and (block.parent or self._function.name):
+            if op.end + POINTS_PER_OP == block.end and (block.parent or self._function.name):
                 self._end_block(op, held, live)
                 return
             dying = held.dying(op.end)
@@ -127,7 +127,7 @@ class Owners:
     def _walk_regions(self, op: Op, held: Holdings, dying: list[Claim]) -> Claims:
         """A buffer that dies in a branch op and may be yielded is handed to each branch."""
         sunk = []
-        if op.flow is Flow.BRANCH and op.results and not _has_cycles_of_slots(op):
+        if op.flow is Flow.BRANCH and op.results and not _has_cycles_of_phis(op):
             sunk = [c for c in dying if c.buffer and c.holders == 1 and c.last_yield > op.start]
             # Each branch frees what the others take, which is quadratic for many of both.
             if len(sunk) * len(op.regions) > SEARCH.sunk_frees:
@@ -145,7 +145,7 @@ class Owners:
         claim = self._claims.get(value.buffer) if value.buffer.value is value else None
         if claim is None:
             return
-        if value.origin is Origin.SLOT:
+        if value.origin is Origin.PHI:
             loan = self._loan(value)
             claim.loans = (loan,)
             if value.op is not None:
@@ -161,20 +161,20 @@ class Owners:
         lenders = self._offered.get(result.twin)
         if lenders is None:
             owners = filter(None, (self._claims.get(o.buffer) for o in result.incoming))
-            lenders = bundled([each for owner in owners for each in owner.lenders()], result.tick)
+            lenders = bundled([each for owner in owners for each in owner.lenders()], result.point)
         if result.ownership is not Ownership.ALWAYS:
             claim.loans = lenders
         if result.ownership is Ownership.NEVER:
             claim.buffer = None
         if result.twin is not None:
             claim.depth = result.block.depth
-            more = bundled([*lenders, claim], result.tick) if claim.buffer else lenders
+            more = bundled([*lenders, claim], result.point) if claim.buffer else lenders
             self._offered[result.twin] = more
 
-    def _loan(self, slot: Value) -> Claim:
-        """Slots that pass buffers among themselves share one loan."""
-        op = slot.op or slot.block.parent
-        key = op if op is None or _has_cycles_of_slots(op) else slot
+    def _loan(self, phi: Value) -> Claim:
+        """Phis that pass buffers among themselves share one loan."""
+        op = phi.op or phi.block.parent
+        key = op if op is None or _has_cycles_of_phis(op) else phi
         if key not in self._loans:
             self._loans[key] = Claim(None, op.start if op else 0, loans=[])
         return self._loans[key]
@@ -246,7 +246,7 @@ class Owners:
         must_own = ending is Ending.FRESH or any(loan.depth >= held.depth for loan in claim.loans)
         if claim.buffer is not None and not stays and claim not in moved:
             moved[claim] = operand
-            transfer = Transfer.SECURE if must_own else Transfer.MOVE
+            transfer = Transfer.CLONE_IF_UNOWNED if must_own else Transfer.MOVE
             self._lend(operand, transfer, () if must_own else claim.loans)
         elif must_own:
             self._copy(operand)
@@ -254,39 +254,41 @@ class Owners:
             self._lend(operand, Transfer.BORROW, claim.loans)
         elif ending is Ending.ANY and moved[claim].transfer is Transfer.MOVE:
             self._lend(operand, Transfer.BORROW, ())  # The summary makes the two results twins.
-        elif operand.targets and (op := operand.targets[0].op) and not _has_cycles_of_slots(op):
+        elif operand.targets and (op := operand.targets[0].op) and not _has_cycles_of_phis(op):
             self._lend(operand, Transfer.BORROW, [self._claims[moved[claim].targets[0].buffer]])
         else:
             self._copy(operand)
 
     def _copy(self, operand: Operand) -> None:
         leave_place(operand, _reason_to_copy(operand), self._options)
-        slots = operand.targets
-        operand.demand = slots[0].layout if slots else self._result_layouts[operand.index]
+        phis = operand.targets
+        operand.demand = phis[0].layout if phis else self._result_layouts[operand.index]
         operand.buffer = buffer_for(operand)
         self._lend(operand, Transfer.MOVE, ())
 
-    def _settle_slots(self) -> None:
-        """Finds which slots always, never or only sometimes own their buffers."""
+    def _settle_phis(self) -> None:
+        """Finds which phis always, never or only sometimes own their buffers."""
         onward: dict[Buffer, list[Value]] = {}
         pending: list[tuple[Value, Ownership]] = []
         for operand in self._passed:
             source = operand.buffer.value
-            if operand.transfer is Transfer.MOVE and source and source.origin is Origin.SLOT:
+            if operand.transfer is Transfer.MOVE and source and source.origin is Origin.PHI:
                 onward.setdefault(operand.buffer, []).extend(operand.targets)
             else:
-                pending += [(slot, arriving_ownership(operand)) for slot in operand.targets]
+                pending += [(phi, arriving_ownership(operand)) for phi in operand.targets]
         reached: set[Value] = set()
         while pending:
-            slot, ownership = pending.pop()
-            if slot in reached:
-                if slot.buffer.ownership in (ownership, Ownership.SOMETIMES):
+            phi, ownership = pending.pop()
+            if phi in reached:
+                if phi.buffer.ownership in (ownership, Ownership.SOMETIMES):
                     continue
                 ownership = Ownership.SOMETIMES
-            reached.add(slot)
-            slot.buffer.ownership = ownership
-            pending += [(target, ownership) for target in onward.get(slot.buffer, ())]
-        for operand in [operand for operand in self._passed if operand.transfer is Transfer.SECURE]:
+            reached.add(phi)
+            phi.buffer.ownership = ownership
+            pending += [(target, ownership) for target in onward.get(phi.buffer, ())]
+        for operand in [
+            operand for operand in self._passed if operand.transfer is Transfer.CLONE_IF_UNOWNED
+        ]:
             if operand.buffer.ownership is Ownership.ALWAYS:
                 operand.transfer = Transfer.MOVE
             elif operand.buffer.ownership is Ownership.NEVER:
@@ -306,7 +308,7 @@ def _changes_hands(operand: Operand) -> bool:
     return not operand.targets or operand.targets[0].buffer.value is operand.targets[0]
 
 
-def _has_cycles_of_slots(op: Op) -> bool:
+def _has_cycles_of_phis(op: Op) -> bool:
     return bool(op.regions) and (op.flow is not Flow.BRANCH or len(op.regions[0]) > 1)
 
 
@@ -329,7 +331,7 @@ def _close(loan: Claim) -> None:
     for claim in pending:
         if claim not in seen:
             seen.add(claim)
-            if claim.buffer is None and claim.tick >= loan.tick:
+            if claim.buffer is None and claim.point >= loan.point:
                 pending += claim.loans
             else:
                 lenders[claim] = None

@@ -46,7 +46,7 @@ class _Latest:
 
 class Schedule:
     def __init__(self, stops: Stops) -> None:
-        self._ticks = count()
+        self._points = count()
         # Ordered as tuples. Each ends in infinity, which leaves room just before it.
         self._positions: dict[IrValue | IrBlock, Position] = {}
         self._accesses = _Latest(self._may_access)
@@ -56,7 +56,7 @@ class Schedule:
         """Takes the ops in program order, and each after those in its regions."""
         if op.name == "tensor.parallel_insert_slice":
             op = op.parent.operation  # Ops are put before this one, ahead of its own turn.
-        self._positions[_key(op)] = (next(self._ticks), inf)
+        self._positions[_key(op)] = (next(self._points), inf)
 
     def leave(self, op: IrOperation) -> None:
         position = self._positions.get(_key(op), ())
@@ -64,7 +64,7 @@ class Schedule:
         self._stops.note(op, position)
 
     def note_before(self, op: IrOperation, anchor: IrOperation) -> None:
-        self._positions[_key(op)] = (*self._positions[_key(anchor)][:-1], next(self._ticks), inf)
+        self._positions[_key(op)] = (*self._positions[_key(anchor)][:-1], next(self._points), inf)
 
     def touches_memory_from(self, op: IrOperation) -> bool:
         """Whether `op`, or an op of its block that was left after it, may access any memref."""

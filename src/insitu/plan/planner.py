@@ -19,9 +19,9 @@ from insitu.calls.summarize import fresh_result, summarize, with_ownership
 from insitu.coalesce.destinations import Destinations
 from insitu.coalesce.handover import copy_transient_results, hand_over_buffers
 from insitu.coalesce.prune import prune
-from insitu.coalesce.rotation import keep_slots_apart
+from insitu.coalesce.rotation import keep_phis_apart
 from insitu.coalesce.strided_views import offer_views
-from insitu.coalesce.targets import Hosts
+from insitu.coalesce.targets import Targets
 from insitu.coalesce.unshare import unshare
 from insitu.memory.layouts import Layouts
 from insitu.memory.ownership import Owners
@@ -125,17 +125,17 @@ class Planner:
         locate(function)
         if keep_memref_contents(function):
             locate(function)
-        hosts = Hosts(function, options)
+        targets = Targets(function, options)
         if options.forward_destinations or options.overwrite_inputs:
-            Destinations(function, hosts, options).offer()
-        if hosts.changed:
+            Destinations(function, targets, options).offer()
+        if targets.changed:
             locate(function)
-        keep_slots_apart(function)
+        keep_phis_apart(function)
         decide(function, options)
         Layouts(function, options).assign()
         if options.recompute_fills:
             prune(function)
-        hosts.settle()
+        targets.settle()
         assign_buffers(function)
         if not options.convention.frees_buffers:
             copy_transient_results(function, options)

@@ -20,16 +20,16 @@ class Dominance:
         tree = self._trees[entry]
         return 0 < tree.numbers[late] - tree.numbers[early] < tree.sizes[early]
 
-    def covers(self, block: Block, tick: int) -> bool:
-        """Whether the tick is in the block, or in one that it dominates."""
+    def covers(self, block: Block, point: int) -> bool:
+        """Whether the point is in the block, or in one that it dominates."""
         region = block.region
-        if not block.end < tick <= region[-1].end:
-            return block.start <= tick <= block.end
-        return self.strictly_dominates(block, block_at(region, tick))
+        if not block.end < point <= region[-1].end:
+            return block.start <= point <= block.end
+        return self.strictly_dominates(block, block_at(region, point))
 
 
-def block_at(region: Sequence[Block], tick: int) -> Block:
-    return region[bisect_right(region, tick, key=lambda block: block.start) - 1]
+def block_at(region: Sequence[Block], point: int) -> Block:
+    return region[bisect_right(region, point, key=lambda block: block.start) - 1]
 
 
 class _Tree:

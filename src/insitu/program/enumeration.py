@@ -136,7 +136,7 @@ def do_windows_meet(box: Box, counters: Sequence[Counter], ir: Any) -> bool | No
     iterations = list(product(*ranges))
     evaluation = Evaluation([counter.symbol.ir for counter in counters], iterations, ir)
     # A dimension that is the same in all iterations tells none apart.
-    varying = [span for span in box if known_from(*span) >= counters[0].symbol.tick]
+    varying = [span for span in box if known_from(*span) >= counters[0].symbol.point]
     try:
         columns = [zip(*map(evaluation.of_index, span), strict=True) for span in varying]
     except UnknownIndexError:

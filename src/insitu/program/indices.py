@@ -35,9 +35,9 @@ class Symbol:
 
     ir: IrValue
     number: int
-    tick: int
+    point: int
     in_loop: bool
-    earliest: int  # before `tick` if it can be computed again there, by `op` from `inputs`
+    earliest: int  # before `point` if it can be computed again there, by `op` from `inputs`
     op: IrOperation | None = None
     inputs: "tuple[Symbol, ...]" = ()
     clones: int = 0  # how many ops that takes at most
@@ -117,15 +117,15 @@ def may_be_zero(index: Index) -> bool:
 
 
 def known_from(*indices: Index) -> int:
-    """The tick at which the last symbol in `indices` is defined."""
+    """The point at which the last symbol in `indices` is defined."""
     return max(
-        (symbol.tick for index in indices if not isinstance(index, int) for symbol, _ in index[0]),
+        (symbol.point for index in indices if not isinstance(index, int) for symbol, _ in index[0]),
         default=0,
     )
 
 
 def computable_from(*indices: Index) -> int:
-    """The earliest tick at which all of `indices` could be computed."""
+    """The earliest point at which all of `indices` could be computed."""
     return max((symbol.earliest for index in indices for symbol, _ in split(index)[0]), default=0)
 
 

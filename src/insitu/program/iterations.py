@@ -68,10 +68,10 @@ def may_meet(box: Box, counters: Sequence[Counter]) -> bool:
     Where the offsets are not linear in the counters, the loop is trusted to be free of races.
     """
     symbols = {counter.symbol for counter in counters}
-    start = counters[0].symbol.tick
+    start = counters[0].symbol.point
     varying = [counter for counter in counters if counter.varies]
     terms = [term for span in box for term in split(span.offset)[0]]
-    unknown = [symbol for symbol, _ in terms if symbol.tick >= start and symbol not in symbols]
+    unknown = [symbol for symbol, _ in terms if symbol.point >= start and symbol not in symbols]
     if unknown:
         return bool(varying) and any(symbol.is_cut for symbol in unknown)
     moves = [[_move(span, counter) for span in box] for counter in varying]
@@ -96,12 +96,12 @@ def _told_by(span: Span, varying: dict[Symbol, Counter], fixed: set[Symbol]) -> 
     """The counters that are equal in any two iterations whose spans meet."""
     if not isinstance(span.stride, int) or span.stride <= 0:
         return []
-    start = next(iter(varying)).tick
+    start = next(iter(varying)).point
     scales: list[tuple[Index, Counter]] = []
     for symbol, scale in split(span.offset)[0]:
         if symbol in varying:
             scales.append((abs(scale), varying[symbol]))
-        elif symbol.tick >= start and symbol not in fixed:
+        elif symbol.point >= start and symbol not in fixed:
             product = _as_product(symbol, varying) if scale == 1 else None
             if product is None:
                 return []
@@ -127,6 +127,6 @@ def _as_product(symbol: Symbol, varying: dict[Symbol, Counter]) -> tuple[Index, 
     for first, second in (symbol.factors, symbol.factors[::-1]) if symbol.factors else ():
         for counter in varying.values():
             is_counter = first == Linear(((counter.symbol, 1),), 0)
-            if is_counter and known_from(second) < counter.symbol.tick:
+            if is_counter and known_from(second) < counter.symbol.point:
                 return second, counter
     return None

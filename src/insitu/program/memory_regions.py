@@ -60,9 +60,9 @@ class Trips(NamedTuple):
 
 @dataclass(slots=True, eq=False)
 class Root:
-    """One buffer, or at a slot whichever buffer arrives there."""
+    """One buffer, or at a phi whichever buffer arrives there."""
 
-    tick: int
+    point: int
     value: "Value | None" = None  # set if the buffer is not a new allocation
     site: "Operand | None" = None  # set if it is allocated for an operand
     may_be_any: bool = False  # it may be the buffer of another root
@@ -154,8 +154,8 @@ def never_share(first: Root, second: Root) -> bool:
         return True
     if first.apart_from is not None and first.apart_from is second.apart_from:
         return True
-    early, late = (first, second) if first.tick <= second.tick else (second, first)
-    return late.value is None and early.tick < late.tick
+    early, late = (first, second) if first.point <= second.point else (second, first)
+    return late.value is None and early.point < late.point
 
 
 def _in_one_frame(first: Location, second: Location) -> tuple[Location, Location] | None:
@@ -230,7 +230,7 @@ def _misses_later_span(now: Span, later: Span, trips: Trips) -> bool:
     terms, _ = split(later.offset)
     scale = next((scale for symbol, scale in terms if symbol is trips.counter), 0)
     others = [symbol for symbol, _ in terms if symbol is not trips.counter]
-    if not scale or any(symbol.tick >= trips.start for symbol in others):
+    if not scale or any(symbol.point >= trips.start for symbol in others):
         return False
     if _may_come_round(trips, scale):
         return False

@@ -1,7 +1,7 @@
 """The nodes of the graph: functions, blocks, ops, operands and values.
 
 Each node has two halves. The reader fills in what the program says; planning fills in what is
-decided, and a `Plan` is a graph with both. Time is counted in *ticks*, in program order.
+decided, and a `Plan` is a graph with both. Time is counted in *program points*.
 """
 
 from __future__ import annotations
@@ -25,7 +25,7 @@ if TYPE_CHECKING:
     from insitu.program.models import Model
 
 # Ops are this far apart, so that planning can put ops of its own between them.
-TICK = 4
+POINTS_PER_OP = 4
 HIDDEN = -1  # the index of an operand that the op does not have in MLIR
 
 
@@ -33,7 +33,7 @@ class Origin(Enum):
     """Where a value's buffer comes from."""
 
     OPERAND = auto()  # `source`: that operand's buffer, or a view of it
-    SLOT = auto()  # a block argument or result that one of `incoming` arrives in
+    PHI = auto()  # a block argument or result that one of `incoming` arrives in
     ARGUMENT = auto()
     CONSTANT = auto()
     MEMREF = auto()  # memory that the input itself manages
@@ -49,7 +49,7 @@ class Priority(IntEnum):
     EDGE = auto()
     NORMAL = auto()
     OFFERED = auto()  # planning's own idea, which must not cost any other operand its place
-    NOMINAL = auto()  # of an op that stays on tensors
+    UNBUFFERIZED = auto()  # of an op that stays on tensors
     NEVER = auto()  # always gets a new buffer
 
 
@@ -87,8 +87,8 @@ class Transfer(Enum):
     """What an edge does with the ownership of an operand's buffer."""
 
     BORROW = auto()  # stays where it is
-    MOVE = auto()  # passes to the slot, if the buffer is owned
-    SECURE = auto()  # as MOVE, but a buffer that is not owned at run time is copied
+    MOVE = auto()  # passes to the phi, if the buffer is owned
+    CLONE_IF_UNOWNED = auto()  # as MOVE, but a buffer that is not owned at run time is copied
 
 
 class Ownership(Enum):
@@ -117,7 +117,7 @@ class Fill(NamedTuple):
     """The one scalar that a tensor consists of: a value, or else a constant attribute."""
 
     op: Op
-    known_from: int  # the tick at which the scalar is defined
+    known_from: int  # the point at which the scalar is defined
     scalar: IrValue | None
     attribute: IrAttribute | None = None
 
@@ -126,10 +126,10 @@ class Fill(NamedTuple):
 class Buffer:
     """Memory as the function sees it: an allocation, or whatever arrives in a value."""
 
-    tick: int
+    point: int
     location: Location
     site: Operand | None = None  # the operand that it is allocated for
-    value: Value | None = None  # else the slot, argument, constant or result that holds it
+    value: Value | None = None  # else the phi, argument, constant or result that holds it
     ownership: Ownership = Ownership.NEVER
     reuses: Buffer | None = None  # takes over this dead buffer's memory, and its free
     is_reused: bool = False
@@ -159,7 +159,7 @@ class Value:
     op: Op | None  # the op that it is a result of
     block: Block
     index: int
-    tick: int
+    point: int
     uses: list[Operand]
     origin: Origin = Origin.OPERAND
     source: Operand | None = None
@@ -208,7 +208,7 @@ class Operand:
     like: Value | None = None  # a new buffer for it goes in this value's memory space
     on_memref: bool = False  # the op accesses the input's own memref
     read_only: bool = False  # that memref must not be written through the op's result
-    nominal: bool = False  # the op stays on tensors, so it makes its own copy if it needs one
+    unbufferized: bool = False  # the op stays on tensors, so it makes its own copy if it needs one
 
     needed: bool = False  # its contents are read, here or through an alias
     original: Value | None = None  # what the program names, if planning put `value` in its place
@@ -264,7 +264,7 @@ class Operand:
         """Whether the buffer of `value` must exist when the op runs."""
         if self.lands is not None and self.contents is Contents.RECOMPUTE:
             return False
-        if self.in_place or self.nominal or self.contents is Contents.COPY:
+        if self.in_place or self.unbufferized or self.contents is Contents.COPY:
             return True
         if self.narrowed_to is not None:
             return True
@@ -273,7 +273,7 @@ class Operand:
 
 @dataclass(slots=True, eq=False, repr=False)
 class Edge:
-    """Operands that pass to slots together. Each operand has one target per destination."""
+    """Operands that pass to phis together. Each operand has one target per destination."""
 
     operands: list[Operand]
     destinations: Sequence[Block | None]  # None: on after the op that holds the results
@@ -289,7 +289,7 @@ class Op:
     model: Model
     block: Block
     start: int
-    tick: int  # when it accesses its operands
+    point: int  # when it accesses its operands
     end: int
     operands: list[Operand]  # the tensors among them, and hidden ones
     results: list[Value]  # the tensors among its results
@@ -327,7 +327,7 @@ class Op:
 
 @dataclass(slots=True, eq=False, repr=False)
 class Loop:
-    """Ticks that may run again."""
+    """Points that may run again."""
 
     trips: Trips
     end: int
@@ -340,12 +340,12 @@ class Loop:
     def start(self) -> int:
         return self.trips.start
 
-    def outermost_after(self, tick: int) -> Loop:
-        """The outermost of this loop and those around it that starts after `tick`."""
+    def outermost_after(self, point: int) -> Loop:
+        """The outermost of this loop and those around it that starts after `point`."""
         loop = self
-        while loop.parent is not None and loop.parent.trips.start > tick:
+        while loop.parent is not None and loop.parent.trips.start > point:
             far = loop.jump
-            loop = far if far is not None and far.trips.start > tick else loop.parent
+            loop = far if far is not None and far.trips.start > point else loop.parent
         return loop
 
 
@@ -365,11 +365,11 @@ class Block:
 
     frees: Sequence[Buffer] = ()  # on entry
 
-    def lasts_until(self, tick: int, defined: int) -> int:
-        """How long something defined at `defined` must last, for a use at `tick` in this block."""
+    def lasts_until(self, point: int, defined: int) -> int:
+        """How long something defined at `defined` must last, for a use at `point` in this block."""
         loop = self.loop
         if loop is None or loop.trips.start <= defined:
-            return tick
+            return point
         return loop.outermost_after(defined).end
 
 
@@ -382,7 +382,7 @@ class Site:
 
     ir: IrOperation
     effects: SideEffects
-    tick: int
+    point: int
     block: Block
     op: Op | None = None  # if the graph has it
     callee: Callee | None = None
@@ -416,7 +416,7 @@ class Function:
     result_types: dict[int, TensorType] = field(default_factory=dict)
     blocks: list[Block] = field(default_factory=list)
     ops: list[Op] = field(default_factory=list)  # at any depth, in order of `start`
-    values: list[Value] = field(default_factory=list)  # in order of `tick`
+    values: list[Value] = field(default_factory=list)  # in order of `point`
     calls: list[Op] = field(default_factory=list)
     returns: list[Op] = field(default_factory=list)
     callables: list[IrValue] = field(default_factory=list)  # function values that take tensors
@@ -425,14 +425,14 @@ class Function:
     # Where tensors meet the input's own memory, as the reader finds it.
     sites: list[Site] = field(default_factory=list)  # every op, from the first memref on
     memrefs: list[tuple[IrValue, Block]] = field(default_factory=list)
-    memrefs_from: int = 0  # the tick at which the first of them is met
+    memrefs_from: int = 0  # the point at which the first of them is met
     pointers: dict[int, IrValue] = field(default_factory=dict)  # its `!llvm.ptr` arguments
     bridges: list[Bridge] = field(default_factory=list)
     exposed: list[Value] = field(default_factory=list)  # the results of `to_buffer`
     materializations: list[Op] = field(default_factory=list)  # those into a tensor
     # And as `insitu.read.memrefs` follows it over the module.
-    stops: Sequence[int] = ()  # the ticks of ops that may stop the program
-    memref_ticks: Sequence[int] = ()  # and of those that touch any memory
+    stops: Sequence[int] = ()  # the points of ops that may stop the program
+    memref_points: Sequence[int] = ()  # and of those that touch any memory
     restricted: Set[Value] = frozenset()  # memory whose accesses are all shown
     overlapping: Set[IrValue] = frozenset()  # memrefs that may overlap themselves
     transient: Set[Value] = frozenset()  # memory that may change after the return

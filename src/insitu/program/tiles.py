@@ -1,7 +1,7 @@
-"""Sorts the many windows of one location into lanes that cannot overlap.
+"""Sorts the many windows of one location into buckets that cannot overlap.
 
 With a thousand tiles of one tensor, comparing each with every other is quadratic. Accesses in
-different lanes of one frame need no comparison.
+different buckets of one frame need no comparison.
 """
 
 from collections import Counter
@@ -13,7 +13,7 @@ from insitu.program.memory_regions import Location
 from insitu.support.limits import SEARCH
 
 MIN_TILES = 32
-# A window this many times larger than most would join many tiles into one lane.
+# A window this many times larger than most would join many tiles into one bucket.
 OVERSIZE = 8
 
 Bounds = list[tuple[int, int]]
@@ -21,19 +21,19 @@ Bounds = list[tuple[int, int]]
 
 class Tiles:
     def __init__(self) -> None:
-        self._lanes: dict[Location, dict[Location, int]] = {}
+        self._buckets: dict[Location, dict[Location, int]] = {}
 
-    def lane_of(self, location: Location) -> tuple[Location, int] | None:
-        """The frame and the lane of it that hold `location`, if the frame has many windows."""
+    def bucket_of(self, location: Location) -> tuple[Location, int] | None:
+        """The frame and the bucket of it that hold `location`, if the frame has many windows."""
         for _ in range(SEARCH.view_depth):
             frame = location.frame
             if frame is None or frame.children is None:
                 break
             if len(frame.children) >= MIN_TILES:
-                if frame not in self._lanes:
-                    self._lanes[frame] = _lanes(frame.children.values())
-                lane = self._lanes[frame].get(location)
-                return None if lane is None else (frame, lane)
+                if frame not in self._buckets:
+                    self._buckets[frame] = _buckets(frame.children.values())
+                bucket = self._buckets[frame].get(location)
+                return None if bucket is None else (frame, bucket)
             location = frame
         return None
 
@@ -52,7 +52,7 @@ def _bounds(window: Location) -> tuple[tuple[Terms, ...], Bounds] | None:
     return (tuple(bases), bounds) if bounds else None
 
 
-def _lanes(windows: Iterable[Location]) -> dict[Location, int]:
+def _buckets(windows: Iterable[Location]) -> dict[Location, int]:
     measured = [(window, *extent) for window in windows if (extent := _bounds(window))]
     if not measured:
         return {}
@@ -63,7 +63,7 @@ def _lanes(windows: Iterable[Location]) -> dict[Location, int]:
     groups = [[tile for tile, volume in zip(tiles, volumes, strict=True) if volume <= limit]]
     for dim in range(len(common)):
         groups = [part for group in groups for part in _cut_at_gaps(group, dim)]
-    return {window: lane for lane, group in enumerate(groups) for window, _ in group}
+    return {window: bucket for bucket, group in enumerate(groups) for window, _ in group}
 
 
 def _cut_at_gaps(

@@ -48,7 +48,7 @@ class Slice(View):
 
     @property
     def known_from(self) -> int:
-        """The earliest tick at which its offsets, sizes and strides could be computed."""
+        """The earliest point at which its offsets, sizes and strides could be computed."""
         return max((computable_from(*span) for span in self.box), default=0)
 
     def locate(self, source: Location, shape: Shape | None = None) -> Location:

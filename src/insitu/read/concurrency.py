@@ -40,7 +40,7 @@ def hold_captured_tensors(function: Function, *, must_free: bool) -> None:
             bisect_right(function.ops, t, key=lambda o: o.start) for t in (op.start, op.end)
         )
         inner = (operand for nested in function.ops[first:end] for operand in nested.operands)
-        captured = {o.value: None for o in inner if o.value.tick < op.start and _has_buffer(o)}
+        captured = {o.value: None for o in inner if o.value.point < op.start and _has_buffer(o)}
         last = op.block.ops[-1]
         for value in captured:
             if last.edges and not last.regions and not last.results and is_waited_for:

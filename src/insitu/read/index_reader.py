@@ -110,9 +110,9 @@ class IndexReader:
     def _symbol(self, value: IrValue, depth: int) -> Symbol:
         if value in self._symbols:
             return self._symbols[value]
-        tick, block = self._definition(value)
+        point, block = self._definition(value)
         in_loop = block is None or block.loop is not None
-        symbol = self._symbols[value] = Symbol(value, len(self._symbols), tick, in_loop, tick)
+        symbol = self._symbols[value] = Symbol(value, len(self._symbols), point, in_loop, point)
         if block is None:
             return symbol
         if isinstance(value.owner, self._ir.Block):
@@ -218,7 +218,7 @@ class IndexReader:
         """An earlier symbol that means the same as `own`, if one is in scope wherever that is."""
         first = self._by_meaning.setdefault(meaning, own)
         _, block = self._definition(first.ir)
-        if block is None or not first.tick <= own.tick <= (block.end or own.tick):
+        if block is None or not first.point <= own.point <= (block.end or own.point):
             first = self._by_meaning[meaning] = own
         return Linear(((first, 1),), 0)
 
@@ -249,10 +249,10 @@ class IndexReader:
             add(left, right) if isinstance(expression, ir.AffineAddExpr) else multiply(left, right)
         )
 
-    def _quotient(self, meaning: Hashable, tick: int) -> Linear:
+    def _quotient(self, meaning: Hashable, point: int) -> Linear:
         if meaning not in self._by_meaning:
             number = -1 - len(self._by_meaning)
-            self._by_meaning[meaning] = Symbol(None, number, tick, in_loop=True, earliest=tick)
+            self._by_meaning[meaning] = Symbol(None, number, point, in_loop=True, earliest=point)
         return Linear(((self._by_meaning[meaning], 1),), 0)
 
     def slice(self, op: IrOperation, dynamic: Sequence[IrValue], tile: TensorType) -> Slice:

@@ -13,7 +13,7 @@ from insitu.program.memory_regions import Trips
 from insitu.program.models import REGISTRY, UNKNOWN, Effect, Model
 from insitu.program.nodes import (
     HIDDEN,
-    TICK,
+    POINTS_PER_OP,
     Block,
     Bridge,
     Edge,
@@ -74,7 +74,7 @@ class Reader:
         self._views: dict[IrValue | str, Memref] = {}
         self._nothings: dict[TensorType, Value] = {}
         self._unknown = REGISTRY.by_name[UNKNOWN]
-        self._tick = 0
+        self._point = 0
 
     def read(self) -> None:
         function = self.function
@@ -99,11 +99,11 @@ class Reader:
         return bool(self.types.memo[key])
 
     def definition(self, value: IrValue) -> tuple[int, Block | None]:
-        """The tick at which a scalar or memref is defined, and its block."""
+        """The point at which a scalar or memref is defined, and its block."""
         if value not in self._others:
-            return self._tick, None  # No later than now, in any case.
-        tick, block = self._others[value]
-        return block.start if tick is None else tick, block
+            return self._point, None  # No later than now, in any case.
+        point, block = self._others[value]
+        return block.start if point is None else point, block
 
     def error(self, op: Op, message: str, way_out: str) -> InsituError:
         return InsituError(message, op.place, [Note(way_out)])
@@ -151,22 +151,22 @@ class Reader:
         return operand
 
     def connect(self, op: Op, first: int, end: int, destinations: Sequence[Block | None]) -> Edge:
-        """An edge that passes the operands `first` to `end` to the slots of each destination."""
+        """An edge that passes the operands `first` to `end` to the phis of each destination."""
         passed = [operand for operand in op.operands if first <= operand.index < end]
         owner = op if op.regions or op.results else op.block.parent
         for destination in destinations:
             if destination is not None:
-                slots = destination.arguments
+                phis = destination.arguments
             else:
-                slots = owner.results if owner and passed else []
-            for operand, slot in zip(passed, slots, strict=False):
+                phis = owner.results if owner and passed else []
+            for operand, phi in zip(passed, phis, strict=False):
                 operand.reads = False
-                operand.targets = (*operand.targets, slot)
-                slot.origin = Origin.SLOT
-                if slot.incoming:
-                    slot.incoming.append(operand)  # type: ignore[attr-defined]
+                operand.targets = (*operand.targets, phi)
+                phi.origin = Origin.PHI
+                if phi.incoming:
+                    phi.incoming.append(operand)  # type: ignore[attr-defined]
                 else:
-                    slot.incoming = [operand]
+                    phi.incoming = [operand]
         edge = Edge(passed, destinations, range(first, end))
         op.edges = (*op.edges, edge)
         return edge
@@ -174,10 +174,10 @@ class Reader:
     def leave_on_tensors(self, op: Op, *, is_error: bool = True) -> None:
         """Keeps an op that cannot be bufferized as it is, if the options allow that."""
         options = self.options
-        slots = [slot for region in op.regions for slot in region[0].arguments] + op.results
+        phis = [phi for region in op.regions for phi in region[0].arguments] + op.results
         is_allowed = options.allow_unknown_ops or options.test_analysis_only
         is_error = is_error and not is_allowed and self.is_wanted(op.name)
-        if is_error and (op.operands or slots):
+        if is_error and (op.operands or phis):
             raise self.error(
                 op,
                 f"no bufferization model for '{op.name}'",
@@ -188,19 +188,19 @@ class Reader:
         if op.block.parent is not None and op.block.parent.name in CLOSED_PARENTS:
             op.anchor = op.block.parent.anchor
         if len(op.anchor.successors):
-            slots += [slot for block in op.block.successors for slot in block.arguments]
+            phis += [phi for block in op.block.successors for phi in block.arguments]
         shown = []
         for operand in list(op.operands):
-            operand.nominal = operand.writes = True
-            operand.priority = Priority.NOMINAL
-            if slots:
+            operand.unbufferized = operand.writes = True
+            operand.priority = Priority.UNBUFFERIZED
+            if phis:
                 # Its results cannot be written, and they may be this very buffer.
                 operand.priority = Priority.NEVER
                 shown.append(alias := self.hidden_operand(op, operand.value))
-                alias.targets, alias.priority = slots, Priority.NOMINAL
-        for slot in slots:
-            slot.origin, slot.read_only, slot.incoming = Origin.TENSOR, True, shown
-            slot.twin = slots[0]
+                alias.targets, alias.priority = phis, Priority.UNBUFFERIZED
+        for phi in phis:
+            phi.origin, phi.read_only, phi.incoming = Origin.TENSOR, True, shown
+            phi.twin = phis[0]
 
     def is_wanted(self, name: str) -> bool:
         dialect = name.partition(".")[0]
@@ -237,7 +237,7 @@ class Reader:
             region.append(block)
         return region
 
-    def _define(self, ir_values: Any, tick: int | None, block: Block) -> list[Value]:
+    def _define(self, ir_values: Any, point: int | None, block: Block) -> list[Value]:
         defined = []
         # A model's linalg bodies hold most of its values, and few of those matter.
         is_wanted = block.parent is None or block.parent.name not in ELEMENT_BODIES
@@ -252,12 +252,12 @@ class Reader:
                 defined.append(value)
                 continue
             if is_wanted or type_ is not False or isinstance(ir_type, self.ir.IndexType):
-                self._others[ir_value] = (tick, block)
+                self._others[ir_value] = (point, block)
             if type_:
                 self.function.callables.append(ir_value)
             elif type_ is None:
                 if not self.function.memrefs:
-                    self.function.memrefs_from = self._tick
+                    self.function.memrefs_from = self._point
                 self.function.memrefs.append((ir_value, block))
         return defined
 
@@ -267,19 +267,19 @@ class Reader:
                 loop = self._enter_loop(loop, parallel=False)
             elif isinstance(item, Mark):
                 assert loop is not None
-                loop.end, loop = self._tick, loop.parent
+                loop.end, loop = self._point, loop.parent
             else:
-                self._tick += TICK
-                item.start, item.loop = self._tick, loop
+                self._point += POINTS_PER_OP
+                item.start, item.loop = self._point, loop
                 for argument in item.arguments:
-                    argument.tick = self._tick
+                    argument.point = self._point
                 self.function.values += item.arguments
                 self.read_ops(item.ir, item)
-                self._tick += TICK
-                item.end = self._tick
+                self._point += POINTS_PER_OP
+                item.end = self._point
 
     def _enter_loop(self, parent: Loop | None, *, parallel: bool) -> Loop:
-        start = self._tick + TICK
+        start = self._point + POINTS_PER_OP
         parallel_from = start if parallel else parent.parallel_from if parent else 0
         jump = parent
         if parent and parent.jump and parent.jump.jump:
@@ -295,12 +295,12 @@ class Reader:
         for ir_op in ir_block.operations:
             ir_op = ir_op.operation
             name = ir_op.name
-            tick = self._tick = self._tick + TICK
+            point = self._point = self._point + POINTS_PER_OP
             name, model, is_scalar, effects, is_site = kinds.get(name) or self._kind_of(name)
-            results = self._define(ir_op.results, tick, block)
+            results = self._define(ir_op.results, point, block)
             site = None
             if is_site or function.memrefs or function.pointers:
-                function.sites.append(site := Site(ir_op, effects, tick, block))
+                function.sites.append(site := Site(ir_op, effects, point, block))
                 if name == "func.call":
                     site.callee = str(ir_op.attributes["callee"].value)
                 elif effects.role is Role.CALL:
@@ -316,7 +316,7 @@ class Reader:
                 continue
             operands: list[Operand] = []
             known = model or self._unknown
-            op = Op(ir_op, name, known, block, tick, tick, tick, operands, results, ir_op)
+            op = Op(ir_op, name, known, block, point, point, point, operands, results, ir_op)
             if site is not None:
                 site.op = op
             for index, value in enumerate(used):
@@ -349,14 +349,14 @@ class Reader:
                 self._apply(op, model)
             if model.describe is not None:
                 model.describe(op, self)
-        if op.start != self._tick:  # `describe` read nested ops into this block
-            op.start = op.tick = op.end = self._tick = self._tick + TICK
+        if op.start != self._point:  # `describe` read nested ops into this block
+            op.start = op.point = op.end = self._point = self._point + POINTS_PER_OP
         op.block.ops.append(op)
         self.function.ops.append(op)
         if op.regions:
             self._read_regions(op, layouts)
         for result in op.results:
-            result.tick = op.end
+            result.point = op.end
             if result.source is None and result.origin is Origin.OPERAND:
                 self.allocate(op, result)
         self.function.values += op.results
@@ -398,9 +398,9 @@ class Reader:
             loop = self._enter_loop(loop, parallel=op.flow is Flow.BODY)
         for layout in layouts:
             self._read_region(layout, loop)
-        op.end = self._tick = self._tick + TICK
+        op.end = self._point = self._point + POINTS_PER_OP
         if op.flow is Flow.BODY:
-            op.tick = op.end
+            op.point = op.end
         if loop is not None and op.flow is not Flow.BRANCH:
             loop.end = op.end
             if op.step is not None:
@@ -410,9 +410,9 @@ class Reader:
                 counters = self.indices.counters(op.regions[0][0].ir)
                 loop.trips = loop.trips._replace(is_own=partial(are_apart, counters=counters))
         for region in op.regions:
-            for slot in region[0].arguments:
-                if slot.origin is Origin.OPERAND and slot.mirrors is None:
-                    slot.origin, slot.read_only = Origin.TENSOR, True
+            for phi in region[0].arguments:
+                if phi.origin is Origin.OPERAND and phi.mirrors is None:
+                    phi.origin, phi.read_only = Origin.TENSOR, True
 
 
 def is_plain_function(op: IrOperation, types: TypeReader) -> bool:

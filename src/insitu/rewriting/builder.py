@@ -29,7 +29,7 @@ class Builder:
         self.options = options
         self.ip: Any = None
         self.loc: IrLocation = None
-        self.tick = 0  # where `ip` is in the graph
+        self.point = 0  # where `ip` is in the graph
         self.index_type: IrType = ir.IndexType.get()
         self.bit_type: IrType = ir.IntegerType.get_signless(1)
         self._create = ir.Operation.create
@@ -143,7 +143,7 @@ class Builder:
 
     def _available(self, symbol: Symbol, clones: dict[Symbol, IrValue]) -> IrValue:
         """The symbol's value, computed again if its own op comes later."""
-        if symbol.op is None or symbol.tick < self.tick or symbol.earliest == symbol.tick:
+        if symbol.op is None or symbol.point < self.point or symbol.earliest == symbol.point:
             return symbol.ir
         if symbol not in clones:
             inputs = [self._available(each, clones) for each in symbol.inputs]

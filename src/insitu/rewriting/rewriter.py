@@ -87,7 +87,7 @@ class Rewriter(Builder):
         """The memref that the op is to work on. A view op gets the memref to take its view of."""
         if operand.in_place and operand.contents is Contents.NONE:
             return self.memref(operand.value)
-        if operand.nominal or operand.narrowed_to:
+        if operand.unbufferized or operand.narrowed_to:
             return self.memref(operand.value)
         memref = self._memrefs.get(operand)
         if memref is None:
@@ -138,7 +138,7 @@ class Rewriter(Builder):
     def pass_operand(self, operand: Operand, type_: BufferType) -> IrValue:
         """The memref that an edge passes for `operand`."""
         memref = self.buffer(operand)
-        if operand.transfer is not Transfer.SECURE:
+        if operand.transfer is not Transfer.CLONE_IF_UNOWNED:
             return self.cast(memref, type_)
 
         def copied() -> list[IrValue]:
@@ -161,9 +161,9 @@ class Rewriter(Builder):
         """Builds an edge's code. Takes its operands from `first` on; gives them, then its flags."""
         flags = []
         for operand in edge.operands:
-            slot = operand.targets[0]
-            operands[operand.index - first] = self.pass_operand(operand, slot.layout)
-            if has_flag(slot):
+            phi = operand.targets[0]
+            operands[operand.index - first] = self.pass_operand(operand, phi.layout)
+            if has_flag(phi):
                 flags.append(self.pass_flag(operand))
         self.leave(edge)
         return operands + flags
@@ -281,14 +281,14 @@ class Rewriter(Builder):
             bin_.erase()
 
     def _rewrite_block(self, block: Block) -> None:
-        for slot in block.arguments:
-            if slot.mirrors is not None:
-                self.define(slot, self.buffer(slot.mirrors))
-            elif slot.origin is not Origin.TENSOR:
-                slot.ir.set_type(self.memref_type(slot.layout))  # type: ignore[union-attr]
-                self.define(slot, slot.ir)
-                if has_flag(slot):
-                    self.define_flag(slot, block.ir.add_argument(self.bit_type, self.loc))
+        for phi in block.arguments:
+            if phi.mirrors is not None:
+                self.define(phi, self.buffer(phi.mirrors))
+            elif phi.origin is not Origin.TENSOR:
+                phi.ir.set_type(self.memref_type(phi.layout))  # type: ignore[union-attr]
+                self.define(phi, phi.ir)
+                if has_flag(phi):
+                    self.define_flag(phi, block.ir.add_argument(self.bit_type, self.loc))
         if block.frees:
             self.ip = self.ir.InsertionPoint.at_block_begin(block.ir)
             self.free_all(block.frees)
@@ -301,7 +301,7 @@ class Rewriter(Builder):
     def _rewrite_op(self, op: Op) -> None:
         anchor = op.anchor
         ip = self.ip = self.ir.InsertionPoint(anchor)
-        self.tick = op.start
+        self.point = op.start
         loc = self.loc = (op.ir or anchor).location
         for storage in op.storage:
             self._memrefs[storage] = self.allocate(storage.type)
@@ -353,6 +353,6 @@ def _is_early(operand: Operand) -> bool:
     """Whether the operand's buffer is made before its op's lowering is asked."""
     if operand.op.edges and not operand.op.regions:
         return False  # It is made on the edge that passes it.
-    if operand.on_memref or operand.nominal or operand.narrowed_to or operand.lands:
+    if operand.on_memref or operand.unbufferized or operand.narrowed_to or operand.lands:
         return False
     return operand.named.ir is not None or operand.named.type.is_static

@@ -6,18 +6,18 @@ from itertools import accumulate
 
 
 class Usage:
-    """The live bytes at each tick where they grow."""
+    """The live bytes at each point where they grow."""
 
     def __init__(self, spans: Iterable[tuple[int, int, int]]) -> None:
         """Takes (start, end, bytes) for everything in memory."""
         spans = list(spans)
-        self.ticks = sorted({start for start, _, _ in spans})
-        changes = [0] * (len(self.ticks) + 1)
+        self.points = sorted({start for start, _, _ in spans})
+        changes = [0] * (len(self.points) + 1)
         for start, end, size in spans:
             changes[self.position(start)] += size
             changes[self.position(end)] -= size
         self.levels = list(accumulate(changes[:-1]))
         self.peak = max(self.levels, default=0)
 
-    def position(self, tick: int) -> int:
-        return bisect_left(self.ticks, tick)
+    def position(self, point: int) -> int:
+        return bisect_left(self.points, point)

@@ -39,10 +39,10 @@ class Chart:
             changes[start] = changes.get(start, 0) + size
             changes[end] = changes.get(end, 0) - size
         columns = [0] * (RIGHT - LEFT)
-        level, ticks = 0, sorted(changes)
-        for tick, until in pairwise(ticks):
-            level += changes[tick]
-            left, right = self._x(tick) - LEFT, self._x(until) - LEFT
+        level, points = 0, sorted(changes)
+        for point, until in pairwise(points):
+            level += changes[point]
+            left, right = self._x(point) - LEFT, self._x(until) - LEFT
             if right > left:
                 for column in range(int(left), max(int(right), int(left) + 1)):
                     columns[column] = max(columns[column], level)
@@ -53,8 +53,8 @@ class Chart:
         )
         return tag("path", d=f"M{LEFT} {BOTTOM}{''.join(steps)}H{RIGHT}V{BOTTOM}Z", class_=style)
 
-    def marker(self, tick: int, size: int, label: str) -> Html:
-        x, y = (self._x(tick) + self._x(tick + 1)) / 2, self._y(size)
+    def marker(self, point: int, size: int, label: str) -> Html:
+        x, y = (self._x(point) + self._x(point + 1)) / 2, self._y(size)
         side, shift = ("start", 8) if x < WIDTH / 2 else ("end", -8)
         return tag(
             "g",
@@ -83,8 +83,8 @@ class Chart:
         )
         return tag("div", picture, class_="scroll")
 
-    def _x(self, tick: int) -> float:
-        return LEFT + (RIGHT - LEFT) * bisect_left(self._starts, tick) / len(self._starts)
+    def _x(self, point: int) -> float:
+        return LEFT + (RIGHT - LEFT) * bisect_left(self._starts, point) / len(self._starts)
 
     def _y(self, size: int) -> float:
         return BOTTOM - (BOTTOM - TOP) * (size / self._most)

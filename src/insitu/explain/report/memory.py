@@ -32,30 +32,30 @@ def live_memory(function: Function, memory: Occupancy, quotes: Quotes) -> Html:
     used = [(s.start, s.end, n) for n, s in sized if s.holder not in (Holder.IDLE, Holder.ARENA)]
     tenants = _tenants(function)
     used += [(life.start, life.end, life.bytes or 0) for life in tenants]
-    tick = _tick_of_peak(function, usage, Usage(used))
+    point = _point_of_peak(function, usage, Usage(used))
     chart = Chart(function, usage.peak, quotes.listing.name)
     picture = chart.svg(
         "Live memory over the program",
         chart.levels(((s.start, s.end, n) for n, s in sized), "allocated"),
         chart.levels(used, "used"),
-        chart.marker(tick, usage.peak, f"peak {size_text(usage.peak)}"),
+        chart.marker(point, usage.peak, f"peak {size_text(usage.peak)}"),
     )
     keys = {"used": "in use", "allocated": "allocated, but idle"}
     legend = aside(*(tag("span", text, class_=f"key {style}") for style, text in keys.items()))
-    held = [(size, span) for size, span in sized if span.start <= tick < span.end]
-    held = _with_arena_opened(held, [life for life in tenants if life.start <= tick < life.end])
+    held = [(size, span) for size, span in sized if span.start <= point < span.end]
+    held = _with_arena_opened(held, [life for life in tenants if life.start <= point < life.end])
     return join([*parts, picture, legend, _peak_table(function, held, usage.peak, quotes)])
 
 
-def _tick_of_peak(function: Function, allocated: Usage, used: Usage) -> int:
+def _point_of_peak(function: Function, allocated: Usage, used: Usage) -> int:
     """Where the peak lasts a while, as beside an arena, the moment at which most is in use."""
-    peak, first = allocated.peak, allocated.ticks[allocated.levels.index(allocated.peak)]
+    peak, first = allocated.peak, allocated.points[allocated.levels.index(allocated.peak)]
     if function.arena is None:
         return first
     at_peak = [
-        (level, -tick)
-        for tick, level in zip(used.ticks, used.levels, strict=True)
-        if allocated.levels[allocated.position(tick + 1) - 1] == peak
+        (level, -point)
+        for point, level in zip(used.points, used.levels, strict=True)
+        if allocated.levels[allocated.position(point + 1) - 1] == peak
     ]
     return -max(at_peak)[1] if at_peak else first
 

@@ -24,7 +24,7 @@ from insitu.read.memrefs.memref_summaries import ESCAPED, Fate, Group, MemrefSum
 from insitu.support.bindings import IrValue
 from insitu.support.partition import Partition
 
-BEFORE_ENTRY = -1  # in place of a tick, for what the caller made
+BEFORE_ENTRY = -1  # in place of a point, for what the caller made
 ACCESSES = Fate.READ | Fate.WRITTEN
 
 
@@ -45,7 +45,7 @@ class Node:
     uses: list[Use] = field(default_factory=list)
     # Each of these also covers what comes from the node, once `settle` has run.
     fate: Fate = Fate.NONE
-    last_use: int = 0  # a tick; past the end of any block that passes it on
+    last_use: int = 0  # a point; past the end of any block that passes it on
     stored_since: int | None = None  # the start of the oldest block whose memory may hold it
     # And these cover what the node comes from.
     source: Source = Source.NONE
@@ -188,7 +188,7 @@ class MemrefFlow:
             access |= node.uses.pop().access
         node.uses.append(Use(site, access))
         node.fate |= access
-        node.last_use = max(node.last_use, self.function.sites[site].tick)
+        node.last_use = max(node.last_use, self.function.sites[site].point)
 
     def _lead(self, node: Node, later: Node) -> None:
         node.onward.append(later)
@@ -424,7 +424,7 @@ class MemrefFlow:
             self.made.append(Made(node, number, source, list(known), list(names)))
 
     def _add_detached_uses(self) -> None:
-        """A region that runs on after its op uses memory for longer than its ticks say."""
+        """A region that runs on after its op uses memory for longer than its points say."""
         sites = self.function.sites
         if not self.nodes:
             return
@@ -503,7 +503,9 @@ def _without_views(summary: MemrefSummary) -> MemrefSummary:
 
 
 def _between(sites: list[Site], start: int, end: int) -> list[Site]:
-    first, last = (bisect_right(sites, tick, key=lambda site: site.tick) for tick in (start, end))
+    first, last = (
+        bisect_right(sites, point, key=lambda site: site.point) for point in (start, end)
+    )
     return sites[first:last]
 
 

@@ -43,7 +43,7 @@ class CallGraph:
     def _stops(self, function: Function, returning: set[Function | None]) -> list[int]:
         callees = _named_callees(function)
         stopping = {c for c in callees if not returning.issuperset(self.targets(function, c))}
-        return [s.tick for s in function.sites if s.effects.may_stop or s.callee in stopping]
+        return [s.point for s in function.sites if s.effects.may_stop or s.callee in stopping]
 
     def _callees(self, function: Function) -> dict[Function, None]:
         targets = (self.targets(function, callee) for callee in _named_callees(function))

@@ -18,7 +18,7 @@ class Fates:
     in_sight: dict[Node, list[Use]] = field(default_factory=dict)
     # The allocations that nothing in the input frees or keeps, so that insitu must.
     abandoned: list[Made] = field(default_factory=list)
-    # Of those, each that is reached indirectly beyond its block, with the ticks of all its uses.
+    # Of those, each that is reached indirectly beyond its block, with the points of all its uses.
     held_until: dict[Node, list[int]] = field(default_factory=dict)
     terminators: dict[Block, int] = field(default_factory=dict)  # the number of each one's site
 
@@ -52,7 +52,7 @@ def decide_fates(flow: MemrefFlow, *, may_free: bool) -> Fates:
             fates.abandoned.append(made)
             node.source = made.source
             if uses is not None:
-                fates.held_until[node] = [sites[use.site].tick for use in uses]
+                fates.held_until[node] = [sites[use.site].point for use in uses]
     # A caller could not tell a shifted argument from new memory.
     new = {made.node for made in fates.abandoned if not made.known and not made.globals}
     for node in flow.shifted:
@@ -111,10 +111,10 @@ def _uses_in_sight(
         for use in node.uses:
             site = sites[use.site]
             role = site.effects.role
-            if site.tick <= made.tick:
+            if site.point <= made.point:
                 continue  # It loaded another memref from where this one is stored later.
             is_passed_out = role in ENDS_BLOCK and site.block.depth <= block.depth
-            if is_passed_out or not dominance.covers(block, site.tick):
+            if is_passed_out or not dominance.covers(block, site.point):
                 return None
             if role is Role.BORROW and not is_view:
                 return None  # A tensor must be known to lie in this buffer and no other.

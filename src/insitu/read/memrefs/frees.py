@@ -71,16 +71,16 @@ class _FreePlanner:
         self._flow, self._fates, self._sites = flow, fates, flow.function.sites
         self._scopes: dict[Block, Flags] = {}
         self._flags: dict[Node, Flag | None] = {}  # of each owner; None if it always owns
-        self._users = self._hold_for_tensors()  # ticks
+        self._users = self._hold_for_tensors()  # points
         self._held_classes = {flow.classes.find(node) for node in self._users}
-        # For each memref that may be an allocation from another block, the last such one's tick.
+        # For each memref that may be an allocation from another block, the last such one's point.
         travellers = [made for made in fates.abandoned if self._travels(made)]
-        ticks = {made.node: self._sites[made.site].tick for made in reversed(travellers)}
-        self._carried = {node: ticks[seed] for seed, node in spread(ticks, lambda n: n.onward)}
+        points = {made.node: self._sites[made.site].point for made in reversed(travellers)}
+        self._carried = {node: points[seed] for seed, node in spread(points, lambda n: n.onward)}
         self._arrivals: Counter[Node] = Counter()
         self._sure_arrivals: Counter[Node] = Counter()
         self._first_receiver: dict[Node, Node] = {}  # A loop's argument and result share a flag.
-        # Memory from before this tick keeps its owner for as long as the receiver is in scope.
+        # Memory from before this point keeps its owner for as long as the receiver is in scope.
         self._opens: dict[Node, int] = {}
         self._note_receivers()
         self._allocated = {made.node for made in fates.abandoned}
@@ -110,7 +110,7 @@ class _FreePlanner:
                 block = block.parent.block
             is_followed = flow.classes.find(base) not in indirect
             if is_followed and (reach := walks.reach(operand, block, set())):
-                users.setdefault(base, []).extend(reach.ticks)
+                users.setdefault(base, []).extend(reach.points)
                 self.held.add(number)
         return users
 
@@ -124,7 +124,7 @@ class _FreePlanner:
             site = self._sites[number]
             block = site.block
             if number != self._fates.terminators.get(block):
-                opens = site.tick
+                opens = site.point
             elif block.successors or block.parent is None:
                 opens = block.region[0].end
             else:
@@ -178,7 +178,7 @@ class _FreePlanner:
         """For each block, the owners from others of its region that it or a later one uses."""
         users = {**self._users, **self._fates.held_until}
         for node in self._carried:
-            users.setdefault(node.base, []).extend(self._sites[u.site].tick for u in node.uses)
+            users.setdefault(node.base, []).extend(self._sites[u.site].point for u in node.uses)
         live: dict[Block, dict[Node, None]] = {}
         before: dict[Block, list[Block]] = {}
         for block in self._fates.terminators:
@@ -187,7 +187,7 @@ class _FreePlanner:
         for home, owners in self._owned_in.items():
             region = home.region
             for owner in owners if home is not region[0] else ():
-                pending = [block_at(region, tick) for tick in users.get(owner, ())]
+                pending = [block_at(region, point) for point in users.get(owner, ())]
                 while pending:
                     block = pending.pop()
                     if block is not home and owner not in live.setdefault(block, {}):

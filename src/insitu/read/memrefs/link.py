@@ -78,7 +78,7 @@ class _Linker:
             accessed.update(use.site for use in accesses)
             if accesses and (shown := self._memories.get(flow.classes.find(node))):
                 self._show(accesses, shown)
-        function.memref_ticks = [self._sites[number].tick for number in sorted(accessed)]
+        function.memref_points = [self._sites[number].point for number in sorted(accessed)]
         function.overlapping = {node.value for _, node in bridged if node.may_overlap}
         function.restricted = self._restricted
         self._match_copies(exposed)
@@ -160,10 +160,10 @@ class _Linker:
 
     def _op_at(self, site: Site) -> Op:
         if site.op is None:
-            ir_op, tick = site.ir, site.tick
+            ir_op, point = site.ir, site.point
             anchor = ir_op.parent if ir_op.parent.name == "vector.mask" else ir_op
             model = REGISTRY.by_name[UNKNOWN]
-            site.op = Op(ir_op, ir_op.name, model, site.block, tick, tick, tick, [], [], anchor)
+            site.op = Op(ir_op, ir_op.name, model, site.block, point, point, point, [], [], anchor)
             self._added.append(site.op)
         return site.op
 

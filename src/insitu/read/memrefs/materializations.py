@@ -32,7 +32,7 @@ from insitu.support.graphs import closure
 class Marks:
     """By position, since a recursive function is read several times."""
 
-    pinned: dict[tuple[int, int], Op] = field(default_factory=dict)  # by tick and operand
+    pinned: dict[tuple[int, int], Op] = field(default_factory=dict)  # by point and operand
     deposits: set[tuple[int, int]] = field(default_factory=set)
     seen: list[int] = field(default_factory=list)  # among the function's values
 
@@ -83,7 +83,7 @@ def mark_materializations(functions: list[Function]) -> dict[Function, Marks]:
 def require_pins(function: Function) -> None:
     """Refuses a function in which some later stage has had to copy a pinned operand."""
     for operand, materialization in function.pinned.items():
-        if not operand.in_place or operand.transfer is Transfer.SECURE:
+        if not operand.in_place or operand.transfer is Transfer.CLONE_IF_UNOWNED:
             raise InsituError(
                 f"'{materialization.name}' must work in its destination's memory, "
                 f"but '{operand.op.name}' has to copy that",
@@ -175,7 +175,7 @@ class _Ways:
         source = value.source or value.mirrors
         if source is not None:
             return [source] if source.on_memref or value in self._targets(source) else []
-        return value.incoming if value.origin is Origin.SLOT else ()
+        return value.incoming if value.origin is Origin.PHI else ()
 
     def later_values(self, value: Value) -> Iterator[Value]:
         for use in value.uses:

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 from insitu.program.dominance import Dominance
 from insitu.program.nodes import (
-    TICK,
+    POINTS_PER_OP,
     Block,
     Cause,
     Function,
@@ -18,7 +18,7 @@ from insitu.program.nodes import (
 
 
 class Scope(NamedTuple):
-    """Where some memory ends. In ticks, since a recursive function is read several times."""
+    """Where some memory ends. In points, since a recursive function is read several times."""
 
     region: int  # its start
     by_block: bool  # it ends with a block of the region, and not only with the whole
@@ -31,7 +31,7 @@ class Scope(NamedTuple):
 class Reach(NamedTuple):
     """How far a tensor and its aliases get from the block that they are taken in."""
 
-    ticks: list[int]  # of their uses
+    points: list[int]  # of their uses
     exits: list[Operand]  # the edges by which they would go too far
 
 
@@ -47,8 +47,8 @@ class Walks:
         for value in pending:
             for use in value.uses:
                 op = use.op
-                reach.ticks.append(op.start)
-                if op.block.depth == home.depth and op.end + TICK == op.block.end:
+                reach.points.append(op.start)
+                if op.block.depth == home.depth and op.end + POINTS_PER_OP == op.block.end:
                     if not op.edges:
                         return None
                     if not (
@@ -64,8 +64,8 @@ class Walks:
         seen |= reached
         return reach
 
-    def _holds(self, home: Block, slot: Value) -> bool:
-        return self._dominance.strictly_dominates(home, slot.block)
+    def _holds(self, home: Block, phi: Value) -> bool:
+        return self._dominance.strictly_dominates(home, phi.block)
 
 
 class Anchor(NamedTuple):
@@ -107,7 +107,7 @@ def confine_tensors(
         home = block if ends_with_block else entry
         stays = home is entry or (is_own and anchor.is_held)
         reach = walks.reach(operand, home, seen.setdefault(home, set()) if stays else set())
-        if reach is None or not (stays or max(reach.ticks, default=0) <= home.end):
+        if reach is None or not (stays or max(reach.points, default=0) <= home.end):
             copied = [operand]
         else:
             copied = reach.exits
