@@ -99,7 +99,7 @@ def test_a_failing_entry_point_names_its_package(target, place, run, tmp_path):
 
 def test_looking_for_entry_points_imports_nothing_slow(run):
     imported = run("insitu", "ops", PYTHONPROFILEIMPORTTIME="1").stderr
-    assert "insitu.plugins" in imported and "importlib.metadata" not in imported
+    assert "insitu.api.plugins" in imported and "importlib.metadata" not in imported
 
 
 def test_ops_lists_users_models_beside_the_built_in_ones(run, tmp_path):
