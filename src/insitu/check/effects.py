@@ -18,13 +18,14 @@ def check_memref_contents(function: Function, cells: Cells) -> None:
     """No tensor op may overwrite what the input's memory holds and some later op expects."""
     if not (function.stops or function.bridges or function.seen):
         return
-    memories = _memories_behind(function, cells)
+    heirs = cells.heirs()
+    memories = _memories_behind(function, cells, heirs)
     accesses = {
         memory: sorted((u for u in memory.uses if u.on_memref), key=_start)
         for memory in function.values
         if memory.origin is Origin.MEMREF
     }
-    given = _given_cells(cells) if function.stops else set()
+    given = _given_cells(cells, heirs) if function.stops else set()
     stores = {memory: [u for u in uses if u.writes] for memory, uses in accesses.items()}
     for write in cells.writes:
         if write.on_memref:
@@ -59,9 +60,11 @@ def _check_returned_contents(function: Function) -> None:
             raise fault("a result lies in the memory that it was stored in", operand.op.place, note)
 
 
-def _memories_behind(function: Function, cells: Cells) -> dict[Cell, Value]:
+def _memories_behind(
+    function: Function, cells: Cells, heirs: dict[Cell, list[Cell]]
+) -> dict[Cell, Value]:
     """For each cell that may be the input's memory, one such memory."""
-    heirs, found = cells.heirs(), {}
+    found = {}
     seen: set[Cell] = set()
     for memory in (value for value in function.values if value.origin is Origin.MEMREF):
         for cell in reach(cells.of[memory], lambda cell: heirs.get(cell, ()), seen):
@@ -69,9 +72,8 @@ def _memories_behind(function: Function, cells: Cells) -> dict[Cell, Value]:
     return found
 
 
-def _given_cells(cells: Cells) -> set[Cell]:
+def _given_cells(cells: Cells, heirs: dict[Cell, list[Cell]]) -> set[Cell]:
     """Those that may be other memory than a buffer which this function allocates."""
-    heirs = cells.heirs()
     found: set[Cell] = set()
     for cell in cells.all:
         if cell.value is not None and cell.value.origin is not Origin.PHI:

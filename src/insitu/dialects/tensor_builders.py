@@ -12,14 +12,13 @@ from insitu.program.nodes import Cause, Fill, Op, Operand, Reason, Value
 from insitu.program.types import extents
 from insitu.read.index_reader import dense_slice
 from insitu.read.reader import Reader
-from insitu.rewriting.builder import Mixed
+from insitu.rewriting.builder import UNSIGNED_LESS, Mixed
 from insitu.rewriting.rewriter import Rewriter
 from insitu.rewriting.view_ops import subview
 from insitu.support.bindings import IrValue, items
 from insitu.support.limits import SEARCH, give_up
 
 Window = Sequence[tuple[Mixed, Mixed]]  # the start and the size in each dimension
-UNSIGNED_LESS = 6  # a predicate of arith.cmpi
 
 
 def describe_empty(op: Op, reader: Reader) -> None:

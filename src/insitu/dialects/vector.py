@@ -7,6 +7,7 @@ from insitu.program.nodes import Op, Priority
 from insitu.read.reader import Reader
 from insitu.rewriting.rewriter import Rewriter
 from insitu.support.bindings import items
+from insitu.support.editing import attributes_of
 
 
 def describe_access(op: Op, reader: Reader) -> None:
@@ -53,7 +54,7 @@ def lower_access(op: Op, b: Rewriter) -> None:
     if op.ir is op.anchor:
         new = b.create(op.name, operands, types, b.attributes(op))
     else:
-        marks = {named.name: named.attr for named in items(op.anchor.attributes)}
+        marks = attributes_of(op.anchor)
         new = b.create("vector.mask", items(op.anchor.operands), types, marks, regions=1)
         with b.inside(b.new_block(new)):
             b.create(

@@ -66,8 +66,7 @@ class Layouts:
                 self._refused.update(dict.fromkeys(self._blame.values()))
             changed = self._widen(loop_phis, widened, rounds > SEARCH.layout_rounds)
             if self._refused or changed:
-                for operand, demand in self._forced:  # They may not be needed after all.
-                    operand.in_place, operand.demand = True, demand
+                self._undo_forced_copies()
                 self._withdraw(offers)
                 if self._refused:
                     widened.clear()
@@ -75,8 +74,7 @@ class Layouts:
             unfit = unfit_uses(function) + [o for o in offers if self._changes_space(o)]
             if not unfit:
                 break
-            for operand, demand in self._forced:
-                operand.in_place, operand.demand = True, demand
+            self._undo_forced_copies()
             self._move_out(unfit)
             self._withdraw(offers)
             widened.clear()
@@ -88,6 +86,11 @@ class Layouts:
                 accept_view(operand)
         if self._options.must_infer_memory_space:
             _require_memory_spaces(function)
+
+    def _undo_forced_copies(self) -> None:
+        """The next round may not need them."""
+        for operand, demand in self._forced:
+            operand.in_place, operand.demand = True, demand
 
     def _changes_space(self, offer: Operand) -> bool:
         """Whether the offer takes a buffer out of a memory space that the program chose for it."""

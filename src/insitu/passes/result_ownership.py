@@ -19,10 +19,10 @@ from insitu.passes.equivalent_results import casts_to
 from insitu.passes.function_types import Function, result_attributes
 from insitu.passes.origins import Kind, Origin, Origins
 from insitu.support.bindings import IrOperation, IrValue, bindings_of
+from insitu.support.conventions import DONATED
 from insitu.support.editing import all_ops, insert_before, producer_of
 from insitu.support.errors import InsituError, Note, place_of
 
-_DONATED = "insitu.donated"
 _FRESH = {Kind.ALLOCATION, Kind.EXTERNAL}
 
 
@@ -50,9 +50,7 @@ def places_frees(module: IrOperation) -> bool:
         if op.name == "memref.dealloc":
             if "bufferization.manual_deallocation" not in op.attributes:
                 return True
-        elif "res_attrs" in op.attributes and any(
-            _DONATED in r for r in op.attributes["res_attrs"]
-        ):
+        elif "res_attrs" in op.attributes and any(DONATED in r for r in op.attributes["res_attrs"]):
             return True
     return False
 
@@ -68,7 +66,7 @@ def plan_handover(
     for index in results:
         kinds = {origin.kind for origin in found[index]}
         is_shared = any(holders[buffer] > 1 for buffer in fresh[index])
-        if function.is_private or _DONATED in result_attributes(function.op, index):
+        if function.is_private or DONATED in result_attributes(function.op, index):
             argument = _same_argument(origins, function, index)
             if argument is not None:
                 handover.dropped[index] = argument

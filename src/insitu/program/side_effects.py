@@ -48,7 +48,6 @@ class SideEffects(NamedTuple):
     may_stop: bool = False  # what comes after it may never run
 
 
-HARMLESS = SideEffects(Role.NONE)
 WORST = SideEffects(Role.UNKNOWN, Writes.ALL, may_stop=True)
 # Of an op that only a user's model describes. It touches no memory that it is not given.
 DECLARED = SideEffects(Role.ACCESS, Writes.ALL)

@@ -82,7 +82,8 @@ class IndexReader:
 
     def counters(self, body: IrBlock) -> list[Counter]:
         symbols = (split(self.index(value))[0][0][0] for value in body.arguments)
-        return list(map(Counter, symbols, self.countings(body.owner.operation)))
+        pairs = zip(self.countings(body.owner.operation), symbols, strict=False)
+        return [Counter(symbol, counting) for counting, symbol in pairs]
 
     def size(self, tensor: Value, dim: int, depth: int = 0) -> Index | None:
         """The size of a ranked tensor, if that is known without looking at its buffer."""

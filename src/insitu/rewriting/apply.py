@@ -9,8 +9,8 @@ from insitu.program.types import TensorType
 from insitu.read.type_reader import TypeReader
 from insitu.rewriting.rewriter import Rewriter
 from insitu.support.bindings import IrAttribute, IrType, bindings_of
+from insitu.support.conventions import DONATED
 
-DONATED = "insitu.donated"
 CONSUMED_MARKS = ("bufferization.writable", "bufferization.buffer_layout")
 EMITTED_DIALECTS = ("arith", "bufferization", "cf", "linalg", "math", "memref", "scf")
 

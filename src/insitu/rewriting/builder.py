@@ -14,7 +14,7 @@ from insitu.support.hooks import Hooks
 from insitu.support.options import Options
 
 Mixed = int | IrValue  # an index that is a constant in the op, or one of its operands
-NOT_EQUAL, AT_MOST = 1, 3  # arith.cmpi ne and sle
+EQUAL, NOT_EQUAL, AT_MOST, UNSIGNED_LESS = 0, 1, 3, 6  # arith.cmpi eq, ne, sle and ult
 
 
 def spelled(extents: Sequence[Extent]) -> list[int]:

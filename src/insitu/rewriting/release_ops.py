@@ -5,10 +5,9 @@ from functools import partial
 from insitu.program.releases import Exit, Flag, Flags, Receipt, Release
 from insitu.program.types import BufferType
 from insitu.read.type_reader import TypeReader
-from insitu.rewriting.builder import Builder
+from insitu.rewriting.builder import EQUAL, NOT_EQUAL, Builder
 from insitu.support.bindings import IrValue
 
-EQUAL, NOT_EQUAL = 0, 1  # arith.cmpi
 Bit = IrValue | None  # None is known to be true
 
 
@@ -90,7 +89,7 @@ class Releases:
     def _compare(self, predicate: int, one: IrValue, other: IrValue) -> IrValue:
         b, name = self._b, "memref.extract_aligned_pointer_as_index"
         pointers = [b.value(name, b.index_type, memref) for memref in (one, other)]
-        return b.value("arith.cmpi", b.bit_type, *pointers, predicate=b.integer(predicate))
+        return b.compare(predicate, *pointers)
 
     def _both(self, one: Bit, other: IrValue) -> IrValue:
         return other if one is None else self._b.value("arith.andi", self._b.bit_type, one, other)

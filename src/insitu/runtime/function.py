@@ -20,6 +20,7 @@ from insitu.runtime.frame import Frame, FrameLayout
 from insitu.runtime.heap import CheckingHeap
 from insitu.runtime.signature import Array, Parameter, describe
 from insitu.support.bindings import IrOperation
+from insitu.support.conventions import DONATED
 from insitu.support.errors import InsituError, Note, Place, place_of
 
 # The allocated pointers of an argument and of a global.
@@ -58,12 +59,12 @@ def read_interface(
     donated = {}
     if "res_attrs" in func.attributes:
         for index, attributes in enumerate(func.attributes["res_attrs"]):
-            if "insitu.donated" in attributes:
-                donated[index] = getattr(attributes["insitu.donated"], "value", None)
+            if DONATED in attributes:
+                donated[index] = getattr(attributes[DONATED], "value", None)
     arrays = {index for index, argument in enumerate(arguments) if argument.is_array}
     for index, source in donated.items():
         if source not in arrays:
-            raise InsituError(f"insitu.donated on result {index} names no memref argument", place)
+            raise InsituError(f"{DONATED} on result {index} names no memref argument", place)
     return Interface(
         name,
         place,

@@ -8,7 +8,7 @@ those two ops are patched, so that is all that `insitu-opt` widens; mlir-opt giv
 from collections.abc import Iterable
 
 from insitu.support.bindings import IrOperation, IrType, IrValue, bindings_of
-from insitu.support.editing import insert_before
+from insitu.support.editing import insert_before, producer_of
 
 # For each access, the position of its memref, and of the value that it stores or falls back on.
 ACCESSES: dict[str, tuple[int, int | None]] = {
@@ -52,9 +52,7 @@ def widen_narrow_accesses(accesses: Iterable[IrOperation]) -> bool:
 def bypass_byte_views(casts: Iterable[IrOperation]) -> None:
     """Once an access is lowered, its descriptor can come from the narrow memref directly."""
     for cast in casts:
-        if len(cast.operands) == 1 and not isinstance(
-            view := cast.operands[0].owner, bindings_of(cast).Block
-        ):
+        if len(cast.operands) == 1 and (view := producer_of(cast.operands[0])) is not None:
             is_cast = view.name == cast.name and len(view.operands) == 1
             if is_cast and is_narrow_memref(view.operands[0].type):
                 cast.operands[0] = view.operands[0]

@@ -5,6 +5,8 @@ Every stage asks the convention, so a new one needs no new test of an option in 
 
 from dataclasses import dataclass
 
+DONATED = "insitu.donated"  # marks a result with the number of the argument that it is
+
 
 @dataclass(frozen=True, kw_only=True)
 class Convention:

@@ -44,8 +44,7 @@ def producer_of(value: IrValue) -> IrOperation | None:
 
 
 def attributes_of(op: IrOperation) -> dict[str, IrAttribute]:
-    named = (op.attributes[index] for index in range(len(op.attributes)))
-    return {attribute.name: attribute.attr for attribute in named}
+    return dict(op.attributes.items())
 
 
 def segments(anchor: IrOperation, *sizes: int) -> dict[str, IrAttribute]:
