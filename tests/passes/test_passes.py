@@ -1,5 +1,8 @@
 """The small passes around bufferization. MLIR's own are the peer wherever they are right."""
 
+import subprocess
+import sys
+
 import pytest
 from mlir import ir
 from mlir.passmanager import PassManager
@@ -186,3 +189,12 @@ def test_a_hoisted_allocation_keeps_its_alignment():
     text = DYNAMIC.replace("alloc(%n, %m)", "alloc(%n, %m) {alignment = 128}")
     caller = after(buffer_results_to_out_params, text, hoist_dynamic_allocs=True).partition("@g")[2]
     assert "alignment = 128" in caller
+
+
+@pytest.mark.parametrize("name", ["drop-equivalent-buffer-results", "buffer-results-to-out-params"])
+def test_a_complex_constant_does_not_stop_a_pass(name):
+    """In a process of its own, since the bindings stay mended once any test has mended them."""
+    constant = "dense<(1.000000e+00,2.000000e+00)>"
+    text = f"memref.global constant @c : memref<2xcomplex<f32>> = {constant}"
+    command = [sys.executable, "-c", "from insitu.cli.opt import main; main()", f"--{name}"]
+    assert text in subprocess.check_output(command, input=text, text=True)

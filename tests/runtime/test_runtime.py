@@ -720,6 +720,25 @@ def test_gather_and_scatter(lanes, layout):
     assert out.tolist() == [[10, 20, 0], [0, 50, 0]]
 
 
+def test_a_gather_from_a_memref_of_no_dimensions():
+    f = jit("""func.func @f(%a: memref<i32>) -> i32 {
+      %at = arith.constant dense<0> : vector<2x2xi32>
+      %mask = arith.constant dense<true> : vector<2x2xi1>
+      %v = vector.gather %a[] [%at], %mask, %at : memref<i32>, vector<2x2xi32>, vector<2x2xi1>, vector<2x2xi32> into vector<2x2xi32>
+      %last = vector.extract %v[1, 1] : i32 from vector<2x2xi32>
+      return %last : i32
+    }""").f
+    assert f(np.array(7, np.int32)) == 7
+
+
+def test_a_softmax_of_integers_is_refused_at_its_own_line():
+    with pytest.raises(InsituError, match=r":2:\d+: error: .*no lowering .* 'linalg.softmax'"):
+        jit("""func.func @f(%a: memref<3xi32>) {
+          linalg.softmax dimension(0) ins(%a : memref<3xi32>) outs(%a : memref<3xi32>)
+          return
+        }""")
+
+
 def test_a_long_loop_does_not_grow_the_stack():
     f = jit("""func.func private @rank(%any: memref<*xindex>) -> index {
       %rank = memref.rank %any : memref<*xindex>

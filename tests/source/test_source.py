@@ -54,7 +54,7 @@ def test_text_saved_on_windows_reads_as_clean_text(data):
     clean = with_locations(load_bytes(PROGRAM.encode()))
     source = load_bytes(data)
     assert with_locations(source) == clean
-    assert source.lines == PROGRAM.splitlines()
+    assert source.origin.lines == PROGRAM.splitlines()
 
 
 def test_bytecode_reads_as_the_text_that_it_came_from():
@@ -62,7 +62,7 @@ def test_bytecode_reads_as_the_text_that_it_came_from():
     write_module(text.module, "in.mlirbc", bytecode=True)
     bytecode = load("in.mlirbc")
     assert with_locations(bytecode) == with_locations(text)
-    assert bytecode.lines == []
+    assert bytecode.origin.lines == []
 
 
 @pytest.mark.parametrize("prefix", [b"", BOM])

@@ -73,27 +73,27 @@ def open_output(path: str | None) -> Iterator[BinaryIO]:
 
     `None` and `-` are standard output. Devices and pipes are written to directly.
     """
-    try:
+    with refusing_failed_writes(path):
         if path is None or path == "-":
             if not sys.stdout:
                 raise OSError(errno.EBADF, "it is closed")
             sys.stdout.flush()
             yield sys.stdout.buffer
             sys.stdout.buffer.flush()
-        elif _is_stream(path):
-            with open(path, "ab") as stream:
-                yield stream
         else:
-            with _replacing(os.path.realpath(path)) as stream:
+            with open(path, "ab") if _is_stream(path) else _replacing(path) as stream:
                 yield stream
+
+
+@contextmanager
+def refusing_failed_writes(path: str | None = None) -> Iterator[None]:
+    """Turns an OSError into an error about the output `path`."""
+    try:
+        yield
     except OSError as error:
-        raise unwritable(path, error) from None
-
-
-def unwritable(path: str | None, error: OSError) -> InsituError:
-    way_out = _WAYS_OUT.get(error.errno or 0, "name an output that you may write with -o")
-    place = Place("<stdout>" if path is None or path == "-" else path)
-    return InsituError(f"cannot write it: {error.strerror}", place, [Note(way_out)])
+        way_out = _WAYS_OUT.get(error.errno or 0, "name an output that you may write with -o")
+        place = Place("<stdout>" if path is None or path == "-" else path)
+        raise InsituError(f"cannot write it: {error.strerror}", place, [Note(way_out)]) from None
 
 
 def _nameless_file() -> BinaryIO:
@@ -117,6 +117,8 @@ def _is_stream(path: str) -> bool:
 
 @contextmanager
 def _replacing(path: str) -> Iterator[BinaryIO]:
+    """Writes a draft beside the file, and renames it once it is whole."""
+    path = os.path.realpath(path)
     exists = os.path.exists(path)
     if exists and not os.access(path, os.W_OK):  # Renaming would get around its permissions.
         raise OSError(errno.EACCES, os.strerror(errno.EACCES))

@@ -1,4 +1,7 @@
-"""How a command starts and ends: its messages, its exit status, its signals."""
+"""How a command starts and ends: its messages, its exit status, its signals.
+
+However a command fails, the user sees a message and a status, and never a traceback.
+"""
 
 import gc
 import os
@@ -10,7 +13,7 @@ from contextlib import suppress
 from io import TextIOWrapper
 from typing import NoReturn, TextIO
 
-from insitu.cli.output import unwritable
+from insitu.cli.output import refusing_failed_writes
 from insitu.support.errors import InsituError, Note
 
 Command = Callable[[Sequence[str]], int | None]
@@ -52,7 +55,9 @@ def exit_status(command: Command, arguments: Sequence[str]) -> int:
         try:
             return command(arguments) or 0
         finally:
-            _flush_stdout()
+            if sys.stdout:
+                with refusing_failed_writes():
+                    sys.stdout.flush()
     except InsituError as error:
         report(error)
         return 2 if isinstance(error, UsageError) else 1
@@ -98,11 +103,3 @@ def version_text(program: str) -> str:
     bindings = version("xtc-mlir-python-bindings")
     mlir = ".".join(bindings.split(".")[:3])
     return f"{program} {version('insitu')} (MLIR {mlir}, xtc-mlir-python-bindings {bindings})"
-
-
-def _flush_stdout() -> None:
-    try:
-        if sys.stdout:
-            sys.stdout.flush()
-    except OSError as error:
-        raise unwritable(None, error) from None

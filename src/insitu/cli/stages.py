@@ -3,7 +3,7 @@
 import sys
 import threading
 import time
-from types import TracebackType
+from itertools import pairwise
 
 QUIET_SECONDS = 1.0  # A run shorter than this shows nothing.
 CLEAR_LINE = "\r\033[K"
@@ -26,13 +26,11 @@ class Stages:
             self._display.start()
         return self
 
-    def __exit__(
-        self, kind: type[BaseException] | None, error: object, traceback: TracebackType | None
-    ) -> None:
+    def __exit__(self, kind: type[BaseException] | None, *_: object) -> None:
         self.hide()
         if self._timing and kind is None:
-            ends = [began for _, began in self._began[2:]] + [time.perf_counter()]
-            for (stage, began), end in zip(self._began[1:], ends, strict=False):
+            self("end")
+            for (stage, began), (_next, end) in pairwise(self._began[1:]):
                 print(f"{stage} {end - began:.3f}", file=sys.stderr)
 
     def hide(self) -> None:
@@ -46,12 +44,11 @@ class Stages:
             return
         while True:
             seconds = time.perf_counter() - self._began[0][1]
-            print(
-                f"{CLEAR_LINE}{self._began[-1][0]}: {seconds:.0f} s",
-                end="",
-                file=sys.stderr,
-                flush=True,
-            )
+            _replace_line(f"{self._began[-1][0]}: {seconds:.0f} s")
             if self._done.wait(0.2):
-                print(CLEAR_LINE, end="", file=sys.stderr, flush=True)
+                _replace_line("")
                 return
+
+
+def _replace_line(text: str) -> None:
+    print(CLEAR_LINE + text, end="", file=sys.stderr, flush=True)

@@ -7,7 +7,7 @@ from insitu.api.keywords import options_of
 from insitu.support.bindings import IrModule
 from insitu.support.errors import InsituError
 
-if TYPE_CHECKING:
+if TYPE_CHECKING:  # This forms no circle: it only keeps NumPy out of `import insitu`.
     from insitu.runtime.program import Program
 
 

@@ -1,4 +1,7 @@
-"""insitu as a pass in MLIR's PassManager."""
+"""insitu as a pass in MLIR's PassManager.
+
+A refusal becomes an MLIR diagnostic and a failed pass. No exception leaves the pass.
+"""
 
 from typing import Any
 

@@ -1,16 +1,19 @@
-"""`--empty-tensor-to-alloc-tensor`: gives each `tensor.empty` a buffer of its own."""
+"""`--empty-tensor-to-alloc-tensor`: gives each `tensor.empty` a buffer of its own.
+
+%e = tensor.empty(%n)    =>    %e = bufferization.alloc_tensor(%n)
+"""
 
 from insitu.support.bindings import IrModule, IrOperation
-from insitu.support.editing import all_ops, attributes_of, insert_before, segments
+from insitu.support.editing import all_ops, attributes_of, replace_op
+from insitu.support.op_builder import before
 
 
 def empty_tensor_to_alloc_tensor(module: IrModule | IrOperation) -> None:
     for empty in all_ops(module.operation, ["tensor.empty"]):
-        if any(True for _ in empty.result.uses):
-            sizes = list(empty.operands)
-            attributes = attributes_of(empty) | segments(empty, len(sizes), 0, 0)
-            allocation = insert_before(
-                empty, "bufferization.alloc_tensor", sizes, [empty.result.type], attributes
-            )
-            empty.result.replace_all_uses_with(allocation.result)
-        empty.erase()
+        if next(empty.result.uses, None) is None:
+            empty.erase()
+            continue
+        b, sizes = before(empty), list(empty.operands)
+        attributes = attributes_of(empty) | {"operandSegmentSizes": b.segments(len(sizes), 0, 0)}
+        allocation = b.create("bufferization.alloc_tensor", sizes, empty.results.types, attributes)
+        replace_op(empty, allocation.results)

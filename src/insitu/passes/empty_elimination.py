@@ -12,11 +12,12 @@ the program, unless it is a fixed window of a new tensor.
 from collections.abc import Iterator
 from typing import Any
 
-from insitu.passes.schedule import Schedule
+from insitu.passes.schedule import Schedule, statement_of
 from insitu.passes.stops import Stops
 from insitu.passes.update_chains import Chains, Use
 from insitu.support.bindings import IrBlock, IrModule, IrOperation, IrType, IrValue, bindings_of
-from insitu.support.editing import all_ops, insert_before, producer_of, segments
+from insitu.support.editing import all_ops, producer_of
+from insitu.support.op_builder import before
 
 MATERIALIZE = "bufferization.materialize_in_destination"
 SLICING = ("tensor.insert_slice", "tensor.parallel_insert_slice")
@@ -57,7 +58,7 @@ class _Elimination:
         self._chains.extend(op)
 
     def _forward(self, insertion: IrOperation) -> None:
-        block = _statement(insertion).block
+        block = statement_of(insertion).block
         source, destination = insertion.operands[0], insertion.operands[1]
         into_memref = not isinstance(destination.type, self._ranked)
         if into_memref and "restrict" not in insertion.attributes:
@@ -75,7 +76,7 @@ class _Elimination:
                 return
 
     def _is_noticed(self, insertion: IrOperation, statement: IrOperation) -> bool:
-        """Whether it could show that the destination is written from `statement` on."""
+        """Whether the program could tell if the destination were written from `statement` on."""
         destination = insertion.operands[1]
         head = self._chains.head(insertion, 1, insertion.block).value
         maker = producer_of(head)
@@ -95,13 +96,13 @@ class _Elimination:
         ]
         while pending:
             use, around = pending.pop()
-            statement = around or _statement(use.op)
+            statement = around or statement_of(use.op)
             producer = producer_of(use.value)
             if producer is None:
                 continue
             if producer.name == "tensor.empty":
                 yield use, statement
-            elif producer.block == _statement(use.op).block:
+            elif producer.block == statement_of(use.op).block:
                 arms = self._chains.take_arms(use, producer)
                 pending += [(arm, around or producer) for arm in reversed(arms)]
             elif around and producer.block == block and use.value.type.has_static_shape:
@@ -109,10 +110,13 @@ class _Elimination:
                 pending += [(head, None) for head in self._chains.behind(use)]
 
     def _replace(self, use: Use, statement: IrOperation, insertion: IrOperation) -> bool:
-        empty, users, anchor = use.value, [(use.op, use.index)], _statement(use.op)
+        empty, users, anchor = use.value, [(use.op, use.index)], statement_of(use.op)
         inner = self._slices.get(use.op.result) if use.op.name == "tensor.insert_slice" else None
         if use.index == 1 and inner is not None and inner.block == anchor.block:
-            # The empty tensor is a destination itself, and its slice must go along with it.
+            # The empty tensor is a destination itself, and its slice must go along with it:
+            #   %s = tensor.extract_slice %e[0] [2] [1]    // `inner`, made earlier by this pass
+            #   %f = linalg.fill ... outs(%s)
+            #   tensor.insert_slice %f into %e[0] [2] [1]  // `use`
             earlier = inner if statement == anchor else statement
             if not self._is_noticed(insertion, earlier):
                 users.append((inner, 0))
@@ -121,7 +125,7 @@ class _Elimination:
             return False
         replacement = self._window(insertion, anchor)
         if replacement.type != empty.type:
-            replacement = self._create(anchor, "tensor.cast", [replacement], empty.type).result
+            replacement = self._create(anchor, "tensor.cast", empty.type, replacement)
         for op, index in users:
             op.operands[index] = replacement
         self.replaced.add(empty)
@@ -133,35 +137,25 @@ class _Elimination:
         if insertion.name in SLICING:
             attributes = {name: insertion.attributes[name] for name in WINDOW}
             _, *counts = insertion.attributes["operandSegmentSizes"]
-            attributes |= segments(insertion, *counts)
-            operands = [destination, *indices]
-            made = self._create(anchor, "tensor.extract_slice", operands, source.type, attributes)
-            self._slices.update(dict.fromkeys(insertion.results, made))
-            return made.result
+            attributes["operandSegmentSizes"] = before(anchor).segments(*counts)
+            name = "tensor.extract_slice"
+            made = self._create(anchor, name, source.type, destination, *indices, **attributes)
+            self._slices.update(dict.fromkeys(insertion.results, made.owner.operation))
+            return made
         if isinstance(destination.type, self._ranked):
             return destination
         unit, memref = bindings_of(anchor).UnitAttr.get(anchor.context), destination.type
         with insertion.location:
             type_ = self._ranked.get(memref.shape, memref.element_type, source.type.encoding)
         marks = {"restrict": unit, "writable": unit}
-        return self._create(anchor, "bufferization.to_tensor", [destination], type_, marks).result
+        return self._create(anchor, "bufferization.to_tensor", type_, destination, **marks)
 
     def _create(
-        self,
-        anchor: IrOperation,
-        name: str,
-        operands: list[IrValue],
-        type_: IrType,
-        attributes: dict[str, Any] | None = None,
-    ) -> IrOperation:
-        made = insert_before(anchor, name, operands, [type_], attributes)
-        self._schedule.note_before(made, anchor)
+        self, anchor: IrOperation, name: str, type_: IrType, *operands: IrValue, **attributes: Any
+    ) -> IrValue:
+        made = before(anchor).value(name, type_, *operands, **attributes)
+        self._schedule.note_before(producer_of(made), anchor)
         return made
-
-
-def _statement(op: IrOperation) -> IrOperation:
-    """The op before which others can be put: an scf.forall's terminator holds only insertions."""
-    return op.parent.operation if op.name == "tensor.parallel_insert_slice" else op
 
 
 def _can_cast(have: IrType, want: IrType) -> bool:

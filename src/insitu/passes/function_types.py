@@ -3,26 +3,62 @@
 A signature may change only if every use of the function is a `func.call` that we can update.
 """
 
-from collections.abc import Collection, Mapping, Sequence
-from dataclasses import dataclass
+from collections.abc import Collection, Iterable, Mapping
 from typing import Any
 
-from insitu.support.bindings import IrAttribute, IrOperation, IrType, IrValue, bindings_of
-from insitu.support.editing import attributes_of, insert_before, producer_of
+from insitu.support.bindings import (
+    IrAttribute,
+    IrOperation,
+    IrType,
+    IrValue,
+    allow_complex_constants,
+    bindings_of,
+)
+from insitu.support.editing import (
+    Marks,
+    attributes_of,
+    blocks_of,
+    callee_of,
+    defined_functions,
+    entry_of,
+    marks_of,
+    producer_of,
+    replace_op,
+    terminator_of,
+    visibility_of,
+)
+from insitu.support.op_builder import OpBuilder, before
 
 
-@dataclass(slots=True)
 class Function:
-    op: IrOperation
-    arguments: list[IrValue]
-    result_types: list[IrType]
-    returns: list[IrOperation]
-    is_private: bool
+    """A function with a body, as it was before the pass. Only the marks are there to be edited."""
+
+    def __init__(self, op: IrOperation) -> None:
+        self.op = op
+        self.is_private = visibility_of(op) == "private"
+        self.arguments: list[IrValue] = list(entry_of(op).arguments)
+        self.result_types: list[IrType] = op.attributes["function_type"].value.results
+        self.returns = [
+            end for end in map(terminator_of, blocks_of(op)) if end.name == "func.return"
+        ]
+        self.argument_marks = marks_of(op, "arg_attrs", len(self.arguments))
+        self.result_marks = marks_of(op, "res_attrs", len(self.result_types))
 
     def argument_index(self, value: IrValue) -> int | None:
-        if producer_of(value) is None and value.owner == self.op.regions[0].blocks[0]:
+        if producer_of(value) is None and value.owner == entry_of(self.op):
             return int(bindings_of(value).BlockArgument(value).arg_number)
         return None
+
+    def update_signature(self, removed: Collection[int]) -> None:
+        """Removes these results, and takes in any new arguments of the entry block and marks."""
+        ir, op = bindings_of(self.op), self.op
+        for old in self.returns:
+            before(old).create(old.name, _without(old.operands, removed), (), attributes_of(old))
+            old.erase()
+        results = _without(self.result_types, removed)
+        function_type = ir.FunctionType.get(entry_of(op).arguments.types, results, op.context)
+        op.attributes["function_type"] = ir.TypeAttr.get(function_type, op.context)
+        _set_marks(op, self.argument_marks, _without(self.result_marks, removed))
 
 
 def changeable_functions(
@@ -30,118 +66,67 @@ def changeable_functions(
 ) -> tuple[dict[str, Function], list[IrOperation]]:
     """The module's own such functions by name, and the calls to them, both in program order."""
     calls, otherwise_used = _symbol_uses(module)
-    visibilities = {"private"}
-    if include_public or module.parent is None:  # Only then are no `nested` uses out of sight.
-        visibilities.add("nested")
-    if include_public:
-        visibilities.add("public")
-    functions = {}
-    for view in module.regions[0].blocks[0].operations:
-        op = view.operation
-        if op.name != "func.func" or not len(op.regions[0].blocks):
-            continue
-        attributes = op.attributes
-        name = attributes["sym_name"].value
-        is_marked = "sym_visibility" in attributes
-        visibility = attributes["sym_visibility"].value if is_marked else "public"
-        if visibility in visibilities and name not in otherwise_used:
-            blocks = list(op.regions[0].blocks)
-            terminators = [block.operations[-1].operation for block in blocks]
-            functions[name] = Function(
-                op,
-                list(blocks[0].arguments),
-                list(attributes["function_type"].value.results),
-                [terminator for terminator in terminators if terminator.name == "func.return"],
-                visibility == "private",
-            )
+    # A `nested` function may be called from outside its module, unless that is the outermost.
+    visibilities = ("private", "nested") if module.parent is None else ("private",)
+    functions = {
+        name: Function(op)
+        for name, op in defined_functions(module).items()
+        if (include_public or visibility_of(op) in visibilities) and name not in otherwise_used
+    }
     return functions, [call for call in calls if callee_of(call) in functions]
 
 
-def callee_of(call: IrOperation) -> str:
-    return str(call.attributes["callee"].value)
-
-
-def result_attributes(function: IrOperation, result: int) -> dict[str, IrAttribute]:
-    if "res_attrs" not in function.attributes:
-        return {}
-    return {named.name: named.attr for named in function.attributes["res_attrs"][result]}
-
-
-def mark_argument(function: Function, index: int, marks: dict[str, Any]) -> None:
-    ir, context, attributes = bindings_of(function.op), function.op.context, function.op.attributes
-    empty = ir.DictAttr.get({}, context)
-    has_some = "arg_attrs" in attributes
-    all_marks = list(attributes["arg_attrs"]) if has_some else [empty] * len(function.arguments)
-    old = {named.name: named.attr for named in all_marks[index]}
-    all_marks[index] = ir.DictAttr.get(old | marks, context)
-    attributes["arg_attrs"] = ir.ArrayAttr.get(all_marks, context)
-
-
-def remove_results(function: Function, removed: Collection[int]) -> None:
-    """Also brings the function's type up to date with the arguments of its entry block."""
-    ir, op = bindings_of(function.op), function.op
-    for old in function.returns:
-        operands = _without(list(old.operands), removed)
-        insert_before(old, "func.return", operands, attributes=attributes_of(old))
-        old.erase()
-    inputs = [argument.type for argument in op.regions[0].blocks[0].arguments]
-    results = _without(function.result_types, removed)
-    function_type = ir.FunctionType.get(inputs, results, op.context)
-    op.attributes["function_type"] = ir.TypeAttr.get(function_type, op.context)
-    _remove_result_attributes(op, removed)
-
-
 def replace_call(
-    call: IrOperation,
-    replacements: Mapping[int, IrValue],
-    more_operands: Sequence[IrValue] = (),
+    call: IrOperation, buffers: Mapping[int, IrValue], equal_arguments: Mapping[int, int]
 ) -> None:
-    """Calls anew, without the results whose uses `replacements` take over."""
-    results = list(call.results)
-    kept = _without(results, replacements)
-    operands = [*call.operands, *more_operands]
-    types = [result.type for result in kept]
-    new = insert_before(call, "func.call", operands, types, attributes_of(call))
-    _remove_result_attributes(new, replacements)
-    append_argument_attributes(new, len(call.operands), [{} for _ in more_operands])
-    for old_result, new_result in zip(kept, new.results, strict=True):
-        old_result.replace_all_uses_with(new_result)
-    for index, replacement in replacements.items():
-        results[index].replace_all_uses_with(replacement)
-    call.erase()
+    """Calls anew, without two kinds of result: those that are now written to `buffers`, which
+    become further operands, and those that equal an argument.
+    """
+    b, types = before(call), call.results.types
+    known = dict(buffers)
+    for result, argument in equal_arguments.items():
+        known[result] = b.convert("memref.cast", call.operands[argument], types[result])
+    operands = [*call.operands, *buffers.values()]
+    new = b.create("func.call", operands, _without(types, known), attributes_of(call))
+    argument_marks = marks_of(call, "arg_attrs") + [{} for _ in buffers]
+    _set_marks(new, argument_marks, _without(marks_of(call, "res_attrs"), known))
+    kept = iter(new.results)
+    replace_op(call, [known[i] if i in known else next(kept) for i in range(len(types))])
 
 
-def append_argument_attributes(
-    op: IrOperation, old_count: int, added: Sequence[dict[str, IrAttribute]]
-) -> None:
-    ir, context = bindings_of(op), op.context
-    if "arg_attrs" in op.attributes:
-        old = list(op.attributes["arg_attrs"])
-    elif any(added):
-        old = [ir.DictAttr.get({}, context)] * old_count
-    else:
-        return
-    new = [ir.DictAttr.get(attributes, context) for attributes in added]
-    op.attributes["arg_attrs"] = ir.ArrayAttr.get(old + new, context)
+def casts_to(buffer: IrValue, to: IrType) -> bool:
+    """Whether one cast is valid. Two in a row can join types that one cannot, such as two ranks."""
+    if buffer.type == to:
+        return True
+    b = OpBuilder(buffer.context, ip=False, loc=buffer.location)
+    trial = b.create("memref.cast", [buffer], [to]).operation
+    try:
+        return bool(trial.verify())
+    except b.ir.MLIRError:
+        return False
+    finally:
+        trial.erase()
 
 
-def _remove_result_attributes(op: IrOperation, removed: Collection[int]) -> None:
-    if "res_attrs" not in op.attributes:
-        return
-    kept = _without(list(op.attributes["res_attrs"]), removed)
-    if any(len(attributes) for attributes in kept):
-        op.attributes["res_attrs"] = bindings_of(op).ArrayAttr.get(kept, op.context)
-    else:
-        del op.attributes["res_attrs"]
+def _set_marks(op: IrOperation, arguments: list[Marks], results: list[Marks]) -> None:
+    """An array that says nothing is left out, unless it is `arg_attrs` and the input had it."""
+    ir, attributes = bindings_of(op), op.attributes
+    if "res_attrs" in attributes:
+        del attributes["res_attrs"]
+    for key, marks in (("arg_attrs", arguments), ("res_attrs", results)):
+        if key in attributes or any(marks):
+            with op.context:
+                attributes[key] = ir.ArrayAttr.get([ir.DictAttr.get(each) for each in marks])
 
 
-def _without(items: list[Any], removed: Collection[int]) -> list[Any]:
+def _without(items: Iterable[Any], removed: Collection[int]) -> list[Any]:
     return [item for index, item in enumerate(items) if index not in removed]
 
 
 def _symbol_uses(module: IrOperation) -> tuple[list[IrOperation], set[str]]:
     """The calls that resolve in this module, and the symbols that anything else refers to."""
     ir = bindings_of(module)
+    allow_complex_constants(module)  # Every attribute is looked at.
     calls = []
     inner_tables = set()
     attributes: set[IrAttribute] = set()
@@ -153,7 +138,7 @@ def _symbol_uses(module: IrOperation) -> tuple[list[IrOperation], set[str]]:
             calls.append(op)
             del found["callee"]
         elif name == "func.func" and op.parent != module:
-            inner_tables.add(op.parent)
+            inner_tables.add(op.parent)  # A gpu.module, say, whose calls mean its own functions.
         attributes.update(found.values())
         is_inner_module = name == "builtin.module" and op != module
         return ir.WalkResult.SKIP if is_inner_module else ir.WalkResult.ADVANCE

@@ -5,15 +5,25 @@ of unknown kind, and any other use may keep the memref for ever.
 """
 
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator
 from enum import Enum, auto
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from insitu.program.models import REGISTRY
-from insitu.support.bindings import IrOperation, IrValue, bindings_of
-from insitu.support.editing import all_ops, producer_of
+from insitu.program.side_effects import Role, side_effects_of
+from insitu.support.bindings import IrOperation, IrValue
+from insitu.support.editing import (
+    all_ops,
+    callee_of,
+    defined_functions,
+    entry_of,
+    is_memref,
+    producer_of,
+)
+from insitu.support.graphs import closure
 
-_ALLOCATIONS = {"memref.alloc", "memref.realloc", "bufferization.clone"}
+# These tables are narrower than the roles in `program.side_effects`: a memory_space_cast, say, is
+# not followed. What they leave out gets the safe answer.
 _CASTS = {"memref.cast", "memref.assume_alignment"}
 _VIEWS = {
     *("memref.subview", "memref.view", "memref.reinterpret_cast", "memref.transpose"),
@@ -21,10 +31,6 @@ _VIEWS = {
     "memref.extract_strided_metadata",
 }
 _BRANCHES = {"cf.br", "cf.cond_br", "cf.switch"}
-_REGION_OPS = {
-    *("scf.for", "scf.while", "scf.if", "scf.index_switch", "scf.execute_region"),
-    *("affine.for", "affine.if", "shape.assuming", "memref.alloca_scope"),
-}
 _YIELDS = {
     "scf.yield",
     "scf.condition",
@@ -57,60 +63,52 @@ class Origin(NamedTuple):
     is_viewed: bool = False
 
 
-_Result = tuple[IrOperation, int]
+_Result = tuple[IrOperation, int]  # a function, and the index of one of its results
+_KIND_BY_ROLE = {
+    Role.ALLOCATE: Kind.ALLOCATION,
+    Role.REALLOCATE: Kind.ALLOCATION,
+    Role.CALL: Kind.EXTERNAL,
+    Role.GLOBAL: Kind.GLOBAL,
+}
 
 
 class Origins:
     def __init__(self, module: IrOperation):
-        ir = bindings_of(module)
-        self._memref_types = (ir.MemRefType, ir.UnrankedMemRefType)
-        self._sources: dict[IrValue, list[IrValue]] = defaultdict(list)
+        self.parameters: dict[IrValue, int] = {}  # the index of each function's argument
+        self._sources: dict[IrValue, list[IrValue]] = defaultdict(list)  # within a function
         self._views: set[IrValue] = set()
-        self._calls: dict[IrValue, _Result] = {}
+        self._calls: dict[IrValue, _Result] = {}  # for a call's result, the callee's
         self._returned: dict[_Result, list[IrValue]] = defaultdict(list)
-        self._parameters: dict[IrValue, int] = {}
-        self._passed: dict[IrValue, list[IrValue]] = defaultdict(list)
-        self._kept: set[IrValue] = set()
+        self._passed: dict[IrValue, list[IrValue]] = defaultdict(list)  # to each argument
+        self._kept: set[IrValue] = set()  # by an op that may hold on to them
         self._summaries: dict[_Result, set[Origin]] = defaultdict(set)
-        children = [view.operation for view in module.regions[0].blocks[0].operations]
-        self._functions = {
-            op.attributes["sym_name"].value: op
-            for op in children
-            if op.name == "func.func" and len(op.regions[0].blocks)
-        }
+        self._functions = defined_functions(module)
         for function in self._functions.values():
-            self._read(function)
-        self._spread_keeping()
+            self.parameters |= {value: i for i, value in enumerate(entry_of(function).arguments)}
+            for op in all_ops(function):
+                self._read_op(op, function)
+        self._kept = closure(self._kept, self._flowing_into)
         self._summarize()
 
     def of_result(self, function: IrOperation, index: int) -> set[Origin]:
         return self._summaries[function, index]
 
-    def argument_index(self, origin: Origin) -> int:
-        return self._parameters[origin.value]
-
-    def _read(self, function: IrOperation) -> None:
-        for index, argument in enumerate(function.regions[0].blocks[0].arguments):
-            self._parameters[argument] = index
-        for op in all_ops(function):
-            self._read_op(op, function)
-
     def _read_op(self, op: IrOperation, function: IrOperation) -> None:
         name, operands = op.name, list(op.operands)
         if name == "func.return" and op.parent == function:
-            for index, operand in self._memrefs(operands):
+            for index, operand in _memrefs(operands):
                 self._returned[function, index].append(operand)
         elif name == "func.call":
             self._read_call(op, operands)
         elif flows := list(_flows(op, operands)):
             for targets, sources in flows:
-                for index, target in self._memrefs(targets):
+                for index, target in _memrefs(targets):
                     self._sources[target].append(sources[index])
             if name in _VIEWS:
                 self._views.add(op.results[0])
         elif self._may_keep(op):
             kept = operands[:1] if name in _STORES else operands
-            self._kept.update(operand for _, operand in self._memrefs(kept))
+            self._kept.update(operand for _, operand in _memrefs(kept))
 
     def _may_keep(self, op: IrOperation) -> bool:
         name = op.name
@@ -118,30 +116,20 @@ class Origins:
             return False
         # An op that has a model only borrows its buffers, unless it hands them on.
         has_model = REGISTRY.find(name) is not None and not name.startswith("bufferization.")
-        return not has_model or bool(len(op.regions) or list(self._memrefs(op.results)))
+        return not has_model or bool(len(op.regions) or _memrefs(op.results))
 
     def _read_call(self, call: IrOperation, operands: list[IrValue]) -> None:
-        callee = self._functions.get(call.attributes["callee"].value)
+        callee = self._functions.get(callee_of(call))
         if callee is not None:
-            parameters = callee.regions[0].blocks[0].arguments
-            for index, operand in self._memrefs(operands):
+            parameters = entry_of(callee).arguments
+            for index, operand in _memrefs(operands):
                 self._passed[parameters[index]].append(operand)
-            for index, result in self._memrefs(call.results):
+            for index, result in _memrefs(call.results):
                 self._calls[result] = callee, index
 
-    def _memrefs(self, values: Sequence[IrValue]) -> Iterator[tuple[int, IrValue]]:
-        return ((i, v) for i, v in enumerate(values) if isinstance(v.type, self._memref_types))
-
-    def _spread_keeping(self) -> None:
-        """Whatever may flow into a kept memref is kept."""
-        pending = list(self._kept)
-        while pending:
-            value = pending.pop()
-            sources = [*self._sources.get(value, ()), *self._passed.get(value, ())]
-            if value in self._calls:
-                sources += self._returned[self._calls[value]]
-            pending += set(sources) - self._kept
-            self._kept.update(sources)
+    def _flowing_into(self, value: IrValue) -> list[IrValue]:
+        returned = self._returned[self._calls[value]] if value in self._calls else []
+        return [*self._sources.get(value, ()), *self._passed.get(value, ()), *returned]
 
     def _summarize(self) -> None:
         """Grows the summaries to a fixed point, since functions may be recursive."""
@@ -168,13 +156,12 @@ class Origins:
             if value in self._sources:
                 pending += [(s, is_viewed or value in self._views) for s in self._sources[value]]
             elif value in self._calls:
-                call = producer_of(value)
-                assert call is not None
+                call = value.owner.operation
                 consulted.append(self._calls[value])
                 for inner in self._summaries[self._calls[value]]:
                     viewed = is_viewed or inner.is_viewed
                     if inner.kind is Kind.ARGUMENT:
-                        pending.append((call.operands[self.argument_index(inner)], viewed))
+                        pending.append((call.operands[self.parameters[inner.value]], viewed))
                     else:
                         origins.add(Origin(inner.kind, inner.value, call, viewed))
             else:
@@ -182,21 +169,13 @@ class Origins:
         return origins, consulted
 
     def _kind_of(self, value: IrValue) -> Kind:
-        if value in self._parameters:
-            return Kind.ARGUMENT
-        op = producer_of(value)
-        if op is not None and op.name == "memref.get_global":
-            return Kind.GLOBAL
-        if op is None or value in self._kept:
-            return Kind.UNKNOWN
-        if op.name in ("func.call", "func.call_indirect"):
-            return Kind.EXTERNAL
-        return Kind.ALLOCATION if op.name in _ALLOCATIONS else Kind.UNKNOWN
+        if (op := producer_of(value)) is None:
+            return Kind.ARGUMENT if value in self.parameters else Kind.UNKNOWN
+        kind = _KIND_BY_ROLE.get(side_effects_of(op.name).role, Kind.UNKNOWN)
+        return Kind.UNKNOWN if value in self._kept and kind is not Kind.GLOBAL else kind
 
 
-def _flows(
-    op: IrOperation, operands: list[IrValue]
-) -> Iterator[tuple[list[IrValue], list[IrValue]]]:
+def _flows(op: IrOperation, operands: list[IrValue]) -> Iterator[tuple[Any, list[IrValue]]]:
     """Lists of values, each with the operands that the op passes to them."""
     name = op.name
     if name in _CASTS or name in _VIEWS:
@@ -207,22 +186,26 @@ def _flows(
         arguments = [argument for block in op.successors for argument in block.arguments]
         yield arguments, operands[len(operands) - len(arguments) :]
     elif name == "scf.while":
-        yield _arguments(op, 0), operands
+        yield entry_of(op).arguments, operands
     elif name in ("scf.for", "affine.for"):
         inits = operands[len(operands) - len(op.results) :]
-        yield list(op.results), inits
-        yield _arguments(op, 0)[1:], inits
-    elif name in _YIELDS and (parent := op.parent).name in _REGION_OPS:
+        yield op.results, inits
+        yield entry_of(op).arguments[1:], inits
+    elif name in _YIELDS and _is_control_flow(parent := op.parent):
         if name == "scf.condition":
-            yield list(parent.results), operands[1:]
-            yield _arguments(parent, 1), operands[1:]
+            yield parent.results, operands[1:]
+            yield entry_of(parent, 1).arguments, operands[1:]
         elif parent.name == "scf.while":
-            yield _arguments(parent, 0), operands
+            yield entry_of(parent).arguments, operands
         else:
-            yield list(parent.results), operands
+            yield parent.results, operands
             if parent.name in ("scf.for", "affine.for"):
-                yield _arguments(parent, 0)[1:], operands
+                yield entry_of(parent).arguments[1:], operands
 
 
-def _arguments(op: IrOperation, region: int) -> list[IrValue]:
-    return list(op.regions[region].blocks[0].arguments)
+def _is_control_flow(op: IrOperation) -> bool:
+    return side_effects_of(op.name).role is Role.CONTROL or op.name == "memref.alloca_scope"
+
+
+def _memrefs(values: Iterable[IrValue]) -> list[tuple[int, IrValue]]:
+    return [(index, value) for index, value in enumerate(values) if is_memref(value.type)]

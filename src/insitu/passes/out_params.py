@@ -1,23 +1,22 @@
-"""`--buffer-results-to-out-params`: the caller allocates each memref result and passes it in."""
+"""`--buffer-results-to-out-params`: the caller allocates each memref result and passes it in.
+
+    %r = call @f() : () -> memref<4xf32>    =>    %r = memref.alloc() : memref<4xf32>
+                                                  call @f(%r) : (memref<4xf32>) -> ()
+
+The callee copies its result to the parameter, or computes it there if its allocation is *hoisted*.
+Every function and call is checked before the first is changed, so a refusal leaves the module as
+it was.
+"""
 
 from dataclasses import dataclass
 
-from insitu.passes.equivalent_results import own_operands
-from insitu.passes.function_types import (
-    Function,
-    append_argument_attributes,
-    callee_of,
-    changeable_functions,
-    mark_argument,
-    remove_results,
-    replace_call,
-    result_attributes,
-)
+from insitu.passes.function_types import Function, changeable_functions, replace_call
 from insitu.passes.origins import Origins
 from insitu.passes.result_ownership import Handover, places_frees, plan_handover, release
 from insitu.support.bindings import IrAttribute, IrModule, IrOperation, IrType, IrValue, bindings_of
-from insitu.support.editing import cast_before, insert_before, producer_of, segments
-from insitu.support.errors import InsituError, Note, place_of
+from insitu.support.editing import callee_of, entry_of, has_identity_layout, producer_of, replace_op
+from insitu.support.errors import refusal
+from insitu.support.op_builder import before
 
 _HOLDS_RESULT = "insitu.result"
 
@@ -48,30 +47,26 @@ def buffer_results_to_out_params(
         deallocate = places_frees(root)
     origins = Origins(root) if deallocate else None
     called = set(map(callee_of, calls))
-    handovers = {
-        name: _handover(origins, function, name in called) for name, function in functions.items()
-    }
+    handovers = {name: _handover(origins, each, name in called) for name, each in functions.items()}
     plans = {
         name: _plan(function, handovers[name], hoist_static_allocs, hoist_dynamic_allocs)
         for name, function in functions.items()
+        if handovers[name].copied or handovers[name].dropped
     }
+    calls = [call for call in calls if callee_of(call) in plans]
     for call in calls:
         _check_sizes_are_known(call, plans[callee_of(call)])
-    changed = {name: None for name in functions if plans[name] or handovers[name].dropped}
-    for name in changed:
-        _rewrite_function(functions[name], plans[name], handovers[name], add_result_attr)
+    for name, params in plans.items():
+        _rewrite_function(functions[name], params, handovers[name], add_result_attr)
     for call in calls:
-        if (name := callee_of(call)) in changed:
-            buffers = {index: _allocate(call, param) for index, param in plans[name].items()}
-            replacements = buffers | own_operands(call, handovers[name].dropped)
-            replace_call(call, replacements, list(buffers.values()))
+        name = callee_of(call)
+        buffers = {result: _allocate(call, param) for result, param in plans[name].items()}
+        replace_call(call, buffers, handovers[name].dropped)
 
 
 def _handover(origins: Origins | None, function: Function, is_called: bool) -> Handover:
-    types = function.result_types
-    results = [
-        i for i, type_ in enumerate(types) if isinstance(type_, bindings_of(type_).MemRefType)
-    ]
+    types, ranked = function.result_types, bindings_of(function.op).MemRefType
+    results = [index for index, type_ in enumerate(types) if isinstance(type_, ranked)]
     if origins is None:
         return Handover(copied=results)
     handover = plan_handover(origins, function, results, is_called)
@@ -87,7 +82,12 @@ def _plan(
     taken: set[IrOperation] = set()  # A buffer that is returned twice can be only one parameter.
     for result in handover.copied:
         result_type = function.result_types[result]
-        _check_layout(function, result_type)
+        if not _can_allocate(result_type):
+            raise refusal(
+                function.op,
+                f"a caller cannot allocate a result with the layout of {result_type}",
+                "bufferize with function-boundary-type-conversion=identity-layout-map",
+            )
         returned = [op.operands[result] for op in function.returns]
         is_static = result_type.has_static_shape
         may_hoist = hoist_static if is_static else hoist_dynamic
@@ -108,7 +108,7 @@ def _plan(
 def _hoistable(function: Function, returned: list[IrValue]) -> list[IrOperation]:
     """The returned allocations that run once at most, and never beside another for this result."""
     is_unanimous = len(set(returned)) == 1
-    entry = function.op.regions[0].blocks[0]
+    entry = entry_of(function.op)
     found = []
     for return_op, value in zip(function.returns, returned, strict=True):
         op = _allocation_of(value)
@@ -118,6 +118,7 @@ def _hoistable(function: Function, returned: list[IrValue]) -> list[IrOperation]
 
 
 def _size_arguments(function: Function, returned: list[IrValue]) -> tuple[int, ...] | None:
+    """The arguments that give the dynamic sizes, if every return allocates with the same ones."""
     choices = set()
     for value in returned:
         op = _allocation_of(value)
@@ -133,15 +134,7 @@ def _size_arguments(function: Function, returned: list[IrValue]) -> tuple[int, .
 def _allocation_of(value: IrValue) -> IrOperation | None:
     op = producer_of(value)
     is_allocation = op is not None and op.name == "memref.alloc"
-    return op if is_allocation and value.type == _with_identity_layout(value.type) else None
-
-
-def _with_identity_layout(memref: IrType) -> IrType:
-    ir = bindings_of(memref)
-    unknown = ir.Location.unknown(memref.context)
-    return ir.MemRefType.get(
-        memref.shape, memref.element_type, memory_space=memref.memory_space, loc=unknown
-    )
+    return op if is_allocation and has_identity_layout(value.type) else None
 
 
 def _can_allocate(memref: IrType) -> bool:
@@ -149,67 +142,49 @@ def _can_allocate(memref: IrType) -> bool:
     ir = bindings_of(memref)
     dynamic = ir.ShapedType.get_dynamic_stride_or_offset()
     any_strides = ir.StridedLayoutAttr.get(dynamic, [dynamic] * memref.rank, memref.context)
-    return bool(memref == _with_identity_layout(memref) or memref.layout == any_strides)
-
-
-def _check_layout(function: Function, memref: IrType) -> None:
-    if not _can_allocate(memref):
-        raise InsituError(
-            f"a caller cannot allocate a result with the layout of {memref}",
-            place_of(function.op.location),
-            [Note("bufferize with function-boundary-type-conversion=identity-layout-map")],
-        )
+    return has_identity_layout(memref) or bool(memref.layout == any_strides)
 
 
 def _check_sizes_are_known(call: IrOperation, params: dict[int, _OutParam]) -> None:
     for result, param in params.items():
         if param.sizes is None:
-            way_out = "with hoist-dynamic-allocs, return a memref.alloc whose sizes are arguments"
-            raise InsituError(
+            raise refusal(
+                call,
                 f"this call cannot allocate result {result} of @{callee_of(call)} as an out param: "
                 f"the size of {param.type} is not known here",
-                place_of(call.location),
-                [Note(way_out)],
+                "with hoist-dynamic-allocs, return a memref.alloc whose sizes are arguments",
             )
 
 
 def _rewrite_function(
-    function: Function,
-    params: dict[int, _OutParam],
-    handover: Handover,
-    add_result_attr: bool,
+    function: Function, params: dict[int, _OutParam], handover: Handover, add_result_attr: bool
 ) -> None:
-    op, ir = function.op, bindings_of(function.op)
-    entry = op.regions[0].blocks[0]
-    mark = {"bufferize.result": ir.UnitAttr.get(op.context)} if add_result_attr else {}
-    for result, position in handover.dropped.items():
-        if not function.is_private:  # Callers that we cannot see must know where to find it.
-            number = ir.IntegerAttr.get(ir.IntegerType.get_signless(64, op.context), result)
-            mark_argument(function, position, {_HOLDS_RESULT: number})
-    added = [result_attributes(op, result) | mark for result in params]
-    append_argument_attributes(op, len(function.arguments), added)
+    b = before(function.op)
+    if not function.is_private:  # Callers that we cannot see must know where to find the result.
+        for result, position in handover.dropped.items():
+            function.argument_marks[position][_HOLDS_RESULT] = b.integer(result)
+    mark = {"bufferize.result": b.attribute("UnitAttr")} if add_result_attr else {}
     copies = []
     for result, param in params.items():
-        argument = entry.add_argument(param.type, op.location)
+        argument = entry_of(function.op).add_argument(param.type, function.op.location)
+        function.argument_marks.append(function.result_marks[result] | mark)
         for allocation in param.hoisted:
-            allocation.result.replace_all_uses_with(argument)
-            allocation.erase()
+            replace_op(allocation, [argument])
         for return_op in function.returns:
             if return_op.operands[result] != argument:
-                copied = [return_op.operands[result], argument]
-                insert_before(return_op, "memref.copy", copied)
+                before(return_op).create("memref.copy", [return_op.operands[result], argument])
                 copies.append((return_op, result))
     for return_op, result in copies:  # After all copies, since two results may be one buffer.
         if result in handover.released:
             release(function, return_op, handover, result)
-    remove_results(function, {*params, *handover.dropped})
+    function.update_signature({*params, *handover.dropped})
 
 
 def _allocate(call: IrOperation, param: _OutParam) -> IrValue:
+    b, type_ = before(call), param.type
     sizes = [call.operands[index] for index in param.sizes or ()]
-    attributes = segments(call, len(sizes), 0)
+    attributes = {"operandSegmentSizes": b.segments(len(sizes), 0)}
     if param.alignment is not None:
         attributes["alignment"] = param.alignment
-    allocated_type = _with_identity_layout(param.type)
-    allocation = insert_before(call, "memref.alloc", sizes, [allocated_type], attributes)
-    return cast_before(call, allocation.result, param.type)
+    dense = b.ir.MemRefType.get(type_.shape, type_.element_type, None, type_.memory_space, b.loc)
+    return b.convert("memref.cast", b.value("memref.alloc", dense, *sizes, **attributes), type_)

@@ -13,26 +13,28 @@ stays a result, or is dropped if the caller has it already.
 """
 
 from collections import Counter
+from collections.abc import Sequence
 from dataclasses import dataclass, field
+from typing import NamedTuple
 
-from insitu.passes.equivalent_results import casts_to
-from insitu.passes.function_types import Function, result_attributes
+from insitu.passes.function_types import Function, casts_to
 from insitu.passes.origins import Kind, Origin, Origins
-from insitu.support.bindings import IrOperation, IrValue, bindings_of
+from insitu.support.bindings import IrOperation, IrType, IrValue
 from insitu.support.conventions import DONATED
-from insitu.support.editing import all_ops, insert_before, producer_of
-from insitu.support.errors import InsituError, Note, place_of
+from insitu.support.editing import all_ops, marks_of, producer_of
+from insitu.support.errors import refusal
+from insitu.support.op_builder import NOT_EQUAL, before
 
+_POINTER = "memref.extract_aligned_pointer_as_index"
 _FRESH = {Kind.ALLOCATION, Kind.EXTERNAL}
 
 
-@dataclass(slots=True)
-class Release:
+class Release(NamedTuple):
     """How a callee frees a result once it is copied: unless it is one of these buffers."""
 
-    arguments: list[int]
-    globals: list[IrOperation]
-    twins: list[int]  # the other results that may be the same buffer
+    arguments: Sequence[int] = ()
+    globals: Sequence[IrOperation] = ()
+    twins: Sequence[int] = ()  # the other results that may be the same buffer
 
 
 @dataclass(slots=True)
@@ -50,7 +52,7 @@ def places_frees(module: IrOperation) -> bool:
         if op.name == "memref.dealloc":
             if "bufferization.manual_deallocation" not in op.attributes:
                 return True
-        elif "res_attrs" in op.attributes and any(DONATED in r for r in op.attributes["res_attrs"]):
+        elif any(DONATED in marks for marks in marks_of(op, "res_attrs")):
             return True
     return False
 
@@ -58,6 +60,7 @@ def places_frees(module: IrOperation) -> bool:
 def plan_handover(
     origins: Origins, function: Function, results: list[int], is_called: bool
 ) -> Handover:
+    """Decides for each of `results`, which are the function's ranked memrefs."""
     everything = range(len(function.result_types))
     found = {index: origins.of_result(function.op, index) for index in everything}
     fresh = {index: _fresh_buffers(found[index]) for index in everything}
@@ -66,13 +69,13 @@ def plan_handover(
     for index in results:
         kinds = {origin.kind for origin in found[index]}
         is_shared = any(holders[buffer] > 1 for buffer in fresh[index])
-        if function.is_private or DONATED in result_attributes(function.op, index):
-            argument = _same_argument(origins, function, index)
+        if function.is_private or DONATED in function.result_marks[index]:
+            argument = _same_argument(function, found[index], function.result_types[index])
             if argument is not None:
                 handover.dropped[index] = argument
             elif kinds <= {Kind.ALLOCATION} and not is_shared:
                 handover.copied.append(index)
-                handover.released[index] = Release([], [], [])
+                handover.released[index] = Release()
         elif fresh[index] or Kind.UNKNOWN in kinds:
             # A public function that allocates a result hands over a fresh buffer on every path.
             twins = [i for i in everything if is_shared and i != index and fresh[i] & fresh[index]]
@@ -87,58 +90,47 @@ def plan_handover(
 def release(function: Function, return_op: IrOperation, handover: Handover, index: int) -> None:
     """Frees a result before the return. Of several that are one buffer, the first does."""
     plan, buffer = handover.released[index], return_op.operands[index]
+    b = before(return_op)
     others = [function.arguments[argument] for argument in plan.arguments]
-    others += [op.clone(bindings_of(op).InsertionPoint(return_op)).result for op in plan.globals]
+    others += [op.clone(b.ip).result for op in plan.globals]
     others += [return_op.operands[i] for i in plan.twins if i < index or i not in handover.released]
-    anchor = return_op
-    for other in others:
-        anchor = _if_distinct(anchor, buffer, other)
-    insert_before(anchor, "memref.dealloc", [buffer])
+    for other in others:  # Each nests a further scf.if around the free.
+        b.load_dialects("arith", "scf")
+        pointers = [b.value(_POINTER, b.index_type, memref) for memref in (buffer, other)]
+        b.enter(b.create("scf.if", [b.compare(NOT_EQUAL, *pointers)], regions=2))
+    b.create("memref.dealloc", [buffer])
 
 
 def _fresh_buffers(origins: set[Origin]) -> set[tuple[IrValue, IrOperation | None]]:
     return {(origin.value, origin.call) for origin in origins if origin.kind in _FRESH}
 
 
-def _same_argument(origins: Origins, function: Function, index: int) -> int | None:
-    found = origins.of_result(function.op, index)
+def _same_argument(function: Function, found: set[Origin], type_: IrType) -> int | None:
+    """The argument that a result of these origins always is, whole and castable to its type."""
     if len(found) == 1:
         (origin,) = found
-        is_argument = origin.kind is Kind.ARGUMENT and not origin.is_viewed
-        if is_argument and casts_to(origin.value, function.result_types[index]):
-            return origins.argument_index(origin)
+        if origin.kind is Kind.ARGUMENT and not origin.is_viewed and casts_to(origin.value, type_):
+            return function.argument_index(origin.value)
     return None
 
 
 def _release(origins: Origins, found: set[Origin], twins: list[int]) -> Release:
-    arguments = {origins.argument_index(each) for each in found if each.kind is Kind.ARGUMENT}
+    arguments = {origins.parameters[each.value] for each in found if each.kind is Kind.ARGUMENT}
     getters = [each.value.owner.operation for each in found if each.kind is Kind.GLOBAL]
     globals_ = {op.attributes["name"].value: op for op in getters}
     return Release(sorted(arguments), [globals_[name] for name in sorted(globals_)], twins)
 
 
 def _require_known(function: Function, index: int, kinds: set[Kind], twins: list[int]) -> None:
-    """A memref.view has a pointer of its own, so comparing pointers cannot tell its buffer."""
+    """Refuses a result if we cannot tell at run time which buffer it is.
+
+    Twins are told apart by their pointers, and a memref.view has a pointer of its own.
+    """
     returned = [op.operands[i] for op in function.returns for i in (index, *twins)]
     producers = filter(None, (producer_of(value) for value in returned))
     if Kind.UNKNOWN in kinds or (twins and any(op.name == "memref.view" for op in producers)):
-        raise InsituError(
+        raise refusal(
+            function.op,
             f"cannot tell who frees result {index} of this function, to make it an out param",
-            place_of(function.op.location),
-            [Note("leave out modify-public-functions, or give deallocate=false to free nothing")],
+            "leave out modify-public-functions, or give deallocate=false to free nothing",
         )
-
-
-def _if_distinct(anchor: IrOperation, one: IrValue, other: IrValue) -> IrOperation:
-    """The end of a new block that runs only if the two memrefs lie in different buffers."""
-    ir, context = bindings_of(anchor), anchor.context
-    for dialect in ("arith", "scf"):
-        context.get_dialect_descriptor(dialect)  # Loads it.
-    name, index = "memref.extract_aligned_pointer_as_index", ir.IndexType.get(context)
-    pointers = [insert_before(anchor, name, [m], [index]).result for m in (one, other)]
-    unequal = {"predicate": ir.IntegerAttr.get(ir.IntegerType.get_signless(64, context), 1)}
-    bit = ir.IntegerType.get_signless(1, context)
-    differ = insert_before(anchor, "arith.cmpi", pointers, [bit], unequal)
-    branch = insert_before(anchor, "scf.if", [differ.result], regions=2)
-    inside = ir.InsertionPoint(branch.regions[0].blocks.append())
-    return ir.Operation.create("scf.yield", loc=anchor.location, ip=inside).operation

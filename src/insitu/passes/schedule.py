@@ -1,6 +1,7 @@
 """The order of the ops in each block, kept up while pure ops move earlier.
 
-MLIR's own `is_before_in_block` renumbers the block after a few insertions, which is quadratic.
+Each op has a position, and within a block positions compare as the ops stand. MLIR's own
+`is_before_in_block` renumbers the block after a few insertions, which is quadratic.
 """
 
 from collections.abc import Callable, Iterable
@@ -8,8 +9,8 @@ from itertools import count
 from math import inf
 
 from insitu.passes.stops import Stops
-from insitu.support.bindings import IrBlock, IrOperation, IrValue, bindings_of
-from insitu.support.editing import producer_of
+from insitu.support.bindings import IrBlock, IrOperation, IrValue
+from insitu.support.editing import is_memref, producer_of
 from insitu.support.limits import SEARCH
 
 MOVABLE = (
@@ -47,16 +48,15 @@ class _Latest:
 class Schedule:
     def __init__(self, stops: Stops) -> None:
         self._points = count()
-        # Ordered as tuples. Each ends in infinity, which leaves room just before it.
+        # Positions are tuples that end in infinity, so there is always room just before one:
+        # ops put before (5, inf) get (5, 8, inf) and then (5, 9, inf).
         self._positions: dict[IrValue | IrBlock, Position] = {}
-        self._accesses = _Latest(self._may_access)
+        self._accesses = _Latest(_may_access)
         self._stops = _Latest(stops.may_stop)
 
     def enter(self, op: IrOperation) -> None:
         """Takes the ops in program order, and each after those in its regions."""
-        if op.name == "tensor.parallel_insert_slice":
-            op = op.parent.operation  # Ops are put before this one, ahead of its own turn.
-        self._positions[_key(op)] = (next(self._points), inf)
+        self._positions[_key(statement_of(op))] = (next(self._points), inf)
 
     def leave(self, op: IrOperation) -> None:
         position = self._positions.get(_key(op), ())
@@ -97,12 +97,16 @@ class Schedule:
             self.note_before(op, anchor)
         return True
 
-    def _may_access(self, op: IrOperation) -> bool:
-        if not op.name.startswith(TRANSPARENT):
-            return op.name not in MEMREF_VIEWS
-        ir = bindings_of(op)
-        memrefs = (ir.MemRefType, ir.UnrankedMemRefType)
-        return any(isinstance(operand.type, memrefs) for operand in op.operands)
+
+def statement_of(op: IrOperation) -> IrOperation:
+    """The op before which others can be put: an scf.forall's terminator holds only insertions."""
+    return op.parent.operation if op.name == "tensor.parallel_insert_slice" else op
+
+
+def _may_access(op: IrOperation) -> bool:
+    if not op.name.startswith(TRANSPARENT):
+        return op.name not in MEMREF_VIEWS
+    return any(is_memref(operand.type) for operand in op.operands)
 
 
 def _key(op: IrOperation) -> IrValue | IrBlock:

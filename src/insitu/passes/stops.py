@@ -1,15 +1,22 @@
-"""Which ops may stop the program, for a pass that has no graph to ask."""
+"""Which ops may stop the program, for a pass that has only the IR to ask.
+
+An op stops the program if what follows it may never run: a failed assertion, an endless loop, an
+unknown op. A call may stop unless its callee is known to return.
+"""
+
+from functools import cache
 
 from insitu.program.models import REGISTRY
 from insitu.program.side_effects import Role, side_effects_of
 from insitu.support.bindings import IrOperation
+from insitu.support.editing import callee_of
 from insitu.support.graphs import closure
 
 
 class Stops:
     def __init__(self, ops: list[IrOperation]) -> None:
         """Takes all ops, each after those in its regions."""
-        self._by_name: dict[str, bool] = {}
+        self._is_stop = cache(_is_stop)  # Not for longer: a plugin may add models.
         callers: dict[str, set[str]] = {}
         stopping: set[str] = set()  # by name, so that a namesake in another module counts too
         defined: set[str] = set()
@@ -17,7 +24,7 @@ class Stops:
         stops = False
         for op in ops:
             if op.name == "func.call":
-                callees.add(_callee(op))
+                callees.add(callee_of(op))
             elif op.name != "func.func":
                 stops |= self._is_stop(op.name)
             else:
@@ -34,15 +41,10 @@ class Stops:
     def may_stop(self, op: IrOperation) -> bool:
         """The op itself, whatever its regions hold."""
         if op.name == "func.call":
-            return _callee(op) not in self._returning
+            return callee_of(op) not in self._returning
         return self._is_stop(op.name)
 
-    def _is_stop(self, name: str) -> bool:
-        if name not in self._by_name:
-            effects = side_effects_of(name, has_model=REGISTRY.find(name) is not None)
-            self._by_name[name] = effects.may_stop or effects.role is Role.CALL
-        return self._by_name[name]
 
-
-def _callee(call: IrOperation) -> str:
-    return str(call.attributes["callee"].value)
+def _is_stop(name: str) -> bool:
+    effects = side_effects_of(name, has_model=REGISTRY.find(name) is not None)
+    return effects.may_stop or effects.role is Role.CALL

@@ -1,7 +1,11 @@
 """Chains of updates: tensors that one op after another makes from its destination.
 
+    %e = tensor.empty()
+    %a = linalg.fill ... outs(%e)        // this use of %e is the head of the chain %a, %b
+    %b = tensor.insert %x into %a[%i]
+
 All tensors of a chain have one shape. A chain stays within a block, and each of its tensors knows
-the use that it starts at, so no question walks along it.
+its head, so no question walks along it.
 """
 
 from collections.abc import Iterator
@@ -9,6 +13,7 @@ from typing import NamedTuple
 
 from insitu.program.models import REGISTRY
 from insitu.support.bindings import IrBlock, IrOperation, IrValue, bindings_of, items
+from insitu.support.editing import entry_of, terminator_of
 
 BRANCHES = ("scf.if", "scf.index_switch", "scf.execute_region")
 NOT_STRUCTURED = ("linalg.index", "linalg.pack", "linalg.unpack")
@@ -57,7 +62,8 @@ class Chains:
         number = list(producer.results).index(use.value)
         is_alone = use.is_exclusive and len(producer.results) == 1 and _has_one_use(use.value)
         bodies = [region.blocks[0] for region in items(producer.regions) if len(region.blocks) == 1]
-        return [_shared_unless(is_alone, self.head(_last(b), number, b)) for b in bodies]
+        heads = [self.head(terminator_of(body), number, body) for body in bodies]
+        return [_shared_unless(is_alone, head) for head in heads]
 
     def _updates(self, op: IrOperation) -> Iterator[tuple[int, int]]:
         """The number of each result that continues a chain, with that of its operand."""
@@ -78,8 +84,8 @@ class Chains:
 
     def _carried(self, loop: IrOperation) -> Iterator[int]:
         """The results of an scf.for that each trip only updates."""
-        body = loop.regions[0].blocks[0]
-        end = _last(body)
+        body = entry_of(loop)
+        end = terminator_of(body)
         for number in range(len(loop.results)):
             if self.head(end, number, body).value == body.arguments[number + 1]:
                 yield number
@@ -92,7 +98,3 @@ def _shared_unless(is_alone: bool, use: Use) -> Use:
 def _has_one_use(value: IrValue) -> bool:
     uses = value.uses
     return next(uses, None) is not None and next(uses, None) is None
-
-
-def _last(block: IrBlock) -> IrOperation:
-    return block.operations[-1].operation

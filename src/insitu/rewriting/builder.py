@@ -1,77 +1,39 @@
-"""Builds ops on memrefs at one point of a module."""
+"""Builds the ops that allocate, view, copy and free buffers, at one point of a module.
 
-from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
-from functools import reduce
+It adds to `OpBuilder` what needs a `BufferType`, the options or the user's hooks. Allocations,
+copies and frees go through the hooks, if there are any. Index arithmetic folds constants, so a
+static size costs no op.
+"""
+
+from collections.abc import Sequence
 from itertools import combinations
 from math import gcd
 from typing import Any
 
 from insitu.program.indices import Index, Symbol, split, wrap
 from insitu.program.types import DYNAMIC, BufferType, Extent
-from insitu.support.bindings import IrAttribute, IrBlock, IrLocation, IrOperation, IrType, IrValue
+from insitu.support.bindings import IrOperation, IrType, IrValue
+from insitu.support.editing import Marks, attributes_of
 from insitu.support.hooks import Hooks
+from insitu.support.op_builder import AT_MOST, EQUAL, NOT_EQUAL, UNSIGNED_LESS, Mixed, OpBuilder
 from insitu.support.options import Options
 
-Mixed = int | IrValue  # an index that is a constant in the op, or one of its operands
-EQUAL, NOT_EQUAL, AT_MOST, UNSIGNED_LESS = 0, 1, 3, 6  # arith.cmpi eq, ne, sle and ult
+__all__ = ["AT_MOST", "EQUAL", "NOT_EQUAL", "UNSIGNED_LESS", "Builder", "Mixed", "spelled"]
 
 
 def spelled(extents: Sequence[Extent]) -> list[int]:
     return [DYNAMIC if extent is None else extent for extent in extents]
 
 
-class Builder:
-    """New ops go in at `ip`, with the location `loc`."""
+class Builder(OpBuilder):
+    """The module's context must be entered while it is in use."""
 
     def __init__(self, ir: Any, options: Options) -> None:
-        self.ir = ir
+        super().__init__(ir.Context.current)
         self.options = options
-        self.ip: Any = None
-        self.loc: IrLocation = None
-        self.point = 0  # where `ip` is in the graph
-        self.index_type: IrType = ir.IndexType.get()
-        self.bit_type: IrType = ir.IntegerType.get_signless(1)
-        self._create = ir.Operation.create
+        self.point = 0  # the program point that `ip` stands for
         self._hooks = options.hooks or Hooks()
         self._types: dict[BufferType, IrType] = {}
-        self._attributes: dict[tuple[Any, ...], IrAttribute] = {}
-        self._record: tuple[Any, list[IrOperation]] | None = None
-
-    def create(
-        self,
-        name: str,
-        operands: Sequence[IrValue] = (),
-        types: Sequence[IrType] = (),
-        attributes: dict[str, IrAttribute] | None = None,
-        regions: int = 0,
-        successors: Sequence[IrBlock] | None = None,
-    ) -> IrOperation:
-        op = self._create(name, types, operands, attributes, successors, regions, self.loc, self.ip)
-        if self._record is not None and self._record[0] is self.ip:
-            self._record[1].append(op)
-        return op
-
-    @contextmanager
-    def recording(self) -> Iterator[list[IrOperation]]:
-        """Lists the ops that are built at this point meanwhile, without those inside them."""
-        self._record = (self.ip, [])
-        yield self._record[1]
-        self._record = None
-
-    def value(self, name: str, type_: IrType, /, *operands: IrValue, **attributes: Any) -> IrValue:
-        """Creates an op with one result, and gives that."""
-        return self.create(name, operands, (type_,), attributes).result
-
-    @contextmanager
-    def inside(self, block: IrBlock) -> Iterator[None]:
-        """Builds at the end of `block` for a while."""
-        outer, self.ip = self.ip, self.ir.InsertionPoint(block)
-        yield
-        self.ip = outer
-
-    def new_block(self, op: IrOperation, types: Sequence[IrType] = (), region: int = 0) -> IrBlock:
-        return op.regions[region].blocks.append(*types, arg_locs=[self.loc] * len(types))
 
     def memref_type(self, type_: BufferType) -> IrType:
         made = self._types.get(type_)
@@ -88,32 +50,6 @@ class Builder:
                 made = ir.MemRefType.get(spelled(type_.shape), type_.element, layout, space)
             self._types[type_] = made
         return made
-
-    def _attribute(self, kind: str, *arguments: Any) -> IrAttribute:
-        key = (kind, *arguments)
-        made = self._attributes.get(key)
-        if made is None:
-            made = self._attributes[key] = getattr(self.ir, kind).get(*arguments)
-        return made
-
-    def segments(self, *sizes: int) -> IrAttribute:
-        """An `operandSegmentSizes` attribute."""
-        return self._attribute("DenseI32ArrayAttr", sizes)
-
-    def integer(self, number: int, type_: IrType | None = None) -> IrAttribute:
-        return self._attribute("IntegerAttr", type_ or self.ir.IntegerType.get_signless(64), number)
-
-    def index(self, index: Mixed) -> IrValue:
-        if not isinstance(index, int):
-            return index
-        return self.value(
-            "arith.constant", self.index_type, value=self.integer(index, self.index_type)
-        )
-
-    def bit(self, is_set: bool) -> IrValue:
-        return self.value(
-            "arith.constant", self.bit_type, value=self._attribute("BoolAttr", is_set)
-        )
 
     def add(self, left: Mixed, right: Mixed) -> Mixed:
         if isinstance(left, int) and isinstance(right, int):
@@ -147,37 +83,16 @@ class Builder:
             return symbol.ir
         if symbol not in clones:
             inputs = [self._available(each, clones) for each in symbol.inputs]
-            attributes = dict(symbol.op.attributes.items())
-            clones[symbol] = self.create(
-                symbol.op.name, inputs, [symbol.ir.type], attributes
-            ).result
+            attributes = attributes_of(symbol.op)
+            clones[symbol] = self.value(symbol.op.name, symbol.ir.type, *inputs, **attributes)
         return clones[symbol]
-
-    def sizes(self, memref: IrValue, shape: Sequence[Extent]) -> list[Mixed]:
-        return [
-            self.value("memref.dim", self.index_type, memref, self.index(dim))
-            if size is None
-            else size
-            for dim, size in enumerate(shape)
-        ]
 
     def dynamic(self, sizes: Sequence[Mixed], shape: Sequence[Extent]) -> list[IrValue]:
         """Those of `sizes` that `shape` leaves open."""
         return [self.index(size) for size, known in zip(sizes, shape, strict=True) if known is None]
 
-    def load(self, memref: IrValue, indices: Sequence[Mixed]) -> IrValue:
-        return self.value(
-            "memref.load", memref.type.element_type, memref, *map(self.index, indices)
-        )
-
-    def store(self, scalar: IrValue, memref: IrValue, indices: Sequence[Mixed]) -> None:
-        self.create("memref.store", [scalar, memref, *map(self.index, indices)])
-
     def cast(self, memref: IrValue, type_: BufferType) -> IrValue:
-        wanted, have = self.memref_type(type_), memref.type
-        if have == wanted:
-            return memref
-        return self.value("memref.cast", wanted, memref)
+        return self.convert("memref.cast", memref, self.memref_type(type_))
 
     def strided_op(
         self,
@@ -194,7 +109,7 @@ class Builder:
         ):
             dynamic = [index for index in column if not isinstance(index, int)]
             static = tuple([index if isinstance(index, int) else DYNAMIC for index in column])
-            attributes[key] = self._attribute("DenseI64ArrayAttr", static)
+            attributes[key] = self.attribute("DenseI64ArrayAttr", static)
             operands += dynamic
             counts.append(len(dynamic))
         attributes["operandSegmentSizes"] = self.segments(*counts)
@@ -221,7 +136,11 @@ class Builder:
         return self.create("memref.alloc", sizes, (memref_type,), attributes).result
 
     def _allocate_strided(self, type_: BufferType, dynamic: Sequence[IrValue]) -> IrValue:
-        """No allocation has a layout of its own, so this is a view of one that is large enough."""
+        """An allocation has no layout of its own, so this is a view of a large enough flat one.
+
+        %flat = memref.alloc(%extent) : memref<?xf32>
+        memref.reinterpret_cast %flat to offset: [0], sizes: [4], strides: [2]
+        """
         given = iter(dynamic)
         sizes: list[Mixed] = [next(given) if size is None else size for size in type_.shape or ()]
         static = [(n, by) for n, by in zip(sizes, type_.explicit_strides(), strict=True) if by]
@@ -251,8 +170,12 @@ class Builder:
     def _assert_fit(
         self, static: list[tuple[Mixed, int]], backwards: Mixed, offset: Extent
     ) -> None:
-        """Static strides and a static offset leave room for only so many elements."""
-        # Of each list, one index must be within its limit.
+        """Asserts that the dynamic sizes are small enough for a layout's static numbers.
+
+        In `memref<?x?xf32, strided<[4, 1]>>`, rows overlap unless there is one row or each has at
+        most 4 elements. And negative strides must not reach further back than the offset.
+        """
+        # Each demand lists (index, limit) pairs, and is met if one index is within its limit.
         demands = [[(backwards, offset)]] if offset is not None else []
         for (size, step), (other_size, other_step) in combinations(static, 2):
             unit = gcd(step, other_step)
@@ -263,14 +186,6 @@ class Builder:
                 continue
             tests = [self.compare(AT_MOST, index, limit) for index, limit in dynamic]
             self.assert_any(tests, "the tensor is too large for its buffer's layout")
-
-    def compare(self, predicate: int, left: Mixed, right: Mixed) -> IrValue:
-        operands = self.index(left), self.index(right)
-        return self.value("arith.cmpi", self.bit_type, *operands, predicate=self.integer(predicate))
-
-    def assert_any(self, tests: Sequence[IrValue], message: str) -> None:
-        holds = reduce(lambda one, other: self.value("arith.ori", self.bit_type, one, other), tests)
-        self.create("cf.assert", [holds], attributes={"msg": self.ir.StringAttr.get(message)})
 
     def free(self, memref: IrValue, type_: BufferType) -> None:
         if type_.strides is not None and type_.shape is not None and type_.is_strided:
@@ -288,13 +203,17 @@ class Builder:
             with self.ip, self.loc:
                 self._hooks.copy(source, target)
 
-    def fill(
-        self, scalar: IrValue, target: IrValue, attributes: dict[str, IrAttribute] | None = None
-    ) -> None:
+    def fill(self, scalar: IrValue, target: IrValue, attributes: Marks | None = None) -> None:
         """The scalar must have the target's element type."""
+        self.move_elements("linalg.fill", scalar, target, attributes)
+
+    def move_elements(
+        self, name: str, source: IrValue, target: IrValue, attributes: Marks | None = None
+    ) -> None:
+        """A linalg.fill or linalg.copy, whose body just yields the source's element."""
         attributes = {**(attributes or {}), "operandSegmentSizes": self.segments(1, 1)}
-        op = self.create("linalg.fill", (scalar, target), (), attributes, regions=1)
-        body = self.new_block(op, [scalar.type] * 2)
+        op = self.create(name, (source, target), (), attributes, regions=1)
+        body = self.new_block(op, [target.type.element_type] * 2)
         with self.inside(body):
             self.create("linalg.yield", [body.arguments[0]])
 
@@ -304,36 +223,8 @@ class Builder:
         """An elementwise linalg.generic with no body yet."""
         ir = self.ir
         identity = ir.AffineMapAttr.get(ir.AffineMap.get_identity(rank))
-        parallel = self._attributes.get(("parallel",))
-        if parallel is None:
-            parallel = ir.Attribute.parse("#linalg.iterator_type<parallel>")
-            self._attributes["parallel",] = parallel
+        parallel = self.parsed("#linalg.iterator_type<parallel>")
         attributes["indexing_maps"] = ir.ArrayAttr.get([identity] * (len(inputs) + len(outputs)))
         attributes["iterator_types"] = ir.ArrayAttr.get([parallel] * rank)
         attributes["operandSegmentSizes"] = self.segments(len(inputs), len(outputs))
         return self.create("linalg.generic", [*inputs, *outputs], (), attributes, regions=1)
-
-    @contextmanager
-    def loops(self, sizes: Sequence[Mixed]) -> Iterator[list[IrValue]]:
-        """Builds inside a nest of loops from zero to each size, and gives their counters."""
-        outer, counters = self.ip, []
-        bounds = [self.index(0), self.index(1), *map(self.index, sizes)] if sizes else []
-        for size in bounds[2:]:
-            loop = self.create("scf.for", [bounds[0], size, bounds[1]], regions=1)
-            body = self.new_block(loop, [self.index_type])
-            with self.inside(body):
-                end = self.create("scf.yield")
-            self.ip = self.ir.InsertionPoint(end)
-            counters.append(body.arguments[0])
-        yield counters
-        self.ip = outer
-
-    def branch(
-        self, condition: IrValue, types: Sequence[IrType], *arms: Callable[[], Sequence[IrValue]]
-    ) -> list[IrValue]:
-        """An scf.if. Each arm builds its code and gives what it yields."""
-        op = self.create("scf.if", [condition], types, regions=2)
-        for region, arm in enumerate(arms):
-            with self.inside(self.new_block(op, region=region)):
-                self.create("scf.yield", arm())
-        return list(op.results)

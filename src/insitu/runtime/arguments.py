@@ -1,4 +1,8 @@
-"""Checks Python values against parameters, and puts them in memory that the program can use."""
+"""Checks Python values against parameters, and puts them in memory that the program can use.
+
+An array is used where it lies if it has the parameter's layout and encoding, and shares no memory
+with an argument that is written. Any other is copied.
+"""
 
 import math
 import numbers
@@ -19,9 +23,7 @@ def scalar_bytes(value: Any, element: Element) -> bytes:
     number = _checked_number(value, element)
     if element.dtype.kind in "biu":
         return int(number % (1 << element.bits)).to_bytes(8, "little")
-    if not element.is_native:
-        return element.encode(np.array(number, element.dtype)).tobytes()
-    return np.array(number, element.dtype).tobytes()
+    return element.encode(np.array(number, element.dtype)).tobytes()
 
 
 def _checked_number(value: Any, element: Element) -> Any:
@@ -42,15 +44,11 @@ def _checked_number(value: Any, element: Element) -> Any:
         raise MismatchError(f"must be a {noun} number, not {type(value).__name__}")
     try:
         number = complex(value)
-        struct.pack(f"=2{_part_code(element)}", number.real, number.imag)
+        # Packing tells if it overflows. In lower case, a complex dtype's code is that of its parts.
+        struct.pack(f"=2{element.dtype.char.lower()}", number.real, number.imag)
     except OverflowError:
         raise MismatchError(f"is too large for {element.name}") from None
     return number.real if kind == "f" else number
-
-
-def _part_code(element: Element) -> str:
-    """The `struct` code of a float, or of each half of a complex number."""
-    return element.dtype.char.lower()
 
 
 def checked_array(value: Any, parameter: Parameter) -> Array:
@@ -99,8 +97,7 @@ def is_usable_in_place(array: Array, parameter: Parameter, is_written: bool) -> 
 def private_copy(array: Array, parameter: Parameter) -> Array:
     """A writable copy in the parameter's own layout and encoding."""
     element = parameter.element
-    if not element.is_native:
-        array = element.encode(array)
+    array = element.encode(array)
     if parameter.strides is None or array.size == 0:
         return np.array(array, element.storage, order="C")
 

@@ -5,14 +5,16 @@ through `REPORT`, gets that call's jump buffer in return, and jumps.
 """
 
 from insitu.support.bindings import IrOperation, bindings_of
-from insitu.support.editing import OpsByName, append_source, insert_before, replace_with_call
+from insitu.support.editing import OpsByName, children_of, entry_of
 from insitu.support.errors import Note, place_of
+from insitu.support.op_builder import before
 
 GUARD = "insitu.guard"
 REPORT = "insitu.report_assertion"
 JUMP_BUFFER_WORDS = 128
 
-_SOURCE = f"""
+# The same in every program, so it is linked in as it stands here.
+_LIBRARY = f"""
 llvm.func @_setjmp(!llvm.ptr) -> i32 attributes {{passthrough = ["returns_twice"]}}
 llvm.func @_longjmp(!llvm.ptr, i32)
 llvm.func @{REPORT}(i64) -> !llvm.ptr
@@ -43,15 +45,16 @@ func.func private @insitu.assert(%holds: i1, %number: i64)
 
 def reroute_assertions(module: IrOperation, ops: OpsByName) -> list[Note]:
     """Returns each assertion's message and place, by its number."""
-    ir = bindings_of(module)
-    i64 = ir.IntegerType.get_signless(64)
     assertions: list[Note] = []
-    for op in ops["cf.assert"]:
-        value = ir.IntegerAttr.get(i64, len(assertions))
+    for number, op in enumerate(ops["cf.assert"]):
         message = op.attributes["msg"].value_bytes.decode(errors="replace")
         assertions.append(Note(message, place_of(op.location)))
-        number = insert_before(op, "arith.constant", (), [i64], {"value": value})
-        replace_with_call(op, "insitu.assert", [op.operands[0], number.result])
+        b = before(op)
+        callee = {"callee": b.attribute("FlatSymbolRefAttr", "insitu.assert")}
+        b.create("func.call", [op.operands[0], b.constant(b.integer(number))], (), callee)
+        op.erase()
     if assertions:
-        append_source(module, _SOURCE)
+        library = bindings_of(module).Module.parse(_LIBRARY)
+        for op in children_of(library.operation):
+            entry_of(module).append(op)
     return assertions

@@ -1,7 +1,12 @@
-"""Memref descriptors, as MLIR's LLVM lowering lays them out, to and from NumPy arrays."""
+"""Memref descriptors, as MLIR's LLVM lowering lays them out, to and from NumPy arrays.
+
+A descriptor is a row of 64-bit words: the pointer to free, the pointer to the data, an offset, the
+sizes and the strides. An unranked memref is a rank and a pointer to such a row.
+"""
 
 import ctypes
 from collections.abc import Sequence
+from types import SimpleNamespace
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -42,7 +47,7 @@ class Descriptor(NamedTuple):
             "shape": self.sizes,
             "strides": tuple([stride * size for stride in self.strides]),
         }
-        return np.asarray(_Memory(interface, owner))
+        return np.asarray(SimpleNamespace(__array_interface__=interface, owner=owner))
 
 
 class Allocation:
@@ -56,14 +61,6 @@ class Allocation:
 
     def __del__(self) -> None:
         self._free(self._address)
-
-
-class _Memory:
-    __slots__ = ("__array_interface__", "owner")
-
-    def __init__(self, interface: dict[str, object], owner: object) -> None:
-        self.__array_interface__ = interface
-        self.owner = owner
 
 
 def word_count(rank: int) -> int:

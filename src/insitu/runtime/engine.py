@@ -1,4 +1,8 @@
-"""JITs one lowered module, and defines the functions that it expects from its host."""
+"""JITs one lowered module, and defines the functions that it expects from its host.
+
+No exception can pass through machine code. One that a callback raises is kept, and raised when the
+call into the program returns.
+"""
 
 import ctypes
 import threading
@@ -12,12 +16,15 @@ from insitu.runtime.half_floats import ROUNDINGS
 from insitu.runtime.heap import CheckingHeap
 from insitu.runtime.lowering import Lowered, located_errors
 from insitu.runtime.printing import PRINTERS
-from insitu.runtime.symbols import PREFIX, has_body
+from insitu.runtime.symbols import PREFIX
 from insitu.support.bindings import bindings_of
-from insitu.support.errors import InsituError, Note, place_of
+from insitu.support.editing import children_of, has_body
+from insitu.support.errors import InsituError, refusal
 
 _Entry = ctypes.CFUNCTYPE(None, ctypes.c_void_p)
 _Word = ctypes.c_size_t
+_OnPrint = Callable[[str], object]
+_ALLOCATE, _FREE = "_mlir_memref_to_llvm_aligned_alloc", "_mlir_memref_to_llvm_free"
 
 
 class _CallState(threading.local):
@@ -27,81 +34,72 @@ class _CallState(threading.local):
     jump_buffer = 0
 
 
-class _Host:
-    """The Python side of the callbacks. Apart from the engine, so that they form no cycle."""
+def _callbacks(
+    state: _CallState, lowered: Lowered, heap: CheckingHeap | None, on_print: _OnPrint
+) -> dict[str, tuple[Any, ...]]:
+    """By symbol, a Python function and then its C result and argument types.
 
-    def __init__(
-        self, lowered: Lowered, heap: CheckingHeap | None, on_print: Callable[[str], object]
-    ) -> None:
-        self.state = state = _CallState()
-        assertions, alignment = lowered.assertions, lowered.alignment
+    They know nothing of the engine, so no cycle keeps the machine code alive.
+    """
+    assertions, alignment = lowered.assertions, lowered.alignment
 
-        def report_assertion(number: int) -> int:
-            message, place = assertions[number]
-            state.error = state.error or InsituError(f"assertion failed: {message}", place)
-            return state.jump_buffer
+    def report_assertion(number: int) -> int:
+        message, place = assertions[number]
+        state.error = state.error or InsituError(f"assertion failed: {message}", place)
+        return state.jump_buffer
 
-        def print_(format_: Callable[..., str], *values: Any) -> None:
-            if state.error is None:
-                on_print(format_(*values))
+    def print_(format_: Callable[..., str], *values: Any) -> None:
+        if state.error is None:
+            on_print(format_(*values))
 
-        self._functions: dict[str, tuple[Callable[..., Any], tuple[Any, ...]]] = {
-            REPORT: (report_assertion, (_Word, _Word)),
-            "memrefCopy": (copy_unranked, (None, _Word, _Word, _Word)),
-        }
-        for name, printer in PRINTERS.items():
-            self._functions[name] = (partial(print_, printer.format), (None, *printer.c_arguments))
-        if heap is not None:
-            self._functions["_mlir_memref_to_llvm_aligned_alloc"] = (
-                lambda _, size: heap.allocate(size, alignment),
-                (_Word, _Word, _Word),
-            )
-            self._functions["_mlir_memref_to_llvm_free"] = (heap.free, (None, _Word))
+    table: dict[str, tuple[Any, ...]] = {
+        REPORT: (report_assertion, _Word, _Word),
+        "memrefCopy": (copy_unranked, None, _Word, _Word, _Word),
+    }
+    for name, printer in PRINTERS.items():
+        table[name] = (partial(print_, printer.format), None, *printer.c_arguments)
+    if heap is not None:
+        table[_ALLOCATE] = (lambda _, size: heap.allocate(size, alignment), _Word, _Word, _Word)
+        table[_FREE] = (heap.free, None, _Word)
+    return table
 
-    def find(self, name: str) -> Any:
-        """A C function, or None."""
-        if name not in self._functions:
-            return getattr(PROCESS, name, None)
-        function, c_types = self._functions[name]
-        state = self.state
 
-        def callback(*values: Any) -> Any:
-            try:
-                return function(*values)
-            except BaseException as error:  # It cannot pass through the program, so it waits.
-                state.error = state.error or error
-                return 0
+def _c_function(state: _CallState, function: Callable[..., Any], *c_types: Any) -> Any:
+    def callback(*values: Any) -> Any:
+        try:
+            return function(*values)
+        except BaseException as error:
+            state.error = state.error or error
+            return 0
 
-        return ctypes.CFUNCTYPE(*c_types)(callback)
+    return ctypes.CFUNCTYPE(*c_types)(callback)
 
 
 class Engine:
     """Owns the machine code and its callbacks. Each entry keeps it alive."""
 
     def __init__(
-        self,
-        lowered: Lowered,
-        heap: CheckingHeap | None,
-        on_print: Callable[[str], object],
-        opt_level: int,
+        self, lowered: Lowered, heap: CheckingHeap | None, on_print: _OnPrint, opt_level: int
     ) -> None:
         module = lowered.module
-        host = _Host(lowered, heap, on_print)
-        self._state = host.state
         with located_errors(module):
             jit = bindings_of(module, "execution_engine").ExecutionEngine(module, opt_level)
         self._jit = jit
+        self._state = _CallState()
         self._callbacks = []
-        for op in module.body.operations:
-            if op.operation.name != "llvm.func" or has_body(op):
+        ours = _callbacks(self._state, lowered, heap, on_print)
+        for op in children_of(module.operation):
+            if op.name != "llvm.func" or has_body(op):
                 continue
             symbol = op.attributes["sym_name"].value
             name = symbol.removeprefix(PREFIX)
-            if (function := host.find(name)) is None:
-                raise InsituError(
+            if name in ours:
+                function = _c_function(self._state, *ours[name])
+            elif (function := getattr(PROCESS, name, None)) is None:
+                raise refusal(
+                    op,
                     f"the program needs the function '{name}', which the runtime lacks",
-                    place_of(op.location),
-                    [Note("the runtime has the C math library and the print functions")],
+                    "the runtime has the C math library and the print functions",
                 )
             self._callbacks.append(function)
             jit.raw_register_runtime(symbol, ctypes.cast(function, ctypes.c_void_p))

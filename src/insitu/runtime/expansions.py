@@ -1,207 +1,143 @@
-"""Rewrites the ops that MLIR's passes lower slowly, or not at all, into ones that they lower."""
+"""Rewrites the ops that MLIR's passes lower slowly, or not at all, into ones that they lower.
+
+Each op is replaced where it stands, by ops that compute the same and allocate nothing.
+"""
 
 import math
+from collections.abc import Callable
+from typing import Any
 
-from insitu.runtime.signature import has_identity_layout
-from insitu.support.bindings import IrOperation, IrType, bindings_of
-from insitu.support.editing import (
-    OpsByName,
-    append_source,
-    insert_before,
-    replace_with_call,
-    segments,
-)
+from insitu.program.types import DYNAMIC, BufferType, extents
+from insitu.rewriting.builder import Builder
+from insitu.support.bindings import IrOperation, IrValue
+from insitu.support.editing import OpsByName, children_of, has_identity_layout, replace_op
+from insitu.support.op_builder import Mixed
+from insitu.support.options import Options
+
+_Replacements = list[IrValue] | None  # for an op's results. None leaves the op to MLIR.
 
 
-def expand_ops(module: IrOperation, ops: OpsByName) -> None:
-    for copy in ops["memref.copy"]:
-        _copy_with_loops(copy)
-    outlined = [(op, _softmax_source) for op in ops["linalg.softmax"]]
-    for op in ops["vector.gather"] + ops["vector.scatter"]:
-        if _needs_scalar_accesses(op):
-            outlined.append((op, _lanes_source))
-    for op in ops["memref.expand_shape"]:
-        if _has_two_unknowns(op):
-            outlined.append((op, _expand_shape_source))
-    for number, (op, source_of) in enumerate(outlined):
-        if isinstance(op.operands[0].type, bindings_of(op).MemRefType):
-            helper = f"insitu.expansion{number}"
-            append_source(module, source_of(helper, op))
-            replace_with_call(op, helper, list(op.operands))
+def expand_ops(ops: OpsByName, ir: Any) -> None:
+    b = Builder(ir, Options())
+    for name, expand in _EXPANSIONS.items():
+        for op in ops[name]:
+            if isinstance(op.operands[0].type, ir.MemRefType):
+                b.load_dialects("affine", "arith", "linalg", "math", "scf")
+                b.ip, b.loc = ir.InsertionPoint(op), op.location
+                if (replacements := expand(b, op)) is not None:
+                    replace_op(op, replacements)
+    # A scope may hold only one block, so no loop in it could be lowered.
     for scope in ops["memref.alloca_scope"] + ops["shape.assuming"]:
-        _inline_scope(scope)
+        *body, terminator = children_of(scope)
+        for op in body:
+            op.move_before(scope)
+        replace_op(scope, terminator.operands)
 
 
-def _inline_scope(scope: IrOperation) -> None:
-    """A scope may hold only one block, so no loop in it could be lowered."""
-    *body, terminator = scope.regions[0].blocks[0].operations
-    for op in body:
-        op.move_before(scope)
-    for result, value in zip(scope.results, terminator.operands, strict=True):
-        result.replace_all_uses_with(value)
-    scope.erase()
-
-
-def _copy_with_loops(copy: IrOperation) -> None:
+def _copy(b: Builder, op: IrOperation) -> _Replacements:
     """A strided `memref.copy` would call `memrefCopy`, which here is Python."""
-    ir = bindings_of(copy)
-    types = [operand.type for operand in copy.operands]
-    if not all(type_.has_rank for type_ in types) or all(map(has_identity_layout, types)):
-        return
-    loops = insert_before(
-        copy, "linalg.copy", list(copy.operands), (), segments(copy, 1, 1), regions=1
-    )
-    body = loops.regions[0].blocks.append(*[types[0].element_type] * 2)
-    ir.Operation.create("linalg.yield", operands=[body.arguments[0]], ip=ir.InsertionPoint(body))
-    copy.erase()
+    source, target = op.operands
+    if not target.type.has_rank or all(map(has_identity_layout, (source.type, target.type))):
+        return None
+    b.move_elements("linalg.copy", source, target)
+    return []
 
 
-def _sizes_source(value: str, type_: IrType) -> str:
-    """Defines `%n0`, `%n1`, ... as the sizes of a memref."""
-    return "".join(
-        f"%d{dim} = arith.constant {dim} : index\n%n{dim} = memref.dim {value}, %d{dim} : {type_}\n"
-        for dim in range(type_.rank)
-    )
+def _softmax(b: Builder, op: IrOperation) -> _Replacements:
+    """Three loops along the axis, which need no temporary and let the output be the input."""
+    source, target = op.operands
+    element, axis = source.type.element_type, op.attributes["dimension"].value
+    if not isinstance(element, b.ir.FloatType):
+        return None
+    zero, minus_one = (b.constant(b.attribute("FloatAttr", element, x)) for x in (0.0, -1.0))
+    lowest = b.value("arith.divf", element, minus_one, zero)
+    sizes = b.sizes(source, extents(source.type.shape))
+    length = sizes.pop(axis)
+
+    def at(counter: IrValue) -> list[IrValue]:
+        return [*outer[:axis], counter, *outer[axis:]]
+
+    def keep_larger(counter: IrValue, so_far: IrValue) -> IrValue:
+        return b.value("arith.maxnumf", element, so_far, b.load(source, at(counter)))
+
+    def store_and_add_exp(counter: IrValue, so_far: IrValue) -> IrValue:
+        shifted = b.value("arith.subf", element, b.load(source, at(counter)), largest)
+        exp = b.value("math.exp", element, shifted)
+        b.store(exp, target, at(counter))
+        return b.value("arith.addf", element, so_far, exp)
+
+    with b.loops(sizes) as outer:
+        largest = b.fold(length, lowest, keep_larger)
+        total = b.fold(length, zero, store_and_add_exp)
+        with b.loops([length]) as (counter,):
+            share = b.value("arith.divf", element, b.load(target, at(counter)), total)
+            b.store(share, target, at(counter))
+    return []
 
 
-def _softmax_source(name: str, op: IrOperation) -> str:
-    """Loops that need no temporary, and that let the output be the input."""
-    source, target = (operand.type for operand in op.operands)
-    element, axis = source.element_type, op.attributes["dimension"].value
-    dims = range(source.rank)
-    at = f"[{', '.join(f'%i{dim}' for dim in dims)}]"
-    loops = [f"scf.for %i{dim} = %c0 to %n{dim} step %c1" for dim in dims]
-    along = loops.pop(axis)
-    return f"""
-    func.func private @{name}(%in: {source}, %out: {target}) {{
-      %c0 = arith.constant 0 : index
-      %c1 = arith.constant 1 : index
-      %zero = arith.constant 0.0 : {element}
-      %minus_one = arith.constant -1.0 : {element}
-      %lowest = arith.divf %minus_one, %zero : {element}
-      {_sizes_source("%in", source)}
-      {"".join(f"{loop} {{ " for loop in loops)}
-        %max = {along} iter_args(%so_far = %lowest) -> {element} {{
-          %x = memref.load %in{at} : {source}
-          %next = arith.maxnumf %so_far, %x : {element}
-          scf.yield %next : {element}
-        }}
-        %sum = {along} iter_args(%so_far = %zero) -> {element} {{
-          %x = memref.load %in{at} : {source}
-          %shifted = arith.subf %x, %max : {element}
-          %exp = math.exp %shifted : {element}
-          memref.store %exp, %out{at} : {target}
-          %next = arith.addf %so_far, %exp : {element}
-          scf.yield %next : {element}
-        }}
-        {along} {{
-          %exp = memref.load %out{at} : {target}
-          %share = arith.divf %exp, %sum : {element}
-          memref.store %share, %out{at} : {target}
-        }}
-      {"}" * len(loops)}
-      return
-    }}"""
-
-
-def _groups(op: IrOperation) -> list[list[int]]:
-    return [[dim.value for dim in group] for group in op.attributes["reassociation"]]
-
-
-def _has_two_unknowns(op: IrOperation) -> bool:
+def _expand_shape(b: Builder, op: IrOperation) -> _Replacements:
     """MLIR aborts on an `expand_shape` that splits one dimension into two dynamic ones."""
-    return any(sum(map(op.result.type.is_dynamic_dim, group)) > 1 for group in _groups(op))
-
-
-def _expand_shape_source(name: str, op: IrOperation) -> str:
-    source, result = op.operands[0].type, op.result.type
-    is_dynamic = bindings_of(op).ShapedType.is_dynamic_size
-    sizes = list(enumerate(op.attributes["static_output_shape"]))
-    arguments = "".join(f", %n{dim}: index" for dim, size in sizes if is_dynamic(size))
-    lines = [
-        f"%n{dim} = arith.constant {size} : index" for dim, size in sizes if not is_dynamic(size)
-    ]
-    strides = [""] * result.rank
-    for source_dim, group in enumerate(_groups(op)):
-        stride = f"%old#{source.rank + source_dim}"
+    (source, *dynamic), wanted = op.operands, op.result.type
+    groups = [[dim.value for dim in group] for group in op.attributes["reassociation"]]
+    if all(sum(map(wanted.is_dynamic_dim, group)) < 2 for group in groups):
+        return None
+    given, static = iter(dynamic), op.attributes["static_output_shape"]
+    sizes = [next(given) if size == DYNAMIC else b.index(size) for size in static]
+    type_ = BufferType(extents(source.type.shape), wanted.element_type)
+    base, offset, *sizes_and_strides = b.metadata(source, type_)
+    strides = [None] * wanted.rank
+    for group, stride in zip(groups, sizes_and_strides[len(groups) :], strict=True):
         for dim in reversed(group):
-            strides[dim] = stride
-            lines.append(f"%span{dim} = arith.muli {stride}, %n{dim} : index")
-            stride = f"%span{dim}"
-    base = f"memref<{source.element_type}>"
-    layout = f"strided<[{', '.join('?' * result.rank)}], offset: ?>"
-    view = f"memref<{'?x' * result.rank}{source.element_type}, {layout}>"
-    return f"""
-    func.func private @{name}(%in: {source}{arguments}) -> {result} {{
-      %base, %offset, %old:{2 * source.rank} = memref.extract_strided_metadata %in
-          : {source} -> {base}, index{", index, index" * source.rank}
-      {" ".join(lines)}
-      %view = memref.reinterpret_cast %base to offset: [%offset],
-          sizes: [{", ".join(f"%n{dim}" for dim, _ in sizes)}], strides: [{", ".join(strides)}]
-          : {base} to {view}
-      %result = memref.cast %view : {view} to {result}
-      return %result : {result}
-    }}"""
+            strides[dim], stride = stride, b.multiply(stride, sizes[dim])
+    unknown = type_.any_layout((None,) * wanted.rank)
+    view = b.strided_op("memref.reinterpret_cast", base, unknown, [offset], sizes, strides)
+    return [b.convert("memref.cast", view, wanted)]
 
 
-def _needs_scalar_accesses(op: IrOperation) -> bool:
-    """MLIR lowers a gather or scatter only with a 1-D vector and contiguous memory."""
-    base, vector = op.operands[0].type, op.operands[len(op.operands) - 1].type
-    return bool(vector.rank != 1 or not has_identity_layout(base))
-
-
-def _lanes_source(name: str, op: IrOperation) -> str:
-    """A gather or scatter as a loop over its lanes.
+def _gather_or_scatter(b: Builder, op: IrOperation) -> _Replacements:
+    """A loop over the lanes: MLIR lowers these only with a 1-D vector and contiguous memory.
 
     An index counts elements from the base position in row-major order, so it may cross rows.
     """
-    types: list[IrType] = [operand.type for operand in op.operands]
-    base, (indices, mask, vector) = types[0], types[-3:]
-    dims = range(base.rank)
-    lanes = math.prod(vector.shape)
+    base, *position, indices, mask, vector = op.operands
+    if vector.type.rank == 1 and has_identity_layout(base.type):
+        return None
+    is_gather, lanes = op.name == "vector.gather", math.prod(vector.type.shape)
+    at_lane = {"static_position": b.attribute("DenseI64ArrayAttr", (DYNAMIC,))}
+    sizes = [b.index(size) for size in b.sizes(base, extents(base.type.shape))]
+    basis = {"static_basis": b.attribute("DenseI64ArrayAttr", (DYNAMIC,) * len(sizes))}
+    start: Mixed = 0
+    for index, size in zip(position, sizes, strict=True):
+        start = b.add(b.multiply(start, size), index)
     flat_indices, flat_mask, flat = (
-        f"vector<{lanes}x{type_.element_type}>" for type_ in (indices, mask, vector)
+        b.value("vector.shape_cast", b.ir.VectorType.get([lanes], each.type.element_type), each)
+        for each in (indices, mask, vector)
     )
-    is_gather = op.name == "vector.gather"
-    element = vector.element_type
-    at = f"%base[{', '.join(f'%at#{dim}' for dim in dims)}] : {base}"
-    access = (
-        f"%x = memref.load {at}\n%new = vector.insert %x, %values[%lane] : {element} into {flat}"
-        if is_gather
-        else f"%x = vector.extract %values[%lane] : {element} from {flat}\nmemref.store %x, {at}"
-    )
-    basis = ", ".join(f"%n{dim}" for dim in dims)
-    widen = (
-        "arith.addi %index, %c0 : index"
-        if str(indices.element_type) == "index"
-        else f"arith.index_cast %index : {indices.element_type} to index"
-    )
-    return f"""
-    func.func private @{name}(%base: {base}, {"".join(f"%o{dim}: index, " for dim in dims)}
-        %indices: {indices}, %mask: {mask}, %vector: {vector}) -> ({vector if is_gather else ""}) {{
-      %c0 = arith.constant 0 : index
-      %c1 = arith.constant 1 : index
-      %lanes = arith.constant {lanes} : index
-      {_sizes_source("%base", base)}
-      %start = affine.linearize_index [{", ".join(f"%o{dim}" for dim in dims)}] by ({basis}) : index
-      %flat_indices = vector.shape_cast %indices : {indices} to {flat_indices}
-      %flat_mask = vector.shape_cast %mask : {mask} to {flat_mask}
-      %flat = vector.shape_cast %vector : {vector} to {flat}
-      %all = scf.for %lane = %c0 to %lanes step %c1 iter_args(%values = %flat) -> {flat} {{
-        %is_on = vector.extract %flat_mask[%lane] : i1 from {flat_mask}
-        %next = scf.if %is_on -> {flat} {{
-          %index = vector.extract %flat_indices[%lane] : {indices.element_type} from {flat_indices}
-          %wide = {widen}
-          %linear = arith.addi %start, %wide : index
-          %at:{base.rank} = affine.delinearize_index %linear into ({basis})
-              : {", ".join(["index"] * base.rank)}
-          {access}
-          scf.yield {"%new" if is_gather else "%values"} : {flat}
-        }} else {{
-          scf.yield %values : {flat}
-        }}
-        scf.yield %next : {flat}
-      }}
-      %result = vector.shape_cast %all : {flat} to {vector}
-      return {f"%result : {vector}" if is_gather else ""}
-    }}"""
+
+    def extract(values: IrValue, lane: IrValue) -> IrValue:
+        return b.value("vector.extract", values.type.element_type, values, lane, **at_lane)
+
+    def access(lane: IrValue, values: IrValue) -> IrValue:
+        index = b.convert("arith.index_cast", extract(flat_indices, lane), b.index_type)
+        operands, types = [b.add(start, index), *sizes], [b.index_type] * len(sizes)
+        at = b.create("affine.delinearize_index", operands, types, basis).results if sizes else []
+        if is_gather:
+            return b.value("vector.insert", flat.type, b.load(base, at), values, lane, **at_lane)
+        b.store(extract(values, lane), base, at)
+        return values
+
+    def access_if_on(lane: IrValue, values: IrValue) -> IrValue:
+        is_on = extract(flat_mask, lane)
+        return b.branch(is_on, [flat.type], lambda: [access(lane, values)], lambda: [values])[0]
+
+    gathered = b.fold(lanes, flat, access_if_on)
+    return [b.value("vector.shape_cast", vector.type, gathered)] if is_gather else []
+
+
+_EXPANSIONS: dict[str, Callable[[Builder, IrOperation], _Replacements]] = {
+    "memref.copy": _copy,
+    "linalg.softmax": _softmax,
+    "vector.gather": _gather_or_scatter,
+    "vector.scatter": _gather_or_scatter,
+    "memref.expand_shape": _expand_shape,
+}

@@ -1,13 +1,14 @@
 """The memory through which one call passes its arguments and gets its results.
 
-The engine gives each function an entry that takes a table of pointers: one to each argument (a
-memref is an argument a descriptor word), then one to a C struct of the results.
+The engine gives each function an entry that takes a table of pointers: one to each argument,
+then one to a C struct of the results. Each word of a memref's descriptor counts as an argument.
 """
 
 import ctypes
 import struct
-from collections.abc import Sequence
-from itertools import accumulate
+from collections.abc import Callable, Sequence
+from itertools import accumulate, pairwise
+from typing import Any
 
 from insitu.runtime.descriptors import word_count
 from insitu.runtime.signature import Parameter
@@ -15,23 +16,34 @@ from insitu.runtime.signature import Parameter
 _SCALAR_BYTES = 16
 
 
-class FrameLayout:
+class Frames:
+    """The frames of one function. Threads and nested calls never share one."""
+
     def __init__(self, arguments: Sequence[Parameter], results: Sequence[Parameter]) -> None:
         fields: list[str] = []
         for argument in arguments:
             fields += ["q"] * _words(argument) if argument.is_array else [f"{_SCALAR_BYTES}s"]
-        self.offsets = list(accumulate(map(struct.calcsize, fields), initial=0))
-        self.arguments = struct.Struct("".join(fields))
-        self.results = struct.Struct("".join(map(_result_format, results)))
-        self.result_fields = [_words(result) if result.is_array else 1 for result in results]
+        self._offsets = list(accumulate(map(struct.calcsize, fields), initial=0))
+        self._arguments = struct.Struct("".join(fields))
+        self._results = struct.Struct("".join(map(_result_format, results)))
+        ends = accumulate((_words(each) if each.is_array else 1 for each in results), initial=0)
+        self._result_fields = [slice(start, end) for start, end in pairwise(ends)]
+        self._unused: list[tuple[Any, Any]] = []
 
-
-class Frame:
-    def __init__(self, layout: FrameLayout) -> None:
-        # One more word holds the padding that ends the struct of results.
-        self.memory = (ctypes.c_int64 * ((layout.arguments.size + layout.results.size) // 8 + 2))()
-        base = ctypes.addressof(self.memory)
-        self.table = (ctypes.c_void_p * len(layout.offsets))(*(base + at for at in layout.offsets))
+    def call(self, entry: Callable[[Any], None], fields: list[Any]) -> list[tuple[Any, ...]]:
+        """Gives the fields of each result: a memref's words, or a scalar's bytes."""
+        try:
+            memory, table = self._unused.pop()
+        except IndexError:
+            # One more word holds the padding that ends the struct of results.
+            memory = (ctypes.c_int64 * ((self._arguments.size + self._results.size) // 8 + 2))()
+            addresses = [ctypes.addressof(memory) + offset for offset in self._offsets]
+            table = (ctypes.c_void_p * len(addresses))(*addresses)
+        self._arguments.pack_into(memory, 0, *fields)
+        entry(table)
+        returned = self._results.unpack_from(memory, self._arguments.size)
+        self._unused.append((memory, table))
+        return [returned[span] for span in self._result_fields]
 
 
 def _words(array: Parameter) -> int:

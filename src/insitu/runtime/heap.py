@@ -1,4 +1,8 @@
-"""An allocator that makes a program's memory faults visible, and survives them."""
+"""An allocator that makes a program's memory faults visible, and survives them.
+
+New and freed memory is filled with poison, each buffer lies between two guards, and freed buffers
+wait in a quarantine. A fault is counted, never raised.
+"""
 
 import ctypes
 import threading

@@ -1,4 +1,9 @@
-"""Lowers a private copy of a bufferized module to the LLVM dialect."""
+"""Lowers a private copy of a bufferized module to the LLVM dialect.
+
+MLIR's passes do the lowering, in three pipelines. Between them, this package mends what those
+passes would get wrong, lower slowly or abort on. No step removes an allocation or a free from a
+function that can run, so a checking heap sees them all.
+"""
 
 from collections.abc import Collection, Iterator
 from contextlib import contextmanager
@@ -11,7 +16,7 @@ from insitu.runtime.narrow_integers import ACCESSES, widen_narrow_accesses
 from insitu.runtime.stack import bound_stack
 from insitu.runtime.symbols import rename_symbols
 from insitu.support.bindings import IrModule, IrOperation, bindings_of
-from insitu.support.editing import OpsByName, ops_by_name
+from insitu.support.editing import OpsByName, children_of, ops_by_name, run_passes
 from insitu.support.errors import InsituError, Note, place_of
 
 # These make the allocations, copies, assertions and gathers that the edits must see.
@@ -57,21 +62,22 @@ def lower(source: IrOperation, entries: Collection[str], checks_heap: bool) -> L
     ir = bindings_of(source)
     with source.context, source.location:
         module = _copy_symbols(source, entries)
+        root = module.operation
         with located_errors(module):
-            module.operation.verify()
-            _run_passes(module, _TO_MEMREF)
-            ops = ops_by_name(module.operation)
-            drop_memory_spaces(ops)
-            rename_symbols(ops)
+            root.verify()
+            run_passes(root, _TO_MEMREF)
+            ops = ops_by_name(root)
+            drop_memory_spaces(ops, ir)
+            rename_symbols(ops, ir)
             alignment = _take_alignments(ops, ir) if checks_heap else 0
-            assertions = reroute_assertions(module.operation, ops)
-            expand_ops(module.operation, ops)
-            bound_stack(ops)
-            _run_passes(module, _TO_LOOPS)
-            ops = ops_by_name(module.operation)
+            assertions = reroute_assertions(root, ops)
+            expand_ops(ops, ir)
+            bound_stack(ops, ir)
+            run_passes(root, _TO_LOOPS)
+            ops = ops_by_name(root)
             widen_narrow_accesses(op for name in ACCESSES for op in ops[name])
             allocator = "use-aligned-alloc use-generic-functions" if checks_heap else ""
-            _run_passes(module, _TO_LLVM.replace("ALLOCATOR", allocator))
+            run_passes(root, _TO_LLVM.replace("ALLOCATOR", allocator))
     return Lowered(module, assertions, alignment)
 
 
@@ -79,10 +85,9 @@ def _copy_symbols(source: IrOperation, entries: Collection[str]) -> IrModule:
     ir = bindings_of(source)
     module = ir.Module.create()
     end = ir.InsertionPoint(module.body)
-    for child in source.regions[0].blocks[0].operations:
-        name = child.operation.name
-        if name in ("func.func", "memref.global") or name.startswith("llvm."):
-            attributes = child.operation.clone(end).attributes
+    for child in children_of(source):
+        if child.name in ("func.func", "memref.global") or child.name.startswith("llvm."):
+            attributes = child.clone(end).attributes
             if "sym_name" in attributes and attributes["sym_name"].value not in entries:
                 attributes["sym_visibility"] = ir.StringAttr.get("private")
     return module
@@ -97,11 +102,6 @@ def _take_alignments(ops: OpsByName, ir: Any) -> int:
             largest = max(largest, alloc.attributes["alignment"].value)
         alloc.attributes["alignment"] = one
     return largest
-
-
-def _run_passes(module: IrModule, pipeline: str) -> None:
-    pass_manager = bindings_of(module, "passmanager").PassManager
-    pass_manager.parse(f"builtin.module({' '.join(pipeline.split())})").run(module.operation)
 
 
 @contextmanager

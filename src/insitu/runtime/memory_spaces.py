@@ -1,15 +1,18 @@
 """Puts every memref in the default memory space: the host has no other."""
 
-from insitu.support.bindings import IrOperation, IrType, IrValue, bindings_of
-from insitu.support.editing import OpsByName
+from itertools import chain
+from typing import Any
+
+from insitu.support.bindings import IrType, bindings_of
+from insitu.support.editing import OpsByName, blocks_of
 
 _TYPE_ATTRIBUTES = {"func.func": "function_type", "memref.global": "type"}
-# With those attributes, these are the ops through which a memory space can enter a program.
+# A memory space enters a program only through those attributes or the results of these ops. If
+# none has one, no other value needs a look.
 _SOURCES = ("memref.alloc", "memref.alloca", "memref.memory_space_cast", "ub.poison")
 
 
-def drop_memory_spaces(ops: OpsByName) -> None:
-    ir = bindings_of(ops["builtin.module"][0])
+def drop_memory_spaces(ops: OpsByName, ir: Any) -> None:
     entering = {op.result.type for name in _SOURCES for op in ops[name]}
     for name, key in _TYPE_ATTRIBUTES.items():
         for op in ops[name]:
@@ -18,15 +21,9 @@ def drop_memory_spaces(ops: OpsByName) -> None:
             op.attributes[key] = ir.TypeAttr.get(_without_space(type_))
     if all(type_ == _without_space(type_) for type_ in entering):
         return
-    for group in ops.values():
-        for op in group:
-            for value in _values_defined_by(op):
-                value.set_type(_without_space(value.type))
-
-
-def _values_defined_by(op: IrOperation) -> list[IrValue]:
-    blocks = [block for region in op.regions for block in region.blocks]
-    return [*op.results, *(argument for block in blocks for argument in block.arguments)]
+    for op in chain(*ops.values()):
+        for value in chain(op.results, *(block.arguments for block in blocks_of(op))):
+            value.set_type(_without_space(value.type))
 
 
 def _without_space(type_: IrType) -> IrType:

@@ -1,5 +1,9 @@
 """Loads and stores integers narrower than a byte as whole bytes, as NumPy holds them.
 
+    memref.load %m[%i] : memref<8xi4>    =>    %bytes = (cast) %m : memref<8xi4> to memref<8xi8>
+                                               %x = memref.load %bytes[%i] : memref<8xi8>
+                                               llvm.trunc %x : i8 to i4
+
 LLVM packs the bits of a vector. And the build of MLIR in `xtc-mlir-python-bindings` is patched: it
 packs `i4` in pairs, and aborts the process on a load or store of any other width below 8. Only
 those two ops are patched, so that is all that `insitu-opt` widens; mlir-opt gives each a byte too.
@@ -7,8 +11,9 @@ those two ops are patched, so that is all that `insitu-opt` widens; mlir-opt giv
 
 from collections.abc import Iterable
 
-from insitu.support.bindings import IrOperation, IrType, IrValue, bindings_of
-from insitu.support.editing import insert_before, producer_of
+from insitu.support.bindings import IrOperation, IrType, bindings_of
+from insitu.support.editing import producer_of
+from insitu.support.op_builder import before
 
 # For each access, the position of its memref, and of the value that it stores or falls back on.
 ACCESSES: dict[str, tuple[int, int | None]] = {
@@ -26,6 +31,8 @@ ACCESSES: dict[str, tuple[int, int | None]] = {
     "vector.scatter": (0, -1),
 }
 SCALAR_ACCESSES = ("memref.load", "memref.store")
+# Used only between types that are one type in LLVM, so it disappears there.
+CAST = "builtin.unrealized_conversion_cast"
 
 
 def is_narrow(type_: IrType) -> bool:
@@ -43,7 +50,6 @@ def widen_narrow_accesses(accesses: Iterable[IrOperation]) -> bool:
         memref_at, value_at = ACCESSES[op.name]
         if op.name == "vector.transfer_read":
             value_at = 1 + op.operands[0].type.rank  # The padding follows the indices.
-        op.context.get_dialect_descriptor("llvm")  # Loads it.
         with op.context, op.location:
             _widen(op, memref_at, value_at)
     return bool(narrow)
@@ -59,7 +65,8 @@ def bypass_byte_views(casts: Iterable[IrOperation]) -> None:
 
 
 def _widen(op: IrOperation, memref_at: int, value_at: int | None) -> None:
-    ir = bindings_of(op)
+    ir, b = bindings_of(op), before(op)
+    b.load_dialects("llvm")
     memref = op.operands[memref_at]
     type_ = memref.type
     bits = type_.element_type.width
@@ -67,17 +74,17 @@ def _widen(op: IrOperation, memref_at: int, value_at: int | None) -> None:
     # A pipeline may have lowered arith already. LLVM's ops take no vector of several dimensions.
     is_scalar = op.name in SCALAR_ACCESSES
     extend, truncate = ("llvm.zext", "llvm.trunc") if is_scalar else ("arith.extui", "arith.trunci")
-    op.operands[memref_at] = _cast(op, memref, as_bytes)
+    op.operands[memref_at] = b.convert(CAST, memref, as_bytes)
     if value_at is not None:
         value = op.operands[value_at]
-        signless = _cast(op, value, _integers(value.type, bits))
-        wide = insert_before(op, extend, [signless], [_integers(value.type, 8)])
-        op.operands[value_at % len(op.operands)] = wide.result
+        signless = b.convert(CAST, value, _integers(value.type, bits))
+        wide = b.value(extend, _integers(value.type, 8), signless)
+        op.operands[value_at % len(op.operands)] = wide
     for result in op.results:
         declared = result.type
         result.set_type(_integers(declared, 8))
-        narrow = insert_before(op, truncate, [result], [_integers(declared, bits)])
-        result.replace_all_uses_except(_cast(op, narrow.result, declared), narrow)
+        narrow = b.create(truncate, [result], [_integers(declared, bits)]).operation
+        result.replace_all_uses_except(b.convert(CAST, narrow.result, declared), narrow)
         op.move_before(narrow)
 
 
@@ -86,10 +93,3 @@ def _integers(like: IrType, bits: int) -> IrType:
     ir = bindings_of(like)
     integer = ir.IntegerType.get_signless(bits)
     return ir.VectorType.get(like.shape, integer) if isinstance(like, ir.VectorType) else integer
-
-
-def _cast(anchor: IrOperation, value: IrValue, type_: IrType) -> IrValue:
-    """Between types that are one type in LLVM, so the cast disappears there."""
-    if value.type == type_:
-        return value
-    return insert_before(anchor, "builtin.unrealized_conversion_cast", [value], [type_]).result

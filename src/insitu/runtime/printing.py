@@ -44,8 +44,7 @@ def _format_memref(element_name: str, rank: int, address: int) -> str:
     element = element_named(element_name)
     assert element is not None
     memref = Descriptor.from_unranked(rank, address)
-    array = memref.view(element.storage)
-    rows = (array if element.is_native else element.decode(array)).tolist()
+    rows = element.decode(memref.view(element.storage)).tolist()
     return (
         f"Unranked Memref base@ = {memref.aligned:#x} rank = {rank} offset = {memref.offset} "
         f"sizes = {list(memref.sizes)} strides = {list(memref.strides)} data = \n"

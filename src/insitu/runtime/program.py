@@ -4,11 +4,11 @@ import sys
 from collections.abc import Callable, Collection, Iterator, Mapping
 
 from insitu.runtime.engine import Engine
-from insitu.runtime.function import Function, Interface, read_interface
+from insitu.runtime.function import Function
 from insitu.runtime.heap import CheckingHeap
 from insitu.runtime.lowering import lower
-from insitu.runtime.symbols import has_body, is_public
 from insitu.support.bindings import IrModule, IrOperation
+from insitu.support.editing import children_of, defined_functions, visibility_of
 from insitu.support.errors import InsituError, Note
 
 
@@ -34,18 +34,17 @@ class Program:
         written, borrowed = written or {}, borrowed or {}
         self.heap = heap
         self.functions: dict[str, Function] = {}
-        units: dict[IrOperation, dict[str, Interface]] = {}
+        units: dict[IrOperation, dict[str, Function]] = {}  # Each module is compiled on its own.
         for name, func in public_functions(module).items():
-            interface = read_interface(name, func, written.get(name, ()), borrowed.get(name, ()))
-            units.setdefault(func.parent, {})[func.attributes["sym_name"].value] = interface
-        for unit, interfaces in units.items():
-            entries = {}
-            if symbols := {symbol for symbol, each in interfaces.items() if not each.refusal}:
-                lowered = lower(unit, symbols, checks_heap=heap is not None)
-                engine = Engine(lowered, heap, on_print or _write_to_stdout, opt_level)
-                entries = {symbol: engine.entry(symbol) for symbol in symbols}
-            for symbol, interface in interfaces.items():
-                self.functions[interface.name] = Function(interface, entries.get(symbol), heap)
+            function = Function(name, func, written.get(name, ()), borrowed.get(name, ()), heap)
+            self.functions[name] = function
+            if function.refusal is None:
+                units.setdefault(func.parent, {})[func.attributes["sym_name"].value] = function
+        for unit, functions in units.items():
+            lowered = lower(unit, functions, checks_heap=heap is not None)
+            engine = Engine(lowered, heap, on_print or _write_to_stdout, opt_level)
+            for symbol, function in functions.items():
+                function.entry = engine.entry(symbol)
 
     def __getitem__(self, name: str) -> Function:
         if name not in self.functions:
@@ -79,20 +78,14 @@ def _write_to_stdout(text: str) -> None:
 def public_functions(module: IrModule) -> dict[str, IrOperation]:
     """What a program can call, by name. Where unnamed modules repeat a name, the first has it."""
     functions: dict[str, IrOperation] = {}
-    for scope, unit in _modules(module.operation):
-        for child in unit.regions[0].blocks[0].operations:
-            if child.operation.name == "func.func" and is_public(child) and has_body(child):
-                functions.setdefault(scope + child.attributes["sym_name"].value, child.operation)
-    return functions
-
-
-def _modules(root: IrOperation) -> list[tuple[str, IrOperation]]:
-    """Each module, outermost first, with the prefix of its names. No call crosses a module."""
-    modules = [("", root)]
-    for scope, module in modules:
-        for child in module.regions[0].blocks[0].operations:
-            if child.operation.name == "builtin.module":
+    units = [("", module.operation)]  # outermost first, each with the prefix of its names
+    for scope, unit in units:
+        for symbol, func in defined_functions(unit).items():
+            if visibility_of(func) == "public":
+                functions.setdefault(scope + symbol, func)
+        for child in children_of(unit):
+            if child.name == "builtin.module":
                 attributes = child.attributes
                 own = f"{attributes['sym_name'].value}::" if "sym_name" in attributes else ""
-                modules.append((scope + own, child.operation))
-    return modules
+                units.append((scope + own, child))
+    return functions

@@ -1,4 +1,7 @@
-"""What a function takes and returns, in NumPy's terms. Holds no MLIR object."""
+"""What a function takes and returns, in NumPy's terms.
+
+These descriptions hold no MLIR object, so a compiled function outlives its module.
+"""
 
 import re
 from dataclasses import dataclass
@@ -7,7 +10,9 @@ from typing import Any, TypeAlias
 import numpy as np
 from numpy.typing import NDArray
 
-from insitu.support.bindings import IrType, bindings_of
+from insitu.program.types import DYNAMIC, extents
+from insitu.support.bindings import IrType
+from insitu.support.editing import has_identity_layout, is_memref
 
 Array: TypeAlias = NDArray[Any]
 
@@ -28,10 +33,10 @@ class Element:
     """A scalar type. One that NumPy lacks (`i4`, `bf16`) is carried by a wider dtype."""
 
     name: str
-    dtype: np.dtype[Any]
-    storage: np.dtype[Any]
+    dtype: np.dtype[Any]  # what the caller sees
+    storage: np.dtype[Any]  # what lies in the program's memory
     bits: int
-    is_native: bool
+    is_native: bool  # whether the two hold the same bits
 
     @property
     def integers(self) -> range:
@@ -39,12 +44,16 @@ class Element:
         return range(lowest, lowest + (1 << self.bits))
 
     def encode(self, array: Array) -> Array:
-        """The bits that the program expects, for an element that is not native."""
+        """From an array of `dtype` to the bits that the program expects."""
+        if self.is_native:
+            return array
         if self.name == "bf16":
             return to_bf16_bits(array)
         return np.array(array.astype(self.storage) & self.storage.type((1 << self.bits) - 1))
 
     def decode(self, stored: Array) -> Array:
+        if self.is_native:
+            return stored
         if self.name == "bf16":
             return np.array(stored.astype(np.uint32) << np.uint32(16)).view(np.float32)
         spare = self.dtype.type(8 * self.dtype.itemsize - self.bits)
@@ -92,8 +101,7 @@ def element_named(name: str) -> Element | None:
 
 def describe(type_: IrType) -> Parameter | None:
     """None if no NumPy value can stand for the type."""
-    ir = bindings_of(type_)
-    is_array = isinstance(type_, ir.MemRefType | ir.UnrankedMemRefType)
+    is_array = is_memref(type_)
     element = element_named(str(type_.element_type if is_array else type_))
     if element is None:
         return None
@@ -101,23 +109,12 @@ def describe(type_: IrType) -> Parameter | None:
         return Parameter(str(type_), element)
     if not type_.has_rank:
         return Parameter(str(type_), element, is_array, shape=None)
-
-    def static(numbers: list[int]) -> tuple[int | None, ...]:
-        return tuple(None if ir.ShapedType.is_dynamic_size(n) else n for n in numbers)
-
+    shape = extents(type_.shape)
     if has_identity_layout(type_):
-        return Parameter(str(type_), element, is_array, static(type_.shape))
+        return Parameter(str(type_), element, is_array, shape)
     try:
         strides, offset = type_.get_strides_and_offset()
     except RuntimeError:  # An affine map that no strides express.
         return None
-    shape = static(type_.shape)
-    return Parameter(
-        str(type_), element, is_array, shape, static(strides), static([offset])[0] or 0
-    )
-
-
-def has_identity_layout(memref: IrType) -> bool:
-    ir = bindings_of(memref)
-    identity = ir.AffineMapAttr.get(ir.AffineMap.get_identity(memref.rank, memref.context))
-    return bool(memref.layout == identity)
+    offset = 0 if offset == DYNAMIC else offset  # Any will do.
+    return Parameter(str(type_), element, is_array, shape, extents(strides), offset)

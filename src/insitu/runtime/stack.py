@@ -1,29 +1,41 @@
-"""Keeps a loop from growing the stack: LLVM frees an alloca only when its function returns."""
+"""Keeps a loop from growing the stack: LLVM frees an alloca only when its function returns.
 
-from insitu.support.bindings import IrBlock, IrOperation, IrValue, bindings_of
-from insitu.support.editing import OpsByName, insert_before
+    scf.for ... {
+      %mark = llvm.intr.stacksave       // added
+      %sized = memref.alloca(%n)
+      ...
+      llvm.intr.stackrestore %mark      // added
+    }
+
+Memory that may be used after its block is neither moved nor popped.
+"""
+
+from typing import Any
+
+from insitu.support.bindings import IrBlock, IrOperation, IrValue
+from insitu.support.editing import OpsByName, entry_of, is_memref
+from insitu.support.op_builder import before
 
 # The descriptor of an unranked memref lies on the stack too.
 _UNRANKED_SOURCES = ("memref.cast", "memref.reshape", "func.call", "func.call_indirect")
 
 
-def bound_stack(ops: OpsByName) -> None:
+def bound_stack(ops: OpsByName, ir: Any) -> None:
     """Moves fixed-size allocas to the function's entry, and pops the rest after their block."""
-    ir = bindings_of(ops["builtin.module"][0])
     on_stack = [op.result for op in ops["memref.alloca"]]
     for name in _UNRANKED_SOURCES:
         results = (result for op in ops[name] for result in op.results)
         on_stack += [each for each in results if isinstance(each.type, ir.UnrankedMemRefType)]
 
     to_pop: dict[IrBlock, None] = {}
-    pinned = set()
+    pinned = set()  # blocks after which some of their stack may still be in use
     for value in on_stack:
         op = value.owner.operation
         *holders, function = _ancestors(op)
         if _may_outlive_block(value):
             pinned.update([op.block, *(holder.block for holder in holders)])
         elif op.name == "memref.alloca" and not op.operands:
-            first = function.regions[0].blocks[0].operations[0].operation
+            first = entry_of(function).operations[0].operation
             if first != op:
                 op.move_before(first)
         elif holders and len(op.block.region.blocks) == 1:
@@ -31,8 +43,8 @@ def bound_stack(ops: OpsByName) -> None:
     for block in to_pop:
         if block not in pinned:
             first, *_, terminator = block.operations
-            mark = insert_before(first, "llvm.intr.stacksave", (), [ir.Type.parse("!llvm.ptr")])
-            insert_before(terminator, "llvm.intr.stackrestore", [mark.result])
+            mark = before(first).value("llvm.intr.stacksave", ir.Type.parse("!llvm.ptr"))
+            before(terminator).create("llvm.intr.stackrestore", [mark])
 
 
 def _ancestors(op: IrOperation) -> list[IrOperation]:
@@ -45,7 +57,6 @@ def _ancestors(op: IrOperation) -> list[IrOperation]:
 
 def _may_outlive_block(value: IrValue) -> bool:
     """Whether the memref, or a view of it, is passed along an edge or stored."""
-    ir = bindings_of(value)
     pending, seen = [value], set()
     while pending:
         for use in pending.pop().uses:
@@ -58,6 +69,5 @@ def _may_outlive_block(value: IrValue) -> bool:
             if user.name == "memref.store" and use.operand_number == 0:
                 return True
             # A loop's init comes back as the loop's result, which is followed here too.
-            memrefs = ir.MemRefType | ir.UnrankedMemRefType
-            pending += [result for result in user.results if isinstance(result.type, memrefs)]
+            pending += [result for result in user.results if is_memref(result.type)]
     return False

@@ -1,11 +1,12 @@
 """Renames the program's symbols, so that none can be taken for `free`, `exp` or `printI64`."""
 
 import re
+from typing import Any
 
 from insitu.runtime.descriptors import PROCESS
 from insitu.runtime.printing import PRINTERS
-from insitu.support.bindings import IrOperation, bindings_of
-from insitu.support.editing import OpsByName
+from insitu.support.bindings import IrOperation
+from insitu.support.editing import OpsByName, has_body, visibility_of
 from insitu.support.errors import InsituError, Note, place_of
 
 PREFIX = "program."
@@ -14,17 +15,8 @@ _REFERENCES = {"func.call": "callee", "func.constant": "value", "memref.get_glob
 _MATH_SIGNATURE = re.compile(r"\((f32|f64)(, \1)*\) -> \1")
 
 
-def is_public(op: IrOperation) -> bool:
-    attributes = op.attributes
-    return "sym_visibility" not in attributes or attributes["sym_visibility"].value == "public"
-
-
-def has_body(func: IrOperation) -> bool:
-    return len(func.regions[0].blocks) > 0
-
-
-def rename_symbols(ops: OpsByName) -> None:
-    ir = bindings_of(ops["builtin.module"][0])
+def rename_symbols(ops: OpsByName, ir: Any) -> None:
+    """Also refuses the use of a symbol that nothing defines, which LLVM could not link."""
     first_use: dict[str, IrOperation] = {}
     for op_name, key in _REFERENCES.items():
         for op in ops[op_name]:
@@ -45,12 +37,15 @@ def rename_symbols(ops: OpsByName) -> None:
                 place_of(first_use[name].location),
                 [Note("it is declared here; define it in the module", place_of(op.location))],
             )
-        if op.name == "func.func" and has_body(op) and not is_public(op):
+        if op.name == "func.func" and has_body(op) and visibility_of(op) != "public":
             attributes["llvm.linkage"] = internal
 
 
 def _is_defined(op: IrOperation, name: str) -> bool:
-    """By the module, the runtime or the math library. A name alone could match by accident."""
+    """Whether the module, the runtime or the math library defines the symbol.
+
+    The signature must fit too, since a name alone could match a C function by accident.
+    """
     if op.name == "memref.global":
         return "initial_value" in op.attributes
     if has_body(op):

@@ -1,22 +1,10 @@
 """MLIR's diagnostics as plain data, and as errors that say what to do next."""
 
 from collections.abc import Callable, Sequence
-from typing import Any, NamedTuple
+from typing import Any
 
 from insitu.support.bindings import IrLocation
-from insitu.support.errors import InsituError, Note, Place, format_diagnostic, place_of
-
-
-class Diagnostic(NamedTuple):
-    severity: str
-    message: str
-    place: Place | None
-    notes: tuple[Note, ...] = ()
-
-    def __str__(self) -> str:
-        lines = [format_diagnostic(self.severity, self.message, self.place)]
-        lines += [format_diagnostic("note", note.message, note.place) for note in self.notes]
-        return "\n".join(lines)
+from insitu.support.errors import Diagnostic, InsituError, Note, Place, place_of
 
 
 class InvalidIr(InsituError):

@@ -15,10 +15,11 @@ from functools import cached_property
 from mmap import ACCESS_READ, MADV_DONTNEED, mmap
 from typing import Any, BinaryIO
 
-from insitu.source.diagnostics import Diagnostic, InvalidIr, from_mlir
+from insitu.source.diagnostics import InvalidIr, from_mlir
 from insitu.source.nesting import find_too_deep, leaves_braces_open
 from insitu.support.bindings import IrLocation, IrModule, bindings_of
-from insitu.support.errors import InsituError, Note, Place, place_of
+from insitu.support.editing import blocks_of
+from insitu.support.errors import Diagnostic, InsituError, Note, Place, place_of
 from insitu.support.limits import FLATTEN
 
 _BYTECODE_MAGIC = b"ML\xefR"
@@ -61,12 +62,12 @@ class Input:
         if self.is_bytecode:
             yield self
             return
-        chunk = Input(self.name, b"", self.line, self.column)
+        line, column = self.line, self.column
         for data in self.data[:].split(marker):
-            chunk = Input(self.name, data, chunk.line, chunk.column)
+            chunk = Input(self.name, data, line, column)
             yield chunk
             _, line, column = chunk.place_at(len(data))
-            chunk = Input(self.name, b"", line, column + len(marker))
+            column += len(marker)
 
     @cached_property
     def lines(self) -> list[str]:
@@ -92,10 +93,6 @@ class Source:
     @property
     def name(self) -> str:
         return self.origin.name
-
-    @property
-    def lines(self) -> list[str]:
-        return self.origin.lines
 
 
 def load(path: str, *, allow_unregistered: bool = False) -> Source:
@@ -168,8 +165,7 @@ def _check_text(origin: Input) -> None:
         way_out = Note("give MLIR text in UTF-8, or MLIR bytecode")
         raise InsituError("this is a binary file, not MLIR", Place(origin.name), [way_out])
     if too_deep := find_too_deep(origin.data):
-        way_out = Note(FLATTEN)
-        raise InsituError(too_deep.message, origin.place_at(too_deep.offset), [way_out])
+        raise InsituError(too_deep.message, origin.place_at(too_deep.offset), [Note(FLATTEN)])
 
 
 def _refusal(origin: Input, mlir_diagnostics: list[Any]) -> InvalidIr:
@@ -204,11 +200,9 @@ def _rename_locations(module: IrModule, origin: Input) -> None:
 
     def rename(op: Any) -> Any:
         op.location = renamed(op.location)
-        regions = op.regions
-        for index in range(len(regions)):  # Iterating ends in a C++ exception, which is slow.
-            for block in regions[index].blocks:
-                for argument in block.arguments:
-                    argument.set_location(renamed(argument.location))
+        for block in blocks_of(op):
+            for argument in block.arguments:
+                argument.set_location(renamed(argument.location))
         return ir.WalkResult.ADVANCE
 
     module.operation.walk(rename)

@@ -31,9 +31,9 @@ def _bindings_of_class(kind: type, submodule: str) -> Any:
     raise TypeError(f"expected an MLIR object such as ir.Module, got {kind.__name__}")
 
 
-def allow_complex_constants(complex_type: IrType) -> None:
+def allow_complex_constants(ir_object: Any) -> None:
     """The bindings raise or abort on any dense attribute of complex numbers. This mends that."""
-    ir = bindings_of(complex_type)
+    ir = bindings_of(ir_object)
 
     def downcast(attribute: IrAttribute) -> IrAttribute:
         element = attribute.type.element_type
@@ -42,10 +42,8 @@ def allow_complex_constants(complex_type: IrType) -> None:
         is_float = isinstance(element, ir.FloatType)
         return (ir.DenseFPElementsAttr if is_float else ir.DenseIntElementsAttr)(attribute)
 
-    dense = ir.Attribute.parse("dense<0> : tensor<1xi8>", complex_type.context).typeid
-    bindings_of(complex_type, "_mlir_libs._mlir").register_type_caster(dense, replace=True)(
-        downcast
-    )
+    dense = ir.Attribute.parse("dense<0> : tensor<1xi8>", ir_object.context).typeid
+    bindings_of(ir_object, "_mlir_libs._mlir").register_type_caster(dense, replace=True)(downcast)
 
 
 def items(sequence: Any) -> list[Any]:

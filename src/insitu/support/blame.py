@@ -1,7 +1,6 @@
 """Turns an exception from a user's own code into an error that says where it was raised."""
 
 import os
-from types import TracebackType
 
 from insitu.support.errors import InsituError, Note, Place
 
@@ -18,20 +17,12 @@ def blame(culprit: str, error: BaseException, place: Place | None) -> InsituErro
 
 
 def raised_at(error: BaseException, file: str | None = None) -> Place | None:
-    """The innermost line of `file` on the way to `error`, or else the first outside insitu."""
-    frames: list[TracebackType] = []
-    frame = error.__traceback__
-    while frame is not None:
-        name = frame.tb_frame.f_code.co_filename
-        if not name.startswith((_PACKAGE, "<frozen")):
-            frames.append(frame)
-        frame = frame.tb_next
-    if not frames:
-        return None
-    file = file or frames[0].tb_frame.f_code.co_filename
-    for frame in reversed(frames):
-        code = frame.tb_frame.f_code
-        if code.co_filename == file:
-            column = list(code.co_positions())[frame.tb_lasti // 2][2]
-            return Place(file, frame.tb_lineno, (column or 0) + 1)
+    """The innermost line of `file` on the way to `error`. By default, of the first user's file."""
+    from traceback import extract_tb  # Only a failing run pays for the import.
+
+    frames = extract_tb(error.__traceback__)
+    users = [frame for frame in frames if not frame.filename.startswith((_PACKAGE, "<frozen"))]
+    for frame in reversed(users):
+        if frame.filename == (file or users[0].filename):
+            return Place(frame.filename, frame.lineno or 0, (frame.colno or 0) + 1)
     return None

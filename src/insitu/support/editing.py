@@ -1,15 +1,13 @@
-"""Finds and edits ops of an existing module, for the passes and the runtime.
-
-A new op takes the location of the op that it is put before.
-"""
+"""Finds, reads and replaces the ops of an existing module. `op_builder` makes the new ones."""
 
 from collections import defaultdict
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Iterable
 from typing import Any, TypeAlias
 
-from insitu.support.bindings import IrAttribute, IrOperation, IrType, IrValue, bindings_of
+from insitu.support.bindings import IrAttribute, IrBlock, IrOperation, IrType, IrValue, bindings_of
 
 OpsByName: TypeAlias = defaultdict[str, list[IrOperation]]
+Marks: TypeAlias = dict[str, IrAttribute]  # the attributes of one argument or result
 
 
 def all_ops(
@@ -37,51 +35,79 @@ def ops_by_name(root: IrOperation) -> OpsByName:
     return found
 
 
+def blocks_of(op: IrOperation) -> list[IrBlock]:
+    regions = op.regions  # Indexed, since iterating ends in a slow C++ exception.
+    return [block for index in range(len(regions)) for block in regions[index].blocks]
+
+
+def children_of(op: IrOperation) -> list[IrOperation]:
+    """The ops that stand directly in the op's blocks."""
+    return [view.operation for block in blocks_of(op) for view in block.operations]
+
+
+def entry_of(op: IrOperation, region: int = 0) -> IrBlock:
+    return op.regions[region].blocks[0]
+
+
+def terminator_of(block: IrBlock) -> IrOperation:
+    return block.operations[-1].operation
+
+
 def producer_of(value: IrValue) -> IrOperation | None:
     """The op that defines the value, or nothing for a block's argument."""
     owner = value.owner
     return None if isinstance(owner, bindings_of(value).Block) else owner.operation
 
 
+def is_memref(type_: IrType) -> bool:
+    ir = bindings_of(type_)
+    return isinstance(type_, (ir.MemRefType, ir.UnrankedMemRefType))
+
+
+def has_identity_layout(memref: IrType) -> bool:
+    ir = bindings_of(memref)
+    identity = ir.AffineMapAttr.get(ir.AffineMap.get_identity(memref.rank, memref.context))
+    return bool(memref.layout == identity)
+
+
 def attributes_of(op: IrOperation) -> dict[str, IrAttribute]:
     return dict(op.attributes.items())
 
 
-def segments(anchor: IrOperation, *sizes: int) -> dict[str, IrAttribute]:
-    """The attribute that splits an op's operands into groups of these sizes."""
-    return {"operandSegmentSizes": bindings_of(anchor).DenseI32ArrayAttr.get(sizes, anchor.context)}
+def marks_of(op: IrOperation, key: str, count: int = 0) -> list[Marks]:
+    """A function's or call's `arg_attrs` or `res_attrs`. If it has none, `count` empty ones."""
+    if key not in op.attributes:
+        return [{} for _ in range(count)]
+    return [{named.name: named.attr for named in marks} for marks in op.attributes[key]]
 
 
-def insert_before(
-    anchor: IrOperation,
-    name: str,
-    operands: Sequence[IrValue] = (),
-    results: Sequence[IrType] = (),
-    attributes: dict[str, IrAttribute] | None = None,
-    regions: int = 0,
-) -> IrOperation:
-    ir = bindings_of(anchor)
-    place = {"loc": anchor.location, "ip": ir.InsertionPoint(anchor)}
-    made = ir.Operation.create(name, [*results], [*operands], attributes, regions=regions, **place)
-    return made.operation
+def visibility_of(symbol: IrOperation) -> str:
+    attributes = symbol.attributes
+    return str(attributes["sym_visibility"].value) if "sym_visibility" in attributes else "public"
 
 
-def cast_before(anchor: IrOperation, buffer: IrValue, to: IrType) -> IrValue:
-    if buffer.type == to:
-        return buffer
-    return insert_before(anchor, "memref.cast", [buffer], [to]).result
+def has_body(function: IrOperation) -> bool:
+    return len(function.regions[0].blocks) > 0
 
 
-def replace_with_call(op: IrOperation, callee: str, operands: Sequence[IrValue]) -> None:
-    symbol = bindings_of(op).FlatSymbolRefAttr.get(callee)
-    call = insert_before(op, "func.call", operands, op.results.types, {"callee": symbol})
-    for old, new in zip(op.results, call.results, strict=True):
-        old.replace_all_uses_with(new)
+def defined_functions(module: IrOperation) -> dict[str, IrOperation]:
+    """The functions with a body that stand directly in the module, by name and in its order."""
+    functions = [op for op in children_of(module) if op.name == "func.func" and has_body(op)]
+    return {op.attributes["sym_name"].value: op for op in functions}
+
+
+def callee_of(call: IrOperation) -> str:
+    return str(call.attributes["callee"].value)
+
+
+def replace_op(op: IrOperation, values: Iterable[IrValue]) -> None:
+    """Erases the op, once `values` have taken over the uses of its results."""
+    for result, value in zip(op.results, values, strict=True):
+        result.replace_all_uses_with(value)
     op.erase()
 
 
-def append_source(module: IrOperation, source: str) -> None:
-    """Parses functions into the module."""
-    parsed = bindings_of(module).Module.parse(source)
-    for op in list(parsed.body.operations):
-        module.regions[0].blocks[0].append(op)
+def run_passes(root: IrOperation, passes: str) -> None:
+    """Runs MLIR's own passes, given as a comma-separated list."""
+    manager = bindings_of(root, "passmanager").PassManager
+    manager.parse(f"any({' '.join(passes.split())})", root.context).run(root)

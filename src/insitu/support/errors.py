@@ -1,10 +1,14 @@
-"""The one exception that insitu raises, and the places that it points to."""
+"""The one exception that insitu raises, and the places that it points to.
+
+Every message reads `file:line:col: severity: text`, and its notes follow on lines of their own.
+The last note of an error names the way out.
+"""
 
 import re
 from collections.abc import Iterable
 from typing import NamedTuple
 
-from insitu.support.bindings import IrLocation
+from insitu.support.bindings import IrLocation, IrOperation
 
 
 class Place(NamedTuple):
@@ -23,6 +27,18 @@ class Note(NamedTuple):
     place: Place | None = None
 
 
+class Diagnostic(NamedTuple):
+    severity: str
+    message: str
+    place: Place | None
+    notes: tuple[Note, ...] = ()
+
+    def __str__(self) -> str:
+        lines = [format_diagnostic(self.severity, self.message, self.place)]
+        lines += [format_diagnostic("note", *note) for note in self.notes]
+        return "\n".join(lines)
+
+
 class InsituError(Exception):
     """Input that insitu refuses. The module that it was given is unchanged."""
 
@@ -33,9 +49,12 @@ class InsituError(Exception):
         self.notes = tuple(notes)
 
     def __str__(self) -> str:
-        lines = [format_diagnostic("error", self.message, self.place)]
-        lines += [format_diagnostic("note", note.message, note.place) for note in self.notes]
-        return "\n".join(lines)
+        return str(Diagnostic("error", self.message, self.place, self.notes))
+
+
+def refusal(op: IrOperation, message: str, way_out: str) -> InsituError:
+    """An error at the op's place in the source."""
+    return InsituError(message, place_of(op.location), [Note(way_out)])
 
 
 def format_diagnostic(severity: str, message: str, place: Place | None) -> str:

@@ -1,4 +1,4 @@
-"""insitu bufferize"""
+"""`insitu bufferize`: writes the module on memrefs, or nothing if it is refused."""
 
 import sys
 from argparse import ArgumentParser, Namespace
@@ -44,10 +44,8 @@ def run(arguments: Namespace) -> None:
         stages("print")
         if arguments.output is None:
             stages.hide()
-        printing = {"enable_debug_info": True} if arguments.mlir_print_debuginfo else {}
-        bytecode = arguments.emit_bytecode
-        write_module(
-            source.module, arguments.output, bytecode=bytecode, **({} if bytecode else printing)
-        )
+        bytecode = arguments.emit_bytecode  # It always holds the locations.
+        printing = {} if bytecode else {"enable_debug_info": arguments.mlir_print_debuginfo}
+        write_module(source.module, arguments.output, bytecode=bytecode, **printing)
     if stats:
         print(stats, file=sys.stderr)

@@ -1,4 +1,4 @@
-"""insitu check"""
+"""`insitu check`: proves the plan with the checker, and with `--run` also tries it."""
 
 from argparse import ArgumentParser, Namespace
 

@@ -1,4 +1,4 @@
-"""insitu explain"""
+"""`insitu explain`: lists each copy with its reason, and holds the plan to a budget."""
 
 import re
 import sys

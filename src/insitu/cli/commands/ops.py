@@ -1,4 +1,4 @@
-"""insitu ops"""
+"""`insitu ops`: lists the ops that have a model, those of plugins included."""
 
 from argparse import ArgumentParser, Namespace
 

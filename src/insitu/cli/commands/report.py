@@ -1,4 +1,4 @@
-"""insitu report"""
+"""`insitu report`: writes one HTML page on a module's memory and copies."""
 
 from argparse import ArgumentParser, Namespace
 

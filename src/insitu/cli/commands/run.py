@@ -1,4 +1,4 @@
-"""insitu run"""
+"""`insitu run`: bufferizes a module, compiles it, calls one function and writes its results."""
 
 import sys
 from argparse import ArgumentParser, Namespace
@@ -8,7 +8,7 @@ from io import BytesIO
 from typing import Any, TextIO
 
 from insitu.cli.calling import add_calling_arguments, as_tuple, choose_entry, load_inputs
-from insitu.cli.output import open_output, unwritable, write_lines
+from insitu.cli.output import open_output, refusing_failed_writes, write_lines
 from insitu.cli.planning import add_planning_arguments, load_source, options_from
 from insitu.cli.process import report
 from insitu.cli.stages import Stages
@@ -38,16 +38,12 @@ def run(arguments: Namespace) -> None:
 
     heap = CheckingHeap() if arguments.heap else None
     # Where the results go to standard output, what the program prints must not mix with them.
-    prints = sys.stderr if arguments.output == "-" else sys.stdout
+    on_print = partial(_write_printed, sys.stderr if arguments.output == "-" else sys.stdout)
     with Stages(timing=arguments.timing) as stages:
         source = load_source(arguments, stages)
         stages("compile")
-        program = compile_module(
-            source.module,
-            options_from(arguments),
-            heap=heap,
-            on_print=partial(_write_printed, prints),
-        )
+        options = options_from(arguments)
+        program = compile_module(source.module, options, heap=heap, on_print=on_print)
         stages.hide()
         function = program[choose_entry(program.functions, arguments.entry, source.name)]
         if arguments.inputs is not None:
@@ -67,10 +63,8 @@ def run(arguments: Namespace) -> None:
 
 
 def _write_printed(stream: TextIO, text: str) -> None:
-    try:
+    with refusing_failed_writes():
         print(text, end="", file=stream)
-    except OSError as error:
-        raise unwritable(None, error) from None
 
 
 def _write_results(results: list[tuple[Any, Any]], path: str | None) -> None:

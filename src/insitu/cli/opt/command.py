@@ -1,4 +1,7 @@
-"""The course of one `insitu-opt` run: read, run the passes on each chunk, report, write."""
+"""The course of one `insitu-opt` run: read, run the passes on each chunk, report, write.
+
+A chunk that fails does not stop the others. The output file is replaced only if all succeed.
+"""
 
 import sys
 from collections.abc import Sequence
@@ -13,9 +16,9 @@ from insitu.cli.output import copy_rest, open_output, render, verify, write_line
 from insitu.cli.process import report, run_command, version_text
 from insitu.cli.stages import Stages
 from insitu.source import Input, keep_until_exit, parse, read_input
-from insitu.source.diagnostics import Diagnostic, InvalidIr, from_mlir
+from insitu.source.diagnostics import InvalidIr, from_mlir
 from insitu.support.bindings import IrModule
-from insitu.support.errors import InsituError
+from insitu.support.errors import Diagnostic, InsituError
 
 
 class _DiscardOutput(Exception):
@@ -81,7 +84,7 @@ def _transform(chunk: Input, settings: Settings) -> tuple[IrModule | None, list[
 
     try:
         with Stages() as stages:
-            if settings.dumps_ir:
+            if settings.dumped:
                 stages.hide()
             stages("parse")
             module = parse(chunk, allow_unregistered=settings.allow_unregistered)

@@ -5,8 +5,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
 from insitu.source import Input
-from insitu.source.diagnostics import Diagnostic
-from insitu.support.errors import InsituError, Note, Place
+from insitu.support.errors import Diagnostic, InsituError, Note, Place
 
 _COMMENT = (
     r"expected-(error|warning|note|remark)(-re)? *(?:@([+-]\d+|above|below|unknown))? *{{(.*)}}\s*$"

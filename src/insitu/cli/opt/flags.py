@@ -25,8 +25,8 @@ class Settings:
     printing: dict[str, Any] = field(default_factory=dict)
     """Keywords of `Operation.print`."""
     bytecode_version: int | None = None
-    print_before: set[str] = field(default_factory=set)
-    print_after: set[str] = field(default_factory=set)
+    dumped: set[tuple[str, str | None]] = field(default_factory=set)
+    """When to print the IR: "Before" or "After", and the name of a pass or None for all."""
     ignored: list[str] = field(default_factory=list)
 
     help: bool = False
@@ -35,14 +35,7 @@ class Settings:
     bytecode: bool = False
     verify_each: bool = True
     dump_pipeline: bool = False
-    print_before_all: bool = False
-    print_after_all: bool = False
     print_module_scope: bool = False
-
-    @property
-    def dumps_ir(self) -> bool:
-        around_all = self.print_before_all or self.print_after_all
-        return around_all or bool(self.print_before or self.print_after)
 
 
 _SWITCHES = {
@@ -53,8 +46,6 @@ _SWITCHES = {
     "emit-bytecode": "bytecode",
     "verify-each": "verify_each",
     "dump-pass-pipeline": "dump_pipeline",
-    "mlir-print-ir-before-all": "print_before_all",
-    "mlir-print-ir-after-all": "print_after_all",
     "mlir-print-ir-module-scope": "print_module_scope",
 }
 _PRINTING_SWITCHES = {
@@ -69,10 +60,11 @@ _PRINTING_LIMITS = {
     "mlir-elide-elementsattrs-if-larger": "large_elements_limit",
     "mlir-elide-resource-strings-if-larger": "large_resource_limit",
 }
+_DUMPS = {"mlir-print-ir-before": "Before", "mlir-print-ir-after": "After"}
 _TAKE_A_VALUE = {
     *_PRINTING_LIMITS,
     *("o", "p", "pass-pipeline", "plugin", "output-split-marker", "emit-bytecode-version"),
-    *("mlir-print-ir-before", "mlir-print-ir-after"),
+    *_DUMPS,
 }
 _ALWAYS_SO = {"mlir-disable-threading", "mlir-print-assume-verified", "color"}
 _WITHOUT_EFFECT = {
@@ -160,10 +152,11 @@ def _apply(settings: Settings, name: str, value: str) -> bool:
         if settings.bytecode_version > _NEWEST_BYTECODE:
             way_out = Note(f"give a version from 0 to {_NEWEST_BYTECODE}")
             raise UsageError(f"MLIR has no bytecode version {value}", notes=[way_out])
-    elif name == "mlir-print-ir-before":
-        settings.print_before.update(value.split(","))
-    elif name == "mlir-print-ir-after":
-        settings.print_after.update(value.split(","))
+    elif name in _DUMPS:
+        settings.dumped |= {(_DUMPS[name], each) for each in value.split(",")}
+    elif when := _DUMPS.get(name.removesuffix("-all")):
+        change = settings.dumped.add if parse_bool(name, value) else settings.dumped.discard
+        change((when, None))
     else:
         return name in _ALWAYS_SO
     return True

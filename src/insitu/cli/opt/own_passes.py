@@ -1,28 +1,29 @@
-"""The passes that insitu runs itself, and the guard that keeps MLIR's versions from running."""
+"""The passes that insitu runs itself, and the guards that keep MLIR's versions from running.
+
+No pipeline reaches MLIR's own bufferization: one that would, through a pass's options or a
+transform script, is refused.
+"""
 
 from collections.abc import Callable
 from dataclasses import fields
 from functools import partial
 from typing import Any
 
-from insitu import passes
-from insitu.cli.opt.scripts import uses_in_scripts
-from insitu.cli.opt.syntax import Pass, parse_options, passes_in_options
+import insitu.passes as passes
+from insitu.cli.opt.scripts import named_in_options, uses_in_scripts
+from insitu.cli.opt.syntax import Pass, parse_options
 from insitu.cli.process import UsageError
 from insitu.support.bindings import IrOperation
-from insitu.support.errors import InsituError, Note, place_of
+from insitu.support.errors import InsituError, Note, refusal
 from insitu.support.options import UPSTREAM_CONVENTIONS, Options
 
 Step = Callable[[IrOperation], object]
 
 _BUFFERIZE_DEFAULTS = {
-    **{
-        field.name: field.default
-        for field in fields(Options)
-        if field.name not in ("hooks", "extensions", "private_copies")
-    },
-    "allow_return_allocs_from_loops": True,
-}
+    field.name: field.default
+    for field in fields(Options)
+    if field.name not in ("hooks", "extensions", "private_copies")
+} | {"allow_return_allocs_from_loops": True}
 _SPARSE_PIPELINES = ("sparsification-and-bufferization", "sparsifier")
 _BUFFERIZING_TRANSFORMS = (
     "transform.bufferization.one_shot_bufferize",
@@ -32,53 +33,45 @@ _CONVENTIONS: dict[str, dict[str, Any]] = {
     "one-shot-bufferize": UPSTREAM_CONVENTIONS,
     "insitu-bufferize": {},
 }
+_ON_MODULES: dict[str, Callable[..., None]] = {
+    "drop-equivalent-buffer-results": passes.drop_equivalent_buffer_results,
+    "buffer-results-to-out-params": passes.buffer_results_to_out_params,
+}
+_SMALL_PASSES: dict[str, Callable[..., None]] = {
+    "eliminate-empty-tensors": passes.eliminate_empty_tensors,
+    "empty-tensor-to-alloc-tensor": passes.empty_tensor_to_alloc_tensor,
+    **_ON_MODULES,
+}
+OWN_PASSES = (*_CONVENTIONS, *_SMALL_PASSES)
 
 
-def _bufferize_keywords(written: Pass) -> dict[str, Any]:
+def own_step(written: Pass, anchor: str, has_frees: bool | None) -> tuple[Step, bool | None]:
+    """The step that runs one of our passes, and what `has_frees` is after it.
+
+    `has_frees` says whether the passes so far place frees. It is None until one bufferizes.
+    """
+    if written.name in _ON_MODULES and anchor not in ("builtin.module", "any"):
+        way_out = Note(f"move it out of {anchor}(...)")
+        raise UsageError(f"{written.name} runs on a module, not on {anchor}", notes=[way_out])
+    if function := _SMALL_PASSES.get(written.name):
+        defaults = function.__kwdefaults__ or {}
+        known = {"deallocate": has_frees} if "deallocate" in defaults else {}
+        return partial(function, **known | parse_options(written, defaults)), has_frees
     keywords = _CONVENTIONS[written.name] | parse_options(written, _BUFFERIZE_DEFAULTS)
     keywords.pop("allow_return_allocs_from_loops", None)  # No such loop is ever refused.
-    return keywords
-
-
-def deallocates(written: Pass) -> bool | None:
-    """Whether the pass places frees as it bufferizes. None if it does not bufferize."""
-    if written.name not in _CONVENTIONS:
-        return None
-    options = Options(**_bufferize_keywords(written))
-    return None if options.test_analysis_only else options.deallocate
-
-
-def _bufferize(written: Pass) -> Step:
-    keywords = _bufferize_keywords(written)
     try:
-        Options(**keywords)
+        options = Options(**keywords)
     except InsituError as error:
         raise UsageError(error.message, notes=error.notes) from None
-    return lambda op: _api().bufferize(op, **keywords)
+    if not options.test_analysis_only:
+        has_frees = has_frees or options.deallocate
+    return partial(_bufferize, keywords), has_frees
 
 
-def _api() -> Any:
-    import insitu.api.steps as api  # Late, so that --help and a wrong flag answer at once.
+def _bufferize(keywords: dict[str, Any], op: IrOperation) -> None:
+    from insitu.api.steps import bufferize  # Late, so that --help and a wrong flag answer at once.
 
-    return api
-
-
-def _with_keywords(function: Callable[..., None], written: Pass) -> Step:
-    return partial(function, **parse_options(written, function.__kwdefaults__ or {}))
-
-
-OWN_PASSES: dict[str, Callable[[Pass], Step]] = {
-    "one-shot-bufferize": _bufferize,
-    "insitu-bufferize": _bufferize,
-    "eliminate-empty-tensors": partial(_with_keywords, passes.eliminate_empty_tensors),
-    "empty-tensor-to-alloc-tensor": partial(_with_keywords, passes.empty_tensor_to_alloc_tensor),
-    "drop-equivalent-buffer-results": partial(
-        _with_keywords, passes.drop_equivalent_buffer_results
-    ),
-    "buffer-results-to-out-params": partial(_with_keywords, passes.buffer_results_to_out_params),
-}
-
-MODULE_PASSES = ("drop-equivalent-buffer-results", "buffer-results-to-out-params")
+    bufferize(op, **keywords)
 
 
 def refuse_hidden_bufferization(written: Pass) -> None:
@@ -88,19 +81,13 @@ def refuse_hidden_bufferization(written: Pass) -> None:
             f"{written.name} bufferizes sparse tensors, which insitu does not",
             notes=[Note("run this step with mlir-opt")],
         )
-    for word in passes_in_options(written):
-        if word in OWN_PASSES:
-            raise UsageError(
-                f"{word} cannot run inside the options of {written.name}",
-                notes=[Note("make it a step of the pipeline itself")],
-            )
+    for name in named_in_options(written, OWN_PASSES):
+        way_out = Note("make it a step of the pipeline itself")
+        raise UsageError(f"{name} cannot run inside the options of {written.name}", notes=[way_out])
 
 
 def refuse_bufferizing_transforms(root: IrOperation) -> None:
     """Refuses a transform script that would run one of the passes which insitu replaces."""
     for _, op in uses_in_scripts(root, OWN_PASSES, _BUFFERIZING_TRANSFORMS):
-        raise InsituError(
-            f"'{op.name}' would run MLIR's bufferization, not insitu's",
-            place_of(op.location),
-            [Note("take it out of the script, and name the pass after --transform-interpreter")],
-        )
+        way_out = "take it out of the script, and name the pass after --transform-interpreter"
+        raise refusal(op, f"'{op.name}' would run MLIR's bufferization, not insitu's", way_out)

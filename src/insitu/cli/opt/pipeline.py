@@ -1,29 +1,31 @@
-"""Turns a pipeline into one function: our passes run here, all others in MLIR's PassManager."""
+"""Turns a pipeline into one function: our passes run here, all others in MLIR's PassManager.
+
+Every pass and option is checked while the function is built, so a wrong command line is reported
+before anything runs. A nest of passes goes to MLIR whole unless one of them needs work from us.
+"""
 
 import re
 import sys
 from collections.abc import Iterator
+from functools import partial
 from typing import Any
 
 from insitu.cli.opt.flags import Settings
-from insitu.cli.opt.narrow_lowering import (
-    LOWERING_PIPELINES,
-    lowering_as_upstream,
-    may_lower_memrefs,
-)
+from insitu.cli.opt.narrow_lowering import ANY_LOWERING, LOWERING_PIPELINES, lowering_as_upstream
 from insitu.cli.opt.own_passes import (
-    MODULE_PASSES,
     OWN_PASSES,
     Step,
-    deallocates,
+    own_step,
     refuse_bufferizing_transforms,
     refuse_hidden_bufferization,
 )
-from insitu.cli.opt.placed_frees import keeping_frees, minds_frees
+from insitu.cli.opt.placed_frees import BREAKING_FREES, keeping_frees
+from insitu.cli.opt.scripts import INTERPRETER, may_run
 from insitu.cli.opt.syntax import Nest, Pass, parse_pipeline
 from insitu.cli.output import verify
 from insitu.cli.process import UsageError
 from insitu.support.bindings import IrOperation, bindings_of
+from insitu.support.editing import children_of
 from insitu.support.errors import InsituError, Note
 
 
@@ -33,10 +35,10 @@ class PassFailed(InsituError):
 
 def build_pipeline(settings: Settings, context: Any) -> Step:
     """Checks every pass and option before anything runs."""
-    return _Builder(settings, context).sequence(settings.pipeline)
+    return _Steps(settings, context).sequence(settings.pipeline)
 
 
-class _Builder:
+class _Steps:
     def __init__(self, settings: Settings, context: Any):
         self.settings = settings
         self.context = context
@@ -44,54 +46,49 @@ class _Builder:
         """Whether the passes built so far place frees. None until one of them bufferizes."""
 
     def sequence(self, nest: Nest) -> Step:
-        steps = [self.element(element, nest.anchor) for element in nest.elements]
-        # The PassManager verifies after its own passes, and the last result is verified on output.
-        for index in reversed(range(1, len(steps))):
-            if self.settings.verify_each and _has_own_pass(nest.elements[index - 1]):
-                steps.insert(index, verify)
-        return _in_turn(steps)
+        steps: list[Step] = []
+        for number, element in enumerate(nest.elements, 1):
+            steps += self.element(element, nest.anchor)
+            # MLIR verifies after its own passes, and the last result is verified on output.
+            is_ours = any(written.name in OWN_PASSES for written in _passes(element))
+            if is_ours and self.settings.verify_each and number < len(nest.elements):
+                steps.append(verify)
+        return partial(_in_turn, steps)
 
-    def element(self, element: Pass | Nest, anchor: str) -> Step:
-        if isinstance(element, Pass):
-            step = (self.own if element.name in OWN_PASSES else self.adapted)(element, anchor)
-            return _in_turn([*self.dump("Before", element), step, *self.dump("After", element)])
-        if not any(map(self.runs_alone, _passes(element))):
-            return self.in_mlir(element, anchor)
-        return _on_children(element.anchor, self.sequence(element))
+    def element(self, element: Pass | Nest, anchor: str) -> list[Step]:
+        if isinstance(element, Nest):
+            if any(map(self.runs_alone, _passes(element))):
+                return [partial(_on_children, element.anchor, self.sequence(element))]
+            return [self.in_mlir(element, anchor)]
+        if element.name in OWN_PASSES:
+            step, self.has_frees = own_step(element, anchor, self.has_frees)
+        else:
+            step = self.adapted(element, anchor)
+        return [*self.dump("Before", element), step, *self.dump("After", element)]
 
     def runs_alone(self, written: Pass) -> bool:
         """Whether we have work to do before or after the pass, or in its place."""
         is_dumped = bool(self.dump("Before", written) or self.dump("After", written))
-        is_adapted = may_lower_memrefs(written) or bool(self.has_frees and minds_frees(written))
+        breaks_frees = bool(self.has_frees) and may_run(written, BREAKING_FREES)
+        is_adapted = breaks_frees or may_run(written, ANY_LOWERING)
         return is_dumped or is_adapted or written.name in OWN_PASSES
-
-    def own(self, written: Pass, anchor: str) -> Step:
-        if written.name in MODULE_PASSES and anchor not in ("builtin.module", "any"):
-            way_out = Note(f"move it out of {anchor}(...)")
-            raise UsageError(f"{written.name} runs on a module, not on {anchor}", notes=[way_out])
-        if written.name == "buffer-results-to-out-params" and self.has_frees is not None:
-            written = written._replace(options=f"deallocate={self.has_frees} {written.options}")
-        step = OWN_PASSES[written.name](written)
-        if not self.has_frees and (places_frees := deallocates(written)) is not None:
-            self.has_frees = places_frees
-        return step
 
     def adapted(self, written: Pass, anchor: str) -> Step:
         """One of MLIR's passes, with what it needs to give the right result here."""
         if written.name in LOWERING_PIPELINES:
             return self.sequence(parse_pipeline(str(self.manager(written, "builtin.module"))))
         step = self.in_mlir(written, anchor)
-        if may_lower_memrefs(written):
-            step = lowering_as_upstream(written, step)
-        if self.has_frees and minds_frees(written):
-            step = keeping_frees(written, step)
+        if may_run(written, ANY_LOWERING):
+            step = partial(lowering_as_upstream, written, step)
+        if self.has_frees and may_run(written, BREAKING_FREES):
+            step = partial(keeping_frees, written, step)
         return step
 
     def in_mlir(self, element: Pass | Nest, anchor: str) -> Step:
         for written in _passes(element):
             refuse_hidden_bufferization(written)
         manager = self.manager(element, anchor)
-        runs_script = any(written.name == "transform-interpreter" for written in _passes(element))
+        runs_script = any(written.name == INTERPRETER for written in _passes(element))
 
         def run(op: IrOperation) -> None:
             if runs_script:
@@ -122,10 +119,7 @@ class _Builder:
 
     def dump(self, when: str, written: Pass) -> list[Step]:
         settings = self.settings
-        if when == "Before":
-            is_wanted = settings.print_before_all or written.name in settings.print_before
-        else:
-            is_wanted = settings.print_after_all or written.name in settings.print_after
+        is_wanted = not settings.dumped.isdisjoint([(when, None), (when, written.name)])
 
         def dump(op: IrOperation) -> None:
             while settings.print_module_scope and op.parent is not None:
@@ -136,28 +130,17 @@ class _Builder:
         return [dump] if is_wanted else []
 
 
-def _in_turn(steps: list[Step]) -> Step:
-    def run(op: IrOperation) -> None:
-        for step in steps:
-            step(op)
-
-    return run
+def _in_turn(steps: list[Step], op: IrOperation) -> None:
+    for step in steps:
+        step(op)
 
 
-def _on_children(anchor: str, step: Step) -> Step:
-    def is_anchor(op: IrOperation) -> bool:
-        if anchor != "any":
-            return bool(op.name == anchor)
+def _on_children(anchor: str, step: Step, parent: IrOperation) -> None:
+    for op in children_of(parent):
         # The bindings cannot ask whether an op is isolated from above; modules and symbols are.
-        return bool(op.name == "builtin.module" or (op.regions and "sym_name" in op.attributes))
-
-    def run(parent: IrOperation) -> None:
-        blocks = [block for region in parent.regions for block in region.blocks]
-        children = [view.operation for block in blocks for view in block.operations]
-        for child in list(filter(is_anchor, children)):
-            step(child)
-
-    return run
+        is_isolated = op.name == "builtin.module" or (op.regions and "sym_name" in op.attributes)
+        if op.name == anchor or (anchor == "any" and is_isolated):
+            step(op)
 
 
 def _passes(element: Pass | Nest) -> Iterator[Pass]:
@@ -166,10 +149,6 @@ def _passes(element: Pass | Nest) -> Iterator[Pass]:
     else:
         for inner in element.elements:
             yield from _passes(inner)
-
-
-def _has_own_pass(element: Pass | Nest) -> bool:
-    return any(written.name in OWN_PASSES for written in _passes(element))
 
 
 def _refused_by_mlir(element: Pass | Nest, complaint: str) -> UsageError:

@@ -8,18 +8,15 @@ from collections.abc import Callable
 from typing import NamedTuple
 
 from insitu.cli.opt.own_passes import Step
-from insitu.cli.opt.scripts import uses_in_scripts
-from insitu.cli.opt.syntax import Pass, passes_in_options
+from insitu.cli.opt.scripts import INTERPRETER, named_in_options, uses_in_scripts
+from insitu.cli.opt.syntax import Pass
+from insitu.program.side_effects import Role, side_effects_of
 from insitu.support.bindings import IrBlock, IrOperation
-from insitu.support.editing import all_ops, insert_before
-from insitu.support.errors import InsituError, Note, place_of
+from insitu.support.editing import all_ops, entry_of, replace_op
+from insitu.support.errors import refusal
+from insitu.support.op_builder import before
 
 _ALLOCATIONS = ("memref.alloc", "memref.alloca")
-# The regions of these run one at a time, and are done when the op is.
-_SEQUENTIAL = {
-    *("scf.for", "scf.while", "scf.if", "scf.index_switch", "scf.execute_region"),
-    *("affine.for", "affine.if", "shape.assuming"),
-}
 _DEALLOCATION = ("buffer-deallocation-pipeline", "ownership-based-buffer-deallocation")
 _HOISTING_TRANSFORM = "transform.bufferization.buffer_loop_hoisting"
 
@@ -30,41 +27,34 @@ class _Allocation(NamedTuple):
     free: IrOperation | None  # if it is scoped
 
 
-def minds_frees(written: Pass) -> bool:
-    """Whether the pass needs `keeping_frees`."""
-    names = {written.name, *passes_in_options(written)}
-    return written.name == "transform-interpreter" or not names.isdisjoint(_BREAKING)
-
-
-def keeping_frees(written: Pass, step: Step) -> Step:
-    """The pass's step, made to keep each free right or to refuse."""
-
-    def run(root: IrOperation) -> None:
-        if written.name in _ADAPTERS:
-            _ADAPTERS[written.name](root, step)
-            return
-        if written.name in _DEALLOCATION:
-            raise InsituError(
-                f"{written.name} would free buffers again: bufferization has placed every free",
-                place_of(root.location),
-                [Note("leave it out, or give the bufferize pass deallocate=false")],
-            )
-        hidden = [(name, root) for name in passes_in_options(written) if name in _BREAKING]
-        if written.name == "transform-interpreter":
-            hidden = uses_in_scripts(root, _BREAKING, [_HOISTING_TRANSFORM])
-        for name, op in hidden:
-            raise InsituError(
-                f"inside {written.name}, {name} would break the frees that bufferization placed",
-                place_of(op.location),
-                [Note("make it a step of the pipeline, or bufferize with deallocate=false")],
-            )
-        step(root)
-
-    return run
+def keeping_frees(written: Pass, step: Step, root: IrOperation) -> None:
+    """Runs the step of a pass that may break frees, and keeps each one right or refuses."""
+    if written.name in _ADAPTERS:
+        _ADAPTERS[written.name](root, step)
+        return
+    if written.name in _DEALLOCATION:
+        message = f"{written.name} would free buffers again: bufferization has placed every free"
+        raise refusal(root, message, "leave it out, or give the bufferize pass deallocate=false")
+    hidden = [(name, root) for name in named_in_options(written, BREAKING_FREES)]
+    if written.name == INTERPRETER:
+        hidden = uses_in_scripts(root, BREAKING_FREES, [_HOISTING_TRANSFORM])
+    for name, op in hidden:
+        raise refusal(
+            op,
+            f"inside {written.name}, {name} would break the frees that bufferization placed",
+            "make it a step of the pipeline, or bufferize with deallocate=false",
+        )
+    step(root)
 
 
 def _hoist(root: IrOperation, step: Step) -> None:
-    """Each free follows its allocation out. An allocation whose free cannot is put back."""
+    """Where MLIR hoists an allocation, its free follows. If that cannot, the allocation goes back.
+
+    scf.for ... {                    %a = memref.alloc()
+      %a = memref.alloc()      =>    scf.for ... {
+      memref.dealloc %a              }
+    }                                memref.dealloc %a
+    """
     allocations = _allocations(root)
     successors = _successors({allocation.block for allocation in allocations})
     step(root)
@@ -81,26 +71,30 @@ def _hoist(root: IrOperation, step: Step) -> None:
 
 
 def _promote(root: IrOperation, step: Step) -> None:
-    """MLIR promotes only what no op frees by name. So we show it frees that say what may go.
+    """MLIR promotes only what no op frees by name. So while it runs, a buffer that may go to the
+    stack is freed through a cast, and any other gets a decoy free:
+
+        %a = memref.alloc()              %b = memref.alloc()
+        %hidden = memref.cast %a         memref.dealloc %b    // the decoy
+        memref.dealloc %hidden           return %b
 
     The stack is released on return alone, so only a function's entry block may allocate there.
     """
     decoys, disguised = [], []
     for op, block, free in _allocations(root):
-        if free is not None and op.parent.name == "func.func" and _is_entry(block):
-            cast = insert_before(free, "memref.cast", [op.result], [op.result.type])
-            free.operands[0] = cast.result
-            disguised.append((cast, free))
+        if free is not None and op.parent.name == "func.func" and block == entry_of(op.parent):
+            free.operands[0] = before(free).value("memref.cast", op.result.type, op.result)
+            disguised.append(free)
         else:
-            decoys.append(insert_before(op, "memref.dealloc", [op.result]))
+            decoys.append(before(op).create("memref.dealloc", [op.result]))
             decoys[-1].move_after(op)
     step(root)
     for decoy in decoys:
         decoy.erase()
-    for cast, free in disguised:
-        buffer = free.operands[0] = cast.operands[0]
-        cast.erase()
-        if buffer.owner.name == "memref.alloca":
+    for free in disguised:
+        cast = free.operands[0].owner
+        replace_op(cast, cast.operands)
+        if free.operands[0].owner.name == "memref.alloca":
             free.erase()
 
 
@@ -114,7 +108,7 @@ _ADAPTERS: dict[str, Callable[[IrOperation, Step], None]] = {
     "promote-buffers-to-stack": _promote,
     "optimize-allocation-liveness": _skip,
 }
-_BREAKING = (*_ADAPTERS, *_DEALLOCATION)
+BREAKING_FREES = (*_ADAPTERS, *_DEALLOCATION)
 
 
 def _allocations(root: IrOperation) -> list[_Allocation]:
@@ -143,13 +137,12 @@ def _successors(blocks: set[IrBlock]) -> dict[IrOperation, IrOperation]:
 
 
 def _holder_in(block: IrBlock, op: IrOperation) -> IrOperation | None:
-    """The op of the block that holds `op`, if only sequential ops lie between them."""
+    """The op of the block that holds `op`, if only control flow lies between them.
+
+    Its regions run one at a time and are done when the op is, unlike those of a parallel loop.
+    """
     while op.block != block:
         op = op.parent
-        if op.name not in _SEQUENTIAL:
+        if side_effects_of(op.name).role is not Role.CONTROL:
             return None
     return op
-
-
-def _is_entry(block: IrBlock) -> bool:
-    return bool(block == block.region.blocks[0])

@@ -62,11 +62,6 @@ def parse_options(written: Pass, defaults: Mapping[str, Any]) -> dict[str, Any]:
     return keywords
 
 
-def passes_in_options(written: Pass) -> list[str]:
-    """The words of the options, among them the name of any pass that this one would run."""
-    return re.findall(r"[\w./-]+", written.options)
-
-
 def parse_bool(name: str, value: str) -> bool:
     if value.lower() not in _TRUTHS:
         raise UsageError(f"'{value}' is not a value of {name}", notes=[Note("give true or false")])
