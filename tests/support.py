@@ -58,7 +58,7 @@ class Compiled:
         self.heap, self.printed = CheckingHeap(), []
         self.program = compile_module(
             parse(text),
-            Options(verify=True, **options),
+            Options(**{"verify": True, **options}),
             heap=self.heap,
             on_print=self.printed.append,
             opt_level=0,

@@ -6,7 +6,6 @@ import pickle
 import signal
 from contextlib import ExitStack
 from dataclasses import replace
-from functools import partial
 from itertools import pairwise
 from unittest.mock import patch
 
@@ -16,8 +15,9 @@ from mlir import ir
 from insitu.api.steps import carry_out, make_plan
 from insitu.check import check_plan
 from insitu.cli.calling import as_tuple
-from insitu.plan import planner
-from insitu.program.nodes import Cause, Contents, Ownership, Transfer
+from insitu.plan import edits, planner
+from insitu.plan.edits import Edits
+from insitu.program.nodes import Cause, Ownership, start_of
 from insitu.runtime.heap import CheckingHeap
 from insitu.runtime.program import Program
 from insitu.support.errors import InsituError
@@ -25,113 +25,101 @@ from insitu.support.errors import InsituError
 SECONDS_TO_HANG = 20
 
 
-def operands_of(function):
-    return [operand for op in function.ops if not op.elided for operand in op.operands]
+def edited(planned, without=(), more=()):
+    """The function's plan with other edits."""
+    kept = [edit for edit in planned.edits if not any(edit is other for other in without)]
+    return replace(planned, edits=Edits([*kept, *more]))
 
 
-def blocks_of(function):
-    return function.blocks + [b for op in function.ops for region in op.regions for b in region]
+def changed(planned, edit, **fields):
+    return edited(planned, [edit], [edit._replace(**fields)])
 
 
-def frees_of(function):
-    """Each (node, buffer) that is a free at run time, or ends a tenancy."""
-    nodes = [*blocks_of(function), *function.ops, *(e for op in function.ops for e in op.edges)]
-    return [(n, b) for n in nodes for b in n.frees if b.ownership is not Ownership.NEVER]
+def frees_of(planned):
+    return [edit for edit in planned.edits if isinstance(edit, edits.Free)]
 
 
-def sites_of(function):
-    return [o.buffer for o in operands_of(function) if o.buffer and o.buffer.site is o]
+# Each of these gives all the corruptions of one kind: of a placement, or of a function's plan.
 
 
-def change(node, **fields):
-    def apply():
-        for name, value in fields.items():
-            setattr(node, name, value)
-
-    return apply
-
-
-# Each of these gives all the corruptions of one kind in a function, as callables.
+def _put_in_place(placement, operands):
+    for operand in operands:
+        wrong = placement.copy()
+        del wrong.new[operand]
+        if operand not in placement.problem.refilled:
+            wrong.starts.pop(operand, None)
+        yield wrong
 
 
-def copy_in_place(function):
+def copy_in_place(placement):
     causes = (Cause.CONFLICT, Cause.READ_ONLY, Cause.SHARED)
-    for operand in operands_of(function):
-        if not operand.in_place and operand.reason and operand.reason.cause in causes:
-            yield change(operand, in_place=True, contents=Contents.NONE)
+    copied = [o for o, reason in placement.new.items() if reason and reason.cause in causes]
+    return _put_in_place(placement, [o for o in copied if o not in placement.problem.candidates])
 
 
-def refused_target_taken(function):
-    for operand in operands_of(function):
-        if not operand.in_place and operand.original is not None:
-            yield change(operand, in_place=True)
+def refused_target_taken(placement):
+    return _put_in_place(placement, [o for o in placement.new if o in placement.flow.replaced])
 
 
-def contents_dropped(function):
-    for operand in operands_of(function):
-        if operand.contents is not Contents.NONE and operand.lands is None:
-            yield change(operand, contents=Contents.NONE)
+def contents_dropped(planned):
+    for edit in (*planned.edits.copies.values(), *planned.edits.fills.values()):
+        yield edited(planned, [edit])
 
 
-def free_dropped(function):
-    for node, buffer in frees_of(function):
-        yield change(node, frees=[other for other in node.frees if other is not buffer])
+def insertion_dropped(planned):
+    return (edited(planned, [edit]) for edit in planned.edits.insertions.values())
 
 
-def free_repeated(function):
-    for node, buffer in frees_of(function):
-        yield change(node, frees=[*node.frees, buffer])
+def free_dropped(planned):
+    return (edited(planned, [free]) for free in frees_of(planned))
 
 
-def free_too_early(function):
-    def move(node, earlier, buffer):
-        node.frees = [other for other in node.frees if other is not buffer]
-        earlier.frees = [*earlier.frees, buffer]
-
-    frees = set(frees_of(function))
-    for block in blocks_of(function):
-        ops = [op for op in block.ops if not op.elided]
-        for earlier, op in pairwise(ops):
-            for node in (op, *op.edges):
-                for buffer in node.frees:
-                    if (node, buffer) in frees and buffer.point <= earlier.end:
-                        yield partial(move, node, earlier, buffer)
+def free_repeated(planned):
+    return (edited(planned, more=[free._replace()]) for free in frees_of(planned))
 
 
-def transfer_changed(function):
-    for operand in (o for op in function.ops for edge in op.edges for o in edge.operands):
-        other = Transfer.MOVE if operand.transfer is not Transfer.MOVE else Transfer.BORROW
-        if operand.buffer.ownership is not Ownership.NEVER:
-            yield change(operand, transfer=other)
+def free_too_early(planned):
+    ops = [op for op in planned.ops if op not in planned.edits.omitted]
+    for earlier, op in pairwise(ops):
+        for node in (op, *op.edges) if earlier.block is op.block else ():
+            for free in planned.edits.frees.get(node, ()):
+                if start_of(free.buffer) <= earlier.end:
+                    yield changed(planned, free, at=earlier)
 
 
-def flag_dropped(function):
-    for phi in function.values:
-        if phi.incoming and phi.buffer.value is phi and phi.op and phi.op.edges:
-            for ownership in (Ownership.NEVER, Ownership.ALWAYS):
-                if phi.buffer.ownership is Ownership.SOMETIMES:
-                    yield change(phi.buffer, ownership=ownership)
+def move_changed(planned):
+    for operand in (o for op in planned.ops for edge in op.edges for o in edge.operands):
+        buffer = planned.buffer_of(operand)
+        if move := planned.edits.moves.get(operand) or planned.edits.clones.get(operand):
+            yield edited(planned, [move])
+        elif planned.edits.ownership(buffer) is not Ownership.NEVER:
+            yield edited(planned, more=[edits.Move(operand, buffer)])
 
 
-def tenants_overlapped(function):
-    tenants = [buffer for buffer in sites_of(function) if buffer.home and buffer.home.is_arena]
+def flag_dropped(planned):
+    for own in planned.edits.owners.values():
+        if own.ownership is Ownership.SOMETIMES and own.at.op and own.at.op.edges:
+            yield edited(planned, [own])
+            yield changed(planned, own, ownership=Ownership.ALWAYS)
+
+
+def tenants_overlapped(planned):
+    tenants = [a for a in planned.edits.allocs.values() if a.storage and a.storage.at is None]
     for first, second in pairwise(tenants):
         if first.offset != second.offset:
-            yield change(second, offset=first.offset)
+            yield changed(planned, second, offset=first.offset)
 
 
-def live_buffer_reused(function):
-    def take_over(second, first):
-        second.reuses, first.is_reused = first, True
-
+def live_buffer_reused(planned):
     before = {}
-    for buffer in sites_of(function):
-        site = buffer.site
-        if site.new_type.is_static and not (buffer.home or buffer.reuses or site.op.edges):
-            first = before.get((site.op.block, site.new_type))
-            if first is not None and not first.is_reused:
-                yield partial(take_over, buffer, first)
-            before[site.op.block, site.new_type] = buffer
+    for alloc in planned.edits.allocs.values():
+        if alloc.tensor.is_static and not (alloc.storage or alloc.reuses or alloc.at.op.edges):
+            first = before.get((alloc.at.op.block, alloc.type))
+            frees = [free for free in frees_of(planned) if free.buffer is first]
+            if frees and not frees[0].keeps_memory:
+                kept = [free._replace(keeps_memory=True) for free in frees]
+                yield edited(planned, [alloc, *frees], [alloc._replace(reuses=first), *kept])
+            before[alloc.at.op.block, alloc.type] = alloc.at
 
 
 def false_summaries(summary):
@@ -145,8 +133,10 @@ def false_summaries(summary):
                 yield replace(
                     summary, results={**summary.results, index: result._replace(**fields)}
                 )
-    if any(result.twin is not None for result in summary.results.values()):
-        results = {index: result._replace(twin=None) for index, result in summary.results.items()}
+    if any(result.alias_group is not None for result in summary.results.values()):
+        results = {
+            index: result._replace(alias_group=None) for index, result in summary.results.items()
+        }
         yield replace(summary, results=results)
 
 
@@ -155,10 +145,11 @@ def false_summaries(summary):
 OF_DECISIONS = (copy_in_place, refused_target_taken)
 OF_PLANS = (
     contents_dropped,
+    insertion_dropped,
     free_dropped,
     free_repeated,
     free_too_early,
-    transfer_changed,
+    move_changed,
     flag_dropped,
     tenants_overlapped,
     live_buffer_reused,
@@ -179,14 +170,13 @@ def corrupt(text, options, kind=None, number=0):
         position, seen = number - seen, seen + len(choices)
         return choices[position] if 0 <= position < len(choices) else None
 
-    def decide(function, options, original=planner.decide):
-        original(function, options)
-        if not function.recursive and (apply := pick(kind(function))):
-            apply()
+    def decide(problem, apart, original=planner.decide):
+        placement = original(problem, apart)
+        return (not problem.flow.function.recursive and pick(kind(placement))) or placement
 
-    def summarize(function, options, original=planner.summarize):
-        summary, endings = original(function, options)
-        return (not function.recursive and pick(kind(summary))) or summary, endings
+    def summarize(assignment, original=planner.summarize):
+        summary, endings = original(assignment)
+        return (not assignment.flow.function.recursive and pick(kind(summary))) or summary, endings
 
     with ExitStack() as stack:
         if kind in OF_DECISIONS:
@@ -194,8 +184,8 @@ def corrupt(text, options, kind=None, number=0):
         elif kind is false_summaries:
             stack.enter_context(patch.object(planner, "summarize", summarize))
         plan = make_plan(module.operation, options)
-    if kind in OF_PLANS and (apply := pick(c for f in plan.functions for c in kind(f))):
-        apply()
+    if kind in OF_PLANS and (wrong := pick(c for f in plan.functions.values() for c in kind(f))):
+        plan.functions[wrong.function] = wrong
     return (module, plan) if kind is None or number < seen else None
 
 
@@ -237,7 +227,7 @@ def behaviour(module, plan, runs):
 
 def _observe(module, plan, runs):
     (main,) = (function for function in plan.functions if function.path == "main")
-    protected = [index for index, parameter in main.parameters.items() if not parameter.writable]
+    protected = [n for n in main.parameters if not main.is_writable(n, donate=plan.options.donate)]
     carry_out(plan)
     heap, seen = CheckingHeap(), []
     program = Program(module.operation, heap=heap, on_print=seen.append, opt_level=0)

@@ -2,6 +2,7 @@
 
 import random
 import sys
+from dataclasses import replace
 
 import numpy as np
 import pytest
@@ -12,7 +13,9 @@ from benchmarks.shapes import SHAPES
 from insitu.api.steps import make_plan
 from insitu.check import check_plan
 from insitu.check.shared_map import SharedMap
-from insitu.program.nodes import Contents, Ownership
+from insitu.plan import edits
+from insitu.program.nodes import Splat
+from insitu.program.views import CAST
 from insitu.support.options import UPSTREAM_CONVENTIONS, Options
 from tests.check import corruptions as bad
 from tests.check.corruptions import behaviour, complaint, corrupt, corruptions
@@ -102,6 +105,10 @@ def parse(text):
     return ir.Module.parse(text, context)
 
 
+def first_of(plan):
+    return next(iter(plan.functions.values()))
+
+
 def lines_named(error):
     places = [error.place, *(note.place for note in error.notes)]
     return [place.line for place in places if place]
@@ -127,7 +134,7 @@ def test_right_plans_are_accepted(name):
         (OLD_VALUE, {}, bad.live_buffer_reused, 0, "reuses a buffer that is not dead", [3, 2]),
         (OLD_VALUE, {"arena": True}, bad.tenants_overlapped, 0, "overlaps one that is still live", [3, 2]),
         (UPDATE, {}, bad.copy_in_place, 0, "'tensor.insert' writes read-only memory", [2, 1]),
-        (UPDATE, {}, bad.transfer_changed, 0, "passes a buffer that is never owned", [3, 2]),
+        (UPDATE, {}, bad.move_changed, 0, "passes a buffer that is never owned", [3, 2]),
         (TILES_IN_LOOP.format(size=3), {"donate": True}, bad.copy_in_place, 0, "'linalg.add' reads a tensor that 'linalg.add' has overwritten", [7, 7]),
         (PARALLEL, {"donate": True}, bad.copy_in_place, 0, "writes memory that parallel iterations share", [3, 1]),
         (BORROWING_SELECT, {}, bad.free_too_early, 0, "'tensor.extract' uses a buffer after it is freed", [5, 4, 3]),
@@ -145,68 +152,93 @@ def test_a_fault_is_named_with_its_places(text, options, kind, number, message, 
 
 def test_tiles_that_no_later_trip_reads_may_be_overwritten():
     _, plan = corrupt(TILES_IN_LOOP.format(size=2), Options(donate=True, verify=True))
-    assert all(operand.in_place for operand in bad.operands_of(plan.functions[0]))
+    assert not first_of(plan).edits.allocs
 
 
 def test_parallel_writes_pass_where_the_options_allow_them():
     _, plan = corrupt(PARALLEL, Options(donate=True, check_parallel_regions=False, verify=True))
-    assert all(operand.in_place for operand in bad.operands_of(plan.functions[0]))
+    assert not first_of(plan).edits.allocs
 
 
-def written_operand(function):
-    return next(o for o in bad.operands_of(function) if o.op.name == "tensor.insert")
+def complaint_about(text, make_wrong, **options):
+    _, plan = corrupt(text, Options(verify=True, **options))
+    wrong = make_wrong(first_of(plan))
+    plan.functions[wrong.function] = wrong
+    return complaint(plan).message
 
 
 @pytest.mark.parametrize(
-    ("node", "fields", "message"),
+    ("edit", "message"),
     [
-        (written_operand, {"in_place": True}, "'tensor.insert' has overwritten"),
-        (written_operand, {"contents": Contents.RECOMPUTE}, "is no fill"),
-        (lambda f: written_operand(f).value, {"undefined": True}, "taken to be empty"),
-        (lambda f: written_operand(f).op, {"elided": True}, "is left out"),
-        (lambda f: written_operand(f).op, {"as_view": True}, "is made a view"),
-        (lambda f: written_operand(f).buffer, {"ownership": Ownership.NEVER}, "leaks"),
+        (lambda copy: edits.Fill(copy.at, Splat(copy.at.op, 0, None)), "is no such splat"),
+        (lambda copy: edits.Omit(copy.at.op), "is left out"),
+        (lambda copy: edits.View(copy.at.op, CAST), "is not run"),
+        (lambda copy: edits.Skip(copy.at.op), "is not run"),
+        (lambda copy: edits.Drop(copy.at), "gets no buffer"),
     ],
 )
-def test_a_single_field_is_seen(node, fields, message):
-    _, plan = corrupt(OLD_VALUE, Options())
-    bad.change(node(plan.functions[0]), **fields)()
-    assert message in complaint(plan).message
+def test_an_edit_that_the_program_does_not_allow_is_seen(edit, message):
+    def with_edit(planned):
+        return bad.edited(planned, more=map(edit, planned.edits.copies.values()))
+
+    assert message in complaint_about(OLD_VALUE, with_edit)
+
+
+def test_a_plan_must_keep_every_op():
+    def without_an_op(planned):
+        return replace(planned, ops=planned.ops[1:], values=planned.values[:1])
+
+    assert "does not have the ops" in complaint_about(UPDATE, without_an_op)
 
 
 def test_a_phi_must_get_the_buffer_that_it_is_said_to_keep():
-    _, plan = corrupt(BORROWING_SELECT, Options())
-    (phi,) = (value for value in plan.functions[0].values if value.incoming)
-    phi.buffer = phi.incoming[0].buffer
-    for use in phi.uses:
-        use.buffer = phi.buffer
-    assert "other memory than its target is said to keep" in complaint(plan).message
+    def keeping_the_first(planned):
+        (phi,) = (value for value in planned.values if value.incoming)
+        return replace(
+            planned, buffers={**planned.buffers, phi: planned.buffer_of(phi.incoming[0])}
+        )
+
+    assert "is said to keep" in complaint_about(BORROWING_SELECT, keeping_the_first)
+
+
+def test_a_region_must_follow_from_the_program():
+    def with_the_tile_as_the_whole(planned):
+        whole, tile, _ = planned.values
+        return replace(planned, regions={**planned.regions, tile: planned.regions[whole]})
+
+    text = TILES_IN_LOOP.format(size=2)
+    assert "region" in complaint_about(text, with_the_tile_as_the_whole, donate=True)
 
 
 def test_a_tenant_must_fit_in_the_arena():
-    _, plan = corrupt(OLD_VALUE, Options(arena=True))
-    written_operand(plan.functions[0]).buffer.offset = 1024
-    assert "does not fit in the arena" in complaint(plan).message
+    def beyond_the_end(planned):
+        return bad.changed(planned, [*planned.edits.allocs.values()][-1], offset=1024)
+
+    assert "does not fit in the arena" in complaint_about(OLD_VALUE, beyond_the_end, arena=True)
 
 
 def test_a_hoisted_buffer_must_lie_in_storage_around_it():
-    _, plan = corrupt(TILES_IN_LOOP.format(size=3), Options(verify=True))
-    (loop,) = (op for op in plan.functions[0].ops if op.storage)
-    loop.storage = ()
-    assert "outlives the storage that it lies in" in complaint(plan).message
+    def without_storage(planned):
+        return bad.edited(planned, *planned.edits.storages.values())
+
+    text = TILES_IN_LOOP.format(size=3)
+    assert "outlives the storage that it lies in" in complaint_about(text, without_storage)
 
 
 def test_a_call_must_allow_for_its_callees_summary():
-    _, plan = corrupt(CALL, Options())
-    (call,) = plan.functions[1].calls
-    call.operands[0].writes = False
-    assert "does not allow for all that the summary of @set says" in complaint(plan).message
+    text = CALL.replace(
+        "%u = tensor.insert %x into %t[%i]", "%u = tensor.cast %t : tensor<4xi32> to"
+    )
+    _, plan = corrupt(text.replace("to : ", "to "), Options(verify=True))
+    callee = plan.program.functions[0]
+    plan.summaries[callee] = replace(plan.summaries[callee], writes=frozenset([0]))
+    assert "'func.call' writes read-only memory" in complaint(plan).message
 
 
 def test_a_public_function_may_not_return_an_argument_that_it_only_borrows():
     text = "func.func private @f(%t: tensor<4xi32> {bufferization.writable = false}) -> tensor<4xi32> { return %t : tensor<4xi32> }"
     _, plan = corrupt(text, Options(verify=True))
-    plan.functions[0].is_private = False
+    plan.program.functions[0].is_private = False
     assert "neither a whole new buffer nor a donated argument" in complaint(plan).message
 
 

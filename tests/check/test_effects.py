@@ -7,11 +7,11 @@ from insitu.analysis.conflicts import Conflicts
 from insitu.coalesce.early_writes import EarlyWrites
 from insitu.plan import planner
 from insitu.program.side_effects import Role
+from insitu.read import module as reading
 from insitu.read.memrefs import addresses as flow
 from insitu.read.memrefs import input_memory as module
 from insitu.read.memrefs.addresses import MemrefFlow
 from insitu.read.memrefs.frees import Frees
-from insitu.read.memrefs.materializations import Marks
 from tests.read.test_input_memrefs import CALLEES, SNAPSHOT, STAYS, A, function
 from tests.support import DROP_IN, Compiled, bufferized
 from tests.whole_programs.test_faults import CASES
@@ -23,7 +23,7 @@ def without_rules(*roles):
 
 
 UNFOLLOWED = (MemrefFlow, "_apply", lambda *_: None)  # A call does nothing.
-UNPINNED = (Marks, "apply", lambda *_: None)
+UNPINNED = (reading, "pin_materializations", lambda *_, **__: None)
 UNFREED = (module, "plan_frees", lambda *_, **__: Frees())
 UNDONE = {
     "result-built-in-memref-before-it-is-read": (
@@ -39,14 +39,14 @@ UNDONE = {
         "has overwritten",
     ),
     "drop-in-returns-to-tensor": (
-        (planner, "copy_transient_results", lambda *_: None),
+        (planner, "copy_transient_results", lambda assignment: assignment),
         "may yet change",
     ),
     "materialize-after-copied-update": (UNPINNED, "does not reach"),
     "materialize-after-many-updates": (UNPINNED, "does not reach"),
     "materialize-in-own-row-of-forall": (UNPINNED, "does not reach"),
     "update-after-callee-materializes": (
-        (planner, "keep_memref_contents", lambda _: False),
+        (planner, "keep_memref_contents", lambda problem: problem),
         "the memory that it was stored in",
     ),
     "leak-two-views-returned": (UNFREED, "leaks"),
@@ -69,7 +69,7 @@ UNDONE = {
     ),
     "memref-stored-by-affine-store": (without_rules(Role.ACCESS), "uses the buffer of a tensor"),
     "materialize-in-read-only-argument": (
-        (module, "mark_materializations", lambda _: {}),
+        UNPINNED,
         "does not reach",
     ),
 }
@@ -87,7 +87,7 @@ def test_the_checker_sees_a_store_overwritten_through_an_older_tensor(monkeypatc
     body = STAYS["a later op names the older tensor as its destination"].replace(
         "%s = MATERIALIZE %x in %o IN_T", "MATERIALIZE %x in writable %out IN_M"
     )
-    monkeypatch.setattr(planner, "keep_memref_contents", lambda _: False)
+    monkeypatch.setattr(planner, "keep_memref_contents", lambda problem: problem)
     with pytest.raises(insitu.InsituError, match="stored after its tensor was taken"):
         bufferized(CALLEES + function("@main(%x: !T, %out: !M) -> !T", body + SNAPSHOT))
 

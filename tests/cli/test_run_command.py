@@ -9,9 +9,9 @@ from unittest.mock import patch
 import numpy as np
 import pytest
 
+from insitu.analysis.classes import Classes
 from insitu.cli.main import run
 from insitu.cli.process import exit_status
-from insitu.plan import planner
 
 SCALE = """\
 func.func @scale(%t: tensor<?xf32>, %k: i32) -> (tensor<?xf32>, i32) {
@@ -180,7 +180,7 @@ func.func @main(%t: tensor<4xi32>, %x: i32, %i: index) -> (tensor<4xi32>, i32) {
   %old = tensor.extract %t[%i] : tensor<4xi32>
   return %u, %old : tensor<4xi32>, i32
 }"""
-    with patch.object(planner, "decide", lambda function, options: None):  # All stays in place.
+    with patch.object(Classes, "try_in_place", lambda *_: None):  # All stays in place.
         result = insitu("check", text, "--donate")
     assert (result.status, result.out) == (1, "")
     assert result.err.splitlines()[:2] == [

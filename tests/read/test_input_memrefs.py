@@ -495,7 +495,9 @@ def test_a_search_that_gives_up_is_the_reason_and_no_conflict_is_invented():
     assert copies(text, donate=True) == 0
     with least_limits():
         plan = make_plan(parse(text).operation, Options(donate=True))
-    reasons = [o.reason for f in plan.functions for op in f.ops for o in op.operands if o.reason]
+    reasons = [
+        copy.reason for each in plan.functions.values() for copy in each.edits.copies.values()
+    ]
     assert [(r.cause, r.limit) for r in reasons] == [(Cause.LIMIT, "comparisons_per_function")]
 
 

@@ -3,9 +3,8 @@
 import pytest
 
 import insitu
-from insitu.coalesce import prune
 from insitu.dialects import arith, linalg
-from insitu.memory import layouts
+from insitu.memory import layouts, prune
 from insitu.program.models import REGISTRY
 from tests.support import DROP_IN, bufferized, ops_in, parse
 
@@ -165,7 +164,7 @@ def take_any_space(output, source):
         ((linalg, "marks_of", unmarked), marked(MARKED["transpose"]), "'my.tag' with it"),
         ((prune, "marks_of", unmarked), marked(MARKED["dead-fill"]), "'my.tag' with it"),
         (
-            (layouts.Layouts, "_changes_space", lambda *_: False),
+            (layouts._Layouts, "_changes_space", lambda *_: False),
             read_in_space_three(IN_SPACE_THREE["copy"]),
             "not in the memory space",
         ),

@@ -1,121 +1,70 @@
 """Buffer classes: sets of values that may share memory, with their writes and live ranges.
 
-A class is *sound* while none of its writes destroys a value of it that is still to be read, or
-meets memory that it must not touch. Two classes merge only if the result is sound. The smaller is
-tested against an index of the larger, so all merges together take O(n log² n).
+To put an operand in place is to merge its value's class with its result's, and to add its write.
+
+Invariant: every class is *sound*. None of its writes destroys a value of it that is still to be
+read, or may reach memory that the write must not touch. A merge that would break this is refused.
+
+The smaller class is tested against an index of the larger, so all merges take O(n log² n).
 """
 
-from bisect import bisect_left, insort
-from collections.abc import Iterable, Iterator
+from bisect import insort
+from collections.abc import Iterable
 from itertools import chain
 
-from insitu.analysis.conflicts import Conflicts, written_location
+from insitu.analysis.conflicts import Conflicts
 from insitu.analysis.liveness import Liveness, LiveRange
-from insitu.program.memory_regions import Location
-from insitu.program.nodes import Cause, Function, Operand, Origin, Priority, Reason, Value
+from insitu.analysis.problem import Problem
+from insitu.analysis.timelines import Bucket, Index
+from insitu.program.memory_regions import Apart, MemoryRegion
+from insitu.program.nodes import Cause, Operand, Origin, Reason, Value
 from insitu.program.tiles import MIN_TILES, Tiles
-from insitu.support.limits import SEARCH, give_up
-from insitu.support.options import Options
+from insitu.support.limits import SEARCH, give_up, limits_reached
 
 ANYWHERE = -1  # the floor of a write that may touch any memory; the birth of read-only memory
 FEW = 8  # accesses that are quicker to go through than to index
 
-Bucket = tuple[Location, int] | None
-
-
-class Timeline:
-    """Writes and ranges, indexed to find those of one kind that meet one of the other."""
-
-    __slots__ = ("grids", "negated_ranks")
-
-    def __init__(self) -> None:
-        # Negated, because the default order goes backwards and a list grows cheaply at its end.
-        self.negated_ranks: list[int] = []
-        # A range is filed in a grid with cells about as long as itself, so in two cells at most.
-        self.grids: dict[int, dict[int, list[LiveRange]]] = {}
-
-    def add_range(self, live: LiveRange) -> None:
-        shift = (live.end - live.first).bit_length() & ~1
-        cells = self.grids.setdefault(shift, {})
-        for cell in range(live.first >> shift, ((live.end - 1) >> shift) + 1):
-            cells.setdefault(cell, []).append(live)
-
-    def writes_in(self, live: LiveRange) -> Iterator[int]:
-        negated = self.negated_ranks
-        for position in range(bisect_left(negated, 1 - live.end), len(negated)):
-            if -negated[position] < live.first:
-                break
-            yield -negated[position]
-
-    def ranges_near(self, rank: int) -> Iterator[LiveRange]:
-        for shift, cells in self.grids.items():
-            yield from cells.get(rank >> shift, ())
-
-
-class Index:
-    """A class's accesses. Those to the tiles of one frame are also filed by bucket."""
-
-    __slots__ = ("buckets", "frame", "loose", "ranges", "tiled", "writes")
-
-    def __init__(self) -> None:
-        self.writes = self.ranges = 0  # how many of the class's it holds
-        self.loose = Timeline()
-        self.frame: Location | None = None
-        self.tiled = Timeline()
-        self.buckets: dict[int, Timeline] = {}
-
-    def to_file(self, bucket: Bucket) -> tuple[Timeline, ...]:
-        if bucket is None:
-            return (self.loose,)
-        if bucket[0] is not self.frame:
-            self.loose.negated_ranks += self.tiled.negated_ranks
-            self.loose.negated_ranks.sort()
-            for shift, cells in self.tiled.grids.items():
-                for cell, ranges in cells.items():
-                    self.loose.grids.setdefault(shift, {}).setdefault(cell, []).extend(ranges)
-            self.frame, self.tiled, self.buckets = bucket[0], Timeline(), {}
-        if bucket[1] not in self.buckets:
-            self.buckets[bucket[1]] = Timeline()
-        return self.tiled, self.buckets[bucket[1]]
-
-    def to_search(self, bucket: Bucket) -> tuple[Timeline, ...]:
-        if self.frame is None:
-            return (self.loose,)
-        if bucket is None or bucket[0] is not self.frame:
-            return self.loose, self.tiled
-        return (self.loose, self.buckets[bucket[1]]) if bucket[1] in self.buckets else (self.loose,)
-
 
 class BufferClass:
+    """One comparison of two points tells whether its writes may touch its memory.
+
+    `born` is when its oldest memory comes into being, and `eldest` is the value that brings that.
+    Read-only memory counts as older than the function. `floor` is the point before which no written
+    memory may have come into being, and `strictest` is the write that demands it:
+
+        %t = tensor.empty()                  // born here
+        scf.forall ... {                     // the floor, since iterations share all that is older
+          tensor.insert %x into %t[%i]       // so this cannot be in place
+    """
+
     __slots__ = ("born", "eldest", "floor", "index", "merged_into", "ranges", "strictest", "writes")
 
-    def __init__(self, value: Value, ranges: list[LiveRange]) -> None:
+    def __init__(self, value: Value, born: int, ranges: list[LiveRange]) -> None:
         self.merged_into: BufferClass | None = None
         self.ranges = ranges
-        self.writes: list[int] = []
+        self.writes: list[int] = []  # ranks
         self.index: Index | None = None
-        # All its memory must come into being at or after the floor of each of its writes.
-        self.born, self.eldest = ANYWHERE if value.read_only else value.point, value
+        self.born, self.eldest = born, value
         self.floor = ANYWHERE
         self.strictest: Operand | None = None
 
 
 class Classes:
-    def __init__(self, function: Function, options: Options) -> None:
-        self._check_parallel = options.check_parallel_regions
-        self._deposits = function.deposits
-        self._reached = function.limits_reached
+    def __init__(self, problem: Problem, apart: Apart) -> None:
+        flow = self._flow = problem.flow
+        self._problem = problem
+        self._reached = limits_reached()
         self._is_bounded = True  # False while an operand is tried that cannot be copied
-        self._liveness = Liveness(function, by_window=options.disjoint_windows)
-        self._conflicts = Conflicts(function, by_window=options.disjoint_windows)
+        self._liveness = Liveness(problem)
+        self._conflicts = Conflicts(problem, apart)
         self._tiles = Tiles()
         # Buckets pay only where many windows are taken from one value.
-        self._tiled = {v.location.root for v in function.values if len(v.uses) >= MIN_TILES}
+        busy = (value for value in flow.values if len(flow.uses[value]) >= MIN_TILES)
+        self._tiled = {problem.regions[value].root for value in busy}
         self._classes: dict[Value, BufferClass] = {}
         self._refused: dict[tuple[BufferClass, BufferClass], Reason] = {}
-        self._hits_left = SEARCH.comparisons_per_function + SEARCH.comparisons_per_op * len(
-            function.ops
-        )
+        allowance = SEARCH.comparisons_per_op * len(flow.ops)
+        self._hits_left = SEARCH.comparisons_per_function + allowance
 
     def unite(self, first: Value, second: Value) -> None:
         """Merges two classes with no test. Only for use before the first write is added."""
@@ -123,15 +72,14 @@ class Classes:
 
     def try_in_place(self, operand: Operand) -> Reason | None:
         """Merges the operand's class with its result's and adds its write, or says why not."""
-        own = self._find(operand.value)
-        other = self._find(operand.targets[0]) if operand.targets else own
-        self._is_bounded = operand.priority is not Priority.REQUIRED
+        own, targets = self._find(self._flow.value[operand]), self._flow.targets[operand]
+        other = self._find(targets[0]) if targets else own
+        self._is_bounded = operand not in self._problem.required
         self._hits_left = max(self._hits_left, SEARCH.comparisons_per_merge)
-        if not operand.writes:
+        rank = self._liveness.rank.get(operand)
+        if rank is None:
             return self._try_view(operand, own, other)
-        rank = self._liveness.rank[operand]
-        rival = self._liveness.rival_range(operand, rank)
-        floor = _floor(operand, self._check_parallel and operand not in self._deposits)
+        rival, floor = self._liveness.rival_range(operand, rank), self._floor(operand)
         for side in (own,) if own is other else (own, other):
             if side.born < floor:
                 return _forbidden(side, operand)
@@ -159,10 +107,31 @@ class Classes:
             merged.born, merged.eldest = ANYWHERE, operand.targets[0]
         return None
 
+    def _floor(self, write: Operand) -> int:
+        """The point before which the written memory must not have come into being.
+
+        Iterations of a parallel region may only write memory of their own. A write that is known to
+        go to such memory puts no demand on the rest of its class.
+        """
+        if write.on_memref:
+            return ANYWHERE
+        problem, loop, floor = self._problem, write.op.block.loop, 0
+        if loop and problem.options.check_parallel_regions:
+            # Nobody can tell that iterations race for a fill whose result is never read.
+            is_dead = write.op.model.traits.pure and write.targets[0] not in problem.contents.read
+            floor = 0 if is_dead or write in self._flow.function.deposits else loop.parallel_from
+        root = problem.regions[write].root
+        owner = root.value
+        is_own = not owner or (
+            owner.origin is Origin.ARGUMENT and owner not in self._flow.read_only
+        )
+        return ANYWHERE if is_own and root.point >= floor else floor
+
     def _find(self, value: Value) -> BufferClass:
         found = self._classes.get(value)
         if found is None:
-            found = self._classes[value] = BufferClass(value, self._liveness.ranges_of(value))
+            born = ANYWHERE if value in self._flow.read_only else value.point
+            found = self._classes[value] = BufferClass(value, born, self._liveness.ranges_of(value))
         elif found.merged_into is not None:
             while found.merged_into is not None:
                 found = found.merged_into
@@ -170,6 +139,7 @@ class Classes:
         return found
 
     def _clash(self, first: BufferClass, second: BufferClass) -> Reason | None:
+        """Why the two cannot be one class, if they cannot."""
         if first is second:
             return None
         for memory, writer in ((first, second), (second, first)):
@@ -212,7 +182,7 @@ class Classes:
         """A conflict between one range and the writes of a class."""
         nearby: Iterable[int] = target.writes
         if len(target.writes) > FEW:
-            timelines = self._index(target).to_search(self._bucket_of(live.location))
+            timelines = self._index(target).to_search(self._bucket_of(live.region))
             nearby = chain(*[timeline.writes_in(live) for timeline in timelines])
         writes = self._liveness.writes
         for rank in nearby:
@@ -221,6 +191,7 @@ class Classes:
         return None
 
     def _judge(self, write: Operand, live: LiveRange) -> Reason | None:
+        """A conflict that was found after some search gave up may not be real, so it says that."""
         self._hits_left -= self._is_bounded
         reached, times = self._reached, self._reached.times
         read = self._conflicts.clobbered_read(write, live)
@@ -233,10 +204,10 @@ class Classes:
         return Reason(Cause.LIMIT, live.value, write, read, reached.last)
 
     def _bucket_of_write(self, write: Operand) -> Bucket:
-        return self._bucket_of(written_location(write)) if self._tiled else None
+        return self._bucket_of(self._problem.written(write)) if self._tiled else None
 
-    def _bucket_of(self, location: Location) -> Bucket:
-        return self._tiles.bucket_of(location) if location.root in self._tiled else None
+    def _bucket_of(self, region: MemoryRegion) -> Bucket:
+        return self._tiles.bucket_of(region) if region.root in self._tiled else None
 
     def _index(self, target: BufferClass) -> Index:
         index = target.index
@@ -244,7 +215,7 @@ class Classes:
             index = target.index = Index()
         if index.ranges < len(target.ranges):
             for live in target.ranges[index.ranges :]:
-                for timeline in index.to_file(self._bucket_of(live.location)):
+                for timeline in index.to_file(self._bucket_of(live.region)):
                     timeline.add_range(live)
             index.ranges = len(target.ranges)
         if index.writes < len(target.writes):
@@ -272,22 +243,6 @@ class Classes:
 
 def _size(buffer_class: BufferClass) -> int:
     return len(buffer_class.ranges) + len(buffer_class.writes)
-
-
-def _floor(write: Operand, check_parallel: bool) -> int:
-    """The point before which the written memory must not have come into being.
-
-    Iterations of a parallel region may only write memory of their own. A write that is known to
-    go to such memory puts no demand on the rest of its class.
-    """
-    if write.on_memref:
-        return ANYWHERE
-    loop, root = write.op.block.loop, write.location.root
-    is_dead = write.op.model.pure and not write.targets[0].is_read  # a fill that nobody reads
-    floor = loop.parallel_from if loop and check_parallel and not is_dead else 0
-    owner = root.value
-    is_own = owner is None or (owner.origin is Origin.ARGUMENT and not owner.read_only)
-    return ANYWHERE if is_own and root.point >= floor else floor
 
 
 def _forbidden(memory: BufferClass, write: Operand) -> Reason:

@@ -1,47 +1,49 @@
 """Whether a write inside a live range really destroys something that is read.
 
-The answer assumes that the two may share a buffer, and depends on no decision.
+The answer assumes that the two may share a buffer, and depends on no decision. Each rule here is a
+reason why a write is harmless; with none, it is a conflict.
 """
 
 from bisect import bisect_left
 from operator import attrgetter, itemgetter
 
 from insitu.analysis.liveness import FOR_EVER, LiveRange
+from insitu.analysis.problem import Problem
 from insitu.program.chains import Heads
 from insitu.program.memory_regions import (
-    Location,
+    Apart,
+    MemoryRegion,
     are_disjoint,
     contains,
     misses_later_trips,
     never_share,
 )
-from insitu.program.nodes import Block, Contents, Flow, Function, Op, Operand, Value
+from insitu.program.nodes import Block, Flow, Op, Operand, Value
 from insitu.program.types import element_count
 from insitu.program.views import Slice
 from insitu.support.limits import SEARCH, give_up
 
 
-def written_location(write: Operand) -> Location:
-    if write.window is None or write.contents is Contents.RECOMPUTE:  # A fill covers all of it.
-        return write.location
-    return write.window.locate(write.location, None)
-
-
 class Conflicts:
-    def __init__(self, function: Function, *, by_window: bool) -> None:
-        self._pinned = function.pinned
-        self._materialized = {operand.value for operand in function.pinned if operand.on_memref}
-        self._by_window = by_window
-        # The tensor that each value is a view of.
-        self._behind = Heads(lambda _, source: by_window and _only_shows(source))
-        self._settled: dict[Op, dict[Value, list[Location]]] = {}
+    def __init__(self, problem: Problem, apart: Apart) -> None:
+        flow, regions = self._flow, self._regions = problem.flow, problem.regions
+        self._problem, self._apart = problem, apart
+        self._materialized = {operand.value for operand in flow.pinned if operand.on_memref}
+        by_window = self._by_window = problem.options.disjoint_windows
+        self._settled: dict[Op, dict[Value, list[MemoryRegion]]] = {}
+
+        def only_shows(_: Value, source: Operand) -> bool:
+            changes = source in flow.writes or source.on_memref or source in flow.replaced
+            return by_window and not changes and regions[source] is regions[flow.value[source]]
+
+        self._behind = Heads(flow.links(only_shows))  # the tensor that each value is a view of
 
     def clobbered_read(self, write: Operand, live: LiveRange) -> Operand | None:
         """The first read in `live` that would see what `write` wrote, if there is one."""
-        written, value = written_location(write), live.value
-        if never_share(written.root, live.location.root):
+        written, value = self._problem.written(write), live.value
+        if never_share(written.root, live.region.root, self._apart):
             return None
-        if self._by_window and are_disjoint(written, value.location):
+        if self._by_window and are_disjoint(written, self._regions[value]):
             return None
         if write.op.destination is write and self._puts_back(write, written, live):
             return None
@@ -53,12 +55,13 @@ class Conflicts:
             if read.on_memref and self._is_meant_for(write, read.value):
                 continue
             if read.op is write.op and until == point:
-                if read is write or _in_step(read, write, written) or _is_one_element(read):
+                if read is write or self._is_read_first(read, write, written):
                     continue
             elif (resume := _skips_past(write, read, until, value)) is not None:
                 position = max(position, bisect_left(reads, resume, key=itemgetter(0)))
                 continue
-            if not _misses(write, written, read, live):
+            is_all_read = live.holes is None and live.region is self._regions[value]
+            if is_all_read or not _misses(write, written, read, live):
                 return read
         return None
 
@@ -66,62 +69,46 @@ class Conflicts:
         """A memref's loads are meant to see its stores, and what is materialized in it."""
         if write.on_memref:
             return write.value is memref
-        return write in self._pinned and memref in self._materialized
+        return write in self._flow.pinned and memref in self._materialized
 
-    def _puts_back(self, write: Operand, written: Location, live: LiveRange) -> bool:
+    def _puts_back(self, write: Operand, written: MemoryRegion, live: LiveRange) -> bool:
         """Whether the op only copies the elements of `live` to where they already are.
 
         %tile = tensor.extract_slice %t[0] [4] [1]
         %new = linalg.fill ... outs(%tile)
         tensor.insert_slice %new into %t[0] [4] [1]    // leaves %new as it is
         """
-        if write.contents is Contents.RECOMPUTE:
+        if write in self._problem.refilled:
             return False
         settled = self._settled.get(write.op)
         if settled is None:
             settled = self._settled[write.op] = {}
-            for source in write.op.operands:
-                if source.is_settled:
-                    settled.setdefault(self._behind[source.value], []).append(source.location)
+            for source in filter(self._problem.is_settled, write.op.operands):
+                tensor = self._behind[self._flow.value[source]]
+                settled.setdefault(tensor, []).append(self._regions[source])
         return any(
-            landing.root is live.location.root
-            and (landing is written or contains(landing, live.location))
-            for landing in settled.get(self._behind[live.value], ())
+            window.root is live.region.root and (window is written or contains(window, live.region))
+            for window in settled.get(self._behind[live.value], ())
         )
 
-
-def _only_shows(operand: Operand) -> bool:
-    changes = operand.writes or operand.on_memref or operand.original is not None
-    return not changes and operand.location is operand.value.location
-
-
-def _in_step(read: Operand, write: Operand, written: Location) -> bool:
-    """Whether the op reads each element just before it overwrites that same element.
-
-    linalg.add ins(%t, %u) outs(%t)
-    """
-    return (
-        read.indexing is not None
-        and read.indexing == write.indexing
-        and read.value.location is written
-        and not read.writes
-        and write.contents is not Contents.RECOMPUTE
-    )
+    def _is_read_first(self, read: Operand, write: Operand, written: MemoryRegion) -> bool:
+        """Whether an op is done with each element of `read` before it overwrites that element."""
+        if write in self._problem.refilled:
+            return False  # The fill comes before the op.
+        # linalg.add ins(%t, %u) outs(%t)
+        if read.indexing is not None and read.indexing == write.indexing:
+            return (
+                read not in self._flow.writes and self._regions[self._flow.value[read]] is written
+            )
+        # A copy of a single element cannot overlap itself in part.
+        window = read.inserted_at
+        is_one_element = isinstance(window, Slice) and element_count(window.sizes) == 1
+        return is_one_element and write.window is not None
 
 
-def _is_one_element(read: Operand) -> bool:
-    """A copy of a single element cannot overlap itself in part."""
-    destination = read.op.destination
-    if destination is None or not isinstance(read.lands, Slice) or destination.window is None:
-        return False
-    return destination.contents is not Contents.RECOMPUTE and element_count(read.lands.sizes) == 1
-
-
-def _misses(write: Operand, written: Location, read: Operand, live: LiveRange) -> bool:
+def _misses(write: Operand, written: MemoryRegion, read: Operand, live: LiveRange) -> bool:
     """Whether the write misses every element that the read needs, on this trip and later ones."""
-    if live.holes is None and live.location is live.value.location:
-        return False
-    crossed = []
+    crossed = []  # the loops whose back edges may lie between the write and the read
     loop = write.op.block.loop
     while loop is not None and loop.start > live.value.point:
         # A read after a loop of `cf` branches may still name the symbols of its last trip.
@@ -130,11 +117,11 @@ def _misses(write: Operand, written: Location, read: Operand, live: LiveRange) -
         loop = loop.parent
     if live.holes and live.holes.hold(written, crossed[-1].start if crossed else FOR_EVER):
         return True
-    if read.op.point >= write.op.start and not are_disjoint(written, live.location):
+    if read.op.point >= write.op.start and not are_disjoint(written, live.region):
         return False
     if not crossed:
-        return are_disjoint(written, live.location)
-    return all(misses_later_trips(written, live.location, loop.trips) for loop in crossed)
+        return are_disjoint(written, live.region)
+    return all(misses_later_trips(written, live.region, loop.trips) for loop in crossed)
 
 
 def _skips_past(write: Operand, read: Operand, until: int, value: Value) -> int | None:

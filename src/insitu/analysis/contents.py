@@ -1,65 +1,68 @@
-"""What is known of each value's contents, and whether anyone reads them."""
+"""What is known of each value's contents, and whether anyone reads them.
 
-from insitu.program.nodes import HIDDEN, Contents, Function, Operand, Origin, Reason, Value
-from insitu.support.options import Options
+Contents need no copy if they are undefined, can be filled in again, or are never read. Each fact
+here holds on every path, whatever is decided later.
+"""
 
+from collections.abc import Mapping, Sequence, Set
+from dataclasses import dataclass
 
-def trace_contents(function: Function) -> None:
-    """Views of an empty tensor are empty, and views of a fill are fills."""
-    for value in function.values:
-        source = value.source
-        if source is None:
-            if value.origin is Origin.PHI:  # A back edge's value is not marked yet, so no loop is.
-                value.undefined = all(operand.value.undefined for operand in value.incoming)
-            continue
-        before = source.value
-        if not source.writes and not source.on_memref:
-            value.undefined = before.undefined
-            value.fill = None if value.type.shape is None else before.fill
-        if value.sizes is None and value.view is None and source.index != HIDDEN:
-            value.sizes = before.sizes
+from insitu.analysis.dataflow import Dataflow
+from insitu.program.nodes import HIDDEN, Operand, Origin, Splat, Value
+from insitu.support.bindings import IrValue
 
 
-def trace_reads(function: Function) -> None:
+@dataclass(frozen=True, slots=True)
+class Contents:
+    undefined: Set[Value]
+    splats: Mapping[Value, Splat]
+    sizes: Mapping[Value, Sequence[IrValue]]  # the dynamic ones, where no buffer need be asked
+    read: Set[Value]
+    needed: Set[Operand]  # the uses that read their value, by themselves or through an alias
+
+
+def trace_contents(flow: Dataflow) -> Contents:
+    """Views of an empty tensor are empty, and views of a splat are splats."""
+    undefined = {value for value in flow.value.values() if value.undefined}
+    sizes = {value: value.sizes for value in undefined if value.sizes is not None}
+    splats: dict[Value, Splat] = {}
+    for value, source in flow.source.items():
+        splat, known = value.splat, value.sizes
+        if source is not None:
+            before = flow.value[source]
+            if source not in flow.writes and not source.on_memref:
+                splat = None if value.type.shape is None else splats.get(before)
+                if before in undefined:
+                    undefined.add(value)
+            if known is None and flow.view[value] is None and source.index != HIDDEN:
+                known = sizes.get(before)
+        # What a back edge brings is not marked yet, so no loop's phi counts as undefined.
+        elif value.origin is Origin.PHI and all(flow.value[o] in undefined for o in value.incoming):
+            undefined.add(value)
+        if splat is not None:
+            splats[value] = splat
+        if known is not None:
+            sizes[value] = known
+    return Contents(undefined, splats, sizes, *_trace_reads(flow))
+
+
+def _trace_reads(flow: Dataflow) -> tuple[set[Value], set[Operand]]:
     """A use by a view or an edge counts as a read if what it leads to is read."""
-    pending = [operand for op in function.ops for operand in op.operands if operand.reads]
-    while pending:
-        operand = pending.pop()
-        operand.needed = True
-        value = operand.value
-        if value.is_read:
+    read: set[Value] = set()
+    pending = [operand for operand in flow.value if operand in flow.reads]
+    for operand in pending:
+        value = flow.value[operand]
+        if value in read:
             continue
-        value.is_read = True
-        if value.source is not None:
-            if not value.source.writes:
-                pending.append(value.source)
-        elif value.incoming:
-            pending += [arriving for arriving in value.incoming if _can_arrive(arriving, value)]
+        read.add(value)
+        source = flow.source.get(value)
+        if source is None:
+            pending += [each for each in flow.incoming.get(value, ()) if _can_arrive(each, value)]
+        elif source not in flow.writes:
+            pending.append(source)
+    return read, set(pending)
 
 
 def _can_arrive(operand: Operand, phi: Value) -> bool:
+    """The init of a loop that is sure to run never goes straight to the loop's result."""
     return operand.op.may_skip or operand.op is not phi.op
-
-
-def leave_place(operand: Operand, reason: Reason | None, options: Options) -> None:
-    """Gives an operand a new buffer. That is safe whatever else has been decided."""
-    operand.in_place = False
-    if operand.original is None:
-        operand.reason = reason
-        operand.contents = _contents(operand, options)
-    elif operand.needed:  # It was to use a fill that planning made ahead of time.
-        operand.contents = Contents.RECOMPUTE
-
-
-def _contents(operand: Operand, options: Options) -> Contents:
-    if operand.unbufferized or (operand.value.ir is None and not operand.on_memref):
-        return Contents.NONE
-    if options.private_copies:
-        return Contents.COPY
-    if not operand.needed or operand.value.undefined:
-        return Contents.NONE
-    if not options.recompute_fills:
-        return Contents.COPY
-    if operand.passes and not operand.targets[0].is_read:
-        return Contents.NONE
-    return Contents.COPY if operand.value.fill is None else Contents.RECOMPUTE

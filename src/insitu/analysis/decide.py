@@ -1,83 +1,77 @@
-"""Puts each operand in place where that is safe, in the order that the options ask for."""
+"""Puts each operand in place where that is safe, one after another.
+
+The order matters only for which operand of a conflict gets the copy: the one that comes later.
+"""
 
 from collections.abc import Iterable
 
 from insitu.analysis.classes import Classes
-from insitu.analysis.contents import leave_place
-from insitu.program.nodes import HIDDEN, Cause, Function, Op, Operand, Priority, Reason
+from insitu.analysis.dataflow import Dataflow
+from insitu.analysis.placement import Placement, Start
+from insitu.analysis.problem import Problem
+from insitu.program.memory_regions import Apart
+from insitu.program.nodes import Cause, Op, Operand, Reason, Turn
 from insitu.support.errors import InsituError, Note
 from insitu.support.options import Options
 
 
-def request_copies(function: Function, options: Options) -> None:
-    """Rules out being in place for the operands that the options want copied."""
-    on_write = options.copies_before_writes(function.name)
-    if not on_write and not options.private_copies:
-        return
-    for op in function.ops:
+def decide(problem: Problem, apart: Apart) -> Placement:
+    flow, classes = problem.flow, Classes(problem, apart)
+    placement = Placement(problem, flow, {}, dict.fromkeys(problem.refilled, Start.FILL))
+    for operand, reason in problem.new.items():
+        placement.leave_place(operand, reason)
+    # Those that are required to be in place have no turn, and come first.
+    queues: dict[Turn | None, list[Operand]] = {turn: [] for turn in (None, *Turn)}
+    for op in _ordered(flow, problem.options):
         for operand in op.operands:
-            if operand.lands is not None and operand.value.undefined:
-                continue  # Nothing of it is read, so no buffer would be built for it.
-            is_free = operand.priority in (Priority.EDGE, Priority.NORMAL)
-            is_named = operand.index != HIDDEN or operand.on_memref
-            if is_free and is_named and (operand.writes or options.private_copies):
-                operand.priority, operand.reason = Priority.NEVER, Reason(Cause.REQUESTED)
-
-
-def decide(function: Function, options: Options) -> None:
-    classes = Classes(function, options)
-    queues: dict[Priority, list[Operand]] = {priority: [] for priority in Priority}
-    for op in _ordered(function, options):
-        for operand in op.operands:
-            if operand.targets or operand.writes or operand.priority is Priority.NEVER:
-                queues[operand.priority].append(operand)
-                for other in operand.targets[1:]:
-                    classes.unite(operand.targets[0], other)
-        for result in op.results:
-            if result.twin is not None:
-                classes.unite(result.twin, result)
-    for operand in queues.pop(Priority.NEVER):
-        leave_place(operand, operand.reason, options)
-    for queue in queues.values():
+            targets = flow.targets[operand]
+            if (targets or operand in flow.writes) and operand not in problem.new:
+                queues[problem.turn(operand)].append(operand)
+            for other in targets[1:]:
+                classes.unite(targets[0], other)
+        for result in op.results if flow.alias_group else ():
+            if result in flow.alias_group:
+                classes.unite(flow.alias_group[result], result)
+    for turn, queue in queues.items():
         for operand in queue:
-            if operand.follows is not None and not operand.follows.in_place:
-                leave_place(operand, None, options)
+            if turn is Turn.CANDIDATE and problem.candidates[operand].follows in placement.new:
+                placement.leave_place(operand, None)
             elif reason := classes.try_in_place(operand):
-                if operand.priority is Priority.REQUIRED:
-                    raise _unavoidable(operand, reason, function.pinned.get(operand, operand.op))
-                leave_place(operand, reason, options)
+                if turn is None:
+                    raise _unavoidable(operand, reason, flow.pinned.get(operand, operand.op))
+                placement.leave_place(operand, reason)
+    return placement
 
 
-def _ordered(function: Function, options: Options) -> Iterable[Op]:
+def _ordered(flow: Dataflow, options: Options) -> Iterable[Op]:
     """In each order but the random one, a loop's body comes before the loop's own operands.
 
     So a conflict costs one copy before the loop and not one on each trip.
     """
     heuristic = options.analysis_heuristic
     if heuristic == "top-down":
-        return sorted(function.ops, key=lambda op: op.end)
+        return sorted(flow.ops, key=lambda op: op.end)
     if heuristic == "fuzzer":
         from random import Random
 
-        return Random(options.analysis_fuzzer_seed).sample(function.ops, len(function.ops))
+        return Random(options.analysis_fuzzer_seed).sample(flow.ops, len(flow.ops))
     if heuristic == "bottom-up":
-        return reversed(function.ops)
-    return {**_feeding_terminators(function), **dict.fromkeys(reversed(function.ops))}
+        return reversed(flow.ops)
+    return {**_feeding_terminators(flow), **dict.fromkeys(reversed(flow.ops))}
 
 
-def _feeding_terminators(function: Function) -> dict[Op, None]:
+def _feeding_terminators(flow: Dataflow) -> dict[Op, None]:
     """The ops along which each yielded or returned buffer came, nearest first."""
     found: dict[Op, None] = {}
-    for op in function.ops:
-        if op.edges and not op.regions and not op.results:
+    for op in flow.ops:
+        if op.is_exit and not op.results:
             found[op] = None
             pending = list(op.operands)
             while pending:
-                value = pending.pop().value
+                value = flow.value[pending.pop()]
                 if value.op is not None and value.op not in found and not value.op.regions[1:]:
                     found[value.op] = None
-                    if value.source is not None:
-                        pending.append(value.source)
+                    pending += filter(None, [flow.source[value]])
     return found
 
 

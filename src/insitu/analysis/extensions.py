@@ -1,10 +1,26 @@
 """State that a dialect or a user attaches to the analysis."""
 
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass
 from typing import TypeVar
 
-from insitu.program.nodes import HIDDEN, Function, Operand
+from insitu.program.nodes import Op
 from insitu.support.blame import blame
 from insitu.support.errors import InsituError, Note
+
+
+@dataclass(frozen=True, slots=True)
+class Decided:
+    """A tensor operand, as an extension is told of it."""
+
+    op: Op
+    index: int
+    reads: bool
+    writes: bool
+    is_in_place: bool
+
+
+Decisions = Callable[[], Iterable[Decided]]  # of one function, made only if somebody listens
 
 
 class Extension:
@@ -20,10 +36,10 @@ class Extension:
         """Another extension of the same analysis. It cannot be asked for in `__init__`."""
         return self._all.get(kind)
 
-    def on_in_place(self, operand: Operand) -> None:
+    def on_in_place(self, operand: Decided) -> None:
         """`operand` uses the buffer of its value."""
 
-    def on_out_of_place(self, operand: Operand) -> None:
+    def on_out_of_place(self, operand: Decided) -> None:
         """`operand` gets another buffer."""
 
 
@@ -33,7 +49,7 @@ E = TypeVar("E", bound=Extension)
 class Extensions:
     def __init__(self) -> None:
         self._by_type: dict[type[Extension], Extension] = {}
-        self._decided: list[Function] = []
+        self._decided: list[Decisions] = []
 
     def __contains__(self, kind: type[Extension]) -> bool:
         return kind in self._by_type
@@ -55,30 +71,27 @@ class Extensions:
             raise blame(f"making the extension {kind.__name__}", error, None) from error
         made._all = self
         try:
-            for function in self._decided:
-                _announce(function, made)
+            for decisions in self._decided:
+                _announce(decisions, made)
         except InsituError:
             del self._by_type[kind]  # It has missed decisions.
             raise
 
-    def announce(self, function: Function) -> None:
-        self._decided.append(function)
+    def announce(self, decisions: Decisions) -> None:
+        self._decided.append(decisions)
         for extension in list(self._by_type.values()):
-            _announce(function, extension)
+            _announce(decisions, extension)
 
 
-def _announce(function: Function, extension: Extension) -> None:
+def _announce(decisions: Decisions, extension: Extension) -> None:
     kind = type(extension)
     if kind.on_in_place is Extension.on_in_place and (
         kind.on_out_of_place is Extension.on_out_of_place
     ):
         return
-    for op in function.ops:
-        for operand in op.operands:
-            if operand.index == HIDDEN:
-                continue
-            tell = extension.on_in_place if operand.keeps_buffer else extension.on_out_of_place
-            try:
-                tell(operand)
-            except Exception as error:
-                raise blame(f"the extension {kind.__name__}", error, op.place) from error
+    for operand in decisions():
+        tell = extension.on_in_place if operand.is_in_place else extension.on_out_of_place
+        try:
+            tell(operand)
+        except Exception as error:
+            raise blame(f"the extension {kind.__name__}", error, operand.op.place) from error

@@ -1,17 +1,23 @@
 """The live ranges of a function's values. They depend on no decision.
 
-Ranges are measured in writes, not points: a range holds the ranks of the writes that happen while
-its value is still to be read. Most values see none, and so need no range.
+Invariant: every write that may come between a value's definition and a read of it is inside one of
+that value's ranges.
+
+Ranges are measured in writes, not points. The writes are sorted, each has its position as its
+*rank*, and a range is an interval of ranks. Most values see no write, and so need no range.
 """
 
 from bisect import bisect_left, bisect_right
 from collections.abc import Iterator
 from dataclasses import dataclass
+from functools import partial
 from operator import itemgetter
 from typing import NamedTuple
 
-from insitu.program.memory_regions import Location, contains, enclosing
-from insitu.program.nodes import POINTS_PER_OP, Flow, Function, Operand, Origin, Priority, Value
+from insitu.analysis.problem import Problem
+from insitu.program.chains import Heads
+from insitu.program.memory_regions import MemoryRegion, contains, enclosing
+from insitu.program.nodes import POINTS_PER_OP, Flow, Operand, Origin, Turn, Value
 from insitu.program.views import Slice
 from insitu.support.limits import SEARCH
 
@@ -29,11 +35,11 @@ class Holes(NamedTuple):
     A chain shares one table, filled from its end; each link owns the first `owned` entries.
     """
 
-    table: dict[Location, int]
+    table: dict[MemoryRegion, int]
     owned: int
-    nearest: list[Location]
+    nearest: list[MemoryRegion]
 
-    def hold(self, window: Location, stable_before: int) -> bool:
+    def hold(self, window: MemoryRegion, stable_before: int) -> bool:
         """Whether `window` lies in a hole whose symbols are all defined before `stable_before`."""
         return any(
             self.table.get(outer, FOR_EVER) < self.owned and outer.known_from < stable_before
@@ -49,47 +55,53 @@ class LiveRange:
     first: int  # the rank of the first write inside
     end: int  # and of the first one after it
     reads: list[tuple[int, Operand]]  # sorted by the point until which each needs the value
-    location: Location
+    region: MemoryRegion  # the part of the value that those reads look at
     holes: Holes | None = None
 
 
 class Liveness:
-    def __init__(self, function: Function, *, by_window: bool) -> None:
-        self._by_window = by_window
-        writes = [operand for op in function.ops for operand in op.operands if operand.writes]
+    def __init__(self, problem: Problem) -> None:
+        flow = self._flow = problem.flow
+        self._contents, self._regions = problem.contents, problem.regions
+        self._by_window = problem.options.disjoint_windows
+        writes = [operand for operand in flow.value if operand in flow.writes]
         writes.sort(key=lambda write: write.op.point)
         self.writes = writes
         self.rank = {write: rank for rank, write in enumerate(writes)}
         self._points = [write.op.point for write in writes]
-        self._holes = _find_holes(function, by_window)
-        self._written = {} if by_window else _contents_points(function)
+        self._holes = _find_holes(problem)
+        # If windows are not told apart, a loop cannot both read and overwrite a view of a tensor
+        # from outside. Dating the view from that tensor puts the copy where upstream has it.
+        self._shown = (
+            None if self._by_window else Heads(flow.links(partial(_is_view_in_loop, problem)))
+        )
 
     def ranges_of(self, value: Value) -> list[LiveRange]:
-        if value.undefined or value.origin is Origin.MEMREF:
+        if value in self._contents.undefined or value.origin is Origin.MEMREF:
             return []
-        points = self._points
+        flow, points, region = self._flow, self._points, self._regions[value]
         first = bisect_right(points, value.point)
-        defined = self._written.get(value, value.point)
+        defined = (value if self._shown is None else self._shown[value]).point
         ranges: list[LiveRange] = []
-        whole: list[tuple[int, Operand]] = []
+        whole: list[tuple[int, Operand]] = []  # the reads of all of it, which share their ranges
         if value.escapes:
             whole.append((FOR_EVER, value.source or value.uses[0]))
-        for use in value.uses:
-            if not use.needed:
+        for use in flow.uses[value]:
+            if use not in self._contents.needed:
                 continue
             op = use.op
             until = op.block.lasts_until(op.point, defined)
-            if use.writes and until == op.point and not use.on_memref:
+            if until == op.point and use in flow.writes and not use.on_memref:
                 until -= 1  # Its own write cannot hurt it, and `rival_range` covers the others.
             if first == len(points) or until < points[first]:
                 continue
             holes = self._holes.get(use)
-            location = _read_location(use) if self._by_window else value.location
-            if holes is None and location is value.location:
+            part = self._read_part(use) if self._by_window else region
+            if holes is None and part is region:
                 whole.append((until, use))
             else:
                 end = bisect_right(points, until)
-                ranges.append(LiveRange(value, first, end, [(until, use)], location, holes))
+                ranges.append(LiveRange(value, first, end, [(until, use)], part, holes))
         if whole:
             whole.sort(key=itemgetter(0))
             end = bisect_right(points, whole[-1][0])
@@ -97,11 +109,16 @@ class Liveness:
                 before, after = bisect_right(points, low), bisect_right(points, high)
                 if after - before > MIN_GAP:
                     if first < before:
-                        ranges.append(LiveRange(value, first, before, whole, value.location))
+                        ranges.append(LiveRange(value, first, before, whole, region))
                     first = after
             if first < end:
-                ranges.append(LiveRange(value, first, end, whole, value.location))
+                ranges.append(LiveRange(value, first, end, whole, region))
         return ranges
+
+    def _read_part(self, use: Operand) -> MemoryRegion:
+        region = self._regions[self._flow.value[use]]
+        view = use.targets[0].view if use.targets else None
+        return region.through(view) if isinstance(view, Slice) else region
 
     def rival_range(self, write: Operand, rank: int) -> LiveRange | None:
         """Keeps the other writes of an op out of the buffer that `write` works in."""
@@ -110,7 +127,9 @@ class Liveness:
             rank + 1 < len(points) and points[rank + 1] == point
         ):
             first, end = bisect_left(points, point), bisect_right(points, point)
-            return LiveRange(write.value, first, end, [(point, write)], write.location)
+            return LiveRange(
+                self._flow.value[write], first, end, [(point, write)], self._regions[write]
+            )
         return None
 
 
@@ -138,53 +157,40 @@ def _gaps(value: Value, reads: list[tuple[int, Operand]]) -> Iterator[tuple[int,
         previous = until
 
 
-def _read_location(use: Operand) -> Location:
-    if use.targets and isinstance(view := use.targets[0].view, Slice):
-        return view.locate(use.value.location)
-    return use.value.location
+def _is_view_in_loop(problem: Problem, value: Value, source: Operand) -> bool:
+    is_view = source not in problem.flow.writes and problem.turn(source) is Turn.NORMAL
+    return is_view and value.block.loop is not None and not source.on_memref
 
 
-def _contents_points(function: Function) -> dict[Value, int]:
-    """When the contents of each view in a loop were written.
-
-    If windows are not told apart, a loop cannot both read and overwrite a view of a tensor from
-    outside. Knowing that at the view puts the copy at the write, where upstream has it.
-    """
-    points: dict[Value, int] = {}
-    for value in function.values:
-        source = value.source
-        is_view = source is not None and not source.writes and source.priority is Priority.NORMAL
-        if source and is_view and value.block.loop and not source.on_memref:
-            points[value] = points.get(source.value, source.value.point)
-    return points
-
-
-def _find_holes(function: Function, through_chains: bool) -> dict[Operand, Holes]:
+def _find_holes(problem: Problem) -> dict[Operand, Holes]:
+    flow = problem.flow
     found: dict[Operand, Holes] = {}
-    for op in reversed(function.ops):
+    for op in reversed(flow.ops):
         for operand in op.operands:
-            if not operand.skips and (operand.reads or not found):
+            if not operand.skips and (not found or operand in flow.reads):
                 continue
-            later = _later_holes(operand, found) if through_chains else None
+            is_chained = problem.options.disjoint_windows
+            later = _later_holes(operand, found, problem) if is_chained else None
             if not operand.skips:
-                if later is not None and not operand.writes:
+                if later is not None and operand not in flow.writes:
                     found[operand] = later
                 continue
             table = later.table if later else {}
-            nearest = [skip.locate(operand.value.location, None) for skip in operand.skips]
+            nearest = [problem.regions[flow.value[operand]].through(skip) for skip in operand.skips]
             for hole in nearest:
                 table.setdefault(hole, len(table))
             found[operand] = Holes(table, len(table), nearest)
     return found
 
 
-def _later_holes(operand: Operand, found: dict[Operand, Holes]) -> Holes | None:
+def _later_holes(operand: Operand, found: dict[Operand, Holes], problem: Problem) -> Holes | None:
     """The holes of the only read of the operand's result, if that read is sure to come next."""
-    if len(operand.targets) != 1 or operand.targets[0].source is not operand:
+    flow, targets = problem.flow, problem.flow.targets[operand]
+    if len(targets) != 1 or flow.source[targets[0]] is not operand:
         return None
     only = None
-    for use in operand.targets[0].uses:
-        if use.needed:
+    for use in flow.uses[targets[0]]:
+        if use in problem.contents.needed:
             if only is not None or use.op.block is not operand.op.block:
                 return None
             only = use

@@ -43,7 +43,7 @@ def compile_module(
                 }
                 for side in (signature.inputs, signature.results)
             )
-            written[name] = inputs | plan.summary_of(function).writes
+            written[name] = inputs | plan.summaries[function].writes
             borrowed[name] = results
     carry_out(plan)
     return Program(

@@ -1,12 +1,10 @@
 """Declares users' op models, and checks each against every op that it meets."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Mapping
 from functools import partial
 
-import insitu.dialects  # noqa: F401  (a user's model must not take a built-in one's name first)
-from insitu.program.models import REGISTRY, Describe, Effect, Lower, Model, inconsistent
+from insitu.dialects.declare import Describe, Lower
+from insitu.program.models import REGISTRY, Effect, Model, inconsistent
 from insitu.program.nodes import Op, Origin
 from insitu.read.reader import Reader
 from insitu.support.blame import blame

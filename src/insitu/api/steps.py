@@ -4,14 +4,16 @@ import gc
 import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
+from dataclasses import replace
 from typing import Any
 
 import insitu.dialects  # noqa: F401  (declares the built-in models)
 from insitu.api.keywords import options_of
-from insitu.plan.planner import Planner
+from insitu.plan.planner import plan_program
 from insitu.plan.result import Plan
 from insitu.program.dismantle import dismantle
 from insitu.program.models import REGISTRY
+from insitu.read.module import read_program
 from insitu.rewriting.apply import apply_plan
 from insitu.support.bindings import IrModule, IrOperation, bindings_of
 from insitu.support.errors import InsituError, Note, place_of
@@ -20,7 +22,7 @@ from insitu.support.options import Options
 from insitu.support.progress import Progress, unwatched
 
 FRAMES_PER_REGION = 8
-HUGE = 250_000  # ops, past which it pays to free the graph before the module is printed
+HUGE = 250_000  # ops, past which it pays to free the nodes before the module is printed
 
 
 def analyze(module: IrModule, **options: Any) -> Plan:
@@ -65,15 +67,22 @@ def verified(module: IrModule) -> IrOperation:
 def make_plan(root: IrOperation, options: Options, progress: Progress = unwatched) -> Plan:
     """Plans an op that is known to verify."""
     with _room_for_large_programs(), root.context, bindings_of(root).Location.unknown():
-        planner = Planner(root, options, progress)
-        planner.run()
-        plan = Plan(root, options, planner.functions, planner.extensions)
+        progress("read")
+        program = read_program(root, options)
+        progress("analyze")
+        plan = plan_program(program, options)
         if options.verify:
             from insitu.check import check_plan
 
             progress("check")
             check_plan(plan)
     return plan
+
+
+def plan_again(plan: Plan, **changed: Any) -> Plan:
+    """The same Program under other options. They must be some that the reader does not go by."""
+    with _room_for_large_programs(), plan.root.context:
+        return plan_program(plan.program, replace(plan.options, **changed))
 
 
 def carry_out(plan: Plan) -> None:
@@ -87,6 +96,7 @@ def carry_out(plan: Plan) -> None:
             if sum(len(function.ops) for function in plan.functions) > HUGE:
                 for function in plan.functions:
                     dismantle(function)
+                plan.functions.clear()
         else:
             from insitu.rewriting.guard import apply_guarded
 
@@ -120,7 +130,7 @@ def _fingerprint(root: IrOperation) -> object:
 
 @contextmanager
 def _room_for_large_programs() -> Iterator[None]:
-    """The collector would scan the growing graph again and again, and find nothing to free."""
+    """The collector would scan the growing Program again and again, and find nothing to free."""
     was_collecting, depth = gc.isenabled(), sys.getrecursionlimit()
     gc.disable()
     sys.setrecursionlimit(depth + FRAMES_PER_REGION * MAX_NESTING)

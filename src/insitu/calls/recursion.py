@@ -6,10 +6,10 @@ wherever the bodies do not bear it out. What is left holds by induction on the d
 """
 
 from collections import deque
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from dataclasses import replace
 
-from insitu.calls.signatures import boundary_layout
+from insitu.calls.signatures import Signature, boundary_layout
 from insitu.calls.summaries import ResultSummary, Summary
 from insitu.calls.summarize import fresh_result
 from insitu.program.nodes import Function, Ownership
@@ -19,6 +19,7 @@ from insitu.support.partition import Partition
 
 def solve(
     group: list[Function],
+    signatures: Mapping[Function, Signature],
     summaries: dict[Function, Summary],
     analyse: Callable[[Function], Summary],
     options: Options,
@@ -46,12 +47,15 @@ def solve(
                 functions.update(callers[function])
         return True
 
+    def assume_equivalence(function: Function, summary: Summary) -> Summary:
+        return _assume_equivalence(function, signatures[function], summary, options)
+
     def start(guess: bool) -> None:
         for function in group:
             results = {i: _unknown(function, i, options) for i in function.result_types}
             for index in results if guess else ():
                 results[index] = results[index]._replace(aliases=_arguments_like(function, index))
-            summaries[function] = _assume_equivalence(function, Summary(results=results), options)
+            summaries[function] = assume_equivalence(function, Summary(results=results))
 
     # Mostly each result is the one argument of its type. If that holds, one round is enough.
     start(guess=True)
@@ -63,7 +67,7 @@ def solve(
     iterate(dict.fromkeys(reversed(group)))
     affected: dict[Function, None] = {}
     for function in reversed(group):
-        hopeful = _assume_equivalence(function, summaries[function], options)
+        hopeful = assume_equivalence(function, summaries[function])
         if hopeful != summaries[function]:
             summaries[function] = hopeful
             affected.update({function: None, **callers[function]})
@@ -84,7 +88,9 @@ def _unknown(function: Function, index: int, options: Options) -> ResultSummary:
     )
 
 
-def _assume_equivalence(function: Function, summary: Summary, options: Options) -> Summary:
+def _assume_equivalence(
+    function: Function, signature: Signature, summary: Summary, options: Options
+) -> Summary:
     results = dict(summary.results)
     for index, result in results.items():
         if len(result.aliases) == 1 and not result.read_only and not result.may_be_new:
@@ -92,11 +98,11 @@ def _assume_equivalence(function: Function, summary: Summary, options: Options) 
             parameter, type_ = function.parameters[argument], function.result_types[index]
             if parameter.type is type_:
                 is_ours = options.convention.tailors_private_functions and function.is_private
-                layout = parameter.layout if is_ours else boundary_layout(type_, options)
+                layout = signature.layouts[argument] if is_ours else boundary_layout(type_, options)
                 results[index] = ResultSummary(
                     layout, argument, aliases=result.aliases, may_be_new=False
                 )
-    return replace(summary, results=_with_twins(results, summary, summary))
+    return replace(summary, results=_with_groups(results, summary, summary))
 
 
 def _join(function: Function, old: Summary, new: Summary, options: Options) -> Summary:
@@ -112,24 +118,26 @@ def _join(function: Function, old: Summary, new: Summary, options: Options) -> S
                 read_only=before.read_only or after.read_only,
                 may_be_new=before.may_be_new or after.may_be_new,
             )
-    return Summary(old.reads | new.reads, old.writes | new.writes, _with_twins(results, old, new))
+    return Summary(old.reads | new.reads, old.writes | new.writes, _with_groups(results, old, new))
 
 
-def _with_twins(
+def _with_groups(
     results: dict[int, ResultSummary], old: Summary, new: Summary
 ) -> dict[int, ResultSummary]:
-    """Twins in either summary are twins, and share all that any of them may alias."""
-    twins: Partition[int] = Partition()
+    """Joins the alias groups of two summaries. Each member may alias all that any other may."""
+    sharing: Partition[int] = Partition()
     for summary in (old, new):
         for index, result in summary.results.items():
-            if result.twin is not None:
-                twins.join(result.twin, index)
+            if result.alias_group is not None:
+                sharing.join(result.alias_group, index)
     groups: dict[int, list[int]] = {}
     for index, result in results.items():
         if result.equivalent is None:
-            groups.setdefault(twins.find(index), []).append(index)
+            groups.setdefault(sharing.find(index), []).append(index)
     for members in groups.values():
         aliases = frozenset().union(*(results[index].aliases for index in members))
-        twin = members[0] if len(members) > 1 else None
-        results.update({i: results[i]._replace(aliases=aliases, twin=twin) for i in members})
+        leader = members[0] if len(members) > 1 else None
+        results.update(
+            {i: results[i]._replace(aliases=aliases, alias_group=leader) for i in members}
+        )
     return results

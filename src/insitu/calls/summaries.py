@@ -1,4 +1,4 @@
-"""What a function does to its arguments and hands back, and what that means for a call."""
+"""What a function does to its arguments and hands back. It is all that its callers know of it."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field
@@ -7,9 +7,8 @@ from typing import NamedTuple
 
 from insitu.analysis.extensions import Extension
 from insitu.calls.signatures import boundary_layout
-from insitu.program.nodes import HIDDEN, Function, Op, Operand, Origin, Ownership
+from insitu.program.nodes import Function, Ownership
 from insitu.program.types import BufferType, TensorType
-from insitu.program.views import CAST, Returned
 from insitu.support.options import Options
 
 
@@ -18,7 +17,7 @@ class ResultSummary(NamedTuple):
     equivalent: int | None = None  # the argument whose buffer it always is
     reshaped: bool = False  # that buffer in another shape
     aliases: frozenset[int] = frozenset()  # the arguments that it may share memory with
-    twin: int | None = None  # the first of several results that may share memory
+    alias_group: int | None = None  # the first of several results that may share memory
     read_only: bool = False  # it may be a constant, or other memory that must not be written
     may_be_new: bool = True  # it may be a buffer that the callee allocates
     ownership: Ownership = Ownership.NEVER  # whether the caller must free it
@@ -63,40 +62,7 @@ def unseen_summary(
     for index, type_ in results.items():
         result = ResultSummary(boundary_layout(type_, options), ownership=Ownership.ALWAYS)
         if not options.convention.hands_over_results:
-            twin = min(results) if len(results) > 1 else None
-            result = ResultSummary(result.layout, aliases=frozenset(accesses), twin=twin)
+            leader = min(results) if len(results) > 1 else None
+            result = ResultSummary(result.layout, aliases=frozenset(accesses), alias_group=leader)
         summaries[index] = result
     return Summary(reads, writes, summaries)
-
-
-def bind_call(
-    call: Op, summary: Summary, layouts: Mapping[int, BufferType], options: Options
-) -> None:
-    """Gives a call the effects of its callee."""
-    first = int(call.detail is None)  # An indirect call's first operand is its callee.
-    operands = {o.index - first: o for o in call.operands if o.index != HIDDEN}
-    for index, operand in operands.items():
-        operand.reads, operand.writes = index in summary.reads, index in summary.writes
-        operand.demand = layouts[index]
-    results = {result.index: result for result in call.results}
-    shared: dict[int, list[Operand]] = {}
-    for index, result in results.items():
-        promised = summary.results[index]
-        if promised.equivalent is not None:
-            operand = operands[promised.equivalent]
-            result.origin, result.source = Origin.OPERAND, operand
-            operand.targets = (*operand.targets, result)
-            is_same = not promised.reshaped and result.type is operand.value.type
-            if not (is_same and options.convention.tailors_private_functions):
-                result.view = Returned(promised.layout, promised.reshaped)
-            continue
-        result.layout = CAST.layout(promised.layout, result.type.shape)
-        result.read_only, result.ownership = promised.read_only, promised.ownership
-        result.may_be_new = promised.may_be_new
-        leader = index if promised.twin is None else promised.twin
-        result.twin = None if promised.twin is None else results[leader]
-        if leader not in shared:
-            shared[leader] = [operands[argument] for argument in sorted(promised.aliases)]
-            for operand in shared[leader]:
-                operand.targets = (*operand.targets, result)
-        result.incoming = shared[leader]

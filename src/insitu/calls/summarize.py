@@ -1,182 +1,192 @@
-"""Derives a function's summary from its decisions."""
+"""Derives a function's summary from its decisions.
+
+Invariant: the summary says no less than the body does, so a caller that allows for it is safe.
+"""
 
 from collections import Counter
+from collections.abc import Iterable
 
-from insitu.analysis.locate import join_sharers
 from insitu.calls.signatures import boundary_layout
-from insitu.calls.summaries import ResultSummary, Summary
-from insitu.memory.layouts import buffer_type
-from insitu.memory.ownership import arriving_ownership
-from insitu.program.nodes import Buffer, Ending, Function, Operand, Origin, Ownership, Value
+from insitu.calls.summaries import ResultSummary, Summary, unseen_summary
+from insitu.memory.buffers import Assignment, joined
+from insitu.memory.ownership import Ending, Owners
+from insitu.program.memory_regions import MemoryRegion, Regions
+from insitu.program.nodes import Buffer, Function, Operand, Origin, Ownership, Value
 from insitu.program.types import BufferType
 from insitu.program.views import Cast, Returned
+from insitu.support.graphs import closure
 from insitu.support.options import Options
-from insitu.support.partition import Partition
+
+Endings = dict[int, Ending]
+_FOREIGN = (Origin.MEMREF, Origin.TENSOR)
 
 
-def returned_operands(function: Function) -> dict[int, list[Operand]]:
+def _returned_operands(function: Function) -> dict[int, list[Operand]]:
     returned: dict[int, list[Operand]] = {index: [] for index in function.result_types}
     for op in function.returns:
-        for operand in op.operands:
-            if operand.index in returned:
-                returned[operand.index].append(operand)
+        for operand in op.edges[0].operands:
+            returned[operand.index].append(operand)
     return returned
 
 
-def equivalent_argument(operand: Operand) -> Value | None:
-    """The argument whose whole buffer the operand is."""
-    argument = operand.buffer.value
-    if argument is None or argument.origin is not Origin.ARGUMENT:
+def whole_argument(buffer: Buffer, region: MemoryRegion, regions: Regions) -> Value | None:
+    """The argument that this region of this buffer is all of, if there is one."""
+    if isinstance(buffer, Operand) or buffer.origin is not Origin.ARGUMENT:
         return None
-    return argument if operand.location.whole is argument.location else None
+    return buffer if region.whole is regions[buffer] else None
 
 
-def summarize(function: Function, options: Options) -> tuple[Summary, dict[int, Ending]]:
+def summarize(assigned: Assignment) -> tuple[Summary, Endings]:
     """The summary before anything is freed, and what each result must be when it is returned."""
+    flow, function = assigned.flow, assigned.flow.function
+    if not function.converts_signature:
+        return Summary(), {}
+    if not function.blocks:
+        accesses = {index: each.declared_access for index, each in function.parameters.items()}
+        return unseen_summary(accesses, function.result_types, assigned.problem.options), {}
+
+    def may_be(buffer: Buffer) -> Iterable[Buffer]:
+        return map(
+            assigned.buffer_of, flow.incoming.get(buffer, ()) if isinstance(buffer, Value) else ()
+        )
+
     arguments = function.blocks[0].arguments
-    reads = frozenset(argument.index for argument in arguments if argument.is_read)
-    written = _written_buffers(function)
-    writes = frozenset(argument.index for argument in arguments if argument.buffer in written)
-    if not function.result_types:
-        return Summary(reads, writes), {}
-    returned = returned_operands(function)
-    sharing = _sharing(function, returned)
+    in_place = (o for o in flow.writes if o not in assigned.new and o in flow.value)
+    written = closure(set(map(assigned.buffer_of, in_place)), may_be)
+    reads = frozenset(each.index for each in arguments if each in assigned.problem.contents.read)
+    writes = frozenset(each.index for each in arguments if each in written)
+    results, endings = _results(assigned) if function.result_types else ({}, {})
+    return Summary(reads, writes, results), endings
+
+
+def _results(assigned: Assignment) -> tuple[dict[int, ResultSummary], Endings]:
+    flow, regions, options = assigned.flow, assigned.problem.regions, assigned.problem.options
+    function, buffer_of = flow.function, assigned.buffer_of
+    returned = _returned_operands(function)
+    rivals = [(buffer_of(each[0]), buffer_of(o)) for each in returned.values() for o in each[1:]]
+    group_of = joined([*assigned.sharers(), *rivals]).find
     aliases: dict[Buffer, set[int]] = {}
-    read_only: set[Buffer] = set()
-    borrowed: set[Buffer] = set()
-    new = {sharing.find(o.buffer) for op in function.ops for o in op.operands if not o.in_place}
-    for value in function.values:
-        if value.origin is Origin.ARGUMENT:
-            aliases.setdefault(sharing.find(value.buffer), set()).add(value.index)
-        elif value.origin in (Origin.MEMREF, Origin.TENSOR):
-            borrowed.add(sharing.find(value.buffer))
-        elif value.read_only and value.buffer.site is None:
-            read_only.add(sharing.find(value.buffer))
-        if value.may_be_new:
-            new.add(sharing.find(value.buffer))
+    for argument in function.blocks[0].arguments:
+        aliases.setdefault(group_of(argument), set()).add(argument.index)
+    borrowed = {group_of(value) for value in flow.values if value.origin in _FOREIGN}
+    read_only = {
+        group_of(v) for v in flow.read_only if v.origin in (Origin.CONSTANT, Origin.RETURNED)
+    }
+    if not options.convention.hands_over_results:
+        read_only |= borrowed
+    new = {group_of(buffer_of(operand)) for operand in assigned.new if operand in flow.value}
+    new |= {group_of(value) for value, handed in flow.handed.items() if handed.may_be_new}
     frozen = {group: frozenset(indices) for group, indices in aliases.items()}
     results, endings = {}, {}
     groups: dict[int, Buffer] = {}
     donated: set[int] = set()
     for index, operands in returned.items():
-        result = ResultSummary(_layout(function, index, operands, options))
-        group = sharing.find(operands[0].buffer) if operands else None
-        if group is not None:
-            is_lent = group in borrowed and not options.convention.hands_over_results
-            is_read_only = group in read_only or is_lent
-            result = result._replace(aliases=frozen.get(group, frozenset()), read_only=is_read_only)
-            result = result._replace(may_be_new=group in new)
-        same = {equivalent_argument(operand) for operand in operands}
-        argument = same.pop() if len(same) == 1 else None
-        if argument is not None and _may_return(function, argument, operands, donated, options):
-            reshaped = any(operand.location is not argument.location for operand in operands)
-            aliased = frozenset([argument.index])
-            result = ResultSummary(
-                result.layout, argument.index, reshaped, aliased, may_be_new=False
-            )
+        result = ResultSummary(_layout(assigned, index, operands))
+        group = group_of(buffer_of(operands[0])) if operands else None
+        same = {whole_argument(buffer_of(each), regions[each], regions) for each in operands}
+        whole = same.pop() if len(same) == 1 else None
+        if whole is not None and _may_return(assigned, whole, operands, donated):
+            reshaped = any(regions[operand] is not regions[whole] for operand in operands)
+            aliased = frozenset([whole.index])
+            result = ResultSummary(result.layout, whole.index, reshaped, aliased, may_be_new=False)
         elif group is not None:
             groups[index] = group
+            result = result._replace(aliases=frozen.get(group, frozenset()))
+            result = result._replace(read_only=group in read_only, may_be_new=group in new)
         results[index] = result
-        endings[index] = _ending(function, result, operands, group in borrowed)
+        endings[index] = _ending(assigned, result, operands, is_borrowed=group in borrowed)
     leaders = {group: index for index, group in reversed(groups.items())}
     counts = Counter(groups.values())
     for index, group in groups.items():
         if counts[group] > 1:
-            results[index] = results[index]._replace(twin=leaders[group])
-    return Summary(reads, writes, results), endings
-
-
-def _written_buffers(function: Function) -> set[Buffer]:
-    pending = [o.buffer for op in function.ops for o in op.operands if o.writes and o.in_place]
-    written: set[Buffer] = set()
-    while pending:
-        buffer = pending.pop()
-        if buffer not in written:
-            written.add(buffer)
-            if buffer.value is not None:
-                pending += [operand.buffer for operand in buffer.value.incoming]
-    return written
-
-
-def _sharing(function: Function, returned: dict[int, list[Operand]]) -> Partition[Buffer]:
-    sharing: Partition[Buffer] = Partition()
-    join_sharers(function, sharing)
-    for operands in returned.values():
-        for operand in operands[1:]:
-            sharing.join(operands[0].buffer, operand.buffer)
-    return sharing
+            results[index] = results[index]._replace(alias_group=leaders[group])
+    return results, endings
 
 
 def _may_return(
-    function: Function,
-    argument: Value,
-    operands: list[Operand],
-    donated: set[int],
-    options: Options,
+    assigned: Assignment, argument: Value, operands: list[Operand], donated: set[int]
 ) -> bool:
     """Whether the function's convention lets a result be this argument's buffer."""
+    function, options = assigned.flow.function, assigned.problem.options
     if not options.convention.hands_over_results or function.has_known_callers:
         return True
-    if function.address_taken or argument.read_only or argument.index in donated:
+    if function.address_taken or argument in assigned.flow.read_only or argument.index in donated:
         return False
     donated.add(argument.index)
-    return all(buffer_type(o).fits(boundary_layout(o.value.type, options)) for o in operands)
+    return all(assigned.type_of(o).fits(boundary_layout(o.value.type, options)) for o in operands)
 
 
 def _ending(
-    function: Function, result: ResultSummary, operands: list[Operand], is_borrowed: bool
+    assigned: Assignment, result: ResultSummary, operands: list[Operand], *, is_borrowed: bool
 ) -> Ending:
     if result.equivalent is not None:
         return Ending.ARGUMENT
-    is_free = function.has_known_callers and not function.recursive
-    fits = all(buffer_type(operand).fits(result.layout) for operand in operands)
+    is_free = assigned.flow.function.has_known_callers and not assigned.flow.function.recursive
+    fits = all(assigned.type_of(operand).fits(result.layout) for operand in operands)
     return Ending.ANY if is_free and fits and operands and not is_borrowed else Ending.FRESH
 
 
-def _layout(
-    function: Function, index: int, operands: list[Operand], options: Options
-) -> BufferType:
+def _layout(assigned: Assignment, index: int, operands: list[Operand]) -> BufferType:
+    function, options = assigned.flow.function, assigned.problem.options
     type_ = function.result_types[index]
     if options.convention.tailors_private_functions:
-        is_inferred, layout_of = function.is_private, buffer_type
+        is_inferred, layouts = function.is_private, [*map(assigned.type_of, operands)]
     else:
         is_asked = options.function_boundary_type_conversion == "infer-layout-map"
-        is_inferred, layout_of = is_asked and not function.recursive, _before_cast
+        is_inferred = is_asked and not function.recursive
+        layouts = [_before_cast(operand, assigned) for operand in operands]
     if not operands or not is_inferred or function.address_taken:
         return boundary_layout(type_, options)
-    layouts = [layout_of(operand) for operand in operands]
-    if all(layout == layouts[0] for layout in layouts):
-        return layouts[0]
-    return layouts[0].any_layout(type_.shape)
+    return layouts[0] if len(set(layouts)) == 1 else layouts[0].any_layout(type_.shape)
 
 
-def _before_cast(operand: Operand) -> BufferType:
+def _before_cast(operand: Operand, assigned: Assignment) -> BufferType:
     """Upstream's signatures look through a cast that ends in a fully dynamic layout."""
-    layout, value = buffer_type(operand), operand.value
-    if operand.in_place and value.source and layout == layout.any_layout(layout.shape):
-        if isinstance(value.view, Returned):
-            return value.view.type
-        if isinstance(value.view, Cast):
-            return buffer_type(value.source)
+    layout, value = assigned.type_of(operand), assigned.flow.value[operand]
+    source, view = assigned.flow.source[value], assigned.flow.view[value]
+    if operand not in assigned.new and source and layout == layout.any_layout(layout.shape):
+        if isinstance(view, Returned):
+            return view.type
+        if isinstance(view, Cast):
+            return assigned.type_of(source)
     return layout
 
 
-def with_ownership(
-    function: Function, summary: Summary, endings: dict[int, Ending], options: Options
-) -> Summary:
+def promises(
+    function: Function, summary: Summary, endings: Endings, options: Options
+) -> tuple[Endings, dict[int, BufferType]]:
+    """What each result must be when it is returned, and in which layout."""
+    if function.recursive:  # Its callers within the group rely on the summary as it stands.
+        endings = {
+            index: Ending.FRESH if result.equivalent is None else Ending.ARGUMENT
+            for index, result in summary.results.items()
+        }
+    layouts = {index: result.layout for index, result in summary.results.items()}
+    for index, ending in endings.items():
+        if ending is Ending.FRESH:
+            layouts[index] = fresh_result(function, index, options).layout
+    return endings, layouts
+
+
+def with_ownership(summary: Summary, endings: Endings, owners: Owners) -> Summary:
     """The summary once the function's frees are settled."""
+    function, options = owners.assignment.flow.function, owners.assignment.problem.options
+    if not (endings and options.convention.frees_buffers):
+        return summary
     results = dict(summary.results)
-    for index, operands in returned_operands(function).items():
-        owned = {arriving_ownership(operand) for operand in operands}
+    for index, operands in _returned_operands(function).items():
+        owned = set(map(owners.arriving, operands))
         if endings[index] is Ending.FRESH:
             results[index] = fresh_result(function, index, options)
         elif endings[index] is Ending.ANY:
             ownership = owned.pop() if len(owned) == 1 else Ownership.SOMETIMES
             results[index] = results[index]._replace(ownership=ownership)
-    for index, result in results.items():  # A fresh result is nobody's twin.
-        if result.twin is not None and results[result.twin].twin is None:
-            twins = [other for other in results if results[other].twin == result.twin]
-            results.update({other: results[other]._replace(twin=index) for other in twins})
+    leaders: dict[int, int] = {}  # A fresh result has left its alias group, and may have led it.
+    for index, result in results.items():
+        if result.alias_group is not None:
+            results[index] = result._replace(
+                alias_group=leaders.setdefault(result.alias_group, index)
+            )
     return Summary(summary.reads, summary.writes, results)
 
 

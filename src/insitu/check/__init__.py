@@ -1,13 +1,17 @@
 """The checker: proves a plan by simulating it forwards, over every path through each function.
 
-A plan is right if every read finds the value that it names, in memory that is still allocated,
-and each function does no more than its summary says. The checker shares the graph, the op models
-and the geometry of windows with the planner, and none of its reasoning. See docs/checking.md.
+A plan is right if every read finds the value that the Program names, in memory that is still
+allocated, and each function does no more than its summary says.
+
+The checker is given the Program and the edits. With the planner it shares the reading of the
+module, what a summary means for a call, and the geometry of windows, but none of its reasoning.
+docs/checking.md lists what is proved.
 """
 
 from insitu.check.abandoned import check_abandoned_memrefs, check_transient_results
+from insitu.check.addresses import check_types
 from insitu.check.aliases import check_aliases
-from insitu.check.calls import check_calls, check_summary
+from insitu.check.calls import check_summary
 from insitu.check.cells import Cells
 from insitu.check.clobbered import find_clobbered
 from insitu.check.clobbers import Buckets
@@ -19,42 +23,45 @@ from insitu.check.owners import check_ownership
 from insitu.check.permissions import check_permissions
 from insitu.check.races import check_iterations
 from insitu.check.reads import check_contents
+from insitu.check.replay import Replay
 from insitu.check.sharing import sharers_at_writes
-from insitu.check.statements import check_buffers, check_known_contents
-from insitu.check.storage import check_storage
+from insitu.check.statements import check_buffers, check_edits, check_insertions, check_regions
+from insitu.check.tenants import check_storage
 from insitu.plan.result import Plan
-from insitu.program.nodes import Function
 
 __all__ = ["check_plan"]
 
 
 def check_plan(plan: Plan) -> None:
     """Raises an InsituError for the first fault that it finds. It changes nothing."""
-    check_aliases(plan.functions)
-    check_materializations(plan.functions)
-    for function in plan.functions:
+    check_aliases(plan.program.functions)
+    replays = {function: Replay(function, plan) for function in plan.program.functions}
+    check_materializations(replays)
+    for function, replay in replays.items():
         check_abandoned_memrefs(function)
         if function.ops:
-            _check_function(function, plan)
+            _check_function(replay, plan)
 
 
-def _check_function(function: Function, plan: Plan) -> None:
-    options = plan.options
-    summary = plan.summary_of(function) if function.converts_signature else None
-    check_known_contents(function)
-    check_calls(function, plan)
-    cells, basic_blocks, buckets = Cells(function), basic_blocks_of(function), Buckets()
+def _check_function(replay: Replay, plan: Plan) -> None:
+    function, options = replay.function, plan.options
+    summary = plan.summaries[function] if function.converts_signature else None
+    check_edits(replay)
+    cells, basic_blocks, buckets = Cells(replay), basic_blocks_of(replay), Buckets()
+    check_regions(replay)
     raced = check_permissions(cells, options.check_parallel_regions)
-    clobbered = find_clobbered(function, cells, sharers_at_writes(basic_blocks, cells), buckets)
+    clobbered = find_clobbered(cells, sharers_at_writes(basic_blocks, cells), buckets)
     check_contents(basic_blocks, cells, clobbered, raced, buckets, summary)
-    check_buffers(function, cells)
-    check_geometry(function, cells)
-    check_iterations(function)
-    check_meaning(function)
-    check_memref_contents(function, cells)
-    check_transient_results(function, cells)
+    check_buffers(replay, cells)
+    check_insertions(replay, cells)
+    check_geometry(replay, cells)
+    check_types(replay)
+    check_iterations(replay)
+    check_meaning(replay)
+    check_memref_contents(replay, cells)
+    check_transient_results(replay, cells)
     if summary is not None:
-        check_summary(function, summary, cells, options)
+        check_summary(replay, summary, cells, options)
     if options.convention.frees_buffers:
         tenancies = check_ownership(basic_blocks, cells, summary)
-        check_storage(function, tenancies, options.buffer_alignment)
+        check_storage(replay.edits, tenancies, options.buffer_alignment)

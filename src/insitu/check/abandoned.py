@@ -4,7 +4,8 @@ from collections.abc import Sequence
 
 from insitu.check.cells import Cell, Cells, reach
 from insitu.check.faults import fault
-from insitu.program.nodes import Block, Function, Origin, Ownership, Transfer
+from insitu.check.replay import Replay
+from insitu.program.nodes import Block, Function, Ownership
 from insitu.program.releases import Exit, Release
 from insitu.support.bindings import IrValue
 from insitu.support.errors import Note, place_of
@@ -51,21 +52,21 @@ def _releases_of(
     return found
 
 
-def check_transient_results(function: Function, cells: Cells) -> None:
+def check_transient_results(replay: Replay, cells: Cells) -> None:
     """No result may lie in memory that the input can change or end once the function returns."""
+    function, edits = replay.function, replay.edits
+
+    def lenders(cell: Cell) -> Sequence[Cell]:
+        """A result that its callee hands over is a new buffer, whichever argument it once was."""
+        is_handed = cell.value in replay.flow.handed
+        return (
+            () if is_handed and edits.ownership(cell.buffer) is Ownership.ALWAYS else cell.sources
+        )
+
     seen: set[Cell] = set()
     for op in function.returns if function.transient else ():
-        for operand in op.edges[0].operands:
-            if operand.transfer is Transfer.CLONE_IF_UNOWNED:
-                continue
-            for cell in reach(cells.of[operand], _lenders, seen):
-                memory = cell.value
-                if memory and memory.origin is Origin.MEMREF and memory in function.transient:
+        for operand in (operand for operand in op.edges[0].operands if operand not in edits.clones):
+            for cell in reach(cells.of[operand], lenders, seen):
+                if cell.value in function.transient:
                     message = f"result {operand.index} lies in memory that may yet change"
                     raise fault(message, op.place, Note("it is returned without a copy"))
-
-
-def _lenders(cell: Cell) -> Sequence[Cell]:
-    """A result that its callee hands over is a new buffer, whichever argument it once was."""
-    is_returned = cell.value is not None and cell.value.origin is Origin.RETURNED
-    return () if is_returned and cell.buffer.ownership is Ownership.ALWAYS else cell.sources

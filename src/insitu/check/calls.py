@@ -1,64 +1,33 @@
-"""Checks each summary against its function's body, and each call against its callee's summary.
+"""Checks each summary against its function's body.
 
 What a function reads is checked with its contents, and who owns its results with its frees.
 """
 
 from insitu.calls.summaries import ResultSummary, Summary
+from insitu.check.addresses import require_fit
 from insitu.check.cells import Cell, Cells, reach
 from insitu.check.faults import fault, origin_note
-from insitu.memory.layouts import buffer_type
-from insitu.plan.result import Plan
-from insitu.program.nodes import HIDDEN, Function, Op, Operand, Origin, Ownership, Value
+from insitu.check.replay import Replay
+from insitu.program.nodes import Function, Operand, Origin, Ownership
 from insitu.support.errors import InsituError, Note
 from insitu.support.options import Options
 
 
-def check_calls(function: Function, plan: Plan) -> None:
-    for call in function.calls:
-        callee = function.callee(call)
-        if callee is not None and not _allows_for(call, plan.summary_of(callee)):
-            message = f"this call does not allow for all that the summary of @{callee.name} says"
-            raise fault(message, call.place)
-
-
-def _allows_for(call: Op, summary: Summary) -> bool:
-    for operand in call.operands:
-        if operand.index in summary.reads and not operand.reads:
-            return False
-        if operand.index in summary.writes and not operand.writes:
-            return False
-    return all(_expects(result, summary.results[result.index]) for result in call.results)
-
-
-def _expects(result: Value, promised: ResultSummary) -> bool:
-    if result.source is not None:
-        return result.source.index == promised.equivalent
-    return (
-        promised.equivalent is None
-        and result.ownership is promised.ownership
-        and result.read_only >= promised.read_only
-        and (promised.twin is None or result.twin is not None)
-        and promised.aliases <= {operand.index for operand in result.incoming}
-    )
-
-
-def check_summary(function: Function, summary: Summary, cells: Cells, options: Options) -> None:
+def check_summary(replay: Replay, summary: Summary, cells: Cells, options: Options) -> None:
+    function = replay.function
     _check_writes(function, summary, cells)
-    returned: dict[int, list[Operand]] = {}
-    for op in function.returns:
-        for operand in op.operands:
-            if operand.index != HIDDEN:
-                returned.setdefault(operand.index, []).append(operand)
     reached_by: dict[Cell, int] = {}
-    for index, operands in returned.items():
-        promised = summary.results[index]
-        for operand in operands:
-            if promised.equivalent is not None:
-                _check_equivalent(operand, promised, cells.of[operand])
-            elif promised.ownership is not Ownership.ALWAYS:
-                _check_aliases(operand, summary, cells.of[operand], reached_by)
-    if options.convention.hands_over_results and not function.has_known_callers:
-        _check_public(function, summary, returned)
+    returned = [operand for op in function.returns for operand in op.edges[0].operands]
+    for operand in sorted(returned, key=lambda operand: operand.index):
+        promised = summary.results[operand.index]
+        if promised.equivalent is not None:
+            _check_equivalent(operand, promised, cells)
+        elif promised.ownership is not Ownership.ALWAYS:
+            _check_aliases(operand, summary, cells, reached_by)
+        if options.convention.tailors_private_functions:  # Upstream's look through a last cast.
+            require_fit(operand.op, replay.plan.type_of(operand), promised.layout)
+    if options.convention.hands_over_results and not function.has_known_callers and returned:
+        _check_public(function, summary, options)
 
 
 def _check_writes(function: Function, summary: Summary, cells: Cells) -> None:
@@ -81,17 +50,18 @@ def _argument_in(cell: Cell) -> int | None:
     return value.index if value is not None and value.origin is Origin.ARGUMENT else None
 
 
-def _check_equivalent(operand: Operand, promised: ResultSummary, cell: Cell) -> None:
-    location = operand.location.whole if promised.reshaped else operand.location
-    is_same = cell.value is not None and location is cell.value.location
+def _check_equivalent(operand: Operand, promised: ResultSummary, cells: Cells) -> None:
+    cell, regions = cells.of[operand], cells.replay.regions
+    region = regions[operand].whole if promised.reshaped else regions[operand]
+    is_same = cell.value is not None and region is regions[cell.value]
     if not is_same or _argument_in(cell) != promised.equivalent:
         raise _untrue(operand, f"is not always argument {promised.equivalent}")
 
 
 def _check_aliases(
-    operand: Operand, summary: Summary, start: Cell, reached_by: dict[Cell, int]
+    operand: Operand, summary: Summary, cells: Cells, reached_by: dict[Cell, int]
 ) -> None:
-    promised, pending = summary.results[operand.index], [start]
+    promised, pending = summary.results[operand.index], [cells.of[operand]]
     while pending:
         cell = pending.pop()
         if (index := _argument_in(cell)) is not None:
@@ -100,18 +70,22 @@ def _check_aliases(
         elif cell not in reached_by:
             reached_by[cell] = operand.index
             value = cell.value
-            is_foreign = value is not None and (value.read_only or value.origin is Origin.MEMREF)
+            is_foreign = value is not None and (
+                value in cells.replay.flow.read_only or value.origin is Origin.MEMREF
+            )
             if is_foreign and not promised.read_only:
                 raise _untrue(operand, "may be read-only", origin_note(cell.buffer))
             pending += cell.sources
         elif (other := reached_by[cell]) != operand.index:
-            # Its twin has been followed from here on, so it must promise no less.
-            twin = summary.results[other]
-            is_twin = promised.twin is not None and promised.twin == twin.twin
+            # The other result has been followed from here on, so it must promise no less.
+            earlier = summary.results[other]
+            is_grouped = (
+                promised.alias_group is not None and promised.alias_group == earlier.alias_group
+            )
             if (
-                not is_twin
-                or twin.read_only > promised.read_only
-                or twin.aliases - promised.aliases
+                not is_grouped
+                or earlier.read_only > promised.read_only
+                or earlier.aliases - promised.aliases
             ):
                 raise _untrue(operand, f"may share memory with result {other}")
 
@@ -120,21 +94,20 @@ def _untrue(operand: Operand, fact: str, *notes: Note) -> InsituError:
     return fault(f"result {operand.index} {fact}, against the summary", operand.op.place, *notes)
 
 
-def _check_public(function: Function, summary: Summary, returned: dict[int, list[Operand]]) -> None:
+def _check_public(function: Function, summary: Summary, options: Options) -> None:
     """Unseen callers take each result to be a new buffer, or an argument that they gave up."""
     donated: set[int] = set()
-    for index, operands in returned.items():
-        promised = summary.results[index]
+    for index, promised in summary.results.items():
         argument = promised.equivalent
         if argument is None:
             is_fit = promised.ownership is Ownership.ALWAYS
         else:
-            is_fit = function.parameters[argument].writable and argument not in donated
-            is_fit &= not function.address_taken
+            is_fit = function.is_writable(argument, donate=options.donate)
+            is_fit &= argument not in donated and not function.address_taken
             donated.add(argument)
-        if not is_fit or not all(buffer_type(o).fits(promised.layout) for o in operands):
+        if not is_fit:
             raise fault(
                 f"result {index} of @{function.name} is neither a whole new buffer "
                 "nor a donated argument",
-                operands[0].op.place,
+                function.returns[0].place,
             )

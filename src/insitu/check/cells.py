@@ -1,4 +1,4 @@
-"""Names the memory that each value lies in, from which operands are in place and nothing else."""
+"""Names the memory that each value lies in, from the edits that allocate and nothing else."""
 
 from __future__ import annotations
 
@@ -8,7 +8,8 @@ from dataclasses import dataclass
 from operator import itemgetter
 
 from insitu.check.faults import fault
-from insitu.program.nodes import Buffer, Contents, Function, Op, Operand, Origin, Value
+from insitu.check.replay import Replay
+from insitu.program.nodes import Buffer, Op, Operand, Origin, Value
 
 _UNTIL = itemgetter(0)
 
@@ -19,7 +20,7 @@ class Cell:
 
     number: int
     point: int
-    buffer: Buffer  # what the plan calls it
+    buffer: Buffer  # what edits call it
     value: Value | None = None
     sources: Sequence[Cell] = ()  # the cells whose memory may arrive in it
     last: int = 0  # no use comes after this point
@@ -29,76 +30,71 @@ class Cell:
 
 
 class Cells:
-    def __init__(self, function: Function) -> None:
-        self.function = function
+    def __init__(self, replay: Replay) -> None:
+        self.replay, flow = replay, replay.flow
         self.all: list[Cell] = []
         self.of: dict[Value | Operand, Cell] = {}
         self.writes: list[Operand] = []  # those into memory that exists already, in program order
         # The uses that read each value or pass it on, with the point until which they need it.
         self.needs: dict[Value, list[tuple[int, Op]]] = {}
-        for value in function.values:
-            if value.op is None or not value.op.elided:
-                self.of[value] = self._of_value(value)
-        for op in function.ops:
-            if not op.elided:
-                for operand in op.operands:
-                    self._note_use(operand)
+        for value in flow.values:
+            self.of[value] = self._of_value(value)
+        for operand, value in flow.value.items():
+            self._note_use(operand, value)
         for needs in self.needs.values():
             needs.sort(key=_UNTIL)
         self.last_needed = {value: needs[-1][0] for value, needs in self.needs.items()}
-        for cell in self.all:
-            if cell.value is not None:
-                cell.sources = [self.of[source] for source in _sources_of(cell.value)]
+        for value in {**flow.incoming, **flow.alias_group}:
+            # The first of an alias group stands for all that any of them may be.
+            leader, cell = flow.alias_group.get(value, value), self.of[value]
+            if cell.value is value:
+                sources = flow.incoming.get(value, ()) if leader is value else [leader]
+                cell.sources = [self.of[source] for source in sources]
 
     def _new(self, point: int, buffer: Buffer, value: Value | None = None) -> Cell:
         self.all.append(Cell(len(self.all), point, buffer, value))
         return self.all[-1]
 
     def _of_value(self, value: Value) -> Cell:
-        if value.source is not None:
-            return self._of_operand(value.source)
+        if source := self.replay.flow.source[value]:
+            return self._of_operand(source)
         if value.mirrors is not None:
             # Each iteration's share of the output counts as memory of its own.
             return self._new(value.point, self._of_operand(value.mirrors).buffer, value)
-        if value.origin is Origin.PHI and value.buffer.value is not value:
-            # That the back edges bring the same is a claim, which `check_buffers` tests.
-            entering = {self._of_operand(o) for o in value.incoming if o.op.start <= value.point}
-            if len(entering) == 1:
-                return entering.pop()
-        return self._new(value.point, value.buffer, value)
+        if value.origin is Origin.PHI and self.replay.plan.buffers[value] is not value:
+            # That the other edges bring the same is a claim, which `check_buffers` tests.
+            return self._of_operand(value.incoming[0])
+        return self._new(value.point, value, value)
 
     def _of_operand(self, operand: Operand) -> Cell:
-        cell = self.of.get(operand)
-        if cell is None:
-            is_new = not operand.in_place and not operand.unbufferized
-            cell = self._new(operand.op.start, operand.buffer) if is_new else self._used_by(operand)
-            self.of[operand] = cell
-        return cell
+        if operand not in self.of:
+            is_new = operand in self.replay.edits.allocs
+            self.of[operand] = (
+                self._new(operand.op.start, operand) if is_new else self._used_by(operand)
+            )
+        return self.of[operand]
 
     def _used_by(self, operand: Operand) -> Cell:
-        cell = self.of.get(operand.value)
-        if cell is None:
-            op = operand.op
+        op, value = operand.op, self.replay.flow.value.get(operand)
+        if value is None or value not in self.of or value.point > op.start:
             raise fault(f"'{op.name}' uses a tensor that is given no buffer", op.place)
-        return cell
+        return self.of[value]
 
-    def _note_use(self, operand: Operand) -> None:
-        op, value = operand.op, operand.value
-        if is_recomputed(operand) and operand.lands is not None:
+    def _note_use(self, operand: Operand, value: Value) -> None:
+        op, flow, edits = operand.op, self.replay.flow, self.replay.edits
+        if operand in edits.fills and operand.inserted_at:
             return
         cell = self._of_operand(operand)
-        if operand.in_place:
-            if operand.writes or is_recomputed(operand):
-                self.writes.append(operand)
-        else:
+        if operand in edits.allocs:
             cell.last = max(cell.last, op.point)
-            if not operand.touches_value:
+            if not self.replay.touches(operand):
                 return
             cell = self._used_by(operand)
+        elif (operand in flow.writes and operand not in edits.spared) or operand in edits.fills:
+            self.writes.append(operand)
         until = op.block.lasts_until(op.point, value.point)
-        if until > cell.last:
-            cell.last = until
-        if operand.reads or (operand.targets and not operand.writes):
+        cell.last = max(cell.last, until)
+        if operand in flow.reads or (flow.targets[operand] and operand not in flow.writes):
             self.needs.setdefault(value, []).append((until, op))
 
     def next_need(self, value: Value, point: int) -> Op:
@@ -112,15 +108,6 @@ class Cells:
             for source in cell.sources:
                 heirs.setdefault(source, []).append(cell)
         return heirs
-
-
-def _sources_of(value: Value) -> Sequence[Value | Operand]:
-    """The first of several twins stands for all that any of them may be."""
-    return value.incoming if value.twin is None or value.twin is value else [value.twin]
-
-
-def is_recomputed(operand: Operand) -> bool:
-    return operand.contents is Contents.RECOMPUTE
 
 
 def reach(start: Cell, step: Callable[[Cell], Iterable[Cell]], seen: set[Cell]) -> Iterator[Cell]:

@@ -9,7 +9,7 @@ from enum import Enum
 from insitu.check.shared_map import SharedMap
 from insitu.program.indices import split
 from insitu.program.memory_regions import (
-    Location,
+    MemoryRegion,
     are_disjoint,
     contains,
     enclosing,
@@ -36,8 +36,8 @@ class Harm(Enum):
 class Clobber:
     harm: Harm = field(compare=False)
     culprit: Op | Value = field(compare=False)
-    window: Location | None = None  # None: anywhere
-    spared: tuple[Location, ...] = ()  # parts of the window that still hold the value
+    window: MemoryRegion | None = None  # None: anywhere
+    spared: tuple[MemoryRegion, ...] = ()  # parts of the window that still hold the value
     trip_of: Loop | None = None  # the window's symbols are those of an earlier trip of this loop
 
     def describe(self) -> tuple[str, Note]:
@@ -55,7 +55,7 @@ class Clobber:
             return self
         return replace(self, trip_of=loop)
 
-    def misses(self, part: Location) -> bool:
+    def misses(self, part: MemoryRegion) -> bool:
         if self.window is None:
             return False
         if self.trip_of is not None and _varies(part, self.trip_of):
@@ -64,21 +64,21 @@ class Clobber:
             )
         return are_disjoint(self.window, part) or any(contains(kept, part) for kept in self.spared)
 
-    def lies_in(self, hole: Location) -> bool:
+    def lies_in(self, hole: MemoryRegion) -> bool:
         if self.window is None or (self.trip_of is not None and _varies(hole, self.trip_of)):
             return False
         return hole in enclosing(self.window) or contains(hole, self.window)
 
 
-def _varies(location: Location, loop: Loop) -> bool:
-    """Whether the location depends on a symbol that the loop defines."""
+def _varies(region: MemoryRegion, loop: Loop) -> bool:
+    """Whether the region depends on a symbol that the loop defines."""
     for _ in range(SEARCH.view_depth):
-        if location.known_from < loop.start or location.frame is None:
+        if region.known_from < loop.start or region.frame is None:
             return False
-        indices = (index for span in location.box or () for index in span)
+        indices = (index for span in region.box or () for index in span)
         if any(loop.start <= s.point <= loop.end for index in indices for s, _ in split(index)[0]):
             return True
-        location = location.frame
+        region = region.frame
     return True
 
 
@@ -88,7 +88,7 @@ class Buckets:
     def __init__(self) -> None:
         self._tiles = Tiles()
 
-    def of(self, window: Location | None) -> tuple[Location | None, int]:
+    def of(self, window: MemoryRegion | None) -> tuple[MemoryRegion | None, int]:
         bucket = self._tiles.bucket_of(window) if window is not None and window.frame else None
         return (None, LOOSE) if bucket is None else (bucket[0], bucket[1] + 1)
 
@@ -100,7 +100,7 @@ class Damage:
 
     def __init__(self, buckets: Buckets) -> None:
         self._buckets = buckets
-        self._frame: Location | None = None
+        self._frame: MemoryRegion | None = None
         self._by_bucket: SharedMap[tuple[Clobber, ...]] = SharedMap()
 
     def __bool__(self) -> bool:
@@ -130,12 +130,12 @@ class Damage:
                 grown._by_bucket.put(bucket, (*known, clobber))
         return grown
 
-    def within(self, part: Location) -> Damage:
+    def within(self, part: MemoryRegion) -> Damage:
         """What a view of `part` inherits."""
         near = (clobber for _, clobbers in self._near(part) for clobber in clobbers)
         return Damage(self._buckets).plus(clobber for clobber in near if not clobber.misses(part))
 
-    def outside(self, hole: Location) -> Damage:
+    def outside(self, hole: MemoryRegion) -> Damage:
         """What is left once `hole` is overwritten."""
         rest = self._copy()
         for bucket, clobbers in self._near(hole):
@@ -144,13 +144,13 @@ class Damage:
             )
         return rest
 
-    def _near(self, window: Location) -> list[tuple[int, tuple[Clobber, ...]]]:
+    def _near(self, window: MemoryRegion) -> list[tuple[int, tuple[Clobber, ...]]]:
         frame, bucket = self._buckets.of(window)
         if frame is None or frame is not self._frame:
             return list(self._by_bucket.items())
         return [(near, self._by_bucket.get(near) or ()) for near in (LOOSE, bucket)]
 
     def _copy(self) -> Damage:
-        twin = Damage(self._buckets)
-        twin._frame, twin._by_bucket = self._frame, self._by_bucket.copy()
-        return twin
+        copy = Damage(self._buckets)
+        copy._frame, copy._by_bucket = self._frame, self._by_bucket.copy()
+        return copy

@@ -7,7 +7,8 @@ from dataclasses import dataclass, field
 from heapq import heappop, heappush
 from typing import NamedTuple, Protocol, Self, TypeVar
 
-from insitu.program.nodes import Block, Edge, Flow, Function, Loop, Op, Operand, Value
+from insitu.check.replay import Replay
+from insitu.program.nodes import Block, Edge, Flow, Loop, Op, Operand, Value
 
 
 @dataclass(slots=True, eq=False)
@@ -80,19 +81,20 @@ def simulate(basic_blocks: list[BasicBlock], simulation: Simulation[State], star
                 heappush(queue, (target.point, target))
 
 
-def basic_blocks_of(function: Function) -> list[BasicBlock]:
+def basic_blocks_of(replay: Replay) -> list[BasicBlock]:
     """In program order."""
-    return sorted(_Flattening(function).basic_blocks, key=lambda basic_block: basic_block.point)
+    return sorted(_Flattening(replay).basic_blocks, key=lambda basic_block: basic_block.point)
 
 
 class _Flattening:
-    def __init__(self, function: Function) -> None:
+    def __init__(self, replay: Replay) -> None:
+        self._ops_in = replay.ops_in
         self.basic_blocks: list[BasicBlock] = []
         self._entries: dict[Block, BasicBlock] = {}
         self._after: dict[Op, BasicBlock] = {}
         self._between_trips: dict[Op, BasicBlock] = {}
         self._blocks: list[Block] = []
-        self._add_blocks(function.blocks)
+        self._add_blocks(replay.function.blocks)
         for block in self._blocks:  # It grows as nested regions are met.
             self._cut(block)
 
@@ -107,9 +109,7 @@ class _Flattening:
 
     def _cut(self, block: Block) -> None:
         basic_block = self._entries[block]
-        for op in block.ops:
-            if op.elided:
-                continue
+        for op in self._ops_in(block):
             if not op.edges and not (op.regions and _has_tensors_inside(op)):
                 basic_block.ops.append(op)
                 continue

@@ -1,6 +1,6 @@
 """How the checker words a fault."""
 
-from insitu.program.nodes import Buffer
+from insitu.program.nodes import Buffer, Operand
 from insitu.support.errors import InsituError, Note, Place
 
 WAY_OUT = Note("the plan is wrong, which is a fault in insitu or a plugin: please report it")
@@ -11,6 +11,6 @@ def fault(message: str, place: Place | None, *notes: Note) -> InsituError:
 
 
 def origin_note(buffer: Buffer) -> Note:
-    if buffer.site is not None:
-        return Note("the buffer is allocated here", buffer.site.op.place)
-    return Note("the buffer comes from here", buffer.value.place if buffer.value else None)
+    if isinstance(buffer, Operand):
+        return Note("the buffer is allocated here", buffer.op.place)
+    return Note("the buffer comes from here", buffer.place)

@@ -1,29 +1,27 @@
 """Checks that the plan asks of each window and layout only what it can give."""
 
-from collections.abc import Iterable
-
 from insitu.check.cells import Cells
 from insitu.check.faults import fault
-from insitu.memory.irregular import ASSERTED
-from insitu.memory.layouts import buffer_type, new_type
+from insitu.check.replay import Replay
 from insitu.program.indices import may_be_zero, split
-from insitu.program.nodes import Function, Op, Origin, Value
+from insitu.program.nodes import Operand, Origin, Value
 from insitu.program.strides import overlaps_itself
-from insitu.program.views import Memref, Slice, View
+from insitu.program.views import Memref, Permute, Slice, View
 from insitu.support.errors import Note
 
 
-def check_geometry(function: Function, cells: Cells) -> None:
-    for op in function.ops:
-        if not op.elided:
-            _check_windows(op)
-    overlapping = _overlapping(value for value in function.values if value in cells.of)
+def check_geometry(replay: Replay, cells: Cells) -> None:
+    flow = replay.flow
+    for operand in flow.value:
+        _check_windows(operand, replay)
+    overlapping = _overlapping(replay)
     if not overlapping:
         return
-    handed = [operand for op in function.returns for operand in op.operands if operand.in_place]
-    for operand in (*cells.writes, *handed):
-        op, origin = operand.op, overlapping.get(operand.value)
-        is_asked_for = op.is_seen and not any(result.is_read for result in op.results)
+    read = {flow.value[operand] for operand in replay.needed if operand in flow.value}
+    returned = (operand for op in replay.function.returns for operand in op.operands)
+    for operand in (*cells.writes, *filter(replay.edits.is_in_place, returned)):
+        op, origin = operand.op, overlapping.get(flow.value[operand])
+        is_asked_for = op.is_seen and read.isdisjoint(op.results)
         if origin is not None and not (operand.on_memref or operand.unbufferized or is_asked_for):
             does = "returns" if op.edges else "writes through"
             message = f"'{op.name}' {does} a view whose elements may overlap"
@@ -35,27 +33,26 @@ def _repeats_elements(view: View | None) -> bool:
     return any(may_be_zero(stride) for _, size, stride in spans if size not in (0, 1))
 
 
-def _overlapping(values: Iterable[Value]) -> dict[Value, Value]:
+def _overlapping(replay: Replay) -> dict[Value, Value]:
     """The values whose elements may share an address, each with the first such on its way."""
+    flow, edits = replay.flow, replay.edits
     found: dict[Value, Value] = {}
     heirs: dict[Value, list[Value]] = {}
-    for value in values:
-        source = value.source
-        if source is not None and not source.in_place:
+    for value in flow.values:
+        source, view, leader = flow.source[value], flow.view[value], flow.alias_group.get(value)
+        if source in edits.allocs:
             continue
-        is_given = value.origin is Origin.ARGUMENT or isinstance(value.view, Memref)
-        is_broadcast = value.op is not None and value.op.as_view
-        is_tested = value.op is not None and value.op.detail is ASSERTED
-        if (_repeats_elements(value.view) and not is_tested) or (
-            (is_given or is_broadcast) and overlaps_itself(value.layout)
+        is_any = value.origin is Origin.ARGUMENT or isinstance(view, Memref | Permute)
+        if (_repeats_elements(view) and value.op not in edits.assertions) or (
+            is_any and overlaps_itself(replay.plan.types[value])
         ):
             found[value] = value
-        if value.twin not in (None, value):
-            heirs.setdefault(value.twin or value, []).append(value)
+        if leader is not None and leader is not value:
+            heirs.setdefault(leader, []).append(value)
             continue
-        for operand in [source] if source else value.incoming:
-            if operand.in_place and not operand.unbufferized:
-                heirs.setdefault(operand.value, []).append(value)
+        for operand in [source] if source else flow.incoming.get(value, ()):
+            if operand not in edits.allocs and not operand.unbufferized:
+                heirs.setdefault(flow.value[operand], []).append(value)
     pending = list(found)
     for value in pending:
         for heir in heirs.pop(value, ()):
@@ -65,26 +62,21 @@ def _overlapping(values: Iterable[Value]) -> dict[Value, Value]:
     return found
 
 
-def _check_windows(op: Op) -> None:
-    for operand in op.operands:
-        views = [t.view for t in operand.targets if t.source is operand and t.view is not None]
-        if isinstance(operand.window, Slice):
-            views.append(operand.window)
-            if op.results and not operand.reads and _repeats_elements(operand.window):
-                message = f"'{op.name}' is taken to overwrite everything, but a stride may be 0"
-                raise fault(message, op.place)
-        for view in views:
-            viewed = (
-                operand.value.layout
-                if view.narrows and operand.narrowed_to
-                else buffer_type(operand)
-            )
-            if not isinstance(view, Memref) and not viewed.is_strided:
-                raise fault(f"'{op.name}' takes a view of memory that is not strided", op.place)
-            if isinstance(view, Slice) and not _is_in_64_bits(view):
-                raise fault(f"a window of '{op.name}' ignores that indices wrap", op.place)
-        if operand.demand and not operand.in_place and overlaps_itself(new_type(operand)):
-            raise fault(f"the new buffer for '{op.name}' overlaps itself", op.place)
+def _check_windows(operand: Operand, replay: Replay) -> None:
+    flow, op = replay.flow, operand.op
+    views = [flow.view[each] for each in flow.targets[operand] if flow.source[each] is operand]
+    if isinstance(operand.window, Slice):
+        views.append(operand.window)
+        if op.results and not operand.reads and _repeats_elements(operand.window):
+            message = f"'{op.name}' is taken to overwrite everything, but a stride may be 0"
+            raise fault(message, op.place)
+    for view in filter(None, views):
+        if not isinstance(view, Memref) and not replay.plan.type_of(operand).is_strided:
+            raise fault(f"'{op.name}' takes a view of memory that is not strided", op.place)
+        if isinstance(view, Slice) and not _is_in_64_bits(view):
+            raise fault(f"a window of '{op.name}' ignores that indices wrap", op.place)
+    if operand in replay.edits.allocs and overlaps_itself(replay.edits.allocs[operand].type):
+        raise fault(f"the new buffer for '{op.name}' overlaps itself", op.place)
 
 
 def _is_in_64_bits(window: Slice) -> bool:

@@ -6,7 +6,6 @@ owns only sometimes counts as held, since its flag is exact and guards its free.
 
 from __future__ import annotations
 
-from collections.abc import Iterable
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
@@ -16,15 +15,17 @@ from insitu.check.control_flow import BasicBlock, Jump, simulate
 from insitu.check.faults import fault, origin_note
 from insitu.check.relation import NONE, Relation, live, related
 from insitu.check.shared_map import SharedMap
+from insitu.memory.lifetimes import Position
+from insitu.memory.storage import Storage
 from insitu.program.nodes import (
     POINTS_PER_OP,
     Block,
     Buffer,
+    Edge,
     Op,
     Operand,
     Origin,
     Ownership,
-    Transfer,
     Value,
 )
 from insitu.support.errors import InsituError, Note, Place
@@ -79,19 +80,21 @@ class _Ownership:
     def __init__(self, cells: Cells, summary: Summary | None) -> None:
         self.tenancies: dict[Buffer, int] = {}
         self._all, self._results = cells.all, summary.results if summary else {}
+        replay = self._replay = cells.replay
+        self._edits, self._flow, self._of = replay.edits, replay.flow, cells.of
         self._cells = {cell.buffer: cell for cell in reversed(cells.all)}
-        left_to_input = {v.buffer for v in cells.of if isinstance(v, Value) and v.escapes}
+        left_to_input = {cells.of[value].buffer for value in replay.flow.values if value.escapes}
         self._owners = {
             buffer: cell
             for buffer, cell in self._cells.items()
-            if buffer.ownership is not Ownership.NEVER and buffer not in left_to_input
+            if self._edits.ownership(buffer) is not Ownership.NEVER and buffer not in left_to_input
         }
         self._ends: dict[Cell, End] = {}  # only to word a fault
 
     def run(self, basic_block: BasicBlock, state: State) -> None:
         block = basic_block.block
         if basic_block.begins_block:
-            self._free(block.frees, block, state)
+            self._free(block, block, state)
         elif basic_block.resumes is not None:
             self._finish(basic_block.resumes, state)
         for op in basic_block.ops:
@@ -104,14 +107,17 @@ class _Ownership:
             self._abandon(basic_block.ops[-1], state)
 
     def _begin(self, op: Op, state: State) -> None:
-        for operand in op.operands:
+        for operand in self._replay.operands_of(op):
             self._prepare(operand, state)
 
     def _prepare(self, operand: Operand, state: State) -> None:
-        if operand.touches_value:
-            self._use(operand.value.buffer, operand.op, state)
-        if not operand.in_place and operand.buffer.site is operand:
-            self._allocate(operand.buffer, operand.op, state)
+        if self._replay.touches(operand):
+            self._use(self._of[self._flow.value[operand]].buffer, operand.op, state)
+        if operand in self._edits.allocs:
+            self._allocate(operand, state)
+
+    def _storage_of(self, buffer: Buffer) -> Storage | None:
+        return self._edits.allocs[buffer].storage if isinstance(buffer, Operand) else None
 
     def _use(self, buffer: Buffer, op: Op, state: State) -> None:
         cell = self._cells[buffer]
@@ -122,40 +128,44 @@ class _Ownership:
         message = f"'{op.name}' uses a buffer after it is {end.how if end else 'gone'}"
         raise fault(message, op.place, *([end.note()] if end else []), origin_note(buffer))
 
-    def _allocate(self, buffer: Buffer, op: Op, state: State) -> None:
-        if buffer.reuses is not None:
-            before = self._cells.get(buffer.reuses)
+    def _allocate(self, buffer: Operand, state: State) -> None:
+        op, alloc = buffer.op, self._edits.allocs[buffer]
+        if alloc.reuses is not None:
+            before = self._cells.get(alloc.reuses)
             if before is None or state.idle.get(before.number) is None:
                 message = f"'{op.name}' reuses a buffer that is not dead and kept for it"
-                raise fault(message, op.place, origin_note(buffer.reuses))
+                raise fault(message, op.place, origin_note(alloc.reuses))
             state.idle.put(before.number, None)
         if cell := self._owners.get(buffer):
             state.held.put(cell.number, cell)
-        elif buffer.ownership is Ownership.NEVER:
-            raise _leak(buffer, op)
-        if buffer.home is not None:
+        if alloc.storage is not None:
             self.tenancies.setdefault(buffer, self._cells[buffer].last)
 
     def _finish(self, op: Op, state: State) -> None:
         offered: dict[Value | None, frozenset[Cell]] = {}
         for result in op.results:
-            if result.buffer.value is result and result.origin is not Origin.PHI:
+            if result in self._cells and result.origin is not Origin.PHI:
                 self._receive(result, op, offered, state)
-        if op.frees:
-            self._free(op.frees, op, state)
+        if op in self._edits.frees:
+            self._free(op, op, state)
 
     def _receive(
         self, result: Value, op: Op, offered: dict[Value | None, frozenset[Cell]], state: State
     ) -> None:
-        """A result that its op does not hand over may point into an operand or an earlier twin."""
-        lenders = offered.get(result.twin)
+        """A result that is not handed over may point into an operand or an earlier result."""
+        group, handed = self._flow.alias_group.get(result), self._flow.handed.get(result)
+        lenders = offered.get(group)
         if lenders is None:
-            lenders = NONE.union(*(self._pointees(o.buffer, state) for o in result.incoming))
-        self._check_arrival(result.ownership, result.buffer.ownership, op, result.buffer)
-        cell = self._cells[result.buffer]
-        self._bind(cell, NONE if result.ownership is Ownership.ALWAYS else lenders, state)
-        if result.twin is not None:
-            offered[result.twin] = lenders | {cell} if result.buffer in self._owners else lenders
+            incoming = self._flow.incoming.get(result, ())
+            lenders = NONE.union(*(self._pointees(self._of[o].buffer, state) for o in incoming))
+        ownership = handed.ownership if handed else Ownership.NEVER
+        if self._edits.ownership(result) is not ownership:
+            message = f"'{op.name}' gives a buffer that is {ownership.name.lower()} owned"
+            raise fault(f"{message}, but the plan says otherwise", op.place)
+        cell = self._cells[result]
+        self._bind(cell, NONE if ownership is Ownership.ALWAYS else lenders, state)
+        if group is not None:
+            offered[group] = lenders | {cell} if result in self._owners else lenders
 
     def _pointees(self, buffer: Buffer, state: State) -> frozenset[Cell]:
         cell = self._cells[buffer]
@@ -182,17 +192,19 @@ class _Ownership:
         self._ends[cell] = end
         return cell
 
-    def _free(self, buffers: Iterable[Buffer], at: Op | Block, state: State) -> list[Cell]:
+    def _free(self, position: Position, at: Op | Block, state: State) -> list[Cell]:
         freed, end = [], End("freed", at)
-        for buffer in buffers:
-            if buffer.ownership is Ownership.NEVER:
-                continue
+        for _, buffer, _, keeps_memory in self._edits.frees.get(position, ()):
             freed.append(cell := self._release(buffer, end, state))
-            if buffer.home is not None:
+            if self._storage_of(buffer) is not None:
+                if not keeps_memory:
+                    raise fault(
+                        "a buffer is freed that lies in a storage", _place(at), origin_note(buffer)
+                    )
                 block, point = (at.block, at.end) if isinstance(at, Op) else (at, at.start)
                 until = block.lasts_until(point, cell.point)
                 self.tenancies[buffer] = max(self.tenancies.get(buffer, 0), until)
-            elif buffer.is_reused:
+            elif keeps_memory:
                 state.idle.put(cell.number, cell)
             if state.borrowers:
                 for borrower in self._end_loans(cell, state):
@@ -210,8 +222,10 @@ class _Ownership:
 
     def _abandon(self, terminator: Op, state: State) -> None:
         """What an unknown terminator is given may be in use for ever, so it is not ours to free."""
-        buffers = [b for o in terminator.operands for b in (o.buffer, o.value.buffer)]
-        given = [self._cells[buffer] for buffer in buffers if buffer in self._cells]
+        nodes = [
+            node for o in self._replay.operands_of(terminator) for node in (o, self._flow.value[o])
+        ]
+        given = [self._cells[self._of[node].buffer] for node in nodes if node in self._of]
         if any(cell.sources for cell in given):  # The plan need not know which it points into.
             given = [cell for _, cell in state.held.items()]
         block = terminator.block
@@ -228,27 +242,29 @@ class _Ownership:
                     self._prepare(operand, state)
             if jump.target is None:
                 self._return(op, state)
-            elif edge.operands or edge.frees:
-                self._pass(jump, op, edge.frees, state)
+            elif edge.operands or edge in self._edits.frees:
+                self._pass(jump, op, edge, state)
         if jump.target is None:
             for _, cell in (*state.held.items(), *state.idle.items()):
                 raise _leak(cell.buffer, op or jump.source.block)
 
     def _pack(self, operand: Operand, state: State) -> Parcel:
-        buffer, transfer = operand.buffer, operand.transfer
-        if transfer is Transfer.BORROW:
+        buffer = self._of[operand].buffer
+        move = self._edits.moves.get(operand) or self._edits.clones.get(operand)
+        if move is None:
             return Parcel(Ownership.NEVER, None, self._pointees(buffer, state))
-        moved = None
-        if buffer.ownership is not Ownership.NEVER:
-            moved = self._release(buffer, End("handed on", operand.op), state)
-            if buffer.home is not None and buffer.home.result is buffer and not operand.targets:
-                self.tenancies[buffer] = operand.op.end  # The whole arena goes with it.
-            elif buffer.home is not None or buffer.is_reused:
-                message = f"'{operand.op.name}' hands on a buffer whose memory has other tenants"
-                raise fault(message, operand.op.place, origin_note(buffer))
-        if transfer is Transfer.CLONE_IF_UNOWNED:
+        moved, storage = (
+            self._release(move.buffer, End("handed on", operand.op), state),
+            self._storage_of(buffer),
+        )
+        if storage is not None and storage.result is buffer and not operand.targets:
+            self.tenancies[buffer] = operand.op.end  # The whole arena goes with it.
+        elif storage is not None or move.buffer is not buffer:
+            message = f"'{operand.op.name}' hands on memory that is not its operand's alone"
+            raise fault(message, operand.op.place, origin_note(buffer))
+        if operand in self._edits.clones:
             return Parcel(Ownership.ALWAYS, moved, NONE)
-        return Parcel(buffer.ownership, moved, related(state.lenders, self._cells[buffer]))
+        return Parcel(self._edits.ownership(buffer), moved, related(state.lenders, moved))
 
     def _check_arrival(self, arriving: Ownership, taken: Ownership, op: Op, buffer: Buffer) -> None:
         if arriving is not taken and taken is not Ownership.SOMETIMES:
@@ -259,19 +275,24 @@ class _Ownership:
                 origin_note(buffer),
             )
 
-    def _pass(self, jump: Jump, op: Op, frees: Iterable[Buffer], state: State) -> None:
+    def _pass(self, jump: Jump, op: Op, edge: Edge, state: State) -> None:
         parcels: dict[Cell, Parcel] = {}
+        ownership = self._edits.ownership
         for operand, phi in jump.bindings():
-            if phi.buffer.value is phi:
-                parcel = parcels[self._cells[phi.buffer]] = self._pack(operand, state)
-                self._check_arrival(parcel.ownership, phi.buffer.ownership, op, phi.buffer)
-                if operand.targets[0].buffer.ownership is not phi.buffer.ownership:
+            if phi in self._cells:
+                parcel = parcels[self._cells[phi]] = self._pack(operand, state)
+                self._check_arrival(parcel.ownership, ownership(phi), op, phi)
+                if ownership(operand.targets[0]) is not ownership(phi):
                     message = f"'{op.name}' passes one buffer to targets that differ in ownership"
-                    raise fault(message, op.place, origin_note(phi.buffer))
-            elif operand.transfer is not Transfer.BORROW:
+                    raise fault(message, op.place, origin_note(phi))
+            elif (
+                operand in self._edits.moves
+                or operand in self._edits.clones
+                or phi in self._edits.owners
+            ):
                 message = f"'{op.name}' hands on a buffer to a target that cannot own it"
-                raise fault(message, op.place, origin_note(operand.buffer))
-        freed = set(self._free(frees, op, state))
+                raise fault(message, op.place, origin_note(self._of[operand].buffer))
+        freed = set(self._free(edge, op, state))
         renamed = {parcel.moved: phi for phi, parcel in parcels.items() if parcel.moved}
         bystanders: dict[Cell, list[Cell]] = {}
         for old, new in renamed.items() if state.borrowers else ():
@@ -292,19 +313,19 @@ class _Ownership:
     def _return(self, op: Op, state: State) -> None:
         (edge,) = op.edges
         parcels = [(operand, self._pack(operand, state)) for operand in edge.operands]
-        self._free(edge.frees, op, state)
-        handed: dict[Cell, int | None] = {}  # each buffer so far, with its result's twin
+        self._free(edge, op, state)
+        handed: dict[Cell, int | None] = {}  # each buffer so far, with its result's alias group
         for operand, parcel in parcels:
             promised = self._results[operand.index]
-            self._check_arrival(parcel.ownership, promised.ownership, op, operand.buffer)
+            self._check_arrival(parcel.ownership, promised.ownership, op, self._of[operand].buffer)
             for lender in sorted(parcel.lenders, key=lambda cell: cell.number):
-                if promised.twin is None or handed.get(lender) != promised.twin:
+                if promised.alias_group is None or handed.get(lender) != promised.alias_group:
                     message = (
                         f"result {operand.index} points into a buffer that does not outlive it"
                     )
                     raise fault(message, op.place, origin_note(lender.buffer))
             if parcel.moved is not None:
-                handed[parcel.moved] = promised.twin
+                handed[parcel.moved] = promised.alias_group
 
     def merge(self, jump: Jump, known: State, arriving: State) -> bool:
         assert jump.target is not None

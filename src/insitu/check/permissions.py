@@ -2,13 +2,15 @@
 
 from insitu.check.cells import Cell, Cells, reach
 from insitu.check.faults import fault, origin_note
-from insitu.program.nodes import Operand, Value
+from insitu.program.nodes import Operand
 
 
 def check_permissions(cells: Cells, check_parallel: bool) -> set[Operand]:
     """Gives the fills that iterations race for. These do no harm unless their results are read."""
     raced: set[Operand] = set()
-    frozen = {cell for node, cell in cells.of.items() if _is_frozen(node, cell)}
+    flow, allocs = cells.replay.flow, cells.replay.edits.allocs
+    frozen = {cell for cell in cells.all if cell.value in flow.read_only}
+    frozen |= {cells.of[o] for o in flow.value if o.read_only and o not in allocs}
     eldest = _eldest_sources(cells, frozen)
     for write in cells.writes:
         if write.on_memref:
@@ -21,16 +23,12 @@ def check_permissions(cells: Cells, check_parallel: bool) -> set[Operand]:
             )
         is_shared = loop is not None and source.point < loop.parallel_from
         # Where a materialization names the memory, the input answers for that too.
-        if check_parallel and is_shared and write not in cells.function.deposits:
-            if not op.model.pure:
+        if check_parallel and is_shared and write not in flow.function.deposits:
+            if not op.model.traits.pure:
                 message = f"'{op.name}' writes memory that parallel iterations share"
                 raise fault(message, op.place, origin_note(source.buffer))
             raced.add(write)
     return raced
-
-
-def _is_frozen(node: Value | Operand, cell: Cell) -> bool:
-    return node.read_only and (node.in_place if isinstance(node, Operand) else cell.value is node)
 
 
 def _eldest_sources(cells: Cells, frozen: set[Cell]) -> dict[Cell, Cell]:

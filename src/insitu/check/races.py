@@ -8,9 +8,12 @@ from contextlib import suppress
 from itertools import combinations, product
 
 from insitu.check.faults import fault
+from insitu.check.replay import Replay
+from insitu.program.chains import chain
 from insitu.program.enumeration import Evaluation, UnknownIndexError
+from insitu.program.index_ops import constant_of
 from insitu.program.indices import Index, Symbol, split
-from insitu.program.nodes import HIDDEN, Block, Function, Op, Value
+from insitu.program.nodes import HIDDEN, Block, Op, Operand, Value
 from insitu.program.types import extents
 from insitu.program.views import Slice
 from insitu.support.bindings import bindings_of
@@ -21,26 +24,53 @@ STAND_IN = 5
 Iteration = tuple[int, ...]
 
 
-def check_iterations(function: Function) -> None:
-    for op in function.ops:
-        if op.name == "scf.forall" and op.regions:
-            for phi in op.regions[0][0].arguments:
-                if phi.mirrors is not None:
-                    _check_output(op, phi)
+def check_iterations(replay: Replay) -> None:
+    """No body may read a shared output where another iteration inserts.
+
+    A plan may let the body read the output in place of its init, or the other way round. The first
+    is right only for the very tile that the iteration inserts, if no other has an element of that.
+    """
+    reads: dict[Value, list[Operand]] = {}
+    for operand, value in replay.flow.value.items():
+        if value is not operand.value and operand not in replay.flow.replaced:
+            _check_stand_in(operand, value)
+        if value.mirrors and operand.index != HIDDEN and operand not in replay.flow.replaced:
+            is_tensors = not operand.unbufferized and not operand.op.model.traits.exposes
+            if is_tensors and operand in replay.needed:
+                reads.setdefault(value, []).append(operand)
+    for phi, uses in reads.items():
+        _check_output(phi, uses)
 
 
-def _check_output(op: Op, phi: Value) -> None:
-    uses = [use for use in phi.uses if use.value is phi and use.index != HIDDEN]
-    tiles = [u.window for u in uses if isinstance(u.window, Slice) and u.op.anchor is not u.op.ir]
-    reads = [use for use in uses if use.needed and use.original is None and not use.unbufferized]
-    reads = [use for use in reads if use.op.name != "bufferization.to_buffer"]  # no tensor's read
-    values = _first_values(op) if reads else None
-    if values is None:
+def _tiles_of(phi: Value) -> list[Slice]:
+    inserts = (use for use in phi.uses if use.op.anchor is not use.op.ir)
+    return [use.window for use in inserts if isinstance(use.window, Slice)]
+
+
+def _check_stand_in(operand: Operand, value: Value) -> None:
+    named, op = operand.value, operand.op
+    if _starts_as(named, value):
         return
-    moved = [use for use in reads if use.op.inputs[use.index] != phi.ir]
-    for tile in tiles:
+    window = operand.targets[0].view if operand.targets else None
+    tiles = [tile.box for tile in _tiles_of(value)]
+    if not (_starts_as(value, named) and isinstance(window, Slice) and tiles == [window.box]):
+        message = f"'{op.name}' reads a shared output outside the tile of its own iteration"
+        raise fault(message, op.place)
+
+
+def _starts_as(phi: Value, init: Value) -> bool:
+    """Whether `phi` is a shared output that has the elements of `init`, perhaps through others."""
+    inits = chain(phi, lambda value: value.mirrors.value if value.mirrors else None)
+    return init in inits
+
+
+def _check_output(phi: Value, reads: list[Operand]) -> None:
+    assert phi.mirrors is not None
+    values = _first_values(phi.mirrors.op)
+    moved = [use for use in reads if use.value is not phi]
+    for tile in _tiles_of(phi) if values is not None else ():
         try:
-            is_wrong = (_any_meet if moved else _stands_still)(tile, phi.block, values)
+            is_wrong = (_any_meet if moved else _stands_still)(tile, phi.block, values or [])
         except UnknownIndexError:
             is_wrong = bool(moved)
         if is_wrong:
@@ -51,17 +81,13 @@ def _check_output(op: Op, phi: Value) -> None:
 
 def _first_values(op: Op) -> list[range] | None:
     """None if a bound or a step is only known at run time, and no constant."""
-    dynamic, columns = iter(op.inputs), []
+    dynamic, columns, ir = iter(op.inputs), [], bindings_of(op.anchor)
     for name in ("staticLowerBound", "staticUpperBound", "staticStep"):
-        column = []
-        for number in extents(op.anchor.attributes[name]):
-            if number is None:
-                owner = next(dynamic).owner
-                if getattr(getattr(owner, "operation", None), "name", "") != "arith.constant":
-                    return None
-                number = owner.attributes["value"].value
-            column.append(number)
-        columns.append(column)
+        numbers = extents(op.anchor.attributes[name])
+        known = [constant_of(next(dynamic), ir) if n is None else n for n in numbers]
+        if None in known:
+            return None
+        columns.append([n or 0 for n in known])
     return [range(*bounds)[:TRIED] for bounds in zip(*columns, strict=True) if bounds[2] > 0]
 
 

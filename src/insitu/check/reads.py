@@ -4,12 +4,13 @@ Copies, views, edges and updates only carry damage along. An insert_slice heals 
 """
 
 from insitu.calls.summaries import Summary
-from insitu.check.cells import Cells, is_recomputed
+from insitu.check.cells import Cells
 from insitu.check.clobbered import Clobbered, bad_read
 from insitu.check.clobbers import Buckets, Clobber, Damage, Harm
 from insitu.check.control_flow import BasicBlock, Jump, runs_body_meanwhile, simulate
+from insitu.check.replay import Replay
 from insitu.check.shared_map import SharedMap
-from insitu.program.nodes import Contents, Op, Operand, Origin, Value
+from insitu.program.nodes import Op, Operand, Origin, Value
 from insitu.program.views import Slice
 
 State = SharedMap[Damage]  # by the number of each value that has any
@@ -35,7 +36,7 @@ class _Contents:
         self, cells: Cells, clobbered: Clobbered, raced: set[Operand], buckets: Buckets
     ) -> None:
         self._last_needed, self._clobbered, self._raced = cells.last_needed, clobbered, raced
-        self._intact = Damage(buckets)
+        self._replay, self._flow, self._intact = cells.replay, cells.replay.flow, Damage(buckets)
         # Values are numbered as they are first damaged. Most never are.
         self._numbers: dict[Value, int] = {}
         self._values: list[Value] = []
@@ -46,7 +47,7 @@ class _Contents:
 
     def _set(self, value: Value, damage: Damage | None, state: State) -> None:
         if value not in self._numbers:
-            if not damage or value.undefined or value not in self._last_needed:
+            if not damage or value in self._replay.undefined or value not in self._last_needed:
                 return
             self._numbers[value] = len(self._values)
             self._values.append(value)
@@ -63,18 +64,19 @@ class _Contents:
 
     def _step(self, op: Op, state: State) -> None:
         inherited: dict[Operand, Damage] = {}
-        for operand in op.operands:
+        flow = self._flow
+        for operand in self._replay.operands_of(op):
             damage = self._presented(operand, state)
             if damage is None:
                 continue
-            if operand.reads and (not operand.passes or runs_body_meanwhile(op)):
+            if operand in flow.reads and (not operand.passes or runs_body_meanwhile(op)):
                 raise bad_read(operand, next(iter(damage)))
-            if operand.reads or not operand.writes or op.ir is None:
+            if operand in flow.reads or operand not in flow.writes:
                 inherited[operand] = damage
         for value, clobber in self._clobbered.get(op, ()):
             self.clobber(value, clobber, state)
         for result in op.results:
-            source = result.source
+            source = flow.source[result]
             if source is None:
                 continue
             if source in self._raced:
@@ -86,22 +88,25 @@ class _Contents:
 
     def _presented(self, operand: Operand, state: State) -> Damage | None:
         """The damage, if any, to the part of the operand that its op looks at or passes on."""
-        if operand.in_place and operand.original is None and operand.value not in self._numbers:
+        replay, value = self._replay, self._flow.value[operand]
+        is_elsewhere = operand in replay.edits.allocs or operand in self._flow.replaced
+        if not is_elsewhere and value not in self._numbers:
             return None
-        if operand.named.undefined or is_recomputed(operand):
+        if self._flow.named(operand) in replay.undefined or operand in replay.edits.fills:
             return None
-        if not _gets_contents(operand):
+        if is_elsewhere and not _gets_contents(operand, replay):
             return self._intact.plus([Clobber(Harm.NOT_COPIED, operand.op)])
-        damage = self._damage(operand.value, state)
+        damage = self._damage(value, state)
         for skip in operand.skips if damage else ():
-            damage = damage.outside(skip.locate(operand.value.location, None))
+            damage = damage.outside(replay.regions[value].through(skip))
         return damage or None
 
     def _carried(self, damage: Damage, source: Operand, result: Value) -> Damage:
-        location = source.value.location
+        regions = self._replay.regions
+        region = regions[self._flow.value[source]]
         if isinstance(result.view, Slice):
-            damage = damage.within(result.view.locate(location))
-        return damage if result.location.root is location.root else self._blurred(damage)
+            damage = damage.within(region.through(result.view))
+        return damage if regions[result].root is region.root else self._blurred(damage)
 
     def _blurred(self, damage: Damage) -> Damage:
         """The same damage, where its windows mean nothing."""
@@ -129,14 +134,11 @@ class _Contents:
         return grew
 
 
-def _gets_contents(operand: Operand) -> bool:
-    """Whether the operand's buffer is given the tensor that the program names."""
-    if not (operand.in_place or operand.unbufferized or operand.contents is Contents.COPY):
-        return False
-    if operand.original is None:
-        return True
-    # Planning put another value in its place. Only one that was made from it will do.
-    stand_in = operand.value
-    if stand_in.ir is not None or stand_in.view is not None or stand_in.undefined:
-        return False
-    return stand_in.source is not None and stand_in.source.named is operand.original
+def _gets_contents(operand: Operand, replay: Replay) -> bool:
+    """Whether an operand that is given other memory finds its tensor there."""
+    if operand not in replay.flow.replaced:
+        return operand in replay.edits.copies
+    # Planning has put another value in its place. Only one that holds the same splat will do.
+    splat = replay.splats.get(replay.flow.value[operand])
+    is_there = operand not in replay.edits.allocs and splat is not None
+    return is_there and splat == replay.splats.get(operand.value)

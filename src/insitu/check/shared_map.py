@@ -29,9 +29,9 @@ class SharedMap(Generic[Item]):
         return bool(self._root)
 
     def copy(self) -> SharedMap[Item]:
-        twin: SharedMap[Item] = SharedMap()
-        twin._root, self._own_leaves = self._root, {}
-        return twin
+        copy: SharedMap[Item] = SharedMap()
+        copy._root, self._own_leaves = self._root, {}
+        return copy
 
     def get(self, key: int) -> Item | None:
         return self._root.get(key >> BRANCH_BITS, _EMPTY).get(key >> LEAF_BITS, _EMPTY).get(key)

@@ -57,15 +57,15 @@ class _Sharing:
 
     def _receive(self, values: list[Value], state: Relation) -> None:
         """The results of a call or an unknown op may be its operands, or each other."""
-        cell_of = self._cells.of
+        cell_of, flow = self._cells.of, self._cells.replay.flow
         passed: dict[Cell, Sequence[Cell]] = {}
         for value in values:
-            if value.source is None and value.origin is not Origin.PHI:
+            if flow.source[value] is None and value.origin is not Origin.PHI:
                 cell = cell_of[value]
                 if cell in self.followed:
-                    passed[cell] = [cell_of[operand] for operand in value.incoming]
-                    if value.twin is not None:
-                        passed[cell] = [*passed[cell], cell_of[value.twin]]
+                    passed[cell] = [cell_of[operand] for operand in flow.incoming.get(value, ())]
+                    if value in flow.alias_group:
+                        passed[cell] = [*passed[cell], cell_of[flow.alias_group[value]]]
         if passed:
             _bind(passed, values[0].point, state)
 

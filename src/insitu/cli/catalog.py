@@ -1,7 +1,7 @@
 """What each modelled op does to its tensors, in words, for `insitu ops`."""
 
 from insitu.api.custom_ops import apply_checked
-from insitu.program.models import ADDED, REGISTRY, UNKNOWN, Effect, Model
+from insitu.program.models import REGISTRY, UNKNOWN, Effect, Model
 
 # The built-in models whose effects are code, not data, or whose data does not tell all.
 _WORDS = {
@@ -53,7 +53,7 @@ _BY_NAME = {name: words for words, names in _WORDS.items() for name in names.spl
 def catalog() -> dict[str, str]:
     """By op name. `dialect.*` stands for each op of the dialect that is not listed."""
     models = REGISTRY.by_name | {f"{name}.*": each for name, each in REGISTRY.by_dialect.items()}
-    names = sorted(models.keys() - {ADDED, UNKNOWN})
+    names = sorted(models.keys() - {UNKNOWN})
     return {name: _BY_NAME.get(name) or _from_effects(models[name]) for name in names}
 
 

@@ -52,6 +52,7 @@ class Runner:
     def __init__(self, source: Source, options: Options, heap: CheckingHeap) -> None:
         self._heap = heap
         self._printed: list[str] = []
+        self._donate = options.donate
         # LLVM's optimiser may round differently in the two programs.
         self.program = compile_module(
             source.module, options, heap=heap, on_print=self._printed.append, opt_level=0
@@ -73,10 +74,12 @@ class Runner:
         ]
         seen = {f"result {index}": np.asarray(result) for index, result in enumerate(results)}
         for index, array in enumerate(passed):
-            tensor = function.parameters.get(index)
-            if tensor is None:
+            if index not in function.parameters:
                 seen[f"argument {index}"] = np.asarray(array)
-            elif not tensor.writable and _differs(array, inputs[index]).any():
+            elif (
+                not function.is_writable(index, donate=self._donate)
+                and _differs(array, inputs[index]).any()
+            ):
                 misdeeds.append(f"overwrites argument {index}, which is not donated")
         seen["the printed output"] = np.array(
             PLACEMENT.sub("", "".join(self._printed)).split(), str

@@ -13,6 +13,7 @@ COMMANDS = {
     "check": "prove that the plan for a module keeps every value and frees every buffer",
     "run": "bufferize a module, compile it and call one of its functions",
     "explain": "list each copy, with its reason and what would remove it",
+    "plan": "print the edits that the rewrite would make, op by op",
     "report": "write an HTML page on a module's memory and copies",
     "ops": "list the ops that have a model",
 }

@@ -12,44 +12,47 @@ from bisect import bisect_left
 from collections.abc import Sequence
 from functools import cached_property
 
+from insitu.analysis.problem import Problem
 from insitu.program.bounds import is_always_in_bounds
-from insitu.program.memory_regions import Location, Root
-from insitu.program.nodes import Function, Operand, Value
+from insitu.program.memory_regions import Root
+from insitu.program.nodes import Operand, Value
 
 
 class EarlyWrites:
-    """Takes offers from the last op to the first, so each root's own place is known by then."""
+    """Is asked from the last op to the first, so each root's own place is known by then."""
 
-    def __init__(self, function: Function) -> None:
-        self._function = function
+    def __init__(self, problem: Problem) -> None:
+        self._problem, self._function = problem, problem.flow.function
         self._accesses: dict[Value, list[Operand]] = {}
         self._overwritten: dict[Root, int] = {}  # by an op that planning points there
         self._guarded: set[Root] = set()  # new buffers that lie where no write may overtake a stop
         self._overtaking: set[Root] = set()  # and those with such a write, which must stay new
 
+    def _root(self, node: Value | Operand) -> Root:
+        return self._problem.regions[node].root
+
     def is_harmless(self, source: Operand, destination: Operand, start: int) -> bool:
         """Whether `source` may be in its place from the point `start` on."""
-        op, root = source.op, destination.location.root
+        op, own, root = source.op, self._root(source), self._root(destination)
         if not op.may_forward:
             return False
         if self._overtakes(source, start) and self._is_guarded(source, destination):
             return False
         if root not in self._seen:
             return True
-        own = source.location.root
         if max(self._last_change.get(own, 0), self._overwritten.get(own, 0)) > op.point:
-            return False  # It would change the memory after it has landed.
+            return False  # It would change the memory after it has been inserted.
         return not self._is_accessed(self._seen[root], destination, start)
 
-    def may_overwrite(self, site: Operand, dying: Operand) -> bool:
+    def may_overwrite(self, destination: Operand, dying: Operand) -> bool:
         """Whether the op's result may take the buffer of an input that dies there."""
-        root = dying.location.root
-        return root.site is not None or not (
-            root in self._seen or site.location.root in self._overtaking
+        root = self._root(dying)
+        return root.allocation is not None or not (
+            root in self._seen or self._root(destination) in self._overtaking
         )
 
     def note_forward(self, source: Operand, destination: Operand, start: int) -> None:
-        own, root = source.location.root, destination.location.root
+        own, root = self._root(source), self._root(destination)
         if self._overtakes(source, start):
             self._overtaking.add(root)
         if root in self._seen:
@@ -57,67 +60,61 @@ class EarlyWrites:
         if self._function.stops and self._is_guarded(source, destination):
             self._guarded.add(own)
 
-    def note_overwrite(self, site: Operand, dying: Operand) -> None:
-        own, root = site.location.root, dying.location.root
-        self._overwritten[root] = max(self._overwritten.get(root, 0), site.op.point)
-        if root.site is None:
+    def note_overwrite(self, destination: Operand, dying: Operand) -> None:
+        own, root = self._root(destination), self._root(dying)
+        self._overwritten[root] = max(self._overwritten.get(root, 0), destination.op.point)
+        if root.allocation is None:
             self._guarded.add(own)
         if own in self._overtaking:
             self._overtaking.add(root)
 
     def _overtakes(self, source: Operand, start: int) -> bool:
         has_stop = _has_point(self._function.stops, start, source.op.start)
-        return has_stop or source.location.root in self._overtaking
+        return has_stop or self._root(source) in self._overtaking
 
     def _is_guarded(self, source: Operand, destination: Operand) -> bool:
         """Whether the write could be seen after a stop, or be out of bounds without the stop."""
-        place: Location = destination.location
-        if place.root.site is None or place.root in self._guarded:
+        region = self._problem.regions[destination]
+        if region.root.allocation is None or region.root in self._guarded:
             return True
-        window = source.lands.locate(place, place.shape) if source.lands else place
+        window = region.through(source.inserted_at, region.shape)
         return not (source.value.type.is_static and is_always_in_bounds(window))
 
     def _is_accessed(self, memory: Value | None, destination: Operand, start: int) -> bool:
-        end = destination.op.start
+        end, needed = destination.op.start, self._problem.contents.needed
         if memory is None or memory not in self._function.restricted:
             return _has_point(self._function.memref_points, start, end)
         if memory not in self._accesses:
-            uses = [use for use in memory.uses if use.on_memref and (use.writes or use.needed)]
+            uses = [use for use in memory.uses if use.on_memref and (use.writes or use in needed)]
             self._accesses[memory] = sorted(uses, key=_start)
         accesses = self._accesses[memory]
         position = bisect_left(accesses, start, key=_start)
         # A tensor that is taken only to be this destination skips the window in any case.
         return any(
             access.op.start < end
-            and not (access.targets and access.targets[0].uses == [destination])
+            and not (access.targets and self._problem.flow.uses[access.targets[0]] == [destination])
             for access in accesses[position : position + 2]
         )
 
     @cached_property
     def _seen(self) -> dict[Root, Value | None]:
-        """With each root, the input's memory that it is, if that is known."""
+        """The roots that the input may look at, each with the memory that it is, if known."""
         function = self._function
-        roots = [value.location.root for value in function.seen]
-        roots += [
-            op.destination.location.root for op in function.ops if op.is_seen and op.destination
-        ]
+        filled = (op.destination for op in function.ops if op.is_seen and op.destination)
+        roots = [*map(self._root, function.seen), *map(self._root, filled)]
         return {root: root.value for root in roots}
-
-    @cached_property
-    def _last_point(self) -> int:
-        return self._function.blocks[-1].end
 
     @cached_property
     def _last_change(self) -> dict[Root, int]:
         """When each root is last written. One that reaches a phi or a result may always be."""
+        flow = self._problem.flow
         points: dict[Root, int] = {}
-        for op in self._function.ops:
-            for operand in op.operands:
-                root = operand.location.root
-                if operand.targets and operand.targets[0].location.root is not root:
-                    points[root] = self._last_point
-                elif operand.writes:
-                    points[root] = max(points.get(root, 0), op.point)
+        for operand in flow.value:
+            root, targets = self._root(operand), flow.targets[operand]
+            if targets and self._root(targets[0]) is not root:
+                points[root] = self._function.blocks[-1].end
+            elif operand in flow.writes:
+                points[root] = max(points.get(root, 0), operand.op.point)
         return points
 
 

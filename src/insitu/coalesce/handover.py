@@ -1,60 +1,41 @@
-"""Settles who gets a buffer that leaves as a memref, or as a result in the input's own memory."""
+"""Lets a memref that needs a buffer of its own take its tensor's, if nothing else has seen that.
 
-from insitu.analysis.contents import leave_place
-from insitu.analysis.locate import buffer_for, join_sharers
-from insitu.program.nodes import (
-    Buffer,
-    Cause,
-    Function,
-    Operand,
-    Priority,
-    Reason,
-)
-from insitu.support.options import Options
-from insitu.support.partition import Partition
+%sum = linalg.add ... outs(%empty)
+%m = bufferization.to_buffer %sum    // no copy
+return %m
+"""
+
+from dataclasses import replace
+
+from insitu.analysis.problem import REQUESTED, Problem
+from insitu.program.nodes import Cause, Operand, Reason, Turn
 
 
-def copy_transient_results(function: Function, options: Options) -> None:
-    """Where results need not be new buffers, one in memory that may yet change still must.
-
-    %t = bufferization.to_tensor %argument restrict
-    return %t                                          // the caller may go on to store there
-    """
-    if not function.transient:
-        return
-    sharing: Partition[Buffer] = Partition()
-    join_sharers(function, sharing)
-    transient = {sharing.find(memory.buffer) for memory in function.transient}
-    for operand in (operand for op in function.returns for operand in op.edges[0].operands):
-        if sharing.find(operand.buffer) in transient:
-            leave_place(operand, Reason(Cause.LIFETIME), options)
-            operand.buffer = buffer_for(operand)
+def hand_over_buffers(problem: Problem) -> Problem:
+    takers = {
+        source: allocation
+        for source in (memref.source for memref in problem.flow.function.exposed)
+        if source and source.reason == Reason(Cause.OWNERSHIP)
+        if (allocation := _sole_allocation(source, problem))
+    }
+    if not takers:
+        return problem
+    new = {operand: reason for operand, reason in problem.new.items() if operand not in takers}
+    # It must stay a new buffer, so it gets a reason: coalescing then offers it no other place.
+    new.update({each: problem.new[each] or REQUESTED for each in takers.values()})
+    return replace(problem, new=new, early=problem.early | takers.keys())
 
 
-def hand_over_buffers(function: Function) -> None:
-    """A memref that needs a buffer of its own takes its tensor's, if nothing else has seen that.
-
-    %sum = linalg.add ... outs(%empty)
-    %m = bufferization.to_buffer %sum    // no copy
-    return %m
-    """
-    for memref in function.exposed:
-        source = memref.source
-        if source is not None and source.reason == Reason(Cause.OWNERSHIP):
-            site = _sole_allocation(source)
-            if site is not None:
-                source.priority, source.reason = Priority.PREFERRED, None
-                site.reason = site.reason or Reason(Cause.REQUESTED)  # It must be a new buffer.
-
-
-def _sole_allocation(use: Operand) -> Operand | None:
+def _sole_allocation(use: Operand, problem: Problem) -> Operand | None:
     """The operand that allocates, behind a chain of updates in one block that nothing else uses."""
+    flow = problem.flow
     while True:
-        value = use.value
-        if value.source is None or value.uses != [use] or value.block is not use.op.block:
+        value = flow.value[use]
+        source, view = flow.source[value], flow.view[value]
+        if source is None or flow.uses[value] != [use] or value.block is not use.op.block:
             return None
-        use = value.source
-        if use.priority is Priority.NEVER and not use.unbufferized:
-            return use if value.view is None or value.view.narrows else None
-        if value.view is not None or use.priority is not Priority.NORMAL or not use.writes:
+        if source in problem.new and not source.unbufferized:
+            return source if view is None or view.narrows else None
+        if view is not None or problem.turn(source) is not Turn.NORMAL or source not in flow.writes:
             return None
+        use = source

@@ -4,10 +4,11 @@ To build a part inside its destination, the whole destination must exist by then
 connection that means holding a large buffer across half a network.
 """
 
+from collections.abc import Iterable
 from dataclasses import dataclass
 
 from insitu.program.memory_regions import Root
-from insitu.program.nodes import Function
+from insitu.program.nodes import Op, Operand
 from insitu.support.limits import SEARCH, give_up
 from insitu.support.usage import Usage
 
@@ -27,26 +28,29 @@ class Early:
 class Pressure:
     """An estimate of the live bytes over a function, from before anything is decided."""
 
-    def __init__(self, function: Function, last_use: dict[Root, int]) -> None:
+    def __init__(
+        self, ops: list[Op], operands: Iterable[Operand], last_use: dict[Root, int]
+    ) -> None:
+        """`ops` are those that write a destination."""
         import numpy as np
 
         # An elementwise op is taken to overwrite the input that dies there.
-        in_step = {op.point for op in function.ops if op.destination and op.destination.indexing}
+        in_step = {op.point for op in ops if op.destination and op.destination.indexing}
         self._ends = {
             root: op_point + (op_point not in in_step)
             for root, op_point in last_use.items()
-            if root.site is not None and root.site.new_type.bytes
+            if root.allocation is not None and root.allocation.new_type.bytes
         }
         self._usage = Usage((root.point, end, _bytes(root)) for root, end in self._ends.items())
         self._levels = np.array(self._usage.levels, dtype=np.float64)
-        landings = {o.op.start for op in function.ops for o in op.operands if o.lands is not None}
+        insertions = {o.op.start for o in operands if o.inserted_at is not None}
         pairs = zip(self._usage.points, self._usage.levels, strict=True)
         self._unavoidable = max(
-            (level for point, level in pairs if point not in landings), default=0
+            (level for point, level in pairs if point not in insertions), default=0
         )
 
-    def admit(self, part: Root, destination: Early, landing: int, *, in_step: bool) -> bool:
-        """Counts `part` as lying in `destination`, unless copying it at `landing` takes less."""
+    def admit(self, part: Root, destination: Early, insertion: int, *, in_step: bool) -> bool:
+        """Counts `part` as lying in `destination`, unless copying it at `insertion` takes less."""
         if part not in self._ends:
             return True
         position, levels, size = self._usage.position, self._levels, _bytes(part)
@@ -56,7 +60,7 @@ class Pressure:
             return True
         earlier = levels[position(part.point) : position(destination.start)]
         if earlier.size:
-            copied = levels[position(landing + 1) - 1] + (size if in_step else 0)
+            copied = levels[position(insertion + 1) - 1] + (size if in_step else 0)
             limit = max(self._unavoidable, copied) * (1 + SLACK_FRACTION) + SLACK_BYTES
             if earlier.max() + destination.bytes - size > limit:
                 return False
@@ -67,4 +71,4 @@ class Pressure:
 
 
 def _bytes(root: Root) -> int:
-    return (root.site and root.site.new_type.bytes) or 0
+    return (root.allocation and root.allocation.new_type.bytes) or 0

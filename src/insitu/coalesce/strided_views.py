@@ -1,53 +1,55 @@
-"""Offers a transpose or broadcast the chance to be a view of its source."""
+"""Proposes that a transpose or broadcast be a view of its source, so that the op need not run.
 
-from insitu.program.nodes import HIDDEN, Contents, Function, Operand, Origin, Priority, Value
+The candidate is the op's input. The op keeps its own destination until layouts are settled, and
+writes its result there if the candidate is refused.
+"""
+
+from dataclasses import replace
+from itertools import islice
+
+from insitu.analysis.dataflow import Dataflow
+from insitu.analysis.problem import Candidate, Problem
+from insitu.program.chains import Step, chain
+from insitu.program.nodes import HIDDEN, Origin, Value
 from insitu.support.limits import SEARCH, give_up
 
 
-def offer_views(function: Function) -> None:
-    """Makes such results alias their source. Each offer is accepted or withdrawn later."""
-    for op in function.ops:
-        if op.permutes is None or op.destination is None:
-            continue
-        source, destination, result = op.operands[0], op.destination, op.results[0]
-        is_fresh = destination.priority is Priority.NEVER and destination.reason is None
-        if is_fresh and not _is_borrowed(source.value) and _is_only_read(result):
-            source.targets, source.priority = (result,), Priority.OFFERED
-            result.source, result.view = source, op.permutes
-            op.destination = None
+def propose_views(problem: Problem) -> Problem:
+    flow = problem.flow
+    ops = [
+        op for op in flow.ops if op.permutes and op.destination and problem.is_fresh(op.destination)
+    ]
+    if not (ops and problem.options.strided_views):
+        return problem
+    targets, source, view = dict(flow.targets), dict(flow.source), dict(flow.view)
+    flow = replace(flow, targets=targets, source=source, view=view)
+    before = flow.links(lambda _, operand: operand not in problem.new)
+    candidates = {}
+    for op in ops:
+        operand, result = op.operands[0], op.results[0]
+        if not _is_borrowed(flow.value[operand], before) and _is_only_read(result, flow):
+            targets[operand], source[result], view[result] = (result,), operand, op.permutes
+            candidates[operand] = Candidate(result)
+    return replace(problem, flow=flow, candidates={**problem.candidates, **candidates})
 
 
-def accept_view(source: Operand) -> None:
-    """The op will not run, so it needs no destination."""
-    del source.op.operands[1]
-    source.op.as_view = True
+def _is_borrowed(value: Value, before: Step) -> bool:
+    """Whether it may lie in a memref of the input, which other memrefs may change under a view."""
+    *nearer, head = islice(chain(value, before), SEARCH.view_users + 1)
+    if len(nearer) == SEARCH.view_users:
+        give_up("view_users")
+    return len(nearer) == SEARCH.view_users or head.origin is Origin.MEMREF
 
 
-def withdraw_view(source: Operand) -> None:
-    """The op runs after all. Its result keeps its location, in an allocation of its own."""
-    result = source.op.results[0]
-    result.source, result.view = source.op.operands[1], None
-    source.targets, source.in_place, source.reason = (), True, None
-    source.priority, source.contents = Priority.NORMAL, Contents.NONE
-
-
-def _is_borrowed(value: Value) -> bool:
-    """Whether the value may lie in a memref of the input, which other memrefs may alias."""
-    for _ in range(SEARCH.view_users):
-        if value.source is None or value.source.priority is Priority.NEVER:
-            return value.origin is Origin.MEMREF
-        value = value.source.value
-    give_up("view_users")
-    return True
-
-
-def _is_only_read(result: Value) -> bool:
+def _is_only_read(result: Value, flow: Dataflow) -> bool:
+    """Whether all who use it or a view of it only read, and take any layout."""
     pending = [result]
     for _ in range(SEARCH.view_users):
-        for use in pending.pop().uses:
-            if use.writes or use.lands or use.op.edges or use.demand or use.index == HIDDEN:
+        for use in flow.uses[pending.pop()]:
+            is_passed_on = use.inserted_at or use.op.edges or use.index == HIDDEN
+            if is_passed_on or use in flow.writes or use in flow.demand:
                 return False
-            pending += use.targets
+            pending += flow.targets[use]
         if not pending:
             return True
     give_up("view_users")

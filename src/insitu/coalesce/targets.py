@@ -1,91 +1,131 @@
-"""Points an operand that would allocate, a *site*, at a place that exists by then, its *target*.
+"""Points an operand that would allocate at a place that exists by then, its *target*.
 
-Where no value of the program is that place, this adds ops to the graph: views of a destination, and
-destinations that are made ahead of their turn.
+Where no value of the program is that place, this adds ops of planning's own, which have no `ir`:
+
+    %sum = linalg.add ... outs(%empty)                   // is pointed at %window
+    %zeros = linalg.fill ... outs(%big)
+    %r = tensor.insert_slice %sum into %zeros[4] [4] [1]
+
+Here two come before the add. One makes and fills the buffer for %r ahead of its turn, and the other
+takes %window of that. An added op has no place of its own: it sits just before its first user.
 """
 
-from insitu.analysis.contents import leave_place
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+
+from insitu.analysis.dataflow import Dataflow
+from insitu.analysis.placement import Start, start_for
+from insitu.analysis.problem import Candidate, Problem
 from insitu.coalesce.pressure import Early
 from insitu.program.chains import Heads
 from insitu.program.indices import computable_from
-from insitu.program.models import ADDED, REGISTRY
-from insitu.program.nodes import (
-    HIDDEN,
-    Block,
-    Contents,
-    Function,
-    Op,
-    Operand,
-    Priority,
-    Value,
-)
+from insitu.program.models import Model, Traits
+from insitu.program.nodes import HIDDEN, Block, Op, Operand, Turn, Value
 from insitu.program.types import TensorType
 from insitu.program.views import Memref, Reshape, Slice, View
 from insitu.support.limits import SEARCH, give_up
-from insitu.support.options import Options
+
+# All that an added op does is in its edits, so there is nothing to lower.
+ADDED = Model(lambda op, rewriter: None, traits=Traits(pure=True))
 
 
 class Targets:
-    def __init__(self, function: Function, options: Options) -> None:
-        self.changed = False
+    """Builds a Problem from copies of another's tables. `draft` shows it as it is so far."""
+
+    def __init__(self, problem: Problem) -> None:
+        flow, contents = problem.flow, problem.contents
+        self._value, self._replaced = dict(flow.value), dict(flow.replaced)
+        self._targets, self._uses = dict(flow.targets), dict(flow.uses)
+        self._source, self._view, self._writes = dict(flow.source), dict(flow.view), {*flow.writes}
+        self._undefined, self._read = {*contents.undefined}, {*contents.read}
+        self._needed, self._refilled = {*contents.needed}, {*problem.refilled}
+        new, candidates = self._new, self._candidates = dict(problem.new), dict(problem.candidates)
+        view, self._first_turn = self._view, {*problem.early}
+        flow = replace(flow, value=self._value, replaced=self._replaced, targets=self._targets)
+        self.draft = replace(
+            problem,
+            flow=replace(
+                flow, uses=self._uses, source=self._source, view=self._view, writes=self._writes
+            ),
+            contents=replace(
+                contents, undefined=self._undefined, read=self._read, needed=self._needed
+            ),
+            new=new,
+            early=self._first_turn,
+            candidates=candidates,
+            refilled=self._refilled,
+        )
         self.early: dict[Value, Early] = {}  # the new buffer that each added value lies in
-        self._function = function
-        self._options = options
         # The start of each chain of in-place updates.
-        self._heads = Heads(lambda value, by: not value.view and by.priority < Priority.OFFERED)
+        self._heads = Heads(
+            self.draft.flow.links(
+                lambda value, by: not (view[value] or by in new or by in candidates)
+            )
+        )
         self._earliest: dict[Value, int] = {}  # how early each added value could be made
         self._added: list[Op] = []
+        self._more_uses: dict[Value, list[Operand]] = {}
 
-    def retarget(self, site: Operand, target: Value, follows: Operand | None) -> None:
-        leave_place(site, None, self._options)  # settles its contents, which stay as they are
-        self._point(site, target)
-        site.in_place, site.priority, site.follows = True, Priority.OFFERED, follows
-        site.writes |= site.contents is Contents.RECOMPUTE
-        site.needed = False
+    def finish(self) -> Problem:
+        flow = self.draft.flow
+        for value, more in self._more_uses.items():
+            self._uses[value] = [*self._uses.get(value, ()), *more]
+        made = [op.results[0] for op in self._added]
+        flow = replace(flow, ops=[*flow.ops, *self._added], values=[*flow.values, *made])
+        return replace(self.draft, flow=schedule_added(flow, self._added, lambda use: True))
+
+    def retarget(self, operand: Operand, target: Value, follows: Operand | None) -> None:
+        """Makes a fresh operand a candidate. If it stands for a splat, that is filled in there."""
+        if start_for(operand, self.draft) is Start.FILL:
+            self._refilled.add(operand)
+            self._writes.add(operand)
+        self._point(operand, target)
+        self._candidates[operand] = Candidate(target, follows)
+        self._needed.discard(operand)
 
     def place_before(self, destination: Operand, start: int) -> Value | None:
         """A value in the same place as `destination` that exists, or can exist, before `start`."""
         block = destination.op.block
-        views: list[Value] = []
-        while True:
-            if is_site(destination) or _is_retargeted(destination):
-                base = self._hoist(destination, start, block)
-                break
-            base = destination.value
-            if not self._exists_before(base, start):
-                base = self._heads[base]
-            if destination.priority is Priority.NEVER or self._exists_before(base, start):
-                base = None if destination.priority is Priority.NEVER else base
-                break
-            if base.source is None or base in self._earliest:
+        views: list[Value] = []  # between `destination` and the one that was asked for
+        while not (self.draft.is_fresh(destination) or self._is_retargeted(destination)):
+            value = self._value[destination]
+            value = value if self._exists_before(value, start) else self._heads[value]
+            if destination in self._new:
+                return None
+            if self._exists_before(value, start):
+                return self._take_views(value, views, block)
+            source = self._source[value]
+            if source is None or value in self._earliest:
                 return None
             if len(views) == SEARCH.destination_views:
                 give_up("destination_views")
                 return None
-            if base.view is not None:
-                is_barred = base.source.priority is Priority.NEVER or base.source.read_only
-                if is_barred or not _can_repeat(base, start):
+            if self._view[value] is not None:
+                if source in self._new or source.read_only or not _can_repeat(value, start):
                     return None
-                views.append(base)
-            destination = base.source
-        for view in reversed(views if base else ()):
-            assert base is not None and view.view is not None
-            again = view.view if isinstance(view.view, Slice | Memref) else Reshape()
-            base = self.add_view(base, again, view.type, block)
+                views.append(value)
+            destination = source
+        made = self._make_early(destination, start, block)
+        return made and self._take_views(made, views, block)
+
+    def _take_views(self, base: Value, views: list[Value], block: Block) -> Value:
+        for value in reversed(views):
+            again = value.view if isinstance(value.view, Slice | Memref) else Reshape()
+            base = self.add_view(base, again, value.type, block)
         return base
 
     def add_view(self, source: Value, view: View | None, type_: TensorType, block: Block) -> Value:
-        anchor = block.ops[-1]  # until `settle` finds its place
-        point = anchor.start
-        model = REGISTRY.by_name[ADDED]
-        op = Op(None, ADDED, model, block, point, point, point, [], [], anchor.anchor)
-        op.detail = len(self._added) + 1
-        result = Value(None, type_, op, block, 0, point, [], view=view, undefined=True)
-        operand = Operand(op, HIDDEN, source, reads=False, targets=(result,))
-        operand.priority, result.source = Priority.PREFERRED, operand
-        op.operands.append(operand)
-        op.results.append(result)
-        source.uses.append(operand)
+        last = block.ops[-1]  # until `schedule_added` finds its place
+        point = last.start
+        op = Op(None, "insitu.view", ADDED, block, point, point, point, [], [], last.anchor)
+        op.detail = len(self._added) + 1  # orders the added ops that share a point
+        operand = Operand(op, HIDDEN, source, reads=False, turn=Turn.EARLY)
+        result = Value(None, type_, op, block, 0, point, [], source=operand, view=view)
+        op.operands, op.results, operand.targets = [operand], [result], (result,)
+        self._value[operand], self._targets[operand] = source, operand.targets
+        self._source[result], self._view[result], self._uses[result] = operand, view, []
+        self._undefined.add(result)
+        self._more_uses.setdefault(source, []).append(operand)
         known_from = view.known_from if isinstance(view, Slice | Memref) else 0
         self._earliest[result] = max(self._earliest.get(source, source.point), known_from)
         if source in self.early:
@@ -93,110 +133,108 @@ class Targets:
         self._added.append(op)
         return result
 
-    def insert(self) -> None:
-        """Puts the ops that were added into the function."""
-        for op in self._added:
-            op.block.ops.append(op)
-        self._function.ops += self._added
-        self._function.values += [op.results[0] for op in self._added]
-        self.settle()
-
-    def settle(self) -> None:
-        """Moves each added op to just before the first op that still uses it, or drops it."""
-        if not self._added:
-            return
-        for op in reversed(self._added):
-            (result,) = op.results
-            users = [use.op for use in result.live_uses()]
-            op.elided = not users
-            if users:
-                first = min(users, key=lambda user: user.start)
-                op.anchor = first.anchor
-                op.start = op.point = op.end = first.start - (first.ir is not None)
-                # Its range begins before its own point, which other added ops share.
-                result.point = op.point - 1
-            else:  # An op that is left out may still point here, where no buffer will be.
-                for use in (use for use in result.uses if use.value is result):
-                    use.in_place = False
-        unused = {op for op in self._added if op.elided}
-        for ops in (self._function.ops, *{op.block: op.block.ops for op in self._added}.values()):
-            ops[:] = sorted((op for op in ops if op not in unused), key=self._order)
-        values = (value for value in self._function.values if value.op not in unused)
-        self._function.values = sorted(values, key=self._value_order)
-        self._added = [op for op in self._added if op not in unused]
-
     def _exists_before(self, value: Value, start: int) -> bool:
         return self._earliest.get(value, value.point) < start
 
-    def _hoist(self, site: Operand, start: int, block: Block) -> Value | None:
-        """Moves the making of a site's buffer into an op of its own, which can come early."""
-        named = site.named
-        if site.op.ir is None:
-            (made,) = site.op.results
+    def _is_retargeted(self, operand: Operand) -> bool:
+        return operand in self._candidates and operand in self._replaced
+
+    def _make_early(self, operand: Operand, start: int, block: Block) -> Value | None:
+        """The buffer of a fresh or retargeted operand, if that can be ready before `start`."""
+        if operand.op.ir is None:
+            (made,) = operand.op.results
             return made if self._exists_before(made, start) else None
-        if site.op.block is not block or not (named.type.is_static or named.sizes or named.extents):
+        named, contents = self.draft.flow.named(operand), self.draft.contents
+        is_sized = named.type.is_static or contents.sizes.get(named) or named.extents
+        if operand.op.block is not block or not is_sized:
             return None
-        if site.original is None:
-            leave_place(site, None, self._options)
-        refill = named.fill if site.contents is Contents.RECOMPUTE else None
+        is_fresh, value = operand in self._new, self._value[operand]
+        is_filled = (
+            start_for(operand, self.draft) is Start.FILL if is_fresh else operand in self._refilled
+        )
         earliest = max(
             0 if named.type.is_static else named.point,
             computable_from(*named.extents or ()),
-            refill.known_from if refill else 0,
-            self._earliest.get(site.value, site.value.point) if site.original else 0,
+            contents.splats[named].known_from if is_filled else 0,
+            0 if is_fresh else self._earliest.get(value, value.point),
         )
         if earliest >= start:
             return None
-        if site.original is None or refill:
-            made = self.add_view(site.value, None, named.type, block)
-            maker = made.source
-            assert maker is not None
-            maker.priority, maker.follows, maker.original = (
-                site.priority,
-                site.follows,
-                site.original,
-            )
-            maker.contents, maker.writes = site.contents, refill is not None
-            maker.needed = refill is not None and site.original is None
-            made.undefined, made.is_read = refill is None, True
-            self._earliest[made] = earliest
-            if site.original is None:
-                self.early[made] = Early(named.type.bytes or 0, site.op.start)
-            self._point(site, made)
-            site.priority, site.follows, site.contents = Priority.PREFERRED, None, Contents.NONE
-            site.in_place, site.needed = True, refill is not None
-        return site.value
+        if not (is_fresh or is_filled):
+            return value  # Its target is all that it needs.
+        made = self._split_off(operand, is_filled=is_filled)
+        self._earliest[made] = earliest
+        if is_fresh:
+            self.early[made] = Early(named.type.bytes or 0, operand.op.start)
+        return made
 
-    def _point(self, site: Operand, value: Value) -> None:
-        site.original, site.value = site.named, value
-        value.uses.append(site)
-        self.changed = True
+    def _split_off(self, operand: Operand, *, is_filled: bool) -> Value:
+        """An added op takes over getting and filling the buffer. The operand uses its result."""
+        named = self.draft.flow.named(operand)
+        made = self.add_view(self._value[operand], None, named.type, operand.op.block)
+        (maker,) = self._added[-1].operands
+        maker.value = named
+        if operand in self._new:
+            self._new[maker] = None
+            self._needed.update([maker] if is_filled else [])
+        else:
+            self._candidates[maker], self._replaced[maker] = self._candidates.pop(operand), named
+        self._read.add(made)
+        self._point(operand, made)
+        self._first_turn.add(operand)
+        self._refilled.discard(operand)
+        self._needed.discard(operand)
+        if is_filled:
+            self._refilled.add(maker)
+            self._writes.add(maker)
+            self._undefined.remove(made)
+            self._needed.add(operand)
+        return made
 
-    def _order(self, op: Op) -> tuple[int, int]:
-        return op.start, op.detail if op.ir is None else 0
-
-    def _value_order(self, value: Value) -> tuple[int, int]:
-        return value.point, value.op.detail if value.op and value.op.ir is None else 0
-
-
-def is_site(operand: Operand) -> bool:
-    """Whether the operand gets a new buffer that could as well be any other."""
-    return (
-        operand.priority is Priority.NEVER and operand.reason is None and not operand.unbufferized
-    )
-
-
-def _is_retargeted(operand: Operand) -> bool:
-    return operand.priority is Priority.OFFERED and operand.original is not None
+    def _point(self, operand: Operand, value: Value) -> None:
+        self._replaced.setdefault(operand, self._value[operand])
+        self._value[operand] = value
+        self._new.pop(operand, None)
+        self._more_uses.setdefault(value, []).append(operand)
 
 
 def _can_repeat(value: Value, start: int) -> bool:
     """Whether the view that gives `value` can be taken again before `start`."""
     if isinstance(value.view, Slice | Memref):
         return value.view.known_from < start
-    assert value.source is not None
-    return (
-        isinstance(value.view, Reshape)
-        and value.type.is_static
-        and value.source.value.type.is_static
-    )
+    is_static = value.source and value.type.is_static and value.source.value.type.is_static
+    return bool(is_static) and isinstance(value.view, Reshape)
+
+
+def schedule_added(
+    flow: Dataflow, added: Sequence[Op], is_live: Callable[[Operand], bool]
+) -> Dataflow:
+    """Puts each added op just before the first op that needs its result, or else drops it."""
+    if not added:
+        return flow
+    dropped: set[Op | None] = set()
+    for op in sorted(added, key=lambda op: -op.detail):  # Each is used only by later ones.
+        (result,) = op.results
+        uses = (use for use in flow.uses[result] if flow.value.get(use) is result and is_live(use))
+        users = [use.op for use in uses if use.op not in dropped]
+        if not users:
+            dropped.add(op)
+            continue
+        first = min(users, key=lambda user: user.start)
+        op.anchor = first.anchor
+        op.start = op.point = op.end = first.start - (first.ir is not None)
+        # Its range begins before its own point, which other added ops share.
+        result.point = op.point - 1
+    ops = sorted((op for op in flow.ops if op not in dropped), key=lambda op: (op.start, _rank(op)))
+    values = [value for value in flow.values if value.op not in dropped]
+    values.sort(key=lambda value: (value.point, _rank(value.op)))
+    blocks: dict[Block, list[Op]] = {op.block: [] for op in added}
+    for op in ops:
+        if op.block in blocks:
+            blocks[op.block].append(op)
+    value = {o: flow.value[o] for op in ops for o in op.operands if o in flow.value}
+    return replace(flow, ops=ops, values=values, value=value, blocks=blocks)
+
+
+def _rank(op: Op | None) -> int:
+    return op.detail if op and op.ir is None else 0

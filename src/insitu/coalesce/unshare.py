@@ -1,43 +1,60 @@
-"""Gives each user of an empty or filled tensor a buffer of its own.
+"""Gives each user of an empty tensor or a splat a buffer of its own.
 
 An exporter's CSE makes all layers share one `tensor.empty` and one fill. Neither has contents worth
 sharing, and tying their users to one buffer only costs copies and memory.
 """
 
-from insitu.program.nodes import Contents, Function, Operand, Origin, Priority, Value
+from collections.abc import Container
+from dataclasses import replace
+
+from insitu.analysis.problem import Problem
+from insitu.program.nodes import Operand, Origin, Turn, Value
 from insitu.program.views import Slice
 
 
-def unshare(function: Function) -> None:
-    for value in function.values:
-        if value.fill and value.type.is_static:
-            for use in value.uses:
-                if use.lands is not None and use.priority is not Priority.NEVER:
-                    use.contents, use.needed = Contents.RECOMPUTE, False  # right where it lands
-        if not (value.undefined or value.fill) or not _is_made_from_nothing(value):
-            continue
-        if any(use.targets and isinstance(use.targets[0].view, Slice) for use in value.uses):
-            continue  # Tiles are cut from it, so it serves as one buffer.
-        kept = []
-        for use in value.uses:
-            if _can_detach(use):
-                use.priority = Priority.NEVER
-            else:
-                kept.append(use)
-        value.uses = kept
+def unshare(problem: Problem) -> Problem:
+    flow, contents = problem.flow, problem.contents
+    if not problem.options.recompute_fills:
+        return problem
+    # A splat that is only inserted somewhere is filled in right there.
+    static = (value for value in contents.splats if value.type.is_static)
+    inserted = (use for value in static for use in flow.uses[value] if use.inserted_at)
+    refilled = {use for use in inserted if use not in problem.new}
+    detached: dict[Operand, None] = {}
+    kept: dict[Value, list[Operand]] = {}
+    for value in flow.values:
+        is_plain = value in contents.undefined or value in contents.splats
+        if is_plain and _can_be_made_anywhere(value, detached, problem):
+            detached.update({use: None for use in flow.uses[value] if _can_detach(use, problem)})
+            kept[value] = [use for use in flow.uses[value] if use not in detached]
+    if not (refilled or detached):
+        return problem
+    return replace(
+        problem,
+        flow=replace(flow, uses={**flow.uses, **kept}),
+        contents=replace(contents, needed=contents.needed - refilled),
+        new={**problem.new, **detached},
+        refilled=problem.refilled | refilled,
+    )
 
 
-def _is_made_from_nothing(value: Value) -> bool:
-    """Whether a buffer like this value's can be made anywhere, and nobody expects it in one."""
-    if not value.type.is_static and value.sizes is None:
+def _can_be_made_anywhere(value: Value, detached: Container[Operand], problem: Problem) -> bool:
+    """Whether its sizes are known, and nobody expects it in one particular buffer."""
+    if not value.type.is_static and value not in problem.contents.sizes:
         return False
-    source = value.source
+    if any(
+        use.targets and isinstance(use.targets[0].view, Slice) for use in problem.flow.uses[value]
+    ):
+        return False  # Tiles are cut from it, so it serves as one buffer.
+    source = problem.flow.source[value]
     if source is None:
         return value.origin is Origin.CONSTANT
-    return source.priority is Priority.NEVER and source.reason is None
+    return source in detached or problem.is_fresh(source)
 
 
-def _can_detach(use: Operand) -> bool:
-    if use.priority not in (Priority.NORMAL, Priority.EDGE) or use.unbufferized:
+def _can_detach(use: Operand, problem: Problem) -> bool:
+    flow = problem.flow
+    if problem.turn(use) not in (Turn.NORMAL, Turn.EDGE) or use.unbufferized:
         return False
-    return use.writes or (use.value.undefined and bool(use.targets))
+    is_undefined = flow.value[use] in problem.contents.undefined
+    return use in flow.writes or (is_undefined and bool(flow.targets[use]))

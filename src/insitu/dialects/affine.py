@@ -7,7 +7,7 @@ from insitu.dialects.common import (
     lower_region_op,
     lower_yield,
 )
-from insitu.program.models import model
+from insitu.dialects.declare import model
 from insitu.program.nodes import Op
 from insitu.read.reader import Reader
 

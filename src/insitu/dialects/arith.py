@@ -3,11 +3,9 @@
 from collections.abc import Callable, Sequence
 from functools import partial
 
-from insitu.dialects.cf import has_own_code
 from insitu.dialects.common import keeping_marks, result_types, take_results, take_space
-from insitu.memory.layouts import buffer_type
-from insitu.program.models import model
-from insitu.program.nodes import Edge, Fill, Op, Origin
+from insitu.dialects.declare import model
+from insitu.program.nodes import Edge, Op, Origin, Splat
 from insitu.read.reader import Reader
 from insitu.rewriting.rewriter import Rewriter
 from insitu.rewriting.view_ops import flatten
@@ -25,16 +23,17 @@ def describe_constant(op: Op, reader: Reader) -> None:
     is_scalar = isinstance(result.type.plain.element, ir.IntegerType | ir.IndexType | ir.FloatType)
     if is_scalar and isinstance(value, ir.DenseElementsAttr) and value.is_splat:
         is_signless = getattr(result.type.plain.element, "is_signless", True)
-        result.fill = Fill(op, 0, None, value.get_splat_value()) if is_signless else None
+        result.splat = Splat(op, 0, None, value.get_splat_value()) if is_signless else None
 
 
 @model("arith.constant", describe=describe_constant, pure=True)
 def lower_constant(op: Op, b: Rewriter) -> None:
     (result,) = op.results
     attributes = b.attributes(op)
-    name = b.globals.constant(b.function.module, attributes.pop("value"), result.layout)
+    name = b.globals.constant(b.function.module, attributes.pop("value"), b.type_of(result))
     b.define(
-        result, b.value("memref.get_global", b.memref_type(result.layout), **attributes, name=name)
+        result,
+        b.value("memref.get_global", b.memref_type(b.type_of(result)), **attributes, name=name),
     )
 
 
@@ -61,7 +60,7 @@ def map_elements(
     like = b.buffer(sources[0])
     memrefs = [b.buffer(source) for source in sources]
     memrefs += [b.result_buffer(op, result.index, like=like) for result in op.results]
-    types = [buffer_type(operand) for operand in op.operands]
+    types = [b.type_of(operand) for operand in op.operands]
     rank = len(types[0].shape or ())
     if any(type_.shape is None for type_ in types):
         memrefs, rank = list(map(partial(flatten, b), memrefs, types)), 1
@@ -115,7 +114,7 @@ def lower_select(op: Op, b: Rewriter) -> None:
         return b.pass_edge(edge, [None], edge.operands[0].index)
 
     condition, types = op.inputs[0], result_types(op, b)
-    if any(map(has_own_code, op.edges)):
+    if any(map(b.has_own_code, op.edges)):
         results = b.branch(condition, types, *(partial(choose, edge) for edge in op.edges))
         for name, attribute in b.attributes(op).items():
             results[0].owner.attributes[name] = attribute

@@ -1,9 +1,9 @@
 """bufferization: explicit allocations, and the bridges between tensors and the input's memrefs."""
 
 from insitu.dialects.common import SEGMENTS, keeping_marks
-from insitu.memory.layouts import buffer_type
-from insitu.program.models import Effect, model, overwrite
-from insitu.program.nodes import Cause, Op, Origin, Priority, Reason, Value
+from insitu.dialects.declare import model
+from insitu.program.models import Effect, overwrite
+from insitu.program.nodes import Cause, Constraint, Op, Origin, Turn, Value
 from insitu.program.views import CAST, Memref
 from insitu.read.reader import Reader
 from insitu.rewriting.rewriter import Rewriter
@@ -17,11 +17,8 @@ def describe_alloc_tensor(op: Op, reader: Reader) -> None:
     else:
         operand = reader.allocate(op, result)
         result.sizes = op.inputs[: attributes[SEGMENTS][0]]
-    operand.writes, operand.priority, operand.reason = (
-        False,
-        Priority.NEVER,
-        Reason(Cause.REQUESTED),
-    )
+    operand.writes = False
+    operand.needs_own_buffer(Cause.REQUESTED)
     if "memory_space" in attributes:
         space = reader.types.memory_space(attributes["memory_space"])
         operand.demand = result.type.plain._replace(space=space)
@@ -37,7 +34,7 @@ def describe_dealloc_tensor(op: Op, reader: Reader) -> None:
     """Where frees are ours it does nothing. Elsewhere it frees the buffer, unless still in use."""
     (operand,) = op.operands
     operand.writes = operand.unbufferized = not reader.options.convention.frees_buffers
-    operand.priority = Priority.PREFERRED
+    operand.turn = Turn.EARLY
 
 
 @model(
@@ -48,8 +45,8 @@ def describe_dealloc_tensor(op: Op, reader: Reader) -> None:
 @keeping_marks
 def lower_dealloc_tensor(op: Op, b: Rewriter) -> None:
     (operand,) = op.operands
-    if operand.writes and operand.in_place:
-        b.free(b.buffer(operand), buffer_type(operand))
+    if operand.writes and b.edits.is_in_place(operand):
+        b.free(b.buffer(operand), b.type_of(operand))
 
 
 def describe_to_buffer(op: Op, reader: Reader) -> None:
@@ -65,29 +62,25 @@ def describe_to_buffer(op: Op, reader: Reader) -> None:
     reader.function.exposed.append(memref)
 
 
-@model("bufferization.to_buffer", describe=describe_to_buffer)
+@model("bufferization.to_buffer", describe=describe_to_buffer, exposes=True)
 @keeping_marks
 def lower_to_buffer(op: Op, b: Rewriter) -> None:
     operand = op.operands[0]
-    if operand.in_place and operand.value.origin is Origin.TENSOR:
+    if b.edits.is_in_place(operand) and operand.value.origin is Origin.TENSOR:
         b.keep()
         b.define(op.results[0], op.anchor.result)
     else:
         b.replace(op.anchor.result, b.cast(b.buffer(operand), op.detail))
 
 
-def is_unanalysed(reader: Reader) -> bool:
-    return reader.options.copies_before_writes(reader.function.name)
-
-
 def describe_to_tensor(op: Op, reader: Reader) -> None:
     (result,) = op.results
     operand, _, view, is_restrict = reader.bridge(op, op.inputs[0], result)
-    operand.priority, operand.read_only = Priority.EDGE, "writable" not in op.anchor.attributes
+    operand.turn, operand.read_only = Turn.EDGE, "writable" not in op.anchor.attributes
     reader.alias(operand, result, view)
-    if not is_restrict and not is_unanalysed(reader):
+    if not is_restrict and not reader.options.copies_before_writes(reader.function.name):
         # Anything may alias the memref, so only a snapshot is sure to keep its value.
-        operand.priority, operand.reason = Priority.NEVER, Reason(Cause.REQUESTED)
+        operand.needs_own_buffer(Cause.REQUESTED)
 
 
 @model("bufferization.to_tensor", describe=describe_to_tensor)
@@ -100,23 +93,22 @@ def describe_materialize(op: Op, reader: Reader) -> None:
     source, op.is_seen = op.operands[0], True
     if not op.results:
         op.destination, _, view, _ = reader.bridge(op, op.inputs[1], source.value)
-        op.destination.writes, op.destination.priority = True, Priority.REQUIRED
-        op.destination.window = source.lands = view
+        op.destination.writes, op.destination.constraint = True, Constraint.IN_PLACE
+        op.destination.window = source.inserted_at = view
         return
-    source.lands, op.destination = CAST, op.operands[1]
+    source.inserted_at, op.destination = CAST, op.operands[1]
     reader.apply_effect(op.destination, overwrite())
     reader.function.materializations.append(op)
     # Where nobody could tell, another buffer is better than a refusal. Where somebody could,
     # `insitu.read.memrefs.materializations` pins the destination.
-    is_pinned = reader.options.convention.pins_every_materialization
-    is_free = not is_pinned or op.destination.value.read_only or is_unanalysed(reader)
-    op.destination.priority = Priority.PREFERRED if is_free else Priority.REQUIRED
+    op.destination.turn = Turn.EARLY
 
 
 @model("bufferization.materialize_in_destination", describe=describe_materialize)
 @keeping_marks
 def lower_materialize(op: Op, b: Rewriter) -> None:
     source, destination = op.operands
-    b.land(
-        source, lambda: op.inputs[1] if isinstance(source.lands, Memref) else b.buffer(destination)
+    b.insert(
+        source,
+        lambda: op.inputs[1] if isinstance(source.inserted_at, Memref) else b.buffer(destination),
     )

@@ -3,8 +3,8 @@
 from itertools import accumulate, pairwise
 
 from insitu.dialects.common import SEGMENTS
-from insitu.program.models import model
-from insitu.program.nodes import Edge, Op, Ownership, Transfer
+from insitu.dialects.declare import model
+from insitu.program.nodes import Op
 from insitu.read.reader import Reader
 from insitu.rewriting.rewriter import Rewriter
 from insitu.support.bindings import items
@@ -27,18 +27,10 @@ def describe_branch(op: Op, reader: Reader) -> None:
         reader.connect(op, first, end, (successor,))
 
 
-def has_own_code(edge: Edge) -> bool:
-    """Whether something must happen only if this edge is taken."""
-    frees = (buffer.ownership is not Ownership.NEVER and not buffer.home for buffer in edge.frees)
-    if edge.exit is not None or any(frees):
-        return True
-    return any(not o.in_place or o.transfer is Transfer.CLONE_IF_UNOWNED for o in edge.operands)
-
-
 @model("llvm.br", "llvm.cond_br", "llvm.switch", describe=describe_branch, steers=True)
 @model("cf.br", "cf.cond_br", "cf.switch", describe=describe_branch, steers=True)
 def lower_branch(op: Op, b: Rewriter) -> None:
-    if not any(edge.operands or edge.frees or edge.exit for edge in op.edges):
+    if not any(edge.operands or b.has_own_code(edge) for edge in op.edges):
         b.keep()
         return
     ranges = operand_ranges(op)
@@ -48,7 +40,7 @@ def lower_branch(op: Op, b: Rewriter) -> None:
         passed, target = inputs[first:end], successor.ir
         # MLIR 22 prints a default operand such as `%r#0`, but cannot parse it.
         is_default = op.name == "cf.switch" and edge is op.edges[0] and bool(edge.operands)
-        if is_default or (len(op.edges) > 1 and has_own_code(edge)):
+        if is_default or (len(op.edges) > 1 and b.has_own_code(edge)):
             target = op.block.ir.create_after()
             with b.inside(target):
                 b.create("cf.br", b.pass_edge(edge, passed, first), successors=[successor.ir])

@@ -3,20 +3,20 @@
 from collections.abc import Sequence
 from functools import wraps
 
+from insitu.dialects.declare import Lower
 from insitu.program.marks import marks_of
-from insitu.program.models import Lower
-from insitu.program.nodes import Block, Flow, Op, Operand, Priority
+from insitu.program.nodes import Block, Flow, Op, Operand, Turn
 from insitu.program.views import Memref
 from insitu.read.reader import Reader
 from insitu.rewriting.properties import create_with_properties, properties_of
-from insitu.rewriting.rewriter import Rewriter, has_flag
+from insitu.rewriting.rewriter import Rewriter
 from insitu.support.bindings import IrAttribute, IrOperation, IrType, IrValue, items
 
 SEGMENTS = "operandSegmentSizes"
 
 
 def keeping_marks(lower: Lower) -> Lower:
-    """For an op with no twin on memrefs: a user's attributes go on the last op built in its place.
+    """For an op that memrefs lack: a user's attributes go on the last op built in its place.
 
     Where there is none, they go on a cast of its buffer that changes nothing.
     """
@@ -61,7 +61,7 @@ def retype(op: Op, b: Rewriter) -> None:
         for index, old in enumerate(items(op.anchor.results))
         if index not in tensors or tensors[index].view is not None
     ]
-    types = [b.memref_type(value.layout) if value else old.type for old, value in kept]
+    types = [b.memref_type(b.type_of(value)) if value else old.type for old, value in kept]
     new = rebuild(op, b, operands, types)
     for index, (old, value) in enumerate(kept):
         if value is None:
@@ -118,7 +118,7 @@ def describe_yield(op: Op, reader: Reader) -> None:
         reader.leave_on_tensors(op, is_error=False)  # Its parent has been dealt with.
         return
     for operand in reader.connect(op, 0, op.arity, op.block.exits).operands:
-        operand.priority = Priority.EDGE
+        operand.turn = Turn.EDGE
 
 
 def lower_yield(op: Op, b: Rewriter) -> None:
@@ -147,8 +147,8 @@ def lower_region_op(op: Op, b: Rewriter) -> None:
 def result_types(op: Op, b: Rewriter) -> list[IrType]:
     types = list(op.anchor.results.types)
     for result in op.results:
-        types[result.index] = b.memref_type(result.layout)
-    return types + [b.bit_type for result in op.results if has_flag(result)]
+        types[result.index] = b.memref_type(b.type_of(result))
+    return types + [b.bit_type for result in op.results if b.has_flag(result)]
 
 
 def take_results(op: Op, b: Rewriter, new: Sequence[IrValue]) -> None:
@@ -160,7 +160,7 @@ def take_results(op: Op, b: Rewriter, new: Sequence[IrValue]) -> None:
             b.replace(old[index], new[index])
     flag = len(old)
     for result in op.results:
-        b.define(result, b.cast(new[result.index], result.layout))
-        if has_flag(result):
+        b.define(result, b.cast(new[result.index], b.type_of(result)))
+        if b.has_flag(result):
             b.define_flag(result, new[flag])
             flag += 1

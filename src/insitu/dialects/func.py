@@ -1,11 +1,12 @@
 """func: calls and returns. What a call does comes from its callee's summary (insitu.calls)."""
 
+from insitu.calls.binding import returned_view
 from insitu.calls.signatures import boundary_layout
 from insitu.dialects.common import take_results
-from insitu.program.models import model
+from insitu.dialects.declare import model
 from insitu.program.nodes import HIDDEN, Edge, Op, Origin, Ownership
 from insitu.read.reader import Reader
-from insitu.rewriting.rewriter import Rewriter, has_flag
+from insitu.rewriting.rewriter import Rewriter
 from insitu.support.bindings import items
 
 
@@ -17,7 +18,7 @@ def describe_call(op: Op, reader: Reader) -> None:
     reader.function.calls.append(op)
 
 
-@model("func.call", "func.call_indirect", describe=describe_call, steers=True)
+@model("func.call", "func.call_indirect", describe=describe_call, steers=True, call_like=True)
 def lower_call(op: Op, b: Rewriter) -> None:
     named = [operand for operand in op.operands if operand.index != HIDDEN]
     if not named and not op.results:
@@ -25,22 +26,25 @@ def lower_call(op: Op, b: Rewriter) -> None:
         return
     operands = op.inputs
     for operand in named:
-        assert operand.demand is not None
-        operands[operand.index] = b.cast(b.buffer(operand), operand.demand)
+        operands[operand.index] = b.cast(b.buffer(operand), b.plan.demands[operand])
     callee = b.function.callee(op)
+    promises = b.summaries[callee].results if callee else {}
     types = list(op.anchor.results.types)
     for result in op.results:
-        layout = b.plan.summary_of(callee).results[result.index].layout if callee else result.layout
+        layout = promises[result.index].layout if callee else b.type_of(result)
         types[result.index] = b.memref_type(layout)
-    flags = [b.bit_type for result in op.results if has_flag(result)]
+    flags = [b.bit_type for result in op.results if b.has_flag(result)]
     attributes = b.attributes(op)
     if flags and "res_attrs" in attributes:
         marks = [*items(attributes["res_attrs"]), *[b.ir.DictAttr.get({})] * len(flags)]
         attributes["res_attrs"] = b.ir.ArrayAttr.get(marks)
     results = list(b.create(op.name, operands, types + flags, attributes).results)
-    for result in op.results:
-        if result.source is not None and result.view is None:
-            results[result.index] = b.buffer(result.source)  # Its type here may be more precise.
+    by_index = {operand.index: operand for operand in named}
+    for result in op.results if callee else ():
+        promised = promises[result.index]
+        same = None if promised.equivalent is None else by_index[promised.equivalent]
+        if same and returned_view(promised, same, result, b.options) is None:
+            results[result.index] = b.buffer(same)  # Its type here may be more precise.
     take_results(op, b, results)
 
 
@@ -57,7 +61,7 @@ def describe_return(op: Op, reader: Reader) -> None:
 @model("func.return", describe=describe_return, steers=True)
 def lower_return(op: Op, b: Rewriter) -> None:
     (edge,) = op.edges
-    operands, results = op.inputs, b.plan.summary_of(b.function).results
+    operands, results = op.inputs, b.summaries[b.function].results
     for operand in edge.operands:
         result = results[operand.index]
         operands[operand.index] = b.pass_operand(operand, result.layout)

@@ -4,9 +4,10 @@ from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 from insitu.dialects.common import rebuild, retype
+from insitu.dialects.declare import model
 from insitu.program.marks import marks_of
-from insitu.program.models import model, overwrite
-from insitu.program.nodes import Fill, Op
+from insitu.program.models import overwrite
+from insitu.program.nodes import Op, Splat
 from insitu.program.types import Shape
 from insitu.program.views import Permute
 from insitu.read.reader import Reader
@@ -30,7 +31,7 @@ def describe(op: Op, reader: Reader) -> None:
     if not op.results:
         return
     ir_op, memo = op.anchor, reader.types.memo
-    maps = ir_op.attributes["indexing_maps"] if op.name == "linalg.generic" else _maps(op)
+    maps = indexing_maps(op)
     if maps is None:
         reader.leave_on_tensors(op)
         return
@@ -56,7 +57,9 @@ def describe(op: Op, reader: Reader) -> None:
         op.permutes = permutes
 
 
-def _maps(op: Op) -> IrAttribute | None:
+def indexing_maps(op: Op) -> IrAttribute | None:
+    if op.name == "linalg.generic":
+        return op.anchor.attributes["indexing_maps"]
     return bindings_of(op.anchor, "_mlir_libs._mlirDialectsLinalg").get_indexing_maps(op.anchor)
 
 
@@ -77,7 +80,7 @@ def _only_yields_input(body: Any) -> bool:
 def _describe_fill(op: Op, reader: Reader) -> None:
     scalar, result = op.inputs[0], op.results[0]
     if scalar.type == result.type.plain.element:
-        result.fill = Fill(op, reader.definition(scalar)[0], scalar)
+        result.splat = Splat(op, reader.definition(scalar)[0], scalar)
 
 
 def _study(op: Op, maps: IrAttribute, ir: Any) -> tuple[list[Walk], Permute | None]:
@@ -121,21 +124,14 @@ def _permutation(source: Loops, result: Loops, shape: Shape) -> Permute | None:
 
 
 @model("linalg.fill", describe=describe, scalar_body=True, pure=True)
+@model("linalg.copy", describe=describe, scalar_body=True, copies=True)
 @model("linalg.*", describe=describe, scalar_body=True)
 @model(*WITH_BODY, describe=describe)
 def lower(op: Op, b: Rewriter) -> None:
     if not op.results:
         retype(op, b)
-    elif not copies_onto_itself(op):
+    else:
         rebuild(op, b, b.operands(op), ())
-
-
-def copies_onto_itself(op: Op) -> bool:
-    if op.permutes is None:
-        return False
-    source, destination = op.operands
-    is_same = source.buffer is destination.buffer and source.location is destination.location
-    return is_same and source.indexing == destination.indexing
 
 
 model("linalg.softmax", effects={1: overwrite()})(retype)

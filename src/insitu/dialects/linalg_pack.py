@@ -3,7 +3,8 @@
 from functools import reduce
 
 from insitu.dialects.common import SEGMENTS, keeping_marks
-from insitu.program.models import model, overwrite
+from insitu.dialects.declare import model
+from insitu.program.models import overwrite
 from insitu.program.nodes import Op
 from insitu.rewriting.builder import Mixed
 from insitu.rewriting.rewriter import Rewriter
@@ -20,7 +21,7 @@ def tiling_of(op: Op, rank: int) -> tuple[list[int], list[int]]:
 
 
 def sizes_and_buffers(op: Op, b: Rewriter) -> list[tuple[list[Mixed], IrValue]]:
-    memrefs = [(b.buffer(operand), operand.named.type.shape or ()) for operand in op.operands]
+    memrefs = [(b.buffer(operand), operand.value.type.shape or ()) for operand in op.operands]
     return [(b.sizes(memref, shape), memref) for memref, shape in memrefs]
 
 

@@ -1,7 +1,7 @@
 """ml_program: global tensors, which become global memrefs."""
 
 from insitu.dialects.common import keeping_marks
-from insitu.program.models import model
+from insitu.dialects.declare import model
 from insitu.program.nodes import Op, Origin
 from insitu.program.types import TensorType
 from insitu.program.views import CAST
@@ -77,7 +77,7 @@ def lower_load(op: Op, b: Rewriter) -> None:
 
 def describe_store(op: Op, reader: Reader) -> None:
     name_of(op)
-    op.operands[0].lands = CAST
+    op.operands[0].inserted_at = CAST
 
 
 @model("ml_program.global_store", describe=describe_store)
@@ -85,4 +85,4 @@ def describe_store(op: Op, reader: Reader) -> None:
 def lower_store(op: Op, b: Rewriter) -> None:
     source = op.operands[0]
     target = get_global(op, b, source.value.type)
-    b.land(source, lambda: target)
+    b.insert(source, lambda: target)

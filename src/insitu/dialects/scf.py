@@ -1,7 +1,5 @@
 """scf: structured loops and branches."""
 
-from bisect import bisect_left, insort
-
 from insitu.dialects.common import (
     SEGMENTS,
     describe_branches,
@@ -12,10 +10,11 @@ from insitu.dialects.common import (
     lower_yield,
     rebuild,
 )
+from insitu.dialects.declare import model
 from insitu.program.enumeration import do_windows_meet
 from insitu.program.iterations import Counter, are_apart, may_meet
-from insitu.program.models import model, update
-from insitu.program.nodes import HIDDEN, Edge, Flow, Op, Operand, Value
+from insitu.program.models import update
+from insitu.program.nodes import Edge, Flow, Op, SharedOutput
 from insitu.program.views import Slice
 from insitu.read.reader import Reader
 from insitu.rewriting.rewriter import Rewriter
@@ -54,7 +53,7 @@ def describe_forall(op: Op, reader: Reader) -> None:
         phi.mirrors = output
 
 
-@model("scf.forall", describe=describe_forall)
+@model("scf.forall", describe=describe_forall, parallel=True)
 def lower_forall(op: Op, b: Rewriter) -> None:
     if not op.results:
         b.keep()
@@ -72,21 +71,17 @@ def describe_in_parallel(op: Op, reader: Reader) -> None:
     block = op.block
     reader.read_ops(op.anchor.regions[0].blocks[0], block)
     op.edges = (Edge([], (None,)),)
-    shares_init = reader.options.disjoint_windows and not reader.options.private_copies
     for phi in block.arguments:
-        if phi.mirrors is not None:
-            windows = [
-                use.window for use in phi.uses if use.window and use.op.anchor is not use.op.ir
-            ]
-            reader.hidden_operand(op, phi).skips = windows
-            tiles = [window for window in windows if isinstance(window, Slice)]
-            if not tiles or not (counters := reader.indices.counters(block.ir)):
-                continue
+        if phi.mirrors is None:
+            continue
+        windows = [use.window for use in phi.uses if use.window and use.op.anchor is not use.op.ir]
+        reader.hidden_operand(op, phi).skips = windows
+        tiles = [window for window in windows if isinstance(window, Slice)]
+        if tiles and (counters := reader.indices.counters(block.ir)):
             meetings = [do_tiles_meet(tile, counters, reader) for tile in tiles]
-            if True in meetings:
-                read_init(phi, phi.mirrors.value)
-            elif shares_init and len(windows) == 1 and meetings == [False]:
-                read_own_tile(phi, phi.mirrors.value, tiles[0])
+            own = tiles[0] if len(windows) == 1 and meetings == [False] else None
+            output = SharedOutput(phi, phi.mirrors, True in meetings, own)
+            reader.function.shared_outputs.append(output)
 
 
 def do_tiles_meet(tile: Slice, counters: list[Counter], reader: Reader) -> bool | None:
@@ -98,49 +93,7 @@ def do_tiles_meet(tile: Slice, counters: list[Counter], reader: Reader) -> bool 
     )
 
 
-def read_init(phi: Value, init: Value) -> None:
-    """Iterations write each other's tiles, so only the init still has the old elements."""
-    kept = []
-    for use in phi.uses:
-        names_phi = use.unbufferized or use.op.name == "bufferization.to_buffer"  # These may stay.
-        is_plain = use.index != HIDDEN and (use.reads or use.targets) and not names_phi
-        if is_plain and is_looked_at(use):
-            use.value = init
-            insort(init.uses, use, key=lambda use: use.op.start)
-        else:
-            kept.append(use)
-    phi.uses = kept
-
-
-def is_looked_at(use: Operand) -> bool:
-    """Whether the operand's old elements may be read, by its op or through a view."""
-    pending = [use]
-    for operand in pending:
-        if operand.reads or operand.op.edges:
-            return True
-        if not operand.writes:
-            pending += [later for target in operand.targets for later in target.uses]
-    return False
-
-
-def read_own_tile(phi: Value, init: Value, tile: Slice) -> None:
-    """No other iteration writes this one's tile, so there the shared output equals its init.
-
-    Reading them from the output lets that be the init's own buffer.
-    """
-    inside = bisect_left(init.uses, phi.point, key=lambda use: use.op.start)
-    kept = []
-    for use in init.uses[inside:]:
-        view = use.targets[0].view if use.targets else None
-        if isinstance(view, Slice) and view.box == tile.box:
-            use.value = phi
-            phi.uses.append(use)
-        else:
-            kept.append(use)
-    init.uses[inside:] = kept
-
-
 @model("scf.forall.in_parallel", describe=describe_in_parallel, scalar_body=True)
 def lower_in_parallel(op: Op, b: Rewriter) -> None:
-    b.free_all(op.edges[0].frees)
+    b.free_at(op.edges[0])
     b.keep()

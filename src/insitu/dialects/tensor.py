@@ -5,10 +5,11 @@ from contextlib import contextmanager
 from functools import partial
 
 from insitu.dialects.common import keeping_marks
-from insitu.memory.layouts import buffer_type
+from insitu.dialects.declare import model
+from insitu.program.chains import chain
 from insitu.program.marks import marks_of
-from insitu.program.models import Effect, model, update
-from insitu.program.nodes import Op, Operand, Priority, Value
+from insitu.program.models import Effect, update
+from insitu.program.nodes import Constraint, Op, Operand, Value
 from insitu.program.types import Shape
 from insitu.program.views import CAST, Slice
 from insitu.read.reader import Reader
@@ -36,52 +37,47 @@ def lower_insert(op: Op, b: Rewriter) -> None:
 
 
 def describe_dim(op: Op, reader: Reader) -> None:
-    """The size of a tensor that is only a shape should not make it a buffer."""
-    (operand,) = op.operands
-    value, dim = operand.value, reader.indices.index(op.inputs[1])
-    shape = value.type.shape
-    if not reader.options.recompute_fills or not isinstance(dim, int) or shape is None:
-        return
-    if marks_of(op):
-        return
-    if 0 <= dim < len(shape) and (size := reader.indices.size(value, dim)) is not None:
-        op.detail = [size]
-        value.uses.pop()
-        op.operands.clear()
+    """Notes the size if that can be computed with no buffer to ask."""
+    value, dim = op.operands[0].value, reader.indices.index(op.inputs[1])
+    if isinstance(dim, int) and 0 <= dim < len(value.type.shape or ()) and not marks_of(op):
+        op.detail = reader.indices.size(value, dim)
+        if op.detail is not None:
+            reader.function.size_queries.append(op)
 
 
 @model("tensor.dim", effects={0: SHAPE_ONLY}, describe=describe_dim)
 def lower_dim(op: Op, b: Rewriter) -> None:
-    if op.detail:
-        b.replace(op.anchor.result, b.index(b.compute(*op.detail)))
+    if op.operands[0] in b.edits.dropped:
+        b.replace(op.anchor.result, b.index(b.compute(op.detail)))
     else:
         lower_query(op, b)
 
 
-def describe_landing(op: Op, reader: Reader) -> Operand:
+def describe_insertion(op: Op, reader: Reader) -> Operand:
     source, destination = op.operands
     assert op.ir is not None
     window = reader.indices.slice(op.ir, op.inputs[2:], source.value.type)
     op.destination, op.detail = destination, window
     is_plain = len(window.shape) == len(window.sizes) and all(s == 1 for s in window.strides)
     is_all = is_plain and is_update_of(source.value, destination.value)
-    source.lands = destination.window = CAST if is_all else window
+    source.inserted_at = destination.window = CAST if is_all else window
     return destination
 
 
 def is_update_of(value: Value, older: Value) -> bool:
     """If so the two have one shape, even where that is dynamic."""
-    for _ in range(SEARCH.update_chain):
-        if value is older or value.source is None or value.view is not None:
+    updates = chain(value, lambda new: new.source.value if new.source and not new.view else None)
+    for steps, before in enumerate(updates):
+        if before is older:
+            return True
+        if steps == SEARCH.update_chain:
+            give_up("update_chain")
             break
-        value = value.source.value
-    else:
-        give_up("update_chain")
-    return value is older
+    return False
 
 
 def describe_insert_slice(op: Op, reader: Reader) -> None:
-    destination, sizes = describe_landing(op, reader), op.detail.sizes
+    destination, sizes = describe_insertion(op, reader), op.detail.sizes
     is_as_large = sizes == destination.value.type.shape and None not in sizes
     if destination.window is CAST or (is_as_large and not op.detail.may_overlap):
         destination.reads = False
@@ -94,8 +90,9 @@ def describe_parallel_insert_slice(op: Op, reader: Reader) -> None:
     if op.operands[1].value.mirrors is None:
         reader.leave_on_tensors(op, is_error=False)
         return
-    destination = describe_landing(op, reader)
-    destination.reads, destination.writes, destination.priority = False, True, Priority.REQUIRED
+    destination = describe_insertion(op, reader)
+    destination.reads, destination.writes = False, True
+    destination.constraint = Constraint.IN_PLACE
 
 
 @model("tensor.parallel_insert_slice", describe=describe_parallel_insert_slice)
@@ -105,16 +102,16 @@ def lower_insert_slice(op: Op, b: Rewriter) -> None:
     window = partial(subview_of, op, b, destination, op.detail, 2)
     if marks_of(op):  # The subview carries them, so it is built even if nothing is copied.
         memref = window()
-        b.land(source, lambda: memref)
+        b.insert(source, lambda: memref)
     else:
-        b.land(source, window)
+        b.insert(source, window)
     if op.ir is not op.anchor:
         b.erase(op.ir)
 
 
 def subview_of(op: Op, b: Rewriter, operand: Operand, window: Slice, first: int) -> IrValue:
     """The memref.subview that a slice op names, with its dynamic operands from `first` on."""
-    whole = operand.value.layout if operand.narrowed_to else buffer_type(operand)
+    whole = b.type_of(operand)
     dynamic = iter(op.inputs[first:])
     columns = [
         [next(dynamic) if static is None else static for static in column]

@@ -4,11 +4,10 @@ from collections.abc import Sequence
 from itertools import product
 
 from insitu.dialects.common import keeping_marks, move_blocks, take_space
-from insitu.memory.layouts import buffer_type
+from insitu.dialects.declare import model
 from insitu.program.indices import Index, add, split
 from insitu.program.marks import marks_of
-from insitu.program.models import model
-from insitu.program.nodes import Cause, Fill, Op, Operand, Reason, Value
+from insitu.program.nodes import Cause, Op, Operand, Splat, Value
 from insitu.program.types import extents
 from insitu.read.index_reader import dense_slice
 from insitu.read.reader import Reader
@@ -30,7 +29,7 @@ def describe_empty(op: Op, reader: Reader) -> None:
     else:
         operand.value.extents = _sizes_for_poison(result)
     if marks_of(op):  # They need an allocation to go on.
-        operand.reason = Reason(Cause.REQUESTED)
+        operand.needs_own_buffer(Cause.REQUESTED)
 
 
 def _sizes_for_poison(poison: Value) -> list[Index]:
@@ -55,7 +54,7 @@ def lower_empty(op: Op, b: Rewriter) -> None:
 def describe_splat(op: Op, reader: Reader) -> None:
     (result,) = op.results
     scalar, *result.sizes = op.inputs
-    result.fill = Fill(op, reader.definition(scalar)[0], scalar)
+    result.splat = Splat(op, reader.definition(scalar)[0], scalar)
 
 
 @model("tensor.splat", describe=describe_splat, pure=True)
@@ -131,7 +130,7 @@ def assemble(op: Op, reader: Reader) -> Operand:
 
 def window_of(b: Rewriter, op: Op, offsets: Sequence[Mixed], sizes: Sequence[Mixed]) -> IrValue:
     assert op.destination is not None
-    whole, type_ = b.buffer(op.destination), buffer_type(op.destination)
+    whole, type_ = b.buffer(op.destination), b.type_of(op.destination)
     return subview(b, whole, type_, None, offsets, sizes, [1] * len(sizes))
 
 
@@ -165,11 +164,11 @@ def describe_concat(op: Op, reader: Reader) -> None:
             give_up("index_terms")
             return
     for (part, _), window in zip(parts, windows, strict=True):
-        part.lands = window
+        part.inserted_at = window
     set_sizes(op, [*first[:dim], start[dim], *first[dim + 1 :]])
 
 
-@model("tensor.concat", describe=describe_concat)
+@model("tensor.concat", describe=describe_concat, assembles=True)
 @keeping_marks
 def lower_concat(op: Op, b: Rewriter) -> None:
     dim, parts = op.anchor.attributes["dim"].value, op.operands[:-1]
@@ -181,7 +180,7 @@ def lower_concat(op: Op, b: Rewriter) -> None:
     b.result_buffer(op, sizes=b.dynamic(total, op.results[0].type.shape or ()))
     for part, part_sizes, offset in zip(parts, sizes, offsets, strict=True):
         start = [offset if axis == dim else 0 for axis in range(len(total))]
-        land_at(b, op, part, start, part_sizes)
+        insert_at(b, op, part, start, part_sizes)
 
 
 def sizes_of(b: Rewriter, operand: Operand) -> list[Mixed]:
@@ -193,9 +192,8 @@ def sizes_of(b: Rewriter, operand: Operand) -> list[Mixed]:
     )
 
 
-def land_at(b: Rewriter, op: Op, part: Operand, start: list[Mixed], sizes: list[Mixed]) -> None:
-    if 0 not in (part.value.type.shape or ()):  # MLIR refuses an empty window at the very end.
-        b.land(part, lambda: window_of(b, op, start, sizes))
+def insert_at(b: Rewriter, op: Op, part: Operand, start: list[Mixed], sizes: list[Mixed]) -> None:
+    b.insert(part, lambda: window_of(b, op, start, sizes))
 
 
 def describe_pad(op: Op, reader: Reader) -> None:
@@ -205,24 +203,24 @@ def describe_pad(op: Op, reader: Reader) -> None:
     sizes = known_sizes(source, reader)
     if op.detail and sizes is not None and op.arity == 1:
         low, high = (items(op.anchor.attributes[name]) for name in ("static_low", "static_high"))
-        source.lands = dense_slice(low, sizes, source.value.type.shape or ())
+        source.inserted_at = dense_slice(low, sizes, source.value.type.shape or ())
         set_sizes(
             op, [add(size, sum(widths)) for size, *widths in zip(sizes, low, high, strict=True)]
         )
 
 
-def constant_padding(op: Op, reader: Reader) -> Fill | None:
+def constant_padding(op: Op, reader: Reader) -> Splat | None:
     body = op.regions[0][0].ir
     *others, end = (inner.operation for inner in items(body.operations))
     scalar = end.operands[0]
     if not others and not (isinstance(scalar.owner, reader.ir.Block) and scalar.owner == body):
-        return Fill(op, 0, scalar)
+        return Splat(op, 0, scalar)
     if len(others) == 1 and others[0].name == "arith.constant" and others[0].results[0] == scalar:
-        return Fill(op, 0, None, others[0].attributes["value"])
+        return Splat(op, 0, None, others[0].attributes["value"])
     return None
 
 
-@model("tensor.pad", describe=describe_pad)
+@model("tensor.pad", describe=describe_pad, assembles=True, fills_rest=True)
 @keeping_marks
 def lower_pad(op: Op, b: Rewriter) -> None:
     source, dynamic = op.operands[0], iter(op.inputs[1:])
@@ -238,11 +236,11 @@ def lower_pad(op: Op, b: Rewriter) -> None:
     memref = b.result_buffer(op, sizes=b.dynamic(total, op.results[0].type.shape or ()))
     if op.detail is None:
         generate_into(op, b, memref, list(zip(low, sizes, strict=True)))
-    elif not source.is_settled:
+    elif op not in b.edits.borders:
         b.fill(b.scalar_of(op.detail, memref), memref)
     else:
         fill_border(op, b, b.scalar_of(op.detail, memref), low, sizes, high)
-    land_at(b, op, source, low, sizes)
+    insert_at(b, op, source, low, sizes)
 
 
 def fill_border(

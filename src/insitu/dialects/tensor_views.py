@@ -1,10 +1,8 @@
 """tensor: ops whose result is a view of their operand."""
 
 from insitu.dialects.common import keeping_marks
+from insitu.dialects.declare import model
 from insitu.dialects.tensor import subview_of
-from insitu.memory.irregular import ASSERTED
-from insitu.memory.layouts import buffer_type
-from insitu.program.models import model
 from insitu.program.nodes import Op
 from insitu.program.views import CAST, Collapse, Expand, Reshape, Slice, View
 from insitu.read.reader import Reader
@@ -30,7 +28,7 @@ def describe_extract_slice(op: Op, reader: Reader) -> None:
 def lower_extract_slice(op: Op, b: Rewriter) -> None:
     (result,) = op.results
     assert isinstance(result.view, Slice)
-    if op.detail is ASSERTED:
+    if op in b.edits.assertions:
         assert_elements_apart(b, result.view)
     b.define(result, subview_of(op, b, op.operands[0], result.view, 1))
 
@@ -46,7 +44,7 @@ def assert_elements_apart(b: Rewriter, window: Slice) -> None:
 @model("tensor.cast", describe=lambda op, reader: show(op, reader, CAST), pure=True)
 @keeping_marks
 def lower_cast(op: Op, b: Rewriter) -> None:
-    b.define(op.results[0], b.cast(b.buffer(op.operands[0]), op.results[0].layout))
+    b.define(op.results[0], b.cast(b.buffer(op.operands[0]), b.type_of(op.results[0])))
 
 
 def describe_regrouping(op: Op, reader: Reader) -> None:
@@ -60,20 +58,20 @@ def describe_regrouping(op: Op, reader: Reader) -> None:
 @model("tensor.collapse_shape", "tensor.expand_shape", describe=describe_regrouping, pure=True)
 def lower_regrouping(op: Op, b: Rewriter) -> None:
     (result,) = op.results
-    source, inferred = buffer_type(op.operands[0]), result.layout
+    source, inferred = b.type_of(op.operands[0]), b.type_of(result)
     if source.strides == (1,) and source.offset == 0:  # MLIR takes this for the identity layout.
         inferred = inferred.contiguous(inferred.shape)
     name, types = op.name.replace("tensor", "memref"), (b.memref_type(inferred),)
     memref = b.create(name, b.operands(op), types, b.attributes(op)).result
-    b.define(result, memref if inferred is result.layout else b.cast(memref, result.layout))
+    b.define(result, memref if inferred is b.type_of(result) else b.cast(memref, b.type_of(result)))
 
 
 @model("tensor.reshape", describe=lambda op, reader: show(op, reader, Reshape()), pure=True)
 @keeping_marks
 def lower_reshape(op: Op, b: Rewriter) -> None:
     source, result = op.operands[0], op.results[0]
-    if result.layout.strides is None:
-        types = (b.memref_type(result.layout),)
+    if b.type_of(result).strides is None:
+        types = (b.memref_type(b.type_of(result)),)
         b.define(result, b.create("memref.reshape", b.operands(op), types, b.attributes(op)).result)
     else:
-        b.define(result, restride(b, b.buffer(source), buffer_type(source), result.layout))
+        b.define(result, restride(b, b.buffer(source), b.type_of(source), b.type_of(result)))

@@ -1,6 +1,7 @@
-"""Ops that stay on tensors, and the views that planning adds."""
+"""Ops that stay on tensors."""
 
-from insitu.program.models import ADDED, UNKNOWN, model
+from insitu.dialects.declare import model
+from insitu.program.models import UNKNOWN
 from insitu.program.nodes import HIDDEN, Op, Origin
 from insitu.rewriting.rewriter import Rewriter
 
@@ -9,7 +10,7 @@ from insitu.rewriting.rewriter import Rewriter
 def lower_unknown(op: Op, b: Rewriter) -> None:
     b.keep()
     assert op.ir is not None
-    shown = {o.value: o for o in op.operands if o.index == HIDDEN and not o.in_place}
+    shown = {o.value: o for o in op.operands if o.index == HIDDEN and o in b.edits.allocs}
     for operand in op.operands:
         value = operand.value
         if operand.index == HIDDEN or (value.origin is Origin.TENSOR and value not in shown):
@@ -18,8 +19,3 @@ def lower_unknown(op: Op, b: Rewriter) -> None:
             "bufferization.to_tensor", value.type.ir, b.buffer(shown.get(value, operand))
         )
         op.ir.operands[operand.index] = tensor
-
-
-@model(ADDED, pure=True)
-def lower_added(op: Op, b: Rewriter) -> None:
-    b.take_view(op)

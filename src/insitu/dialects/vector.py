@@ -1,9 +1,10 @@
 """vector: transfers, gathers and scatters, alone or under a vector.mask."""
 
 from insitu.dialects.common import SEGMENTS
+from insitu.dialects.declare import model
 from insitu.dialects.tensor import PATCH
-from insitu.program.models import Effect, model
-from insitu.program.nodes import Op, Priority
+from insitu.program.models import Effect
+from insitu.program.nodes import Constraint, Op
 from insitu.read.reader import Reader
 from insitu.rewriting.rewriter import Rewriter
 from insitu.support.bindings import items
@@ -72,7 +73,7 @@ def describe_mask(op: Op, reader: Reader) -> None:
     op.detail = inner
     for result, yielded in zip(op.results, inner[-1].operands if inner else (), strict=False):
         operand = reader.hidden_operand(op, yielded.value)
-        operand.reads, operand.priority = False, Priority.REQUIRED
+        operand.reads, operand.constraint = False, Constraint.IN_PLACE
         reader.alias(operand, result)
 
 

@@ -7,11 +7,19 @@ destination that dies there, and an elementwise op an intermediate that dies the
 
 from collections.abc import Mapping
 
+from insitu.analysis.contents import trace_contents
+from insitu.analysis.dataflow import Dataflow, as_read
+from insitu.calls.binding import bind_calls
+from insitu.coalesce.sizes import fold_sizes
+from insitu.plan.result import Plan
+from insitu.program.chains import Heads
 from insitu.program.nodes import Function, Op, Operand, Origin, Value
 from insitu.support.usage import Usage
 
 
-def live_bytes_bound(function: Function, callees: Mapping[Function, int | None]) -> int | None:
+def live_bytes_bound(
+    function: Function, plan: Plan, callees: Mapping[Function, int | None]
+) -> int | None:
     """None if a size is dynamic, or the function is recursive or calls one that is unknown."""
     if function.recursive:
         return None
@@ -22,9 +30,12 @@ def live_bytes_bound(function: Function, callees: Mapping[Function, int | None])
         if inside is None:
             return None
         spans.append((call.start, call.start + 1, inside))
-    tensors = _Tensors(function)
+    flow = fold_sizes(as_read(function, function.ops, function.values, plan.options), plan.options)
+    flow = bind_calls(flow, plan.signatures, plan.summaries, plan.options)
+    tensors, contents = _Tensors(flow), trace_contents(flow)
     for value in tensors.last_use:
-        if _is_free(value):
+        is_given = value.origin is Origin.CONSTANT or (value.source and value.source.on_memref)
+        if is_given or value in contents.undefined or value in contents.splats:
             continue
         overwritten = tensors.overwritten_by(value)
         size = value.type.bytes if overwritten is None else tensors.sizes[overwritten]
@@ -32,54 +43,44 @@ def live_bytes_bound(function: Function, callees: Mapping[Function, int | None])
             return None
         tensors.sizes[value] = size
         # What takes over other memory counts once that has stopped counting.
-        is_handed = overwritten is not None or value.origin in (Origin.PHI, Origin.RETURNED)
+        is_handed = overwritten is not None or value.origin is Origin.PHI or value in flow.handed
         spans.append((value.point + is_handed, tensors.last_use[value] + 1, size))
     return Usage(spans).peak
-
-
-def _is_free(value: Value) -> bool:
-    if value.undefined or value.fill is not None or value.origin is Origin.CONSTANT:
-        return True
-    return value.origin is Origin.MEMREF or (value.source is not None and value.source.on_memref)
 
 
 class _Tensors:
     """The values that the program names and that are no views, with their sizes and last uses."""
 
-    def __init__(self, function: Function) -> None:
-        self.last_use: dict[Value, int] = {}
-        self.sizes: dict[Value, int] = {}
-        self._bases: dict[Value, Value] = {}
-        for value in function.values:
-            if value.ir is None:
-                continue
-            viewed = _viewed_operand(value)
-            if viewed is not None and viewed.named in self._bases:
-                self._bases[value] = self._bases[viewed.named]
-            else:
-                self._bases[value] = value
-                self.last_use[value] = value.point
-        for op in function.ops:
-            for operand in op.operands if op.ir is not None else ():
-                if (base := self._bases.get(operand.named)) is not None:
-                    until = op.block.lasts_until(op.point, base.point)
-                    self.last_use[base] = max(self.last_use[base], until)
-        for argument in (a for block in function.blocks[:1] for a in block.arguments):
-            self.sizes[argument] = 0
+    def __init__(self, flow: Dataflow) -> None:
+        self._flow, self._bases = flow, Heads(self._viewed)
+        self.last_use = {
+            v: v.point for v in flow.values if v.ir is not None and self._bases[v] is v
+        }
+        for operand, value in flow.value.items():
+            if (base := self._bases[value]) in self.last_use:
+                until = operand.op.block.lasts_until(operand.op.point, base.point)
+                self.last_use[base] = max(self.last_use[base], until)
+        self.sizes = {argument: 0 for b in flow.function.blocks[:1] for argument in b.arguments}
+
+    def _viewed(self, value: Value) -> Value | None:
+        source = self._flow.source.get(value)
+        is_view = source and (value.view or not (source in self._flow.writes or source.reason))
+        viewed = source if is_view else value.mirrors
+        return viewed.value if viewed and viewed.value.ir is not None else None
 
     def overwritten_by(self, value: Value) -> Value | None:
         """The tensor whose memory `value` can have. An argument has its own, which is free."""
-        op, destination = value.op, value.source
+        op, destination = value.op, self._flow.source[value]
         if value in self.sizes:
             return value
         if op is None or destination is None:
             return None
-        if not op.as_view and (base := self._dying(destination, op)):
+        if base := self._dying(destination, op):
             return base
-        if destination.indexing is None or op.as_view or len(op.results) > 1:
+        if destination.indexing is None or len(op.results) > 1:
             return None
         for source in op.operands:
-            is_alike = source.named.type.bytes == value.type.bytes
+            is_alike = source.value.type.bytes == value.type.bytes
             if is_alike and source.indexing == destination.indexing and not source.writes:
                 base = self._dying(source, op)
                 if base is not None and self.sizes[base]:
@@ -87,14 +88,5 @@ class _Tensors:
         return None
 
     def _dying(self, operand: Operand, op: Op) -> Value | None:
-        base = self._bases.get(operand.named)
-        return base if base and base in self.sizes and self.last_use[base] == op.point else None
-
-
-def _viewed_operand(value: Value) -> Operand | None:
-    """A transpose is no view here, whatever the plan makes of it."""
-    if value.op is not None and value.op.as_view:
-        return None
-    if value.source is not None and not value.source.writes and value.source.reason is None:
-        return value.source
-    return value.source if value.view is not None else value.mirrors
+        base = self._bases[operand.value]
+        return base if base in self.sizes and self.last_use[base] == op.point else None

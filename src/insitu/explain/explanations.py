@@ -1,23 +1,21 @@
 """Explains each copy of a plan: where, how large, how often, why, and the way out."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import cached_property
 from math import inf
 
-from insitu.api.steps import make_plan
-from insitu.explain.copies import Copy, Kind, copies_in
-from insitu.explain.landings import landing_story
+from insitu.api.steps import plan_again
+from insitu.explain.copies import Copy, Spelled
+from insitu.explain.insertions import insertion_story
 from insitu.explain.listing import Listing
-from insitu.explain.reasons import Reasons
+from insitu.explain.reasons import DONATE, Reasons
 from insitu.explain.stats import Stats
 from insitu.explain.story import Story
 from insitu.explain.wording import shortened, size_text
+from insitu.plan.edits import CloneIfUnowned, CopyInto
 from insitu.plan.result import Plan
-from insitu.program.nodes import Cause, Function, Origin, Value
-from insitu.support.bindings import IrOperation
+from insitu.program.nodes import Cause, Function
 from insitu.support.errors import Place
-
-Identity = tuple[IrOperation, int, int]
 
 
 @dataclass(frozen=True, slots=True)
@@ -30,12 +28,12 @@ class Explanation:
 
     @property
     def amount(self) -> str:
-        type_ = self.copy.type
+        type_ = self.copy.tensor
         return f"a {shortened(str(type_.ir))}" if type_.bytes is None else size_text(type_.bytes)
 
     @property
     def circumstances(self) -> list[str]:
-        is_conditional = self.copy.kind is Kind.UNLESS_OWNED
+        is_conditional = isinstance(self.copy, CloneIfUnowned)
         return ["in a loop"] * self.in_loop + ["if not owned at run time"] * is_conditional
 
 
@@ -44,14 +42,14 @@ def explain_copies(
 ) -> list[Explanation]:
     """Largest first. Those of dynamic size lead, since nothing limits them."""
     copies = [(f, copy) for f, figures in stats.functions.items() for copy in figures.copies]
-    copies.sort(key=lambda pair: -inf if pair[1].type.bytes is None else -pair[1].type.bytes)
+    copies.sort(key=lambda pair: -inf if pair[1].tensor.bytes is None else -pair[1].tensor.bytes)
     repeated, narrator = _repeated_functions(stats), _Narrator(plan, listing)
     return [
         Explanation(
             function,
             copy,
-            copy.operand.op.place or function.place or Place(listing.name),
-            copy.operand.op.block.loop is not None or function in repeated,
+            copy.at.op.place or function.place or Place(listing.name),
+            copy.at.op.block.loop is not None or function in repeated,
             narrator.story(function, copy),
         )
         for function, copy in copies[:limit]
@@ -73,49 +71,28 @@ class _Narrator:
         self._listing = listing
 
     def story(self, function: Function, copy: Copy) -> Story:
-        operand, reasons = copy.operand, Reasons(function, self._listing)
-        if copy.kind is Kind.SPELLED:
-            name = self._listing.name_of(operand.value)
-            message = f"{operand.op.name} only passes {name} on to another buffer"
+        planned = self._plan.functions[function]
+        if isinstance(copy, Spelled):
+            name = self._listing.name_of(copy.at.value)
+            message = f"{copy.at.op.name} only passes {name} on to another buffer"
             return Story(Cause.REQUESTED.value, message, f"use {name} itself")
-        if copy.kind is Kind.LANDING:
-            return landing_story(operand, self._listing)
-        story, argument = reasons.story(operand), _kept_argument(copy)
-        if argument is None or "writable" in function.parameters[argument.index].attributes:
-            return story
-        remaining = self._copies_if_donated.get(_identity(function, copy))
-        if remaining is None or not story.remedy.startswith("donate"):
+        if isinstance(copy, CopyInto):
+            return insertion_story(copy, planned.buffer_of(copy.at), self._listing)
+        story = Reasons(planned, self._plan.options, self._listing).story(copy.at, copy.reason)
+        if not story.remedy.endswith(DONATE):
             return story
         # Being read-only is only the first obstacle that the analysis met.
-        behind = reasons.story(remaining.operand)
+        donated = self._donated.functions[function]
+        remaining = donated.edits.copies.get(copy.at) or donated.edits.clones.get(copy.at)
+        if remaining is None:
+            return story
+        behind = Reasons(donated, self._donated.options, self._listing).story(
+            copy.at, remaining.reason
+        )
         remedy = f"{story.remedy}; then also {behind.remedy}"
         reads = [pointer for pointer in behind.pointers if pointer.role == "read"]
         return story._replace(remedy=remedy, pointers=[*story.pointers, *reads])
 
     @cached_property
-    def _copies_if_donated(self) -> dict[Identity, Copy]:
-        plan = make_plan(self._plan.root, replace(self._plan.options, donate=True, verify=False))
-        return {
-            _identity(function, copy): copy
-            for function in plan.functions
-            for copy in copies_in(function)
-            if copy.kind in (Kind.OUT_OF_PLACE, Kind.UNLESS_OWNED)
-        }
-
-
-def _kept_argument(copy: Copy) -> Value | None:
-    """The argument, not donated, that the copy is blamed on."""
-    reason = copy.operand.reason
-    if (
-        reason is None
-        or reason.value is None
-        or reason.cause not in (Cause.READ_ONLY, Cause.RESULT)
-    ):
-        return None
-    value = reason.value
-    return value if value.origin is Origin.ARGUMENT and value.read_only else None
-
-
-def _identity(function: Function, copy: Copy) -> Identity:
-    """The same for one copy in two plans. The op's own hash would cost all of its operands."""
-    return function.ir, copy.operand.op.start, copy.operand.index
+    def _donated(self) -> Plan:
+        return plan_again(self._plan, donate=True)

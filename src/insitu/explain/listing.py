@@ -49,9 +49,9 @@ class Listing:
 
     def name_of(self, value: Value) -> str:
         """`%cache` if the text tells, and a description otherwise."""
-        return shortened(self._spelled_name(value) or _description(value))
+        return shortened(self.spelled_name(value) or _description(value))
 
-    def _spelled_name(self, value: Value) -> str | None:
+    def spelled_name(self, value: Value) -> str | None:
         offset = self._offset(value.place)
         if offset is None:
             return None

@@ -9,9 +9,10 @@ from enum import Enum
 from math import inf
 from typing import NamedTuple
 
-from insitu.explain.allocations import allocated_bytes, cloned_in, sites_in
-from insitu.memory.lifetimes import lifetimes
-from insitu.program.nodes import Buffer, Function, Op, Origin, Transfer
+from insitu.plan.edits import Alloc
+from insitu.plan.result import FunctionPlan
+from insitu.program.nodes import Buffer, Function, Op, Operand
+from insitu.program.types import TensorType, element_bytes
 from insitu.support.usage import Usage
 
 
@@ -70,11 +71,11 @@ class Occupancy:
 
 
 def occupancies(
-    group: list[Function], callees: Mapping[Function, Occupancy]
+    group: list[FunctionPlan], callees: Mapping[Function, Occupancy]
 ) -> dict[Function, Occupancy]:
     """For a function, or several that call each other, once all their other callees are done."""
-    found = {function: _occupancy(function, callees) for function in group}
-    if group[0].recursive and any(each.peak != 0 for each in found.values()):
+    found = {plan.function: _occupancy(plan, callees) for plan in group}
+    if group[0].function.recursive and any(each.peak != 0 for each in found.values()):
         for function, each in found.items():
             again = [
                 Span(call.start, call.start + 1, Unknown.RECURSION, Holder.CALL, op=call)
@@ -85,64 +86,72 @@ def occupancies(
     return found
 
 
-def _occupancy(function: Function, callees: Mapping[Function, Occupancy]) -> Occupancy:
+def _occupancy(plan: FunctionPlan, callees: Mapping[Function, Occupancy]) -> Occupancy:
+    function, edits = plan.function, plan.edits
     if not function.ops:
         return Occupancy([], {})
     end = function.blocks[-1].end
-    sizes = _capacities(function, callees)
-    spans = [*_buffers(function, sizes, end), *_calls(function, callees, sizes, end)]
-    for operand in cloned_in(function):
-        op, type_ = operand.op, operand.value.type
-        size = _size(type_.bytes, type_.is_static)
-        spans.append(Span(op.start, op.start + 1, size, Holder.BUFFER, op=op))
-    for op in function.ops:
-        for storage in op.storage:
-            spans.append(Span(op.start, op.end + 1, storage.bytes or 0, Holder.HOISTED, op=op))
-    if function.arena is not None:
-        spans.append(Span(0, end, function.arena.bytes or 0, Holder.ARENA))
+    sizes = _capacities(plan, callees)
+    spans = [*_buffers(plan, sizes, end), *_calls(plan, callees, sizes, end)]
+    for at, clone in edits.clones.items():
+        spans.append(
+            Span(at.op.start, at.op.start + 1, _size(clone.tensor), Holder.BUFFER, op=at.op)
+        )
+    for loop, storages in edits.storages.items():
+        held = (loop.start, loop.end + 1) if loop else (0, end)
+        holder = Holder.HOISTED if loop else Holder.ARENA
+        spans += [Span(*held, storage.bytes, holder, op=loop) for storage in storages]
     results: dict[int, Size] = {}
     for operand in (operand for op in function.returns for operand in op.operands):
         handed = [results.get(operand.index, 0)]
-        if operand.transfer is not Transfer.BORROW:
-            home = operand.buffer.home
-            handed.append(home.bytes or 0 if home else sizes.get(operand.buffer, 0))
-        if operand.transfer is Transfer.CLONE_IF_UNOWNED:
-            handed.append(_size(operand.value.type.bytes, operand.value.type.is_static))
+        if move := edits.moves.get(operand) or edits.clones.get(operand):
+            arena = edits.arena
+            handed.append(
+                arena.bytes if arena and arena.result is move.buffer else sizes.get(move.buffer, 0)
+            )
+        if operand in edits.clones:
+            handed.append(_size(operand.value.type))
         results[operand.index] = max(handed, key=_magnitude)
     return Occupancy(spans, results)
 
 
-def _size(size: int | None, is_static: bool) -> Size:
-    if size is not None:
-        return size
-    return Unknown.ELEMENT if is_static else Unknown.DYNAMIC
+def _size(tensor: TensorType) -> Size:
+    if tensor.bytes is not None:
+        return tensor.bytes
+    return Unknown.ELEMENT if tensor.is_static else Unknown.DYNAMIC
+
+
+def _allocated_size(alloc: Alloc) -> Size:
+    """More than the tensor's size, if the op insists on a layout with gaps."""
+    type_ = alloc.type
+    if alloc.tensor.bytes is None or type_.strides is None:
+        return _size(alloc.tensor)
+    extent = 1
+    for count, stride in zip(reversed(type_.shape or ()), reversed(type_.strides), strict=True):
+        step = extent if stride is None else stride
+        extent += (count or 0) * (abs(step) if type_.offset is None else max(step, 0))
+    return (extent + (type_.offset or 0)) * (element_bytes(type_.element) or 0)
 
 
 def _magnitude(size: Size) -> float:
     return size if isinstance(size, int) else inf
 
 
-def _capacities(function: Function, callees: Mapping[Function, Occupancy]) -> dict[Buffer, Size]:
+def _capacities(plan: FunctionPlan, callees: Mapping[Function, Occupancy]) -> dict[Buffer, Size]:
     """The largest allocation that each buffer may be. A phi's own type may be only a window."""
-    sources = [
-        (site.buffer, _size(allocated_bytes(site), site.new_type.is_static))
-        for site in sites_in(function)
+    function, edits = plan.function, plan.edits
+    sources: list[tuple[Buffer, Size]] = [
+        (at, _allocated_size(a)) for at, a in edits.allocs.items()
     ]
     for call in function.calls:
         callee = function.callee(call)
         handed = callees[callee].results if callee in callees and callee else {}
-        for result in call.results:
-            if result.origin is Origin.RETURNED:
-                declared = _size(result.type.bytes, result.type.is_static)
-                sources.append((result.buffer, handed.get(result.index, declared)))
+        own = (result for result in call.results if plan.buffers[result] is result)
+        sources += [(result, handed.get(result.index, _size(result.type))) for result in own]
     onward: dict[Buffer, list[Buffer]] = {}
-    for operand in (o for op in function.ops for edge in op.edges for o in edge.operands):
-        phis = [phi.buffer for phi in operand.targets]
-        if operand.transfer is not Transfer.BORROW:
-            onward.setdefault(operand.buffer, []).extend(phis)
-        if operand.transfer is Transfer.CLONE_IF_UNOWNED:
-            type_ = operand.value.type
-            sources += [(phi, _size(type_.bytes, type_.is_static)) for phi in phis]
+    for operand in (*edits.moves, *edits.clones):
+        onward.setdefault(plan.buffer_of(operand), []).extend(operand.targets)
+    sources += [(phi, _size(phi.type)) for operand in edits.clones for phi in operand.targets]
     if not onward:
         return dict(sources)
     sizes: dict[Buffer, Size] = {}
@@ -157,32 +166,33 @@ def _capacities(function: Function, callees: Mapping[Function, Occupancy]) -> di
     return sizes
 
 
-def _buffers(function: Function, sizes: dict[Buffer, Size], end: int) -> Iterator[Span]:
-    lives = {life.buffer: life for life in lifetimes(function)}
+def _buffers(plan: FunctionPlan, sizes: dict[Buffer, Size], end: int) -> Iterator[Span]:
+    lives, allocs = {life.buffer: life for life in plan.lifetimes()}, plan.edits.allocs
     for buffer, life in lives.items():
-        if buffer.home is None:
-            size = sizes.get(buffer, 0)
+        size = sizes.get(buffer, 0)
+        if not isinstance(buffer, Operand):
             # Until the point after, a phi's memory counts under the edge or call that brings it.
-            start = life.start + (buffer.site is None)
-            yield Span(start, life.end, size, Holder.BUFFER, buffer)
-            if buffer.reuses is not None:
-                yield Span(lives[buffer.reuses].end, start, size, Holder.IDLE, buffer)
-    for site in sites_in(function):
-        if site.buffer not in lives:
-            size = sizes[site.buffer] if site.op.block.loop is None else Unknown.UNFREED
-            yield Span(site.op.start, end, size, Holder.UNFREED, site.buffer)
+            yield Span(life.start + 1, life.end, size, Holder.BUFFER, buffer)
+        elif allocs[buffer].storage is None:
+            yield Span(life.start, life.end, size, Holder.BUFFER, buffer)
+            if before := allocs[buffer].reuses:
+                yield Span(lives[before].end, life.start, size, Holder.IDLE, buffer)
+    for at in (at for at in allocs if at not in lives):
+        size = sizes[at] if at.op.block.loop is None else Unknown.UNFREED
+        yield Span(at.op.start, end, size, Holder.UNFREED, at)
 
 
 def _calls(
-    function: Function, callees: Mapping[Function, Occupancy], sizes: dict[Buffer, Size], end: int
+    plan: FunctionPlan, callees: Mapping[Function, Occupancy], sizes: dict[Buffer, Size], end: int
 ) -> Iterator[Span]:
+    function = plan.function
     for call in function.calls:
         callee, during = function.callee(call), (call.start, call.start + 1)
         if callee is None:
             yield Span(*during, Unknown.INDIRECT, Holder.CALL, op=call)
         elif not callee.blocks:  # Of a callee that is out of sight, only the results are known.
             for result in call.results:
-                yield Span(*during, sizes.get(result.buffer, 0), Holder.CALL, op=call)
+                yield Span(*during, sizes.get(result, 0), Holder.CALL, op=call)
         elif inside := callees.get(callee):
             yield Span(*during, inside.usage.peak, Holder.CALL, op=call)
             if inside.unknown:

@@ -4,19 +4,24 @@ from collections.abc import Callable
 
 from insitu.explain.listing import Listing, op_name
 from insitu.explain.story import Pointer, Story
-from insitu.program.nodes import Cause, Function, Operand, Origin, Reason, Value
+from insitu.plan.result import FunctionPlan
+from insitu.program.nodes import Cause, Operand, Origin, Reason, Value
 from insitu.program.types import BufferType
+from insitu.program.views import Memref
+from insitu.support.options import Options
+
+DONATE = "or pass --donate"
 
 
 class Reasons:
     """For the operands of one function."""
 
-    def __init__(self, function: Function, listing: Listing) -> None:
-        self._function = function
+    def __init__(self, plan: FunctionPlan, options: Options, listing: Listing) -> None:
+        self._plan, self._function, self._donate = plan, plan.function, options.donate
         self._name = listing.name_of
 
-    def story(self, operand: Operand) -> Story:
-        reason = operand.reason or Reason(Cause.REQUESTED)
+    def story(self, operand: Operand, reason: Reason | None) -> Story:
+        reason = reason or Reason(Cause.REQUESTED)
         message, remedy, *pointers = _TELLERS[reason.cause](self, operand, reason)
         return Story(reason.cause.value, message, remedy, pointers)
 
@@ -25,7 +30,7 @@ class Reasons:
         name, parameter = self._name(argument), self._function.parameters.get(argument.index)
         if parameter is not None and "writable" in parameter.attributes:
             return f"donate {name}: change its bufferization.writable to true"
-        return f"donate {name}: mark it {{bufferization.writable = true}}, or pass --donate"
+        return f"donate {name}: mark it {{bufferization.writable = true}}, {DONATE}"
 
     def _conflict(self, operand: Operand, reason: Reason) -> "Told":
         value, write, read = reason.value, reason.write, reason.read
@@ -38,7 +43,7 @@ class Reasons:
         if read.op is write.op:
             where = "the same op still needs the old contents, as another operand"
             remedy = f"give {writer} a destination of its own, such as a tensor.empty"
-            if read.lands is not None:
+            if read.inserted_at is not None:
                 remedy = "take the source from a window that the destination does not overlap"
         elif read.op.point < write.op.point:
             where += ", on the next trip"
@@ -63,7 +68,7 @@ class Reasons:
         elif value.origin is Origin.CONSTANT:
             what = "a constant"
             remedy = "start from a fill or a tensor.empty, or pass the data as a donated argument"
-        elif value.op is not None and value.op.name == "ml_program.global_load":
+        elif isinstance(value.view, Memref) and value.view.ir is None:
             what, remedy = "a global's memory", "keep the state in a donated argument instead"
         elif value.source is not None and value.source.on_memref:
             what = "in a memref that may not be written"
@@ -96,18 +101,19 @@ class Reasons:
         )
 
     def _layout(self, operand: Operand, reason: Reason) -> "Told":
-        value, wanted = operand.value, operand.demand
+        value, wanted = operand.value, self._plan.demands.get(operand)
+        have, new = self._plan.types[value], self._plan.edits.allocs[operand].type
         name = self._name(value)
         origin = Pointer("buffer", f"{name} gets its layout here", value.place)
-        if wanted is not None and wanted.space != value.layout.space:
+        if new.space != have.space:
             message = f"{op_name(operand.op)} needs {name} in another memory space"
             return message, f"allocate {name} in that memory space from the start", origin
         remedy = "slice whole rows, so that they are contiguous, or reshape before slicing"
         if wanted is not None:
             remedy = "pass a whole tensor, or let the receiver take this layout"
-        if operand.op.name == "func.call":
+        if operand.op.model.traits.call_like and operand.op.detail:
             remedy = "make the callee private, or give its argument a bufferization.buffer_layout"
-        layout = _layout_text(value.layout)
+        layout = _layout_text(have)
         return f"{op_name(operand.op)} cannot take the layout of {name} ({layout})", remedy, origin
 
     def _ownership(self, operand: Operand, reason: Reason) -> "Told":
@@ -128,11 +134,13 @@ class Reasons:
         holder = reason.value or operand.value
         name, held = self._name(operand.value), self._name(holder)
         subject = "it" if holder is operand.value else f"it lies in {held}, which"
-        is_part = operand.location.whole.frame is not None
-        if is_part or operand.value.layout.strides is not None:
+        is_part = self._plan.regions[operand].whole.frame is not None
+        if is_part or self._plan.types[operand.value].strides is not None:
             why = "it is only a window of one"
             remedy = "return the whole tensor, or compute only the part that is returned"
-        elif holder.origin is Origin.ARGUMENT and holder.read_only:
+        elif holder.origin is Origin.ARGUMENT and not self._function.is_writable(
+            holder.index, donate=self._donate
+        ):
             why, remedy = f"{subject} is an argument that its caller keeps", self.donation(holder)
         elif holder.origin in (Origin.CONSTANT, Origin.MEMREF, Origin.TENSOR):
             is_constant = holder.origin is Origin.CONSTANT
@@ -166,12 +174,12 @@ class Reasons:
         )
 
     def _requested(self, operand: Operand, reason: Reason) -> "Told":
-        if operand.op.name == "bufferization.to_tensor":
+        if operand.on_memref and operand.reason:
             return (
-                "bufferization.to_tensor takes a snapshot, since anything may alias its memref",
+                f"{operand.op.name} takes a snapshot, since anything may alias its memref",
                 "mark it as restrict, if no other tensor is made from that memory",
             )
-        name = self._name(operand.named)
+        name = self._name(operand.value)
         return f"{op_name(operand.op)} asks for a copy of {name}", f"use {name} itself"
 
 

@@ -4,11 +4,11 @@ import json
 from collections.abc import Iterator
 from typing import Any
 
-from insitu.explain.copies import Kind
 from insitu.explain.explanations import Explanation
 from insitu.explain.listing import Listing, op_name
 from insitu.explain.stats import Stats, title_of, total_lines
 from insitu.explain.wording import printable
+from insitu.plan.edits import CloneIfUnowned
 from insitu.support.errors import Place
 
 BOLD, REMARK, NOTE, CARET = "1", "1;34", "1;36", "1;32"
@@ -22,8 +22,8 @@ class Remarks:
     def paragraphs(self, explanations: list[Explanation], stats: Stats) -> Iterator[str]:
         for explanation in explanations:
             yield "\n".join(self._lines(explanation)) + "\n\n"
-        for function in stats.functions:
-            if limits := ", ".join(function.limits_reached.names):
+        for function, figures in stats.functions.items():
+            if limits := ", ".join(figures.limits_reached):
                 text = (
                     f"{title_of(function)} reached search limits, which may cost copies: {limits}"
                 )
@@ -70,11 +70,11 @@ def as_json(explanations: list[Explanation], stats: Stats, listing: Listing) -> 
         {
             **located(each.place),
             "function": each.function.path,
-            "op": op_name(each.copy.operand.op),
-            "type": str(each.copy.type.ir),
-            "bytes": each.copy.type.bytes,
+            "op": op_name(each.copy.at.op),
+            "type": str(each.copy.tensor.ir),
+            "bytes": each.copy.tensor.bytes,
             "in_loop": each.in_loop,
-            "conditional": each.copy.kind is Kind.UNLESS_OWNED,
+            "conditional": isinstance(each.copy, CloneIfUnowned),
             "cause": each.story.cause,
             "message": each.story.message,
             "notes": [

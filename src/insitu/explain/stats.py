@@ -1,18 +1,17 @@
 """The figures of a plan: static counts of what its rewrite will hold, and its memory."""
 
 import json
-from collections.abc import Iterable
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from insitu.explain.allocations import count_allocations
 from insitu.explain.bound import live_bytes_bound
 from insitu.explain.copies import Copy, copies_in
 from insitu.explain.occupancy import Occupancy, Unknown, occupancies
 from insitu.explain.wording import counted, exact_size_text, printable, shortened, size_text
+from insitu.plan.edits import Edits
 from insitu.plan.result import Plan
 from insitu.program.nodes import Function
-from insitu.support.graphs import components
 
 MAX_LISTED_FUNCTIONS = 20
 
@@ -24,6 +23,7 @@ class Figures:
     known_peak: int  # leaves out whatever is unknown
     unknown: Unknown | None
     bound: int | None
+    limits_reached: Sequence[str] = ()
 
     @property
     def peak(self) -> int | None:
@@ -31,11 +31,11 @@ class Figures:
 
     @property
     def known_bytes_copied(self) -> int:
-        return sum(copy.type.bytes or 0 for copy in self.copies)
+        return sum(copy.tensor.bytes or 0 for copy in self.copies)
 
     @property
     def bytes_copied(self) -> int | None:
-        is_known = all(copy.type.bytes is not None for copy in self.copies)
+        is_known = all(copy.tensor.bytes is not None for copy in self.copies)
         return self.known_bytes_copied if is_known else None
 
     def as_json(self) -> dict[str, Any]:
@@ -73,26 +73,31 @@ def measure(plan: Plan) -> Stats:
     """Needs a plan that has not been applied."""
     memory: dict[Function, Occupancy] = {}
     bounds: dict[Function, int | None] = {}
-    for group in components(plan.functions, _callees):
-        memory.update(occupancies(group, memory))
-        bounds.update({function: live_bytes_bound(function, bounds) for function in group})
+    for group in plan.program.groups:
+        memory.update(occupancies([plan.functions[each] for each in group], memory))
+        bounds.update({function: live_bytes_bound(function, plan, bounds) for function in group})
     functions = {
         function: Figures(
-            count_allocations(function),
-            list(copies_in(function)),
+            _count_allocations(planned.edits),
+            copies_in(planned),
             memory[function].usage.peak,
             memory[function].unknown,
             bounds[function],
+            planned.limits_reached,
         )
-        for function in plan.functions
+        for function, planned in plan.functions.items()
         # The ops outside any function are listed only if they hold tensors.
         if function.blocks and (function.name or function.values)
     }
     return Stats(_total(list(functions.values())), functions, memory)
 
 
-def _callees(function: Function) -> Iterable[Function]:
-    return filter(None, (function.callee(call) for call in function.calls))
+def _count_allocations(edits: Edits) -> int:
+    own = [alloc.tensor for alloc in edits.allocs.values() if not (alloc.reuses or alloc.storage)]
+    own += [clone.tensor for clone in edits.clones.values()]
+    # An unranked buffer takes a second allocation, for the list of its sizes.
+    unranked = sum(tensor.shape is None for tensor in own)
+    return len(own) + unranked + sum(map(len, edits.storages.values()))
 
 
 def _total(parts: list[Figures]) -> Figures:
@@ -122,7 +127,7 @@ def format_stats(plan: Plan, *, as_json: bool = False) -> str:
 
 def total_lines(total: Figures) -> list[str]:
     copied, peak = exact_size_text(total.known_bytes_copied), exact_size_text(total.known_peak)
-    if unsized := sum(copy.type.bytes is None for copy in total.copies):
+    if unsized := sum(copy.tensor.bytes is None for copy in total.copies):
         copied = f"unknown: {copied}, and {counted(unsized, 'copy', 'copies')} of dynamic size"
     if total.unknown:
         peak = f"unknown: {total.unknown.value}; the rest peaks at {peak}"

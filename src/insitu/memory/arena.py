@@ -2,10 +2,13 @@
 
 from typing import Any
 
+from insitu.memory.buffers import Assignment
 from insitu.memory.lifetimes import Lifetime
+from insitu.memory.storage import Homes, Storage
 from insitu.program.indices import MAX_INDEX
-from insitu.program.nodes import Function, Storage
+from insitu.program.nodes import Function
 from insitu.program.types import BufferType
+from insitu.support.bindings import bindings_of
 from insitu.support.usage import Usage
 
 MIN_ALIGNMENT = 16  # enough for any element, whatever the options say
@@ -15,16 +18,17 @@ WORTH_SAVING = 0.05
 
 
 def dominant_result(
-    function: Function, lives: list[Lifetime], types: dict[Lifetime, BufferType]
+    assigned: Assignment, lives: list[Lifetime], types: dict[Lifetime, BufferType]
 ) -> Lifetime | None:
     """A result so large that an arena beside it would mostly be waste.
 
     A network's logits are made last, when the layers' temporaries are dead. Those fit where the
     logits will be.
     """
+    function = assigned.flow.function
     if len(function.returns) != 1:
         return None
-    returned = {operand.buffer for operand in function.returns[0].operands}
+    returned = set(map(assigned.buffer_of, function.returns[0].operands))
     results = [life for life in types if life.buffer in returned and life.is_moved]
     results = [life for life in results if types[life].space is None and life.block.loop is None]
     largest = max(results, key=lambda life: life.bytes or 0, default=None)
@@ -46,12 +50,14 @@ def pack_arena(
     function: Function,
     types: dict[Lifetime, BufferType],
     result: Lifetime | None,
+    homes: Homes,
     alignment: int,
-    ir: Any,
 ) -> None:
     from insitu.memory import packing
 
-    tenants = [life for life, type_ in types.items() if type_.space is None and _can_pack(life)]
+    tenants = [
+        life for life, type_ in types.items() if type_.space is None and _can_pack(life, homes)
+    ]
     alignment = max(alignment, MIN_ALIGNMENT)
     tenants = _addressable(tenants, MAX_INDEX - (result.bytes or 0 if result else 0), alignment)
     if not tenants:
@@ -62,12 +68,13 @@ def pack_arena(
         offsets, size = list(packed.offsets), packed.size
     else:
         offsets, size = _pack_above(result, blocks, alignment)
-    byte = ir.IntegerType.get_signless(8, function.ir.context)
-    arena = function.arena = Storage(BufferType((size,), byte), size, is_arena=True)
+    byte = bindings_of(function.ir).IntegerType.get_signless(8, function.ir.context)
+    arena = Storage(None, BufferType((size,), byte), size, result.buffer if result else None)
+    homes.storages.append(arena)
     for life, offset in zip(tenants, offsets, strict=True):
-        life.buffer.home, life.buffer.offset = arena, offset
+        homes.inside[life.buffer] = (arena, offset)
     if result is not None:
-        arena.result, result.buffer.home = result.buffer, arena
+        homes.inside[result.buffer] = (arena, 0)
 
 
 def _addressable(lives: list[Lifetime], room: int, alignment: int) -> list[Lifetime]:
@@ -92,7 +99,8 @@ def _pack_above(result: Lifetime, blocks: list[Any], alignment: int) -> tuple[li
     return offsets, floor + late.size
 
 
-def _can_pack(life: Lifetime) -> bool:
+def _can_pack(life: Lifetime, homes: Homes) -> bool:
     loop = life.block.loop
     is_parallel = loop is not None and loop.parallel_from > 0
-    return not (life.is_moved or life.buffer.is_reused or life.buffer.reuses or is_parallel)
+    is_shared = life.buffer in homes.reused or life.buffer in homes.reuses
+    return not (life.is_moved or is_shared or is_parallel)

@@ -1,30 +1,41 @@
-"""Counts what keeps each buffer of a block alive: its own uses, and those who borrow it."""
+"""Counts what keeps each buffer of a block alive: its own uses, and those who borrow it.
+
+    %a = ...                                 // a claim on a new buffer
+    %r = arith.select %c, %a, %argument      // a claim with no buffer, and a loan from %a
+    tensor.extract %a[%i]                    // the last use of %a, but %r still holds it
+    tensor.extract %r[%i]                    // %r ends, then its loan, and so %a is freed
+
+Invariant: a claim's `holders` counts its own remaining uses as one, and each live claim that
+borrows from it as one more. Its buffer is freed when that count falls to 0.
+"""
 
 from __future__ import annotations
 
 from bisect import bisect_right
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field
 from heapq import heappop, heappush
 
-from insitu.program.nodes import Block, Buffer, Ownership
+from insitu.program.nodes import Block, Buffer
 
 
 @dataclass(slots=True, eq=False)
 class Claim:
     """Keeps memory alive: a buffer that may be owned, or only what it has borrowed.
 
-    A claim holds the loans at its own depth. Those further out last as long as the op around it.
+    Only loans from the same block are counted. A lender further out needs no counting, since a use
+    inside an op's regions already keeps it until that op ends.
     """
 
     buffer: Buffer | None
     point: int
     depth: int = -1  # of the block that holds it; for a loan, of the innermost lender
-    loans: Sequence[Claim] = ()
+    loans: Sequence[Claim] = ()  # the claims whose memory it may point into
+    is_owned: bool = False  # on every path
     holders: int = 0
     uses: list[int] = field(default_factory=list)  # points, sorted
-    rests_until: int = 0  # no block of its region that starts earlier can be its end
-    last_yield: int = 0  # when an edge last passes it to another buffer
+    rests_until: int = 0  # It outlasts every block of its region that starts before this point.
+    last_yield: int = 0  # when an edge last passes it to a phi that has a buffer of its own
 
     def is_held_by(self, block: Block) -> bool:
         return self.depth >= block.depth and self.rests_until <= block.start
@@ -59,11 +70,14 @@ def with_lenders(claims: Iterable[Claim], block: Block) -> Claims:
     return reached
 
 
-def live_on_entry(blocks: list[Block], claims: Mapping[Buffer, Claim]) -> dict[Block, Claims]:
+def live_on_entry(
+    blocks: list[Block], born_in: Callable[[Block], list[Claim]]
+) -> dict[Block, Claims]:
     """For each block of a region, the region's own buffers that are used there or later.
 
-    Listing a buffer in each block that it merely outlasts would be quadratic. So where every path
-    leads on to a later use, the buffer rests and is in no list.
+    Listing a buffer in each block that it merely outlasts would be quadratic. So it *rests*, and is
+    in no list, up to the last *gate* before its last use. A gate is a block that every path passes
+    just once, so no path before it can be one on which the buffer dies.
     """
     live: dict[Block, Claims] = {block: {} for block in blocks}
     before: dict[Block, list[Block]] = {block: [] for block in blocks}
@@ -75,13 +89,12 @@ def live_on_entry(blocks: list[Block], claims: Mapping[Buffer, Claim]) -> dict[B
     exits = [block.end for block in blocks if not block.successors] + [blocks[-1].end]
     for home in blocks:
         next_exit = exits[bisect_right(exits, home.start)]
-        for buffer in _born_in(home):
-            claim = claims.get(buffer)
-            if claim is None or not claim.uses:
+        for claim in born_in(home):
+            if not claim.uses:
                 continue
             gate = gates[bisect_right(gates, min(claim.uses[-1], next_exit)) - 1]
             is_made_once = home.loop is blocks[0].loop
-            if gate > home.end and is_made_once and buffer.ownership is Ownership.ALWAYS:
+            if gate > home.end and is_made_once and claim.is_owned:
                 claim.rests_until = gate
             pending = [blocks[bisect_right(starts, point) - 1] for point in claim.uses]
             while pending:
@@ -106,14 +119,6 @@ def _gates(blocks: list[Block]) -> list[int]:
     return gates
 
 
-def _born_in(block: Block) -> list[Buffer]:
-    buffers = [phi.buffer for phi in block.arguments if phi.buffer.value is phi]
-    for op in block.ops:
-        buffers += [operand.buffer for operand in op.operands if operand.buffer.site is operand]
-        buffers += [result.buffer for result in op.results if result.buffer.value is result]
-    return buffers
-
-
 class Holdings:
     """The claims that one block must end, each when nothing holds it any more."""
 
@@ -122,7 +127,7 @@ class Holdings:
         self.alive = with_lenders(entering, block)
         self.last_use: dict[Claim, int] = {}
         self._block = block
-        self._later = later
+        self._later = later  # what is live on entry to each successor
         self._deaths: list[tuple[int, int, Claim]] = []
         # Holders are counted afresh, since the last block walked need not lead to this one.
         for claim in self.alive:

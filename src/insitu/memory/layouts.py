@@ -1,275 +1,273 @@
 """Gives every value a memref type, and settles the copies that layouts force.
 
-A layout that an op cannot take costs a copy. If one of planning's own offers brought that layout
-about, the offer is withdrawn instead.
+A layout that an op cannot take costs a copy. If one of planning's own candidates brought that
+layout about, the candidate is refused instead.
+
+Invariant: in the result, every operand that is in place has a type that its op and its phis take.
 """
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
+from dataclasses import replace
 
-from insitu.analysis.contents import leave_place
-from insitu.analysis.locate import is_loop_phi
-from insitu.coalesce.strided_views import accept_view, withdraw_view
+from insitu.analysis.phis import is_loop_phi
+from insitu.analysis.placement import Placement
 from insitu.memory.irregular import unfit_uses
-from insitu.program.nodes import Cause, Function, Operand, Origin, Priority, Reason, Value
+from insitu.memory.typed import Typed
+from insitu.program.nodes import Cause, Operand, Origin, Reason, Value
 from insitu.program.strides import why_not_allocatable
 from insitu.program.types import BufferType
-from insitu.program.views import Memref, Slice, SliceOfCopy
+from insitu.program.views import Slice
 from insitu.support.errors import InsituError, Note
 from insitu.support.limits import SEARCH, give_up
-from insitu.support.options import Options
 
 
-def buffer_type(operand: Operand) -> BufferType:
-    """The type of the memref that the op works on."""
-    return operand.value.layout if operand.in_place or operand.unbufferized else new_type(operand)
+def lay_out(placement: Placement, parameters: Mapping[int, BufferType]) -> Typed:
+    typed = _Layouts(placement, parameters).settle()
+    _require_allocatable(typed)
+    if placement.problem.options.must_infer_memory_space:
+        _require_memory_spaces(typed)
+    return typed
 
 
-def new_type(operand: Operand) -> BufferType:
-    """The type of the buffer that an out-of-place operand gets."""
-    plain, demand = operand.new_type.plain, operand.demand
-    if demand is not None:
-        fresh = plain._replace(space=demand.space)
-        return fresh if fresh.fits(demand) else demand
-    viewed = operand.narrowed_to
-    like = viewed.view.type if viewed and isinstance(viewed.view, Memref) else None
-    like = like or (operand.like or operand.named).layout
-    return plain if like is None or like.space == plain.space else plain._replace(space=like.space)
-
-
-class Layouts:
-    def __init__(self, function: Function, options: Options) -> None:
-        self._function = function
-        self._options = options
-        self._blame: dict[Value, Operand] = {}  # the offer behind each strided value
-        self._refused: dict[Operand, None] = {}
+class _Layouts:
+    def __init__(self, placement: Placement, parameters: Mapping[int, BufferType]) -> None:
+        problem, flow = placement.problem, placement.flow
+        self._parameters, self._options = parameters, problem.options
+        # In program order, so that each comes after the views that lead to its target.
+        self._candidates = {o: problem.candidates[o] for o in flow.value if o in problem.candidates}
+        if not flow.replaced.keys() >= self._candidates.keys():  # Some are views, which may go.
+            self._targets, self._source = dict(flow.targets), dict(flow.source)
+            self._view = dict(flow.view)
+            flow = replace(flow, targets=self._targets, source=self._source, view=self._view)
+        new, starts = dict(placement.new), dict(placement.starts)
+        self._typed = Typed(
+            problem, flow, new, starts, {}, dict(flow.demand), set(), set(), set(), set()
+        )
+        self._flow, self._new, self._types = flow, self._typed.new, self._typed.types
+        self._widened: dict[Value, BufferType] = {}  # loop phis, for what their back edges bring
+        # These three are of the current round.
+        self._blame: dict[Value, Operand] = {}  # the candidate behind each strided value
+        self._refused: set[Operand] = set()
         self._forced: list[tuple[Operand, BufferType | None]] = []  # with the demand it had
 
-    def assign(self) -> None:
-        function = self._function
-        demanding = [o for op in function.ops for o in op.operands if o.demand is not None]
-        offers = [o for op in function.ops for o in op.operands if o.priority is Priority.OFFERED]
-        loop_phis = [value for value in function.values if is_loop_phi(value)]
-        widened: dict[Value, BufferType] = {}
-        self._withdraw(offers)
+    def settle(self) -> Typed:
+        typed, flow = self._typed, self._flow
+        loop_phis = [value for value in flow.incoming if is_loop_phi(value)]
         rounds = 0
-        while True:  # Each round follows one more back edge, or withdraws more offers.
+        while True:  # Each round follows one more back edge, or refuses more candidates.
+            self._begin_round()
             rounds += 1
-            self._blame, self._refused, self._forced = {}, {}, []
-            for value in function.values:
-                self._lay_out(value, widened)
-            for operand in (*demanding, *self._returns_elsewhere()):
-                self._meet_demand(operand)
-            if offers:
-                self._refuse_escapes()
-            if rounds > SEARCH.layout_rounds and self._refused:
-                give_up("layout_rounds")
-                self._refused.update(dict.fromkeys(self._blame.values()))
-            changed = self._widen(loop_phis, widened, rounds > SEARCH.layout_rounds)
-            if self._refused or changed:
+            self._lay_out_all(is_last=rounds > SEARCH.layout_rounds)
+            if self._widen(loop_phis, is_last=rounds > SEARCH.layout_rounds) or self._refused:
                 self._undo_forced_copies()
-                self._withdraw(offers)
                 if self._refused:
-                    widened.clear()
+                    self._widened.clear()
                 continue
-            unfit = unfit_uses(function) + [o for o in offers if self._changes_space(o)]
+            unfit = unfit_uses(typed, self._candidates)
+            unfit += filter(self._changes_space, self._candidates)
             if not unfit:
                 break
             self._undo_forced_copies()
             self._move_out(unfit)
-            self._withdraw(offers)
-            widened.clear()
+            self._widened.clear()
         for operand, _ in self._forced:
             self._force(operand)
-        _require_allocatable(function)
-        for operand in offers:
-            if operand.original is None and operand.priority is Priority.OFFERED:
-                accept_view(operand)
-        if self._options.must_infer_memory_space:
-            _require_memory_spaces(function)
+        typed.views = {operand.op for operand in self._candidates if operand not in flow.replaced}
+        if idle := {op.operands[1] for op in typed.views}:  # the destinations of ops that never run
+            typed.flow = replace(flow, value={o: v for o, v in flow.value.items() if o not in idle})
+        return typed
+
+    def _begin_round(self) -> None:
+        for operand, candidate in list(self._candidates.items()):
+            if operand in self._refused:
+                self._new[operand] = Reason(Cause.LAYOUT)
+            elif candidate.follows in self._new:
+                self._new.setdefault(operand, None)
+            if operand in self._new and operand not in self._flow.replaced:
+                self._withdraw_view(operand)
+        self._blame, self._refused, self._forced = {}, set(), []
+
+    def _withdraw_view(self, operand: Operand) -> None:
+        """The op runs after all. Its result keeps its region, in an allocation of its own."""
+        result = self._candidates.pop(operand).target
+        self._source[result], self._view[result], self._targets[operand] = result.source, None, ()
+        del self._new[operand]
+        self._typed.starts.pop(operand, None)
+
+    def _lay_out_all(self, *, is_last: bool) -> None:
+        for value in self._flow.values:
+            if source := self._flow.source[value] or value.mirrors:
+                self._types[value] = self._derived(value, source)
+            elif value.origin is Origin.PHI:
+                self._types[value] = self._joined(value)
+            else:
+                self._types[value] = self._own_layout(value)
+        for operand in (*self._flow.demand, *self._returns_elsewhere()):
+            self._meet_demand(operand)
+        self._refuse_escapes()
+        if is_last and self._refused:
+            give_up("layout_rounds")
+            self._refused.update(self._blame.values())
 
     def _undo_forced_copies(self) -> None:
         """The next round may not need them."""
         for operand, demand in self._forced:
-            operand.in_place, operand.demand = True, demand
+            del self._new[operand]
+            self._typed.demands[operand] = demand
 
-    def _changes_space(self, offer: Operand) -> bool:
-        """Whether the offer takes a buffer out of a memory space that the program chose for it."""
-        if not offer.in_place or offer.priority is not Priority.OFFERED:
+    def _changes_space(self, operand: Operand) -> bool:
+        """Whether the candidate takes a buffer out of a memory space that the program chose."""
+        op, flow = operand.op, self._flow
+        # Without encodings, only a copy says where its result is to be.
+        is_copy = op.permutes is not None and not self._candidates[operand].follows
+        if operand in self._new or not (is_copy or self._options.use_encoding_for_memory_space):
             return False
-        op = offer.op
-        if not self._options.use_encoding_for_memory_space and (
-            op.permutes is None or offer.follows
-        ):
-            return False  # Only a copy says where its result is to be.
-        site = offer if offer.original is not None else op.operands[1]
-        return offer.value.layout.space != new_type(site).space
+        destination = operand if operand in flow.replaced else op.operands[1]
+        return self._types[flow.value[operand]].space != self._typed.new_type(destination).space
 
     def _move_out(self, operands: list[Operand]) -> None:
         for operand in operands:
-            if operand.priority is Priority.OFFERED:
-                self._refused[operand] = None
+            if operand in self._candidates:
+                self._refused.add(operand)
                 continue
-            viewed = operand.narrowed_to
-            if (
-                viewed
-                and isinstance(old := viewed.view, Slice)
-                and not operand.value.layout.is_strided
-            ):
-                viewed.view = SliceOfCopy(
-                    old.box, old.dims, old.shape, old.offsets, old.sizes, old.strides
-                )
+            part, viewed = operand.narrowed_to, self._types[self._flow.value[operand]]
+            if part and isinstance(part.view, Slice) and not viewed.is_strided:
+                self._typed.copied_whole.add(operand)
             self._force(operand)
 
-    def _lay_out(self, value: Value, widened: dict[Value, BufferType]) -> None:
-        source = value.source or value.mirrors
-        if source is None:
-            if value.origin is Origin.PHI:
-                value.layout = self._join(value, widened.get(value))
-            elif value.layout is None:
-                value.layout = self._own_layout(value)
-            return
-        if source.demand is not None:
+    def _derived(self, value: Value, source: Operand) -> BufferType:
+        typed, view = self._typed, self._flow.view[value]
+        if source in typed.demands:
             self._meet_demand(source)
-        view = value.view
-        layout: BufferType | None = buffer_type(source)
-        if view is not None and (source.in_place or not view.narrows):
-            assert layout is not None
+        layout: BufferType | None = typed.type_of(source)
+        assert layout is not None
+        if view is not None and not (source in self._new and typed.part(source)):
             layout = view.layout(layout, value.type.shape)
             if layout is None:
                 self._misfit(source)
-                layout = view.layout(new_type(source), value.type.shape)
-        assert layout is not None
-        value.layout = layout
+                layout = view.layout(typed.new_type(source), value.type.shape)
+                assert layout is not None
         if layout.strides is not None and (culprit := self._culprit(source)):
             self._blame[value] = culprit
+        return layout
 
     def _culprit(self, operand: Operand) -> Operand | None:
-        if not operand.in_place:
+        if operand in self._new:
             return None
-        return operand if operand.priority is Priority.OFFERED else self._blame.get(operand.value)
+        return (
+            operand if operand in self._candidates else self._blame.get(self._flow.value[operand])
+        )
 
     def _own_layout(self, value: Value) -> BufferType:
         plain = value.type.plain
         if value.origin is Origin.ARGUMENT:
-            return self._function.parameters[value.index].layout
-        if value.origin is Origin.TENSOR:
-            is_identity = self._options.unknown_type_conversion == "identity-layout-map"
-            return (
-                plain if is_identity and plain.shape is not None else plain.any_layout(plain.shape)
-            )
+            return self._parameters[value.index]
+        if value.origin is Origin.RETURNED:
+            return self._flow.handed[value].type
+        is_identity = self._options.unknown_type_conversion == "identity-layout-map"
+        if value.origin is Origin.TENSOR and not (is_identity and plain.shape is not None):
+            return plain.any_layout(plain.shape)
         return plain
 
     def _misfit(self, operand: Operand) -> None:
-        """The operand's layout will not do."""
-        if not operand.in_place:
+        """The operand's layout will not do, so it is out of place for this round."""
+        if operand in self._new:
             return
         if culprit := self._culprit(operand):
-            self._refused[culprit] = None
-        self._forced.append((operand, operand.demand))
-        operand.in_place = False
+            self._refused.add(culprit)
+        self._forced.append((operand, self._typed.demands.get(operand)))
+        self._new[operand] = None
 
     def _meet_demand(self, operand: Operand) -> None:
-        if operand.in_place and operand.demand and not operand.value.layout.fits(operand.demand):
+        demand = None if operand in self._new else self._typed.demands.get(operand)
+        if demand and not self._types[self._flow.value[operand]].fits(demand):
             self._misfit(operand)
 
     def _returns_elsewhere(self) -> Iterator[Operand]:
         """Demands of each return the memory space of the first, or that of a fixed signature."""
-        function = self._function
+        function = self._flow.function
         hands_over = self._options.convention.hands_over_results
         is_fixed = (function.address_taken or function.recursive) and not hands_over
         first = {index: type_.plain for index, type_ in function.result_types.items() if is_fixed}
         for op in function.returns if first or function.returns[1:] else ():
             for operand in op.edges[0].operands:
-                type_ = buffer_type(operand)
+                type_ = self._typed.type_of(operand)
                 if first.setdefault(operand.index, type_).space != type_.space:
-                    operand.demand = first[operand.index].any_layout(type_.shape)
+                    self._typed.demands[operand] = first[operand.index].any_layout(type_.shape)
                     yield operand
 
     def _refuse_escapes(self) -> None:
         """A window would make a phi strided for good, or be copied when it is returned."""
+        regions = self._typed.problem.regions
         for value, culprit in self._blame.items():
-            for use in value.uses:
-                phi = use.targets[0] if use.targets else None
-                if (
-                    use.op.edges
-                    and use.in_place
-                    and (not phi or phi.location is not value.location)
-                ):
-                    self._refused[culprit] = None
+            for use in self._flow.uses[value]:
+                is_passed = use.op.edges and use not in self._new
+                if is_passed and not (use.targets and regions[use.targets[0]] is regions[value]):
+                    self._refused.add(culprit)
 
-    def _join(self, phi: Value, widened: BufferType | None) -> BufferType:
-        joined = widened or buffer_type(phi.incoming[0])
+    def _joined(self, phi: Value) -> BufferType:
+        first = phi.incoming[0]
+        joined = self._widened.get(phi) or self._typed.type_of(first)
         for operand in phi.incoming:
             if operand.op.start <= phi.point:
-                joined = self._widened(joined, operand)
-        first = phi.incoming[0]
+                joined = self._with_room_for(operand, joined)
         if phi.op is not None and is_loop_phi(first.targets[0]):
-            joined = first.targets[0].layout  # A loop's result has the type of its argument.
+            joined = self._types[first.targets[0]]  # A loop's result has the type of its argument.
         if joined.strides is not None and (culprit := self._culprit(first)):
             self._blame[phi] = culprit
         return joined
 
-    def _widened(self, joined: BufferType, operand: Operand) -> BufferType:
-        arriving = buffer_type(operand)
+    def _with_room_for(self, operand: Operand, joined: BufferType) -> BufferType:
+        arriving = self._typed.type_of(operand)
         if arriving.space != joined.space:
             self._misfit(operand)
-            operand.demand = joined.contiguous(joined.shape)
-            arriving = buffer_type(operand)
+            self._typed.demands[operand] = joined.contiguous(joined.shape)
+            arriving = self._typed.type_of(operand)
         # A phi's layout must be able to take a copy.
         is_kept = arriving == joined and (joined.strides is None or not why_not_allocatable(joined))
         return joined if is_kept else joined.any_layout(joined.shape)
 
-    def _widen(self, phis: list[Value], widened: dict[Value, BufferType], all_: bool) -> bool:
-        """Makes room in each loop phi for what its back edges bring."""
-        changed = False
+    def _widen(self, phis: list[Value], *, is_last: bool) -> bool:
+        """Makes room in each loop phi for what its back edges bring. Tells whether any grew."""
+        grew = False
         for phi in phis:
-            joined = phi.layout
+            joined = self._types[phi]
             for operand in phi.incoming:
-                joined = self._widened(joined, operand)
-            if joined != phi.layout:
-                widened[phi], changed = joined, True
-        if changed and all_:
+                joined = self._with_room_for(operand, joined)
+            if joined != self._types[phi]:
+                self._widened[phi], grew = joined, True
+        if grew and is_last:
             give_up("layout_rounds")
-            widened.update({phi: phi.layout.any_layout(phi.layout.shape) for phi in phis})
-        return changed
-
-    def _withdraw(self, offers: list[Operand]) -> None:
-        for operand in offers:
-            follows = operand.follows
-            if operand in self._refused or (follows is not None and not follows.in_place):
-                operand.in_place = False
-            if not operand.in_place and operand.original is None:
-                withdraw_view(operand)
+            self._widened = {phi: self._types[phi].any_layout(phi.type.shape) for phi in phis}
+        return grew
 
     def _force(self, operand: Operand) -> None:
-        if operand.priority is Priority.REQUIRED:
+        if operand in self._typed.problem.required:
             raise InsituError(
                 f"'{operand.op.name}' must work in place, but cannot take its operand's layout",
                 operand.op.place,
                 [Note("give it a contiguous tensor, such as a bufferization.alloc_tensor copy")],
             )
-        leave_place(operand, Reason(Cause.LAYOUT, operand.value), self._options)
+        self._typed.leave_place(operand, Reason(Cause.LAYOUT, self._flow.value[operand]))
 
 
-def _require_allocatable(function: Function) -> None:
-    for op in function.ops:
-        for operand in op.operands:
-            if operand.demand is None or operand.in_place or operand.unbufferized:
-                continue
-            if problem := why_not_allocatable(new_type(operand)):
-                raise InsituError(
-                    f"'{op.name}' needs a new buffer in a layout that none can have: {problem}",
-                    op.place,
-                    [Note("ask for the identity layout, or for dynamic strides and offset")],
-                )
+def _require_allocatable(typed: Typed) -> None:
+    for operand, demand in typed.demands.items():
+        is_new = demand is not None and typed.allocates(operand)
+        if is_new and (problem := why_not_allocatable(typed.new_type(operand))):
+            raise InsituError(
+                f"'{operand.op.name}' needs a new buffer in a layout that none can have: {problem}",
+                operand.op.place,
+                [Note("ask for the identity layout, or for dynamic strides and offset")],
+            )
 
 
-def _require_memory_spaces(function: Function) -> None:
-    for value in function.values:
-        source = value.source
-        is_new = source is not None and source.value.ir is None and not source.on_memref
-        guessed = is_new and not (source and (source.like or source.demand))
-        if guessed or value.origin is Origin.CONSTANT:
+def _require_memory_spaces(typed: Typed) -> None:
+    for value in typed.flow.values:
+        source = typed.flow.source[value]
+        is_new = source and typed.flow.named(source).ir is None and not source.on_memref
+        is_told = source and (source.like or typed.demands.get(source))
+        if (is_new and not is_told) or value.origin is Origin.CONSTANT:
             raise InsituError(
                 "nothing tells which memory space this tensor belongs in",
                 value.place,

@@ -1,9 +1,15 @@
-"""When each owned buffer of a function is in memory, and how many bytes that makes."""
+"""When each owned buffer of a function is in memory, and how many bytes that makes.
 
-from collections.abc import Iterator
+Invariant: a lifetime covers its buffer on every path, and the whole of any loop that it outlasts.
+"""
+
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 
-from insitu.program.nodes import Block, Buffer, Function, Ownership, Transfer
+from insitu.program.nodes import Block, Buffer, Edge, Function, Op, Operand, start_of
+from insitu.program.types import TensorType
+
+Position = Block | Op | Edge  # of a free: on entry to the block, after the op, or on the edge
 
 
 @dataclass(slots=True, eq=False)
@@ -11,47 +17,49 @@ class Lifetime:
     """The points [start, end). A buffer that is moved ends there, and its phi's begins."""
 
     buffer: Buffer
+    block: Block
     start: int
     end: int
     bytes: int | None
     is_moved: bool = False
     is_local: bool = False  # freed in the block that allocates it, whatever path is taken
 
-    @property
-    def block(self) -> Block:
-        return self.buffer.site.op.block if self.buffer.site else self.buffer.holder.block
 
-
-def lifetimes(function: Function) -> list[Lifetime]:
+def lifetimes(
+    function: Function,
+    ops: Sequence[Op],
+    frees: Mapping[Position, Sequence[Buffer]],
+    moved: Mapping[Operand, Buffer],
+    tensor_of: Callable[[Operand], TensorType],
+) -> list[Lifetime]:
     """In order of their ends. A buffer that is left to the input's own ops has none."""
+
+    def endings() -> Iterator[tuple[Buffer, Block, int, str]]:
+        for block in (
+            *function.blocks,
+            *(b for op in ops for region in op.regions for b in region),
+        ):
+            for buffer in frees.get(block, ()):
+                yield buffer, block, block.start, "free"
+        for op in ops:
+            for buffer in frees.get(op, ()):
+                yield buffer, op.block, op.end, "free"
+            for edge in op.edges:
+                for buffer in frees.get(edge, ()):
+                    yield buffer, op.block, op.start, "free on a path" if op.edges[1:] else "free"
+                for operand in filter(moved.__contains__, edge.operands):
+                    yield moved[operand], op.block, op.start, "move"
+
     found: dict[Buffer, Lifetime] = {}
-    for buffer, block, point, kind in _endings(function):
-        if buffer.ownership is Ownership.NEVER:
-            continue
+    for buffer, block, point, kind in endings():
         life = found.get(buffer)
         if life is None:
-            type_ = buffer.site.new_type if buffer.site else buffer.holder.type
-            life = found[buffer] = Lifetime(buffer, buffer.point, 0, type_.bytes)
-        life.end = max(life.end, block.lasts_until(point, buffer.point) + 1)
+            if isinstance(buffer, Operand):
+                home, type_ = buffer.op.block, tensor_of(buffer)
+            else:
+                home, type_ = buffer.block, buffer.type
+            life = found[buffer] = Lifetime(buffer, home, start_of(buffer), 0, type_.bytes)
+        life.end = max(life.end, block.lasts_until(point, life.start) + 1)
         life.is_moved |= kind == "move"
-        life.is_local = kind == "free" and buffer.site is not None and buffer.site.op.block is block
+        life.is_local = kind == "free" and isinstance(buffer, Operand) and life.block is block
     return sorted(found.values(), key=lambda life: life.end)
-
-
-def _endings(function: Function) -> Iterator[tuple[Buffer, Block, int, str]]:
-    for block in blocks_of(function):
-        for buffer in block.frees:
-            yield buffer, block, block.start, "free"
-    for op in function.ops:
-        for buffer in op.frees:
-            yield buffer, op.block, op.end, "free"
-        for edge in op.edges:
-            for buffer in edge.frees:
-                yield buffer, op.block, op.start, "free" if len(op.edges) == 1 else "free on a path"
-            for operand in edge.operands:
-                if operand.transfer is not Transfer.BORROW:
-                    yield operand.buffer, op.block, op.start, "move"
-
-
-def blocks_of(function: Function) -> list[Block]:
-    return function.blocks + [b for op in function.ops for region in op.regions for b in region]

@@ -1,122 +1,180 @@
 """Decides who frees each buffer, and where.
 
-A buffer has one owner at a time. The block that holds it frees it just after its last use, or moves
-it along an edge to a phi. A phi may instead *borrow* a buffer that outlives it, which keeps that
-buffer alive. Where neither is possible, the edge copies. A phi that owns its buffer only along
-some edges carries an i1 that tells.
+Invariant: a buffer has one owner at a time, and every path out of the function has freed or
+returned all that the function owns.
+
+The block that holds a buffer frees it just after its last use, or *moves* it along an edge to a
+phi. A phi may instead *borrow* a buffer that outlives it, which keeps that buffer alive. Where
+neither is possible, the edge copies. A phi that owns its buffer only along some edges carries an i1
+that tells.
+
+    %r = scf.if %c -> tensor<4xf32> {
+      %new = ...
+      scf.yield %new          // moves: %r must free it
+    } else {
+      scf.yield %argument     // borrows: %r must not, and so has an i1 beside it
+    }
 """
 
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
+from enum import Enum, auto
+from typing import NamedTuple
 
-from insitu.analysis.contents import leave_place
-from insitu.analysis.locate import buffer_for
+from insitu.memory.buffers import Assignment
 from insitu.memory.claims import Claim, Claims, Holdings, bundled, live_on_entry, with_lenders
+from insitu.memory.lifetimes import Position
 from insitu.program.nodes import (
     POINTS_PER_OP,
     Block,
     Buffer,
     Cause,
     Edge,
-    Ending,
     Flow,
-    Function,
     Op,
     Operand,
     Origin,
     Ownership,
     Reason,
-    Transfer,
     Value,
 )
 from insitu.program.types import BufferType
 from insitu.support.errors import InsituError, Note
 from insitu.support.limits import SEARCH, give_up
-from insitu.support.options import Options
 
 
-class Owners:
+class Ending(Enum):
+    """What a function hands to its caller for one result."""
+
+    ARGUMENT = auto()  # always the buffer of one argument
+    FRESH = auto()  # a whole buffer that the caller now owns
+    ANY = auto()
+
+
+class Owners(NamedTuple):
+    assignment: Assignment  # with the copies that edges need
+    ownership: dict[Buffer, Ownership]  # of each phi or result that may own its buffer
+    frees: dict[Position, list[Buffer]]
+    moves: dict[Operand, None]  # these hand their buffer on, if it is owned; all others lend it
+    clones: dict[Operand, Reason]  # those of the moves that copy a buffer which is not owned
+
+    def of(self, buffer: Buffer) -> Ownership:
+        unlisted = Ownership.ALWAYS if isinstance(buffer, Operand) else Ownership.NEVER
+        return self.ownership.get(buffer, unlisted)
+
+    def arriving(self, operand: Operand) -> Ownership:
+        """Whether the other end of an edge owns the buffer that `operand` passes."""
+        if operand not in self.moves:
+            return Ownership.NEVER
+        is_cloned = operand in self.clones
+        return Ownership.ALWAYS if is_cloned else self.of(self.assignment.buffer_of(operand))
+
+
+def assign_owners(
+    assignment: Assignment, endings: Mapping[int, Ending], results: Mapping[int, BufferType]
+) -> Owners:
+    """`results` has the layout in which each result must be returned."""
+    flow = assignment.flow
+    if not assignment.problem.options.convention.frees_buffers:
+        return Owners(assignment, {}, {}, {}, {})
+    walk = _Walk(assignment.copy(), endings, results)
+    walk.region(flow.function.blocks, ())
+    return walk.finish()
+
+
+class _Walk:
+    """Goes through the blocks in order, and keeps count of the claims that each holds."""
+
     def __init__(
-        self,
-        function: Function,
-        endings: dict[int, Ending],
-        result_layouts: dict[int, BufferType],
-        options: Options,
+        self, assigned: Assignment, endings: Mapping[int, Ending], results: Mapping[int, BufferType]
     ) -> None:
-        self._result_layouts = result_layouts
-        self._function = function
-        self._endings = endings
-        self._options = options
+        flow = self._flow = assigned.flow
+        self._assigned, self._buffers = assigned, assigned.buffers
+        self._endings, self._results = endings, results
+        self._owners = Owners(
+            assigned, {v: h.ownership for v, h in flow.handed.items()}, {}, {}, {}
+        )
         self._claims: dict[Buffer, Claim] = {}
         self._loans: dict[Op | Value | None, Claim] = {}  # what phis have borrowed
         self._passed: list[Operand] = []
-        self._offered: dict[Value | None, Sequence[Claim]] = {}  # to the next of each twin group
+        self._lenders: dict[Value | None, Sequence[Claim]] = {}  # to the next of an alias group
+        self._collect_claims()
 
-    def assign(self) -> None:
-        self._collect_uses()
-        self._walk_region(self._function.blocks, ())
-        self._settle_phis()
-
-    def _collect_uses(self) -> None:
-        claims, left_to_input = self._claims, set()
-        for value in self._function.values:
-            if value.escapes:
-                left_to_input.add(value.buffer)
-            elif value.buffer.value is value and (
-                value.incoming or value.origin is Origin.RETURNED
-            ):
-                claims[value.buffer] = Claim(value.buffer, value.point)
-        for op in self._function.ops:
-            if op.elided:
+    def _collect_claims(self) -> None:
+        flow, assigned, claims = self._flow, self._assigned, self._claims
+        left_to_input = {
+            self._buffers[memref] for memref in flow.function.exposed if memref.escapes
+        }
+        for value in (*flow.incoming, *flow.handed):
+            if self._buffers[value] is value:
+                is_owned = self._owners.of(value) is Ownership.ALWAYS
+                claims[value] = Claim(value, value.point, is_owned=is_owned)
+        for operand, value in flow.value.items():
+            op, is_new = operand.op, operand in assigned.new
+            if op in assigned.omitted:
                 continue
-            for operand in op.operands:
-                if not operand.in_place:
-                    if operand.buffer.site is operand and operand.buffer not in left_to_input:
-                        claims[operand.buffer] = Claim(operand.buffer, op.start)
-                    if not operand.touches_value:
-                        continue
-                if claim := claims.get(operand.value.buffer):
-                    claim.uses.append(op.start)
-                    if op.edges and operand.in_place and _changes_hands(operand):
-                        claim.last_yield = op.start
+            if is_new and not (operand.unbufferized or operand in left_to_input):
+                claims[operand] = Claim(operand, op.start, is_owned=True)
+            is_used = not is_new or assigned.touches_value(operand)
+            if is_used and (claim := claims.get(self._buffers[value])):
+                claim.uses.append(op.start)
+                if op.edges and not is_new and self._changes_hands(operand):
+                    claim.last_yield = op.start
 
-    def _walk_region(self, blocks: list[Block], sunk: Sequence[Claim]) -> None:
-        live = live_on_entry(blocks, self._claims) if len(blocks) > 1 else {}
+    def _born_in(self, block: Block) -> list[Claim]:
+        ops = self._flow.blocks.get(block, block.ops)
+        nodes = (*block.arguments, *(node for op in ops for node in (*op.operands, *op.results)))
+        return [self._claims[node] for node in nodes if node in self._claims]
+
+    def _changes_hands(self, operand: Operand) -> bool:
+        """Whether it goes to the caller, or to a phi that is not just another name for it."""
+        return not operand.targets or self._buffers[operand.targets[0]] is operand.targets[0]
+
+    def _claim_of(self, operand: Operand) -> Claim | None:
+        return self._claims.get(self._assigned.buffer_of(operand))
+
+    def _free(self, position: Position, buffers: list[Buffer]) -> None:
+        if buffers:
+            self._owners.frees[position] = buffers
+
+    def region(self, blocks: list[Block], sunk: Sequence[Claim]) -> None:
+        live = live_on_entry(blocks, self._born_in) if len(blocks) > 1 else {}
         for block in blocks:
             later = [live[successor] for successor in block.successors]
-            self._walk_block(block, Holdings(block, live.get(block, sunk), later), live)
+            self._block(block, Holdings(block, live.get(block, sunk), later), live)
 
-    def _walk_block(self, block: Block, held: Holdings, live: dict[Block, Claims]) -> None:
+    def _block(self, block: Block, held: Holdings, live: dict[Block, Claims]) -> None:
+        claims = self._claims
         for phi in block.arguments:
-            self._begin(phi, held)
-        block.frees = held.release(held.dying(block.start), {}) or ()
-        for op in block.ops:
-            if op.elided:
+            if phi in claims:
+                self._begin(phi, held)
+        self._free(block, held.release(held.dying(block.start), {}))
+        for op in self._flow.blocks.get(block, block.ops):
+            if op in self._assigned.omitted:
                 continue
-            if op.end + POINTS_PER_OP == block.end and (block.parent or self._function.name):
+            if op.end + POINTS_PER_OP == block.end and (block.parent or self._flow.function.name):
                 self._end_block(op, held, live)
                 return
             dying = held.dying(op.end)
             gone = self._enter(op, held, dying) if op.edges else {}
             for operand in op.operands:
-                is_new = operand.buffer.site is operand and operand.transfer is Transfer.BORROW
-                if is_new and operand.buffer in self._claims:
-                    held.begin(self._claims[operand.buffer])
+                if operand in claims and operand not in self._owners.moves:
+                    held.begin(claims[operand])
             if op.regions:
-                gone.update(self._walk_regions(op, held, dying))
+                gone.update(self._regions_of(op, held, dying))
             for result in op.results:
-                if result.buffer.value is result:
+                if result in claims:
                     self._begin(result, held)
-            dying += held.dying(op.end)
+            dying += held.dying(op.end)  # What the op made may be dead at once.
             if dying:
-                op.frees = held.release(dying, gone)
+                self._free(op, held.release(dying, gone))
 
     def _end_block(self, op: Op, held: Holdings, live: dict[Block, Claims]) -> None:
         """What an unknown terminator is given may be in use for ever, and so is not freed."""
         for edge in op.edges:
             self._leave(op, edge, held, live)
         for region in op.regions:
-            self._walk_region(region, ())
+            self.region(region, ())
         if op.regions and any(claim.buffer for claim in held.alive):
             raise InsituError(
                 f"'{op.name}' ends its block and uses a tensor from there, which nothing can free",
@@ -124,8 +182,11 @@ class Owners:
                 [Note("take what it needs out of the tensor before it")],
             )
 
-    def _walk_regions(self, op: Op, held: Holdings, dying: list[Claim]) -> Claims:
-        """A buffer that dies in a branch op and may be yielded is handed to each branch."""
+    def _regions_of(self, op: Op, held: Holdings, dying: list[Claim]) -> Claims:
+        """A buffer that dies in a branch op and may be yielded is *sunk*: each branch owns it.
+
+        %r = scf.if %c { scf.yield %a } else { scf.yield %b }    // moves one and frees the other
+        """
         sunk = []
         if op.flow is Flow.BRANCH and op.results and not _has_cycles_of_phis(op):
             sunk = [c for c in dying if c.buffer and c.holders == 1 and c.last_yield > op.start]
@@ -136,40 +197,39 @@ class Owners:
         for claim in sunk:
             claim.depth = held.depth + 1
         for region in op.regions:
-            self._walk_region(region, sunk)
+            self.region(region, sunk)
         for claim in sunk:
             claim.depth, claim.holders = held.depth, 1
         return dict.fromkeys(sunk)
 
     def _begin(self, value: Value, held: Holdings) -> None:
-        claim = self._claims.get(value.buffer) if value.buffer.value is value else None
-        if claim is None:
-            return
+        claim = self._claims[value]
         if value.origin is Origin.PHI:
             loan = self._loan(value)
             claim.loans = (loan,)
-            if value.op is not None:
+            if value.op is not None:  # All its edges are known by now.
                 _close(loan)
-                if all(operand.transfer is Transfer.BORROW for operand in value.incoming):
+                if not any(operand in self._owners.moves for operand in value.incoming):
                     claim.buffer = None
         else:
             self._borrow_from_call(value, claim)
         held.begin(claim)
 
     def _borrow_from_call(self, result: Value, claim: Claim) -> None:
-        """A result that is not surely new may point into an operand, or into an earlier twin."""
-        lenders = self._offered.get(result.twin)
+        """A result that is not surely new may point into an operand, or into an earlier result."""
+        group, ownership = self._flow.alias_group.get(result), self._owners.of(result)
+        lenders = self._lenders.get(group)
         if lenders is None:
-            owners = filter(None, (self._claims.get(o.buffer) for o in result.incoming))
+            owners = filter(None, map(self._claim_of, self._flow.incoming.get(result, ())))
             lenders = bundled([each for owner in owners for each in owner.lenders()], result.point)
-        if result.ownership is not Ownership.ALWAYS:
+        if ownership is not Ownership.ALWAYS:
             claim.loans = lenders
-        if result.ownership is Ownership.NEVER:
+        if ownership is Ownership.NEVER:
             claim.buffer = None
-        if result.twin is not None:
+        if group is not None:
             claim.depth = result.block.depth
             more = bundled([*lenders, claim], result.point) if claim.buffer else lenders
-            self._offered[result.twin] = more
+            self._lenders[group] = more
 
     def _loan(self, phi: Value) -> Claim:
         """Phis that pass buffers among themselves share one loan."""
@@ -179,13 +239,17 @@ class Owners:
             self._loans[key] = Claim(None, op.start if op else 0, loans=[])
         return self._loans[key]
 
-    def _lend(self, operand: Operand, transfer: Transfer, lenders: Sequence[Claim]) -> None:
-        operand.transfer = transfer
+    def _lend(self, operand: Operand, lenders: Sequence[Claim]) -> None:
+        """The phi that `operand` goes to may point into these."""
         self._passed.append(operand)
         if lenders and operand.targets:
             loans = self._loan(operand.targets[0]).loans
             assert isinstance(loans, list)
             loans += lenders
+
+    def _move(self, operand: Operand, lenders: Sequence[Claim] = ()) -> None:
+        self._owners.moves[operand] = None
+        self._lend(operand, lenders)
 
     def _enter(self, op: Op, held: Holdings, dying: list[Claim]) -> Claims:
         """Passes the inits of a loop or the choices of a select. Returns the claims that move."""
@@ -193,19 +257,21 @@ class Owners:
         moves: list[Claims] = []
         for edge in op.edges:
             moves.append({})
-            passes = Counter(operand.buffer for operand in edge.operands)
-            for operand in filter(_changes_hands, edge.operands):
-                claim = self._claims.get(operand.buffer)
-                if not operand.in_place:
-                    self._lend(operand, Transfer.MOVE, ())
-                elif claim is not None and claim in movable and passes[operand.buffer] == 1:
-                    self._lend(operand, Transfer.MOVE, claim.loans)
+            passes = Counter(map(self._claim_of, edge.operands))
+            for operand in filter(self._changes_hands, edge.operands):
+                claim = self._claim_of(operand)
+                if operand in self._assigned.new:
+                    self._move(operand)
+                elif claim is not None and claim in movable and passes[claim] == 1:
+                    self._move(operand, claim.loans)
                     moves[-1][claim] = None
                 else:
-                    self._lend(operand, Transfer.BORROW, claim.lenders() if claim else ())
+                    self._lend(operand, claim.lenders() if claim else ())
         gone = {claim: None for moved in moves for claim in moved}
         for edge, moved in zip(op.edges, moves, strict=True):
-            edge.frees = [claim.buffer for claim in gone if claim.buffer and claim not in moved]
+            self._free(
+                edge, [claim.buffer for claim in gone if claim.buffer and claim not in moved]
+            )
         return gone
 
     def _leave(self, op: Op, edge: Edge, held: Holdings, live: dict[Block, Claims]) -> None:
@@ -215,111 +281,106 @@ class Owners:
         moved: dict[Claim, Operand] = {}
         for operand in edge.operands:
             ending = None if operand.targets else self._endings[operand.index]
-            if ending is Ending.ARGUMENT or (ending is None and not _changes_hands(operand)):
+            if ending is Ending.ARGUMENT or not self._changes_hands(operand):
                 continue
-            claim = self._claims.get(operand.buffer)
-            if not operand.in_place:
+            claim = self._claim_of(operand)
+            if operand in self._assigned.new:
                 if ending is Ending.FRESH:  # Its copy might otherwise be in another memory space.
-                    operand.demand = self._result_layouts[operand.index]
-                self._lend(operand, Transfer.MOVE, ())
+                    self._assigned.demands[operand] = self._results[operand.index]
+                self._move(operand)
             elif ending is not Ending.FRESH and (claim is None or claim.depth < held.depth):
-                self._lend(operand, Transfer.BORROW, claim.lenders() if claim else ())
-            elif claim is None or (ending is Ending.FRESH and not _is_whole(operand)):
+                self._lend(operand, claim.lenders() if claim else ())  # It outlives this block.
+            elif claim is None or (ending is Ending.FRESH and not self._is_whole(operand)):
                 self._copy(operand)
             else:
                 stays = claim in staying or not claim.is_held_by(op.block)
-                self._hand_over(operand, claim, ending, held, moved, stays)
-        edge.frees = [
-            c.buffer for c in held.alive if c.buffer and c not in staying and c not in moved
-        ]
+                self._hand_over(operand, claim, ending, held.depth, moved, stays)
+        ending_here = (c for c in held.alive if c not in staying and c not in moved)
+        self._free(edge, [claim.buffer for claim in ending_here if claim.buffer])
 
     def _hand_over(
         self,
         operand: Operand,
         claim: Claim,
         ending: Ending | None,
-        held: Holdings,
+        depth: int,
         moved: dict[Claim, Operand],
         stays: bool,
     ) -> None:
-        """Passes a buffer that the block holds itself."""
-        must_own = ending is Ending.FRESH or any(loan.depth >= held.depth for loan in claim.loans)
+        """Passes a buffer that the block holds itself. It `stays` if later blocks use it too."""
+        # The receiver must own it if it is promised that, or if the lender ends with this block.
+        must_own = ending is Ending.FRESH or any(loan.depth >= depth for loan in claim.loans)
         if claim.buffer is not None and not stays and claim not in moved:
             moved[claim] = operand
-            transfer = Transfer.CLONE_IF_UNOWNED if must_own else Transfer.MOVE
-            self._lend(operand, transfer, () if must_own else claim.loans)
+            self._move(operand, () if must_own else claim.loans)
+            if must_own:
+                self._owners.clones[operand] = self._reason_to_copy(operand)
         elif must_own:
             self._copy(operand)
         elif claim.buffer is None:
-            self._lend(operand, Transfer.BORROW, claim.loans)
-        elif ending is Ending.ANY and moved[claim].transfer is Transfer.MOVE:
-            self._lend(operand, Transfer.BORROW, ())  # The summary makes the two results twins.
+            self._lend(operand, claim.loans)
+        # From here on the edge passes one buffer twice, as in `scf.yield %a, %a`, or keeps it too.
+        elif ending is Ending.ANY and moved[claim] not in self._owners.clones:
+            self._lend(operand, ())  # The summary puts the two results in one alias group.
         elif operand.targets and (op := operand.targets[0].op) and not _has_cycles_of_phis(op):
-            self._lend(operand, Transfer.BORROW, [self._claims[moved[claim].targets[0].buffer]])
+            self._lend(
+                operand, [self._claims[moved[claim].targets[0]]]
+            )  # The first result owns it.
         else:
             self._copy(operand)
 
+    def _is_whole(self, operand: Operand) -> bool:
+        """Windows always have strided types, so the plain type means a whole allocation."""
+        return self._assigned.type_of(operand) == operand.value.type.plain
+
+    def _reason_to_copy(self, operand: Operand) -> Reason:
+        holder, cause = self._assigned.buffer_of(operand), Cause.OWNERSHIP
+        value = holder if isinstance(holder, Value) else self._flow.value[operand]
+        return Reason(cause if operand.targets else Cause.RESULT, value)
+
     def _copy(self, operand: Operand) -> None:
-        leave_place(operand, _reason_to_copy(operand), self._options)
-        phis = operand.targets
-        operand.demand = phis[0].layout if phis else self._result_layouts[operand.index]
-        operand.buffer = buffer_for(operand)
-        self._lend(operand, Transfer.MOVE, ())
+        assigned, phis = self._assigned, operand.targets
+        assigned.leave_place(operand, self._reason_to_copy(operand))
+        assigned.demands[operand] = (
+            assigned.types[phis[0]] if phis else self._results[operand.index]
+        )
+        self._move(operand)
+
+    def finish(self) -> Owners:
+        owners = self._owners
+        self._settle_phis()
+        for operand in list(owners.clones):  # Only a buffer that is sometimes owned needs the test.
+            ownership = owners.of(self._assigned.buffer_of(operand))
+            if ownership is not Ownership.SOMETIMES:
+                del owners.clones[operand]
+            if ownership is Ownership.NEVER:
+                self._copy(operand)
+        for buffers in owners.frees.values():
+            buffers[:] = [buffer for buffer in buffers if owners.of(buffer) is not Ownership.NEVER]
+        return owners
 
     def _settle_phis(self) -> None:
         """Finds which phis always, never or only sometimes own their buffers."""
-        onward: dict[Buffer, list[Value]] = {}
+        owners = self._owners
+        onward: dict[Buffer, list[Value]] = {}  # the phis that take after each phi
         pending: list[tuple[Value, Ownership]] = []
         for operand in self._passed:
-            source = operand.buffer.value
-            if operand.transfer is Transfer.MOVE and source and source.origin is Origin.PHI:
-                onward.setdefault(operand.buffer, []).extend(operand.targets)
+            source = self._assigned.buffer_of(operand)
+            is_moved = operand in owners.moves and operand not in owners.clones
+            if is_moved and isinstance(source, Value) and source.origin is Origin.PHI:
+                onward.setdefault(source, []).extend(operand.targets)
             else:
-                pending += [(phi, arriving_ownership(operand)) for phi in operand.targets]
-        reached: set[Value] = set()
+                pending += [(phi, owners.arriving(operand)) for phi in operand.targets]
         while pending:
             phi, ownership = pending.pop()
-            if phi in reached:
-                if phi.buffer.ownership in (ownership, Ownership.SOMETIMES):
-                    continue
-                ownership = Ownership.SOMETIMES
-            reached.add(phi)
-            phi.buffer.ownership = ownership
-            pending += [(target, ownership) for target in onward.get(phi.buffer, ())]
-        for operand in [
-            operand for operand in self._passed if operand.transfer is Transfer.CLONE_IF_UNOWNED
-        ]:
-            if operand.buffer.ownership is Ownership.ALWAYS:
-                operand.transfer = Transfer.MOVE
-            elif operand.buffer.ownership is Ownership.NEVER:
-                self._copy(operand)
-            else:
-                operand.reason = _reason_to_copy(operand)
-
-
-def arriving_ownership(operand: Operand) -> Ownership:
-    """Whether the other end of an edge owns the buffer that `operand` passes."""
-    if operand.transfer is Transfer.MOVE:
-        return operand.buffer.ownership
-    return Ownership.NEVER if operand.transfer is Transfer.BORROW else Ownership.ALWAYS
-
-
-def _changes_hands(operand: Operand) -> bool:
-    return not operand.targets or operand.targets[0].buffer.value is operand.targets[0]
+            known = owners.ownership.get(phi)
+            if known not in (ownership, Ownership.SOMETIMES):
+                ownership = owners.ownership[phi] = Ownership.SOMETIMES if known else ownership
+                pending += [(target, ownership) for target in onward.get(phi, ())]
 
 
 def _has_cycles_of_phis(op: Op) -> bool:
     return bool(op.regions) and (op.flow is not Flow.BRANCH or len(op.regions[0]) > 1)
-
-
-def _is_whole(operand: Operand) -> bool:
-    """Windows always have strided types, so the plain type means a whole allocation."""
-    return operand.value.layout == operand.value.type.plain
-
-
-def _reason_to_copy(operand: Operand) -> Reason:
-    cause = Cause.OWNERSHIP if operand.targets else Cause.RESULT
-    return Reason(cause, operand.buffer.value or operand.value)
 
 
 def _close(loan: Claim) -> None:

@@ -1,44 +1,52 @@
-"""Saves allocations: reuses dead buffers, hoists them out of loops, or packs them in an arena."""
+"""Saves allocations: reuses dead buffers, hoists them out of loops, or packs them in an arena.
+
+Invariant: two buffers share memory only if their lifetimes do not meet. No free is moved, so a
+buffer's lifetime is the same whatever memory it gets.
+"""
 
 from bisect import bisect_left
-from typing import Any
 
 from insitu.memory.arena import dominant_result, pack_arena
-from insitu.memory.layouts import new_type
+from insitu.memory.buffers import Assignment
 from insitu.memory.lifetimes import Lifetime, lifetimes
+from insitu.memory.ownership import Owners
+from insitu.memory.storage import Homes, Storage
 from insitu.program.marks import marks_of
-from insitu.program.nodes import Block, Buffer, Flow, Function, Op, Storage
+from insitu.program.nodes import Block, Buffer, Flow, Function, Op, Operand, Ownership
 from insitu.program.types import BufferType
 from insitu.support.limits import SEARCH, give_up
-from insitu.support.options import Options
 from insitu.support.usage import Usage
 
 
-def save_allocations(function: Function, options: Options, ir: Any) -> None:
-    if not options.reuse_buffers and not options.arena:
-        return
-    lives = lifetimes(function)
-    types = {life: type_ for life in lives if (type_ := _fixed_type(life))}
-    if not types:
-        return
+def save_allocations(owners: Owners) -> Homes:
+    assigned, homes = owners.assignment, Homes()
+    function, options = assigned.flow.function, assigned.problem.options
+    if not (options.reuse_buffers or options.arena) or not (owners.frees or owners.moves):
+        return homes
+    moved = {operand: assigned.buffer_of(operand) for operand in owners.moves}
+    moved = {o: buffer for o, buffer in moved.items() if owners.of(buffer) is not Ownership.NEVER}
+    lives = lifetimes(function, assigned.flow.ops, owners.frees, moved, assigned.new_tensor)
+    types = {life: type_ for life in lives if (type_ := _fixed_type(life, assigned))}
     packs = options.arena and bool(function.returns)
-    host = dominant_result(function, lives, types) if packs else None
+    result = dominant_result(assigned, lives, types) if packs else None
     if options.reuse_buffers and len(types) > 1:
-        others = {life: type_ for life, type_ in types.items() if life is not host}
-        _reuse(function, lives, others, only_into_results=packs)
+        others = {life: type_ for life, type_ in types.items() if life is not result}
+        _reuse(function, lives, others, homes, only_into_results=packs)
     if packs:
-        pack_arena(function, types, host, options.buffer_alignment, ir)
+        pack_arena(function, types, result, homes, options.buffer_alignment)
     if options.reuse_buffers:
-        _hoist(types)
+        _hoist(types, homes)
+    return homes
 
 
-def _fixed_type(life: Lifetime) -> BufferType | None:
-    site = life.buffer.site
-    if site is None or life.bytes is None or (site.op.edges and not site.op.regions):
+def _fixed_type(life: Lifetime, assigned: Assignment) -> BufferType | None:
+    """The type of an allocation that any memory of that type could stand in for."""
+    operand = life.buffer
+    if not isinstance(operand, Operand) or life.bytes is None or operand.op.is_exit:
         return None
-    if site.reason is not None and site.value.ir is None and marks_of(site.op):
-        return None  # They are on its allocation.
-    type_ = new_type(site)
+    if operand.reason is not None and operand.value.ir is None and marks_of(operand.op):
+        return None  # The user's attributes are on its allocation.
+    type_ = assigned.new_type(operand)
     return type_ if type_.strides is None else None
 
 
@@ -46,6 +54,7 @@ def _reuse(
     function: Function,
     lives: list[Lifetime],
     types: dict[Lifetime, BufferType],
+    homes: Homes,
     *,
     only_into_results: bool,
 ) -> None:
@@ -62,7 +71,7 @@ def _reuse(
         if life.is_local:
             dead.setdefault((life.block, type_), []).append(life)
     for life in sorted(types, key=lambda life: -life.start):
-        if only_into_results and not (life.is_moved or life.buffer.is_reused):
+        if only_into_results and not (life.is_moved or life.buffer in homes.reused):
             continue
         pool = dead.get((life.block, types[life]), [])
         while pool and pool[-1].end > life.start:
@@ -80,28 +89,22 @@ def _reuse(
             if crosses or max(levels, default=0) > usage.peak:
                 continue
             usage.levels[idle] = levels
-        life.buffer.reuses, before.buffer.is_reused = pool.pop().buffer, True
+        homes.reuses[life.buffer] = pool.pop().buffer
+        homes.reused.add(before.buffer)
 
 
-def _move_chain(last: Buffer, home: Storage) -> None:
-    buffer: Buffer | None = last
-    while buffer is not None:
-        buffer.home, buffer.is_reused = home, False
-        buffer.reuses, buffer = None, buffer.reuses
-
-
-def _hoist(types: dict[Lifetime, BufferType]) -> None:
+def _hoist(types: dict[Lifetime, BufferType], homes: Homes) -> None:
+    """A buffer that each trip allocates and frees is made once, with those that it has reused."""
     outermost: dict[Block, Op | None] = {}
     for life, type_ in types.items():
-        buffer = life.buffer
-        if life.is_local and not buffer.is_reused and buffer.home is None:
-            loop = _outermost_loop(life.block, outermost)
-            if loop is not None:
-                storage = Storage(type_, life.bytes)
-                loop.storage = loop.storage or []
-                assert isinstance(loop.storage, list)
-                loop.storage.append(storage)
-                _move_chain(buffer, storage)
+        buffer: Buffer | None = life.buffer
+        is_last = buffer not in homes.reused and buffer not in homes.inside
+        if life.is_local and is_last and (loop := _outermost_loop(life.block, outermost)):
+            homes.storages.append(Storage(loop, type_, life.bytes or 0))
+            while buffer is not None:
+                homes.inside[buffer] = (homes.storages[-1], 0)
+                homes.reused.discard(buffer)
+                buffer = homes.reuses.pop(buffer, None)
 
 
 def _outermost_loop(block: Block, known: dict[Block, Op | None]) -> Op | None:

@@ -1,186 +1,130 @@
-"""Plans a module: each function in turn, callees before callers, through every stage."""
+"""Plans a Program: each function in turn, callees before callers, through every stage.
 
-from typing import Any
+Invariant: a stage changes nothing that it is given. It returns its result, so the order of the
+stages is that of their arguments. docs/architecture.md follows one small program through them.
+"""
 
-from insitu.analysis.contents import trace_contents, trace_reads
-from insitu.analysis.decide import decide, request_copies
+from collections.abc import Mapping
+from functools import partial
+from typing import NamedTuple
+
+from insitu.analysis.contents import trace_contents
+from insitu.analysis.dataflow import as_read
+from insitu.analysis.decide import decide
 from insitu.analysis.extensions import Extensions
-from insitu.analysis.locate import assign_buffers, locate
+from insitu.analysis.problem import constrain
 from insitu.analysis.stores import keep_memref_contents
 from insitu.calls import recursion
-from insitu.calls.heuristics import copy_constants_in_callees, mark_spare
-from insitu.calls.signatures import (
-    boundary_layout,
-    choose_layouts,
-    mark_writable,
-)
-from insitu.calls.summaries import FunctionSummaries, State, Summary, bind_call, unseen_summary
-from insitu.calls.summarize import fresh_result, summarize, with_ownership
-from insitu.coalesce.destinations import Destinations
-from insitu.coalesce.handover import copy_transient_results, hand_over_buffers
-from insitu.coalesce.prune import prune
-from insitu.coalesce.rotation import keep_phis_apart
-from insitu.coalesce.strided_views import offer_views
-from insitu.coalesce.targets import Targets
+from insitu.calls.binding import bind_calls, copies_for_unseen_callees
+from insitu.calls.signatures import choose_signatures
+from insitu.calls.summaries import FunctionSummaries, State, Summary
+from insitu.calls.summarize import Endings, promises, summarize, with_ownership
+from insitu.coalesce.destinations import propose_destinations
+from insitu.coalesce.handover import hand_over_buffers
+from insitu.coalesce.obstacles import Obstacle
+from insitu.coalesce.rotation import phis_apart, separate_entries
+from insitu.coalesce.shared_outputs import read_shared_outputs
+from insitu.coalesce.sizes import fold_sizes
+from insitu.coalesce.strided_views import propose_views
 from insitu.coalesce.unshare import unshare
-from insitu.memory.layouts import Layouts
-from insitu.memory.ownership import Owners
+from insitu.memory.buffers import Assignment, assign_buffers, copy_transient_results
+from insitu.memory.layouts import lay_out
+from insitu.memory.ownership import Owners, assign_owners
+from insitu.memory.prune import prune
 from insitu.memory.reuse import save_allocations
-from insitu.program.dismantle import dismantle
-from insitu.program.nodes import HIDDEN, Cause, Ending, Function, Op, Priority, Reason
-from insitu.read.functions import find_functions
-from insitu.read.memrefs.input_memory import InputMemory
-from insitu.read.memrefs.materializations import require_pins
-from insitu.read.reader import Reader
-from insitu.read.type_reader import TypeReader
-from insitu.support.bindings import IrOperation, bindings_of
-from insitu.support.graphs import components
+from insitu.plan.collect import collect_edits
+from insitu.plan.edits import Edits
+from insitu.plan.result import FunctionPlan, Plan
+from insitu.program.nodes import Function, Operand, Program
+from insitu.support.errors import InsituError, Note
+from insitu.support.limits import Reached
 from insitu.support.options import Options
-from insitu.support.progress import Progress
 
 
-class Planner:
-    def __init__(self, root: IrOperation, options: Options, progress: Progress) -> None:
-        self.options = options
-        self.extensions = Extensions()
-        self.functions: list[Function] = []
-        self._root = root
-        self._progress = progress
-        self._ir: Any = bindings_of(root)
-        self._types = TypeReader(self._ir, options)
-        self._known = self.extensions.get(FunctionSummaries)
-        self._endings: dict[Function, dict[int, Ending]] = {}
-        for kind in options.extensions:
-            self.extensions.get(kind)
+class Placed(NamedTuple):
+    """A function up to where its summary is known. A recursive one gets here several times."""
 
-    def run(self) -> None:
-        self._progress("read")
-        self.functions = list(find_functions(self._root, self._types))
-        for function in self.functions:
-            mark_writable(function, self.options)
-            self._read(function)
-        self._progress("analyze")
-        self._input_memory = InputMemory(self.functions, self._ir, self.options)
-        choose_layouts(self.functions, self._types)
-        mark_spare(self.functions)
-        if not self.options.convention.hands_over_results:
-            copy_constants_in_callees(self.functions)
-        callees = {function: self._callees(function) for function in self.functions}
-        for group in components(self.functions, callees.__getitem__):
-            self._plan_group(group, is_recursive=len(group) > 1 or group[0] in callees[group[0]])
+    assignment: Assignment
+    obstacles: Mapping[Operand, Obstacle]
+    summary: Summary
+    endings: Endings
 
-    def _read(self, function: Function) -> None:
-        with function.limits_reached:
-            Reader(function, self._types, self.options).read()
 
-    def _callees(self, function: Function) -> dict[Function, None]:
-        found = (function.callee(call) for call in function.calls)
-        return {callee: None for callee in found if callee is not None}
+def place(function: Function, plan: Plan) -> Placed:
+    """Which buffer each operand gets, and of which type. `plan` has the callees' summaries."""
+    options, signature = plan.options, plan.signatures[function]
+    flow = as_read(function, function.ops, function.values, options)
+    flow = fold_sizes(read_shared_outputs(flow, options), options)
+    flow = bind_calls(flow, plan.signatures, plan.summaries, options)
+    copied = {**signature.copied, **copies_for_unseen_callees(flow, options)}
+    problem = constrain(flow, trace_contents(flow), copied, options)
+    problem = propose_views(hand_over_buffers(unshare(problem)))
+    problem, obstacles = propose_destinations(keep_memref_contents(problem), signature.spare)
+    problem = separate_entries(problem)
+    placement = decide(problem, phis_apart(problem))
+    typed = prune(lay_out(placement, signature.layouts))
+    assignment = copy_transient_results(assign_buffers(typed))
+    return Placed(assignment, obstacles, *summarize(assignment))
 
-    def _plan_group(self, group: list[Function], *, is_recursive: bool) -> None:
-        summaries = self._known.summaries
+
+def complete(placed: Placed, summary: Summary, reached: Reached) -> tuple[FunctionPlan, Summary]:
+    """Who frees each buffer, and where its memory comes from. `summary` is what callers expect."""
+    assignment, obstacles, _, endings = placed
+    flow, options = assignment.flow, assignment.problem.options
+    endings, layouts = promises(flow.function, summary, endings, options)
+    owners = assign_owners(assignment, endings, layouts)
+    require_pins(owners)
+    summary = with_ownership(summary, endings, owners)
+    edits = Edits(collect_edits(owners, save_allocations(owners), obstacles, summary))
+    return FunctionPlan.of(owners.assignment, edits, reached), summary
+
+
+def plan_program(program: Program, options: Options) -> Plan:
+    extensions = Extensions()
+    known = extensions.get(FunctionSummaries)
+    for kind in options.extensions:
+        extensions.get(kind)
+    plan = Plan(program, options, choose_signatures(program.functions, options), extensions)
+    for group in program.groups:
+        known.states.update(dict.fromkeys(group, State.IN_PROGRESS))
+        _plan_group(group, plan)
+        known.states.update(dict.fromkeys(group, State.ANALYSED))
         for function in group:
-            function.recursive = is_recursive
-            self._known.states[function] = State.IN_PROGRESS
-        if is_recursive:
-            recursion.solve(group, summaries, self._analyse, self.options)
-        elif group[0].blocks:
-            summaries[group[0]] = self._analyse(group[0])
-        else:
-            summaries[group[0]] = self._declared_summary(group[0])
-        for function in group:
-            if function.ops and self.options.convention.frees_buffers:
-                with function.limits_reached:
-                    self._plan_memory(function)
-            require_pins(function)
-            self._known.states[function] = State.ANALYSED
-        for function in group:
-            self.extensions.announce(function)
+            extensions.announce(partial(plan.decisions, function))
+    plan.functions = {function: plan.functions[function] for function in program.functions}
+    return plan
 
-    def _analyse(self, function: Function) -> Summary:
-        if function in self._endings:
-            dismantle(function)  # Decisions are kept in the graph, so each round needs a new one.
-            self._read(function)
-            self._input_memory.complete(function)
-        with function.limits_reached:
-            self._decide(function)
-        if not function.converts_signature:
-            self._endings[function] = {}
-            return Summary()
-        summary, self._endings[function] = summarize(function, self.options)
-        return summary
 
-    def _decide(self, function: Function) -> None:
-        options = self.options
-        for call in function.calls:
-            self._bind(function, call)
-        trace_contents(function)
-        trace_reads(function)
-        request_copies(function, options)
-        if options.recompute_fills:
-            unshare(function)
-        hand_over_buffers(function)
-        if options.strided_views:
-            offer_views(function)
-        locate(function)
-        if keep_memref_contents(function):
-            locate(function)
-        targets = Targets(function, options)
-        if options.forward_destinations or options.overwrite_inputs:
-            Destinations(function, targets, options).offer()
-        if targets.changed:
-            locate(function)
-        keep_phis_apart(function)
-        decide(function, options)
-        Layouts(function, options).assign()
-        if options.recompute_fills:
-            prune(function)
-        targets.settle()
-        assign_buffers(function)
-        if not options.convention.frees_buffers:
-            copy_transient_results(function, options)
+def _plan_group(group: list[Function], plan: Plan) -> None:
+    """One function, or several that call each other."""
+    reached = {function: Reached(names=dict(function.limits_reached.names)) for function in group}
+    placed: dict[Function, Placed] = {}
 
-    def _plan_memory(self, function: Function) -> None:
-        summary, endings = self._known.summaries[function], self._endings[function]
-        if function.recursive:  # Its callers within the group rely on the summary as it stands.
-            endings = {
-                index: Ending.FRESH if result.equivalent is None else Ending.ARGUMENT
-                for index, result in summary.results.items()
-            }
-        layouts = {
-            index: fresh_result(function, index, self.options).layout
-            if endings[index] is Ending.FRESH
-            else result.layout
-            for index, result in summary.results.items()
-        }
-        Owners(function, endings, layouts, self.options).assign()
-        if endings:
-            self._known.summaries[function] = with_ownership(
-                function, summary, endings, self.options
+    def analyse(function: Function) -> Summary:
+        with reached[function]:
+            placed[function] = place(function, plan)
+        return placed[function].summary
+
+    if group[0].recursive:
+        recursion.solve(group, plan.signatures, plan.summaries, analyse, plan.options)
+    else:
+        plan.summaries[group[0]] = analyse(group[0])
+    for function in group:
+        with reached[function]:
+            done = complete(placed.pop(function), plan.summaries[function], reached[function])
+        plan.functions[function], plan.summaries[function] = done
+
+
+def require_pins(owners: Owners) -> None:
+    """Refuses a function in which some stage has had to copy the way to a materialization."""
+    for operand, materialization in owners.assignment.flow.pinned.items():
+        if operand in owners.assignment.new or operand in owners.clones:
+            raise InsituError(
+                f"'{materialization.name}' must work in its destination's memory, "
+                f"but '{operand.op.name}' has to copy that",
+                materialization.place,
+                [
+                    Note("the copy is made here", operand.op.place),
+                    Note("materialize in the memref itself, or in the tensor before this op"),
+                ],
             )
-        save_allocations(function, self.options, self._ir)
-
-    def _bind(self, function: Function, call: Op) -> None:
-        callee = function.callee(call)
-        if callee is not None:
-            layouts = {index: parameter.layout for index, parameter in callee.parameters.items()}
-            bind_call(call, self._known.summaries[callee], layouts, self.options)
-            is_used = any(result.uses for result in call.results)
-            if is_used and not callee.blocks and not self.options.convention.hands_over_results:
-                # No convention says whether its results show an argument's old contents.
-                for operand in call.operands:
-                    if operand.writes and operand.targets:
-                        operand.priority, operand.reason = Priority.NEVER, Reason(Cause.REQUESTED)
-            return
-        types = {o.index - 1: o.value.type for o in call.operands if o.index != HIDDEN}
-        layouts = {index: boundary_layout(type_, self.options) for index, type_ in types.items()}
-        results = {result.index: result.type for result in call.results}
-        summary = unseen_summary(dict.fromkeys(types, "read-write"), results, self.options)
-        bind_call(call, summary, layouts, self.options)
-        for result in call.results:
-            # Otherwise the callee may return a constant.
-            result.read_only = not self.options.convention.hands_over_results
-
-    def _declared_summary(self, function: Function) -> Summary:
-        accesses = {index: each.declared_access for index, each in function.parameters.items()}
-        return unseen_summary(accesses, function.result_types, self.options)

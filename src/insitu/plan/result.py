@@ -1,29 +1,104 @@
-"""The Plan: every decision about a module, as data."""
+"""The Plan: every decision about a module, as data beside the Program.
 
+Invariant: it is complete. The rewriter, the checker and `explain` need nothing else from the
+stages.
+"""
+
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass
 from functools import cached_property
 
-from insitu.analysis.extensions import E, Extensions
-from insitu.analysis.locate import join_sharers
+from insitu.analysis.dataflow import Dataflow, as_read
+from insitu.analysis.extensions import Decided, E, Extensions
+from insitu.calls.binding import bind_calls
+from insitu.calls.signatures import Signature
 from insitu.calls.summaries import FunctionSummaries, Summary
-from insitu.program.nodes import Buffer, Function, Op, Value
+from insitu.memory.buffers import Assignment, joined
+from insitu.memory.lifetimes import Lifetime, lifetimes
+from insitu.plan.edits import Edits
+from insitu.program.memory_regions import Regions
+from insitu.program.nodes import HIDDEN, Block, Buffer, Function, Op, Operand, Program, Value
+from insitu.program.types import BufferType
 from insitu.support.bindings import IrOperation, IrValue
 from insitu.support.errors import InsituError, Note
+from insitu.support.limits import Reached
 from insitu.support.options import Options
 from insitu.support.partition import Partition
+
+
+@dataclass(frozen=True, slots=True, eq=False)
+class FunctionPlan:
+    function: Function
+    edits: Edits
+    # The function's ops and values, with those that planning adds to make a buffer or view early.
+    ops: Sequence[Op]
+    values: Sequence[Value]
+    blocks: Mapping[Block, Sequence[Op]]  # only those that have such ops
+    types: Mapping[Value, BufferType]
+    demands: Mapping[Operand, BufferType]  # the type in which a call takes each argument
+    # These follow from the edits. The checker takes them as claims, and tests each.
+    buffers: Mapping[Value, Buffer]
+    regions: Regions
+    sharers: Sequence[tuple[Buffer, Buffer]]
+    limits_reached: Sequence[str]
+
+    @staticmethod
+    def of(assigned: Assignment, edits: Edits, reached: Reached) -> "FunctionPlan":
+        flow, regions = assigned.flow, assigned.problem.regions
+        schedule = (flow.ops, flow.values, flow.blocks)
+        memory = (assigned.buffers, regions, [*assigned.sharers()])
+        return FunctionPlan(
+            flow.function, edits, *schedule, assigned.types, flow.demand, *memory, [*reached.names]
+        )
+
+    def ops_in(self, block: Block) -> Sequence[Op]:
+        return self.blocks.get(block, block.ops)
+
+    def buffer_of(self, operand: Operand) -> Buffer:
+        is_new = operand in self.edits.allocs
+        return operand if is_new else self.buffers[self.edits.value_of(operand)]
+
+    def type_of(self, operand: Operand) -> BufferType:
+        """Of the memref that the op is given. A window that is copied is taken from the old one."""
+        alloc = self.edits.allocs.get(operand)
+        return alloc.type if alloc and not alloc.part else self.types[self.edits.value_of(operand)]
+
+    def lifetimes(self) -> list[Lifetime]:
+        edits = self.edits
+        frees = {at: [free.buffer for free in listed] for at, listed in edits.frees.items()}
+        moved = {at: self.buffer_of(at) for at in (*edits.moves, *edits.clones)}
+        return lifetimes(self.function, self.ops, frees, moved, lambda at: edits.allocs[at].tensor)
 
 
 class Plan:
     """Made by `insitu.analyze`. After the rewrite only its summaries and extensions remain."""
 
     def __init__(
-        self, root: IrOperation, options: Options, functions: list[Function], extensions: Extensions
+        self,
+        program: Program,
+        options: Options,
+        signatures: Mapping[Function, Signature],
+        extensions: Extensions,
     ) -> None:
-        self.root = root
-        self.options = options
-        self.functions = functions
+        self.program, self.root, self.options = program, program.root, options
+        self.signatures = signatures
+        self.summaries = extensions.get(FunctionSummaries).summaries
+        self.functions: dict[Function, FunctionPlan] = {}  # in the order of the text
         self.fingerprint: object = None  # of the module as it was analysed
         self.is_applied = False
         self._extensions = extensions
+
+    def dataflow(self, function: Function) -> Dataflow:
+        """What the Program and the summaries say of a function, before any edit."""
+        planned = self.functions[function]
+        flow = as_read(function, planned.ops, planned.values, self.options)
+        return bind_calls(flow, self.signatures, self.summaries, self.options)
+
+    def decisions(self, function: Function) -> Iterator[Decided]:
+        flow, edits = self.dataflow(function), self.functions[function].edits
+        for each in (operand for operand in flow.value if operand.index != HIDDEN):
+            accesses = (each in flow.reads, each in flow.writes)
+            yield Decided(each.op, each.index, *accesses, edits.keeps_buffer(each))
 
     def extension(self, kind: type[E]) -> E:
         """The extension of this type, which is made on first use."""
@@ -38,45 +113,37 @@ class Plan:
         """The summary of a function. One in a nested module is named `inner::name`."""
         if name not in self._by_name:
             raise InsituError(f"the plan has no summary of a function named '{name}'")
-        return self.summary_of(self._by_name[name])
-
-    def summary_of(self, function: Function) -> Summary:
-        return self.extension(FunctionSummaries).summaries[function]
+        return self.summaries[self._by_name[name]]
 
     def is_in_place(self, op: IrOperation, operand: int) -> bool:
         """Whether a tensor operand of `op` uses the buffer of the value that it is given."""
         self._require_unapplied()
-        node = self._ops.get(op.operation)
-        for candidate in node.operands if node else ():
-            if candidate.index == operand:
-                return candidate.keeps_buffer
-        if node is not None and node.as_view and operand == 1:
-            return False
+        planned, operands = self._ops.get(op.operation, (None, []))
+        for candidate in operands:
+            if planned and candidate.index == operand:
+                return planned.edits.keeps_buffer(candidate)
         raise InsituError(f"operand {operand} of '{op.operation.name}' is no tensor of this plan")
 
     def are_equivalent(self, first: IrValue, second: IrValue) -> bool:
         """Whether two tensors are always the same elements of the same buffer."""
-        one, other = self._value(first), self._value(second)
-        return one.buffer is other.buffer and one.location.whole is other.location.whole
+        return self._memory_of(first) == self._memory_of(second)
 
     def may_alias(self, first: IrValue, second: IrValue) -> bool:
         """Whether two tensors may be in the same buffer, as a slice is with its source."""
-        one, other = self._value(first), self._value(second)
-        return self.sharing.find(one.buffer) is self.sharing.find(other.buffer)
+        (one, _), (other, _) = self._memory_of(first), self._memory_of(second)
+        return self.sharing.find(one) is self.sharing.find(other)
 
     @cached_property
     def sharing(self) -> Partition[Buffer]:
         """Buffers that may be one and the same."""
-        sharing: Partition[Buffer] = Partition()
-        for function in self.functions:
-            join_sharers(function, sharing)
-        return sharing
+        return joined(pair for planned in self.functions.values() for pair in planned.sharers)
 
-    def _value(self, value: IrValue) -> Value:
+    def _memory_of(self, tensor: IrValue) -> tuple[Buffer, object]:
         self._require_unapplied()
-        if value not in self._values:
-            raise InsituError(f"the value of type {value.type} is no tensor of this plan")
-        return self._values[value]
+        if tensor not in self._values:
+            raise InsituError(f"the value of type {tensor.type} is no tensor of this plan")
+        planned, value = self._values[tensor]
+        return planned.buffers[value], planned.regions[value].whole
 
     def _require_unapplied(self) -> None:
         if self.is_applied:
@@ -87,12 +154,14 @@ class Plan:
 
     @cached_property
     def _by_name(self) -> dict[str, Function]:
-        return {f.path: f for f in self.functions if f.converts_signature}
+        return {f.path: f for f in self.program.functions if f.converts_signature}
 
     @cached_property
-    def _ops(self) -> dict[IrOperation, Op]:
-        return {op.ir: op for f in self.functions for op in f.ops if op.ir and op.operands}
+    def _ops(self) -> dict[IrOperation, tuple[FunctionPlan, list[Operand]]]:
+        plans = self.functions.values()
+        return {op.ir: (p, op.operands) for p in plans for op in p.ops if op.ir and op.operands}
 
     @cached_property
-    def _values(self) -> dict[IrValue, Value]:
-        return {v.ir: v for f in self.functions for v in f.values if v.ir is not None}
+    def _values(self) -> dict[IrValue, tuple[FunctionPlan, Value]]:
+        plans = self.functions.values()
+        return {v.ir: (p, v) for p in plans for v in p.values if v.ir is not None}

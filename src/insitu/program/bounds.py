@@ -1,18 +1,16 @@
 """Whether a window is inside its buffer for every input."""
 
-from insitu.program.memory_regions import Location
+from insitu.program.memory_regions import MemoryRegion
 
 
-def is_always_in_bounds(location: Location) -> bool:
+def is_always_in_bounds(region: MemoryRegion) -> bool:
     """Only if every size and offset on the way is a constant. Others may await an assertion."""
-    while location.shape is not None and None not in location.shape:
-        frame = location.frame
+    while region.shape is not None and None not in region.shape:
+        frame = region.frame
         if frame is None:
             return True
-        if location.box is not None:
-            for (offset, size, stride), extent in zip(
-                location.box, frame.shape or (), strict=False
-            ):
+        if region.box is not None:
+            for (offset, size, stride), extent in zip(region.box, frame.shape or (), strict=False):
                 if not (
                     isinstance(offset, int) and isinstance(size, int) and isinstance(stride, int)
                 ):
@@ -20,7 +18,7 @@ def is_always_in_bounds(location: Location) -> bool:
                 last = offset + (size - 1) * stride
                 if extent is None or not (0 <= offset < extent and 0 <= last < extent):
                     return False
-        elif not location.reshapes:
+        elif not region.reshapes:
             return False
-        location = frame
+        region = frame
     return False

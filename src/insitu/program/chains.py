@@ -1,21 +1,35 @@
-"""Finds where a chain of aliases starts, in constant time on average however long it is."""
+"""The one walk up a chain of values, such as from a view to the tensor that it shows.
 
-from collections.abc import Callable
+Each user says which links it follows, with a `Step`: a function from a value to the one before it,
+or to None where the chain ends.
+"""
 
-from insitu.program.nodes import Operand, Value
+from collections.abc import Callable, Iterator
+
+from insitu.program.nodes import Value
+
+Step = Callable[[Value], Value | None]
+
+
+def chain(value: Value | None, step: Step) -> Iterator[Value]:
+    """`value`, and each before it in turn."""
+    while value is not None:
+        yield value
+        value = step(value)
 
 
 class Heads(dict[Value, Value]):
-    """Maps a value to its furthest source, going back for as long as `follows` allows."""
+    """Maps a value to the last of its chain. Each link is walked once, whoever asks."""
 
-    def __init__(self, follows: Callable[[Value, Operand], bool]) -> None:
-        self._follows = follows
+    def __init__(self, step: Step) -> None:
+        self._step = step
 
     def __missing__(self, value: Value) -> Value:
-        chain = []
-        while value not in self and value.source and self._follows(value, value.source):
-            chain.append(value)
-            value = value.source.value
-        head = self.setdefault(value, value)
-        self.update(dict.fromkeys(chain, head))
+        walked = []
+        for link in chain(value, self._step):
+            if link in self:
+                break
+            walked.append(link)
+        head = self.get(link, link)
+        self.update(dict.fromkeys(walked, head))
         return head

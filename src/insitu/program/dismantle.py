@@ -1,26 +1,19 @@
-"""Frees a function's graph without the cyclic collector, which is off and would take seconds."""
+"""Frees a function's nodes without the cyclic collector, which is off and would take seconds."""
 
 from insitu.program.nodes import Function
 
 
 def dismantle(function: Function) -> None:
-    """Cuts every cycle. An op or operand that someone still holds keeps its name and decision."""
+    """Cuts every cycle, once the function is rewritten. An op that is still held keeps its name."""
     for value in function.values:
         value.uses.clear()
-        value.source = value.mirrors = value.twin = value.fill = None
+        value.source = value.mirrors = value.alias_group = value.splat = None
         value.incoming = ()
-        if value.location is not None:
-            value.location.children = None
-        del value.location, value.buffer
     for op in function.ops:
-        for operand in op.operands:
-            del operand.location, operand.buffer
-            operand.value.uses.clear()
         op.operands.clear()
         op.results.clear()
         op.block.ops.clear()
         op.block.arguments.clear()
-        op.block.region = op.block.successors = op.block.frees = ()
+        op.block.region = op.block.successors = op.regions = op.edges = ()
         op.block.exits = op.destination = op.detail = None
-        op.regions = op.edges = op.frees = ()
-    function.clear()
+    function.blocks, function.ops, function.values, function.sites = [], [], [], []

@@ -13,8 +13,8 @@ from typing import Any
 from insitu.program.index_ops import AFFINE, constant_of
 from insitu.program.indices import FAR, Index, known_from, split
 from insitu.program.iterations import Counter
-from insitu.program.memory_regions import Box
 from insitu.program.types import extents
+from insitu.program.windows import Box
 from insitu.support.bindings import IrOperation, IrValue
 from insitu.support.limits import SEARCH, give_up
 

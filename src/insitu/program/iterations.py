@@ -17,7 +17,7 @@ from insitu.program.indices import (
     multiply,
     split,
 )
-from insitu.program.memory_regions import Box, Span
+from insitu.program.windows import Box, Span
 
 
 class Counting(NamedTuple):

@@ -1,61 +1,36 @@
-"""Where a value would lie if every operand were in place, and when two such places meet.
+"""Memory regions: where a value would lie if every operand were in place, and when two meet.
 
-Locations depend on no decision. What they promise still holds after any of them: two values with
-one root are either placed as their locations say, or lie in different allocations. So "disjoint"
-is always true, and "the same" means the same elements or no shared memory at all.
+A region is a *root*, which stands for one buffer, or a view of another region.
+
+Invariant: two values with one root lie as their regions say, or else in different allocations. That
+survives every later decision, since all that a decision can do is to move a value to a new
+allocation. So "disjoint" is always true, and "the same" means the same elements or no shared
+memory.
 """
 
-from collections.abc import Callable, Hashable
+from collections.abc import Hashable, Mapping
 from dataclasses import dataclass
 from math import gcd
-from typing import TYPE_CHECKING, NamedTuple
 
 from insitu.program.indices import (
     MAX_INDEX,
     Index,
-    Symbol,
     add,
     interval_of,
     is_at_most,
     known_from,
-    may_be_zero,
     multiply,
     split,
     upper_bound,
 )
+from insitu.program.nodes import Operand, Value
 from insitu.program.types import Shape
+from insitu.program.views import Cast, Reshape, Returned, Slice, View
+from insitu.program.windows import Box, Span, Trips
 from insitu.support.limits import SEARCH, give_up
-
-if TYPE_CHECKING:
-    from insitu.program.nodes import Operand, Value
-
-
-class Span(NamedTuple):
-    """The indices `offset + k * stride` for `k < size`, along one dimension."""
-
-    offset: Index
-    size: Index
-    stride: Index
-
-    @property
-    def may_overlap(self) -> bool:
-        return self.size not in (0, 1) and may_be_zero(self.stride)
-
-
-Box = tuple[Span, ...]
 
 # A window that moves no further with each trip takes 2^40 trips to wrap. No loop gets that far.
 SHORT_MOVE = 2**23
-
-
-class Trips(NamedTuple):
-    """How a later trip of a loop differs: symbols from `start` on vary, `counter` by `step`."""
-
-    start: int
-    counter: Symbol | None
-    step: Index
-    # Of a parallel loop: whether no other iteration has an element of this window.
-    is_own: Callable[[Box], bool] | None = None
 
 
 @dataclass(slots=True, eq=False)
@@ -63,14 +38,13 @@ class Root:
     """One buffer, or at a phi whichever buffer arrives there."""
 
     point: int
-    value: "Value | None" = None  # set if the buffer is not a new allocation
-    site: "Operand | None" = None  # set if it is allocated for an operand
+    value: Value | None = None  # set if the buffer is not a new allocation
+    allocation: Operand | None = None  # set if it is allocated for this operand
     may_be_any: bool = False  # it may be the buffer of another root
-    apart_from: Hashable = None  # roots with the same tag never hold one buffer at once
 
 
-class Location:
-    """A root's whole buffer, or a view of the location `frame`. Equal locations are one object."""
+class MemoryRegion:
+    """A root's whole buffer, or a view of the region `frame`. Equal regions are one object."""
 
     __slots__ = (
         "box",
@@ -84,51 +58,78 @@ class Location:
         "within",
     )
 
-    def __init__(self, root: Root, shape: Shape | None, frame: "Location | None" = None) -> None:
+    def __init__(
+        self, root: Root, shape: Shape | None, frame: "MemoryRegion | None" = None
+    ) -> None:
         self.root = root
         self.shape = shape
         self.frame = frame
-        self.within = frame  # the location that it was first taken from
+        self.within = frame  # the region that it was first taken from
         self.reshapes = False  # it is all of `frame`, in another shape
         self.box: Box | None = None  # the window of `frame`, for a slice
         self.dims: tuple[int, ...] = ()  # the dimensions of `box` that the slice keeps
         self.known_from: int = frame.known_from if frame else 0
-        self.children: dict[Hashable, Location] | None = None
+        self.children: dict[Hashable, MemoryRegion] | None = None
 
     @property
-    def whole(self) -> "Location":
+    def whole(self) -> "MemoryRegion":
         """The same elements, before any reshape."""
         return self.frame if self.reshapes and self.frame else self
 
-    def child(self, key: Hashable, shape: Shape | None) -> "Location":
-        """The view named by `key`. With no box it may be any of this location's elements."""
+    def through(self, view: View | None, shape: Shape | None = None) -> "MemoryRegion":
+        """The region that `view` shows of this one. A slice knows its own shape."""
+        if isinstance(view, Slice):
+            return self._window(view)
+        if view is None or isinstance(view, Cast):
+            return self
+        if isinstance(view, Returned):
+            return self._reshaped(shape, view) if view.reshaped else self
+        return (
+            self._reshaped(shape, view) if isinstance(view, Reshape) else self._child(view, shape)
+        )
+
+    def _window(self, view: Slice) -> "MemoryRegion":
+        is_as_large = view.sizes == self.shape == view.shape and None not in view.sizes
+        # An unknown offset must be 0 here, but perhaps only once an assertion has passed.
+        if is_as_large and all(span.offset == 0 and span.stride == 1 for span in view.box):
+            return self
+        if self.children is None:
+            self.children = {}
+        # Chains slice one region in one way many times, and composing boxes is the slow part.
+        known = self.children.get(view)
+        if known is None:
+            known = self.children[view] = self._sliced(view.box, view.dims, view.shape)
+        return known
+
+    def _child(self, key: Hashable, shape: Shape | None) -> "MemoryRegion":
+        """The view named by `key`. With no box it may be any of this region's elements."""
         if self.children is None:
             self.children = {}
         child = self.children.get(key)
         if child is None:
-            child = self.children[key] = Location(self.root, shape, self)
+            child = self.children[key] = MemoryRegion(self.root, shape, self)
         return child
 
-    def sliced(self, box: Box, dims: tuple[int, ...], shape: Shape | None) -> "Location":
+    def _sliced(self, box: Box, dims: tuple[int, ...], shape: Shape | None) -> "MemoryRegion":
         frame = self
         if self.box is not None and self.frame is not None:
             composed = _compose(self.box, self.dims, box)
             if composed is not None:
                 frame, box, dims = self.frame, composed, tuple(self.dims[dim] for dim in dims)
-        child = frame.child((box, dims), shape)
+        child = frame._child((box, dims), shape)
         if child.box is None:
             child.box, child.dims, child.within = box, dims, self
             child.known_from = max(frame.known_from, *(known_from(*span) for span in box), 0)
         return child
 
-    def reshaped(self, shape: Shape | None, key: Hashable) -> "Location":
+    def _reshaped(self, shape: Shape | None, key: Hashable) -> "MemoryRegion":
         """The same elements in another shape. `key` tells dynamic shapes apart."""
         whole = self.whole
         if shape is not None and None not in shape:
             if shape == whole.shape:
                 return whole
             key = shape
-        child = whole.child(key, shape)
+        child = whole._child(key, shape)
         child.reshapes = True
         return child
 
@@ -146,23 +147,30 @@ def _compose(outer: Box, dims: tuple[int, ...], inner: Box) -> Box | None:
     return tuple(spans)
 
 
-def never_share(first: Root, second: Root) -> bool:
+Regions = Mapping[Value | Operand, MemoryRegion]
+Apart = Mapping[Root, Hashable]  # Roots with the same tag never hold one buffer at once.
+
+
+def never_share(first: Root, second: Root, apart: Apart) -> bool:
     """Whether two roots that are both in use hold different buffers."""
     if first is second:
         return False
     if not first.may_be_any and not second.may_be_any:
         return True
-    if first.apart_from is not None and first.apart_from is second.apart_from:
+    if first in apart and apart[first] is apart.get(second):
         return True
+    # A phi cannot hold a buffer that is allocated only after it.
     early, late = (first, second) if first.point <= second.point else (second, first)
     return late.value is None and early.point < late.point
 
 
-def _in_one_frame(first: Location, second: Location) -> tuple[Location, Location] | None:
+def _in_one_frame(
+    first: MemoryRegion, second: MemoryRegion
+) -> tuple[MemoryRegion, MemoryRegion] | None:
     """The views of one frame that hold `first` and `second`."""
     if first.frame is second.frame:
         return first, second
-    below: dict[Location, Location] = {}
+    below: dict[MemoryRegion, MemoryRegion] = {}
     while first.frame is not None and len(below) < SEARCH.view_depth:
         below[first.frame] = first
         first = first.frame
@@ -206,7 +214,7 @@ def _spans_miss_exactly(first: Span, second: Span) -> bool:
     return isinstance(gap, int) and gap % gcd(first.stride, second.stride) != 0
 
 
-def are_disjoint(first: Location, second: Location) -> bool:
+def are_disjoint(first: MemoryRegion, second: MemoryRegion) -> bool:
     """Whether two windows of one root share no element, while their symbols keep their values."""
     pair = _in_one_frame(first, second) if first.root is second.root else None
     if pair is None or pair[0].box is None or pair[1].box is None:
@@ -242,7 +250,7 @@ def _misses_later_span(now: Span, later: Span, trips: Trips) -> bool:
     return is_at_most(add(later_end, trips.step, scale), now.offset)
 
 
-def misses_later_trips(now: Location, later: Location, trips: Trips) -> bool:
+def misses_later_trips(now: MemoryRegion, later: MemoryRegion, trips: Trips) -> bool:
     """Whether `now` in one trip of a loop is disjoint from `later` in every trip after it.
 
     scf.for %i = 0 to 8 step 2 {
@@ -271,15 +279,15 @@ def _span_holds(outer: Span, inner: Span) -> bool:
     return is_at_most(outer.offset, inner.offset) and is_at_most(inner_end, outer_end)
 
 
-def enclosing(location: Location) -> list[Location]:
-    """The location, and the nearest of those that it was taken from."""
-    chain = [location]
+def enclosing(region: MemoryRegion) -> list[MemoryRegion]:
+    """The region, and the nearest of those that it was taken from."""
+    chain = [region]
     while (outer := chain[-1].within) is not None and len(chain) < SEARCH.view_depth:
         chain.append(outer)
     return chain
 
 
-def contains(outer: Location, inner: Location) -> bool:
+def contains(outer: MemoryRegion, inner: MemoryRegion) -> bool:
     """Whether every element of `inner` is one of `outer`."""
     if outer.root is not inner.root:
         return False

@@ -1,20 +1,13 @@
 """Op models: what an op does to its tensors, and how it is spelled on memrefs."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from typing import TYPE_CHECKING, TypeAlias
+from typing import Any
 
 from insitu.support.errors import InsituError, Note
 
-if TYPE_CHECKING:
-    from insitu.program.nodes import Op
-    from insitu.read.reader import Reader
-    from insitu.rewriting.rewriter import Rewriter
-
-Describe: TypeAlias = "Callable[[Op, Reader], None]"
-Lower: TypeAlias = "Callable[[Op, Rewriter], None]"
+# Takes an op, and the reader or the rewriter. `insitu.dialects.declare` has their exact types.
+Callback = Callable[[Any, Any], None]
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -72,16 +65,29 @@ def view(result: int = 0) -> Effect:
     return Effect(reads=False, result=result, is_view=True)
 
 
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Traits:
+    """What the core knows of a kind of op, in place of its name."""
+
+    pure: bool = False  # may be left out if nothing uses its results
+    steers: bool = False  # shapes control flow, so it counts even without tensors
+    scalar_body: bool = False  # its regions are implied by its name and hold no tensors
+    call_like: bool = False
+    parallel: bool = False  # its body runs once for each value of its counters, in any order
+    copies: bool = False  # its result has the elements of its first operand
+    assembles: bool = False  # copies each other operand to some window of its destination
+    fills_rest: bool = False  # and first fills that destination
+    exposes: bool = False  # gives its operand's buffer as a memref
+
+
 @dataclass(frozen=True, slots=True, eq=False)
 class Model:
     """Operands with no entry in `effects` are read. Results that alias none get a new buffer."""
 
-    lower: Lower
+    lower: Callback
     effects: Mapping[int, Effect] = field(default_factory=dict)
-    describe: Describe | None = None  # adds what depends on the op's attributes and regions
-    pure: bool = False  # may be left out if nothing uses its results
-    steers: bool = False  # shapes control flow, so it counts even without tensors
-    scalar_body: bool = False  # its regions are implied by its name and hold no tensors
+    describe: Callback | None = None  # adds what depends on the op's attributes and regions
+    traits: Traits = Traits()
     outs: Effect | None = None  # of each of the last operands, of which there is one for a result
     is_users: bool = False  # nothing that it does is taken on trust
 
@@ -134,24 +140,6 @@ class Registry:
 
 REGISTRY = Registry()
 UNKNOWN = "insitu.unknown"  # the name of the model for ops that stay on tensors
-ADDED = "insitu.view"  # and for the ops that planning adds
-
-
-def model(
-    *names: str,
-    effects: Mapping[int, Effect] | None = None,
-    describe: Describe | None = None,
-    pure: bool = False,
-    steers: bool = False,
-    scalar_body: bool = False,
-) -> Callable[[Lower], Lower]:
-    """Declares the ops `names`: their effects by operand number, and the lowering that follows."""
-
-    def declare(lower: Lower) -> Lower:
-        REGISTRY.declare(names, Model(lower, effects or {}, describe, pure, steers, scalar_body))
-        return lower
-
-    return declare
 
 
 def inconsistent(reason: str) -> InsituError:

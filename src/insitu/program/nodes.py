@@ -1,7 +1,10 @@
-"""The nodes of the graph: functions, blocks, ops, operands and values.
+"""The Program: what the input says about its tensors, as functions, blocks, ops and values.
 
-Each node has two halves. The reader fills in what the program says; planning fills in what is
-decided, and a `Plan` is a graph with both. Time is counted in *program points*.
+Invariant: only the reader writes to these nodes. Whatever planning works out or decides is kept in
+tables beside them, so one Program can be planned many times, and the checker sees it as it was
+read.
+
+Time is counted in *program points*, which grow in the order of the text.
 """
 
 from __future__ import annotations
@@ -9,20 +12,18 @@ from __future__ import annotations
 from collections.abc import Hashable, Mapping, Sequence, Set
 from dataclasses import dataclass, field
 from enum import Enum, IntEnum, auto
-from typing import TYPE_CHECKING, Any, NamedTuple, TypeAlias
+from typing import Any, NamedTuple, TypeAlias
 
 from insitu.program.indices import Index
-from insitu.program.memory_regions import Location, Trips
+from insitu.program.models import Model
 from insitu.program.releases import Exit, Flags, Receipt
 from insitu.program.side_effects import SideEffects
 from insitu.program.types import BufferType, TensorType
-from insitu.program.views import Memref, Permute, View
+from insitu.program.views import Memref, Permute, Slice, View
+from insitu.program.windows import Trips
 from insitu.support.bindings import IrAttribute, IrBlock, IrOperation, IrType, IrValue
 from insitu.support.errors import Place, place_of
 from insitu.support.limits import Reached
-
-if TYPE_CHECKING:
-    from insitu.program.models import Model
 
 # Ops are this far apart, so that planning can put ops of its own between them.
 POINTS_PER_OP = 4
@@ -41,24 +42,23 @@ class Origin(Enum):
     TENSOR = auto()  # stays a tensor, which may share memory with one of `incoming`
 
 
-class Priority(IntEnum):
-    """When an operand is decided. Earlier ones are less likely to be copied."""
+class Constraint(Enum):
+    """What the program demands of an operand's buffer."""
 
-    REQUIRED = auto()  # a conflict is an error
-    PREFERRED = auto()
+    FREE = auto()  # that of its value if that is safe, and otherwise a new one
+    IN_PLACE = auto()  # that of its value: a conflict is an error
+    FRESH = auto()  # not that of its value, but any other will do
+    OWN = auto()  # a new one, for the operand's `reason`
+
+
+class Turn(IntEnum):
+    """When a free operand is decided. Earlier ones are less likely to be copied."""
+
+    EARLY = auto()
     EDGE = auto()
     NORMAL = auto()
-    OFFERED = auto()  # planning's own idea, which must not cost any other operand its place
+    CANDIDATE = auto()  # planning's own idea, which must not cost any other operand its place
     UNBUFFERIZED = auto()  # of an op that stays on tensors
-    NEVER = auto()  # always gets a new buffer
-
-
-class Contents(Enum):
-    """How the new buffer of an out-of-place operand gets its contents."""
-
-    NONE = auto()
-    COPY = auto()
-    RECOMPUTE = auto()
 
 
 class Cause(Enum):
@@ -83,26 +83,12 @@ class Reason(NamedTuple):
     limit: str = ""  # the field of `limits.SEARCH` that was reached
 
 
-class Transfer(Enum):
-    """What an edge does with the ownership of an operand's buffer."""
-
-    BORROW = auto()  # stays where it is
-    MOVE = auto()  # passes to the phi, if the buffer is owned
-    CLONE_IF_UNOWNED = auto()  # as MOVE, but a buffer that is not owned at run time is copied
-
-
 class Ownership(Enum):
+    """Whether the holder of a buffer has to free it."""
+
     NEVER = auto()
     ALWAYS = auto()
     SOMETIMES = auto()  # an i1 beside the buffer tells
-
-
-class Ending(Enum):
-    """What a function hands to its caller for one result."""
-
-    ARGUMENT = auto()  # always the buffer of one argument
-    FRESH = auto()  # a whole buffer that the caller now owns
-    ANY = auto()
 
 
 class Flow(Enum):
@@ -113,7 +99,7 @@ class Flow(Enum):
     BODY = auto()  # any number of times, perhaps in parallel, while the op's operands are in use
 
 
-class Fill(NamedTuple):
+class Splat(NamedTuple):
     """The one scalar that a tensor consists of: a value, or else a constant attribute."""
 
     op: Op
@@ -123,37 +109,9 @@ class Fill(NamedTuple):
 
 
 @dataclass(slots=True, eq=False, repr=False)
-class Buffer:
-    """Memory as the function sees it: an allocation, or whatever arrives in a value."""
-
-    point: int
-    location: Location
-    site: Operand | None = None  # the operand that it is allocated for
-    value: Value | None = None  # else the phi, argument, constant or result that holds it
-    ownership: Ownership = Ownership.NEVER
-    reuses: Buffer | None = None  # takes over this dead buffer's memory, and its free
-    is_reused: bool = False
-    home: Storage | None = None  # lies in this storage, and is neither allocated nor freed
-    offset: int = 0  # in bytes, within an arena
-
-    @property
-    def holder(self) -> Value:
-        assert self.value is not None
-        return self.value
-
-
-@dataclass(slots=True, eq=False, repr=False)
-class Storage:
-    """Memory that outlives the buffers in it: hoisted out of a loop, or a function's arena."""
-
-    type: BufferType
-    bytes: int | None
-    is_arena: bool = False
-    result: Buffer | None = None  # lies at the arena's start, so the caller frees the arena
-
-
-@dataclass(slots=True, eq=False, repr=False)
 class Value:
+    """A tensor. Without `ir` it is the input's own memory, or what a new tensor is made from."""
+
     ir: IrValue | None
     type: TensorType
     op: Op | None  # the op that it is a result of
@@ -165,44 +123,37 @@ class Value:
     source: Operand | None = None
     view: View | None = None  # None: all of the source, unchanged
     incoming: Sequence[Operand] = ()
-    twin: Value | None = None  # the first of the op's results that may share memory, if several do
+    alias_group: Value | None = None  # the first of several results that may share memory
     mirrors: Operand | None = None  # a block argument that is this operand's buffer
     read_only: bool = False
     undefined: bool = False  # has no contents to keep
     escapes: bool = False  # its memref is out of sight, so it lives for ever
-    may_be_new: bool = False  # a call's result may be a buffer that the callee allocates
-    ownership: Ownership = Ownership.NEVER  # of a call's result
-    fill: Fill | None = None
+    splat: Splat | None = None
     sizes: Sequence[IrValue] | None = None  # its dynamic sizes, if known without its buffer
     extents: Sequence[Index] | None = None  # or all its sizes, for a result that is assembled
-
-    is_read: bool = False
-    location: Location = None  # type: ignore[assignment]
-    layout: BufferType = None  # type: ignore[assignment]
-    buffer: Buffer = None  # type: ignore[assignment]
 
     @property
     def place(self) -> Place | None:
         return None if self.ir is None else place_of(self.ir.location)
 
-    def live_uses(self) -> list[Operand]:
-        """The uses that need its buffer, once all is decided."""
-        return [u for u in self.uses if u.value is self and u.touches_value and not u.op.elided]
-
 
 @dataclass(slots=True, eq=False, repr=False)
 class Operand:
+    """One use of a tensor, and what its op does to it."""
+
     op: Op
     index: int
-    value: Value  # whose buffer it uses if it is in place
+    value: Value
     reads: bool = True
     writes: bool = False
     targets: Sequence[Value] = ()  # the values that alias it, or may
-    priority: Priority = Priority.NORMAL
+    constraint: Constraint = Constraint.FREE
+    turn: Turn = Turn.NORMAL
+    reason: Reason | None = None
     window: View | None = None  # the part that is written; None is all
     skips: Sequence[View] = ()  # parts that are not read
     passes: bool = False  # it is read only to become part of the result
-    lands: View | None = None  # is copied to this part of the op's destination
+    inserted_at: View | None = None  # is copied to this part of the op's destination
     indexing: Hashable = None  # equal for operands that the op walks in step, element by element
     demand: BufferType | None = None  # the layout that the op insists on
     like: Value | None = None  # a new buffer for it goes in this value's memory space
@@ -210,65 +161,37 @@ class Operand:
     read_only: bool = False  # that memref must not be written through the op's result
     unbufferized: bool = False  # the op stays on tensors, so it makes its own copy if it needs one
 
-    needed: bool = False  # its contents are read, here or through an alias
-    original: Value | None = None  # what the program names, if planning put `value` in its place
-    follows: Operand | None = None  # in place only if that one is
-    location: Location = None  # type: ignore[assignment]
-    in_place: bool = True
-    contents: Contents = Contents.NONE
-    reason: Reason | None = None
-    transfer: Transfer = Transfer.BORROW
-    buffer: Buffer = None  # type: ignore[assignment]
+    def needs_own_buffer(self, cause: Cause) -> None:
+        """For the reader, where the program rules out being in place."""
+        self.constraint, self.reason = Constraint.OWN, Reason(cause)
 
-    @property
-    def named(self) -> Value:
-        """The value that the program passes."""
-        return self.original or self.value
-
-    @property
-    def keeps_buffer(self) -> bool:
-        """Whether it is in place in the buffer of the value that the program names."""
-        return self.in_place and self.original is None
-
-    @property
-    def is_settled(self) -> bool:
-        """Whether it is placed where it is to land, unless a copy has separated the two."""
-        destination = self.op.destination
-        if self.lands is None or destination is None or self.contents is Contents.RECOMPUTE:
-            return False
-        return self.lands.locate(destination.location, None) is self.location
-
-    @property
-    def lands_by_copy(self) -> bool:
-        if self.lands is None or self.contents is Contents.RECOMPUTE or self.value.undefined:
-            return False
-        destination = self.op.destination
-        return not (self.is_settled and destination and destination.buffer is self.buffer)
-
-    @property
-    def new_type(self) -> TensorType:
-        """What a new buffer for this operand holds."""
-        result = self.narrowed_to
-        return result.type if result else self.named.type
+    def is_inserted(self) -> bool:
+        """Whether its op copies it to a window of a destination, if only to one with no name."""
+        if self.op.model.traits.assembles:  # MLIR refuses an empty window at the very end.
+            return self.index != HIDDEN and 0 not in (self.value.type.shape or ())
+        return self.inserted_at is not None
 
     @property
     def narrowed_to(self) -> Value | None:
-        """The view that is copied in this operand's stead when it is out of place."""
+        """The window that its op takes. Out of place, only that needs to be copied."""
         for target in self.targets:
             if target.view is not None and target.view.narrows and target.source is self:
                 return target
         return None
 
     @property
-    def touches_value(self) -> bool:
-        """Whether the buffer of `value` must exist when the op runs."""
-        if self.lands is not None and self.contents is Contents.RECOMPUTE:
-            return False
-        if self.in_place or self.unbufferized or self.contents is Contents.COPY:
-            return True
-        if self.narrowed_to is not None:
-            return True
-        return self.original is None and not self.value.type.is_static and self.value.sizes is None
+    def new_type(self) -> TensorType:
+        """What a new buffer for this operand has to hold."""
+        return (self.narrowed_to or self.value).type
+
+
+# A buffer goes by what brings it into its function: the operand that it is allocated for, or else
+# the argument, constant, phi or result that it arrives in.
+Buffer: TypeAlias = Operand | Value
+
+
+def start_of(buffer: Buffer) -> int:
+    return buffer.op.start if isinstance(buffer, Operand) else buffer.point
 
 
 @dataclass(slots=True, eq=False, repr=False)
@@ -278,7 +201,6 @@ class Edge:
     operands: list[Operand]
     destinations: Sequence[Block | None]  # None: on after the op that holds the results
     span: range = range(0)  # the numbers of all operands that it passes, tensors or not
-    frees: Sequence[Buffer] = ()  # once the operands are ready
     exit: Exit | None = None  # what then happens to the input's abandoned memrefs
 
 
@@ -299,17 +221,17 @@ class Op:
     edges: Sequence[Edge] = ()
     step: Index | None = None  # what each trip adds to the first argument of its body
     may_skip: bool = True  # False if its edge straight to its results is never taken
-    destination: Operand | None = None  # where its operands land
+    destination: Operand | None = None  # the operand that it writes, or inserts the others in
     is_seen: bool = False  # what it leaves in its destination counts, even if no tensor reads it
     may_forward: bool = True  # its operands may be built in its destination ahead of time
     permutes: Permute | None = None  # it only rearranges its first operand, in this way
     detail: Any = None  # for its model's own use
-
-    elided: bool = False
-    as_view: bool = False  # its result is only a view of its first operand
-    frees: Sequence[Buffer] = ()  # after it
-    storage: Sequence[Storage] = ()  # allocated before it and freed after it
     receipts: Sequence[Receipt] = ()  # for the memrefs that a call may hand over
+
+    @property
+    def is_exit(self) -> bool:
+        """Whether it only passes operands on, so that their buffers are made on its edges."""
+        return bool(self.edges) and not self.regions
 
     @property
     def inputs(self) -> list[IrValue]:
@@ -363,8 +285,6 @@ class Block:
     successors: Sequence[Block] = ()
     exits: Sequence[Block | None] | None = None  # where its terminator leads, by the parent's model
 
-    frees: Sequence[Buffer] = ()  # on entry
-
     def lasts_until(self, point: int, defined: int) -> int:
         """How long something defined at `defined` must last, for a use at `point` in this block."""
         loop = self.loop
@@ -397,6 +317,15 @@ class Bridge(NamedTuple):
     is_restrict: bool
 
 
+class SharedOutput(NamedTuple):
+    """A block argument of a parallel loop, in which each iteration inserts tiles."""
+
+    phi: Value
+    init: Operand
+    tiles_meet: bool  # Two iterations are known to insert the same element.
+    own_tile: Slice | None  # its only tile, if no other iteration has an element of that
+
+
 @dataclass(slots=True, eq=False, repr=False)
 class Function:
     """A function, or the ops of a module that stand outside any."""
@@ -419,6 +348,8 @@ class Function:
     values: list[Value] = field(default_factory=list)  # in order of `point`
     calls: list[Op] = field(default_factory=list)
     returns: list[Op] = field(default_factory=list)
+    size_queries: list[Op] = field(default_factory=list)  # whose answers are known without a buffer
+    shared_outputs: list[SharedOutput] = field(default_factory=list)  # inner loops first
     callables: list[IrValue] = field(default_factory=list)  # function values that take tensors
     unreachable: list[IrBlock] = field(default_factory=list)
 
@@ -442,20 +373,15 @@ class Function:
     deposits: Set[Operand] = frozenset()
     abandoned: Sequence[tuple[IrValue, Block]] = ()  # memrefs to free
 
-    arena: Storage | None = None
     flags: Sequence[Flags] = ()
     # For the terminators that have no edges to hold their exits.
     exits: Sequence[tuple[IrOperation, Block, Exit]] = ()
-    limits_reached: Reached = field(default_factory=Reached)
+    limits_reached: Reached = field(default_factory=Reached)  # in reading it
 
-    def clear(self) -> None:
-        """Forgets its body, so that it can be read again."""
-        self.blocks, self.ops, self.values, self.calls, self.returns = [], [], [], [], []
-        self.callables, self.unreachable, self.sites, self.memrefs = [], [], [], []
-        self.bridges, self.exposed, self.materializations, self.pinned = [], [], [], {}
-        self.restricted = self.transient = self.seen = frozenset()
-        self.deposits = frozenset()
-        self.abandoned = self.exits = ()
+    def is_writable(self, index: int, *, donate: bool) -> bool:
+        """Whether callers give up this argument."""
+        mark = self.parameters[index].attributes.get("writable")
+        return donate or self.is_private if mark is None else bool(mark.value)
 
     def callee(self, call: Op) -> Function | None:
         """None for an indirect call."""
@@ -478,11 +404,15 @@ class Function:
 class Parameter:
     type: TensorType
     attributes: dict[str, IrAttribute]  # those of the bufferization dialect
-    layout: BufferType
-    writable: bool = False
-    is_spare: bool = False  # no caller would have to copy it if it were written
+    requested_layout: BufferType | None = None
 
     @property
     def declared_access(self) -> str:
         """What a function with no body does to it."""
         return str(self.attributes["access"].value) if "access" in self.attributes else "read-write"
+
+
+class Program(NamedTuple):
+    root: IrOperation
+    functions: list[Function]  # in the order of the text
+    groups: list[list[Function]]  # those that call each other together, and callees first

@@ -1,4 +1,4 @@
-"""Sorts the many windows of one location into buckets that cannot overlap.
+"""Sorts the many windows of one region into buckets that cannot overlap.
 
 With a thousand tiles of one tensor, comparing each with every other is quadratic. Accesses in
 different buckets of one frame need no comparison.
@@ -9,7 +9,7 @@ from collections.abc import Iterable
 from math import prod
 
 from insitu.program.indices import FAR, Terms, split
-from insitu.program.memory_regions import Location
+from insitu.program.memory_regions import MemoryRegion
 from insitu.support.limits import SEARCH
 
 MIN_TILES = 32
@@ -21,24 +21,24 @@ Bounds = list[tuple[int, int]]
 
 class Tiles:
     def __init__(self) -> None:
-        self._buckets: dict[Location, dict[Location, int]] = {}
+        self._buckets: dict[MemoryRegion, dict[MemoryRegion, int]] = {}
 
-    def bucket_of(self, location: Location) -> tuple[Location, int] | None:
-        """The frame and the bucket of it that hold `location`, if the frame has many windows."""
+    def bucket_of(self, region: MemoryRegion) -> tuple[MemoryRegion, int] | None:
+        """The frame and the bucket of it that hold `region`, if the frame has many windows."""
         for _ in range(SEARCH.view_depth):
-            frame = location.frame
+            frame = region.frame
             if frame is None or frame.children is None:
                 break
             if len(frame.children) >= MIN_TILES:
                 if frame not in self._buckets:
                     self._buckets[frame] = _buckets(frame.children.values())
-                bucket = self._buckets[frame].get(location)
+                bucket = self._buckets[frame].get(region)
                 return None if bucket is None else (frame, bucket)
-            location = frame
+            region = frame
         return None
 
 
-def _bounds(window: Location) -> tuple[tuple[Terms, ...], Bounds] | None:
+def _bounds(window: MemoryRegion) -> tuple[tuple[Terms, ...], Bounds] | None:
     """The symbolic part of a window's offsets, and its constant extent from there."""
     bases, bounds = [], []
     for offset, size, stride in window.box or ():
@@ -52,7 +52,7 @@ def _bounds(window: Location) -> tuple[tuple[Terms, ...], Bounds] | None:
     return (tuple(bases), bounds) if bounds else None
 
 
-def _buckets(windows: Iterable[Location]) -> dict[Location, int]:
+def _buckets(windows: Iterable[MemoryRegion]) -> dict[MemoryRegion, int]:
     measured = [(window, *extent) for window in windows if (extent := _bounds(window))]
     if not measured:
         return {}
@@ -67,9 +67,9 @@ def _buckets(windows: Iterable[Location]) -> dict[Location, int]:
 
 
 def _cut_at_gaps(
-    tiles: list[tuple[Location, Bounds]], dim: int
-) -> list[list[tuple[Location, Bounds]]]:
-    parts: list[list[tuple[Location, Bounds]]] = []
+    tiles: list[tuple[MemoryRegion, Bounds]], dim: int
+) -> list[list[tuple[MemoryRegion, Bounds]]]:
+    parts: list[list[tuple[MemoryRegion, Bounds]]] = []
     reach = 0
     for tile in sorted(tiles, key=lambda tile: tile[1][dim]):
         low, high = tile[1][dim]

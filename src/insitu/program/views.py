@@ -1,11 +1,11 @@
-"""The ways in which a result can be a view of an operand: its location, and its layout."""
+"""The ways in which a result can be a view of an operand, and the memref type of each."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
 
 from insitu.program.indices import computable_from
-from insitu.program.memory_regions import Box, Location
 from insitu.program.types import BufferType, Extent, Shape, element_count, times, wrapped
+from insitu.program.windows import Box
 from insitu.support.bindings import IrValue
 
 
@@ -21,9 +21,6 @@ class View:
     def may_overlap(self) -> bool:
         """Whether two of its elements may be one element of the source."""
         return False
-
-    def locate(self, source: Location, shape: Shape | None) -> Location:
-        return source.child(self, shape)
 
     def layout(self, source: BufferType, shape: Shape | None) -> BufferType | None:
         """The type of the view, or None if a buffer of type `source` has no such view."""
@@ -51,19 +48,6 @@ class Slice(View):
         """The earliest point at which its offsets, sizes and strides could be computed."""
         return max((computable_from(*span) for span in self.box), default=0)
 
-    def locate(self, source: Location, shape: Shape | None = None) -> Location:
-        is_as_large = self.sizes == source.shape == self.shape and None not in self.sizes
-        # An unknown offset must be 0 here, but perhaps only once an assertion has passed.
-        if is_as_large and all(span.offset == 0 and span.stride == 1 for span in self.box):
-            return source
-        if source.children is None:
-            source.children = {}
-        # Chains slice one location in one way many times; composing boxes is the slow part.
-        known = source.children.get(self)
-        if known is None:
-            known = source.children[self] = source.sliced(self.box, self.dims, self.shape)
-        return known
-
     def layout(self, source: BufferType, shape: Shape | None = None) -> BufferType:
         outer = source.explicit_strides()
         offset = source.offset
@@ -74,21 +58,10 @@ class Slice(View):
         return source.strided(self.shape, strides, offset)
 
 
-class SliceOfCopy(Slice):
-    """A slice of memory that has no views. All of that is copied, and the copy is sliced."""
-
-    __slots__ = ()
-
-    narrows = False
-
-
 class Cast(View):
     """The same elements, with more or less of the shape known."""
 
     __slots__ = ()
-
-    def locate(self, source: Location, shape: Shape | None) -> Location:
-        return source
 
     def layout(self, source: BufferType, shape: Shape | None) -> BufferType:
         if source.strides is None:
@@ -102,9 +75,6 @@ class Reshape(View):
     """The same elements in row-major order, in any other shape."""
 
     __slots__ = ()
-
-    def locate(self, source: Location, shape: Shape | None) -> Location:
-        return source.reshaped(shape, self)
 
     def layout(self, source: BufferType, shape: Shape | None) -> BufferType | None:
         if source.strides is None:
@@ -167,9 +137,6 @@ class Returned(View):
 
     type: BufferType
     reshaped: bool
-
-    def locate(self, source: Location, shape: Shape | None) -> Location:
-        return source.reshaped(shape, self) if self.reshaped else source
 
     def layout(self, source: BufferType, shape: Shape | None) -> BufferType | None:
         return CAST.layout(self.type, shape)

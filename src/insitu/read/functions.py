@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from typing import Any
 
 from insitu.program.nodes import Function, Parameter
-from insitu.program.types import TensorType
+from insitu.program.types import DYNAMIC, TensorType
 from insitu.read.reader import SCOPES, is_plain_function
 from insitu.read.type_reader import TypeReader
 from insitu.support.bindings import IrAttribute, IrOperation
@@ -71,7 +71,7 @@ def _read_signature(function: Function, types: TypeReader) -> None:
         for index, input_type in enumerate(signature.inputs):
             if isinstance(type_ := types[input_type], TensorType):
                 found = {} if marks is None else _bufferization_marks(marks[index])
-                function.parameters[index] = Parameter(type_, found, type_.plain)
+                function.parameters[index] = Parameter(type_, found)
         for index, result_type in enumerate(signature.results):
             if isinstance(type_ := types[result_type], TensorType):
                 function.result_types[index] = type_
@@ -86,3 +86,28 @@ def _bufferization_marks(dictionary: Any) -> dict[str, IrAttribute]:
         for named in (dictionary[index] for index in range(len(dictionary)))
         if named.name.startswith(ATTRIBUTE_PREFIX)
     }
+
+
+def read_requested_layouts(function: Function, types: TypeReader) -> None:
+    """A function whose address is taken has the layouts that its type implies, and no others."""
+    for index, parameter in function.parameters.items():
+        layout, plain = parameter.attributes.get("buffer_layout"), parameter.type.plain
+        if layout is None or function.address_taken:
+            continue
+        if plain.shape is None:
+            raise _bad_layout(function, index, "no value on an unranked tensor")
+        shape = [DYNAMIC if extent is None else extent for extent in plain.shape]
+        space, where = plain.space and plain.space.ir, function.ir.location
+        try:
+            memref = types.ir.MemRefType.get(shape, plain.element, layout, space, loc=where)
+        except types.ir.MLIRError:
+            raise _bad_layout(function, index, "a layout of the tensor's rank") from None
+        parameter.requested_layout = types.buffer_type(memref)
+
+
+def _bad_layout(function: Function, index: int, wanted: str) -> InsituError:
+    return InsituError(
+        f"argument {index} of @{function.name} has a bad bufferization.buffer_layout",
+        function.place,
+        [Note(f"it takes {wanted}")],
+    )

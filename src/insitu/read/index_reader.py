@@ -19,10 +19,10 @@ from insitu.program.indices import (
     split,
 )
 from insitu.program.iterations import Counter, Counting
-from insitu.program.memory_regions import Span
 from insitu.program.nodes import HIDDEN, Block, Value
 from insitu.program.types import Shape, TensorType, extents, mark
 from insitu.program.views import Slice
+from insitu.program.windows import Span
 from insitu.support.bindings import IrBlock, IrOperation, IrValue
 from insitu.support.limits import SEARCH, give_up
 
@@ -46,7 +46,7 @@ class IndexReader:
         self._indices: dict[IrValue, Index] = {}
         self._symbols: dict[IrValue, Symbol] = {}
         # The tensor that each takes its shape from.
-        self._shapers = Heads(lambda value, source: source.index != HIDDEN and not value.view)
+        self._shapers = Heads(_shaped_by)
         self._by_meaning: dict[Hashable, Symbol] = {}
         self._slices: dict[tuple[Any, ...], Slice] = {}
 
@@ -296,3 +296,8 @@ def _kept_dims(sizes: Shape, shape: Shape) -> tuple[int, ...]:
         if len(kept) < len(shape) and size == shape[len(kept)]:
             kept.append(dim)
     return tuple(kept)
+
+
+def _shaped_by(value: Value) -> Value | None:
+    source = value.source
+    return source.value if source and source.index != HIDDEN and not value.view else None

@@ -1,6 +1,7 @@
-"""Builds the graph of one function, in one walk over its MLIR.
+"""Makes the nodes of one function, in one walk over its MLIR.
 
-Ops that touch no tensor only advance the clock. What an op does is left to its model.
+It records what the input says and optimises nothing. Ops that touch no tensor only advance the
+count of program points. What an op does is left to its model.
 """
 
 from collections.abc import Sequence
@@ -9,13 +10,13 @@ from typing import Any, NamedTuple
 
 from insitu.program.indices import split
 from insitu.program.iterations import are_apart
-from insitu.program.memory_regions import Trips
 from insitu.program.models import REGISTRY, UNKNOWN, Effect, Model
 from insitu.program.nodes import (
     HIDDEN,
     POINTS_PER_OP,
     Block,
     Bridge,
+    Constraint,
     Edge,
     Flow,
     Function,
@@ -23,13 +24,14 @@ from insitu.program.nodes import (
     Op,
     Operand,
     Origin,
-    Priority,
     Site,
+    Turn,
     Value,
 )
 from insitu.program.side_effects import Role, SideEffects, acts_unaided, side_effects_of
 from insitu.program.types import TensorType
 from insitu.program.views import Memref, View
+from insitu.program.windows import Trips
 from insitu.read.index_reader import IndexReader
 from insitu.read.type_reader import TypeReader
 from insitu.support.bindings import IrBlock, IrOperation, IrType, IrValue, items
@@ -82,9 +84,8 @@ class Reader:
             layout = self._make_blocks(region, None)
             blocks = [block for block in layout if isinstance(block, Block)]
             for argument in blocks[0].arguments if blocks else ():
-                parameter = function.parameters.get(argument.index)
-                argument.origin = Origin.ARGUMENT if parameter else Origin.TENSOR
-                argument.read_only = not (parameter and parameter.writable)
+                argument.read_only = argument.index not in function.parameters
+                argument.origin = Origin.TENSOR if argument.read_only else Origin.ARGUMENT
             for index, argument in enumerate(blocks[0].ir.arguments if blocks else ()):
                 if self._is_pointer(argument.type):
                     function.pointers[index] = argument
@@ -145,7 +146,9 @@ class Reader:
             nothing.undefined, nothing.sizes = True, ()
             if result.type.is_static:  # A dynamic one may be told its sizes.
                 self._nothings[result.type] = nothing
-        operand = Operand(op, HIDDEN, nothing, reads=False, writes=True, priority=Priority.NEVER)
+        operand = Operand(
+            op, HIDDEN, nothing, reads=False, writes=True, constraint=Constraint.FRESH
+        )
         op.operands.append(operand)
         self.alias(operand, result)
         return operand
@@ -192,15 +195,15 @@ class Reader:
         shown = []
         for operand in list(op.operands):
             operand.unbufferized = operand.writes = True
-            operand.priority = Priority.UNBUFFERIZED
+            operand.turn = Turn.UNBUFFERIZED
             if phis:
                 # Its results cannot be written, and they may be this very buffer.
-                operand.priority = Priority.NEVER
+                operand.constraint = Constraint.FRESH
                 shown.append(alias := self.hidden_operand(op, operand.value))
-                alias.targets, alias.priority = phis, Priority.UNBUFFERIZED
+                alias.targets, alias.turn = phis, Turn.UNBUFFERIZED
         for phi in phis:
             phi.origin, phi.read_only, phi.incoming = Origin.TENSOR, True, shown
-            phi.twin = phis[0]
+            phi.alias_group = phis[0]
 
     def is_wanted(self, name: str) -> bool:
         dialect = name.partition(".")[0]
@@ -311,7 +314,9 @@ class Reader:
             has_regions = len(ir_op.regions) > 0 and name not in SCOPES
             if has_regions and not function.name and is_plain_function(ir_op, self.types):
                 continue
-            steers = model.steers if model else effects.role is Role.CALL or len(ir_op.successors)
+            steers = (
+                model.traits.steers if model else effects.role is Role.CALL or len(ir_op.successors)
+            )
             if not (results or has_regions or steers or any(used)):
                 continue
             operands: list[Operand] = []
@@ -337,7 +342,7 @@ class Reader:
         for result in op.results:
             result.op = op
         layouts: Sequence[list[Block | Mark]] = ()
-        if has_regions and not (model and model.scalar_body):
+        if has_regions and not (model and model.traits.scalar_body):
             layouts = [
                 blocks for r in items(op.anchor.regions) if (blocks := self._make_blocks(r, op))
             ]
@@ -374,7 +379,7 @@ class Reader:
         if effect.elementwise:
             operand.indexing = operand.value.type.shape
         if effect.must_be_in_place:
-            operand.priority = Priority.REQUIRED
+            operand.constraint = Constraint.IN_PLACE
         if effect.result is None:
             return
         for result in op.results:

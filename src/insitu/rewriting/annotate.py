@@ -3,9 +3,9 @@
 from itertools import count
 from typing import Any
 
-from insitu.calls.summarize import equivalent_argument
-from insitu.plan.result import Plan
-from insitu.program.nodes import HIDDEN, Cause, Function, Op, Operand, Value
+from insitu.calls.summarize import whole_argument
+from insitu.plan.result import FunctionPlan, Plan
+from insitu.program.nodes import HIDDEN, Cause, Function, Op, Reason, Value
 from insitu.support.bindings import bindings_of
 
 
@@ -13,43 +13,44 @@ def annotate(plan: Plan) -> None:
     ir = bindings_of(plan.root)
     numbers = count()
     with plan.root.context:
-        for function in plan.functions:
+        for function, planned in plan.functions.items():
+            edits = planned.edits
             for op in function.ops:
-                _annotate_operands(op, ir)
+                _annotate_operands(op, planned, ir)
             if function.converts_signature:
-                _annotate_boundary(function, plan, ir)
-            if plan.options.print_conflicts:
-                for op in function.ops:
-                    for operand in op.operands:
-                        _annotate_reason(operand, function, numbers, ir)
+                _annotate_boundary(planned, plan, ir)
+            for op in function.ops if plan.options.print_conflicts else ():
+                for edit in (edits.allocs.get(o) or edits.spared.get(o) for o in op.operands):
+                    _annotate_reason(edit.reason if edit else None, function, numbers, ir)
             if plan.options.dump_alias_sets:
-                _annotate_alias_sets(function, plan, ir)
+                _annotate_alias_sets(planned, plan, ir)
 
 
 def _strings(words: list[str], ir: Any) -> Any:
     return ir.ArrayAttr.get([ir.StringAttr.get(word) for word in words])
 
 
-def _annotate_operands(op: Op, ir: Any) -> None:
-    decisions = {o.index: o.keeps_buffer for o in op.operands if o.index != HIDDEN}
-    if op.as_view:
-        decisions[1] = False
+def _annotate_operands(op: Op, planned: FunctionPlan, ir: Any) -> None:
+    decisions = {o.index: planned.edits.keeps_buffer(o) for o in op.operands if o.index != HIDDEN}
     if decisions and op.ir is not None:
         words = [str(decisions.get(index)).lower() for index in range(op.arity)]
         op.ir.attributes["__inplace_operands_attr__"] = _strings(words, ir)
 
 
-def _annotate_boundary(function: Function, plan: Plan, ir: Any) -> None:
+def _annotate_boundary(planned: FunctionPlan, plan: Plan, ir: Any) -> None:
+    function, regions = planned.function, planned.regions
     integer = ir.IntegerType.get_signless(64)
     for op in function.returns:
-        same = {o.index: equivalent_argument(o) for o in op.operands if o.keeps_buffer}
+        same = {
+            o.index: whole_argument(planned.buffer_of(o), regions[o], regions) for o in op.operands
+        }
         numbers = [a.index if (a := same.get(index)) else -1 for index in range(op.arity)]
         if any(same.values()):
             marks = [ir.IntegerAttr.get(integer, number) for number in numbers]
             op.anchor.attributes["__equivalent_func_args__"] = ir.ArrayAttr.get(marks)
     if not function.parameters:
         return
-    attributes, summary = function.ir.attributes, plan.summary_of(function)
+    attributes, summary = function.ir.attributes, plan.summaries[function]
     arity = len(attributes["function_type"].value.inputs)
     old = attributes["arg_attrs"] if "arg_attrs" in attributes else [()] * arity
     arguments = [{named.name: named.attr for named in marks} for marks in old]
@@ -58,8 +59,9 @@ def _annotate_boundary(function: Function, plan: Plan, ir: Any) -> None:
     attributes["arg_attrs"] = ir.ArrayAttr.get([ir.DictAttr.get(marks) for marks in arguments])
 
 
-def _annotate_reason(operand: Operand, function: Function, numbers: "count[int]", ir: Any) -> None:
-    reason = operand.reason
+def _annotate_reason(
+    reason: Reason | None, function: Function, numbers: "count[int]", ir: Any
+) -> None:
     if (
         reason is None
         or reason.value is None
@@ -78,16 +80,21 @@ def _annotate_reason(operand: Operand, function: Function, numbers: "count[int]"
         (use.op.ir or use.op.anchor).attributes[f"C_{number}[{role}: {use.index}]"] = unit
 
 
-def _annotate_alias_sets(function: Function, plan: Plan, ir: Any) -> None:
+def _annotate_alias_sets(planned: FunctionPlan, plan: Plan, ir: Any) -> None:
+    function = planned.function
     state = ir.AsmState(function.ir, use_local_scope=True)
     sets: dict[object, list[str]] = {}
     for value in reversed(function.values):
         if value.ir is not None:
-            sets.setdefault(plan.sharing.find(value.buffer), []).append(value.ir.get_name(state))
+            sets.setdefault(plan.sharing.find(planned.buffers[value]), []).append(
+                value.ir.get_name(state)
+            )
     spelled = {group: _strings(names, ir) for group, names in sets.items()}
 
     def of(values: list[Value]) -> Any:
-        return ir.ArrayAttr.get([spelled[plan.sharing.find(value.buffer)] for value in values])
+        return ir.ArrayAttr.get(
+            [spelled[plan.sharing.find(planned.buffers[value])] for value in values]
+        )
 
     holders = [(op.ir, op.regions) for op in function.ops] + [(function.ir, [function.blocks])]
     for holder, regions in holders:

@@ -22,12 +22,12 @@ def apply_plan(plan: Plan, rewriter: type[Rewriter] = Rewriter) -> None:
     with context, ir.Location.unknown():
         b = rewriter(ir, plan)
         types = TypeReader(ir, plan.options)
-        for function in plan.functions:
+        for function, planned in plan.functions.items():
             if function.converts_signature:
-                _rewrite_signature(function, b, types)
+                _rewrite_signature(function, plan, b, types)
             for value in function.callables if function.converts_calls else ():
                 value.set_type(_converted(value.type, b, types))
-            b.rewrite_body(function)
+            b.rewrite_body(planned)
     plan.is_applied = True
 
 
@@ -42,15 +42,15 @@ def _converted(type_: IrType, b: Rewriter, types: TypeReader) -> IrType:
     return b.ir.FunctionType.get(*([_converted(t, b, types) for t in side] for side in sides))
 
 
-def _rewrite_signature(function: Function, b: Rewriter, types: TypeReader) -> None:
+def _rewrite_signature(function: Function, plan: Plan, b: Rewriter, types: TypeReader) -> None:
     ir, attributes = b.ir, function.ir.attributes
     signature = attributes["function_type"].value
     if not types[signature]:
         return
-    summary = b.plan.summary_of(function)
+    summary = plan.summaries[function]
     inputs = [_converted(type_, b, types) for type_ in signature.inputs]
-    for index, parameter in function.parameters.items():
-        inputs[index] = b.memref_type(parameter.layout)
+    for index, layout in plan.signatures[function].layouts.items():
+        inputs[index] = b.memref_type(layout)
     results = [_converted(type_, b, types) for type_ in signature.results]
     marks: dict[int, dict[str, IrAttribute]] = {}
     for index, result in summary.results.items():

@@ -4,12 +4,13 @@ MLIR aborts the process where a value that is in use is erased, so each such era
 """
 
 from collections.abc import Callable, Sequence
-from dataclasses import fields
+from dataclasses import dataclass, fields, replace
 from functools import partial
 from typing import Any
 
 from insitu.plan.result import Plan
-from insitu.program.nodes import HIDDEN, Op, Operand
+from insitu.program.nodes import HIDDEN, Op, Operand, Value
+from insitu.program.types import BufferType
 from insitu.rewriting.apply import apply_plan
 from insitu.rewriting.rewriter import Rewriter
 from insitu.support.bindings import IrOperation, IrType, IrValue, bindings_of
@@ -63,6 +64,23 @@ def _swap_bodies(root: IrOperation, backup: IrOperation) -> None:
             block.append_to(saved)
 
 
+@dataclass(frozen=True)
+class _Result:
+    """A result as a user's lowering sees it: the Program's value, with its planned `layout`."""
+
+    value: Value
+    layout: BufferType
+
+    def __getattr__(self, name: str) -> Any:
+        return getattr(self.value, name)
+
+    def __hash__(self) -> int:  # It stands for its value in every table.
+        return hash(self.value)
+
+    def __eq__(self, other: object) -> bool:
+        return other is self or other is self.value
+
+
 class _GuardedRewriter(Rewriter):
     def __init__(self, ir: Any, plan: Plan) -> None:
         super().__init__(ir, plan)
@@ -114,10 +132,10 @@ class _GuardedRewriter(Rewriter):
         self._asked.clear()
         try:
             with self.ip, self.loc:  # so that the bindings' own op builders work too
-                op.model.lower(op, self)
+                op.model.lower(self._with_layouts(op), self)
         except Exception as error:
             raise blame(f"the lowering of '{op.name}'", error, op.place) from error
-        if self._is_kept and (op.results or any(use.named.ir in op.inputs for use in op.operands)):
+        if self._is_kept and (op.results or any(use.value.ir in op.inputs for use in op.operands)):
             raise _faulty(op, "leaves it on tensors", "build a new op on b.operands(op)")
         self._check_tensor_results(op)
         settled = [old for old, _ in self._replaced[known:]] + [value.ir for value in op.results]
@@ -125,11 +143,15 @@ class _GuardedRewriter(Rewriter):
             if result not in settled and next(result.uses, None) is not None:
                 raise _faulty(op, f"leaves result {number} undefined", "pass it to b.replace")
 
+    def _with_layouts(self, op: Op) -> Op:
+        results: list[Any] = [_Result(value, self.type_of(value)) for value in op.results]
+        return replace(op, results=results)
+
     def _check_tensor_results(self, op: Op) -> None:
         for result in op.results:
             number, defined = result.index, self._memrefs.get(result)
             if result.view is not None:
-                type_ = self.memref_type(result.layout)
+                type_ = self.memref_type(self.type_of(result))
                 if not self._is_of_type(defined, type_):
                     problem = f"does not define result {number} as a {type_}"
                     raise _faulty(op, problem, "call b.define(result, b.cast(view, result.layout))")

@@ -1,53 +1,55 @@
-"""Rewrites one function's body: makes each op's buffers, lets its model lower it, and frees.
+"""Rewrites one function's body: emits the plan's edits, and lets each op's model lower it.
+
+Invariant: nothing is decided here. Each allocation, copy, fill and free is an edit, and each memref
+has the type that the plan gives it.
 
 New ops go in beside the old, which are erased together at the end. Until then every handle that the
-graph holds stays valid, and replaced scalars may still be used.
+Program holds stays valid, and replaced scalars may still be used.
 """
 
-from __future__ import annotations
-
 from collections.abc import Callable, Iterable, Sequence
-from typing import TYPE_CHECKING, Any
+from functools import partial
+from typing import Any
 
-from insitu.memory.layouts import buffer_type, new_type
-from insitu.memory.ownership import arriving_ownership
+from insitu.memory.lifetimes import Position
+from insitu.memory.storage import Storage
+from insitu.plan.edits import Alloc, Edits, Free
+from insitu.plan.result import FunctionPlan, Plan
 from insitu.program.nodes import (
     HIDDEN,
     Block,
     Buffer,
-    Contents,
     Edge,
-    Fill,
     Function,
     Op,
     Operand,
     Origin,
     Ownership,
-    Storage,
-    Transfer,
+    Splat,
     Value,
 )
 from insitu.program.types import BufferType
-from insitu.program.views import Memref
+from insitu.program.views import Memref, View
 from insitu.rewriting.builder import Builder
 from insitu.rewriting.globals import Globals
 from insitu.rewriting.release_ops import Releases
 from insitu.rewriting.view_ops import allocate_like, take_view
 from insitu.support.bindings import IrAttribute, IrOperation, IrValue
 
-if TYPE_CHECKING:
-    from insitu.plan.result import Plan
-
 
 class Rewriter(Builder):
     """What a lowering works with. Each op's operands are ready by the time it is called."""
 
+    # Of the function that is being rewritten.
+    function: Function
+    plan: FunctionPlan
+    edits: Edits
+
     def __init__(self, ir: Any, plan: Plan) -> None:
         super().__init__(ir, plan.options)
-        self.plan = plan
+        self.summaries = plan.summaries
         self.globals = Globals(self)
-        self.function: Function = None  # type: ignore[assignment]
-        self._memrefs: dict[Value | Operand | Buffer | Storage, IrValue] = {}
+        self._memrefs: dict[Value | Operand | Storage, IrValue] = {}
         self._flags: dict[Buffer, IrValue] = {}
         self._replaced: list[tuple[IrValue, IrValue]] = []
         self._erased: list[IrOperation] = []
@@ -55,6 +57,10 @@ class Rewriter(Builder):
         self._is_kept = False
         self._releases = Releases(self)
         self._left: set[Edge] = set()
+
+    def type_of(self, node: Value | Operand) -> BufferType:
+        """The type of a value's memref, or of the one that `buffer` gives for an operand."""
+        return self.plan.type_of(node) if isinstance(node, Operand) else self.plan.types[node]
 
     def operands(self, op: Op) -> list[IrValue]:
         """The op's operands, with a memref for each tensor."""
@@ -79,21 +85,20 @@ class Rewriter(Builder):
         """
         source = next(value.source for value in op.results if value.index == result)
         assert source is not None
-        if like is not None and not source.in_place and source not in self._memrefs:
-            self._memrefs[source] = self._allocate(source, like, ())
+        if like is not None and source in self.edits.allocs and source not in self._memrefs:
+            self._allocate(self.edits.allocs[source], like, ())
         return self.buffer(source, sizes)
 
     def buffer(self, operand: Operand, sizes: Sequence[IrValue] = ()) -> IrValue:
         """The memref that the op is to work on. A view op gets the memref to take its view of."""
-        if operand.in_place and operand.contents is Contents.NONE:
-            return self.memref(operand.value)
-        if operand.unbufferized or operand.narrowed_to:
-            return self.memref(operand.value)
-        memref = self._memrefs.get(operand)
-        if memref is None:
-            old = self.memref(operand.value) if operand.touches_value else None
-            memref = self._memrefs[operand] = self._prepare(operand, old, sizes)
-        return memref
+        edits = self.edits
+        alloc, value = edits.allocs.get(operand), edits.value_of(operand)
+        if alloc.part if alloc else operand not in edits.fills:
+            return self.memref(value)
+        if operand not in self._memrefs:
+            old = None if alloc and alloc.sizes is not None else self.memref(value)
+            self._prepare(operand, old, sizes)
+        return self._memrefs[operand]
 
     def memref(self, value: Value) -> IrValue:
         memref = self._memrefs.get(value)
@@ -103,22 +108,23 @@ class Rewriter(Builder):
 
     def define(self, value: Value, memref: IrValue) -> None:
         """Says which memref a result is. One that is just its operand's buffer needs no telling."""
-        source = value.source
-        if source is not None and not source.in_place and source.narrowed_to is value:
-            memref = self._prepare(source, memref, ())
-        self._memrefs[value] = memref
-        if value.buffer.value is value:
-            self._memrefs[value.buffer] = memref
+        alloc = value.source and self.edits.allocs.get(value.source)
+        self._memrefs[value] = (
+            self._prepare(alloc.at, memref, ()) if alloc and alloc.part else memref
+        )
 
-    def land(self, source: Operand, target: Callable[[], IrValue]) -> None:
-        """Brings `source` to the memref that `target` builds, unless it is there already."""
-        if source.contents is Contents.RECOMPUTE and source.value.fill is not None:
-            self.refill(source.value.fill, target())
-        elif source.lands_by_copy or (source.lands is None and not source.value.undefined):
-            self.copy(self.buffer(source), target())
+    def insert(self, source: Operand, window: Callable[[], IrValue]) -> None:
+        """Brings `source` to the memref that `window` builds, if the plan says so."""
+        if source in self.edits.fills:
+            self.refill(self.edits.fills[source].splat, window())
+        elif source in self.edits.insertions:
+            self.copy(self.buffer(source), window())
+
+    def has_flag(self, value: Value) -> bool:
+        return self.edits.ownership(value) is Ownership.SOMETIMES
 
     def define_flag(self, value: Value, flag: IrValue) -> None:
-        self._flags[value.buffer] = flag
+        self._flags[value] = flag
 
     def replace(self, old: IrValue, new: IrValue) -> None:
         """Gives the uses of a result that is not a tensor to another value."""
@@ -137,40 +143,46 @@ class Rewriter(Builder):
 
     def pass_operand(self, operand: Operand, type_: BufferType) -> IrValue:
         """The memref that an edge passes for `operand`."""
-        memref = self.buffer(operand)
-        if operand.transfer is not Transfer.CLONE_IF_UNOWNED:
+        memref, clone = self.buffer(operand), self.edits.clones.get(operand)
+        if clone is None:
             return self.cast(memref, type_)
 
         def copied() -> list[IrValue]:
-            plain = type_.contiguous(operand.value.type.shape)
-            fresh = allocate_like(self, memref, plain if plain.fits(type_) else type_)
+            fresh = allocate_like(self, memref, clone.type)
             self.copy(memref, fresh)
             return [self.cast(fresh, type_)]
 
-        flag, types = self._flags[operand.buffer], [self.memref_type(type_)]
+        flag, types = self._flags[clone.buffer], [self.memref_type(type_)]
         return self.branch(flag, types, lambda: [self.cast(memref, type_)], copied)[0]
 
     def pass_flag(self, operand: Operand) -> IrValue:
         """Whether the other end of an edge owns what `operand` passes."""
-        ownership = arriving_ownership(operand)
-        if ownership is Ownership.SOMETIMES:
-            return self._flags[operand.buffer]
-        return self.bit(ownership is Ownership.ALWAYS)
+        move = self.edits.moves.get(operand)
+        if move is not None and move.buffer in self._flags:
+            return self._flags[move.buffer]
+        return self.bit(move is not None or operand in self.edits.clones)
 
     def pass_edge(self, edge: Edge, operands: list[IrValue], first: int = 0) -> list[IrValue]:
         """Builds an edge's code. Takes its operands from `first` on; gives them, then its flags."""
         flags = []
         for operand in edge.operands:
             phi = operand.targets[0]
-            operands[operand.index - first] = self.pass_operand(operand, phi.layout)
-            if has_flag(phi):
+            operands[operand.index - first] = self.pass_operand(operand, self.plan.types[phi])
+            if self.has_flag(phi):
                 flags.append(self.pass_flag(operand))
         self.leave(edge)
         return operands + flags
 
+    def has_own_code(self, edge: Edge) -> bool:
+        """Whether something must happen only if this edge is taken."""
+        edits = self.edits
+        if edge.exit is not None or not all(f.keeps_memory for f in edits.frees.get(edge, ())):
+            return True
+        return any(operand in edits.allocs or operand in edits.clones for operand in edge.operands)
+
     def leave(self, edge: Edge) -> None:
         """Frees what ends on an edge, once its operands are ready."""
-        self.free_all(edge.frees)
+        self.free_at(edge)
         self._take_exit(edge)
 
     def _take_exit(self, edge: Edge) -> None:
@@ -178,62 +190,58 @@ class Rewriter(Builder):
             self._left.add(edge)
             self._releases.leave(edge.exit)
 
-    def free_all(self, buffers: Iterable[Buffer]) -> None:
-        for buffer in buffers:
-            if buffer.ownership is Ownership.NEVER or buffer.is_reused or buffer.home:
-                continue
-            if buffer.ownership is Ownership.ALWAYS:
-                self._free(buffer)
-            else:
-                self.branch(self._flags[buffer], (), lambda buffer=buffer: self._free(buffer))  # type: ignore[misc]
+    def free_at(self, position: Position) -> None:
+        for free in self.edits.frees.get(position, ()):
+            if free.buffer in self._flags:
+                self.branch(self._flags[free.buffer], (), partial(self._free, free))
+            elif not free.keeps_memory:
+                self._free(free)
 
     def free_arena(self) -> None:
-        arena = self.function.arena
+        arena = self.edits.arena
         if arena is not None and arena.result is None:
             self.free(self._memrefs[arena], arena.type)
 
-    def _free(self, buffer: Buffer) -> Sequence[IrValue]:
-        type_ = new_type(buffer.site) if buffer.site else buffer.holder.layout
-        self.free(self._memrefs[buffer], type_)
+    def _free(self, free: Free) -> Sequence[IrValue]:
+        self.free(self._memrefs[free.buffer], free.type)
         return ()
 
     def _prepare(self, operand: Operand, old: IrValue | None, sizes: Sequence[IrValue]) -> IrValue:
         """The operand's buffer, with the contents that the plan gives it."""
-        memref = old if operand.in_place else self._allocate(operand, old, sizes)
-        if operand.contents is Contents.COPY:
+        edits = self.edits
+        alloc = edits.allocs.get(operand)
+        memref = self._memrefs[operand] = self._allocate(alloc, old, sizes) if alloc else old
+        if operand in edits.copies:
             self.copy(old, memref)
-        elif operand.contents is Contents.RECOMPUTE:
-            assert operand.named.fill is not None
-            self.refill(operand.named.fill, memref)
+        elif operand in edits.fills:
+            self.refill(edits.fills[operand].splat, memref)
         return memref
 
-    def refill(self, fill: Fill, memref: IrValue) -> None:
-        outer, self.loc = self.loc, fill.op.anchor.location
-        self.fill(self.scalar_of(fill, memref), memref, self.attributes(fill.op, ["value"]))
+    def refill(self, splat: Splat, memref: IrValue) -> None:
+        outer, self.loc = self.loc, splat.op.anchor.location
+        self.fill(self.scalar_of(splat, memref), memref, self.attributes(splat.op, ["value"]))
         self.loc = outer
 
-    def scalar_of(self, fill: Fill, memref: IrValue) -> IrValue:
-        if fill.scalar is not None:
-            return fill.scalar
-        return self.value("arith.constant", memref.type.element_type, value=fill.attribute)
+    def scalar_of(self, splat: Splat, memref: IrValue) -> IrValue:
+        if splat.scalar is not None:
+            return splat.scalar
+        return self.value("arith.constant", memref.type.element_type, value=splat.attribute)
 
-    def _allocate(self, operand: Operand, old: IrValue | None, sizes: Sequence[IrValue]) -> IrValue:
-        buffer, type_ = operand.buffer, new_type(operand)
-        if buffer.reuses is not None:
-            memref = self._memrefs[buffer.reuses]
-        elif buffer.home is not None:
-            memref = self._memrefs[buffer.home]
-            if buffer.home.is_arena:
-                offset = self.index(buffer.offset)
-                memref = self.value("memref.view", self.memref_type(type_), memref, offset)
-        elif old is not None:
-            memref = allocate_like(self, old, type_)
+    def _allocate(self, alloc: Alloc, like: IrValue | None, sizes: Sequence[IrValue]) -> IrValue:
+        if alloc.reuses is not None:
+            memref = self._memrefs[alloc.reuses]
+        elif alloc.storage is not None:
+            memref = self._memrefs[alloc.storage]
+            if alloc.storage.at is None:
+                offset = self.index(alloc.offset)
+                memref = self.value("memref.view", self.memref_type(alloc.type), memref, offset)
+        elif like is not None:
+            memref = allocate_like(self, like, alloc.type)
         else:
-            named = operand.named
-            if named.extents and not sizes:
-                sizes = self.dynamic([*map(self.compute, named.extents)], named.type.shape or ())
-            memref = self.allocate(type_, sizes or named.sizes or ())
-        self._memrefs[buffer] = memref
+            if (extents := alloc.at.value.extents) and not sizes:
+                sizes = self.dynamic([*map(self.compute, extents)], alloc.tensor.shape or ())
+            memref = self.allocate(alloc.type, sizes or alloc.sizes or ())
+        self._memrefs[alloc.at] = memref
         return memref
 
     def _from_tensor(self, value: Value) -> IrValue:
@@ -241,22 +249,23 @@ class Rewriter(Builder):
         assert value.origin is Origin.TENSOR and value.ir is not None
         points, outer = self.ir.InsertionPoint, self.ip
         self.ip = points.after(value.op.ir) if value.op else points.at_block_begin(value.block.ir)
-        type_, mark = self.memref_type(value.layout), self.ir.UnitAttr.get()
+        type_, mark = self.memref_type(self.plan.types[value]), self.ir.UnitAttr.get()
         memref = self.value("bufferization.to_buffer", type_, value.ir, read_only=mark)
         self.ip = outer
         return memref
 
-    def rewrite_body(self, function: Function) -> None:
-        self.function, self.loc = function, function.ir.location
+    def rewrite_body(self, plan: FunctionPlan) -> None:
+        function = self.function = plan.function
+        self.plan, self.edits, self.loc = plan, plan.edits, function.ir.location
         for flags in function.flags:
             self._releases.begin(flags)
         for terminator, _, exit_ in function.exits:
             self.ip, self.loc = self.ir.InsertionPoint(terminator), terminator.location
             self._releases.leave(exit_)
         self.loc = function.ir.location
-        if function.arena is not None:
+        if arena := plan.edits.arena:
             self.ip = self.ir.InsertionPoint.at_block_begin(function.blocks[0].ir)
-            self._memrefs[function.arena] = self.allocate(function.arena.type)
+            self._memrefs[arena] = self.allocate(arena.type)
         for block in function.blocks:
             self._rewrite_block(block)
         for old, new in reversed(self._replaced):
@@ -285,35 +294,34 @@ class Rewriter(Builder):
             if phi.mirrors is not None:
                 self.define(phi, self.buffer(phi.mirrors))
             elif phi.origin is not Origin.TENSOR:
-                phi.ir.set_type(self.memref_type(phi.layout))  # type: ignore[union-attr]
+                phi.ir.set_type(self.memref_type(self.plan.types[phi]))  # type: ignore[union-attr]
                 self.define(phi, phi.ir)
-                if has_flag(phi):
+                if self.has_flag(phi):
                     self.define_flag(phi, block.ir.add_argument(self.bit_type, self.loc))
-        if block.frees:
+        if block in self.edits.frees:
             self.ip = self.ir.InsertionPoint.at_block_begin(block.ir)
-            self.free_all(block.frees)
-        for op in block.ops:
-            if op.elided:
+            self.free_at(block)
+        for op in self.plan.ops_in(block):
+            if op in self.edits.omitted:
                 self._erased.append(op.ir)
             else:
                 self._rewrite_op(op)
 
     def _rewrite_op(self, op: Op) -> None:
-        anchor = op.anchor
+        anchor, edits = op.anchor, self.edits
         ip = self.ip = self.ir.InsertionPoint(anchor)
         self.point = op.start
         loc = self.loc = (op.ir or anchor).location
-        for storage in op.storage:
+        storages = edits.storages.get(op, ())
+        for storage in storages:
             self._memrefs[storage] = self.allocate(storage.type)
         for operand in op.operands:
-            if (operand.contents is not Contents.NONE or not operand.in_place) and _is_early(
-                operand
-            ):
+            if (operand in edits.allocs or operand in edits.fills) and _comes_first(operand):
                 self.buffer(operand)
         self._is_kept = False
-        if op.as_view:
-            self.take_view(op)
-        else:
+        if op in edits.views:
+            self._take_view(op, edits.views[op].view)
+        elif op not in edits.skipped:
             self._lower(op)
         is_kept = self._is_kept
         if not is_kept and op.ir is anchor:
@@ -326,33 +334,26 @@ class Rewriter(Builder):
         for result in op.results:
             if result.source is not None and result not in self._memrefs:
                 self._memrefs[result] = self.buffer(result.source)
-        if op.frees or op.storage or op.receipts:
+        if op in edits.frees or storages or op.receipts:
             self.ip, self.loc = self.ir.InsertionPoint.after(anchor) if is_kept else ip, loc
             for receipt in op.receipts:
                 self._releases.receive(receipt)
-            self.free_all(op.frees)
-            for storage in op.storage if self.options.convention.frees_buffers else ():
+            self.free_at(op)
+            for storage in storages:
                 self.free(self._memrefs[storage], storage.type)
 
     def _lower(self, op: Op) -> None:
         op.model.lower(op, self)
 
-    def take_view(self, op: Op) -> None:
+    def _take_view(self, op: Op, view: View) -> None:
         source, result = op.operands[0], op.results[0]
-        if result.view is not None:
-            old = source.value.layout if result.view.narrows else buffer_type(source)
-            memref = None if isinstance(result.view, Memref) else self.buffer(source)
-            self.define(result, take_view(self, result.view, memref, old, result.layout))
+        memref = None if isinstance(view, Memref) else self.buffer(source)
+        old, new = self.type_of(source), self.type_of(result)
+        self.define(result, take_view(self, view, memref, old, new))
 
 
-def has_flag(value: Value) -> bool:
-    return value.buffer.value is value and value.buffer.ownership is Ownership.SOMETIMES
-
-
-def _is_early(operand: Operand) -> bool:
-    """Whether the operand's buffer is made before its op's lowering is asked."""
-    if operand.op.edges and not operand.op.regions:
-        return False  # It is made on the edge that passes it.
-    if operand.on_memref or operand.unbufferized or operand.narrowed_to or operand.lands:
-        return False
-    return operand.named.ir is not None or operand.named.type.is_static
+def _comes_first(operand: Operand) -> bool:
+    """Whether the operand's buffer can be made before its op's lowering is asked."""
+    if operand.op.is_exit or operand.on_memref or operand.inserted_at:
+        return False  # It is made on the edge that passes it, or where the lowering has its memref.
+    return operand.value.ir is not None or operand.value.type.is_static

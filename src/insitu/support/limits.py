@@ -75,9 +75,13 @@ class Reached:
 _REACHED: ContextVar[Reached | None] = ContextVar("reached", default=None)
 
 
+def limits_reached() -> Reached:
+    """The one that is entered."""
+    return _REACHED.get() or Reached()
+
+
 def give_up(limit: str) -> None:
     """Notes that a search has reached the field `limit` of `SEARCH`."""
-    reached = _REACHED.get()
-    if reached is not None:
-        reached.times += 1
-        reached.names[limit], reached.last = None, limit
+    reached = limits_reached()
+    reached.times += 1
+    reached.names[limit], reached.last = None, limit

@@ -1,14 +1,11 @@
 """Every setting of the bufferizer. Both commands and the API fill in this one dataclass."""
 
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any, Literal, get_args
+from typing import Any, Literal, get_args
 
 from insitu.support.conventions import INSITU, UPSTREAM, Convention
 from insitu.support.errors import InsituError, Note
-
-if TYPE_CHECKING:
-    from insitu.analysis.extensions import Extension
-    from insitu.support.hooks import Hooks
+from insitu.support.hooks import Hooks
 
 Heuristic = Literal["bottom-up", "top-down", "bottom-up-from-terminators", "fuzzer"]
 LayoutChoice = Literal["infer-layout-map", "identity-layout-map", "fully-dynamic-layout-map"]
@@ -50,8 +47,8 @@ class Options:
     unknown_type_conversion: LayoutChoice = "fully-dynamic-layout-map"
     use_encoding_for_memory_space: bool = False
 
-    hooks: "Hooks | None" = None
-    extensions: "tuple[type[Extension], ...]" = ()
+    hooks: Hooks | None = None
+    extensions: tuple[type, ...] = ()  # subclasses of `insitu.Extension`
 
     def __post_init__(self) -> None:
         for name, choices in _CHOICES.items():

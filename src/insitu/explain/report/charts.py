@@ -7,7 +7,8 @@ from typing import NamedTuple
 
 from insitu.explain.report.markup import Html, tag
 from insitu.explain.wording import size_text
-from insitu.program.nodes import Function
+from insitu.plan.result import FunctionPlan
+from insitu.program.nodes import Op, Origin
 
 WIDTH, HEIGHT = 1000, 230
 LEFT, RIGHT, TOP, BOTTOM = 72, 990, 22, 204
@@ -26,8 +27,8 @@ class Box(NamedTuple):
 class Chart:
     """Each op gets the same width, but for constants: a model may begin with hundreds."""
 
-    def __init__(self, function: Function, most_bytes: int, file: str) -> None:
-        self._ops = [op for op in function.ops if not op.elided and op.name != "arith.constant"]
+    def __init__(self, plan: FunctionPlan, most_bytes: int, file: str) -> None:
+        self._ops = [op for op in plan.ops if op not in plan.edits.omitted and not _is_constant(op)]
         self._starts = [op.start for op in self._ops]
         self._most = max(most_bytes, 1)
         self._file = file
@@ -103,3 +104,7 @@ class Chart:
             label = f"line {place.line}" if place and place.file == self._file else f"op {number}"
             yield tag("path", d=f"M{x:.1f} {BOTTOM}v16")
             yield tag("text", label, x=f"{x + 4:.1f}", y=BOTTOM + 16)
+
+
+def _is_constant(op: Op) -> bool:
+    return bool(op.results) and op.results[0].origin is Origin.CONSTANT

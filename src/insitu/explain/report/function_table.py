@@ -24,7 +24,7 @@ def function_table(plan: Plan, stats: Stats, listing: Listing) -> Html:
         name = [tag("code", title_of(function))]
         traits = {"private": function.is_private, "recursive": function.recursive}
         name += [tag("span", trait, class_="badge") for trait, holds in traits.items() if holds]
-        summary = _summary(function, plan.summary_of(function), listing)
+        summary = _summary(function, plan.summaries[function], listing)
         rows.append([join(name), *stats.functions[function].cells(), summary])
     parts = [table(("function", *HEADINGS, "summary"), rows, range(1, 1 + len(HEADINGS)))]
     if (more := len(functions) - MAX_FUNCTIONS) > 0:
@@ -53,7 +53,8 @@ def _summary(function: Function, summary: Summary, listing: Listing) -> Html:
 
 def _result_kind(result: ResultSummary, names: dict[int, str]) -> str:
     shared = [names[index] for index in sorted(result.aliases)]
-    shared += ["another result"] * (result.twin is not None) + ["a constant"] * result.read_only
+    shared += ["another result"] * (result.alias_group is not None)
+    shared += ["a constant"] * result.read_only
     kind = f"may alias {_listed(shared)}" if shared else "fresh"
     return f"{kind}, {OWNERSHIP_WORDS[result.ownership]}"
 

@@ -5,7 +5,8 @@ from typing import NamedTuple
 from insitu.explain.listing import Listing, op_name
 from insitu.explain.occupancy import Holder, Span
 from insitu.explain.wording import shortened
-from insitu.program.nodes import Buffer, Function, Value
+from insitu.plan.result import FunctionPlan
+from insitu.program.nodes import Buffer, Value
 from insitu.support.errors import Place
 
 
@@ -16,24 +17,23 @@ class Label(NamedTuple):
 
 
 class Labels:
-    def __init__(self, function: Function, listing: Listing) -> None:
-        self._listing = listing
-        self._tenants: dict[Buffer, Value] = {}
-        # An empty tensor is often shared and says little, so one with contents is preferred.
-        for wants_contents in (False, True):
-            for value in reversed(function.values):
-                if value.ir is not None and not (wants_contents and value.undefined):
-                    self._tenants[value.buffer] = value
+    def __init__(self, plan: FunctionPlan, listing: Listing) -> None:
+        self._listing, self._allocs = listing, plan.edits.allocs
+        # An empty tensor is often shared and says little, so one that was written is preferred.
+        named = [value for value in reversed(plan.values) if value.ir is not None]
+        written = [value for value in named if not value.source or value.source.writes]
+        self._tenants = {plan.buffers[value]: value for value in (*named, *written)}
 
     def of_buffer(self, buffer: Buffer) -> Label:
-        site, value = buffer.site, self._tenants.get(buffer)
-        type_ = site.new_type if site else buffer.value and buffer.value.type
-        spelled = shortened(str(type_.ir)) if type_ else ""
+        if isinstance(buffer, Value):
+            return Label(
+                self._listing.name_of(buffer), shortened(str(buffer.type.ir)), buffer.place
+            )
+        spelled, value = shortened(str(self._allocs[buffer].tensor.ir)), self._tenants.get(buffer)
         if value is not None:
             return Label(self._listing.name_of(value), spelled, value.place)
-        assert site is not None
-        name = f"{self._listing.name_of(site.named)}, for {op_name(site.op)}"
-        return Label(name, spelled, site.op.place)
+        name = f"{self._listing.name_of(buffer.value)}, for {op_name(buffer.op)}"
+        return Label(name, spelled, buffer.op.place)
 
     def of_span(self, span: Span) -> Label:
         if span.buffer is not None:

@@ -9,8 +9,8 @@ from insitu.explain.report.holders import Labels
 from insitu.explain.report.markup import Html, aside, join, table, tag
 from insitu.explain.report.quotes import Quotes
 from insitu.explain.wording import counted, size_text
-from insitu.memory.lifetimes import Lifetime, lifetimes
-from insitu.program.nodes import Function
+from insitu.memory.lifetimes import Lifetime
+from insitu.plan.result import FunctionPlan
 from insitu.support.usage import Usage
 
 MAX_AT_PEAK = 200
@@ -19,7 +19,7 @@ MAX_BOXES = 20_000
 SHADES = 5
 
 
-def live_memory(function: Function, memory: Occupancy, quotes: Quotes) -> Html:
+def live_memory(plan: FunctionPlan, memory: Occupancy, quotes: Quotes) -> Html:
     usage, parts = memory.usage, []
     if memory.unknown:
         unsized = counted(sum(not isinstance(span.size, int) for span in memory.spans), "item")
@@ -30,10 +30,10 @@ def live_memory(function: Function, memory: Occupancy, quotes: Quotes) -> Html:
     sized = [(span.size, span) for span in memory.spans if isinstance(span.size, int) and span.size]
     # Room that is allocated but holds no tensor: idle buffers, and the gaps in an arena.
     used = [(s.start, s.end, n) for n, s in sized if s.holder not in (Holder.IDLE, Holder.ARENA)]
-    tenants = _tenants(function)
+    tenants = _tenants(plan)
     used += [(life.start, life.end, life.bytes or 0) for life in tenants]
-    point = _point_of_peak(function, usage, Usage(used))
-    chart = Chart(function, usage.peak, quotes.listing.name)
+    point = _point_of_peak(plan, usage, Usage(used))
+    chart = Chart(plan, usage.peak, quotes.listing.name)
     picture = chart.svg(
         "Live memory over the program",
         chart.levels(((s.start, s.end, n) for n, s in sized), "allocated"),
@@ -44,13 +44,13 @@ def live_memory(function: Function, memory: Occupancy, quotes: Quotes) -> Html:
     legend = aside(*(tag("span", text, class_=f"key {style}") for style, text in keys.items()))
     held = [(size, span) for size, span in sized if span.start <= point < span.end]
     held = _with_arena_opened(held, [life for life in tenants if life.start <= point < life.end])
-    return join([*parts, picture, legend, _peak_table(function, held, usage.peak, quotes)])
+    return join([*parts, picture, legend, _peak_table(plan, held, usage.peak, quotes)])
 
 
-def _point_of_peak(function: Function, allocated: Usage, used: Usage) -> int:
+def _point_of_peak(plan: FunctionPlan, allocated: Usage, used: Usage) -> int:
     """Where the peak lasts a while, as beside an arena, the moment at which most is in use."""
     peak, first = allocated.peak, allocated.points[allocated.levels.index(allocated.peak)]
-    if function.arena is None:
+    if plan.edits.arena is None:
         return first
     at_peak = [
         (level, -point)
@@ -74,9 +74,9 @@ def _with_arena_opened(
 
 
 def _peak_table(
-    function: Function, held: list[tuple[int, Span]], peak: int, quotes: Quotes
+    plan: FunctionPlan, held: list[tuple[int, Span]], peak: int, quotes: Quotes
 ) -> Html:
-    labels, rows = Labels(function, quotes.listing), []
+    labels, rows = Labels(plan, quotes.listing), []
     for size, span in nlargest(MAX_AT_PEAK, held, key=lambda pair: pair[0]):
         name, type_, place = labels.of_span(span)
         share = tag("span", class_="bar", style=f"width:{100 * size / peak:.1f}%")
@@ -95,22 +95,23 @@ def _peak_table(
     return join(parts)
 
 
-def _tenants(function: Function) -> list[Lifetime]:
-    if function.arena is None:
-        return []
-    return [life for life in lifetimes(function) if life.buffer.home is function.arena]
+def _tenants(plan: FunctionPlan) -> list[Lifetime]:
+    arena = plan.edits.arena
+    inside = {at for at, alloc in plan.edits.allocs.items() if arena and alloc.storage is arena}
+    return [life for life in plan.lifetimes() if life.buffer in inside] if inside else []
 
 
-def arena_map(function: Function, listing: Listing, *, is_requested: bool) -> Html:
-    """`function` is planned with an arena, whether or not the user asked for one."""
+def arena_map(plan: FunctionPlan, listing: Listing, *, is_requested: bool) -> Html:
+    """`plan` is made with an arena, whether or not the user asked for one."""
     title = tag("h4", "Arena" if is_requested else "Arena, as --arena would pack it")
-    if function.arena is None:
+    if plan.edits.arena is None:
         return join([title, aside("None: the function has no temporaries of a fixed size.")])
-    size, tenants = function.arena.bytes or 0, _tenants(function)
-    labels, chart = Labels(function, listing), Chart(function, size, listing.name)
+    size, tenants = plan.edits.arena.bytes, _tenants(plan)
+    labels, chart = Labels(plan, listing), Chart(plan, size, listing.name)
+    offsets: dict[object, int] = {at: alloc.offset for at, alloc in plan.edits.allocs.items()}
     shapes = []
     for number, life in enumerate(nlargest(MAX_BOXES, tenants, key=lambda life: life.bytes or 0)):
-        (name, type_, place), offset = labels.of_buffer(life.buffer), life.buffer.offset
+        (name, type_, place), offset = labels.of_buffer(life.buffer), offsets[life.buffer]
         text = f"{name}: {type_}, {size_text(life.bytes or 0)} at offset {offset:,}"
         text += f", line {place.line}" if place else ""
         box = Box(life.start, life.end, offset, life.bytes or 0, text)

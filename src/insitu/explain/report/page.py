@@ -1,9 +1,8 @@
 """Puts the report together. Every list on it has a limit, so a large module gives a usable page."""
 
-from dataclasses import replace
 from importlib.resources import files
 
-from insitu.api.steps import make_plan
+from insitu.api.steps import plan_again
 from insitu.explain.explanations import Explanation, explain_copies
 from insitu.explain.listing import Listing
 from insitu.explain.report.function_table import function_table
@@ -63,16 +62,13 @@ def _memory(plan: Plan, stats: Stats, quotes: Quotes) -> Html:
     functions = [function for function in by_weight(stats) if stats.functions[function].peak != 0]
     if not functions:
         return aside("No function allocates anything.")
-    packed = plan
-    if not plan.options.arena:
-        packed = make_plan(plan.root, replace(plan.options, arena=True, verify=False))
-    with_arena = dict(zip(plan.functions, packed.functions, strict=True))
+    packed = plan if plan.options.arena else plan_again(plan, arena=True)
     parts = []
     for function in functions[:MAX_CHARTED_FUNCTIONS]:
         parts += [
             tag("h3", tag("code", title_of(function))),
-            live_memory(function, stats.memory[function], quotes),
-            arena_map(with_arena[function], quotes.listing, is_requested=packed is plan),
+            live_memory(plan.functions[function], stats.memory[function], quotes),
+            arena_map(packed.functions[function], quotes.listing, is_requested=packed is plan),
         ]
     if (more := len(functions) - MAX_CHARTED_FUNCTIONS) > 0:
         parts.append(aside(f"Not drawn: {counted(more, 'more function')}, with no higher peak."))

@@ -1,6 +1,6 @@
 """Shows the analysis what the input does to memory that it also uses as tensors.
 
-Such memory becomes a value of the graph. Each op that may touch it gets a hidden operand, so the
+Such memory becomes a value of the Program. Each op that may touch it gets a hidden operand, so the
 conflict test covers that op like any other.
 
     %t = bufferization.to_tensor %m restrict    // a view of the memory behind %m
@@ -14,11 +14,10 @@ from insitu.program.nodes import (
     Block,
     Bridge,
     Cause,
+    Constraint,
     Op,
     Operand,
     Origin,
-    Priority,
-    Reason,
     Site,
     Value,
 )
@@ -36,7 +35,6 @@ IN_STEP = "a memref.copy"  # the `indexing` of its two operands
 
 
 def link_memrefs(flow: MemrefFlow, points_to: PointsTo, frees: Frees, options: Options) -> None:
-    """For the function as it was last read. Its sites have the numbers that `flow` knows."""
     function = flow.function
     if not (flow.nodes or function.bridges or function.values):
         return
@@ -143,7 +141,7 @@ class _Linker:
             or memref.block.loop
             or Fate.FREED in node.fate
         ):
-            source.priority, source.reason = Priority.NEVER, Reason(Cause.OWNERSHIP)
+            source.needs_own_buffer(Cause.OWNERSHIP)
 
     def _show(self, uses: list[Use], memory: Value) -> None:
         for number, access in uses:
@@ -153,7 +151,7 @@ class _Linker:
             operand = self._accesses.get((op, memory))
             if operand is None:
                 operand = self._accesses[op, memory] = Operand(op, HIDDEN, memory, on_memref=True)
-                operand.priority = Priority.REQUIRED
+                operand.constraint = Constraint.IN_PLACE
                 op.operands.append(operand)
                 memory.uses.append(operand)
             operand.writes |= Fate.WRITTEN in access and not memory.read_only
@@ -195,7 +193,7 @@ class _Linker:
             ops.sort(key=lambda op: op.start)
 
     def attach(self, frees: Frees) -> None:
-        """Puts the frees of abandoned memrefs on the graph. No tensor may outlive those."""
+        """Puts the frees of abandoned memrefs on their nodes. No tensor may outlive those."""
         function, flow = self._function, self._flow
         exits: list[tuple[IrOperation, Block, Exit]] = []
         function.flags, function.exits = frees.flags, exits

@@ -10,53 +10,18 @@ loops and calls. Memory is named by a `to_tensor`, and by an argument of a publi
 """
 
 from collections.abc import Iterable, Iterator
-from dataclasses import dataclass, field
 
-from insitu.program.nodes import (
-    HIDDEN,
-    Cause,
-    Function,
-    Op,
-    Operand,
-    Origin,
-    Priority,
-    Reason,
-    Transfer,
-    Value,
-)
+from insitu.program.nodes import HIDDEN, Cause, Function, Op, Operand, Origin, Reason, Value
 from insitu.support.errors import InsituError, Note
 from insitu.support.graphs import closure
 
 
-@dataclass(slots=True)
-class Marks:
-    """By position, since a recursive function is read several times."""
-
-    pinned: dict[tuple[int, int], Op] = field(default_factory=dict)  # by point and operand
-    deposits: set[tuple[int, int]] = field(default_factory=set)
-    seen: list[int] = field(default_factory=list)  # among the function's values
-
-    def apply(self, function: Function) -> None:
-        function.seen = {function.values[position] for position in self.seen}
-        pinned: dict[Operand, Op] = {}
-        deposits: set[Operand] = set()
-        function.pinned, function.deposits = pinned, deposits
-        for op in function.ops if self.pinned else ():
-            for position, operand in enumerate(op.operands):
-                if materialization := self.pinned.get((op.start, position)):
-                    pinned[operand] = materialization
-                    if operand.priority is not Priority.NEVER:
-                        operand.priority = Priority.REQUIRED
-                    if (op.start, position) in self.deposits:
-                        deposits.add(operand)
-
-
-def mark_materializations(functions: list[Function]) -> dict[Function, Marks]:
+def pin_materializations(functions: list[Function], *, donate: bool) -> None:
     taken = [b.operand.targets[0] for f in functions for b in f.bridges if _is_to_tensor(b.operand)]
     ops = [op for function in functions for op in function.materializations]
     if not ops and not any(map(_is_writable, taken)):
-        return {}
-    ways = _Ways(functions)
+        return
+    ways = _Ways(functions, donate)
     arguments = [
         a for f in functions if _is_called_from_outside(f) for a in ways.arguments[f].values()
     ]
@@ -67,38 +32,20 @@ def mark_materializations(functions: list[Function]) -> dict[Function, Marks]:
     ways.pin([op for op in ops if op.results[0] not in used], [*taken, *arguments])
     held = [operand.value for operand in ways.pinned if not operand.on_memref]
     seen = closure([*writable, *held], ways.later_values)
-    marks = {}
     for function in functions:
-        marks[function] = found = Marks()
-        found.seen = [position for position, value in enumerate(function.values) if value in seen]
-        for op in function.ops if ways.pinned else ():
-            for position, operand in enumerate(op.operands):
-                if operand in ways.pinned:
-                    found.pinned[op.start, position] = ways.pinned[operand]
-                if operand in ways.deposits:
-                    found.deposits.add((op.start, position))
-    return marks
-
-
-def require_pins(function: Function) -> None:
-    """Refuses a function in which some later stage has had to copy a pinned operand."""
-    for operand, materialization in function.pinned.items():
-        if not operand.in_place or operand.transfer is Transfer.CLONE_IF_UNOWNED:
-            raise InsituError(
-                f"'{materialization.name}' must work in its destination's memory, "
-                f"but '{operand.op.name}' has to copy that",
-                materialization.place,
-                [
-                    Note("the copy is made here", operand.op.place),
-                    Note("materialize in the memref itself, or in the tensor before this op"),
-                ],
-            )
+        function.seen = seen.intersection(function.values)
+        operands = [
+            o for op in function.ops if ways.pinned for o in op.operands if o in ways.pinned
+        ]
+        function.pinned = {operand: ways.pinned[operand] for operand in operands}
+        function.deposits = ways.deposits.intersection(operands)
 
 
 class _Ways:
     """The ways that a tensor's memory takes through the module, if every operand is in place."""
 
-    def __init__(self, functions: list[Function]) -> None:
+    def __init__(self, functions: list[Function], donate: bool) -> None:
+        self._donate = donate
         self.pinned: dict[Operand, Op] = {}
         self.deposits: set[Operand] = set()
         self.arguments = {
@@ -228,7 +175,7 @@ class _Ways:
             what = "a memref that a callee returns as a tensor"
             cure = "that result is a copy: return the memref, and take its tensor here"
         elif root.source is None:
-            if not root.read_only:
+            if self._owners[root].is_writable(root.index, donate=self._donate):
                 return
             cure = "mark it {bufferization.writable = true}, or pass --donate"
             marks = self._owners[root].parameters[root.index].attributes
@@ -266,7 +213,7 @@ class _Ways:
             return None if _is_called_from_outside(function) else results
         if op in self._callees:
             return self._entered.get(use) if op.detail is not None else None
-        if use.lands is not None and op.destination is not None and not op.is_seen:
+        if use.inserted_at is not None and op.destination is not None and not op.is_seen:
             mirrored = op.destination.value.mirrors  # A parallel_insert_slice has no result.
             return list(op.results or (mirrored.targets if mirrored else ()))
         if use in self._mirrors or (use.index == HIDDEN and op.edges and not op.block.successors):

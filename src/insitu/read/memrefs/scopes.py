@@ -4,21 +4,11 @@ from operator import itemgetter
 from typing import NamedTuple
 
 from insitu.program.dominance import Dominance
-from insitu.program.nodes import (
-    POINTS_PER_OP,
-    Block,
-    Cause,
-    Function,
-    Operand,
-    Origin,
-    Priority,
-    Reason,
-    Value,
-)
+from insitu.program.nodes import POINTS_PER_OP, Block, Cause, Function, Operand, Origin, Value
 
 
 class Scope(NamedTuple):
-    """Where some memory ends. In points, since a recursive function is read several times."""
+    """Where some memory ends."""
 
     region: int  # its start
     by_block: bool  # it ends with a block of the region, and not only with the whole
@@ -98,7 +88,7 @@ def confine_tensors(
             block.depth > anchor.depth or (operand.value, block.region[0].start) not in by_block
         ):
             block = block.parent.block if block.parent else None
-        if block is None or operand.priority is Priority.NEVER:
+        if block is None or operand.reason is not None:
             continue
         entry, is_own = block.region[0], block.depth == anchor.depth
         ends_with_block = by_block[operand.value, entry.start] and not (
@@ -112,4 +102,4 @@ def confine_tensors(
         else:
             copied = reach.exits
         for use in copied:
-            use.priority, use.reason = Priority.NEVER, Reason(Cause.LIFETIME)
+            use.needs_own_buffer(Cause.LIFETIME)

@@ -1,0 +1,62 @@
+"""The answer of the analysis: which operands get a new buffer, why, and with what contents.
+
+Invariant: taking one more operand out of place is always safe, since a new buffer shares memory
+with nothing. So a later stage may do that, on a copy, without asking the analysis again.
+"""
+
+from dataclasses import dataclass, replace
+from enum import Enum, auto
+from typing import Self
+
+from insitu.analysis.dataflow import Dataflow
+from insitu.analysis.problem import Problem
+from insitu.program.nodes import Operand, Reason
+
+
+class Start(Enum):
+    """How a new buffer gets its contents, if it needs any."""
+
+    COPY = auto()
+    FILL = auto()
+
+
+@dataclass
+class Placement:
+    problem: Problem
+    flow: Dataflow  # the problem's, until candidates are withdrawn or ops are left out
+    # The operands that are out of place. A refused candidate has the reason for its refusal.
+    new: dict[Operand, Reason | None]
+    starts: dict[Operand, Start | None]
+
+    def copy(self) -> Self:
+        return replace(self, new=dict(self.new), starts=dict(self.starts))
+
+    def leave_place(self, operand: Operand, reason: Reason | None) -> None:
+        self.new[operand] = reason
+        if operand not in self.flow.replaced:
+            self.starts[operand] = start_for(operand, self.problem)
+        elif operand in self.problem.contents.needed:  # It was to use a fill made ahead of time.
+            self.starts[operand] = Start.FILL
+
+    def allocates(self, operand: Operand) -> bool:
+        """An op that stays on tensors is only told to leave its operand's buffer alone."""
+        return operand in self.new and not operand.unbufferized
+
+    def keeps_buffer(self, operand: Operand) -> bool:
+        """Whether it is in place in the buffer of the value that it names."""
+        return operand not in self.new and operand not in self.flow.replaced
+
+
+def start_for(operand: Operand, problem: Problem) -> Start | None:
+    value, contents, options = problem.flow.value[operand], problem.contents, problem.options
+    if operand.unbufferized or (value.ir is None and not operand.on_memref):
+        return None
+    if options.private_copies:
+        return Start.COPY
+    if operand not in contents.needed or value in contents.undefined:
+        return None
+    if not options.recompute_fills:
+        return Start.COPY
+    if operand.passes and operand.targets[0] not in contents.read:
+        return None
+    return Start.FILL if value in contents.splats else Start.COPY

@@ -1,0 +1,139 @@
+"""Checks that each memref type puts every element at the address that the program means.
+
+It uses none of the planner's arithmetic on layouts. It asks which element of the source a view's
+element is, by the op's own offsets, strides or indexing maps, and compares the two addresses. Sizes
+and strides that are known only at run time get numbers to stand in for them.
+"""
+
+from collections.abc import Callable, Sequence
+from itertools import accumulate, count
+from math import prod
+from operator import mul
+
+from insitu.check.faults import fault
+from insitu.check.replay import Replay
+from insitu.dialects.linalg import indexing_maps
+from insitu.program.nodes import Op, Origin
+from insitu.program.types import BufferType, Shape
+from insitu.program.views import Cast, Collapse, Expand, Permute, Reshape, Slice, View
+
+SOME_SIZE = 3
+SOME_NUMBER = (
+    1_000_003  # Its powers are strides and offsets that no static one can be mistaken for.
+)
+
+Indices = Sequence[int]
+Origins = Callable[[Indices], Indices]  # from an element of a view to that element of its source
+
+
+def check_types(replay: Replay) -> None:
+    flow, plan = replay.flow, replay.plan
+    tested: set[tuple[View, BufferType, BufferType]] = set()
+    for value in flow.values:
+        source, view, type_ = flow.source[value], flow.view[value], plan.types[value]
+        alloc = replay.edits.allocs.get(source) if source else None
+        if source and view and not (alloc and alloc.part):
+            key = (view, plan.type_of(source), type_)
+            if key not in tested and not _shows_right_elements(*key, source.op):
+                message = f"the view for '{source.op.name}' has wrong strides or a wrong offset"
+                raise fault(message, source.op.place)
+            tested.add(key)
+        for operand in value.incoming if value.origin is Origin.PHI else ():
+            require_fit(operand.op, plan.type_of(operand), type_)
+    for operand, demand in flow.demand.items():
+        alloc = replay.edits.allocs.get(operand)
+        if operand in flow.value:
+            require_fit(operand.op, alloc.type if alloc else plan.type_of(operand), demand)
+
+
+def require_fit(op: Op, given: BufferType, wanted: BufferType) -> None:
+    if not given.fits(wanted):
+        raise fault(f"'{op.name}' is given a buffer in a layout that it cannot take", op.place)
+
+
+def _shows_right_elements(view: View, old: BufferType, new: BufferType, op: Op) -> bool:
+    if old.shape is None or new.shape is None or 0 in (*old.shape, *new.shape):
+        return True
+    if isinstance(view, Reshape | Cast) and old.strides is None and new.strides is None:
+        return True  # Both are in row-major order.
+    before, after = _some_sizes(old.shape), _some_sizes(new.shape)
+    origins: Origins | None
+    if isinstance(view, Slice):
+        origins = _of_slice(view)
+    elif isinstance(view, Permute):
+        origins = _of_maps(op, view, old.shape, new.shape)
+    elif isinstance(view, Reshape | Cast):
+        if isinstance(view, Collapse):
+            after = [prod(before[dim] for dim in group) for group in view.groups]
+        elif isinstance(view, Expand):
+            before = [prod(after[dim] for dim in group) for group in view.groups]
+        elif isinstance(view, Cast):
+            before = after = _some_sizes([*map(lambda a, b: a or b, old.shape, new.shape)])
+        origins = _in_row_major_order(before, after) if prod(before) == prod(after) else None
+    else:
+        return True  # The input or a callee has said what its type is.
+    return origins is not None and _addresses_agree(origins, old, before, new, after)
+
+
+def _addresses_agree(
+    origins: Origins, old: BufferType, before: Indices, new: BufferType, after: Indices
+) -> bool:
+    """Tries the first element, and from there the second and the last along each dimension."""
+    unknown = (SOME_NUMBER**power for power in count(1))
+    offset, *strides = (next(unknown) if n is None else n for n in _numbers(old, before))
+
+    def address(dim: int, index: int) -> int:
+        element = origins([index if each == dim else 0 for each in range(len(after))])
+        return offset + sum(map(mul, element, strides))
+
+    first, (said_offset, *said_strides) = address(0, 0), _numbers(new, after)
+    claims = [(said_offset, first)]
+    for dim, size in enumerate(after):
+        step = address(dim, 1) - first
+        evenly = (address(dim, size - 1) - first, (size - 1) * step)
+        claims += [(said_strides[dim], step), evenly] if size > 1 else []
+    return all(said is None or (said - real) % 2**64 == 0 for said, real in claims)
+
+
+def _numbers(type_: BufferType, shape: Indices) -> Shape:
+    return (type_.offset, *(_row_major(shape) if type_.strides is None else type_.strides))
+
+
+def _row_major(shape: Indices) -> list[int]:
+    return list(accumulate(reversed(shape), mul, initial=1))[-2::-1]
+
+
+def _some_sizes(shape: Sequence[int | None]) -> list[int]:
+    return [size or SOME_SIZE for size in shape]
+
+
+def _of_slice(view: Slice) -> Origins:
+    offsets, steps = (
+        [SOME_SIZE if n is None else n for n in c] for c in (view.offsets, view.strides)
+    )
+
+    def origins(element: Indices) -> Indices:
+        moved = dict(zip(view.dims, element, strict=True))
+        return [offset + moved.get(dim, 0) * steps[dim] for dim, offset in enumerate(offsets)]
+
+    return origins
+
+
+def _in_row_major_order(before: Indices, after: Indices) -> Origins:
+    def origins(element: Indices) -> Indices:
+        position = sum(map(mul, element, _row_major(after)))
+        return [
+            position // step % size for step, size in zip(_row_major(before), before, strict=True)
+        ]
+
+    return origins
+
+
+def _of_maps(op: Op, view: Permute, old: Shape, new: Shape) -> Origins | None:
+    """An element of the result and one of the source go together if the same loops index them."""
+    read, written = ([*map(str, each.value.results)] for each in indexing_maps(op) or ())
+    dims = [read.index(loop) if loop in read and loop != "0" else None for loop in written]
+    # At run time the rewrite picks sizes and strides by `view.dims`, so those must agree too.
+    if any(size != 1 and a != b for size, a, b in zip(new, dims, view.dims, strict=True)):
+        return None
+    return lambda element: [element[dims.index(d)] if d in dims else 0 for d in range(len(old))]

@@ -1,0 +1,103 @@
+"""A function as its edits leave it, which is what every check looks at.
+
+It starts from the Program and the summaries, and applies the edits. What is known of contents is
+worked out anew here, by other code than the planner's.
+"""
+
+from collections.abc import Iterable, Sequence
+from dataclasses import replace
+from functools import cached_property
+
+from insitu.plan.result import Plan
+from insitu.program.memory_regions import MemoryRegion
+from insitu.program.nodes import Block, Function, Op, Operand, Origin, Splat, Value
+from insitu.support.graphs import closure
+
+
+class Replay:
+    def __init__(self, function: Function, plan: Plan) -> None:
+        planned = self.plan = plan.functions[function]
+        edits = self.edits = planned.edits
+        self.function, self.regions, said = function, planned.regions, plan.dataflow(function)
+        ops = [op for op in said.ops if op not in edits.omitted]
+        operands = (o for op in ops for o in op.operands if o not in edits.dropped)
+        views = [(op.operands[0], op.results[0], edit.view) for op, edit in edits.views.items()]
+        self.flow = replace(
+            said,
+            ops=ops,
+            values=[value for value in said.values if value.op not in edits.omitted],
+            value={operand: edits.value_of(operand) for operand in operands},
+            replaced={at: at.value for at, use in edits.uses.items() if use.is_candidate},
+            targets={**said.targets, **{source: (result,) for source, result, _ in views}},
+            source={**said.source, **{result: source for source, result, _ in views}},
+            view={**said.view, **{result: view for _, result, view in views}},
+        )
+        # Where a pinned slice is taken from a shared output, that output is on the way too.
+        outputs = (use.value.mirrors for at, use in edits.uses.items() if at in function.pinned)
+        self.pinned = {*function.pinned, *outputs}
+        self.undefined = {operand.value for operand in said.value if operand.value.undefined}
+        self.splats: dict[Value, Splat] = {}
+        for value in said.values:
+            self._trace_contents(value, said.source[value] or value.mirrors)
+
+    def _trace_contents(self, value: Value, source: Operand | None) -> None:
+        if (
+            source and source.op.ir is None
+        ):  # Planning added it, so it holds only what is filled in.
+            if source in self.edits.fills:
+                self.splats[value] = self.edits.fills[source].splat
+            else:
+                self.undefined.add(value)
+            return
+        if source and (value.mirrors or not (source in self.flow.writes or source.on_memref)):
+            alike: Sequence[Operand] = [source]
+            splat = self.splats.get(source.value)
+        else:
+            alike, splat = value.incoming if value.origin is Origin.PHI else (), value.splat
+        if alike and all(operand.value in self.undefined for operand in alike):
+            self.undefined.add(value)
+        if splat is not None:
+            self.splats[value] = splat
+
+    @cached_property
+    def needed(self) -> set[Operand]:
+        """The operands whose elements are read, by their op or through what they lead to."""
+        flow = self.flow
+
+        def before(operand: Operand) -> Iterable[Operand]:
+            value = self.named(operand)
+            if source := flow.source.get(value):
+                return () if source in flow.writes else (source,)
+            return (
+                o for o in flow.incoming.get(value, ()) if o.op.may_skip or o.op is not value.op
+            )
+
+        return closure(flow.reads, before)
+
+    def named(self, operand: Operand) -> Value:
+        """The value whose contents the operand stands for, even if it is dropped."""
+        return self.flow.named(operand) if operand in self.flow.value else operand.value
+
+    def ops_in(self, block: Block) -> list[Op]:
+        return [op for op in self.plan.ops_in(block) if op not in self.edits.omitted]
+
+    def operands_of(self, op: Op) -> list[Operand]:
+        return [operand for operand in op.operands if operand in self.flow.value]
+
+    def touches(self, operand: Operand) -> bool:
+        """Whether the op needs the memory of the operand's value."""
+        alloc = self.edits.allocs.get(operand)
+        if alloc is None:
+            return not (operand.inserted_at and operand in self.edits.fills)
+        return alloc.sizes is None or operand in self.edits.copies
+
+    def written(self, write: Operand) -> MemoryRegion:
+        """A fill covers all of the operand, whatever its op then writes."""
+        return self.regions[write].through(None if write in self.edits.fills else write.window)
+
+    def is_in_its_window(self, source: Operand) -> bool:
+        """Whether its region is just where its op inserts it."""
+        destination = source.op.destination
+        if source.inserted_at is None or destination is None or source in self.edits.fills:
+            return False
+        return self.regions[destination].through(source.inserted_at) is self.regions[source]

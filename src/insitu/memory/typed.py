@@ -1,0 +1,57 @@
+"""A placement in which every value has its memref type."""
+
+from dataclasses import dataclass, replace
+from typing import Self
+
+from insitu.analysis.placement import Placement, Start
+from insitu.program.nodes import Op, Operand, Value
+from insitu.program.types import BufferType, TensorType
+from insitu.program.views import Memref
+
+
+@dataclass
+class Typed(Placement):
+    types: dict[Value, BufferType]
+    demands: dict[Operand, BufferType | None]  # the ops' own, and those of edges
+    views: set[Op]  # the transposes and broadcasts that do not run
+    # The slices of memory that has no views. All of that is copied, and the copy is sliced.
+    copied_whole: set[Operand]
+    assertions: set[Op]  # the slices that test at run time that no stride is 0
+    omitted: set[Op]  # those whose results nothing needs
+
+    def copy(self) -> Self:
+        return replace(super().copy(), demands=dict(self.demands))
+
+    def part(self, operand: Operand) -> Value | None:
+        """The window that is copied in the operand's stead, if that is out of place."""
+        return None if operand in self.copied_whole else operand.narrowed_to
+
+    def new_tensor(self, operand: Operand) -> TensorType:
+        return (self.part(operand) or operand.value).type
+
+    def type_of(self, operand: Operand) -> BufferType:
+        """The type of the memref that the op works on."""
+        if operand in self.new and not operand.unbufferized:
+            return self.new_type(operand)
+        return self.types[self.flow.value[operand]]
+
+    def new_type(self, operand: Operand) -> BufferType:
+        """The type of the buffer that the operand gets if it is out of place."""
+        part, demand = self.part(operand), self.demands.get(operand)
+        plain = (part or operand.value).type.plain
+        if demand is not None:
+            fresh = plain._replace(space=demand.space)
+            return fresh if fresh.fits(demand) else demand
+        like = part.view.type if part and isinstance(part.view, Memref) else None
+        like = like or self.types.get(operand.like or self.flow.named(operand))
+        return plain if not like or like.space == plain.space else plain._replace(space=like.space)
+
+    def touches_value(self, operand: Operand) -> bool:
+        """Whether the buffer of the operand's value must exist when its op runs."""
+        start, value = self.starts.get(operand), self.flow.value.get(operand)
+        if value is None or (start is Start.FILL and operand.inserted_at):
+            return False
+        if not self.allocates(operand) or start is Start.COPY or self.part(operand):
+            return True
+        is_sized = value.type.is_static or value in self.problem.contents.sizes
+        return not is_sized and operand not in self.flow.replaced  # It is asked for its sizes.

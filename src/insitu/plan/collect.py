@@ -1,0 +1,160 @@
+"""Writes down what the stages have decided for one function, as edits. It decides nothing."""
+
+from collections.abc import Iterator, Mapping
+
+from insitu.analysis.placement import Start
+from insitu.calls.summaries import Summary
+from insitu.coalesce.obstacles import Obstacle
+from insitu.memory.buffers import Assignment
+from insitu.memory.ownership import Owners
+from insitu.memory.storage import Homes
+from insitu.plan import edits
+from insitu.plan.edits import Edit
+from insitu.program.nodes import Op, Operand, Ownership, Reason
+
+
+def collect_edits(
+    owners: Owners, homes: Homes, obstacles: Mapping[Operand, Obstacle], summary: Summary
+) -> list[Edit]:
+    assigned = owners.assignment
+    return [
+        *homes.storages,
+        *_of_operands(assigned, homes),
+        *_of_ops(assigned, obstacles),
+        *_of_ownership(owners, homes, summary),
+    ]
+
+
+def _of_operands(assigned: Assignment, homes: Homes) -> Iterator[Edit]:
+    flow, problem = assigned.flow, assigned.problem
+    for operand, value in flow.value.items():
+        if operand in assigned.new:
+            yield from _of_new(operand, assigned, homes)
+        elif value is not operand.value:
+            follows = problem.candidates[operand].follows if operand in problem.candidates else None
+            yield edits.Use(operand, value, operand in flow.replaced, follows)
+    for operand, start in assigned.starts.items():
+        if start is None or operand not in flow.value or operand.op in assigned.omitted:
+            continue
+        if start is Start.FILL:
+            yield edits.Fill(operand, problem.contents.splats[flow.named(operand)])
+        else:
+            yield edits.Copy(operand, assigned.new_tensor(operand), assigned.new[operand])
+
+
+def _of_new(operand: Operand, assigned: Assignment, homes: Homes) -> Iterator[Edit]:
+    named = assigned.flow.named(operand)
+    reason = None if operand in assigned.flow.replaced else assigned.new[operand]
+    if named is not operand.value:
+        yield edits.Use(operand, named, is_candidate=False)
+    if operand.op in assigned.omitted:
+        yield edits.Drop(operand)
+    elif operand.unbufferized:
+        yield edits.Spare(operand, reason)
+    else:
+        is_asked = assigned.touches_value(operand)
+        yield edits.Alloc(
+            operand,
+            assigned.new_tensor(operand),
+            assigned.new_type(operand),
+            reason,
+            assigned.part(operand),
+            None if is_asked else assigned.problem.contents.sizes.get(named, ()),
+            homes.reuses.get(operand),
+            *homes.inside.get(operand, ()),
+        )
+
+
+def _of_ops(assigned: Assignment, obstacles: Mapping[Operand, Obstacle]) -> Iterator[Edit]:
+    flow = assigned.flow
+    for op in flow.ops:
+        if op in assigned.omitted:
+            yield edits.Omit(op)
+        elif op in assigned.views or op.ir is None:
+            if view := flow.view[op.results[0]]:
+                yield edits.View(op, view)
+        elif op.permutes is not None:
+            if _copies_onto_itself(op, assigned):
+                yield edits.Skip(op)
+        elif op.model.traits.fills_rest and assigned.problem.is_settled(op.operands[0]):
+            yield edits.FillBorder(op)
+        for operand in op.operands:
+            if operand not in flow.value:
+                yield edits.Drop(operand)
+            elif operand.is_inserted() and _needs_copy_into(operand, assigned):
+                why = _why_not_built_there(operand, assigned, obstacles)
+                yield edits.CopyInto(operand, operand.value.type, *why)
+    yield from map(edits.AssertApart, assigned.assertions)
+
+
+def _copies_onto_itself(op: Op, assigned: Assignment) -> bool:
+    (source, destination), regions = op.operands, assigned.problem.regions
+    is_same = assigned.buffer_of(source) is assigned.buffer_of(destination)
+    return (
+        is_same
+        and regions[source] is regions[destination]
+        and source.indexing == destination.indexing
+    )
+
+
+def _needs_copy_into(source: Operand, assigned: Assignment) -> bool:
+    problem, destination = assigned.problem, source.op.destination
+    if assigned.starts.get(source) is Start.FILL:
+        return False
+    if assigned.flow.value[source] in problem.contents.undefined:
+        return False
+    is_beside = destination and assigned.buffer_of(destination) is assigned.buffer_of(source)
+    return not (is_beside and problem.is_settled(source))
+
+
+def _why_not_built_there(
+    source: Operand, assigned: Assignment, obstacles: Mapping[Operand, Obstacle]
+) -> tuple[Obstacle, Reason | None]:
+    """The first thing that went against it, on the way from its buffer to the destination."""
+    buffer, destination = assigned.buffer_of(source), source.op.destination
+    if destination is None:
+        return Obstacle.NO_DESTINATION, None
+    if not isinstance(buffer, Operand):
+        return Obstacle.EXISTS, None
+    if source.inserted_at is None:
+        return Obstacle.UNKNOWN_WINDOW, None
+    reason, is_ours = assigned.new[buffer], buffer in assigned.flow.replaced or buffer.op.ir is None
+    if assigned.starts.get(buffer) is Start.COPY:
+        return Obstacle.SOURCE_COPIED, reason
+    if reason is not None and not is_ours:
+        return Obstacle.OWN_BUFFER, reason
+    if assigned.starts.get(destination) is Start.COPY:
+        return Obstacle.DESTINATION_MOVED, None
+    obstacle = obstacles.get(source)
+    if obstacle is None and reason is not None:
+        return Obstacle.REFUSED, reason
+    if obstacle is None:  # It has its place, or was never asked.
+        is_on = assigned.problem.options.forward_destinations
+        return Obstacle.DESTINATION_MOVED if is_on else Obstacle.SWITCHED_OFF, None
+    # What existed already when it was asked is in a new buffer now, with no contents to copy.
+    return Obstacle.TAKEN if obstacle is Obstacle.EXISTS else obstacle, None
+
+
+def _of_ownership(owners: Owners, homes: Homes, summary: Summary) -> Iterator[Edit]:
+    assigned = owners.assignment
+    for buffer, ownership in owners.ownership.items():
+        if ownership is not Ownership.NEVER and not isinstance(buffer, Operand):
+            yield edits.Own(buffer, ownership)
+    for operand in owners.moves:
+        buffer, tensor = assigned.buffer_of(operand), operand.value.type
+        if operand in owners.clones:
+            phis = operand.targets
+            wanted = assigned.types[phis[0]] if phis else summary.results[operand.index].layout
+            plain = wanted.contiguous(tensor.shape)
+            type_ = plain if plain.fits(wanted) else wanted
+            yield edits.CloneIfUnowned(operand, tensor, owners.clones[operand], buffer, type_)
+        elif owners.of(buffer) is not Ownership.NEVER:
+            yield edits.Move(operand, buffer)
+    for position, buffers in owners.frees.items():
+        for buffer in buffers:
+            type_ = (
+                assigned.new_type(buffer) if isinstance(buffer, Operand) else assigned.types[buffer]
+            )
+            yield edits.Free(
+                position, buffer, type_, buffer in homes.reused or buffer in homes.inside
+            )

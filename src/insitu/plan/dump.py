@@ -1,0 +1,140 @@
+"""Prints a plan as text, op by op, for people and for tests. docs/explain.md has the format."""
+
+from collections import defaultdict
+from collections.abc import Callable, Iterable, Iterator
+
+from insitu.memory.storage import Storage
+from insitu.plan import edits
+from insitu.plan.result import FunctionPlan, Plan
+from insitu.program.nodes import Block, Buffer, Op, Operand, Reason, Value
+from insitu.program.types import BufferType
+
+Names = Callable[[Value], str | None]  # what the user's text calls a value, if it tells
+
+
+def dump_plan(plan: Plan, names: Names) -> Iterator[str]:
+    for function, planned in plan.functions.items():
+        if function.blocks and (function.name or function.values):
+            yield f"@{function.path}" if function.name else "the module's own ops"
+            yield from _Dump(planned, names).lines()
+
+
+class _Dump:
+    def __init__(self, plan: FunctionPlan, names: Names) -> None:
+        self._plan = plan
+        self._at: defaultdict[object, list[edits.Edit]] = defaultdict(list)
+        for edit in plan.edits:
+            self._at[edit.at].append(edit)
+        self._names: dict[Buffer | Storage | None, str] = {}
+        self._names.update((v, names(v) or f"v{n}") for n, v in enumerate(plan.values))
+        self._names.update((at, f"b{n}") for n, at in enumerate(plan.edits.allocs))
+        storages = (storage for listed in plan.edits.storages.values() for storage in listed)
+        self._names.update((storage, f"s{n}") for n, storage in enumerate(storages))
+
+    def lines(self) -> Iterator[str]:
+        yield from self._edits("  ", None)
+        if count := len(self._plan.function.abandoned):
+            yield f"  free the memrefs that the input abandons: {count}"
+        for block in self._plan.function.blocks:
+            yield from self._block(block, "  ")
+
+    def _block(self, block: Block, indent: str) -> Iterator[str]:
+        if len(block.region) > 1 or (block.parent and block.parent.regions[1:]):
+            yield f"{indent}block"
+        yield from self._values(indent, block.arguments)
+        yield from self._edits(indent, block)
+        for op in self._plan.ops_in(block):
+            inner, of_op = f"{indent}  ", self._at[op]
+            yield f"{indent}{_line(op)}{op.name if op.ir else 'ahead of its turn'}"
+            yield from (inner + self._text(edit) for edit in of_op if type(edit) is not edits.Free)
+            if op not in self._plan.edits.omitted:
+                yield from self._edits(inner, *op.operands)
+                for number, edge in enumerate(op.edges):
+                    yield from self._edits(
+                        f"{inner}on edge {number}: " if op.edges[1:] else inner, edge
+                    )
+                for nested in (nested for region in op.regions for nested in region):
+                    yield from self._block(nested, inner)
+                yield from self._values(inner, op.results)
+                yield from (inner + self._text(edit) for edit in of_op if type(edit) is edits.Free)
+
+    def _values(self, indent: str, values: list[Value]) -> Iterator[str]:
+        for value in values:
+            buffer, type_ = self._plan.buffers[value], _spelled(self._plan.types[value])
+            where = "" if buffer is value else f" in {self._names[buffer]}"
+            yield f"{indent}{self._names[value]}{where}: {type_}"
+            yield from self._edits(indent, value)
+
+    def _edits(self, indent: str, *nodes: object) -> Iterator[str]:
+        return (indent + self._text(edit) for node in nodes for edit in self._at[node])
+
+    def _tensor(self, operand: Operand) -> str:
+        return self._names.get(operand.value, "the result")
+
+    def _text(self, edit: edits.Edit) -> str:
+        name = self._names
+        match edit:
+            case Storage(at, type_):
+                return f"alloc {name[edit]}: {_spelled(type_)}, {'hoisted' if at else 'the arena'}"
+            case edits.Alloc(at, _, type_, _, _, _, reuses, storage, offset):
+                home = f", in {name[storage]} at {offset}" if storage else ""
+                home += f", in the memory of {name[reuses]}" if reuses else ""
+                return f"alloc {name[at]} for {self._tensor(at)}: {_spelled(type_)}{home}"
+            case edits.Use(at, value):
+                return f"use {name[value]} for {self._tensor(at)}"
+            case edits.Copy(at, _, reason):
+                return f"copy {self._tensor(at)} to {name[at]}: {self._why(reason)}"
+            case edits.CopyInto(at, _, obstacle, reason):
+                why = obstacle.name.lower().replace("_", " ")
+                why += f", {self._why(reason)}" if reason else ""
+                return f"copy {self._tensor(at)} into its window: {why}"
+            case edits.Fill(at):
+                return f"fill the {'window' if at.inserted_at else 'buffer'} for {self._tensor(at)}"
+            case edits.View(op, view):
+                return f"view {self._tensor(op.operands[0])}: {type(view).__name__.lower()}"
+            case edits.Free(_, buffer, _, keeps_memory):
+                return f"{'end' if keeps_memory else 'free'} {name[buffer]}"
+            case edits.Move(_, buffer):
+                return f"move {name[buffer]}"
+            case edits.CloneIfUnowned(_, _, reason, buffer):
+                return f"move {name[buffer]}, or a clone if it is not owned: {self._why(reason)}"
+            case edits.Own(at, ownership):
+                return f"own {name[at]}: {ownership.name.lower()}"
+            case edits.Spare(at) | edits.Drop(at):
+                return f"{type(edit).__name__.lower()} {self._tensor(at)}"
+        return _WORDS[type(edit)]
+
+    def _why(self, reason: Reason | None) -> str:
+        if reason is None:
+            return "requested"
+        parts = [reason.cause.value, self._names.get(reason.value, ""), reason.limit]
+        for role, operand in (("written", reason.write), ("read", reason.read)):
+            parts += [f"{role} by {_line(operand.op)}{operand.op.name}"] if operand else []
+        return ", ".join(filter(None, parts))
+
+
+_WORDS: dict[type, str] = {
+    edits.Omit: "omit",
+    edits.Skip: "skip",
+    edits.FillBorder: "fill only the border",
+    edits.AssertApart: "assert that no stride is 0",
+}
+
+
+def _line(op: Op) -> str:
+    return f"{op.place.line}: " if op.place and op.place.line else ""
+
+
+def _spelled(type_: BufferType) -> str:
+    def listed(numbers: Iterable[object], joint: str) -> str:
+        return joint.join("?" if n is None else str(n) for n in numbers)
+
+    parts = [listed([*(type_.shape if type_.shape is not None else "*"), type_.element], "x")]
+    if type_.spelling is not None:
+        parts.append(str(type_.spelling.ir))
+    elif type_.strides is not None and type_.shape is not None:
+        parts.append(
+            f"strided<[{listed(type_.strides, ', ')}], offset: {listed([type_.offset], '')}>"
+        )
+    parts += [str(type_.space.ir)] if type_.space else []
+    return f"memref<{', '.join(parts)}>"

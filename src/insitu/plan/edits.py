@@ -1,0 +1,202 @@
+"""The edits that turn a function on tensors into one on memrefs.
+
+Invariant: with no edit, an op works in the buffers of the values that it names, an edge lends what
+it passes, and nothing is allocated, copied or freed. Each edit is one departure from that, `at` one
+node.
+"""
+
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from typing import Any, NamedTuple
+
+from insitu.coalesce.obstacles import Obstacle
+from insitu.memory.lifetimes import Position
+from insitu.memory.storage import Storage
+from insitu.program import views
+from insitu.program.nodes import Buffer, Op, Operand, Ownership, Reason, Splat, Value
+from insitu.program.types import BufferType, TensorType
+from insitu.support.bindings import IrValue
+
+
+class Use(NamedTuple):
+    """The operand takes the memref of `value`, and not that of the value which it names."""
+
+    at: Operand
+    value: Value
+    is_candidate: bool  # Otherwise `value` has the same elements.
+    ahead_of: Operand | None = None  # the destination that would be written only later
+
+
+class Alloc(NamedTuple):
+    """The operand gets a new buffer."""
+
+    at: Operand
+    tensor: TensorType
+    type: BufferType
+    reason: Reason | None  # None if the op needs a new buffer in any case
+    part: Value | None  # The buffer is only for this window, which the op takes first.
+    sizes: Sequence[IrValue] | None  # its dynamic sizes, unless the old memref tells them
+    reuses: Buffer | None = None  # Its memory is that of this dead buffer,
+    storage: Storage | None = None  # or lies in this,
+    offset: int = 0  # at so many bytes.
+
+
+class Copy(NamedTuple):
+    """The operand's new buffer gets the contents of its old one."""
+
+    at: Operand
+    tensor: TensorType
+    reason: Reason | None
+
+
+class CopyInto(NamedTuple):
+    """The operand is copied to its window of the op's destination."""
+
+    at: Operand
+    tensor: TensorType
+    obstacle: Obstacle  # why it was not built there
+    reason: Reason | None  # why a candidate was refused, or an op on the way left its place
+
+
+class Fill(NamedTuple):
+    """The operand's buffer, or the window that it is inserted in, is filled with its scalar."""
+
+    at: Operand
+    splat: Splat
+
+
+class View(NamedTuple):
+    """The op does not run. Its result is this view of its first operand."""
+
+    at: Op
+    view: views.View
+
+
+class Free(NamedTuple):
+    at: Position
+    buffer: Buffer
+    type: BufferType
+    keeps_memory: bool  # The buffer ends, but its memory is in a storage or will be reused.
+
+
+class Move(NamedTuple):
+    """An edge hands the operand's buffer on, and with it the duty to free that."""
+
+    at: Operand
+    buffer: Buffer
+
+
+class CloneIfUnowned(NamedTuple):
+    """A Move that passes a copy, of this type, if the buffer is not owned at run time."""
+
+    at: Operand
+    tensor: TensorType
+    reason: Reason
+    buffer: Buffer
+    type: BufferType
+
+
+class Own(NamedTuple):
+    """The phi or call result owns its buffer: always, or whenever an i1 beside it says so."""
+
+    at: Value
+    ownership: Ownership
+
+
+class Spare(NamedTuple):
+    """An op that stays on tensors must leave the operand's buffer as it is."""
+
+    at: Operand
+    reason: Reason | None
+
+
+class Drop(NamedTuple):
+    """The operand needs no memref, since its op does not run or is answered without one."""
+
+    at: Operand
+
+
+class Omit(NamedTuple):
+    """The op is left out, and its results get no buffer."""
+
+    at: Op
+
+
+class Skip(NamedTuple):
+    """The op would only copy its operand onto itself, so it does not run."""
+
+    at: Op
+
+
+class FillBorder(NamedTuple):
+    """A pad fills only around its source, which may lie in the result already."""
+
+    at: Op
+
+
+class AssertApart(NamedTuple):
+    """A slice that is written in place tests at run time that no stride is 0."""
+
+    at: Op
+
+
+Edit = (Storage | Use | Alloc | Copy | Fill | View | CopyInto | Free | Move | CloneIfUnowned) | (
+    Own | Spare | Drop | Omit | Skip | FillBorder | AssertApart
+)
+
+
+class Edits:
+    """A function's edits, and each kind of them by the node that it is at."""
+
+    def __init__(self, edits: Sequence[Edit]) -> None:
+        self._edits = edits
+        by_kind: defaultdict[type, dict[Any, Any]] = defaultdict(dict)
+        self.frees: dict[Position, list[Free]] = {}
+        self.storages: dict[Op | None, list[Storage]] = {}
+        for edit in edits:
+            if type(edit) is Free:
+                self.frees.setdefault(edit.at, []).append(edit)
+            elif type(edit) is Storage:
+                self.storages.setdefault(edit.at, []).append(edit)
+            else:
+                by_kind[type(edit)][edit.at] = edit
+        self.uses: dict[Operand, Use] = by_kind[Use]
+        self.allocs: dict[Operand, Alloc] = by_kind[Alloc]
+        self.copies: dict[Operand, Copy] = by_kind[Copy]
+        self.insertions: dict[Operand, CopyInto] = by_kind[CopyInto]
+        self.fills: dict[Operand, Fill] = by_kind[Fill]
+        self.views: dict[Op, View] = by_kind[View]
+        self.moves: dict[Operand, Move] = by_kind[Move]
+        self.clones: dict[Operand, CloneIfUnowned] = by_kind[CloneIfUnowned]
+        self.owners: dict[Value, Own] = by_kind[Own]
+        self.spared: dict[Operand, Spare] = by_kind[Spare]
+        self.dropped: dict[Operand, Drop] = by_kind[Drop]
+        self.omitted: dict[Op, Omit] = by_kind[Omit]
+        self.skipped: dict[Op, Skip] = by_kind[Skip]
+        self.borders: dict[Op, FillBorder] = by_kind[FillBorder]
+        self.assertions: dict[Op, AssertApart] = by_kind[AssertApart]
+
+    def __iter__(self) -> Iterator[Edit]:
+        return iter(self._edits)
+
+    @property
+    def arena(self) -> Storage | None:
+        return self.storages[None][0] if None in self.storages else None
+
+    def value_of(self, operand: Operand) -> Value:
+        """The value whose memref the operand works in, or is copied from."""
+        use = self.uses.get(operand)
+        return operand.value if use is None else use.value
+
+    def is_in_place(self, operand: Operand) -> bool:
+        return not (operand in self.allocs or operand in self.spared or operand in self.dropped)
+
+    def keeps_buffer(self, operand: Operand) -> bool:
+        """Whether it is in place in the buffer of the tensor that it names."""
+        use = self.uses.get(operand)
+        return self.is_in_place(operand) and not (use and use.is_candidate)
+
+    def ownership(self, buffer: Buffer) -> Ownership:
+        if isinstance(buffer, Operand):
+            return Ownership.ALWAYS
+        return self.owners[buffer].ownership if buffer in self.owners else Ownership.NEVER

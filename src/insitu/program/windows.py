@@ -1,0 +1,31 @@
+"""The plain data that describes a window of a tensor, and how a loop moves one."""
+
+from collections.abc import Callable
+from typing import NamedTuple
+
+from insitu.program.indices import Index, Symbol, may_be_zero
+
+
+class Span(NamedTuple):
+    """The indices `offset + k * stride` for `k < size`, along one dimension."""
+
+    offset: Index
+    size: Index
+    stride: Index
+
+    @property
+    def may_overlap(self) -> bool:
+        return self.size not in (0, 1) and may_be_zero(self.stride)
+
+
+Box = tuple[Span, ...]
+
+
+class Trips(NamedTuple):
+    """How a later trip of a loop differs: symbols from `start` on vary, `counter` by `step`."""
+
+    start: int
+    counter: Symbol | None
+    step: Index
+    # Of a parallel loop: whether no other iteration has an element of this window.
+    is_own: Callable[[Box], bool] | None = None
