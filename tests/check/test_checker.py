@@ -204,7 +204,8 @@ def test_a_phi_must_get_the_buffer_that_it_is_said_to_keep():
 def test_a_region_must_follow_from_the_program():
     def with_the_tile_as_the_whole(planned):
         whole, tile, _ = planned.values
-        return replace(planned, regions={**planned.regions, tile: planned.regions[whole]})
+        planned.regions[tile] = planned.regions[whole]
+        return planned
 
     text = TILES_IN_LOOP.format(size=2)
     assert "region" in complaint_about(text, with_the_tile_as_the_whole, donate=True)

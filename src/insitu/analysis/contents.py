@@ -26,8 +26,8 @@ def trace_contents(flow: Dataflow) -> Contents:
     undefined = {value for value in flow.value.values() if value.undefined}
     sizes = {value: value.sizes for value in undefined if value.sizes is not None}
     splats: dict[Value, Splat] = {}
-    for value, source in flow.source.items():
-        splat, known = value.splat, value.sizes
+    for value in flow.values:
+        source, splat, known = flow.source[value], value.splat, value.sizes
         if source is not None:
             before = flow.value[source]
             if source not in flow.writes and not source.on_memref:
@@ -49,13 +49,13 @@ def trace_contents(flow: Dataflow) -> Contents:
 def _trace_reads(flow: Dataflow) -> tuple[set[Value], set[Operand]]:
     """A use by a view or an edge counts as a read if what it leads to is read."""
     read: set[Value] = set()
-    pending = [operand for operand in flow.value if operand in flow.reads]
+    pending = list(filter(flow.reads.__getitem__, flow.value))
     for operand in pending:
         value = flow.value[operand]
         if value in read:
             continue
         read.add(value)
-        source = flow.source.get(value)
+        source = flow.source[value]
         if source is None:
             pending += [each for each in flow.incoming.get(value, ()) if _can_arrive(each, value)]
         elif source not in flow.writes:

@@ -9,13 +9,37 @@ returns a new Dataflow, with a copy of that table.
 
 from collections.abc import Callable, Mapping, Sequence, Set
 from dataclasses import dataclass, field
-from typing import NamedTuple
+from operator import attrgetter
+from typing import Any, NamedTuple, TypeVar
 
 from insitu.program.chains import Step
-from insitu.program.nodes import Block, Function, Op, Operand, Origin, Ownership, Value
+from insitu.program.nodes import Block, Function, Op, Operand, Ownership, Value
 from insitu.program.types import BufferType
 from insitu.program.views import View
-from insitu.support.options import Options
+
+Node = TypeVar("Node")
+Item = TypeVar("Item")
+
+
+class Overlay(dict[Node, Item]):
+    """One field of the nodes, as planning has changed it. It holds only the changes.
+
+    Index it, and never use `get` or `in`: only indexing falls back on the node.
+    """
+
+    __slots__ = ("__missing__",)
+    __missing__: Callable[[Node], Item]
+
+    @staticmethod
+    def of(field_name: str) -> "Overlay[Any, Any]":
+        empty: Overlay[Any, Any] = Overlay()
+        empty.__missing__ = attrgetter(field_name)
+        return empty
+
+    def plus(self, changes: Mapping[Node, Item]) -> "Overlay[Node, Item]":
+        changed = Overlay({**self, **changes})
+        changed.__missing__ = self.__missing__
+        return changed
 
 
 class Handed(NamedTuple):
@@ -33,11 +57,11 @@ class Dataflow:
     values: Sequence[Value]  # in order of `point`
     # The value whose buffer each operand uses if it is in place. One that needs none is left out.
     value: Mapping[Operand, Value]
-    targets: Mapping[Operand, Sequence[Value]]
-    uses: Mapping[Value, Sequence[Operand]]
-    source: Mapping[Value, Operand | None]
-    view: Mapping[Value, View | None]
-    reads: Set[Operand]
+    targets: Overlay[Operand, Sequence[Value]]
+    uses: Overlay[Value, Sequence[Operand]]
+    source: Overlay[Value, Operand | None]
+    view: Overlay[Value, View | None]
+    reads: Overlay[Operand, bool]
     writes: Set[Operand]
     read_only: Set[Value]
     # These have an entry only where there is something to say.
@@ -45,9 +69,10 @@ class Dataflow:
     alias_group: Mapping[Value, Value]
     demand: Mapping[Operand, BufferType]
     pinned: Mapping[Operand, Op]
-    handed: Mapping[Value, Handed] = field(default_factory=dict)
+    handed: Mapping[Value, Handed]
     # Where coalescing has pointed an operand at other memory, the value that it had before.
-    replaced: Mapping[Operand, Value] = field(default_factory=dict)
+    replaced: Mapping[Operand, Value]
+    added: Sequence[Op] = ()  # each after those that it uses
     blocks: Mapping[Block, Sequence[Op]] = field(default_factory=dict)  # those that have added ops
 
     def named(self, operand: Operand) -> Value:
@@ -58,36 +83,7 @@ class Dataflow:
         """From a value to the one that it lies in, wherever `through` allows that."""
 
         def step(value: Value) -> Value | None:
-            source = self.source.get(value)
+            source = self.source[value]
             return self.value[source] if source and through(value, source) else None
 
         return step
-
-
-def as_read(
-    function: Function, ops: Sequence[Op], values: Sequence[Value], options: Options
-) -> Dataflow:
-    """The tables say just what the nodes do."""
-    operands = [operand for op in ops for operand in op.operands]
-    read_only = {value for value in values if value.read_only}
-    for argument in function.blocks[0].arguments if function.blocks else ():
-        is_parameter = argument.origin is Origin.ARGUMENT
-        if is_parameter and not function.is_writable(argument.index, donate=options.donate):
-            read_only.add(argument)
-    return Dataflow(
-        function,
-        ops,
-        values,
-        value={operand: operand.value for operand in operands},
-        targets={operand: operand.targets for operand in operands},
-        uses={value: value.uses for value in values},
-        source={value: value.source for value in values},
-        view={value: value.view for value in values},
-        reads={operand for operand in operands if operand.reads},
-        writes={operand for operand in operands if operand.writes},
-        read_only=read_only,
-        incoming={value: value.incoming for value in values if value.incoming},
-        alias_group={value: value.alias_group for value in values if value.alias_group},
-        demand={operand: operand.demand for operand in operands if operand.demand},
-        pinned=function.pinned,
-    )

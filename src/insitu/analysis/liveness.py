@@ -167,7 +167,7 @@ def _find_holes(problem: Problem) -> dict[Operand, Holes]:
     found: dict[Operand, Holes] = {}
     for op in reversed(flow.ops):
         for operand in op.operands:
-            if not operand.skips and (not found or operand in flow.reads):
+            if not operand.skips and (not found or flow.reads[operand]):
                 continue
             is_chained = problem.options.disjoint_windows
             later = _later_holes(operand, found, problem) if is_chained else None

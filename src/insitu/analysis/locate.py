@@ -3,7 +3,8 @@
 It takes every operand to be in place, but for those that are sure to get a new buffer.
 """
 
-from collections.abc import Collection
+from collections.abc import Collection, Mapping
+from typing import Any
 
 from insitu.analysis.dataflow import Dataflow
 from insitu.analysis.phis import Phis, is_in_scope
@@ -11,33 +12,37 @@ from insitu.program.memory_regions import MemoryRegion, Regions, Root
 from insitu.program.nodes import Operand, Origin, Value
 
 
-def locate(flow: Dataflow, new: Collection[Operand]) -> Regions:
-    value_of, view_of = flow.value, flow.view
-    fresh = {
-        operand: MemoryRegion(Root(operand.op.start, None, operand), operand.value.type.shape)
-        for operand in new
-        if not operand.unbufferized
-    }
-    regions: dict[Value | Operand, MemoryRegion] = {}
+class _Regions(dict[Value | Operand, MemoryRegion]):
+    """An operand that has no region of its own is in that of its value."""
 
-    def passed(operand: Operand) -> MemoryRegion:
-        return fresh.get(operand) or regions[value_of[operand]]
+    __slots__ = ("value_of",)
+    value_of: Mapping[Any, Value]
+
+    def __missing__(self, operand: Value | Operand) -> MemoryRegion:
+        return self[self.value_of[operand]]
+
+
+def locate(flow: Dataflow, new: Collection[Operand]) -> Regions:
+    regions = _Regions()
+    regions.value_of = flow.value
+    for operand in new:
+        if not operand.unbufferized:
+            root = Root(operand.op.start, None, operand)
+            regions[operand] = MemoryRegion(root, operand.value.type.shape)
 
     def walk() -> None:
         for value in flow.values:
             if source := flow.source[value] or value.mirrors:
-                region, view = passed(source), view_of[value]
+                region, view = regions.get(source) or regions[flow.value[source]], flow.view[value]
                 regions[value] = region.through(view, value.type.shape) if view else region
             else:
                 same = phis.arrival(value) if value.origin is Origin.PHI else None
                 regions[value] = same or MemoryRegion(_root_of(value, flow), value.type.shape)
 
-    phis = Phis(passed, lambda phi, region: is_in_scope(region.root.point, phi))
+    phis = Phis(regions.__getitem__, lambda phi, region: is_in_scope(region.root.point, phi))
     walk()
     if phis.find_trivial(flow.incoming, regions.__getitem__):
         walk()
-    for operand, value in value_of.items():
-        regions[operand] = fresh.get(operand) or regions[value]
     return regions
 
 

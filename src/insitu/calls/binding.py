@@ -1,12 +1,14 @@
-"""Gives each call the effects that its callee's summary promises.
+"""Makes a function's Dataflow: what its nodes say, and what its callees' summaries promise.
 
-The reader cannot know those: it takes a call to read its operands and to return unrelated tensors.
+The reader cannot know the second. It takes a call to read its operands and to return unrelated
+tensors.
 """
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
+from typing import NamedTuple
 
-from insitu.analysis.dataflow import Dataflow, Handed
+from insitu.analysis.dataflow import Dataflow, Handed, Overlay
 from insitu.calls.signatures import Signature, boundary_layout
 from insitu.calls.summaries import ResultSummary, Summary, unseen_summary
 from insitu.program.nodes import HIDDEN, Cause, Function, Op, Operand, Reason, Value
@@ -14,49 +16,73 @@ from insitu.program.types import BufferType
 from insitu.program.views import CAST, Returned
 from insitu.support.options import Options
 
+_USES, *_UNCHANGED = map(Overlay.of, ("uses", "targets", "source", "view", "reads"))
+
+
+class Interfaces(NamedTuple):
+    """All that a function's callers know of it."""
+
+    signatures: Mapping[Function, Signature]
+    summaries: dict[Function, Summary]  # It grows as functions are planned.
+    options: Options
+
 
 def bind_calls(
-    flow: Dataflow,
-    signatures: Mapping[Function, Signature],
-    summaries: Mapping[Function, Summary],
-    options: Options,
+    function: Function, ops: Sequence[Op], values: Sequence[Value], known: Interfaces
 ) -> Dataflow:
-    calls = [call for call in flow.function.calls if call.operands or call.results]
-    if not calls:
-        return flow
-    reads, writes, read_only = {*flow.reads}, {*flow.writes}, {*flow.read_only}
-    targets, source, view = dict(flow.targets), dict(flow.source), dict(flow.view)
-    incoming, group, demand = dict(flow.incoming), dict(flow.alias_group), dict(flow.demand)
-    handed: dict[Value, Handed] = {}
-    for call in calls:
+    value = {operand: operand.value for op in ops for operand in op.operands}
+    writes = {operand for operand in value if operand.writes}
+    demand = {operand: operand.demand for operand in value if operand.demand}
+    read_only, incoming, group, handed = {*known.signatures[function].read_only}, {}, {}, {}
+    for each in (each for each in values if each.source is None):
+        if each.incoming:
+            incoming[each] = each.incoming
+        if each.alias_group:
+            group[each] = each.alias_group
+        if each.read_only:
+            read_only.add(each)
+    targets, source, view, reads = (t.plus({}) if function.calls else t for t in _UNCHANGED)
+    for call in function.calls:
         operands = arguments_of(call)
-        summary, layouts = _callee_of(call, flow.function, signatures, summaries, options)
-        reads.difference_update(o for index, o in operands.items() if index not in summary.reads)
-        writes.update(operands[index] for index in summary.writes)
-        demand.update((operand, layouts[index]) for index, operand in operands.items())
-        results = {result.index: result for result in call.results}
-        shared: dict[int, list[Operand]] = {}  # by alias group, the operands that it may be
-        for index, result in results.items():
-            promised = summary.results[index]
+        summary, layouts = _callee_of(call, function, known)
+        for index, operand in operands.items():
+            demand[operand] = layouts[index]
+            reads[operand] = index in summary.reads
+            if index in summary.writes:
+                writes.add(operand)
+        leaders: dict[int, Value] = {}  # of the alias groups
+        for result in call.results:
+            promised = summary.results[result.index]
             if promised.equivalent is not None:
                 same = source[result] = operands[promised.equivalent]
                 targets[same] = (*targets[same], result)
-                view[result] = returned_view(promised, same, result, options)
+                view[result] = returned_view(promised, same, result, known.options)
                 continue
             layout = CAST.layout(promised.layout, result.type.shape)
             handed[result] = Handed(layout, promised.ownership, promised.may_be_new)
-            read_only.update([result] if promised.read_only else [])
-            leader = index
+            if promised.read_only:
+                read_only.add(result)
             if promised.alias_group is not None:
-                leader, group[result] = promised.alias_group, results[promised.alias_group]
-            if leader not in shared:
-                shared[leader] = [operands[argument] for argument in sorted(promised.aliases)]
-                targets.update({each: (*targets[each], result) for each in shared[leader]})
-            if shared[leader]:
-                incoming[result] = shared[leader]
-    flow = replace(flow, reads=reads, writes=writes, read_only=read_only, demand=demand)
-    flow = replace(flow, targets=targets, source=source, view=view)
-    return replace(flow, incoming=incoming, alias_group=group, handed=handed)
+                group[result] = leaders.setdefault(promised.alias_group, result)
+            if group.get(result, result) is result and promised.aliases:
+                incoming[result] = [operands[argument] for argument in sorted(promised.aliases)]
+                targets.update({each: (*targets[each], result) for each in incoming[result]})
+            elif group.get(result) in incoming:
+                incoming[result] = incoming[group[result]]
+    tables = (
+        value,
+        targets,
+        _USES,
+        source,
+        view,
+        reads,
+        writes,
+        read_only,
+        incoming,
+        group,
+        demand,
+    )
+    return Dataflow(function, ops, values, *tables, function.pinned, handed, {})
 
 
 def arguments_of(call: Op) -> dict[int, Operand]:
@@ -65,14 +91,11 @@ def arguments_of(call: Op) -> dict[int, Operand]:
 
 
 def _callee_of(
-    call: Op,
-    caller: Function,
-    signatures: Mapping[Function, Signature],
-    summaries: Mapping[Function, Summary],
-    options: Options,
+    call: Op, caller: Function, known: Interfaces
 ) -> tuple[Summary, Mapping[int, BufferType]]:
     if callee := caller.callee(call):
-        return summaries[callee], signatures[callee].layouts
+        return known.summaries[callee], known.signatures[callee].layouts
+    options = known.options
     layouts = {n: boundary_layout(o.value.type, options) for n, o in arguments_of(call).items()}
     results = {result.index: result.type for result in call.results}
     summary = unseen_summary(dict.fromkeys(layouts, "read-write"), results, options)
@@ -81,20 +104,17 @@ def _callee_of(
     return replace(summary, results=promised), layouts
 
 
-def copies_for_unseen_callees(flow: Dataflow, options: Options) -> dict[Operand, Reason]:
-    """Where no convention says so, such a callee's results may show an argument's old contents."""
-    unseen = (call for call in flow.function.calls if _has_no_body(flow.function.callee(call)))
-    return {
-        operand: Reason(Cause.REQUESTED)
-        for call in (() if options.convention.hands_over_results else unseen)
-        if any(flow.uses[result] for result in call.results)
-        for operand in call.operands
-        if operand in flow.writes and flow.targets[operand]
-    }
-
-
-def _has_no_body(callee: Function | None) -> bool:
-    return callee is not None and not callee.blocks
+def copies_at_boundaries(flow: Dataflow, known: Interfaces) -> dict[Operand, Reason]:
+    """The operands of returns and calls that must be copied if results are not handed over."""
+    constants = known.signatures[flow.function].copied
+    copies = {operand: Reason(Cause.READ_ONLY, operand.value) for operand in constants}
+    for call in () if known.options.convention.hands_over_results else flow.function.calls:
+        # The results of a function with no body may show an argument's old contents.
+        callee = flow.function.callee(call)
+        if callee and not callee.blocks and any(flow.uses[result] for result in call.results):
+            written = (each for each in call.operands if each in flow.writes and flow.targets[each])
+            copies.update(dict.fromkeys(written, Reason(Cause.REQUESTED)))
+    return copies
 
 
 def returned_view(

@@ -5,73 +5,55 @@ stride, and never a wrong result.
 """
 
 from collections.abc import Iterable
-from itertools import islice
 
-from insitu.program.nodes import HIDDEN, Cause, Function, Op, Operand, Origin, Reason, Value
+from insitu.program.nodes import HIDDEN, Function, Operand, Origin, Value
 from insitu.program.views import Expand, Reshape, Slice
 from insitu.support.graphs import closure
 from insitu.support.options import Options
 
 
-def spare_arguments(functions: list[Function], options: Options) -> dict[Function, set[int]]:
-    """A function may use an argument as scratch if every call passes a value that dies there."""
-    spare = {
-        f: {
-            n
-            for n in f.parameters
-            if not f.address_taken and f.is_writable(n, donate=options.donate)
-        }
-        for f in functions
-    }
-    for function in functions:
-        queries = set(function.size_queries if options.recompute_fills else ())
-        for call in function.calls:
-            if callee := function.callee(call):
-                named = (operand for operand in call.operands if operand.index != HIDDEN)
-                spare[callee] -= {
-                    o.index for o in named if not _gives_up(o, function, queries, options)
-                }
-    return spare
+def needed_by_callers(functions: list[Function], options: Options) -> set[tuple[Function, int]]:
+    """The parameters for which some call passes a value that does not die there."""
+    queries = {op for f in functions if options.recompute_fills for op in f.size_queries}
 
-
-def _gives_up(operand: Operand, function: Function, queries: set[Op], options: Options) -> bool:
-    """Whether this is the only use of a writable buffer. `queries` need no buffer."""
-    value = operand.value
-    others = islice((use for use in value.uses if use.op not in queries), 1, None)
-    if any(others) or value.block is not operand.op.block or value.view or value.read_only:
-        return False
-    if value.origin is Origin.PHI:
-        init = value.incoming[0]
-        is_carried = value.op is None and value.block.loop and init.value.origin is not Origin.PHI
-        return bool(is_carried) and _gives_up(init, function, queries, options)
-    if value.origin is Origin.ARGUMENT:
+    def gives_up(operand: Operand, function: Function) -> bool:
+        value = operand.value
+        if any(use is not operand and use.op not in queries for use in value.uses):
+            return False
+        if value.block is not operand.op.block or value.view or value.read_only:
+            return False
+        if value.origin is Origin.PHI:
+            init = value.incoming[0]
+            is_carried = not value.op and value.block.loop and init.value.origin is not Origin.PHI
+            return bool(is_carried) and gives_up(init, function)
+        if value.origin is not Origin.ARGUMENT:
+            return True
         return not function.is_private and function.is_writable(value.index, donate=options.donate)
-    return True
+
+    return {
+        (callee, operand.index)
+        for function in functions
+        for call in function.calls
+        if (callee := function.callee(call))
+        for operand in call.operands
+        if not gives_up(operand, function)
+    }
 
 
-def constants_to_copy(
-    functions: list[Function], options: Options
-) -> dict[Function, dict[Operand, Reason]]:
+def constants_to_copy(functions: list[Function], options: Options) -> set[Operand]:
     """A constant that every caller would have to copy is copied before it is returned.
 
     Upstream's deallocation clones a returned constant, so a copy in the caller would be the second.
     """
-    if options.convention.hands_over_results:
-        return {}
     written: dict[tuple[Function | None, int], bool] = {}
-    for function in functions:
+    for function in () if options.convention.hands_over_results else functions:
         for call in function.calls:
             for result in call.results:
                 key = (function.callee(call), result.index)
                 written[key] = written.get(key, True) and _is_written(result, function)
+    returned = ((f, o) for f in functions if written for op in f.returns for o in op.operands)
     return {
-        function: {
-            operand: Reason(Cause.READ_ONLY, operand.value)
-            for op in function.returns
-            for operand in op.operands
-            if operand.value.origin is Origin.CONSTANT and written.get((function, operand.index))
-        }
-        for function in functions
+        o for f, o in returned if o.value.origin is Origin.CONSTANT and written.get((f, o.index))
     }
 
 

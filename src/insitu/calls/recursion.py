@@ -6,10 +6,11 @@ wherever the bodies do not bear it out. What is left holds by induction on the d
 """
 
 from collections import deque
-from collections.abc import Callable, Mapping
+from collections.abc import Callable
 from dataclasses import replace
 
-from insitu.calls.signatures import Signature, boundary_layout
+from insitu.calls.binding import Interfaces
+from insitu.calls.signatures import boundary_layout
 from insitu.calls.summaries import ResultSummary, Summary
 from insitu.calls.summarize import fresh_result
 from insitu.program.nodes import Function, Ownership
@@ -17,14 +18,9 @@ from insitu.support.options import Options
 from insitu.support.partition import Partition
 
 
-def solve(
-    group: list[Function],
-    signatures: Mapping[Function, Signature],
-    summaries: dict[Function, Summary],
-    analyse: Callable[[Function], Summary],
-    options: Options,
-) -> None:
-    """Leaves each function of `group` analysed under the final `summaries`."""
+def solve(group: list[Function], known: Interfaces, analyse: Callable[[Function], Summary]) -> None:
+    """Leaves each function of `group` analysed under the final summaries, which it adds."""
+    _, summaries, options = known
     callers: dict[Function, dict[Function, None]] = {function: {} for function in group}
     for function in group:
         for call in function.calls:
@@ -47,15 +43,12 @@ def solve(
                 functions.update(callers[function])
         return True
 
-    def assume_equivalence(function: Function, summary: Summary) -> Summary:
-        return _assume_equivalence(function, signatures[function], summary, options)
-
     def start(guess: bool) -> None:
         for function in group:
             results = {i: _unknown(function, i, options) for i in function.result_types}
             for index in results if guess else ():
                 results[index] = results[index]._replace(aliases=_arguments_like(function, index))
-            summaries[function] = assume_equivalence(function, Summary(results=results))
+            summaries[function] = _assume_equivalence(function, Summary(results=results), known)
 
     # Mostly each result is the one argument of its type. If that holds, one round is enough.
     start(guess=True)
@@ -67,7 +60,7 @@ def solve(
     iterate(dict.fromkeys(reversed(group)))
     affected: dict[Function, None] = {}
     for function in reversed(group):
-        hopeful = assume_equivalence(function, summaries[function])
+        hopeful = _assume_equivalence(function, summaries[function], known)
         if hopeful != summaries[function]:
             summaries[function] = hopeful
             affected.update({function: None, **callers[function]})
@@ -88,17 +81,16 @@ def _unknown(function: Function, index: int, options: Options) -> ResultSummary:
     )
 
 
-def _assume_equivalence(
-    function: Function, signature: Signature, summary: Summary, options: Options
-) -> Summary:
-    results = dict(summary.results)
+def _assume_equivalence(function: Function, summary: Summary, known: Interfaces) -> Summary:
+    results, options = dict(summary.results), known.options
     for index, result in results.items():
         if len(result.aliases) == 1 and not result.read_only and not result.may_be_new:
             (argument,) = result.aliases
             parameter, type_ = function.parameters[argument], function.result_types[index]
             if parameter.type is type_:
                 is_ours = options.convention.tailors_private_functions and function.is_private
-                layout = signature.layouts[argument] if is_ours else boundary_layout(type_, options)
+                own = known.signatures[function].layouts[argument]
+                layout = own if is_ours else boundary_layout(type_, options)
                 results[index] = ResultSummary(
                     layout, argument, aliases=result.aliases, may_be_new=False
                 )

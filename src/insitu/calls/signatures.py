@@ -3,18 +3,20 @@
 Invariant: a signature never changes afterwards, so callers and callee can each rely on it.
 """
 
+from collections.abc import Sequence
 from typing import NamedTuple
 
-from insitu.calls.heuristics import constants_to_copy, spare_arguments, window_takers
-from insitu.program.nodes import Function, Operand, Reason
+from insitu.calls.heuristics import constants_to_copy, needed_by_callers, window_takers
+from insitu.program.nodes import Function, Operand, Value
 from insitu.program.types import BufferType, TensorType
 from insitu.support.options import Options
 
 
 class Signature(NamedTuple):
     layouts: dict[int, BufferType]  # by the number of each tensor parameter
-    spare: set[int]  # those that no caller would have to copy if they were written
-    copied: dict[Operand, Reason]  # the constants that it copies before it returns them
+    read_only: Sequence[Value]  # the arguments that callers keep
+    spare: Sequence[Value]  # those that no caller would have to copy if they were written
+    copied: Sequence[Operand]  # the constants that it copies before it returns them
 
 
 def boundary_layout(type_: TensorType, options: Options) -> BufferType:
@@ -26,7 +28,7 @@ def boundary_layout(type_: TensorType, options: Options) -> BufferType:
 
 
 def choose_signatures(functions: list[Function], options: Options) -> dict[Function, Signature]:
-    spare, copied = spare_arguments(functions, options), constants_to_copy(functions, options)
+    needed, constants = needed_by_callers(functions, options), constants_to_copy(functions, options)
     strided = window_takers(functions) if options.convention.tailors_private_functions else set()
     signatures = {}
     for function in functions:
@@ -34,9 +36,14 @@ def choose_signatures(functions: list[Function], options: Options) -> dict[Funct
             index: parameter.requested_layout or boundary_layout(parameter.type, options)
             for index, parameter in function.parameters.items()
         }
-        for argument in strided.intersection(
-            function.blocks[0].arguments if function.blocks else ()
-        ):
-            layouts[argument.index] = argument.type.plain.any_layout(argument.type.shape)
-        signatures[function] = Signature(layouts, spare[function], copied.get(function, {}))
+        read_only, spare = [], []
+        for argument in function.blocks[0].arguments if layouts and function.blocks else ():
+            if argument in strided:
+                layouts[argument.index] = argument.type.plain.any_layout(argument.type.shape)
+            if not function.is_writable(argument.index, donate=options.donate):
+                read_only.append(argument)
+            elif not function.address_taken and (function, argument.index) not in needed:
+                spare.append(argument)
+        copied = [o for op in function.returns if constants for o in op.operands if o in constants]
+        signatures[function] = Signature(layouts, read_only or (), spare or (), copied or ())
     return signatures

@@ -94,7 +94,7 @@ class Cells:
             self.writes.append(operand)
         until = op.block.lasts_until(op.point, value.point)
         cell.last = max(cell.last, until)
-        if operand in flow.reads or (flow.targets[operand] and operand not in flow.writes):
+        if flow.reads[operand] or (flow.targets[operand] and operand not in flow.writes):
             self.needs.setdefault(value, []).append((until, op))
 
     def next_need(self, value: Value, point: int) -> Op:

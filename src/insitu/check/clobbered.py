@@ -65,7 +65,7 @@ class _Sweep:
         self._materialized = {o.value for o in replay.function.pinned if o.on_memref}
         self._read_around: dict[Value, list[Operand]] = {}  # by ops with other ops in their body
         for operand, value in flow.value.items():
-            is_read = operand in flow.reads and replay.edits.is_in_place(operand)
+            is_read = flow.reads[operand] and replay.edits.is_in_place(operand)
             if operand.op.regions and is_read and not operand.on_memref and _has_body(operand.op):
                 self._read_around.setdefault(value, []).append(operand)
 
@@ -76,7 +76,7 @@ class _Sweep:
         reads: dict[Value, list[Operand]] = {}
         replay = self._replay
         for operand in replay.operands_of(op):
-            if operand in replay.flow.reads and replay.touches(operand):
+            if replay.flow.reads[operand] and replay.touches(operand):
                 reads.setdefault(replay.flow.value[operand], []).append(operand)
         for write in writes:
             for value, clobber in self._clobbers(write, reads):

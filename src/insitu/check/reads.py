@@ -69,9 +69,9 @@ class _Contents:
             damage = self._presented(operand, state)
             if damage is None:
                 continue
-            if operand in flow.reads and (not operand.passes or runs_body_meanwhile(op)):
+            if flow.reads[operand] and (not operand.passes or runs_body_meanwhile(op)):
                 raise bad_read(operand, next(iter(damage)))
-            if operand in flow.reads or operand not in flow.writes:
+            if flow.reads[operand] or operand not in flow.writes:
                 inherited[operand] = damage
         for value, clobber in self._clobbered.get(op, ()):
             self.clobber(value, clobber, state)

@@ -28,9 +28,9 @@ class Replay:
             values=[value for value in said.values if value.op not in edits.omitted],
             value={operand: edits.value_of(operand) for operand in operands},
             replaced={at: at.value for at, use in edits.uses.items() if use.is_candidate},
-            targets={**said.targets, **{source: (result,) for source, result, _ in views}},
-            source={**said.source, **{result: source for source, result, _ in views}},
-            view={**said.view, **{result: view for _, result, view in views}},
+            targets=said.targets.plus({source: (result,) for source, result, _ in views}),
+            source=said.source.plus({result: source for source, result, _ in views}),
+            view=said.view.plus({result: view for _, result, view in views}),
         )
         # Where a pinned slice is taken from a shared output, that output is on the way too.
         outputs = (use.value.mirrors for at, use in edits.uses.items() if at in function.pinned)
@@ -66,13 +66,13 @@ class Replay:
 
         def before(operand: Operand) -> Iterable[Operand]:
             value = self.named(operand)
-            if source := flow.source.get(value):
+            if source := flow.source[value]:
                 return () if source in flow.writes else (source,)
             return (
                 o for o in flow.incoming.get(value, ()) if o.op.may_skip or o.op is not value.op
             )
 
-        return closure(flow.reads, before)
+        return closure(filter(flow.reads.__getitem__, flow.value), before)
 
     def named(self, operand: Operand) -> Value:
         """The value whose contents the operand stands for, even if it is dropped."""

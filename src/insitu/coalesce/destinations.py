@@ -7,6 +7,7 @@ Invariant: a candidate is only a proposal. The conflict test takes or refuses it
 operands, so it costs none of them its place, and a refused one allocates as before.
 """
 
+from collections.abc import Collection
 from functools import cached_property
 
 from insitu.analysis.problem import Problem
@@ -21,8 +22,8 @@ from insitu.program.views import Cast, Memref, Reshape, Slice
 Obstacles = dict[Operand, Obstacle]  # by each inserted tensor that got no candidate
 
 
-def propose_destinations(problem: Problem, spare: set[int]) -> tuple[Problem, Obstacles]:
-    """`spare` has the numbers of the arguments that no caller needs afterwards."""
+def propose_destinations(problem: Problem, spare: Collection[Value]) -> tuple[Problem, Obstacles]:
+    """`spare` has the arguments that no caller needs afterwards."""
     options = problem.options
     # An op that may become a view has no use for a destination.
     ops = [
@@ -37,9 +38,9 @@ def propose_destinations(problem: Problem, spare: set[int]) -> tuple[Problem, Ob
 
 
 class _Destinations:
-    def __init__(self, problem: Problem, ops: list[Op], spare: set[int]) -> None:
+    def __init__(self, problem: Problem, ops: list[Op], spare: Collection[Value]) -> None:
         self.obstacles: Obstacles = {}
-        self._problem, self._ops, self._spare = problem, ops, spare
+        self._problem, self._ops, self._spare = problem, ops, set(spare)
         self._regions, self._options = problem.regions, problem.options
         self._targets = Targets(problem)
         self._draft = self._targets.draft
@@ -108,8 +109,7 @@ class _Destinations:
             return False
         if holder is None:
             return root.point > op.block.start
-        is_spare = holder.origin is Origin.ARGUMENT and holder.index in self._spare
-        return (is_spare or holder.origin is Origin.PHI) and holder.block is op.block
+        return (holder in self._spare or holder.origin is Origin.PHI) and holder.block is op.block
 
     def _forward(self, source: Operand, destination: Operand) -> Obstacle | None:
         """Proposes the place where `source` is going to the op that allocates its buffer."""

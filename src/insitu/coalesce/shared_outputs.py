@@ -17,12 +17,14 @@ from insitu.support.options import Options
 def read_shared_outputs(flow: Dataflow, options: Options) -> Dataflow:
     if not flow.function.shared_outputs:
         return flow
-    value, uses, pinned = dict(flow.value), dict(flow.uses), dict(flow.pinned)
+    value, pinned = dict(flow.value), dict(flow.pinned)
     shares_init = options.disjoint_windows and not options.private_copies
     copied: dict[Value, list[Operand]] = {}  # Many loops may have one init, so copy its uses once.
     for output in flow.function.shared_outputs:
         phi, init = output.phi, value[output.init]
-        of_phi, of_init = (copied.get(v) or copied.setdefault(v, [*uses[v]]) for v in (phi, init))
+        of_phi, of_init = (
+            copied.get(v) or copied.setdefault(v, [*flow.uses[v]]) for v in (phi, init)
+        )
         if output.tiles_meet:
             value.update(dict.fromkeys(read_init(of_phi, of_init), init))
         elif shares_init:
@@ -30,7 +32,7 @@ def read_shared_outputs(flow: Dataflow, options: Options) -> Dataflow:
                 value[use] = phi
                 if use in pinned:  # The way to that memory now leads through the output.
                     pinned.setdefault(output.init, pinned[use])
-    return replace(flow, value=value, uses={**uses, **copied}, pinned=pinned)
+    return replace(flow, value=value, uses=flow.uses.plus(copied), pinned=pinned)
 
 
 def read_init(of_phi: list[Operand], of_init: list[Operand]) -> Sequence[Operand]:

@@ -16,4 +16,4 @@ def fold_sizes(flow: Dataflow, options: Options) -> Dataflow:
     value = dict(flow.value)
     asked = {value.pop(op.operands[0]) for op in flow.function.size_queries}
     uses = {tensor: [use for use in flow.uses[tensor] if use in value] for tensor in asked}
-    return replace(flow, value=value, uses={**flow.uses, **uses})
+    return replace(flow, value=value, uses=flow.uses.plus(uses))

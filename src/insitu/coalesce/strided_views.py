@@ -21,7 +21,7 @@ def propose_views(problem: Problem) -> Problem:
     ]
     if not (ops and problem.options.strided_views):
         return problem
-    targets, source, view = dict(flow.targets), dict(flow.source), dict(flow.view)
+    targets, source, view = flow.targets.plus({}), flow.source.plus({}), flow.view.plus({})
     flow = replace(flow, targets=targets, source=source, view=view)
     before = flow.links(lambda _, operand: operand not in problem.new)
     candidates = {}

@@ -10,8 +10,9 @@ Here two come before the add. One makes and fills the buffer for %r ahead of its
 takes %window of that. An added op has no place of its own: it sits just before its first user.
 """
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from dataclasses import replace
+from operator import attrgetter
 
 from insitu.analysis.dataflow import Dataflow
 from insitu.analysis.placement import Start, start_for
@@ -20,7 +21,7 @@ from insitu.coalesce.pressure import Early
 from insitu.program.chains import Heads
 from insitu.program.indices import computable_from
 from insitu.program.models import Model, Traits
-from insitu.program.nodes import HIDDEN, Block, Op, Operand, Turn, Value
+from insitu.program.nodes import HIDDEN, Block, Op, Operand, Origin, Turn, Value
 from insitu.program.types import TensorType
 from insitu.program.views import Memref, Reshape, Slice, View
 from insitu.support.limits import SEARCH, give_up
@@ -35,50 +36,36 @@ class Targets:
     def __init__(self, problem: Problem) -> None:
         flow, contents = problem.flow, problem.contents
         self._value, self._replaced = dict(flow.value), dict(flow.replaced)
-        self._targets, self._uses = dict(flow.targets), dict(flow.uses)
-        self._source, self._view, self._writes = dict(flow.source), dict(flow.view), {*flow.writes}
         self._undefined, self._read = {*contents.undefined}, {*contents.read}
         self._needed, self._refilled = {*contents.needed}, {*problem.refilled}
         new, candidates = self._new, self._candidates = dict(problem.new), dict(problem.candidates)
-        view, self._first_turn = self._view, {*problem.early}
-        flow = replace(flow, value=self._value, replaced=self._replaced, targets=self._targets)
-        self.draft = replace(
-            problem,
-            flow=replace(
-                flow, uses=self._uses, source=self._source, view=self._view, writes=self._writes
-            ),
-            contents=replace(
-                contents, undefined=self._undefined, read=self._read, needed=self._needed
-            ),
-            new=new,
-            early=self._first_turn,
-            candidates=candidates,
-            refilled=self._refilled,
+        self._first_turn = {*problem.early}
+        flow = self._flow = replace(flow, value=self._value, replaced=self._replaced)
+        contents = replace(
+            contents, undefined=self._undefined, read=self._read, needed=self._needed
         )
+        choices = (new, problem.required, self._first_turn, candidates, self._refilled)
+        self.draft = Problem(flow, contents, problem.options, *choices)
         self.early: dict[Value, Early] = {}  # the new buffer that each added value lies in
         # The start of each chain of in-place updates.
         self._heads = Heads(
-            self.draft.flow.links(
-                lambda value, by: not (view[value] or by in new or by in candidates)
-            )
+            flow.links(lambda v, by: not (flow.view[v] or by in new or by in candidates))
         )
         self._earliest: dict[Value, int] = {}  # how early each added value could be made
         self._added: list[Op] = []
         self._more_uses: dict[Value, list[Operand]] = {}
 
     def finish(self) -> Problem:
-        flow = self.draft.flow
-        for value, more in self._more_uses.items():
-            self._uses[value] = [*self._uses.get(value, ()), *more]
-        made = [op.results[0] for op in self._added]
-        flow = replace(flow, ops=[*flow.ops, *self._added], values=[*flow.values, *made])
-        return replace(self.draft, flow=schedule_added(flow, self._added, lambda use: True))
+        flow, filled = self._flow, {each for each in self._refilled if not each.inserted_at}
+        uses = flow.uses.plus({v: [*flow.uses[v], *more] for v, more in self._more_uses.items()})
+        flow = replace(flow, uses=uses, writes=flow.writes | filled, added=self._added)
+        flow = schedule_added(flow, lambda use: True)
+        return replace(self.draft, flow=flow)
 
     def retarget(self, operand: Operand, target: Value, follows: Operand | None) -> None:
         """Makes a fresh operand a candidate. If it stands for a splat, that is filled in there."""
         if start_for(operand, self.draft) is Start.FILL:
             self._refilled.add(operand)
-            self._writes.add(operand)
         self._point(operand, target)
         self._candidates[operand] = Candidate(target, follows)
         self._needed.discard(operand)
@@ -94,13 +81,13 @@ class Targets:
                 return None
             if self._exists_before(value, start):
                 return self._take_views(value, views, block)
-            source = self._source[value]
+            source = self._flow.source[value]
             if source is None or value in self._earliest:
                 return None
             if len(views) == SEARCH.destination_views:
                 give_up("destination_views")
                 return None
-            if self._view[value] is not None:
+            if self._flow.view[value] is not None:
                 if source in self._new or source.read_only or not _can_repeat(value, start):
                     return None
                 views.append(value)
@@ -115,17 +102,14 @@ class Targets:
         return base
 
     def add_view(self, source: Value, view: View | None, type_: TensorType, block: Block) -> Value:
-        last = block.ops[-1]  # until `schedule_added` finds its place
-        point = last.start
-        op = Op(None, "insitu.view", ADDED, block, point, point, point, [], [], last.anchor)
-        op.detail = len(self._added) + 1  # orders the added ops that share a point
+        # `schedule_added` gives it its points and its anchor.
+        op = Op(None, "insitu.view", ADDED, block, 0, 0, 0, [], [], None)
         operand = Operand(op, HIDDEN, source, reads=False, turn=Turn.EARLY)
-        result = Value(None, type_, op, block, 0, point, [], source=operand, view=view)
+        result = Value(None, type_, op, block, 0, 0, [], Origin.OPERAND, operand, view)
         op.operands, op.results, operand.targets = [operand], [result], (result,)
-        self._value[operand], self._targets[operand] = source, operand.targets
-        self._source[result], self._view[result], self._uses[result] = operand, view, []
+        self._value[operand] = source
         self._undefined.add(result)
-        self._more_uses.setdefault(source, []).append(operand)
+        self._add_use(source, operand)
         known_from = view.known_from if isinstance(view, Slice | Memref) else 0
         self._earliest[result] = max(self._earliest.get(source, source.point), known_from)
         if source in self.early:
@@ -144,7 +128,7 @@ class Targets:
         if operand.op.ir is None:
             (made,) = operand.op.results
             return made if self._exists_before(made, start) else None
-        named, contents = self.draft.flow.named(operand), self.draft.contents
+        named, contents = self._flow.named(operand), self.draft.contents
         is_sized = named.type.is_static or contents.sizes.get(named) or named.extents
         if operand.op.block is not block or not is_sized:
             return None
@@ -170,7 +154,7 @@ class Targets:
 
     def _split_off(self, operand: Operand, *, is_filled: bool) -> Value:
         """An added op takes over getting and filling the buffer. The operand uses its result."""
-        named = self.draft.flow.named(operand)
+        named = self._flow.named(operand)
         made = self.add_view(self._value[operand], None, named.type, operand.op.block)
         (maker,) = self._added[-1].operands
         maker.value = named
@@ -186,7 +170,6 @@ class Targets:
         self._needed.discard(operand)
         if is_filled:
             self._refilled.add(maker)
-            self._writes.add(maker)
             self._undefined.remove(made)
             self._needed.add(operand)
         return made
@@ -195,7 +178,11 @@ class Targets:
         self._replaced.setdefault(operand, self._value[operand])
         self._value[operand] = value
         self._new.pop(operand, None)
-        self._more_uses.setdefault(value, []).append(operand)
+        self._add_use(value, operand)
+
+    def _add_use(self, value: Value, use: Operand) -> None:
+        is_ours = value.op is not None and value.op.ir is None
+        (value.uses if is_ours else self._more_uses.setdefault(value, [])).append(use)
 
 
 def _can_repeat(value: Value, start: int) -> bool:
@@ -206,35 +193,29 @@ def _can_repeat(value: Value, start: int) -> bool:
     return bool(is_static) and isinstance(value.view, Reshape)
 
 
-def schedule_added(
-    flow: Dataflow, added: Sequence[Op], is_live: Callable[[Operand], bool]
-) -> Dataflow:
+def schedule_added(flow: Dataflow, is_live: Callable[[Operand], bool]) -> Dataflow:
     """Puts each added op just before the first op that needs its result, or else drops it."""
-    if not added:
+    kept: dict[Op, Value] = {}
+    has_moved = False
+    for op in reversed(flow.added):
+        (result,), first = op.results, None
+        for use in flow.uses[result]:
+            is_earlier = first is None or use.op.start < first.start
+            if is_earlier and (use.op.ir or use.op in kept) and flow.value.get(use) is result:
+                first = use.op if is_live(use) else first
+        if first is not None:
+            kept[op], point = result, first.start - (first.ir is not None)
+            has_moved |= op.start != point
+            op.anchor, op.start, op.point, op.end = first.anchor, point, point, point
+            result.point = point - 1  # Its range begins before a point that other added ops share.
+    if len(kept) == len(flow.added) and not has_moved:
         return flow
-    dropped: set[Op | None] = set()
-    for op in sorted(added, key=lambda op: -op.detail):  # Each is used only by later ones.
-        (result,) = op.results
-        uses = (use for use in flow.uses[result] if flow.value.get(use) is result and is_live(use))
-        users = [use.op for use in uses if use.op not in dropped]
-        if not users:
-            dropped.add(op)
-            continue
-        first = min(users, key=lambda user: user.start)
-        op.anchor = first.anchor
-        op.start = op.point = op.end = first.start - (first.ir is not None)
-        # Its range begins before its own point, which other added ops share.
-        result.point = op.point - 1
-    ops = sorted((op for op in flow.ops if op not in dropped), key=lambda op: (op.start, _rank(op)))
-    values = [value for value in flow.values if value.op not in dropped]
-    values.sort(key=lambda value: (value.point, _rank(value.op)))
+    added = [*reversed(kept)]
+    ops = sorted([*flow.function.ops, *added], key=attrgetter("start"))
+    values = sorted([*flow.function.values, *reversed(kept.values())], key=attrgetter("point"))
     blocks: dict[Block, list[Op]] = {op.block: [] for op in added}
     for op in ops:
         if op.block in blocks:
             blocks[op.block].append(op)
     value = {o: flow.value[o] for op in ops for o in op.operands if o in flow.value}
-    return replace(flow, ops=ops, values=values, value=value, blocks=blocks)
-
-
-def _rank(op: Op | None) -> int:
-    return op.detail if op and op.ir is None else 0
+    return replace(flow, ops=ops, values=values, value=value, added=added, blocks=blocks)

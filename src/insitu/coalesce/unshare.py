@@ -31,8 +31,8 @@ def unshare(problem: Problem) -> Problem:
         return problem
     return replace(
         problem,
-        flow=replace(flow, uses={**flow.uses, **kept}),
-        contents=replace(contents, needed=contents.needed - refilled),
+        flow=replace(flow, uses=flow.uses.plus(kept)),
+        contents=replace(contents, needed=contents.needed - refilled) if refilled else contents,
         new={**problem.new, **detached},
         refilled=problem.refilled | refilled,
     )

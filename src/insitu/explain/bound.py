@@ -8,7 +8,7 @@ destination that dies there, and an elementwise op an intermediate that dies the
 from collections.abc import Mapping
 
 from insitu.analysis.contents import trace_contents
-from insitu.analysis.dataflow import Dataflow, as_read
+from insitu.analysis.dataflow import Dataflow
 from insitu.calls.binding import bind_calls
 from insitu.coalesce.sizes import fold_sizes
 from insitu.plan.result import Plan
@@ -30,8 +30,8 @@ def live_bytes_bound(
         if inside is None:
             return None
         spans.append((call.start, call.start + 1, inside))
-    flow = fold_sizes(as_read(function, function.ops, function.values, plan.options), plan.options)
-    flow = bind_calls(flow, plan.signatures, plan.summaries, plan.options)
+    flow = bind_calls(function, function.ops, function.values, plan.interfaces)
+    flow = fold_sizes(flow, plan.options)
     tensors, contents = _Tensors(flow), trace_contents(flow)
     for value in tensors.last_use:
         is_given = value.origin is Origin.CONSTANT or (value.source and value.source.on_memref)
@@ -63,7 +63,7 @@ class _Tensors:
         self.sizes = {argument: 0 for b in flow.function.blocks[:1] for argument in b.arguments}
 
     def _viewed(self, value: Value) -> Value | None:
-        source = self._flow.source.get(value)
+        source = self._flow.source[value]
         is_view = source and (value.view or not (source in self._flow.writes or source.reason))
         viewed = source if is_view else value.mirrors
         return viewed.value if viewed and viewed.value.ir is not None else None

@@ -36,9 +36,8 @@ class _Layouts:
         # In program order, so that each comes after the views that lead to its target.
         self._candidates = {o: problem.candidates[o] for o in flow.value if o in problem.candidates}
         if not flow.replaced.keys() >= self._candidates.keys():  # Some are views, which may go.
-            self._targets, self._source = dict(flow.targets), dict(flow.source)
-            self._view = dict(flow.view)
-            flow = replace(flow, targets=self._targets, source=self._source, view=self._view)
+            flow = replace(flow, targets=flow.targets.plus({}), source=flow.source.plus({}))
+            flow = replace(flow, view=flow.view.plus({}))
         new, starts = dict(placement.new), dict(placement.starts)
         self._typed = Typed(
             problem, flow, new, starts, {}, dict(flow.demand), set(), set(), set(), set()
@@ -90,7 +89,7 @@ class _Layouts:
     def _withdraw_view(self, operand: Operand) -> None:
         """The op runs after all. Its result keeps its region, in an allocation of its own."""
         result = self._candidates.pop(operand).target
-        self._source[result], self._view[result], self._targets[operand] = result.source, None, ()
+        del self._flow.source[result], self._flow.view[result], self._flow.targets[operand]
         del self._new[operand]
         self._typed.starts.pop(operand, None)
 

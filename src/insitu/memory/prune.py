@@ -34,9 +34,8 @@ def prune(typed: Typed) -> Typed:
         for operand in op.operands:
             if typed.starts.get(operand) is Start.FILL:
                 repeated.add(typed.problem.contents.splats[flow.named(operand)].op)
-    added = [op for op in flow.ops if op.ir is None]
-    kept = schedule_added(flow, added, is_live)
+    kept = schedule_added(flow, is_live)
     # An omitted op may still point at an added one that is gone, and so at no buffer.
-    gone = {op.results[0] for op in added}.difference(kept.values)
+    gone = {op.results[0] for op in set(flow.added).difference(kept.added)}
     stranded = {use: None for use, value in kept.value.items() if value in gone} if gone else {}
     return replace(typed, flow=kept, omitted=omitted, new={**stranded, **typed.new})

@@ -1,6 +1,7 @@
 """Writes down what the stages have decided for one function, as edits. It decides nothing."""
 
 from collections.abc import Iterator, Mapping
+from itertools import chain
 
 from insitu.analysis.placement import Start
 from insitu.calls.summaries import Summary
@@ -9,20 +10,18 @@ from insitu.memory.buffers import Assignment
 from insitu.memory.ownership import Owners
 from insitu.memory.storage import Homes
 from insitu.plan import edits
-from insitu.plan.edits import Edit
+from insitu.plan.edits import Edit, Edits
 from insitu.program.nodes import Op, Operand, Ownership, Reason
 
 
 def collect_edits(
     owners: Owners, homes: Homes, obstacles: Mapping[Operand, Obstacle], summary: Summary
-) -> list[Edit]:
-    assigned = owners.assignment
-    return [
-        *homes.storages,
-        *_of_operands(assigned, homes),
-        *_of_ops(assigned, obstacles),
-        *_of_ownership(owners, homes, summary),
-    ]
+) -> Edits:
+    of_operands, of_ops = (
+        _of_operands(owners.assignment, homes),
+        _of_ops(owners.assignment, obstacles),
+    )
+    return Edits(chain(homes.storages, of_operands, of_ops, _of_ownership(owners, homes, summary)))
 
 
 def _of_operands(assigned: Assignment, homes: Homes) -> Iterator[Edit]:

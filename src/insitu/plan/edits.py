@@ -6,8 +6,8 @@ node.
 """
 
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
-from typing import Any, NamedTuple
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from typing import Any, NamedTuple, get_args, get_origin
 
 from insitu.coalesce.obstacles import Obstacle
 from insitu.memory.lifetimes import Position
@@ -140,44 +140,48 @@ class AssertApart(NamedTuple):
     at: Op
 
 
-Edit = (Storage | Use | Alloc | Copy | Fill | View | CopyInto | Free | Move | CloneIfUnowned) | (
-    Own | Spare | Drop | Omit | Skip | FillBorder | AssertApart
-)
+OfMemory = Storage | Use | Alloc | Copy | Fill | View | CopyInto | Move | CloneIfUnowned | Free
+Edit = OfMemory | Own | Spare | Drop | Omit | Skip | FillBorder | AssertApart
+
+_NONE: Mapping[Any, Any] = {}
 
 
 class Edits:
-    """A function's edits, and each kind of them by the node that it is at."""
+    """A function's edits: each kind of them, by the node that it is at."""
 
-    def __init__(self, edits: Sequence[Edit]) -> None:
-        self._edits = edits
-        by_kind: defaultdict[type, dict[Any, Any]] = defaultdict(dict)
-        self.frees: dict[Position, list[Free]] = {}
-        self.storages: dict[Op | None, list[Storage]] = {}
+    # Most functions have few kinds, so the tables of the others are shared.
+    storages: Mapping[Op | None, list[Storage]] = _NONE
+    uses: Mapping[Operand, Use] = _NONE
+    allocs: Mapping[Operand, Alloc] = _NONE
+    copies: Mapping[Operand, Copy] = _NONE
+    fills: Mapping[Operand, Fill] = _NONE
+    views: Mapping[Op, View] = _NONE
+    insertions: Mapping[Operand, CopyInto] = _NONE
+    moves: Mapping[Operand, Move] = _NONE
+    clones: Mapping[Operand, CloneIfUnowned] = _NONE
+    frees: Mapping[Position, list[Free]] = _NONE
+    owners: Mapping[Value, Own] = _NONE
+    spared: Mapping[Operand, Spare] = _NONE
+    dropped: Mapping[Operand, Drop] = _NONE
+    omitted: Mapping[Op, Omit] = _NONE
+    skipped: Mapping[Op, Skip] = _NONE
+    borders: Mapping[Op, FillBorder] = _NONE
+    assertions: Mapping[Op, AssertApart] = _NONE
+
+    def __init__(self, edits: Iterable[Edit]) -> None:
+        tables: defaultdict[type, dict[Any, Any]] = defaultdict(dict)
         for edit in edits:
-            if type(edit) is Free:
-                self.frees.setdefault(edit.at, []).append(edit)
-            elif type(edit) is Storage:
-                self.storages.setdefault(edit.at, []).append(edit)
+            if type(edit) is Free or type(edit) is Storage:  # One node may have several.
+                tables[type(edit)].setdefault(edit.at, []).append(edit)
             else:
-                by_kind[type(edit)][edit.at] = edit
-        self.uses: dict[Operand, Use] = by_kind[Use]
-        self.allocs: dict[Operand, Alloc] = by_kind[Alloc]
-        self.copies: dict[Operand, Copy] = by_kind[Copy]
-        self.insertions: dict[Operand, CopyInto] = by_kind[CopyInto]
-        self.fills: dict[Operand, Fill] = by_kind[Fill]
-        self.views: dict[Op, View] = by_kind[View]
-        self.moves: dict[Operand, Move] = by_kind[Move]
-        self.clones: dict[Operand, CloneIfUnowned] = by_kind[CloneIfUnowned]
-        self.owners: dict[Value, Own] = by_kind[Own]
-        self.spared: dict[Operand, Spare] = by_kind[Spare]
-        self.dropped: dict[Operand, Drop] = by_kind[Drop]
-        self.omitted: dict[Op, Omit] = by_kind[Omit]
-        self.skipped: dict[Op, Skip] = by_kind[Skip]
-        self.borders: dict[Op, FillBorder] = by_kind[FillBorder]
-        self.assertions: dict[Op, AssertApart] = by_kind[AssertApart]
+                tables[type(edit)][edit.at] = edit
+        for kind, table in tables.items():
+            setattr(self, _TABLES[kind], table)
 
     def __iter__(self) -> Iterator[Edit]:
-        return iter(self._edits)
+        for name in _TABLES.values():
+            for found in getattr(self, name).values():
+                yield from found if isinstance(found, list) else [found]
 
     @property
     def arena(self) -> Storage | None:
@@ -200,3 +204,11 @@ class Edits:
         if isinstance(buffer, Operand):
             return Ownership.ALWAYS
         return self.owners[buffer].ownership if buffer in self.owners else Ownership.NEVER
+
+
+def _kind_in(table: Any) -> Any:
+    _, entry = get_args(table)
+    return get_args(entry)[0] if get_origin(entry) is list else entry
+
+
+_TABLES = {_kind_in(table): name for name, table in Edits.__annotations__.items()}

@@ -9,13 +9,12 @@ from functools import partial
 from typing import NamedTuple
 
 from insitu.analysis.contents import trace_contents
-from insitu.analysis.dataflow import as_read
 from insitu.analysis.decide import decide
 from insitu.analysis.extensions import Extensions
 from insitu.analysis.problem import constrain
 from insitu.analysis.stores import keep_memref_contents
 from insitu.calls import recursion
-from insitu.calls.binding import bind_calls, copies_for_unseen_callees
+from insitu.calls.binding import Interfaces, bind_calls, copies_at_boundaries
 from insitu.calls.signatures import choose_signatures
 from insitu.calls.summaries import FunctionSummaries, State, Summary
 from insitu.calls.summarize import Endings, promises, summarize, with_ownership
@@ -33,7 +32,6 @@ from insitu.memory.ownership import Owners, assign_owners
 from insitu.memory.prune import prune
 from insitu.memory.reuse import save_allocations
 from insitu.plan.collect import collect_edits
-from insitu.plan.edits import Edits
 from insitu.plan.result import FunctionPlan, Plan
 from insitu.program.nodes import Function, Operand, Program
 from insitu.support.errors import InsituError, Note
@@ -50,14 +48,13 @@ class Placed(NamedTuple):
     endings: Endings
 
 
-def place(function: Function, plan: Plan) -> Placed:
-    """Which buffer each operand gets, and of which type. `plan` has the callees' summaries."""
-    options, signature = plan.options, plan.signatures[function]
-    flow = as_read(function, function.ops, function.values, options)
+def place(function: Function, known: Interfaces) -> Placed:
+    """Which buffer each operand gets, and of which type."""
+    options, signature = known.options, known.signatures[function]
+    flow = bind_calls(function, function.ops, function.values, known)
     flow = fold_sizes(read_shared_outputs(flow, options), options)
-    flow = bind_calls(flow, plan.signatures, plan.summaries, options)
-    copied = {**signature.copied, **copies_for_unseen_callees(flow, options)}
-    problem = constrain(flow, trace_contents(flow), copied, options)
+    problem = constrain(flow, trace_contents(flow), copies_at_boundaries(flow, known), options)
+    del flow  # Later stages make their own, and its tables are large.
     problem = propose_views(hand_over_buffers(unshare(problem)))
     problem, obstacles = propose_destinations(keep_memref_contents(problem), signature.spare)
     problem = separate_entries(problem)
@@ -75,7 +72,7 @@ def complete(placed: Placed, summary: Summary, reached: Reached) -> tuple[Functi
     owners = assign_owners(assignment, endings, layouts)
     require_pins(owners)
     summary = with_ownership(summary, endings, owners)
-    edits = Edits(collect_edits(owners, save_allocations(owners), obstacles, summary))
+    edits = collect_edits(owners, save_allocations(owners), obstacles, summary)
     return FunctionPlan.of(owners.assignment, edits, reached), summary
 
 
@@ -102,11 +99,11 @@ def _plan_group(group: list[Function], plan: Plan) -> None:
 
     def analyse(function: Function) -> Summary:
         with reached[function]:
-            placed[function] = place(function, plan)
+            placed[function] = place(function, plan.interfaces)
         return placed[function].summary
 
     if group[0].recursive:
-        recursion.solve(group, plan.signatures, plan.summaries, analyse, plan.options)
+        recursion.solve(group, plan.interfaces, analyse)
     else:
         plan.summaries[group[0]] = analyse(group[0])
     for function in group:

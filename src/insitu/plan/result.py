@@ -8,9 +8,9 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 
-from insitu.analysis.dataflow import Dataflow, as_read
+from insitu.analysis.dataflow import Dataflow
 from insitu.analysis.extensions import Decided, E, Extensions
-from insitu.calls.binding import bind_calls
+from insitu.calls.binding import Interfaces, bind_calls
 from insitu.calls.signatures import Signature
 from insitu.calls.summaries import FunctionSummaries, Summary
 from insitu.memory.buffers import Assignment, joined
@@ -81,8 +81,8 @@ class Plan:
         extensions: Extensions,
     ) -> None:
         self.program, self.root, self.options = program, program.root, options
-        self.signatures = signatures
         self.summaries = extensions.get(FunctionSummaries).summaries
+        self.interfaces = Interfaces(signatures, self.summaries, options)
         self.functions: dict[Function, FunctionPlan] = {}  # in the order of the text
         self.fingerprint: object = None  # of the module as it was analysed
         self.is_applied = False
@@ -91,13 +91,12 @@ class Plan:
     def dataflow(self, function: Function) -> Dataflow:
         """What the Program and the summaries say of a function, before any edit."""
         planned = self.functions[function]
-        flow = as_read(function, planned.ops, planned.values, self.options)
-        return bind_calls(flow, self.signatures, self.summaries, self.options)
+        return bind_calls(function, planned.ops, planned.values, self.interfaces)
 
     def decisions(self, function: Function) -> Iterator[Decided]:
         flow, edits = self.dataflow(function), self.functions[function].edits
         for each in (operand for operand in flow.value if operand.index != HIDDEN):
-            accesses = (each in flow.reads, each in flow.writes)
+            accesses = (flow.reads[each], each in flow.writes)
             yield Decided(each.op, each.index, *accesses, edits.keeps_buffer(each))
 
     def extension(self, kind: type[E]) -> E:

@@ -49,7 +49,7 @@ def _rewrite_signature(function: Function, plan: Plan, b: Rewriter, types: TypeR
         return
     summary = plan.summaries[function]
     inputs = [_converted(type_, b, types) for type_ in signature.inputs]
-    for index, layout in plan.signatures[function].layouts.items():
+    for index, layout in plan.interfaces.signatures[function].layouts.items():
         inputs[index] = b.memref_type(layout)
     results = [_converted(type_, b, types) for type_ in signature.results]
     marks: dict[int, dict[str, IrAttribute]] = {}
