@@ -8,10 +8,10 @@ from insitu.coalesce.early_writes import EarlyWrites
 from insitu.plan import planner
 from insitu.program.side_effects import Role
 from insitu.read import module as reading
-from insitu.read.memrefs import addresses as flow
 from insitu.read.memrefs import input_memory as module
-from insitu.read.memrefs.addresses import MemrefFlow
+from insitu.read.memrefs import memref_flow as flow
 from insitu.read.memrefs.frees import Frees
+from insitu.read.memrefs.memref_flow import MemrefFlow
 from tests.read.test_input_memrefs import CALLEES, SNAPSHOT, STAYS, A, function
 from tests.support import DROP_IN, Compiled, bufferized
 from tests.whole_programs.test_faults import CASES

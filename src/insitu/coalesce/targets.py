@@ -20,8 +20,9 @@ from insitu.analysis.problem import Candidate, Problem
 from insitu.coalesce.pressure import Early
 from insitu.program.chains import Heads
 from insitu.program.indices import computable_from
-from insitu.program.models import Model, Traits
+from insitu.program.models import Model
 from insitu.program.nodes import HIDDEN, Block, Op, Operand, Origin, Turn, Value
+from insitu.program.traits import Traits
 from insitu.program.types import TensorType
 from insitu.program.views import Memref, Reshape, Slice, View
 from insitu.support.limits import SEARCH, give_up

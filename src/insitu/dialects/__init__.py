@@ -1,37 +1,10 @@
-"""The built-in op models, one file a dialect. Importing this declares them."""
+"""The traits and models of the built-in ops, one file a dialect.
 
-from insitu.dialects import (
-    affine,
-    arith,
-    bufferization,
-    cf,
-    func,
-    linalg,
-    linalg_pack,
-    ml_program,
-    scf,
-    shape,
-    tensor,
-    tensor_builders,
-    tensor_views,
-    unknown,
-    vector,
-)
+Importing this package declares them all, so a new file needs no entry anywhere.
+"""
 
-__all__ = [
-    "affine",
-    "arith",
-    "bufferization",
-    "cf",
-    "func",
-    "linalg",
-    "linalg_pack",
-    "ml_program",
-    "scf",
-    "shape",
-    "tensor",
-    "tensor_builders",
-    "tensor_views",
-    "unknown",
-    "vector",
-]
+from importlib import import_module
+from pkgutil import iter_modules
+
+for module in iter_modules(__path__):
+    import_module(f"{__name__}.{module.name}")

@@ -7,9 +7,20 @@ from insitu.dialects.common import (
     lower_region_op,
     lower_yield,
 )
-from insitu.dialects.declare import model
+from insitu.dialects.declare import declare, model
 from insitu.program.nodes import Op
+from insitu.program.side_effects import Role
+from insitu.program.traits import Scalar
 from insitu.read.reader import Reader
+
+declare("affine.apply", Role.COMPUTE, computes=Scalar.APPLY, has_map=True)
+declare("affine.min", Role.NONE, computes=Scalar.MIN, has_map=True)
+declare("affine.max", Role.NONE, computes=Scalar.MAX, has_map=True)
+declare("affine.delinearize_index", Role.NONE, computes=Scalar.DELINEARIZE)
+declare("affine.linearize_index", Role.NONE, computes=Scalar.LINEARIZE)
+declare("affine.parallel", Role.NONE)
+declare("affine.load affine.prefetch affine.vector_load", Role.ACCESS)
+declare("affine.store affine.vector_store", Role.ACCESS, writes=1)
 
 
 def describe_for(op: Op, reader: Reader) -> None:
@@ -17,6 +28,6 @@ def describe_for(op: Op, reader: Reader) -> None:
     op.step = int(op.anchor.attributes["step"].value)
 
 
-model("affine.for", describe=describe_for)(lower_region_op)
-model("affine.if", describe=describe_if)(lower_region_op)
-model("affine.yield", describe=describe_yield, steers=True)(lower_yield)
+model("affine.for", describe=describe_for, role=Role.CONTROL)(lower_region_op)
+model("affine.if", describe=describe_if, role=Role.CONTROL)(lower_region_op)
+model("affine.yield", describe=describe_yield, role=Role.TERMINATE, steers=True)(lower_yield)

@@ -1,15 +1,41 @@
-"""arith and math: constants, selects, and elementwise ops on whole tensors."""
+"""arith, index, complex and math: ops on scalars, and the same ops on whole tensors."""
 
 from collections.abc import Callable, Sequence
 from functools import partial
 
 from insitu.dialects.common import keeping_marks, result_types, take_results, take_space
-from insitu.dialects.declare import model
+from insitu.dialects.declare import declare, model
 from insitu.program.nodes import Edge, Op, Origin, Splat
+from insitu.program.side_effects import Role
+from insitu.program.traits import Scalar
 from insitu.read.reader import Reader
 from insitu.rewriting.rewriter import Rewriter
 from insitu.rewriting.view_ops import flatten
 from insitu.support.bindings import IrValue
+
+declare("arith.* index.*", Role.COMPUTE, scalar=True, computes=Scalar.OTHER)
+declare("math.*", Role.NONE, scalar=True)
+declare("complex.*", Role.NONE)
+declare("arith.cmpi index.cmp", Role.INSPECT, computes=Scalar.TOTAL)
+declare("arith.constant index.constant", computes=Scalar.CONSTANT)
+declare("arith.addi index.add", computes=Scalar.SUM)
+declare("arith.subi index.sub", computes=Scalar.DIFFERENCE)
+declare("arith.muli index.mul", computes=Scalar.PRODUCT)
+declare("arith.minsi index.mins", computes=Scalar.MIN)
+declare("arith.maxsi index.maxs", computes=Scalar.MAX)
+declare("arith.minui index.minu", computes=Scalar.UNSIGNED_MIN)
+declare("arith.maxui index.maxu", computes=Scalar.UNSIGNED_MAX)
+declare("arith.ori index.or", computes=Scalar.OR)
+declare("arith.andi arith.xori arith.shli arith.shrsi arith.shrui", computes=Scalar.TOTAL)
+declare("index.and index.xor index.shl index.shrs index.shru", computes=Scalar.TOTAL)
+declare("arith.index_cast arith.index_castui index.casts index.castu", computes=Scalar.TOTAL)
+declare("arith.extsi arith.extui arith.trunci", computes=Scalar.TOTAL)
+declare("arith.divsi arith.divui index.divs index.divu", computes=Scalar.QUOTIENT)
+declare("arith.floordivsi index.floordivs", computes=Scalar.QUOTIENT)
+declare("arith.ceildivsi arith.ceildivui", computes=Scalar.QUOTIENT_UP)
+declare("index.ceildivs index.ceildivu", computes=Scalar.QUOTIENT_UP)
+declare("arith.remsi index.rems", computes=Scalar.REMAINDER)
+declare("arith.remui index.remu", computes=Scalar.UNSIGNED_REMAINDER)
 
 
 def describe_constant(op: Op, reader: Reader) -> None:
@@ -26,7 +52,7 @@ def describe_constant(op: Op, reader: Reader) -> None:
         result.splat = Splat(op, 0, None, value.get_splat_value()) if is_signless else None
 
 
-@model("arith.constant", describe=describe_constant, pure=True)
+@model("arith.constant", describe=describe_constant, pure=True, own_attributes="value")
 def lower_constant(op: Op, b: Rewriter) -> None:
     (result,) = op.results
     attributes = b.attributes(op)
@@ -72,7 +98,7 @@ def map_elements(
         b.create("linalg.yield", compute(scalars))
 
 
-@model("arith.*", "math.*", describe=describe_elementwise)
+@model("arith.* math.*", describe=describe_elementwise)
 def lower_elementwise(op: Op, b: Rewriter) -> None:
     types = [result.type.plain.element for result in op.results]
     map_elements(op, b, lambda x: list(b.create(op.name, x, types, b.attributes(op)).results))
@@ -104,7 +130,7 @@ def describe_select(op: Op, reader: Reader) -> None:
         reader.connect(op, index, index + 1, (None,))
 
 
-@model("arith.select", describe=describe_select)
+@model("arith.select", describe=describe_select, computes=Scalar.SELECT)
 def lower_select(op: Op, b: Rewriter) -> None:
     if not op.edges:
         lower_elementwise(op, b)

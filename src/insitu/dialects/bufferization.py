@@ -1,12 +1,24 @@
 """bufferization: explicit allocations, and the bridges between tensors and the input's memrefs."""
 
-from insitu.dialects.common import SEGMENTS, keeping_marks
-from insitu.dialects.declare import model
+from insitu.dialects.common import keeping_marks
+from insitu.dialects.declare import declare, model
+from insitu.program.marks import SEGMENTS
 from insitu.program.models import Effect, overwrite
 from insitu.program.nodes import Cause, Constraint, Op, Origin, Turn, Value
+from insitu.program.side_effects import Role
 from insitu.program.views import CAST, Memref
 from insitu.read.reader import Reader
 from insitu.rewriting.rewriter import Rewriter
+
+MATERIALIZE = "bufferization.materialize_in_destination"
+
+declare("bufferization.alloc_tensor", Role.NONE, own_attributes="memory_space")
+declare("bufferization.dealloc_tensor", Role.NONE)
+declare("bufferization.clone", Role.ALLOCATE)
+declare("bufferization.dealloc", Role.FREE)
+declare("bufferization.to_buffer", Role.EXPOSE, own_attributes="read_only")
+declare("bufferization.to_tensor", Role.BORROW, own_attributes="restrict writable")
+declare(MATERIALIZE, Role.BORROW, writes=1, own_attributes="restrict writable")
 
 
 def describe_alloc_tensor(op: Op, reader: Reader) -> None:
@@ -37,11 +49,7 @@ def describe_dealloc_tensor(op: Op, reader: Reader) -> None:
     operand.turn = Turn.EARLY
 
 
-@model(
-    "bufferization.dealloc_tensor",
-    effects={0: Effect(reads=False)},
-    describe=describe_dealloc_tensor,
-)
+@model("bufferization.dealloc_tensor", {0: Effect(reads=False)}, describe_dealloc_tensor)
 @keeping_marks
 def lower_dealloc_tensor(op: Op, b: Rewriter) -> None:
     (operand,) = op.operands
@@ -104,7 +112,7 @@ def describe_materialize(op: Op, reader: Reader) -> None:
     op.destination.turn = Turn.EARLY
 
 
-@model("bufferization.materialize_in_destination", describe=describe_materialize)
+@model(MATERIALIZE, describe=describe_materialize)
 @keeping_marks
 def lower_materialize(op: Op, b: Rewriter) -> None:
     source, destination = op.operands

@@ -2,14 +2,18 @@
 
 from itertools import accumulate, pairwise
 
-from insitu.dialects.common import SEGMENTS
-from insitu.dialects.declare import model
+from insitu.dialects.declare import declare, model
+from insitu.program.marks import SEGMENTS
 from insitu.program.nodes import Op
+from insitu.program.side_effects import Role
 from insitu.read.reader import Reader
 from insitu.rewriting.rewriter import Rewriter
 from insitu.support.bindings import items
 
 CASES = "case_operand_segments"
+BRANCHES = "cf.br cf.cond_br cf.switch llvm.br llvm.cond_br llvm.switch"
+
+declare("cf.assert", Role.NONE, may_stop=True)
 
 
 def operand_ranges(op: Op) -> list[tuple[int, int]]:
@@ -27,8 +31,7 @@ def describe_branch(op: Op, reader: Reader) -> None:
         reader.connect(op, first, end, (successor,))
 
 
-@model("llvm.br", "llvm.cond_br", "llvm.switch", describe=describe_branch, steers=True)
-@model("cf.br", "cf.cond_br", "cf.switch", describe=describe_branch, steers=True)
+@model(BRANCHES, describe=describe_branch, role=Role.TERMINATE, steers=True)
 def lower_branch(op: Op, b: Rewriter) -> None:
     if not any(edge.operands or b.has_own_code(edge) for edge in op.edges):
         b.keep()

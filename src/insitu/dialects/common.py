@@ -4,15 +4,13 @@ from collections.abc import Sequence
 from functools import wraps
 
 from insitu.dialects.declare import Lower
-from insitu.program.marks import marks_of
+from insitu.program.marks import SEGMENTS, marks_of
 from insitu.program.nodes import Block, Flow, Op, Operand, Turn
 from insitu.program.views import Memref
 from insitu.read.reader import Reader
 from insitu.rewriting.properties import create_with_properties, properties_of
 from insitu.rewriting.rewriter import Rewriter
 from insitu.support.bindings import IrAttribute, IrOperation, IrType, IrValue, items
-
-SEGMENTS = "operandSegmentSizes"
 
 
 def keeping_marks(lower: Lower) -> Lower:

@@ -1,9 +1,16 @@
-"""How the built-in ops are declared: effects, traits and a lowering, all in one place."""
+"""How the built-in ops are declared. Any op may have traits, and one on tensors also has a model.
+
+Names are given in one string, with spaces between them. `dialect.*` stands for each op of the
+dialect that is not named.
+"""
 
 from collections.abc import Callable, Mapping
+from dataclasses import replace
+from typing import Any
 
-from insitu.program.models import REGISTRY, Effect, Model, Traits
+from insitu.program.models import REGISTRY, Effect, Model, traits_of
 from insitu.program.nodes import Op
+from insitu.program.side_effects import Role, SideEffects, Writes
 from insitu.read.reader import Reader
 from insitu.rewriting.rewriter import Rewriter
 
@@ -11,16 +18,35 @@ Describe = Callable[[Op, Reader], None]
 Lower = Callable[[Op, Rewriter], None]
 
 
+def declare(
+    names: str,
+    role: Role | None = None,
+    writes: int | Writes | None = None,
+    may_stop: bool = False,
+    **traits: Any,
+) -> None:
+    """Adds to the traits of the ops, which start as their dialect's. So declare those first.
+
+    `role`, `writes` and `may_stop` are their side effects. Other keywords are fields of `Traits`.
+    """
+    if role is not None:
+        traits["side_effects"] = SideEffects(role, writes, may_stop)
+    for name in names.split():
+        REGISTRY.traits[name] = replace(traits_of(name), **traits)
+
+
 def model(
-    *names: str,
+    names: str,
     effects: Mapping[int, Effect] | None = None,
     describe: Describe | None = None,
-    **traits: bool,
+    **traits: Any,
 ) -> Callable[[Lower], Lower]:
-    """Declares the ops `names`. Each other keyword is a field of `Traits`."""
+    """Decorates the lowering of the ops. Any other keyword goes to `declare`."""
 
-    def declare(lower: Lower) -> Lower:
-        REGISTRY.declare(names, Model(lower, effects or {}, describe, Traits(**traits)))
+    def add_models(lower: Lower) -> Lower:
+        declare(names, **traits)
+        for name in names.split():
+            REGISTRY.declare([name], Model(lower, effects or {}, describe, traits_of(name)))
         return lower
 
-    return declare
+    return add_models

@@ -3,22 +3,28 @@
 from insitu.calls.binding import returned_view
 from insitu.calls.signatures import boundary_layout
 from insitu.dialects.common import take_results
-from insitu.dialects.declare import model
+from insitu.dialects.declare import declare, model
 from insitu.program.nodes import HIDDEN, Edge, Op, Origin, Ownership
+from insitu.program.side_effects import Role
 from insitu.read.reader import Reader
 from insitu.rewriting.rewriter import Rewriter
 from insitu.support.bindings import items
 
+declare("func.*", at_boundary=True)
+declare("func.func", Role.NONE, function_like=True)
+declare("func.call", Role.CALL, call_like=True, callee="callee")
+declare("func.call_indirect", Role.CALL, call_like=True)
+
 
 def describe_call(op: Op, reader: Reader) -> None:
-    if op.name == "func.call":
-        op.detail = str(op.anchor.attributes["callee"].value)
+    if attribute := op.model.traits.callee:
+        op.detail = str(op.anchor.attributes[attribute].value)
     for result in op.results:
         result.origin = Origin.RETURNED
     reader.function.calls.append(op)
 
 
-@model("func.call", "func.call_indirect", describe=describe_call, steers=True, call_like=True)
+@model("func.call func.call_indirect", describe=describe_call, steers=True)
 def lower_call(op: Op, b: Rewriter) -> None:
     named = [operand for operand in op.operands if operand.index != HIDDEN]
     if not named and not op.results:
@@ -58,7 +64,7 @@ def describe_return(op: Op, reader: Reader) -> None:
             operand.demand = boundary_layout(operand.value.type, options)
 
 
-@model("func.return", describe=describe_return, steers=True)
+@model("func.return", describe=describe_return, role=Role.RETURN, steers=True)
 def lower_return(op: Op, b: Rewriter) -> None:
     (edge,) = op.edges
     operands, results = op.inputs, b.summaries[b.function].results
@@ -76,6 +82,6 @@ def describe_constant(op: Op, reader: Reader) -> None:
     reader.function.scope[op.anchor.attributes["value"].value].address_taken = True
 
 
-@model("func.constant", describe=describe_constant, steers=True)
+@model("func.constant", describe=describe_constant, role=Role.NONE, steers=True)
 def lower_constant(op: Op, b: Rewriter) -> None:
     b.keep()

@@ -4,20 +4,30 @@ from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 from insitu.dialects.common import rebuild, retype
-from insitu.dialects.declare import model
+from insitu.dialects.declare import declare, model
 from insitu.program.marks import marks_of
 from insitu.program.models import overwrite
 from insitu.program.nodes import Op, Splat
+from insitu.program.side_effects import Role, Writes
 from insitu.program.types import Shape
 from insitu.program.views import Permute
 from insitu.read.reader import Reader
 from insitu.rewriting.rewriter import Rewriter
 from insitu.support.bindings import IrAttribute, bindings_of
 
-WITH_BODY = ("linalg.generic", "linalg.map", "linalg.reduce")
 ZERO = -1  # in place of a loop, for an index that is always 0
 
 Loops = Sequence[int | None]  # the loop that indexes each dimension; None for anything else
+
+OWN = "indexing_maps iterator_types doc cast permutation dimensions linalg.memoized_indexing_maps"
+TILING = "inner_dims_pos outer_dims_perm static_inner_tiles"
+
+declare("linalg.*", Role.ACCESS, writes=Writes.OUTS, own_attributes=OWN)
+declare("linalg.broadcast linalg.map linalg.transpose", Role.ACCESS, writes=-1)
+declare("linalg.softmax", Role.ACCESS, writes=1)
+declare("linalg.pack linalg.unpack", own_attributes=TILING)
+declare("linalg.index", Role.NONE, scalar=True)
+declare("linalg.yield", Role.TERMINATE, scalar=True)
 
 
 class Walk(NamedTuple):
@@ -64,7 +74,7 @@ def indexing_maps(op: Op) -> IrAttribute | None:
 
 
 def _is_used(argument: Any, op: Op, reader: Reader) -> bool:
-    if op.name in WITH_BODY:
+    if op.model.traits.element_body:
         return next(argument.uses, None) is not None
     memo = reader.types.memo
     if op.name not in memo:
@@ -126,7 +136,7 @@ def _permutation(source: Loops, result: Loops, shape: Shape) -> Permute | None:
 @model("linalg.fill", describe=describe, scalar_body=True, pure=True)
 @model("linalg.copy", describe=describe, scalar_body=True, copies=True)
 @model("linalg.*", describe=describe, scalar_body=True)
-@model(*WITH_BODY, describe=describe)
+@model("linalg.generic linalg.map linalg.reduce", describe=describe, element_body=True)
 def lower(op: Op, b: Rewriter) -> None:
     if not op.results:
         retype(op, b)

@@ -2,8 +2,10 @@
 
 from functools import reduce
 
-from insitu.dialects.common import SEGMENTS, keeping_marks
+import insitu.dialects.linalg  # noqa: F401  (declares their traits)
+from insitu.dialects.common import keeping_marks
 from insitu.dialects.declare import model
+from insitu.program.marks import SEGMENTS
 from insitu.program.models import overwrite
 from insitu.program.nodes import Op
 from insitu.rewriting.builder import Mixed

@@ -1,14 +1,20 @@
 """ml_program: global tensors, which become global memrefs."""
 
 from insitu.dialects.common import keeping_marks
-from insitu.dialects.declare import model
+from insitu.dialects.declare import declare, model
 from insitu.program.nodes import Op, Origin
+from insitu.program.side_effects import Role
 from insitu.program.types import TensorType
 from insitu.program.views import CAST
 from insitu.read.reader import Reader
 from insitu.rewriting.rewriter import Rewriter
 from insitu.support.bindings import IrValue
 from insitu.support.errors import InsituError, Note
+
+declare("ml_program.*", own_attributes="global")
+declare("ml_program.global ml_program.global_load_const", Role.NONE)
+declare("ml_program.global_load", Role.VARIABLE)
+declare("ml_program.global_store", Role.VARIABLE, writes=0)
 
 
 def describe_global(op: Op, reader: Reader) -> None:

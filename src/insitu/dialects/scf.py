@@ -1,7 +1,6 @@
 """scf: structured loops and branches."""
 
 from insitu.dialects.common import (
-    SEGMENTS,
     describe_branches,
     describe_counted_loop,
     describe_if,
@@ -10,15 +9,41 @@ from insitu.dialects.common import (
     lower_yield,
     rebuild,
 )
-from insitu.dialects.declare import model
+from insitu.dialects.declare import declare, model
 from insitu.program.enumeration import do_windows_meet
 from insitu.program.iterations import Counter, are_apart, may_meet
+from insitu.program.marks import SEGMENTS
 from insitu.program.models import update
 from insitu.program.nodes import Edge, Flow, Op, SharedOutput
+from insitu.program.side_effects import Role
+from insitu.program.types import mixed_lists
 from insitu.program.views import Slice
 from insitu.read.reader import Reader
 from insitu.rewriting.rewriter import Rewriter
-from insitu.support.bindings import items
+from insitu.support.bindings import IrOperation, IrValue, items
+from insitu.support.editing import entry_of
+
+
+def bounds_of_for(loop: IrOperation) -> list[list[IrValue | int]]:
+    return [] if "unsignedCmp" in loop.attributes else [[bound] for bound in loop.operands[:3]]
+
+
+def bounds_of_parallel(loop: IrOperation) -> list[list[IrValue | int]]:
+    rank = len(entry_of(loop).arguments)
+    return [list(loop.operands[first : first + rank]) for first in (0, rank, 2 * rank)]
+
+
+def bounds_of_forall(loop: IrOperation) -> list[list[IrValue | int]]:
+    return mixed_lists(loop, ("staticLowerBound", "staticUpperBound", "staticStep"), loop.operands)
+
+
+declare("scf.execute_region scf.if scf.index_switch", Role.CONTROL)
+declare("scf.for", Role.CONTROL, bounds=bounds_of_for)
+declare("scf.while", Role.CONTROL, may_stop=True)  # It may never end.
+declare("scf.forall", Role.NONE, parallel=True, bounds=bounds_of_forall)
+declare("scf.parallel", Role.NONE, parallel=True, bounds=bounds_of_parallel)
+declare("scf.condition scf.reduce scf.reduce.return scf.yield", Role.TERMINATE)
+declare("scf.forall.in_parallel", Role.TERMINATE, closed_body=True)
 
 
 def describe_for(op: Op, reader: Reader) -> None:
@@ -37,8 +62,8 @@ def describe_while(op: Op, reader: Reader) -> None:
 model("scf.for", describe=describe_for)(lower_region_op)
 model("scf.while", describe=describe_while)(lower_region_op)
 model("scf.if", describe=describe_if)(lower_region_op)
-model("scf.index_switch", "scf.execute_region", describe=describe_branches)(lower_region_op)
-model("scf.yield", "scf.condition", describe=describe_yield, steers=True)(lower_yield)
+model("scf.index_switch scf.execute_region", describe=describe_branches)(lower_region_op)
+model("scf.yield scf.condition", describe=describe_yield, steers=True)(lower_yield)
 
 
 def describe_forall(op: Op, reader: Reader) -> None:
@@ -53,7 +78,7 @@ def describe_forall(op: Op, reader: Reader) -> None:
         phi.mirrors = output
 
 
-@model("scf.forall", describe=describe_forall, parallel=True)
+@model("scf.forall", describe=describe_forall)
 def lower_forall(op: Op, b: Rewriter) -> None:
     if not op.results:
         b.keep()

@@ -5,12 +5,14 @@ from contextlib import contextmanager
 from functools import partial
 
 from insitu.dialects.common import keeping_marks
-from insitu.dialects.declare import model
+from insitu.dialects.declare import declare, model
 from insitu.program.chains import chain
 from insitu.program.marks import marks_of
 from insitu.program.models import Effect, update
 from insitu.program.nodes import Constraint, Op, Operand, Value
-from insitu.program.types import Shape
+from insitu.program.side_effects import Role
+from insitu.program.traits import Scalar
+from insitu.program.types import SLICE_LISTS, Shape
 from insitu.program.views import CAST, Slice
 from insitu.read.reader import Reader
 from insitu.rewriting.builder import Mixed
@@ -21,6 +23,18 @@ from insitu.support.limits import SEARCH, give_up
 
 SHAPE_ONLY = Effect(reads=False)
 PATCH = Effect(writes=True, result=0, passes=True)
+SLICE = " ".join(SLICE_LISTS)
+
+declare("tensor.*", Role.NONE)
+declare("tensor.yield", Role.TERMINATE, scalar=True)
+declare("tensor.dim", computes=Scalar.SIZE)
+declare("tensor.extract_slice tensor.insert_slice", own_attributes=SLICE)
+declare("tensor.parallel_insert_slice", own_attributes=SLICE)
+declare("tensor.collapse_shape", own_attributes="reassociation")
+declare("tensor.expand_shape", own_attributes="reassociation static_output_shape")
+declare("tensor.concat", own_attributes="dim")
+declare("tensor.pad", own_attributes="static_low static_high nofold")
+declare("ub.poison", Role.NONE, own_attributes="value")
 
 
 @model("tensor.extract")
@@ -147,7 +161,7 @@ def for_each_gathered(
         yield counters, position
 
 
-@model("tensor.gather")
+@model("tensor.gather", own_attributes="gather_dims unique")
 @keeping_marks
 def lower_gather(op: Op, b: Rewriter) -> None:
     source, indices, _ = op.operands
@@ -166,7 +180,7 @@ def lower_gather(op: Op, b: Rewriter) -> None:
         b.store(b.load(b.buffer(source), position), part, at)
 
 
-@model("tensor.scatter", effects={1: update()})
+@model("tensor.scatter", effects={1: update()}, own_attributes="scatter_dims unique")
 @keeping_marks
 def lower_scatter(op: Op, b: Rewriter) -> None:
     source, destination, indices = op.operands

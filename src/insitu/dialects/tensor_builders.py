@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from itertools import product
 
+import insitu.dialects.tensor  # noqa: F401  (declares their traits)
 from insitu.dialects.common import keeping_marks, move_blocks, take_space
 from insitu.dialects.declare import model
 from insitu.program.indices import Index, add, split
@@ -44,7 +45,7 @@ def _sizes_for_poison(poison: Value) -> list[Index]:
     ]
 
 
-@model("tensor.empty", "ub.poison", describe=describe_empty, pure=True)
+@model("tensor.empty ub.poison", describe=describe_empty, pure=True)
 def lower_empty(op: Op, b: Rewriter) -> None:
     memref = b.result_buffer(op, sizes=op.inputs)
     for name, attribute in marks_of(op).items():

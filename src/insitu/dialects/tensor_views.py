@@ -55,7 +55,7 @@ def describe_regrouping(op: Op, reader: Reader) -> None:
     show(op, reader, kind(memo[reassociation]))
 
 
-@model("tensor.collapse_shape", "tensor.expand_shape", describe=describe_regrouping, pure=True)
+@model("tensor.collapse_shape tensor.expand_shape", describe=describe_regrouping, pure=True)
 def lower_regrouping(op: Op, b: Rewriter) -> None:
     (result,) = op.results
     source, inferred = b.type_of(op.operands[0]), b.type_of(result)

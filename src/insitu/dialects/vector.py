@@ -1,14 +1,23 @@
 """vector: transfers, gathers and scatters, alone or under a vector.mask."""
 
-from insitu.dialects.common import SEGMENTS
-from insitu.dialects.declare import model
+from insitu.dialects.declare import declare, model
 from insitu.dialects.tensor import PATCH
+from insitu.program.marks import SEGMENTS
 from insitu.program.models import Effect
 from insitu.program.nodes import Constraint, Op
+from insitu.program.side_effects import Role
 from insitu.read.reader import Reader
 from insitu.rewriting.rewriter import Rewriter
 from insitu.support.bindings import items
 from insitu.support.editing import attributes_of
+
+declare("vector.*", Role.NONE)
+declare("vector.print", Role.INSPECT)
+declare("vector.type_cast", Role.SHIFT)
+declare("vector.expandload vector.gather vector.load vector.maskedload", Role.ACCESS)
+declare("vector.transfer_read", Role.ACCESS)
+declare("vector.compressstore vector.maskedstore vector.scatter", Role.ACCESS, writes=0)
+declare("vector.store vector.transfer_write", Role.ACCESS, writes=1)
 
 
 def describe_access(op: Op, reader: Reader) -> None:
@@ -77,7 +86,7 @@ def describe_mask(op: Op, reader: Reader) -> None:
         reader.alias(operand, result)
 
 
-@model("vector.mask", describe=describe_mask, scalar_body=True)
+@model("vector.mask", describe=describe_mask, scalar_body=True, closed_body=True)
 def lower_mask(op: Op, b: Rewriter) -> None:
     if not op.detail:
         b.keep()

@@ -21,9 +21,9 @@ from insitu.support.editing import (
     callee_of,
     defined_functions,
     entry_of,
-    marks_of,
     producer_of,
     replace_op,
+    signature_marks,
     terminator_of,
     visibility_of,
 )
@@ -41,8 +41,8 @@ class Function:
         self.returns = [
             end for end in map(terminator_of, blocks_of(op)) if end.name == "func.return"
         ]
-        self.argument_marks = marks_of(op, "arg_attrs", len(self.arguments))
-        self.result_marks = marks_of(op, "res_attrs", len(self.result_types))
+        self.argument_marks = signature_marks(op, "arg_attrs", len(self.arguments))
+        self.result_marks = signature_marks(op, "res_attrs", len(self.result_types))
 
     def argument_index(self, value: IrValue) -> int | None:
         if producer_of(value) is None and value.owner == entry_of(self.op):
@@ -88,8 +88,8 @@ def replace_call(
         known[result] = b.convert("memref.cast", call.operands[argument], types[result])
     operands = [*call.operands, *buffers.values()]
     new = b.create("func.call", operands, _without(types, known), attributes_of(call))
-    argument_marks = marks_of(call, "arg_attrs") + [{} for _ in buffers]
-    _set_marks(new, argument_marks, _without(marks_of(call, "res_attrs"), known))
+    argument_marks = signature_marks(call, "arg_attrs") + [{} for _ in buffers]
+    _set_marks(new, argument_marks, _without(signature_marks(call, "res_attrs"), known))
     kept = iter(new.results)
     replace_op(call, [known[i] if i in known else next(kept) for i in range(len(types))])
 

@@ -9,8 +9,8 @@ from collections.abc import Iterable, Iterator
 from enum import Enum, auto
 from typing import Any, NamedTuple
 
-from insitu.program.models import REGISTRY
-from insitu.program.side_effects import Role, side_effects_of
+from insitu.program.models import REGISTRY, traits_of
+from insitu.program.side_effects import Role
 from insitu.support.bindings import IrOperation, IrValue
 from insitu.support.editing import (
     all_ops,
@@ -171,7 +171,7 @@ class Origins:
     def _kind_of(self, value: IrValue) -> Kind:
         if (op := producer_of(value)) is None:
             return Kind.ARGUMENT if value in self.parameters else Kind.UNKNOWN
-        kind = _KIND_BY_ROLE.get(side_effects_of(op.name).role, Kind.UNKNOWN)
+        kind = _KIND_BY_ROLE.get(traits_of(op.name).side_effects.role, Kind.UNKNOWN)
         return Kind.UNKNOWN if value in self._kept and kind is not Kind.GLOBAL else kind
 
 
@@ -204,7 +204,7 @@ def _flows(op: IrOperation, operands: list[IrValue]) -> Iterator[tuple[Any, list
 
 
 def _is_control_flow(op: IrOperation) -> bool:
-    return side_effects_of(op.name).role is Role.CONTROL or op.name == "memref.alloca_scope"
+    return traits_of(op.name).side_effects.role is Role.CONTROL or op.name == "memref.alloca_scope"
 
 
 def _memrefs(values: Iterable[IrValue]) -> list[tuple[int, IrValue]]:

@@ -21,7 +21,7 @@ from insitu.passes.function_types import Function, casts_to
 from insitu.passes.origins import Kind, Origin, Origins
 from insitu.support.bindings import IrOperation, IrType, IrValue
 from insitu.support.conventions import DONATED
-from insitu.support.editing import all_ops, marks_of, producer_of
+from insitu.support.editing import all_ops, producer_of, signature_marks
 from insitu.support.errors import refusal
 from insitu.support.op_builder import NOT_EQUAL, before
 
@@ -52,7 +52,7 @@ def places_frees(module: IrOperation) -> bool:
         if op.name == "memref.dealloc":
             if "bufferization.manual_deallocation" not in op.attributes:
                 return True
-        elif any(DONATED in marks for marks in marks_of(op, "res_attrs")):
+        elif any(DONATED in marks for marks in signature_marks(op, "res_attrs")):
             return True
     return False
 

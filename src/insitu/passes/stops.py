@@ -6,8 +6,8 @@ unknown op. A call may stop unless its callee is known to return.
 
 from functools import cache
 
-from insitu.program.models import REGISTRY
-from insitu.program.side_effects import Role, side_effects_of
+from insitu.program.models import traits_of
+from insitu.program.side_effects import Role
 from insitu.support.bindings import IrOperation
 from insitu.support.editing import callee_of
 from insitu.support.graphs import closure
@@ -46,5 +46,5 @@ class Stops:
 
 
 def _is_stop(name: str) -> bool:
-    effects = side_effects_of(name, has_model=REGISTRY.find(name) is not None)
+    effects = traits_of(name).side_effects
     return effects.may_stop or effects.role is Role.CALL

@@ -10,9 +10,11 @@ from itertools import product
 from math import prod
 from typing import Any
 
-from insitu.program.index_ops import AFFINE, constant_of
+from insitu.program.index_ops import constant_of
 from insitu.program.indices import FAR, Index, known_from, split
 from insitu.program.iterations import Counter
+from insitu.program.models import traits_of
+from insitu.program.traits import Scalar
 from insitu.program.types import extents
 from insitu.program.windows import Box
 from insitu.support.bindings import IrOperation, IrValue
@@ -21,18 +23,14 @@ from insitu.support.limits import SEARCH, give_up
 Column = list[int]  # a value in each iteration
 
 # On numbers that are not negative, the signed and the unsigned op agree.
-_BINARY: dict[str, Callable[[int, int], int]] = {
-    name: function
-    for names, function in (
-        ("arith.addi index.add", operator.add),
-        ("arith.subi index.sub", operator.sub),
-        ("arith.muli index.mul", operator.mul),
-        ("arith.divui arith.divsi arith.floordivsi index.divu index.divs", operator.floordiv),
-        ("arith.remui arith.remsi index.remu index.rems", operator.mod),
-        ("arith.minui arith.minsi index.minu index.mins", min),
-        ("arith.maxui arith.maxsi index.maxu index.maxs", max),
-    )
-    for name in names.split()
+_BINARY: dict[Scalar | None, Callable[[int, int], int]] = {
+    Scalar.SUM: operator.add,
+    Scalar.DIFFERENCE: operator.sub,
+    Scalar.PRODUCT: operator.mul,
+    Scalar.QUOTIENT: operator.floordiv,
+    **dict.fromkeys([Scalar.REMAINDER, Scalar.UNSIGNED_REMAINDER], operator.mod),
+    **dict.fromkeys([Scalar.MIN, Scalar.UNSIGNED_MIN], min),
+    **dict.fromkeys([Scalar.MAX, Scalar.UNSIGNED_MAX], max),
 }
 _AFFINE_BINARY: dict[str, Callable[[int, int], int]] = {
     "AffineAddExpr": operator.add,
@@ -80,24 +78,25 @@ class Evaluation:
         return self._known[value]
 
     def _of_result(self, op: IrOperation, result: int, inputs: list[Column]) -> Column:
-        name = op.name
-        if name in AFFINE:
+        traits = traits_of(op.name)
+        computes = traits.computes
+        if traits.has_map:
             affine_map = op.attributes["map"].value
             parts = [self._of_affine(e, inputs, affine_map.n_dims) for e in affine_map.results]
-            return list(map(max if name == "affine.max" else min, zip(*parts, strict=True)))
+            return list(map(max if computes is Scalar.MAX else min, zip(*parts, strict=True)))
         if any(number < 0 for column in inputs for number in column):
             raise UnknownIndexError
-        if name in _BINARY:
-            return _combined(_BINARY[name], *inputs)
-        if name not in ("affine.delinearize_index", "affine.linearize_index"):
+        if computes in _BINARY:
+            return _combined(_BINARY[computes], *inputs)
+        if computes not in (Scalar.DELINEARIZE, Scalar.LINEARIZE):
             raise UnknownIndexError
         basis = [size or 0 for size in extents(op.attributes["static_basis"])]
-        count = len(inputs) if name == "affine.linearize_index" else len(op.results)
+        count = len(inputs) if computes is Scalar.LINEARIZE else len(op.results)
         if 0 in basis:
             raise UnknownIndexError
         inner = basis[len(basis) - count + 1 :]  # The outermost size may be left out.
         weights = [prod(inner[position:]) for position in range(count)]
-        if name == "affine.linearize_index":
+        if computes is Scalar.LINEARIZE:
             return [sum(map(operator.mul, digits, weights)) for digits in zip(*inputs, strict=True)]
         digits = [number // weights[result] for number in inputs[0]]
         return [digit % inner[result - 1] for digit in digits] if result else digits

@@ -4,45 +4,34 @@ from collections.abc import Sequence
 from typing import Any
 
 from insitu.program.indices import ANY_INDEX, MAX_INDEX, MODULUS, Interval
+from insitu.program.models import traits_of
+from insitu.program.traits import Scalar, Traits
 from insitu.support.bindings import IrOperation, IrValue
+from insitu.support.editing import producer_of
 
-CONSTANTS = ("arith.constant", "index.constant")
-AFFINE = ("affine.apply", "affine.min", "affine.max")
-
-
-def _names(arith: str, index: str) -> frozenset[str]:
-    return frozenset([f"arith.{n}" for n in arith.split()] + [f"index.{n}" for n in index.split()])
+DIVISIONS = (Scalar.QUOTIENT, Scalar.QUOTIENT_UP, Scalar.REMAINDER, Scalar.UNSIGNED_REMAINDER)
 
 
-# These are defined for every input. The worst that they give is poison.
-TOTAL = _names(
-    "constant addi subi muli andi ori xori shli shrsi shrui minsi minui maxsi maxui cmpi select "
-    "index_cast index_castui extsi extui trunci",
-    "constant add sub mul and or xor shl shrs shru mins minu maxs maxu cmp casts castu",
-)
-DIVISIONS = _names(
-    "divsi divui ceildivsi ceildivui floordivsi remsi remui",
-    "divs divu ceildivs ceildivu floordivs rems remu",
-)
-
-
-def constant_of(value: IrValue, ir: Any) -> int | None:
+def constant_of(value: IrValue | int, ir: Any) -> int | None:
     """The signed value of an integer constant."""
-    if isinstance(value.owner, ir.Block) or value.owner.operation.name not in CONSTANTS:
+    if isinstance(value, int):
+        return value
+    op = producer_of(value)
+    if op is None or traits_of(op.name).computes is not Scalar.CONSTANT:
         return None
-    attribute = value.owner.operation.attributes["value"]
+    attribute = op.attributes["value"]
     if isinstance(attribute, ir.BoolAttr):
         return -int(attribute.value)
     return int(attribute.value) if isinstance(attribute, ir.IntegerAttr) else None
 
 
-def is_harmless(op: IrOperation, ir: Any) -> bool:
-    """Whether the op may run before the checks that guard it, whatever its operands are."""
-    if op.name in DIVISIONS:
+def is_harmless(op: IrOperation, traits: Traits, ir: Any) -> bool:
+    """Whether a scalar op may run before the checks that guard it, whatever its operands are."""
+    if traits.computes in DIVISIONS:
         return (constant_of(op.operands[1], ir) or 0) > 0
-    if op.name in AFFINE:
+    if traits.has_map:
         return all(_divides_safely(each, ir) for each in op.attributes["map"].value.results)
-    return op.name in TOTAL
+    return traits.computes is not Scalar.OTHER
 
 
 def _divides_safely(expression: Any, ir: Any) -> bool:
@@ -58,22 +47,22 @@ def _divides_safely(expression: Any, ir: Any) -> bool:
     return True
 
 
-def result_interval(name: str, inputs: Sequence[Interval]) -> Interval:
+def result_interval(computes: Scalar | None, inputs: Sequence[Interval]) -> Interval:
     """From the signed intervals of the op's index operands, or of its affine map's results."""
     lows, highs = [each.low for each in inputs], [each.high for each in inputs]
-    match name:
-        case "affine.min" | "arith.minsi" | "index.mins":
+    match computes:
+        case Scalar.MIN:
             return Interval(min(lows), min(highs))
-        case "affine.max" | "arith.maxsi" | "index.maxs":
+        case Scalar.MAX:
             return Interval(max(lows), max(highs))
-        case "arith.select":
+        case Scalar.SELECT:
             return Interval(min(lows), max(highs))
-        case "arith.minui" | "index.minu" if max(lows) >= 0:
+        case Scalar.UNSIGNED_MIN if max(lows) >= 0:
             return Interval(max(min(lows), 0), min(i.high for i in inputs if i.low >= 0))
-        case "arith.maxui" | "index.maxu" | "arith.ori" | "index.or" if max(lows) > 0:
+        case Scalar.UNSIGNED_MAX | Scalar.OR if max(lows) > 0:
             return Interval(max(lows), MAX_INDEX if min(lows) >= 0 else MODULUS - 1)
-        case "arith.remui" | "index.remu" if lows[1] > 0:
+        case Scalar.UNSIGNED_REMAINDER if lows[1] > 0:
             return Interval(0, highs[1] - 1)
-        case "arith.divui" | "arith.divsi" | "index.divu" | "index.divs" if min(lows) >= 0:
+        case Scalar.QUOTIENT if min(lows) >= 0:
             return Interval(0, highs[0])
     return ANY_INDEX

@@ -4,10 +4,13 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any
 
+from insitu.program.side_effects import DECLARED, WORST
+from insitu.program.traits import Traits
 from insitu.support.errors import InsituError, Note
 
 # Takes an op, and the reader or the rewriter. `insitu.dialects.declare` has their exact types.
 Callback = Callable[[Any, Any], None]
+NO_TRAITS = Traits()
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -65,21 +68,6 @@ def view(result: int = 0) -> Effect:
     return Effect(reads=False, result=result, is_view=True)
 
 
-@dataclass(frozen=True, slots=True, kw_only=True)
-class Traits:
-    """What the core knows of a kind of op, in place of its name."""
-
-    pure: bool = False  # may be left out if nothing uses its results
-    steers: bool = False  # shapes control flow, so it counts even without tensors
-    scalar_body: bool = False  # its regions are implied by its name and hold no tensors
-    call_like: bool = False
-    parallel: bool = False  # its body runs once for each value of its counters, in any order
-    copies: bool = False  # its result has the elements of its first operand
-    assembles: bool = False  # copies each other operand to some window of its destination
-    fills_rest: bool = False  # and first fills that destination
-    exposes: bool = False  # gives its operand's buffer as a memref
-
-
 @dataclass(frozen=True, slots=True, eq=False)
 class Model:
     """Operands with no entry in `effects` are read. Results that alias none get a new buffer."""
@@ -87,7 +75,7 @@ class Model:
     lower: Callback
     effects: Mapping[int, Effect] = field(default_factory=dict)
     describe: Callback | None = None  # adds what depends on the op's attributes and regions
-    traits: Traits = Traits()
+    traits: Traits = NO_TRAITS  # so an op that stays on tensors loses its own
     outs: Effect | None = None  # of each of the last operands, of which there is one for a result
     is_users: bool = False  # nothing that it does is taken on trust
 
@@ -117,6 +105,7 @@ class Model:
 class Registry:
     by_name: dict[str, Model] = field(default_factory=dict)
     by_dialect: dict[str, Model] = field(default_factory=dict)  # for names ending in ".*"
+    traits: dict[str, Traits] = field(default_factory=dict)  # by name, or by "dialect.*"
     has_users_models: bool = False
 
     def declare(self, names: Sequence[str], declared: Model) -> None:
@@ -137,8 +126,15 @@ class Registry:
     def find(self, name: str) -> Model | None:
         return self.by_name.get(name) or self.by_dialect.get(name.partition(".")[0])
 
+    def traits_of(self, name: str) -> Traits:
+        """An op has those that are declared for its name, or else those of its dialect."""
+        found = self.traits.get(name) or self.traits.get(name.partition(".")[0] + ".*", NO_TRAITS)
+        is_users = found.side_effects is WORST and self.find(name) is not None
+        return replace(found, side_effects=DECLARED) if is_users else found
+
 
 REGISTRY = Registry()
+traits_of = REGISTRY.traits_of
 UNKNOWN = "insitu.unknown"  # the name of the model for ops that stay on tensors
 
 

@@ -3,10 +3,13 @@
 from collections.abc import Sequence
 from math import inf
 from operator import itemgetter
+from typing import Any
 
 from insitu.program.index_ops import constant_of
 from insitu.program.indices import MAX_INDEX
-from insitu.program.types import BufferType, Extent, extents
+from insitu.program.models import traits_of
+from insitu.program.traits import Shows
+from insitu.program.types import SLICE_LISTS, BufferType, Extent, extents, mixed_lists
 from insitu.support.bindings import IrOperation, IrValue, bindings_of
 from insitu.support.limits import SEARCH, give_up
 
@@ -60,16 +63,17 @@ def may_start_overlap(memref: IrValue, op: IrOperation | None) -> bool:
     shape, strides = extents(type_.shape), extents(layout.strides)
     if overlaps_itself(BufferType(tuple(shape), None, strides=tuple(strides))):
         return True
-    if op is None or op.name not in ("memref.subview", "memref.reinterpret_cast"):
+    shows = None if op is None else traits_of(op.name).shows
+    if shows not in (Shows.SLICE, Shows.RESTRIDED):
         return False
-    dynamic = reversed(list(op.operands))  # The strides come last, and the sizes before them.
-    steps, sizes = (
-        [constant_of(next(dynamic), ir) if n is None else n for n in extents(numbers)[::-1]]
-        for numbers in (op.attributes["static_strides"], op.attributes["static_sizes"])
-    )
-    if op.name == "memref.subview":
-        return 0 in steps or None in steps
-    return not is_nested(sizes, steps)
+    _, sizes, steps = constant_slice(op, ir)
+    return 0 in steps or None in steps if shows is Shows.SLICE else not is_nested(sizes, steps)
+
+
+def constant_slice(op: IrOperation, ir: Any) -> list[list[Extent]]:
+    """The offsets, sizes and strides of a view of a memref, where they are constants."""
+    lists = mixed_lists(op, SLICE_LISTS, op.operands[1:])
+    return [[constant_of(entry, ir) for entry in entries] for entries in lists]
 
 
 def why_not_allocatable(type_: BufferType) -> str | None:

@@ -9,7 +9,7 @@ from dataclasses import dataclass
 from typing import Any, NamedTuple, TypeAlias
 
 from insitu.program.indices import MAX_INDEX, wrap
-from insitu.support.bindings import IrAttribute, IrType
+from insitu.support.bindings import IrAttribute, IrOperation, IrType, IrValue, items
 
 Extent: TypeAlias = int | None
 Shape: TypeAlias = tuple[Extent, ...]
@@ -115,6 +115,17 @@ DYNAMIC = -(2**63)  # MLIR's marker in arrays of sizes, strides and offsets
 
 def extents(numbers: Any) -> Shape:
     return tuple([None if number == DYNAMIC else number for number in numbers])
+
+
+SLICE_LISTS = ("static_offsets", "static_sizes", "static_strides")
+
+
+def mixed_lists(
+    op: IrOperation, names: Iterable[str], dynamic: Iterable[IrValue]
+) -> list[list[IrValue | int]]:
+    """The op's arrays of these names, with the next of `dynamic` in the place of each `?`."""
+    values, arrays = iter(dynamic), (items(op.attributes[name]) for name in names)
+    return [[next(values) if n == DYNAMIC else n for n in array] for array in arrays]
 
 
 def element_bytes(element: IrType) -> int | None:

@@ -3,19 +3,14 @@
 from bisect import bisect_right
 from collections.abc import Iterator
 
+from insitu.program.models import traits_of
 from insitu.program.nodes import HIDDEN, Function, Op, Operand, Origin
 from insitu.program.side_effects import Role
+from insitu.program.traits import Timing
 from insitu.support.bindings import IrValue
 from insitu.support.errors import InsituError, Note
 
-# Of the ops whose side effects are unknown, these are done with their regions when they end.
-SYNCHRONOUS = (
-    *("gpu.warp_execute_on_lane_0", "omp.critical", "omp.loop_nest", "omp.master", "omp.parallel"),
-    *("omp.section", "omp.sections", "omp.simd", "omp.single", "omp.wsloop"),
-)
-# These run until they are waited for. Any other op's regions may run until its block ends.
-DETACHED = ("async.execute", "gpu.launch", "omp.task", "omp.taskloop")
-WAITS = ("async.await", "async.await_all", "gpu.wait")
+DETACHED = (Timing.DETACHED, Timing.CHAINED, Timing.LAUNCH)
 
 
 def detached_regions(function: Function) -> Iterator[tuple[Op, bool]]:
@@ -25,9 +20,10 @@ def detached_regions(function: Function) -> Iterator[tuple[Op, bool]]:
         op = site.op
         if op is None or not op.regions or site.effects.role is not Role.UNKNOWN:
             continue
-        if op.name in SYNCHRONOUS or (op.name == "gpu.launch" and not len(op.anchor.results)):
+        timing = traits_of(op.name).timing
+        if timing is Timing.SYNCHRONOUS or (timing is Timing.LAUNCH and not len(op.anchor.results)):
             continue
-        is_done = op.name not in DETACHED or _is_waited_for(op, waited)
+        is_done = timing not in DETACHED or _is_waited_for(op, waited)
         waited.update(dict.fromkeys(op.anchor.results, is_done))
         yield op, is_done
 
@@ -47,7 +43,7 @@ def hold_captured_tensors(function: Function, *, must_free: bool) -> None:
                 last.operands.append(held := Operand(last, HIDDEN, value))
                 held.on_memref = value in exposed
                 value.uses.append(held)
-            elif op.name not in DETACHED:
+            elif traits_of(op.name).timing not in DETACHED:
                 continue
             elif must_free:
                 raise InsituError(
@@ -71,13 +67,14 @@ def _is_waited_for(op: Op, waited: dict[IrValue, bool]) -> bool:
         for user in (use.owner.operation for use in token.uses):
             if user.block != op.block.ir:
                 continue
-            if user.name in WAITS and (user.name != "gpu.wait" or not len(user.results)):
+            timing = traits_of(user.name).timing
+            if timing is Timing.WAITS or (timing is Timing.JOINS and not len(user.results)):
                 if user.is_before_in_block(op.anchor):
                     continue  # A group's earlier members were waited for.
                 return True
-            if user.name == "async.execute" and waited.get(user.results[0], False):
+            if timing is Timing.CHAINED and waited.get(user.results[0], False):
                 return True
-            if user.name == "async.add_to_group" and user.operands[1] not in seen:
+            if timing is Timing.GROUPS and user.operands[1] not in seen:
                 seen.add(user.operands[1])
                 tokens.append(user.operands[1])
     return False

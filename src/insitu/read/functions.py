@@ -3,14 +3,13 @@
 from collections.abc import Iterator
 from typing import Any
 
+from insitu.program.models import traits_of
 from insitu.program.nodes import Function, Parameter
 from insitu.program.types import DYNAMIC, TensorType
-from insitu.read.reader import SCOPES, is_plain_function
+from insitu.read.reader import is_plain_function
 from insitu.read.type_reader import TypeReader
-from insitu.support.bindings import IrAttribute, IrOperation
+from insitu.support.bindings import IrAttribute, IrOperation, items
 from insitu.support.errors import InsituError, Note, place_of
-
-ATTRIBUTE_PREFIX = "bufferization."
 
 
 def find_functions(root: IrOperation, types: TypeReader) -> Iterator[Function]:
@@ -18,7 +17,7 @@ def find_functions(root: IrOperation, types: TypeReader) -> Iterator[Function]:
     options = types.options
     wanted = not options.dialect_filter or "func" in options.dialect_filter
     converts = options.bufferize_function_boundaries and wanted
-    if root.name not in SCOPES or root.name == "func.func":
+    if not traits_of(root.name).module_like:
         yield Function(root, _name(root), _symbol_table(root), {}, converts_signature=False)
         return
     modules = [(root, "")]
@@ -27,13 +26,14 @@ def find_functions(root: IrOperation, types: TypeReader) -> Iterator[Function]:
         scope: dict[str, Function] = {}
         for op in module.regions[0].blocks[0].operations:
             op = op.operation
-            if op.name == "func.func":
+            traits = traits_of(op.name)
+            if traits.function_like:
                 function = Function(op, _name(op), module, scope, converts, converts, prefix)
                 scope[function.name] = function
                 if converts:
                     _read_signature(function, types)
                 yield function
-            elif op.name in SCOPES:
+            elif traits.module_like:
                 modules.append((op, f"{prefix}{_name(op)}::"))
             elif is_plain_function(op, types):
                 yield Function(op, _name(op), module, scope, False, converts, prefix)
@@ -56,7 +56,7 @@ def _name(op: IrOperation) -> str:
 
 
 def _symbol_table(op: IrOperation | None) -> IrOperation | None:
-    while op is not None and op.name not in ("builtin.module", "gpu.module"):
+    while op is not None and not traits_of(op.name).module_like:
         op = op.parent
     return op
 
@@ -81,11 +81,8 @@ def _read_signature(function: Function, types: TypeReader) -> None:
 
 
 def _bufferization_marks(dictionary: Any) -> dict[str, IrAttribute]:
-    return {
-        named.name.removeprefix(ATTRIBUTE_PREFIX): named.attr
-        for named in (dictionary[index] for index in range(len(dictionary)))
-        if named.name.startswith(ATTRIBUTE_PREFIX)
-    }
+    parts = ((*named.name.partition("."), named.attr) for named in items(dictionary))
+    return {name: mark for dialect, _, name, mark in parts if dialect == "bufferization"}
 
 
 def read_requested_layouts(function: Function, types: TypeReader) -> None:

@@ -4,7 +4,7 @@ from collections.abc import Callable, Hashable, Mapping, Sequence
 from typing import Any
 
 from insitu.program.chains import Heads
-from insitu.program.index_ops import AFFINE, CONSTANTS, constant_of, is_harmless, result_interval
+from insitu.program.index_ops import constant_of, is_harmless, result_interval
 from insitu.program.indices import (
     ANY_INDEX,
     MAX_INDEX,
@@ -19,18 +19,19 @@ from insitu.program.indices import (
     split,
 )
 from insitu.program.iterations import Counter, Counting
+from insitu.program.models import traits_of
 from insitu.program.nodes import HIDDEN, Block, Value
-from insitu.program.types import Shape, TensorType, extents, mark
+from insitu.program.traits import Scalar, Traits
+from insitu.program.types import SLICE_LISTS, Shape, TensorType, mark, mixed_lists
 from insitu.program.views import Slice
 from insitu.program.windows import Span
 from insitu.support.bindings import IrBlock, IrOperation, IrValue
+from insitu.support.editing import producer_of
 from insitu.support.limits import SEARCH, give_up
 
 RECOMPUTE_COST = 3  # of the limit `index_depth`, for each op that may be cloned
-SIGNS = {"arith.addi": 1, "index.add": 1, "arith.subi": -1, "index.sub": -1}
-PRODUCTS = ("arith.muli", "index.mul")
-PURE_OPS = ("arith.", "index.", *AFFINE)  # Equal operands give equal results.
-SIZE_OPS = ("tensor.dim", "memref.dim")
+LINEAR = (Scalar.SUM, Scalar.DIFFERENCE, Scalar.PRODUCT, Scalar.APPLY)
+NOT_FOLLOWED = (None, Scalar.DELINEARIZE, Scalar.LINEARIZE)
 
 
 class IndexReader:
@@ -64,21 +65,14 @@ class IndexReader:
 
     def countings(self, loop: IrOperation, depth: int = 0) -> list[Counting]:
         """One for each counter of a loop whose bounds are signed indices."""
-        attributes = loop.attributes
-        if loop.name == "scf.for" and "unsignedCmp" not in attributes:
-            return [Counting(*[self.index(loop.operands[n], depth) for n in range(3)])]
-        if loop.name == "scf.parallel":
-            rank = len(loop.regions[0].blocks[0].arguments)
-            bounds = [self.index(loop.operands[n], depth) for n in range(3 * rank)]
-            return [Counting(*bounds[dim::rank]) for dim in range(rank)]
-        if loop.name != "scf.forall":
-            return []
-        values = iter(loop.operands)
-        columns = [
-            [self.index(next(values), depth) if n is None else n for n in extents(attributes[name])]
-            for name in ("staticLowerBound", "staticUpperBound", "staticStep")
-        ]
-        return list(map(Counting, *columns))
+        bounds = traits_of(loop.name).bounds
+        columns = self._all_indices(bounds(loop) if bounds else (), depth)
+        return [Counting(*counting) for counting in zip(*columns, strict=True)]
+
+    def _all_indices(
+        self, lists: Sequence[Sequence[IrValue | int]], depth: int = 0
+    ) -> list[list[Index]]:
+        return [[n if isinstance(n, int) else self.index(n, depth) for n in each] for each in lists]
 
     def counters(self, body: IrBlock) -> list[Counter]:
         symbols = (split(self.index(value))[0][0][0] for value in body.arguments)
@@ -116,22 +110,22 @@ class IndexReader:
         symbol = self._symbols[value] = Symbol(value, len(self._symbols), point, in_loop, point)
         if block is None:
             return symbol
-        if isinstance(value.owner, self._ir.Block):
+        if (op := producer_of(value)) is None:
             if _is_index(symbol, self._ir) and depth < SEARCH.index_depth:
                 self._study_counter(symbol, depth + RECOMPUTE_COST)
             return symbol
-        op = value.owner.operation
-        if op.name in SIZE_OPS:
+        traits = traits_of(op.name)
+        if traits.computes is Scalar.SIZE:
             symbol.interval = Interval(0, MAX_INDEX)
-        elif op.name.startswith(PURE_OPS) and len(op.results) == 1:
+        elif traits.computes not in NOT_FOLLOWED and len(op.results) == 1:
             if not self._may_follow(depth):
                 symbol.is_cut = True
                 return symbol
             symbol.op = op
             symbol.inputs = tuple([self._symbol(v, depth + RECOMPUTE_COST) for v in op.operands])
-            self._allow_cloning(symbol, op, block)
+            self._allow_cloning(symbol, traits, block)
             if _is_index(symbol, self._ir):
-                self._study_result(symbol, op, depth + 1)
+                self._study_result(symbol, op, traits, depth + 1)
         return symbol
 
     def _may_follow(self, depth: int) -> bool:
@@ -139,10 +133,12 @@ class IndexReader:
             give_up("index_depth")
         return depth < SEARCH.index_depth
 
-    def _allow_cloning(self, symbol: Symbol, op: IrOperation, block: Block) -> None:
+    def _allow_cloning(self, symbol: Symbol, traits: Traits, block: Block) -> None:
         """A long chain is not cloned, or each of many users would repeat all of it."""
-        clones = (op.name not in CONSTANTS) + sum(each.clones for each in symbol.inputs)
-        if is_harmless(op, self._ir) and self._may_follow(clones):
+        clones = (traits.computes is not Scalar.CONSTANT) + sum(
+            each.clones for each in symbol.inputs
+        )
+        if is_harmless(symbol.op, traits, self._ir) and self._may_follow(clones):
             symbol.earliest = max([block.start, *(each.earliest for each in symbol.inputs)])
             symbol.clones = clones
 
@@ -154,15 +150,15 @@ class IndexReader:
             high = signed_interval(countings[number].upper).high - 1
             symbol.interval = Interval(low, max(low, high))
 
-    def _study_result(self, symbol: Symbol, op: IrOperation, depth: int) -> None:
-        name = op.name
+    def _study_result(self, symbol: Symbol, op: IrOperation, traits: Traits, depth: int) -> None:
+        computes = traits.computes
         inputs = [self.index(each.ir, depth) for each in symbol.inputs if _is_index(each, self._ir)]
         parts: Sequence[Index | None] = inputs
-        is_product = name in PRODUCTS
-        if name in AFFINE:
+        is_product = computes is Scalar.PRODUCT
+        if traits.has_map:
             affine_map = op.attributes["map"].value
             results = list(affine_map.results)
-            is_product = name == "affine.apply" and isinstance(results[0], self._ir.AffineMulExpr)
+            is_product = computes is Scalar.APPLY and isinstance(results[0], self._ir.AffineMulExpr)
             if is_product:
                 results = [results[0].lhs, results[0].rhs]
             parts = [
@@ -170,46 +166,43 @@ class IndexReader:
             ]
         known = [part for part in parts if part is not None]
         intervals = [ANY_INDEX if part is None else signed_interval(part) for part in parts]
-        symbol.interval = result_interval(name, intervals)
+        symbol.interval = result_interval(computes, intervals)
         if is_product and len(known) == 2:
             symbol.factors = known[0], known[1]
-        elif name in ("affine.min", "arith.minsi", "index.mins"):
+        elif computes is Scalar.MIN:
             symbol.bound = min(known, key=known_from, default=None)
-        elif name in ("affine.max", "arith.maxsi", "index.maxs") and len(parts) == 2 and 0 in parts:
+        elif computes is Scalar.MAX and len(parts) == 2 and 0 in parts:
             symbol.clamps = parts[parts[0] == 0]
-        elif name in ("arith.minui", "index.minu"):
+        elif computes is Scalar.UNSIGNED_MIN:
             symbol.bound = next((n for n in known if isinstance(n, int) and n >= 0), None)
 
     def _expand(self, value: IrValue, depth: int) -> Index | None:
-        if isinstance(value.owner, self._ir.Block):
+        if (op := producer_of(value)) is None:
             return None
-        op = value.owner.operation
-        name = op.name
-        if name in CONSTANTS:
+        computes = traits_of(op.name).computes
+        if computes is Scalar.CONSTANT:
             number = constant_of(value, self._ir)
             return number if number is not None and abs(number) <= MAX_INDEX + 1 else None
-        is_linear = name in SIGNS or name in PRODUCTS or name in ("affine.apply", "tensor.dim")
+        is_dim = computes is Scalar.SIZE and op.operands[0] in self._tensors
         # A narrower integer wraps sooner than an index does.
-        if not is_linear or not isinstance(value.type, self._ir.IndexType):
+        if not (is_dim or computes in LINEAR) or not isinstance(value.type, self._ir.IndexType):
             return None
         if not self._may_follow(depth - 1):
             return None
-        if name == "tensor.dim":
+        if is_dim:
             return self._dim(op, depth)
         inputs = [self.index(operand, depth) for operand in op.operands]
-        if name == "affine.apply":
+        if computes is Scalar.APPLY:
             affine_map = op.attributes["map"].value
             return self.evaluate(affine_map.results[0], inputs, affine_map.n_dims)
-        return multiply(*inputs) if name in PRODUCTS else add(inputs[0], inputs[1], SIGNS[name])
+        if computes is Scalar.PRODUCT:
+            return multiply(*inputs)
+        return add(inputs[0], inputs[1], 1 if computes is Scalar.SUM else -1)
 
     def _dim(self, op: IrOperation, depth: int) -> Index | None:
         """Exporters spell one size in many ways, and windows are equal only if their sizes are."""
-        tensor, dim = self._tensors.get(op.operands[0]), self.index(op.operands[1], depth)
-        if (
-            tensor is None
-            or not isinstance(dim, int)
-            or not 0 <= dim < len(tensor.type.shape or ())
-        ):
+        tensor, dim = self._tensors[op.operands[0]], self.index(op.operands[1], depth)
+        if not isinstance(dim, int) or not 0 <= dim < len(tensor.type.shape or ()):
             return None
         if (size := self.size(tensor, dim, depth)) is not None:
             return size
@@ -259,22 +252,12 @@ class IndexReader:
     def slice(self, op: IrOperation, dynamic: Sequence[IrValue], tile: TensorType) -> Slice:
         """The window that an op with static_offsets, static_sizes and static_strides names."""
         attributes = op.attributes
-        arrays = (
-            attributes["static_offsets"],
-            attributes["static_sizes"],
-            attributes["static_strides"],
-        )
-        key = (*arrays, tile, *dynamic)
+        key = (*[attributes[name] for name in SLICE_LISTS], tile, *dynamic)
         known = self._slices.get(key)
         if known is None:
-            spelled = [extents([array[i] for i in range(len(array))]) for array in arrays]
-            values = iter(dynamic)
-            columns = [
-                [self.index(next(values)) if number is None else number for number in numbers]
-                for numbers in spelled
-            ]
-            shape = tile.shape or ()
-            box = tuple(map(Span, *columns))
+            lists, shape = mixed_lists(op, SLICE_LISTS, dynamic), tile.shape or ()
+            spelled = [tuple([n if isinstance(n, int) else None for n in each]) for each in lists]
+            box = tuple(map(Span, *self._all_indices(lists)))
             known = self._slices[key] = Slice(box, _kept_dims(spelled[1], shape), shape, *spelled)
         return known
 

@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 
 from insitu.program.indices import split
 from insitu.program.iterations import are_apart
-from insitu.program.models import REGISTRY, UNKNOWN, Effect, Model
+from insitu.program.models import REGISTRY, UNKNOWN, Effect, Model, traits_of
 from insitu.program.nodes import (
     HIDDEN,
     POINTS_PER_OP,
@@ -28,7 +28,8 @@ from insitu.program.nodes import (
     Turn,
     Value,
 )
-from insitu.program.side_effects import Role, SideEffects, acts_unaided, side_effects_of
+from insitu.program.side_effects import Role, acts_unaided
+from insitu.program.traits import Traits
 from insitu.program.types import TensorType
 from insitu.program.views import Memref, View
 from insitu.program.windows import Trips
@@ -40,22 +41,13 @@ from insitu.support.graphs import Mark, nested_order
 from insitu.support.limits import FLATTEN, MAX_NESTING, TOO_DEEP
 from insitu.support.options import Options
 
-# Each is read on its own, so the walk does not enter them.
-SCOPES = frozenset({"func.func", "builtin.module", "gpu.module"})
-# Their regions may hold nothing but one kind of op.
-CLOSED_PARENTS = ("scf.forall.in_parallel", "vector.mask")
-ELEMENT_BODIES = ("linalg.generic", "linalg.map", "linalg.reduce")
-# If one of these gives no tensor, it takes none.
-SCALAR_OPS = ("arith.", "math.", "index.", "linalg.yield", "linalg.index", "tensor.yield")
-
 
 class Kind(NamedTuple):
     """What all ops of one name have in common."""
 
     name: str  # one string for all of them
     model: Model | None
-    is_scalar: bool
-    effects: SideEffects
+    traits: Traits
     acts_unaided: bool
 
 
@@ -188,7 +180,7 @@ class Reader:
                 "or pass --allow-unknown-ops to leave it on tensors",
             )
         op.model = self._unknown
-        if op.block.parent is not None and op.block.parent.name in CLOSED_PARENTS:
+        if op.block.parent is not None and traits_of(op.block.parent.name).closed_body:
             op.anchor = op.block.parent.anchor
         if len(op.anchor.successors):
             phis += [phi for block in op.block.successors for phi in block.arguments]
@@ -206,10 +198,11 @@ class Reader:
             phi.alias_group = phis[0]
 
     def is_wanted(self, name: str) -> bool:
-        dialect = name.partition(".")[0]
-        function = self.function
-        converts = function.converts_signature if name == "func.return" else function.converts_calls
-        if dialect == "func" and not converts:
+        """Whether the options ask for ops of this name to be bufferized."""
+        dialect, traits, function = name.partition(".")[0], traits_of(name), self.function
+        is_return = traits.side_effects.role is Role.RETURN
+        converts = function.converts_signature if is_return else function.converts_calls
+        if traits.at_boundary and not converts:
             return False
         return not self.options.dialect_filter or dialect in self.options.dialect_filter
 
@@ -243,7 +236,7 @@ class Reader:
     def _define(self, ir_values: Any, point: int | None, block: Block) -> list[Value]:
         defined = []
         # A model's linalg bodies hold most of its values, and few of those matter.
-        is_wanted = block.parent is None or block.parent.name not in ELEMENT_BODIES
+        is_wanted = block.parent is None or not traits_of(block.parent.name).element_body
         for index, ir_value in enumerate(ir_values):
             try:
                 type_ = self.types[ir_type := ir_value.type]
@@ -299,24 +292,25 @@ class Reader:
             ir_op = ir_op.operation
             name = ir_op.name
             point = self._point = self._point + POINTS_PER_OP
-            name, model, is_scalar, effects, is_site = kinds.get(name) or self._kind_of(name)
+            name, model, traits, is_site = kinds.get(name) or self._kind_of(name)
+            effects = traits.side_effects
             results = self._define(ir_op.results, point, block)
             site = None
             if is_site or function.memrefs or function.pointers:
                 function.sites.append(site := Site(ir_op, effects, point, block))
-                if name == "func.call":
-                    site.callee = str(ir_op.attributes["callee"].value)
-                elif effects.role is Role.CALL:
+                if traits.callee:
+                    site.callee = str(ir_op.attributes[traits.callee].value)
+                elif traits.call_like:
                     site.callee = (ir_op.operands[0].type,)
-            if is_scalar and not results:
+            if traits.scalar and not results:
                 continue
             used = list(map(values.get, ir_op.operands))
-            has_regions = len(ir_op.regions) > 0 and name not in SCOPES
+            has_regions = len(ir_op.regions) > 0 and not (
+                traits.function_like or traits.module_like
+            )
             if has_regions and not function.name and is_plain_function(ir_op, self.types):
                 continue
-            steers = (
-                model.traits.steers if model else effects.role is Role.CALL or len(ir_op.successors)
-            )
+            steers = model.traits.steers if model else traits.call_like or len(ir_op.successors)
             if not (results or has_regions or steers or any(used)):
                 continue
             operands: list[Operand] = []
@@ -331,11 +325,8 @@ class Reader:
             self._read_op(op, model, has_regions)
 
     def _kind_of(self, name: str) -> Kind:
-        model = REGISTRY.find(name)
-        effects = side_effects_of(name, has_model=model is not None)
-        wanted = model if self.is_wanted(name) else None
-        is_scalar = name.startswith(SCALAR_OPS)
-        kind = self._kinds[name] = Kind(name, wanted, is_scalar, effects, acts_unaided(effects))
+        model, traits = REGISTRY.find(name) if self.is_wanted(name) else None, traits_of(name)
+        kind = self._kinds[name] = Kind(name, model, traits, acts_unaided(traits.side_effects))
         return kind
 
     def _read_op(self, op: Op, model: Model | None, has_regions: bool) -> None:
@@ -411,7 +402,7 @@ class Reader:
             if op.step is not None:
                 counter = self.indices.index(op.regions[0][0].ir.arguments[0])
                 loop.trips = Trips(loop.start, split(counter)[0][0][0], op.step)
-            elif op.name in ("scf.forall", "scf.parallel"):
+            elif traits_of(op.name).parallel:
                 counters = self.indices.counters(op.regions[0][0].ir)
                 loop.trips = loop.trips._replace(is_own=partial(are_apart, counters=counters))
         for region in op.regions:
@@ -425,7 +416,7 @@ def is_plain_function(op: IrOperation, types: TypeReader) -> bool:
     attributes, parent = op.attributes, op.parent
     if "function_type" not in attributes or "sym_name" not in attributes or not len(op.regions):
         return False
-    is_in_module = parent is not None and parent.name in SCOPES and parent.name != "func.func"
+    is_in_module = parent is not None and traits_of(parent.name).module_like
     signature = attributes["function_type"]
     if not is_in_module or not isinstance(signature, types.ir.TypeAttr) or len(op.operands):
         return False

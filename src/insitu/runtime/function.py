@@ -24,7 +24,7 @@ from insitu.runtime.heap import CheckingHeap
 from insitu.runtime.signature import Array, Parameter, describe
 from insitu.support.bindings import IrOperation, IrType
 from insitu.support.conventions import DONATED
-from insitu.support.editing import marks_of
+from insitu.support.editing import signature_marks
 from insitu.support.errors import InsituError, Note, place_of
 
 # The allocated pointers of an argument and of a global.
@@ -177,7 +177,7 @@ def _parameters(role: str, types: list[IrType]) -> tuple[Parameter, ...]:
 def _donations(func: IrOperation, arrays: Collection[int]) -> dict[int, int]:
     """From a result to the argument whose buffer it is."""
     donated: dict[int, Any] = {}
-    for index, marks in enumerate(marks_of(func, "res_attrs")):
+    for index, marks in enumerate(signature_marks(func, "res_attrs")):
         if DONATED in marks:
             donated[index] = getattr(marks[DONATED], "value", None)
             if donated[index] not in arrays:

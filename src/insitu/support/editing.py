@@ -74,7 +74,7 @@ def attributes_of(op: IrOperation) -> dict[str, IrAttribute]:
     return dict(op.attributes.items())
 
 
-def marks_of(op: IrOperation, key: str, count: int = 0) -> list[Marks]:
+def signature_marks(op: IrOperation, key: str, count: int = 0) -> list[Marks]:
     """A function's or call's `arg_attrs` or `res_attrs`. If it has none, `count` empty ones."""
     if key not in op.attributes:
         return [{} for _ in range(count)]

@@ -10,7 +10,8 @@ from typing import NamedTuple
 from insitu.cli.opt.own_passes import Step
 from insitu.cli.opt.scripts import INTERPRETER, named_in_options, uses_in_scripts
 from insitu.cli.opt.syntax import Pass
-from insitu.program.side_effects import Role, side_effects_of
+from insitu.program.models import traits_of
+from insitu.program.side_effects import Role
 from insitu.support.bindings import IrBlock, IrOperation
 from insitu.support.editing import all_ops, entry_of, replace_op
 from insitu.support.errors import refusal
@@ -143,6 +144,6 @@ def _holder_in(block: IrBlock, op: IrOperation) -> IrOperation | None:
     """
     while op.block != block:
         op = op.parent
-        if side_effects_of(op.name).role is not Role.CONTROL:
+        if traits_of(op.name).side_effects.role is not Role.CONTROL:
             return None
     return op

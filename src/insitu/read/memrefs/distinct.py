@@ -8,9 +8,12 @@ A class says only that its members may meet at some time. These two never do at 
 """
 
 from insitu.program.index_ops import constant_of
+from insitu.program.models import traits_of
 from insitu.program.side_effects import Role
+from insitu.program.strides import constant_slice
+from insitu.program.traits import Shows
 from insitu.program.types import element_bytes, element_count, extents
-from insitu.read.memrefs.addresses import MemrefFlow, Node
+from insitu.read.memrefs.memref_flow import MemrefFlow, Node
 from insitu.read.memrefs.memref_summaries import Fate
 from insitu.support.bindings import IrValue, bindings_of
 from insitu.support.editing import producer_of
@@ -73,7 +76,8 @@ class Distinct:
 
 def _global_name(memref: IrValue | None) -> str | None:
     op = None if memref is None else producer_of(memref)
-    return op.attributes["name"].value if op and op.name == "memref.get_global" else None
+    is_global = op is not None and traits_of(op.name).side_effects.role is Role.GLOBAL
+    return op.attributes["name"].value if op and is_global else None
 
 
 def _are_separate_windows(one: IrValue | None, other: IrValue | None) -> bool:
@@ -92,25 +96,17 @@ def _are_separate_windows(one: IrValue | None, other: IrValue | None) -> bool:
 def _window(memref: IrValue) -> tuple[IrValue | None, list[range | None]]:
     """The memref that it is cut from, and its extent there in each dimension, if that is fixed."""
     op, ir = producer_of(memref), bindings_of(memref)
-    if op is None or op.name not in ("memref.subview", "memref.view"):
+    if op is None or (shows := traits_of(op.name).shows) not in (Shows.SLICE, Shows.BYTES):
         return None, []
     source = op.operands[0]
-    if op.name == "memref.view":
+    if shows is Shows.BYTES:
         start, item = constant_of(op.operands[1], ir), element_bytes(memref.type.element_type)
         count = element_count(extents(memref.type.shape))
         return source, [_extent(start, item and count and item * count, 1)]
-    if (
-        isinstance(source.type.layout, ir.StridedLayoutAttr)
-        or not source.type.layout.value.is_permutation
-    ):
+    layout = source.type.layout
+    if isinstance(layout, ir.StridedLayoutAttr) or not layout.value.is_permutation:
         return None, []  # Its own elements might overlap.
-    names = ("static_offsets", "static_sizes", "static_strides")
-    dynamic = iter(list(op.operands)[1:])
-    columns = [
-        [constant_of(next(dynamic), ir) if n is None else n for n in extents(op.attributes[name])]
-        for name in names
-    ]
-    return source, [_extent(*span) for span in zip(*columns, strict=True)]
+    return source, [_extent(*span) for span in zip(*constant_slice(op, ir), strict=True)]
 
 
 def _extent(offset: int | None, size: int | None, stride: int | None) -> range | None:

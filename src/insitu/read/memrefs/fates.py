@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 from insitu.program.dominance import Dominance
 from insitu.program.nodes import Block, Function, Site
 from insitu.program.side_effects import Role
-from insitu.read.memrefs.addresses import Made, MemrefFlow, Node, Use, spread
+from insitu.read.memrefs.memref_flow import Made, MemrefFlow, Node, Use, spread
 from insitu.read.memrefs.memref_summaries import Fate, Source
 from insitu.support.limits import SEARCH, give_up
 

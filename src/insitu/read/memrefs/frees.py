@@ -12,8 +12,8 @@ from dataclasses import dataclass, field
 from insitu.program.dominance import block_at
 from insitu.program.nodes import Block, Flow
 from insitu.program.releases import Exit, Flag, Flags, Heir, Receipt, Release
-from insitu.read.memrefs.addresses import Made, MemrefFlow, Node, Passing, spread
 from insitu.read.memrefs.fates import Fates, leaves_scope
+from insitu.read.memrefs.memref_flow import Made, MemrefFlow, Node, Passing, spread
 from insitu.read.memrefs.memref_summaries import Fate, Source
 from insitu.read.memrefs.points_to import PointsTo
 from insitu.read.memrefs.scopes import Anchor, Scope, Walks

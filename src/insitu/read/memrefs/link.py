@@ -8,7 +8,7 @@ conflict test covers that op like any other.
     tensor.extract %t[%i]                       // so %t must be a copy
 """
 
-from insitu.program.models import REGISTRY, UNKNOWN
+from insitu.program.models import REGISTRY, UNKNOWN, traits_of
 from insitu.program.nodes import (
     HIDDEN,
     Block,
@@ -22,8 +22,8 @@ from insitu.program.nodes import (
     Value,
 )
 from insitu.program.releases import Exit
-from insitu.read.memrefs.addresses import MemrefFlow, Node, Use
 from insitu.read.memrefs.frees import Frees
+from insitu.read.memrefs.memref_flow import MemrefFlow, Node, Use
 from insitu.read.memrefs.memref_summaries import Fate
 from insitu.read.memrefs.points_to import PointsTo
 from insitu.read.memrefs.scopes import confine_tensors
@@ -159,7 +159,7 @@ class _Linker:
     def _op_at(self, site: Site) -> Op:
         if site.op is None:
             ir_op, point = site.ir, site.point
-            anchor = ir_op.parent if ir_op.parent.name == "vector.mask" else ir_op
+            anchor = ir_op.parent if traits_of(ir_op.parent.name).closed_body else ir_op
             model = REGISTRY.by_name[UNKNOWN]
             site.op = Op(ir_op, ir_op.name, model, site.block, point, point, point, [], [], anchor)
             self._added.append(site.op)
@@ -174,7 +174,11 @@ class _Linker:
         views = {bridge.memory: bridge.view for bridge in self._function.bridges}
         for node, uses in self._fates.in_sight.items() if views else ():
             for site in (self._sites[use.site] for use in uses):
-                if site.ir.name != "memref.copy" or site.op is None or node not in exposed:
+                if (
+                    site.op is None
+                    or node not in exposed
+                    or not traits_of(site.op.name).copies_memref
+                ):
                     continue
                 source, target = site.ir.operands
                 operands = site.op.operands

@@ -12,12 +12,13 @@ from dataclasses import replace
 from itertools import combinations, starmap
 from typing import Any
 
+from insitu.program.models import traits_of
 from insitu.program.nodes import Callee, Function, Site
 from insitu.program.side_effects import Role
-from insitu.read.memrefs.addresses import ACCESSES, BEFORE_ENTRY, Call, Callees, MemrefFlow, Node
 from insitu.read.memrefs.call_graph import PRINTERS, CallGraph
 from insitu.read.memrefs.distinct import Distinct
 from insitu.read.memrefs.fates import Fates, decide_fates
+from insitu.read.memrefs.memref_flow import ACCESSES, BEFORE_ENTRY, Call, Callees, MemrefFlow, Node
 from insitu.read.memrefs.memref_summaries import ESCAPED, Fate, Group, MemrefSummary, Port, Source
 from insitu.support.bindings import IrAttribute
 from insitu.support.limits import SEARCH, give_up
@@ -208,7 +209,8 @@ class PointsTo:
 
 def _has_unseen_callers(function: Function) -> bool:
     """A function of another dialect is called by ops that are not followed, unless a kernel."""
-    return function.ir.name != "func.func" and "gpu.kernel" not in function.ir.attributes
+    op = function.ir
+    return not traits_of(op.name).function_like and "gpu.kernel" not in op.attributes
 
 
 def _worst_summary(given: list[Port], returned: list[Port], *, may_keep: bool) -> MemrefSummary:

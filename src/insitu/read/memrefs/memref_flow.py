@@ -16,9 +16,11 @@ from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any, NamedTuple
 
+from insitu.program.models import traits_of
 from insitu.program.nodes import Block, Function, Site
-from insitu.program.side_effects import WITHIN_WINDOW, Role, Writes, is_written
+from insitu.program.side_effects import Role, Writes, is_written
 from insitu.program.strides import may_start_overlap
+from insitu.program.traits import Shows
 from insitu.read.concurrency import detached_regions
 from insitu.read.memrefs.memref_summaries import ESCAPED, Fate, Group, MemrefSummary, Port, Source
 from insitu.support.bindings import IrValue
@@ -232,7 +234,7 @@ class MemrefFlow:
             if node is not None and node.is_memref:
                 self._add_view(operands.pop(position), view, shifts=site.effects.role is Role.SHIFT)
                 view.may_overlap = may_start_overlap(view.value, site.ir)
-                if site.ir.name not in WITHIN_WINDOW:
+                if traits_of(site.ir.name).shows in (Shows.ANY, Shows.RESTRIDED):
                     view.fate |= Fate.WIDENED
         if site.effects.role is Role.VIEW:
             self._access(number, site, operands)  # the shape of a memref.reshape
@@ -346,7 +348,7 @@ class MemrefFlow:
                 self._pass_out(node, number, site.block)
 
     def _call(self, number: int, site: Site, operands: dict[int, Node]) -> None:
-        first = int(site.ir.name != "func.call") if operands else 0  # an indirect call's callee
+        first = 0 if isinstance(site.callee, str) else 1  # An indirect call's callee comes first.
         arguments: dict[Port, Node] = {}
         functions, summaries, is_whole = self._callees(site)
         for position, node in list(operands.items()):

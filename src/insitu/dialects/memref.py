@@ -1,0 +1,33 @@
+"""memref and builtin: the input's own memory. No op here touches a tensor, so none has a model."""
+
+from insitu.dialects.declare import declare
+from insitu.program.side_effects import Role
+from insitu.program.traits import Scalar, Shows
+
+declare("builtin.module", Role.NONE, module_like=True)
+declare("builtin.unrealized_conversion_cast", Role.SHIFT)
+
+declare("memref.alloc", Role.ALLOCATE)
+declare("memref.realloc", Role.REALLOCATE)
+declare("memref.alloca", Role.STACK)
+declare("memref.alloca_scope", Role.NONE)
+declare("memref.dealloc", Role.FREE)
+declare("memref.global", Role.DECLARE)
+declare("memref.get_global", Role.GLOBAL)
+
+declare("memref.load memref.prefetch", Role.ACCESS)
+declare("memref.generic_atomic_rmw", Role.ACCESS, writes=0)
+declare("memref.atomic_rmw memref.store", Role.ACCESS, writes=1)
+declare("memref.copy", Role.ACCESS, writes=1, copies_memref=True)
+declare("memref.alloca_scope.return memref.atomic_yield", Role.TERMINATE)
+declare("memref.dim", Role.INSPECT, computes=Scalar.SIZE)
+declare("memref.rank", Role.INSPECT)
+declare("memref.extract_aligned_pointer_as_index", Role.POINTER)
+
+declare("memref.assume_alignment memref.cast memref.transpose", Role.VIEW, shows=Shows.WITHIN)
+declare("memref.collapse_shape memref.expand_shape", Role.VIEW, shows=Shows.WITHIN)
+declare("memref.memory_space_cast", Role.VIEW, shows=Shows.WITHIN)
+declare("memref.subview", Role.VIEW, shows=Shows.SLICE)
+declare("memref.reinterpret_cast", Role.VIEW, shows=Shows.RESTRIDED)
+declare("memref.distinct_objects memref.extract_strided_metadata memref.reshape", Role.VIEW)
+declare("memref.view", Role.SHIFT, shows=Shows.BYTES)

@@ -1,0 +1,101 @@
+"""Traits: what the core knows of a kind of op, in place of its name.
+
+Each file in `insitu.dialects` declares the traits of its ops, whether or not they touch tensors.
+
+Invariant: every default is the safe answer, so an op that nobody has declared is assumed the worst
+of.
+"""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from enum import Enum, auto
+
+from insitu.program.side_effects import WORST, SideEffects
+from insitu.support.bindings import IrOperation, IrValue
+
+# Gives the lower bounds, the upper bounds and the steps of a loop's counters.
+Bounds = Callable[[IrOperation], Sequence[Sequence[IrValue | int]]]
+
+
+class Scalar(Enum):
+    """What an op on integers computes."""
+
+    CONSTANT = auto()
+    SUM = auto()
+    DIFFERENCE = auto()
+    PRODUCT = auto()
+    MIN = auto()
+    MAX = auto()
+    UNSIGNED_MIN = auto()
+    UNSIGNED_MAX = auto()
+    OR = auto()
+    SELECT = auto()
+    TOTAL = auto()  # anything else that is defined for every input, if only as poison
+    QUOTIENT = auto()  # rounded down, where neither operand is negative
+    QUOTIENT_UP = auto()
+    REMAINDER = auto()
+    UNSIGNED_REMAINDER = auto()
+    APPLY = auto()  # the one result of its affine map
+    OTHER = auto()  # nothing is known but that equal operands give equal results
+    SIZE = auto()  # of a tensor or memref
+    DELINEARIZE = auto()
+    LINEARIZE = auto()
+
+
+class Shows(Enum):
+    """Which elements a view of a memref shows."""
+
+    ANY = auto()  # of the whole allocation
+    RESTRIDED = auto()  # likewise, by sizes and strides of its own
+    WITHIN = auto()  # only those that its operand shows
+    SLICE = auto()  # of those, a window with offsets, sizes and strides
+    BYTES = auto()  # of those, the bytes from the offset that is its second operand
+
+
+class Timing(Enum):
+    """For an op with unknown side effects: when its regions run, or what it does with a token."""
+
+    UNKNOWN = auto()  # its regions may run until its block ends
+    SYNCHRONOUS = auto()  # they are done when it is
+    DETACHED = auto()  # they run until its token is waited for
+    CHAINED = auto()  # likewise, and begin only once the tokens that it takes are done
+    LAUNCH = auto()  # detached if it gives a token, and otherwise synchronous
+    WAITS = auto()
+    JOINS = auto()  # waits, unless it gives a token of its own
+    GROUPS = auto()  # adds a token to the group that is its second operand
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Traits:
+    side_effects: SideEffects = WORST  # its role there tells if it is return-like or allocates
+    own_attributes: str = ""  # their names, with spaces between; any other attribute is a user's
+
+    # Functions and calls.
+    module_like: bool = False  # holds functions, which call each other by name
+    function_like: bool = False  # its signature and its calls can be converted
+    call_like: bool = False
+    callee: str = ""  # the attribute that names it; without one it is the first operand
+    at_boundary: bool = False  # is bufferized only if the signatures of functions are
+
+    # Regions and control flow.
+    steers: bool = False  # shapes control flow, so it counts even without tensors
+    scalar_body: bool = False  # its regions are implied by its name and hold no tensors
+    element_body: bool = False  # its body computes one element from others
+    closed_body: bool = False  # its region admits only certain ops, so new ones go before it
+    parallel: bool = False  # its body runs once for each value of its counters, in any order
+    bounds: Bounds | None = None  # of a loop that counts in signed indices
+    timing: Timing = Timing.UNKNOWN
+
+    # Tensors.
+    scalar: bool = False  # if it gives no tensor, it takes none
+    pure: bool = False  # may be left out if nothing uses its results
+    copies: bool = False  # its result has the elements of its first operand
+    assembles: bool = False  # copies each other operand to some window of its destination
+    fills_rest: bool = False  # and first fills that destination
+    exposes: bool = False  # gives its operand's buffer as a memref
+
+    # Memrefs and indices.
+    shows: Shows = Shows.ANY
+    copies_memref: bool = False  # from its first operand to its second
+    computes: Scalar | None = None
+    has_map: bool = False  # it computes that from the results of its affine `map`
