@@ -1,5 +1,6 @@
 """Makes wrong plans from right ones, and runs plans in a process that may crash."""
 
+import faulthandler
 import gc
 import os
 import pickle
@@ -204,17 +205,17 @@ def complaint(plan):
     return None
 
 
-def behaviour(module, plan, runs):
-    """All that @main does on each list of inputs, or None if the plan cannot be carried out."""
+def in_child(work, seconds):
+    """What `work` returns in a forked process. None if that dies, or uses up its CPU time."""
     reading, writing = os.pipe()
     gc.freeze()  # Collecting an inherited context would crash the child, as a wrong plan does.
     child = os.fork()
     if child == 0:
         try:
-            signal.signal(signal.SIGALRM, signal.SIG_DFL)
-            signal.alarm(SECONDS_TO_HANG)
+            faulthandler.disable()
+            signal.setitimer(signal.ITIMER_PROF, seconds)
             with open(writing, "wb") as pipe:
-                pickle.dump(_observe(module, plan, runs), pipe)
+                pickle.dump(work(), pipe)
         finally:
             os._exit(0)
     gc.unfreeze()
@@ -223,6 +224,11 @@ def behaviour(module, plan, runs):
         seen = pipe.read()
     os.waitpid(child, 0)
     return pickle.loads(seen) if seen else None
+
+
+def behaviour(module, plan, runs):
+    """All that @main does on each list of inputs, or None if the plan cannot be carried out."""
+    return in_child(lambda: _observe(module, plan, runs), SECONDS_TO_HANG)
 
 
 def _observe(module, plan, runs):

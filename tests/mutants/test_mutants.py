@@ -1,0 +1,30 @@
+"""The mutation run can tell a checker that works from one that does not."""
+
+from functools import partial
+
+from tests.mutants.__main__ import subjects_by_mutant
+from tests.mutants.conditions import Sources
+from tests.mutants.subjects import Subject
+from tests.mutants.verdicts import Verdict, judge
+
+INSERTION = """
+// EXPECT: 7
+func.func @main() {
+  %c1 = arith.constant 1 : index
+  %part = arith.constant dense<[7, 8]> : tensor<2xi32>
+  %whole = arith.constant dense<[1, 2, 3, 4]> : !T
+  %r = tensor.insert_slice %part into %whole[1] [2] [1] : tensor<2xi32> into !T
+  %e = tensor.extract %r[%c1] : !T
+  vector.print %e : i32
+  return
+}"""
+
+
+def test_a_harmful_mutant_is_missed_only_without_the_checker():
+    sources, subject = Sources(["plan/collect.py"]), Subject("insertion", "defaults", INSERTION)
+    mutant = next(m for m in sources.mutants() if "negate `operand.is_inserted()" in str(m))
+    assert subjects_by_mutant(sources, [mutant], [subject]) == {mutant: [subject]}
+    try_mutant = partial(judge, partial(sources.mutated, mutant), [subject], runs=4)
+    assert try_mutant().verdict is Verdict.HARMFUL
+    assert try_mutant(complain=lambda plan: None).verdict is Verdict.MISSED
+    subject.run()  # The planner is whole again.
