@@ -13,8 +13,6 @@ from insitu.check.addresses import check_types
 from insitu.check.aliases import check_aliases
 from insitu.check.calls import check_summary
 from insitu.check.cells import Cells
-from insitu.check.clobbered import find_clobbered
-from insitu.check.clobbers import Buckets
 from insitu.check.control_flow import basic_blocks_of
 from insitu.check.effects import check_materializations, check_memref_contents
 from insitu.check.geometry import check_geometry
@@ -24,7 +22,6 @@ from insitu.check.permissions import check_permissions
 from insitu.check.races import check_iterations
 from insitu.check.reads import check_contents
 from insitu.check.replay import Replay
-from insitu.check.sharing import sharers_at_writes
 from insitu.check.statements import check_buffers, check_edits, check_insertions, check_regions
 from insitu.check.tenants import check_storage
 from insitu.plan.result import Plan
@@ -47,11 +44,10 @@ def _check_function(replay: Replay, plan: Plan) -> None:
     function, options = replay.function, plan.options
     summary = plan.summaries[function] if function.converts_signature else None
     check_edits(replay)
-    cells, basic_blocks, buckets = Cells(replay), basic_blocks_of(replay), Buckets()
+    cells, basic_blocks = Cells(replay), basic_blocks_of(replay)
     check_regions(replay)
     raced = check_permissions(cells, options.check_parallel_regions)
-    clobbered = find_clobbered(cells, sharers_at_writes(basic_blocks, cells), buckets)
-    check_contents(basic_blocks, cells, clobbered, raced, buckets, summary)
+    check_contents(basic_blocks, cells, raced, summary)
     check_buffers(replay, cells)
     check_insertions(replay, cells)
     check_geometry(replay, cells)

@@ -1,8 +1,11 @@
-"""Checks that each memref which the input holds and never frees is freed, and not too soon."""
+"""Checks that each memref which the input holds and never frees is freed, and not too soon.
+
+Invariant: on every path from where a memref may become an owner, just one exit releases it.
+"""
 
 from collections.abc import Sequence
 
-from insitu.check.cells import Cell, Cells, reach
+from insitu.check.cells import Cell, Cells, first_to_reach
 from insitu.check.faults import fault
 from insitu.check.replay import Replay
 from insitu.program.nodes import Block, Function, Ownership
@@ -12,7 +15,6 @@ from insitu.support.errors import Note, place_of
 
 
 def check_abandoned_memrefs(function: Function) -> None:
-    """On every path from where a memref may become an owner, just one exit must release it."""
     if not function.abandoned:
         return
     exits: dict[tuple[Block, int], Exit] = {(block, 0): exit_ for _, block, exit_ in function.exits}
@@ -20,14 +22,13 @@ def check_abandoned_memrefs(function: Function) -> None:
         exits.update(((op.block, n), edge.exit) for n, edge in enumerate(op.edges) if edge.exit)
     releases = {key: {r.owner: r for r in exit_.releases} for key, exit_ in exits.items()}
     homes = dict(function.memrefs)
-    pending = [memref for memref, _ in function.abandoned]
-    owners = set(pending)
-    for owner in pending:
-        for release in _releases_of(owner, homes[owner], releases):
-            for heir in release.heirs:
-                if heir.receiver is not None and heir.receiver not in owners:
-                    owners.add(heir.receiver)
-                    pending.append(heir.receiver)
+
+    def follow(owner: IrValue) -> list[IrValue]:
+        """Checks one owner, and gives those that it may hand its memref to."""
+        heirs = (heir for r in _releases_of(owner, homes[owner], releases) for heir in r.heirs)
+        return [heir.receiver for heir in heirs if heir.receiver is not None]
+
+    first_to_reach((memref for memref, _ in function.abandoned), follow)
 
 
 def _releases_of(
@@ -43,9 +44,8 @@ def _releases_of(
             if release is not None:
                 found.append(release)
             elif successor is None or successor is home:
-                raise fault(
-                    "a memref leaks: nothing frees it on some path", place_of(owner.location)
-                )
+                place = place_of(owner.location)
+                raise fault("a memref leaks: nothing frees it on some path", place)
             elif successor not in seen:
                 seen.add(successor)
                 blocks.append(successor)
@@ -58,15 +58,11 @@ def check_transient_results(replay: Replay, cells: Cells) -> None:
 
     def lenders(cell: Cell) -> Sequence[Cell]:
         """A result that its callee hands over is a new buffer, whichever argument it once was."""
-        is_handed = cell.value in replay.flow.handed
-        return (
-            () if is_handed and edits.ownership(cell.buffer) is Ownership.ALWAYS else cell.sources
-        )
+        is_owned = edits.ownership(cell.buffer) is Ownership.ALWAYS
+        return () if is_owned and cell.value in replay.flow.handed else cell.sources
 
-    seen: set[Cell] = set()
-    for op in function.returns if function.transient else ():
-        for operand in (operand for operand in op.edges[0].operands if operand not in edits.clones):
-            for cell in reach(cells.of[operand], lenders, seen):
-                if cell.value in function.transient:
-                    message = f"result {operand.index} lies in memory that may yet change"
-                    raise fault(message, op.place, Note("it is returned without a copy"))
+    returned = {cells.of[each]: each for each in replay.returned if each not in edits.clones}
+    for cell, result in first_to_reach(returned, lenders).items():
+        if cell.value in function.transient:
+            message = f"result {returned[result].index} lies in memory that may yet change"
+            raise fault(message, returned[result].op.place, Note("it is returned without a copy"))

@@ -1,8 +1,8 @@
 """Checks that each memref type puts every element at the address that the program means.
 
-It uses none of the planner's arithmetic on layouts. It asks which element of the source a view's
-element is, by the op's own offsets, strides or indexing maps, and compares the two addresses. Sizes
-and strides that are known only at run time get numbers to stand in for them.
+Invariant: none of the planner's arithmetic on layouts is used. This asks which element of the
+source a view's element is, by the op's own offsets, strides or indexing maps, and compares the two
+addresses. Sizes and strides that are known only at run time get numbers to stand in for them.
 """
 
 from collections.abc import Callable, Sequence
@@ -10,7 +10,7 @@ from itertools import accumulate, count
 from math import prod
 from operator import mul
 
-from insitu.check.faults import fault
+from insitu.check.faults import fault, fault_of
 from insitu.check.replay import Replay
 from insitu.dialects.linalg import indexing_maps
 from insitu.program.nodes import Op, Origin
@@ -18,9 +18,8 @@ from insitu.program.types import BufferType, Shape
 from insitu.program.views import Cast, Collapse, Expand, Permute, Reshape, Slice, View
 
 SOME_SIZE = 3
-SOME_NUMBER = (
-    1_000_003  # Its powers are strides and offsets that no static one can be mistaken for.
-)
+# Its powers are strides and offsets that no static one can be mistaken for.
+SOME_NUMBER = 1_000_003
 
 Indices = Sequence[int]
 Origins = Callable[[Indices], Indices]  # from an element of a view to that element of its source
@@ -48,7 +47,7 @@ def check_types(replay: Replay) -> None:
 
 def require_fit(op: Op, given: BufferType, wanted: BufferType) -> None:
     if not given.fits(wanted):
-        raise fault(f"'{op.name}' is given a buffer in a layout that it cannot take", op.place)
+        raise fault_of(op, "is given a buffer in a layout that it cannot take")
 
 
 def _shows_right_elements(view: View, old: BufferType, new: BufferType, op: Op) -> bool:
@@ -108,9 +107,8 @@ def _some_sizes(shape: Sequence[int | None]) -> list[int]:
 
 
 def _of_slice(view: Slice) -> Origins:
-    offsets, steps = (
-        [SOME_SIZE if n is None else n for n in c] for c in (view.offsets, view.strides)
-    )
+    offsets = [SOME_SIZE if offset is None else offset for offset in view.offsets]
+    steps = [SOME_SIZE if stride is None else stride for stride in view.strides]
 
     def origins(element: Indices) -> Indices:
         moved = dict(zip(view.dims, element, strict=True))
@@ -122,9 +120,7 @@ def _of_slice(view: Slice) -> Origins:
 def _in_row_major_order(before: Indices, after: Indices) -> Origins:
     def origins(element: Indices) -> Indices:
         position = sum(map(mul, element, _row_major(after)))
-        return [
-            position // step % size for step, size in zip(_row_major(before), before, strict=True)
-        ]
+        return [position // step % before[dim] for dim, step in enumerate(_row_major(before))]
 
     return origins
 

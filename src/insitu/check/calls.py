@@ -1,12 +1,13 @@
 """Checks each summary against its function's body.
 
-What a function reads is checked with its contents, and who owns its results with its frees.
+Invariant: a function writes and aliases no more than its summary says, so a call can be checked by
+the summary alone. What it reads is checked with its contents, and who owns a result with its frees.
 """
 
 from insitu.calls.summaries import ResultSummary, Summary
 from insitu.check.addresses import require_fit
-from insitu.check.cells import Cell, Cells, reach
-from insitu.check.faults import fault, origin_note
+from insitu.check.cells import Cell, Cells, first_to_reach
+from insitu.check.faults import fault, fault_of, origin_note
 from insitu.check.replay import Replay
 from insitu.program.nodes import Function, Operand, Origin, Ownership
 from insitu.support.errors import InsituError, Note
@@ -17,8 +18,7 @@ def check_summary(replay: Replay, summary: Summary, cells: Cells, options: Optio
     function = replay.function
     _check_writes(function, summary, cells)
     reached_by: dict[Cell, int] = {}
-    returned = [operand for op in function.returns for operand in op.edges[0].operands]
-    for operand in sorted(returned, key=lambda operand: operand.index):
+    for operand in sorted(replay.returned, key=lambda operand: operand.index):
         promised = summary.results[operand.index]
         if promised.equivalent is not None:
             _check_equivalent(operand, promised, cells)
@@ -26,23 +26,18 @@ def check_summary(replay: Replay, summary: Summary, cells: Cells, options: Optio
             _check_aliases(operand, summary, cells, reached_by)
         if options.convention.tailors_private_functions:  # Upstream's look through a last cast.
             require_fit(operand.op, replay.plan.type_of(operand), promised.layout)
-    if options.convention.hands_over_results and not function.has_known_callers and returned:
+    is_public = not function.has_known_callers
+    if is_public and options.convention.hands_over_results and replay.returned:
         _check_public(function, summary, options)
 
 
 def _check_writes(function: Function, summary: Summary, cells: Cells) -> None:
-    seen: set[Cell] = set()
-    for write in cells.writes:
-        if cells.of[write] in seen:
-            continue
-        for cell in reach(cells.of[write], lambda cell: cell.sources, seen):
-            index = _argument_in(cell)
-            if index is not None and index not in summary.writes:
-                raise fault(
-                    f"'{write.op.name}' writes argument {index} of @{function.name}, "
-                    "but the summary does not say so",
-                    write.op.place,
-                )
+    writes = {cells.of[write]: write.op for write in reversed(cells.writes)}
+    for cell, written in first_to_reach(reversed(writes), lambda cell: cell.sources).items():
+        index = _argument_in(cell)
+        if index is not None and index not in summary.writes:
+            does = f"writes argument {index} of @{function.name}, but the summary does not say so"
+            raise fault_of(writes[written], does)
 
 
 def _argument_in(cell: Cell) -> int | None:
@@ -70,23 +65,17 @@ def _check_aliases(
         elif cell not in reached_by:
             reached_by[cell] = operand.index
             value = cell.value
-            is_foreign = value is not None and (
-                value in cells.replay.flow.read_only or value.origin is Origin.MEMREF
-            )
-            if is_foreign and not promised.read_only:
+            is_inputs = value is not None and value.origin is Origin.MEMREF
+            if (is_inputs or value in cells.replay.flow.read_only) and not promised.read_only:
                 raise _untrue(operand, "may be read-only", origin_note(cell.buffer))
             pending += cell.sources
         elif (other := reached_by[cell]) != operand.index:
             # The other result has been followed from here on, so it must promise no less.
             earlier = summary.results[other]
-            is_grouped = (
-                promised.alias_group is not None and promised.alias_group == earlier.alias_group
-            )
-            if (
-                not is_grouped
-                or earlier.read_only > promised.read_only
-                or earlier.aliases - promised.aliases
-            ):
+            group = promised.alias_group
+            is_grouped = group is not None and group == earlier.alias_group
+            is_less = earlier.read_only > promised.read_only or earlier.aliases - promised.aliases
+            if is_less or not is_grouped:
                 raise _untrue(operand, f"may share memory with result {other}")
 
 
@@ -106,8 +95,5 @@ def _check_public(function: Function, summary: Summary, options: Options) -> Non
             is_fit &= argument not in donated and not function.address_taken
             donated.add(argument)
         if not is_fit:
-            raise fault(
-                f"result {index} of @{function.name} is neither a whole new buffer "
-                "nor a donated argument",
-                function.returns[0].place,
-            )
+            problem = "is neither a whole new buffer nor a donated argument"
+            raise fault(f"result {index} of @{function.name} {problem}", function.returns[0].place)

@@ -1,15 +1,20 @@
-"""Names the memory that each value lies in, from the edits that allocate and nothing else."""
+"""Names the memory that each value lies in, from the edits that allocate and nothing else.
+
+Invariant: two cells are different memory, unless one cell's memory may arrive in both. A cell's
+`sources` and `heirs` are the steps of such a way.
+"""
 
 from __future__ import annotations
 
 from bisect import bisect_left
-from collections.abc import Callable, Iterable, Iterator, Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass, field
 from operator import itemgetter
 
-from insitu.check.faults import fault
+from insitu.check.faults import fault_of
 from insitu.check.replay import Replay
 from insitu.program.nodes import Buffer, Op, Operand, Origin, Value
+from insitu.support.graphs import Node
 
 _UNTIL = itemgetter(0)
 
@@ -23,6 +28,7 @@ class Cell:
     buffer: Buffer  # what edits call it
     value: Value | None = None
     sources: Sequence[Cell] = ()  # the cells whose memory may arrive in it
+    heirs: list[Cell] = field(default_factory=list)  # those that its own may arrive in
     last: int = 0  # no use comes after this point
 
     def is_live_at(self, point: int) -> bool:
@@ -50,6 +56,8 @@ class Cells:
             if cell.value is value:
                 sources = flow.incoming.get(value, ()) if leader is value else [leader]
                 cell.sources = [self.of[source] for source in sources]
+                for source in cell.sources:
+                    source.heirs.append(cell)
 
     def _new(self, point: int, buffer: Buffer, value: Value | None = None) -> Cell:
         self.all.append(Cell(len(self.all), point, buffer, value))
@@ -68,16 +76,14 @@ class Cells:
 
     def _of_operand(self, operand: Operand) -> Cell:
         if operand not in self.of:
-            is_new = operand in self.replay.edits.allocs
-            self.of[operand] = (
-                self._new(operand.op.start, operand) if is_new else self._used_by(operand)
-            )
+            is_new, point = operand in self.replay.edits.allocs, operand.op.start
+            self.of[operand] = self._new(point, operand) if is_new else self._used_by(operand)
         return self.of[operand]
 
     def _used_by(self, operand: Operand) -> Cell:
         op, value = operand.op, self.replay.flow.value.get(operand)
         if value is None or value not in self.of or value.point > op.start:
-            raise fault(f"'{op.name}' uses a tensor that is given no buffer", op.place)
+            raise fault_of(op, "uses a tensor that is given no buffer")
         return self.of[value]
 
     def _note_use(self, operand: Operand, value: Value) -> None:
@@ -101,21 +107,21 @@ class Cells:
         needs = self.needs[value]
         return needs[bisect_left(needs, point, key=_UNTIL)][1]
 
-    def heirs(self) -> dict[Cell, list[Cell]]:
-        """For each cell, those that its memory may arrive in."""
-        heirs: dict[Cell, list[Cell]] = {}
-        for cell in self.all:
-            for source in cell.sources:
-                heirs.setdefault(source, []).append(cell)
-        return heirs
+
+def first_to_reach(
+    starts: Iterable[Node], step: Callable[[Node], Iterable[Node]]
+) -> dict[Node, Node]:
+    """For each node that `step` leads to, the first of `starts` from which it does."""
+    found: dict[Node, Node] = {}
+    for start in starts:
+        pending = [start]
+        while pending:
+            if (node := pending.pop()) not in found:
+                found[node] = start
+                pending += step(node)
+    return found
 
 
-def reach(start: Cell, step: Callable[[Cell], Iterable[Cell]], seen: set[Cell]) -> Iterator[Cell]:
-    """The cells that `step` leads to from `start`, but for those `seen` by an earlier search."""
-    pending = [start]
-    while pending:
-        cell = pending.pop()
-        if cell not in seen:
-            seen.add(cell)
-            yield cell
-            pending += step(cell)
+def heirs_of(cells: Iterable[Cell]) -> dict[Cell, Cell]:
+    """Each cell that the memory of one of `cells` may arrive in, with the first such one."""
+    return first_to_reach(cells, lambda cell: cell.heirs)

@@ -1,7 +1,8 @@
 """Finds the values that each write may clobber, and rejects an op that spoils its own operands.
 
-A value is a candidate from its definition to its last use, in program order. Whether a path leads
-from the write to a read is left to the simulation of contents.
+Invariant: a write lists each value that it may change and that a read may still need. A value is a
+candidate from its definition to its last use, in program order. Whether a path leads from the write
+to a read is left to the simulation of contents.
 """
 
 from collections.abc import Iterator
@@ -11,8 +12,9 @@ from itertools import count, groupby
 from insitu.check.cells import Cell, Cells
 from insitu.check.clobbers import Buckets, Clobber, Harm
 from insitu.check.control_flow import runs_body_meanwhile
-from insitu.check.faults import fault
+from insitu.check.faults import fault_of
 from insitu.check.replay import Replay
+from insitu.check.sharing import Sharers
 from insitu.program.chains import Heads, Step
 from insitu.program.memory_regions import MemoryRegion, are_disjoint
 from insitu.program.nodes import Flow, Op, Operand, Origin, Value
@@ -26,9 +28,7 @@ FOR_EVER = 1 << 62
 Clobbered = dict[Op, list[tuple[Value, Clobber]]]
 
 
-def find_clobbered(
-    cells: Cells, sharers: dict[Operand, frozenset[Cell]], buckets: Buckets
-) -> Clobbered:
+def find_clobbered(cells: Cells, sharers: Sharers, buckets: Buckets) -> Clobbered:
     sweep = _Sweep(cells, sharers, buckets)
     for op, writes in groupby(cells.writes, key=lambda write: write.op):
         sweep.visit(op, list(writes))
@@ -37,16 +37,11 @@ def find_clobbered(
 
 def bad_read(read: Operand, clobber: Clobber) -> InsituError:
     what, note = clobber.describe()
-    return fault(f"'{read.op.name}' reads a tensor that {what}", read.op.place, note)
+    return fault_of(read.op, f"reads a tensor that {what}", note)
 
 
 class _Sweep:
-    def __init__(
-        self,
-        cells: Cells,
-        sharers: dict[Operand, frozenset[Cell]],
-        buckets: Buckets,
-    ) -> None:
+    def __init__(self, cells: Cells, sharers: Sharers, buckets: Buckets) -> None:
         replay = self._replay = cells.replay
         flow = replay.flow
         self.clobbered: Clobbered = {}
@@ -163,23 +158,21 @@ class _Sweep:
         """Some reads may come at any moment: those of an op around this one, or out of sight."""
         if value.escapes:
             note = Note("the memref is taken here", value.place)
-            raise fault(f"'{op.name}' overwrites a memref that may still be in use", op.place, note)
+            raise fault_of(op, "overwrites a memref that may still be in use", note)
         for read in self._read_around.get(value, ()):
             if read.op.start < op.start <= read.op.end:
                 raise bad_read(read, clobber)
 
     def _check_rivals(self, writes: list[Operand]) -> None:
         earlier: dict[Cell, list[Operand]] = {}
+        written = self._replay.written
         for write in writes:
             own = self._cells.of[write]
             for cell in (own, *self._sharers.get(write, ())):
                 for rival in earlier.get(cell, ()):
                     are_inputs_own = write.on_memref and rival.on_memref
-                    if not are_inputs_own and not are_disjoint(
-                        self._replay.written(write), self._replay.written(rival)
-                    ):
-                        message = f"'{write.op.name}' writes two operands in the same memory"
-                        raise fault(message, write.op.place)
+                    if not are_inputs_own and not are_disjoint(written(write), written(rival)):
+                        raise fault_of(write.op, "writes two operands in the same memory")
             earlier.setdefault(own, []).append(write)
 
 

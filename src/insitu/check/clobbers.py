@@ -1,4 +1,7 @@
-"""The parts of a value that its memory does not hold. Only a read of such a part is an error."""
+"""The parts of a value that its memory does not hold. Only a read of such a part is an error.
+
+Invariant: a clobber may cover more than was overwritten, and never less.
+"""
 
 from __future__ import annotations
 
@@ -111,11 +114,8 @@ class Damage:
 
     def beyond(self, other: Damage) -> Iterator[Clobber]:
         """At least the clobbers that `other` lacks."""
-        return (
-            clobber
-            for _, clobbers in self._by_bucket.beyond(other._by_bucket)
-            for clobber in clobbers
-        )
+        changed = self._by_bucket.beyond(other._by_bucket)
+        return (clobber for _, clobbers in changed for clobber in clobbers)
 
     def plus(self, clobbers: Iterable[Clobber]) -> Damage:
         """This very object if it has them all."""
@@ -139,9 +139,8 @@ class Damage:
         """What is left once `hole` is overwritten."""
         rest = self._copy()
         for bucket, clobbers in self._near(hole):
-            rest._by_bucket.put(
-                bucket, tuple([clobber for clobber in clobbers if not clobber.lies_in(hole)])
-            )
+            left = [clobber for clobber in clobbers if not clobber.lies_in(hole)]
+            rest._by_bucket.put(bucket, tuple(left))
         return rest
 
     def _near(self, window: MemoryRegion) -> list[tuple[int, tuple[Clobber, ...]]]:

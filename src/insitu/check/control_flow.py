@@ -1,4 +1,8 @@
-"""A function's control flow as one flat graph, and a simulation over it to a fixed point."""
+"""A function's control flow as one flat graph, and a simulation over it to a fixed point.
+
+Invariant: each path that the function can take is one of the graph. No condition is evaluated, so
+the graph may have more.
+"""
 
 from __future__ import annotations
 
@@ -126,9 +130,9 @@ class _Flattening:
                 self._repeat_body(basic_block, op, after)
             basic_block = after
         for successor in block.successors:
-            self._connect(basic_block, self._entries[successor])
+            _connect(basic_block, self._entries[successor])
         if not block.successors:
-            self._connect(basic_block, self._exit_of(block))
+            _connect(basic_block, self._exit_of(block))
 
     def _exit_of(self, block: Block) -> BasicBlock | None:
         parent = block.parent
@@ -138,29 +142,26 @@ class _Flattening:
         for edge in op.edges:
             for position, block in enumerate(edge.destinations or (None,)):
                 if block is not None:
-                    self._connect(basic_block, self._entries[block], edge, position)
+                    _connect(basic_block, self._entries[block], edge, position)
                 elif op.may_skip:
-                    self._connect(basic_block, onward, edge, position)
+                    _connect(basic_block, onward, edge, position)
 
     def _repeat_body(self, basic_block: BasicBlock, op: Op, after: BasicBlock) -> None:
         """The op runs any of its regions, any number of times."""
         hub = self._between_trips[op] = self._add(op.start + 1, op.regions[0][0])
-        self._connect(basic_block, hub)
+        _connect(basic_block, hub)
         for target in (after, *(self._entries[region[0]] for region in op.regions)):
-            self._connect(hub, target)
+            _connect(hub, target)
 
-    def _connect(
-        self,
-        source: BasicBlock,
-        target: BasicBlock | None,
-        edge: Edge | None = None,
-        position: int = 0,
-    ) -> None:
-        repeats = None
-        if target is not None:
-            target.arrivals += 1
-            repeats = target.block.loop if target.point <= source.point else None
-        source.jumps.append(Jump(source, target, edge, position, repeats))
+
+def _connect(
+    source: BasicBlock, target: BasicBlock | None, edge: Edge | None = None, position: int = 0
+) -> None:
+    repeats = None
+    if target is not None:
+        target.arrivals += 1
+        repeats = target.block.loop if target.point <= source.point else None
+    source.jumps.append(Jump(source, target, edge, position, repeats))
 
 
 def _has_tensors_inside(op: Op) -> bool:

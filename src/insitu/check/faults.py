@@ -1,6 +1,9 @@
-"""How the checker words a fault."""
+"""How the checker words a fault.
 
-from insitu.program.nodes import Buffer, Operand
+Invariant: each fault says that the plan is wrong, so that no user looks for it in their program.
+"""
+
+from insitu.program.nodes import Buffer, Op, Operand
 from insitu.support.errors import InsituError, Note, Place
 
 WAY_OUT = Note("the plan is wrong, which is a fault in insitu or a plugin: please report it")
@@ -8,6 +11,10 @@ WAY_OUT = Note("the plan is wrong, which is a fault in insitu or a plugin: pleas
 
 def fault(message: str, place: Place | None, *notes: Note) -> InsituError:
     return InsituError(message, place, [*notes, WAY_OUT])
+
+
+def fault_of(op: Op, does: str, *notes: Note) -> InsituError:
+    return fault(f"'{op.name}' {does}", op.place, *notes)
 
 
 def origin_note(buffer: Buffer) -> Note:

@@ -1,6 +1,9 @@
-"""Checks that the plan drops nothing that an op says beside its values: a space, or a mark."""
+"""Checks that the plan drops nothing that an op says beside its values.
 
-from insitu.check.faults import fault
+Invariant: an op with a user's attribute runs, and a result is in its encoding's memory space.
+"""
+
+from insitu.check.faults import fault, fault_of
 from insitu.check.replay import Replay
 from insitu.program.nodes import Op, Value
 
@@ -10,7 +13,7 @@ def check_meaning(replay: Replay) -> None:
     repeated = {fill.splat.op for fill in edits.fills.values()}
     for op in (*edits.views, *edits.skipped, *edits.omitted):
         if op not in repeated and (mark := _mark_on(op)):
-            raise fault(f"'{op.name}' is left out, and its '{mark}' with it", op.place)
+            raise fault_of(op, f"is left out, and its '{mark}' with it")
     for op in replay.flow.ops:
         if any(_is_in_wrong_space(result, replay) for result in op.results):
             message = f"the result of '{op.name}' is not in the memory space of its encoding"

@@ -1,7 +1,7 @@
 """Simulates who holds each buffer, and who points into it without owning it.
 
-All paths to a point must hold the same buffers, and a path out of the function none. A phi that
-owns only sometimes counts as held, since its flag is exact and guards its free.
+Invariant: all paths to a point hold the same buffers, and a path out of the function none. A phi
+that owns only sometimes counts as held, since its flag is exact and guards its free.
 """
 
 from __future__ import annotations
@@ -12,7 +12,7 @@ from typing import NamedTuple
 from insitu.calls.summaries import Summary
 from insitu.check.cells import Cell, Cells
 from insitu.check.control_flow import BasicBlock, Jump, simulate
-from insitu.check.faults import fault, origin_note
+from insitu.check.faults import fault, fault_of, origin_note
 from insitu.check.relation import NONE, Relation, live, related
 from insitu.check.shared_map import SharedMap
 from insitu.memory.lifetimes import Position
@@ -50,13 +50,18 @@ class State:
     dangling: SharedMap[End] = field(default_factory=SharedMap)
 
     def copy(self) -> State:
-        return State(
-            self.held.copy(),
-            self.idle.copy(),
-            self.lenders.copy(),
-            self.borrowers.copy(),
-            self.dangling.copy(),
-        )
+        loans = (self.lenders.copy(), self.borrowers.copy())
+        return State(self.held.copy(), self.idle.copy(), *loans, self.dangling.copy())
+
+    def holds(self, cell: Cell) -> bool:
+        return self.held.get(cell.number) is not None
+
+    def lend(self, lenders: frozenset[Cell], cell: Cell, point: int) -> None:
+        """From `point` on, `cell` may point into these too."""
+        self.lenders.put(cell.number, related(self.lenders, cell) | lenders)
+        for lender in lenders:
+            others = live(related(self.borrowers, lender), point)
+            self.borrowers.put(lender.number, others | {cell})
 
 
 class Parcel(NamedTuple):
@@ -121,20 +126,20 @@ class _Ownership:
 
     def _use(self, buffer: Buffer, op: Op, state: State) -> None:
         cell = self._cells[buffer]
-        if buffer in self._owners and state.held.get(cell.number) is None:
+        if buffer in self._owners and not state.holds(cell):
             end = self._ends.get(cell)
         elif not state.dangling or (end := state.dangling.get(cell.number)) is None:
             return
-        message = f"'{op.name}' uses a buffer after it is {end.how if end else 'gone'}"
-        raise fault(message, op.place, *([end.note()] if end else []), origin_note(buffer))
+        does = f"uses a buffer after it is {end.how if end else 'gone'}"
+        raise fault_of(op, does, *([end.note()] if end else []), origin_note(buffer))
 
     def _allocate(self, buffer: Operand, state: State) -> None:
         op, alloc = buffer.op, self._edits.allocs[buffer]
         if alloc.reuses is not None:
             before = self._cells.get(alloc.reuses)
             if before is None or state.idle.get(before.number) is None:
-                message = f"'{op.name}' reuses a buffer that is not dead and kept for it"
-                raise fault(message, op.place, origin_note(alloc.reuses))
+                does = "reuses a buffer that is not dead and kept for it"
+                raise fault_of(op, does, origin_note(alloc.reuses))
             state.idle.put(before.number, None)
         if cell := self._owners.get(buffer):
             state.held.put(cell.number, cell)
@@ -160,8 +165,8 @@ class _Ownership:
             lenders = NONE.union(*(self._pointees(self._of[o].buffer, state) for o in incoming))
         ownership = handed.ownership if handed else Ownership.NEVER
         if self._edits.ownership(result) is not ownership:
-            message = f"'{op.name}' gives a buffer that is {ownership.name.lower()} owned"
-            raise fault(f"{message}, but the plan says otherwise", op.place)
+            does = f"gives a buffer that is {_told(ownership)}, but the plan says otherwise"
+            raise fault_of(op, does)
         cell = self._cells[result]
         self._bind(cell, NONE if ownership is Ownership.ALWAYS else lenders, state)
         if group is not None:
@@ -175,14 +180,12 @@ class _Ownership:
     def _bind(self, cell: Cell, lenders: frozenset[Cell], state: State) -> None:
         if cell.buffer in self._owners:
             state.held.put(cell.number, cell)
-        state.lenders.put(cell.number, lenders)
-        for lender in lenders:
-            others = live(related(state.borrowers, lender), cell.point)
-            state.borrowers.put(lender.number, others | {cell})
+        state.lenders.put(cell.number, None)
+        state.lend(lenders, cell, cell.point)
 
     def _release(self, buffer: Buffer, end: End, state: State) -> Cell:
         cell = self._owners.get(buffer)
-        if cell is None or state.held.get(cell.number) is None:
+        if cell is None or not state.holds(cell):
             first = self._ends.get(cell) if cell else None
             problem = f"after it is {first.how}" if first else "where it is not held"
             notes = [first.note()] if first else []
@@ -198,17 +201,15 @@ class _Ownership:
             freed.append(cell := self._release(buffer, end, state))
             if self._storage_of(buffer) is not None:
                 if not keeps_memory:
-                    raise fault(
-                        "a buffer is freed that lies in a storage", _place(at), origin_note(buffer)
-                    )
+                    message = "a buffer is freed that lies in a storage"
+                    raise fault(message, _place(at), origin_note(buffer))
                 block, point = (at.block, at.end) if isinstance(at, Op) else (at, at.start)
                 until = block.lasts_until(point, cell.point)
                 self.tenancies[buffer] = max(self.tenancies.get(buffer, 0), until)
             elif keeps_memory:
                 state.idle.put(cell.number, cell)
-            if state.borrowers:
-                for borrower in self._end_loans(cell, state):
-                    state.dangling.put(borrower.number, end)
+            for borrower in self._end_loans(cell, state):
+                state.dangling.put(borrower.number, end)
         return freed
 
     def _end_loans(self, lender: Cell, state: State) -> list[Cell]:
@@ -222,9 +223,8 @@ class _Ownership:
 
     def _abandon(self, terminator: Op, state: State) -> None:
         """What an unknown terminator is given may be in use for ever, so it is not ours to free."""
-        nodes = [
-            node for o in self._replay.operands_of(terminator) for node in (o, self._flow.value[o])
-        ]
+        operands = self._replay.operands_of(terminator)
+        nodes = [node for operand in operands for node in (operand, self._flow.value[operand])]
         given = [self._cells[self._of[node].buffer] for node in nodes if node in self._of]
         if any(cell.sources for cell in given):  # The plan need not know which it points into.
             given = [cell for _, cell in state.held.items()]
@@ -253,45 +253,35 @@ class _Ownership:
         move = self._edits.moves.get(operand) or self._edits.clones.get(operand)
         if move is None:
             return Parcel(Ownership.NEVER, None, self._pointees(buffer, state))
-        moved, storage = (
-            self._release(move.buffer, End("handed on", operand.op), state),
-            self._storage_of(buffer),
-        )
+        moved = self._release(move.buffer, End("handed on", operand.op), state)
+        storage = self._storage_of(buffer)
         if storage is not None and storage.result is buffer and not operand.targets:
             self.tenancies[buffer] = operand.op.end  # The whole arena goes with it.
         elif storage is not None or move.buffer is not buffer:
-            message = f"'{operand.op.name}' hands on memory that is not its operand's alone"
-            raise fault(message, operand.op.place, origin_note(buffer))
+            does = "hands on memory that is not its operand's alone"
+            raise fault_of(operand.op, does, origin_note(buffer))
         if operand in self._edits.clones:
             return Parcel(Ownership.ALWAYS, moved, NONE)
         return Parcel(self._edits.ownership(buffer), moved, related(state.lenders, moved))
 
     def _check_arrival(self, arriving: Ownership, taken: Ownership, op: Op, buffer: Buffer) -> None:
         if arriving is not taken and taken is not Ownership.SOMETIMES:
-            raise fault(
-                f"'{op.name}' passes a buffer that is {arriving.name.lower()} owned, "
-                f"but it is taken to be {taken.name.lower()} owned",
-                op.place,
-                origin_note(buffer),
-            )
+            does = f"passes a buffer that is {_told(arriving)}, but is taken to be {_told(taken)}"
+            raise fault_of(op, does, origin_note(buffer))
 
     def _pass(self, jump: Jump, op: Op, edge: Edge, state: State) -> None:
         parcels: dict[Cell, Parcel] = {}
-        ownership = self._edits.ownership
+        edits, ownership = self._edits, self._edits.ownership
         for operand, phi in jump.bindings():
             if phi in self._cells:
                 parcel = parcels[self._cells[phi]] = self._pack(operand, state)
                 self._check_arrival(parcel.ownership, ownership(phi), op, phi)
                 if ownership(operand.targets[0]) is not ownership(phi):
-                    message = f"'{op.name}' passes one buffer to targets that differ in ownership"
-                    raise fault(message, op.place, origin_note(phi))
-            elif (
-                operand in self._edits.moves
-                or operand in self._edits.clones
-                or phi in self._edits.owners
-            ):
-                message = f"'{op.name}' hands on a buffer to a target that cannot own it"
-                raise fault(message, op.place, origin_note(self._of[operand].buffer))
+                    does = "passes one buffer to targets that differ in ownership"
+                    raise fault_of(op, does, origin_note(phi))
+            elif operand in edits.moves or operand in edits.clones or phi in edits.owners:
+                does = "hands on a buffer to a target that cannot own it"
+                raise fault_of(op, does, origin_note(self._of[operand].buffer))
         freed = set(self._free(edge, op, state))
         renamed = {parcel.moved: phi for phi, parcel in parcels.items() if parcel.moved}
         bystanders: dict[Cell, list[Cell]] = {}
@@ -299,16 +289,14 @@ class _Ownership:
             for borrower in self._end_loans(old, state):
                 bystanders.setdefault(borrower, []).append(new)
         for cell, parcel in parcels.items():
-            if state.held.get(cell.number) is not None:
+            if state.holds(cell):
                 raise _leak(cell.buffer, op)
             state.dangling.put(cell.number, End("freed", op) if parcel.lenders & freed else None)
             lenders = frozenset([renamed.get(old, old) for old in parcel.lenders - freed])
             self._bind(cell, lenders, state)
         for borrower, owners in bystanders.items():
             if borrower not in parcels:
-                state.lenders.put(borrower.number, related(state.lenders, borrower).union(owners))
-                for owner in owners:
-                    state.borrowers.put(owner.number, related(state.borrowers, owner) | {borrower})
+                state.lend(frozenset(owners), borrower, owners[0].point)
 
     def _return(self, op: Op, state: State) -> None:
         (edge,) = op.edges
@@ -320,10 +308,8 @@ class _Ownership:
             self._check_arrival(parcel.ownership, promised.ownership, op, self._of[operand].buffer)
             for lender in sorted(parcel.lenders, key=lambda cell: cell.number):
                 if promised.alias_group is None or handed.get(lender) != promised.alias_group:
-                    message = (
-                        f"result {operand.index} points into a buffer that does not outlive it"
-                    )
-                    raise fault(message, op.place, origin_note(lender.buffer))
+                    does = f"gives as result {operand.index} a buffer that does not outlive it"
+                    raise fault_of(op, does, origin_note(lender.buffer))
             if parcel.moved is not None:
                 handed[parcel.moved] = promised.alias_group
 
@@ -343,12 +329,13 @@ class _Ownership:
         for number, lenders in arriving.lenders.beyond(known.lenders):
             cell = self._all[number]
             if cell.is_live_at(point) and (new := lenders - related(known.lenders, cell)):
-                known.lenders.put(number, related(known.lenders, cell) | new)
-                for lender in new:
-                    others = live(related(known.borrowers, lender), point)
-                    known.borrowers.put(lender.number, others | {cell})
+                known.lend(new, cell, point)
                 grew = True
         return grew
+
+
+def _told(ownership: Ownership) -> str:
+    return f"{ownership.name.lower()} owned"
 
 
 def _place(at: Op | Block) -> Place | None:

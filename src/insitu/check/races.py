@@ -1,13 +1,13 @@
 """Tries iterations of each scf.forall against each other, for tiles that they have in common.
 
-The planner proves its claims for all iterations at once. This only looks for a counterexample among
-the first few, with a number put in for each index that comes from outside.
+Invariant: the planner's proof, which is for all iterations at once, is not used. This only looks
+for a counterexample among the first few, with a number put in for each index from outside.
 """
 
 from contextlib import suppress
 from itertools import combinations, product
 
-from insitu.check.faults import fault
+from insitu.check.faults import fault_of
 from insitu.check.replay import Replay
 from insitu.program.chains import chain
 from insitu.program.enumeration import Evaluation, UnknownIndexError
@@ -54,8 +54,7 @@ def _check_stand_in(operand: Operand, value: Value) -> None:
     window = operand.targets[0].view if operand.targets else None
     tiles = [tile.box for tile in _tiles_of(value)]
     if not (_starts_as(value, named) and isinstance(window, Slice) and tiles == [window.box]):
-        message = f"'{op.name}' reads a shared output outside the tile of its own iteration"
-        raise fault(message, op.place)
+        raise fault_of(op, "reads a shared output outside the tile of its own iteration")
 
 
 def _starts_as(phi: Value, init: Value) -> bool:
@@ -75,8 +74,7 @@ def _check_output(phi: Value, reads: list[Operand]) -> None:
             is_wrong = bool(moved)
         if is_wrong:
             read = (moved or reads)[0].op
-            message = f"'{read.name}' reads a shared output where another iteration may write it"
-            raise fault(message, read.place)
+            raise fault_of(read, "reads a shared output where another iteration may write it")
 
 
 def _first_values(op: Op) -> list[range] | None:
@@ -132,16 +130,15 @@ def _any_meet(tile: Slice, body: Block, values: list[range]) -> bool:
     for pair in combinations(range(len(values)), min(2, len(values))):
         tried = [each if number in pair else each[:1] for number, each in enumerate(values)]
         for one, other in combinations(map(reach, product(*tried)), 2):
-            if all(
-                a is None or b is None or _share_an_index(a, b)
-                for a, b in zip(one, other, strict=True)
-            ):
+            if all(map(_share_an_index, one, other)):
                 return True
     return False
 
 
-def _share_an_index(one: range, other: range) -> bool:
+def _share_an_index(one: range | None, other: range | None) -> bool:
     """If they have one, they have one within a period of where the later of them starts."""
+    if one is None or other is None:  # It is not known, so it may be anywhere.
+        return True
     early, late = sorted((one, other), key=lambda span: span.start)
     return any(index in early for index in late[: early.step])
 

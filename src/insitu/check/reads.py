@@ -1,15 +1,17 @@
 """Simulates the damage that each value has taken, and rejects a read of a damaged part.
 
+Invariant: a value with no damage at a point is whole in its memory, on every path to that point.
 Copies, views, edges and updates only carry damage along. An insert_slice heals its window.
 """
 
 from insitu.calls.summaries import Summary
 from insitu.check.cells import Cells
-from insitu.check.clobbered import Clobbered, bad_read
+from insitu.check.clobbered import Clobbered, bad_read, find_clobbered
 from insitu.check.clobbers import Buckets, Clobber, Damage, Harm
 from insitu.check.control_flow import BasicBlock, Jump, runs_body_meanwhile, simulate
 from insitu.check.replay import Replay
 from insitu.check.shared_map import SharedMap
+from insitu.check.sharing import sharers_at_writes
 from insitu.program.nodes import Op, Operand, Origin, Value
 from insitu.program.views import Slice
 
@@ -17,15 +19,12 @@ State = SharedMap[Damage]  # by the number of each value that has any
 
 
 def check_contents(
-    basic_blocks: list[BasicBlock],
-    cells: Cells,
-    clobbered: Clobbered,
-    raced: set[Operand],
-    buckets: Buckets,
-    summary: Summary | None,
+    basic_blocks: list[BasicBlock], cells: Cells, raced: set[Operand], summary: Summary | None
 ) -> None:
-    simulation, start = _Contents(cells, clobbered, raced, buckets), State()
-    for argument in basic_blocks[0].block.arguments if summary else ():
+    buckets, start = Buckets(), State()
+    clobbered = find_clobbered(cells, sharers_at_writes(basic_blocks, cells), buckets)
+    simulation = _Contents(cells, clobbered, raced, buckets)
+    for argument in basic_blocks[0].block.arguments:
         if summary and argument.origin is Origin.ARGUMENT and argument.index not in summary.reads:
             simulation.clobber(argument, Clobber(Harm.NOT_PASSED, argument), start)
     simulate(basic_blocks, simulation, start)
@@ -125,9 +124,7 @@ class _Contents:
             if (loop is None or value.point <= point) and point <= self._last_needed[value]:
                 before = known.get(number) or self._intact
                 clobbers = damage.beyond(before)
-                after = before.plus(
-                    (w.one_trip_later(loop) for w in clobbers) if loop else clobbers
-                )
+                after = before.plus(c.one_trip_later(loop) if loop else c for c in clobbers)
                 if after is not before:
                     known.put(number, after)
                     grew = True

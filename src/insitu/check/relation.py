@@ -1,4 +1,7 @@
-"""A relation between cells that is part of a simulation's state."""
+"""A relation between cells that is part of a simulation's state.
+
+Invariant: only pairs with a dead cell are ever dropped, which keeps it small.
+"""
 
 from collections.abc import Iterable
 

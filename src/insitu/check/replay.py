@@ -1,7 +1,7 @@
 """A function as its edits leave it, which is what every check looks at.
 
-It starts from the Program and the summaries, and applies the edits. What is known of contents is
-worked out anew here, by other code than the planner's.
+Invariant: it follows from the Program, the summaries and the edits alone. What is known of contents
+is worked out anew here, by other code than the planner's.
 """
 
 from collections.abc import Iterable, Sequence
@@ -32,6 +32,7 @@ class Replay:
             source=said.source.plus({result: source for source, result, _ in views}),
             view=said.view.plus({result: view for _, result, view in views}),
         )
+        self.returned = [operand for op in function.returns for operand in op.edges[0].operands]
         # Where a pinned slice is taken from a shared output, that output is on the way too.
         outputs = (use.value.mirrors for at, use in edits.uses.items() if at in function.pinned)
         self.pinned = {*function.pinned, *outputs}
@@ -41,9 +42,8 @@ class Replay:
             self._trace_contents(value, said.source[value] or value.mirrors)
 
     def _trace_contents(self, value: Value, source: Operand | None) -> None:
-        if (
-            source and source.op.ir is None
-        ):  # Planning added it, so it holds only what is filled in.
+        if source and source.op.ir is None:
+            # Planning added it, so it holds only what is filled in.
             if source in self.edits.fills:
                 self.splats[value] = self.edits.fills[source].splat
             else:
@@ -68,9 +68,8 @@ class Replay:
             value = self.named(operand)
             if source := flow.source[value]:
                 return () if source in flow.writes else (source,)
-            return (
-                o for o in flow.incoming.get(value, ()) if o.op.may_skip or o.op is not value.op
-            )
+            incoming = flow.incoming.get(value, ())
+            return (o for o in incoming if o.op.may_skip or o.op is not value.op)
 
         return closure(filter(flow.reads.__getitem__, flow.value), before)
 

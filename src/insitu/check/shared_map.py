@@ -2,6 +2,8 @@
 
 A function may have 10,000 buffers live across 10,000 branches. Each branch copies the state and
 each join compares two, so both must cost only as much as has changed.
+
+Invariant: a node that two maps share is never written to, and no node but the root is empty.
 """
 
 from __future__ import annotations
@@ -56,19 +58,13 @@ class SharedMap(Generic[Item]):
 
     def beyond(self, other: SharedMap[Item]) -> list[tuple[int, Item]]:
         """The entries that `other` lacks, or holds another object for."""
-        found: list[tuple[int, Item]] = []
-        if self._root is other._root:
-            return found
-        for high, branch in self._root.items():
-            other_branch = other._root.get(high, _EMPTY)
-            if branch is not other_branch:
-                for middle, leaf in branch.items():
-                    known = other_branch.get(middle, _EMPTY)
-                    if leaf is not known:
-                        found += [
-                            pair for pair in leaf.items() if known.get(pair[0]) is not pair[1]
-                        ]
-        return found
+        return [
+            (key, item)
+            for branch, other_branch in _differing(self._root, other._root)
+            for leaf, other_leaf in _differing(branch, other_branch)
+            for key, item in leaf.items()
+            if other_leaf.get(key) is not item
+        ]
 
     def _leaf(self, key: int) -> dict[int, Item]:
         leaf = self._own_leaves.get(key >> LEAF_BITS)
@@ -79,3 +75,9 @@ class SharedMap(Generic[Item]):
             branch = self._root[high] = dict(self._root.get(high, _EMPTY))
             leaf = branch[middle] = self._own_leaves[middle] = dict(branch.get(middle, _EMPTY))
         return leaf
+
+
+def _differing(node: dict[int, Any], other: dict[int, Any]) -> list[tuple[Any, Any]]:
+    """The children of `node` that `other` does not share, each with its counterpart there."""
+    pairs = ((child, other.get(key, _EMPTY)) for key, child in node.items())
+    return [(child, counterpart) for child, counterpart in pairs if child is not counterpart]

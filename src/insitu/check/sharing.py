@@ -1,21 +1,20 @@
 """Simulates which cells may be the same memory at each point.
 
+Invariant: two live cells that are one memory on some path to a point are related there.
+
 The relation is not transitive, and it is renamed along each edge. So it sees that two phis which
 swap their buffers on every trip never hold the same one.
 """
 
-from collections.abc import Sequence
-
-from insitu.check.cells import Cell, Cells, reach
+from insitu.check.cells import Cell, Cells, first_to_reach
 from insitu.check.control_flow import BasicBlock, Jump, simulate
 from insitu.check.relation import Relation, live, related
 from insitu.program.nodes import Operand, Origin, Value
 
+Sharers = dict[Operand, frozenset[Cell]]  # for each write, the other cells that it may reach
 
-def sharers_at_writes(
-    basic_blocks: list[BasicBlock], cells: Cells
-) -> dict[Operand, frozenset[Cell]]:
-    """For each write, the other cells whose memory it may reach."""
+
+def sharers_at_writes(basic_blocks: list[BasicBlock], cells: Cells) -> Sharers:
     simulation = _Sharing(cells)
     if simulation.followed:
         simulate(basic_blocks, simulation, Relation())
@@ -26,16 +25,11 @@ class _Sharing:
     def __init__(self, cells: Cells) -> None:
         self._cells = cells
         self._writes = set(cells.writes)
-        self.found: dict[Operand, frozenset[Cell]] = {}
+        self.found: Sharers = {}
         # Sharing matters only among cells that some write may reach.
-        self.followed: set[Cell] = set()
-        heirs = cells.heirs()
-        seen: set[Cell] = set()
-        for write in cells.writes if heirs else ():
-            linked = reach(
-                cells.of[write], lambda cell: (*cell.sources, *heirs.get(cell, ())), seen
-            )
-            self.followed.update(cell for cell in linked if cell.sources or cell in heirs)
+        written = (cells.of[write] for write in cells.writes)
+        linked = first_to_reach(written, lambda cell: (*cell.sources, *cell.heirs))
+        self.followed = {cell for cell in linked if cell.sources or cell.heirs}
 
     def run(self, basic_block: BasicBlock, state: Relation) -> None:
         if basic_block.begins_block:
@@ -58,24 +52,20 @@ class _Sharing:
     def _receive(self, values: list[Value], state: Relation) -> None:
         """The results of a call or an unknown op may be its operands, or each other."""
         cell_of, flow = self._cells.of, self._cells.replay.flow
-        passed: dict[Cell, Sequence[Cell]] = {}
+        passed: dict[Cell, list[Cell]] = {}
         for value in values:
-            if flow.source[value] is None and value.origin is not Origin.PHI:
-                cell = cell_of[value]
-                if cell in self.followed:
-                    passed[cell] = [cell_of[operand] for operand in flow.incoming.get(value, ())]
-                    if value in flow.alias_group:
-                        passed[cell] = [*passed[cell], cell_of[flow.alias_group[value]]]
+            cell = cell_of[value]
+            if cell.value is value and value.origin is not Origin.PHI and cell in self.followed:
+                passed[cell] = [cell_of[operand] for operand in flow.incoming.get(value, ())]
+                if value in flow.alias_group:
+                    passed[cell].append(cell_of[flow.alias_group[value]])
         if passed:
             _bind(passed, values[0].point, state)
 
     def cross(self, jump: Jump, state: Relation) -> None:
-        cell_of = self._cells.of
-        passed: dict[Cell, Sequence[Cell]] = {}
-        for operand, phi in jump.bindings():
-            cell = cell_of[phi]
-            if cell.value is phi and cell in self.followed:
-                passed[cell] = (cell_of[operand],)
+        of = self._cells.of
+        bindings = ((of[phi], operand) for operand, phi in jump.bindings() if of[phi].value is phi)
+        passed = {cell: [of[operand]] for cell, operand in bindings if cell in self.followed}
         if passed and jump.target is not None:
             _bind(passed, jump.target.point, state)
 
@@ -90,7 +80,7 @@ class _Sharing:
         return grew
 
 
-def _bind(passed: dict[Cell, Sequence[Cell]], point: int, state: Relation) -> None:
+def _bind(passed: dict[Cell, list[Cell]], point: int, state: Relation) -> None:
     """Gives each cell the memory of one of its sources, all at once."""
     receivers: dict[Cell, list[Cell]] = {}
     for cell, sources in passed.items():

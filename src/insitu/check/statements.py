@@ -1,13 +1,18 @@
-"""Checks each edit and each claim of the plan on its own, against the Program just around it."""
+"""Checks each edit and each claim of the plan on its own, against the Program just around it.
+
+Invariant: the simulations take an edit, a region or a buffer at its word only if it is tested here.
+"""
 
 from insitu.check.cells import Cells
-from insitu.check.faults import fault
+from insitu.check.faults import fault, fault_of
 from insitu.check.replay import Replay
 from insitu.program.chains import chain
 from insitu.program.memory_regions import Root
-from insitu.program.nodes import HIDDEN, Op, Operand, Origin, Value
+from insitu.program.nodes import HIDDEN, Operand, Origin, Value
 from insitu.program.views import Returned
 from insitu.support.errors import Note
+
+NOT_THERE = "copies nothing, but its source is not in its place"
 
 
 def check_edits(replay: Replay) -> None:
@@ -17,10 +22,10 @@ def check_edits(replay: Replay) -> None:
         raise fault("the plan does not have the ops of the program, in order", function.place)
     for op in edits.omitted:
         if not op.model.traits.pure:
-            raise fault(f"'{op.name}' is left out, but it may have effects", op.place)
+            raise fault_of(op, "is left out, but it may have effects")
     for op in (*edits.views, *edits.skipped):
         if op.ir is not None and op.permutes is None:
-            raise fault(f"'{op.name}' is not run, but it computes something", op.place)
+            raise fault_of(op, "is not run, but it computes something")
     answered = set(function.size_queries)
     for operand in edits.dropped:
         op = operand.op
@@ -65,8 +70,7 @@ def check_regions(replay: Replay) -> None:
             raise fault("this tensor does not lie in the region that the plan says", value.place)
     for operand, value in flow.value.items():
         if operand not in allocs and regions[operand] is not regions.get(value):
-            op = operand.op
-            raise fault(f"'{op.name}' does not work in the region that the plan says", op.place)
+            raise fault_of(operand.op, "does not work in the region that the plan says")
 
 
 def check_buffers(replay: Replay, cells: Cells) -> None:
@@ -75,11 +79,8 @@ def check_buffers(replay: Replay, cells: Cells) -> None:
         buffer = cells.of[value].buffer
         for operand in value.incoming if value.origin is Origin.PHI and buffer is not value else ():
             if cells.of[operand].buffer is not buffer:
-                raise fault(
-                    f"'{operand.op.name}' passes other memory than its target is said to keep",
-                    operand.op.place,
-                    Note("this is the target", value.place),
-                )
+                does = "passes other memory than its target is said to keep"
+                raise fault_of(operand.op, does, Note("this is the target", value.place))
         if replay.plan.buffers[value] is not buffer:
             raise fault("a tensor is not in the buffer that the plan names for it", value.place)
 
@@ -91,22 +92,18 @@ def check_insertions(replay: Replay, cells: Cells) -> None:
         source, destination = op.operands
         is_same = replay.regions[source] is replay.regions[destination]
         if not (is_same and _is_beside(source, cells) and source.indexing == destination.indexing):
-            raise _not_there(op)
+            raise fault_of(op, NOT_THERE)
     for source in filter(Operand.is_inserted, replay.flow.value):
         op = source.op
         if source in edits.fills or source.value in replay.undefined:
             continue
         is_beside = _is_beside(source, cells)
         if source not in edits.insertions and not (is_beside and replay.is_in_its_window(source)):
-            raise _not_there(op)
+            raise fault_of(op, NOT_THERE)
         if is_beside and op.model.traits.fills_rest and op not in edits.borders:
-            raise fault(f"'{op.name}' fills the memory that its source lies in", op.place)
+            raise fault_of(op, "fills the memory that its source lies in")
 
 
 def _is_beside(source: Operand, cells: Cells) -> bool:
     destination = source.op.destination
     return destination is not None and cells.of[source].buffer is cells.of[destination].buffer
-
-
-def _not_there(op: Op) -> Exception:
-    return fault(f"'{op.name}' copies nothing, but its source is not in its place", op.place)

@@ -1,4 +1,7 @@
-"""Checks that each buffer fits the memory that it takes over, and has that memory to itself."""
+"""Checks that each buffer fits the memory that it takes over, and has that memory to itself.
+
+Invariant: two buffers of one storage that are held at one point have no byte in common.
+"""
 
 from bisect import bisect_left
 from heapq import heappop, heappush
@@ -31,9 +34,8 @@ def check_storage(edits: Edits, tenancies: dict[Buffer, int], alignment: int) ->
         if storage is None or alloc.at not in tenancies:
             continue
         until, loop, around = tenancies[alloc.at], alloc.at.op.block.loop, storage.at
-        if storage not in made or (
-            around and not around.start <= alloc.at.op.start <= until <= around.end
-        ):
+        is_within = not around or around.start <= alloc.at.op.start <= until <= around.end
+        if storage not in made or not is_within:
             raise _misplaced(alloc, "outlives the storage that it lies in")
         if loop is not None and loop.parallel_from > (around.start if around else 0):
             raise _misplaced(alloc, "lies in memory that parallel iterations share")
