@@ -92,11 +92,11 @@ class Sources:
         return self._edited(mutant.path, _Editor(negate, drop))
 
     def watched(self, path, reached):
-        """Meanwhile, `reached` gets the path, action and span of each mutant that could matter."""
+        """Meanwhile `reached` gets each mutant that could matter, with its condition's truth."""
 
         def see(value, action, span, matters):
             if matters is None or bool(value) == matters:
-                reached.add((path, action, span))
+                reached.add((path, action, span, bool(value)))
             return value
 
         def watch(node, action, matters=None):

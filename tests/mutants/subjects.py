@@ -1,15 +1,20 @@
 """The programs that mutants are tried on. Each is read once, and knows what it must compute."""
 
 import re
+from collections import Counter
+from contextlib import nullcontext
 
 from insitu import InsituError
 from insitu.api.steps import make_plan, plan_again
-from insitu.plan.dump import dump_plan
+from insitu.coalesce.obstacles import Obstacle
+from insitu.memory.storage import Storage
+from insitu.program.nodes import Op, Operand, Reason, Value
+from insitu.program.views import View
 from insitu.runtime.heap import CheckingHeap
 from insitu.runtime.program import Program
 from insitu.support.options import Options
 from tests.fuzz.harness import UncleanHeap, WrongResult, assert_right, assert_right_as_drop_in
-from tests.fuzz.trials import Trial
+from tests.fuzz.trials import Trial, least_limits
 from tests.support import DROP_IN, ROOT, bufferized, parse
 
 SETTINGS = {
@@ -17,7 +22,10 @@ SETTINGS = {
     "donate-arena": {"donate": True, "arena": True},
     "top-down": {"donate": True, "analysis_heuristic": "top-down"},
     "drop-in": DROP_IN,
+    "least-limits": {"donate": True, "arena": True, "analysis_heuristic": "fuzzer"},
 }
+# Its length shares no factor with that of the fuzzer's SIZES, so that all mixes occur.
+_ROTATION = (*SETTINGS, "defaults", "donate-arena")
 
 
 class Subject:
@@ -26,41 +34,63 @@ class Subject:
     def __init__(self, name, setting, text, sample=None):
         self.name, self.text = f"{name} ({setting})", text
         self._sample, self._options = sample, {**SETTINGS[setting], "verify": False}
+        self.limits = least_limits if setting == "least-limits" else nullcontext
         self._module = parse(text)
-        self._plan = make_plan(self._module.operation, Options(**self._options))
-        self.right = described(self._plan)
+        with self.limits():
+            self._plan = make_plan(self._module.operation, Options(**self._options))
+        self.right = facts_of(self._plan)
 
     def plan(self):
-        return plan_again(self._plan)
+        with self.limits():
+            return plan_again(self._plan)
 
     def rewrite(self):
-        bufferized(self.text, **self._options)
+        with self.limits():
+            return bufferized(self.text, **self._options)
 
     def run(self):
         """Raises an error unless the compiled program does what it should."""
         frees = self._plan.options.deallocate
         if self._sample is not None:
-            return (assert_right if frees else assert_right_as_drop_in)(
-                self._sample, **self._options
-            )
+            with self.limits():
+                (assert_right if frees else assert_right_as_drop_in)(self._sample, **self._options)
+            return
         heap, printed = CheckingHeap(), []
-        module = bufferized(self.text, **self._options)
-        Program(module, heap=heap, on_print=printed.append, opt_level=0).main()
+        Program(self.rewrite(), heap=heap, on_print=printed.append, opt_level=0).main()
         if "".join(printed).split() != re.search("// EXPECT:(.*)", self.text)[1].split():
             raise WrongResult(f"it prints {''.join(printed).split()}")
         if frees and not heap.report().is_clean:
             raise UncleanHeap(str(heap.report()))
 
 
-def described(plan):
-    """The plan's dump, and the little that the rewrite goes by and the dump leaves out."""
-    lines = list(dump_plan(plan, lambda value: None))
+def facts_of(plan):
+    """All that the rewrite goes by. Each fact starts with its kind, such as `Copy`."""
+    facts = Counter()
     for function, planned in plan.functions.items():
-        allocs, summary = planned.edits.allocs.values(), plan.summaries[function]
-        lines.append([(alloc.part is None, len(alloc.sizes or ())) for alloc in allocs])
-        lines.append([clone.type for clone in planned.edits.clones.values()])
-        lines.append((summary.reads, summary.writes, summary.results))
-    return lines
+        summary = plan.summaries[function]
+        said = [
+            *((type(edit).__name__, edit) for edit in planned.edits),
+            *(("added", op, op.anchor) for op in planned.ops if op.ir is None),
+            *(("type", value, planned.types[value]) for value in planned.values),
+            *(("demand", *each) for each in planned.demands.items()),
+        ]
+        facts.update((*_comparable(fact), function) for fact in said)
+        facts["summary", summary.reads, summary.writes, *summary.results.items(), function] += 1
+    return facts
+
+
+def _comparable(part):
+    """Planning makes some nodes anew each time, so those go by their place. Reasons do nothing."""
+    if isinstance(part, Op):
+        return part if part.ir else (part.start, part.block.start)
+    if isinstance(part, Operand | Value):
+        is_added = part.op is not None and part.op.ir is None
+        return (type(part), _comparable(part.op), part.index) if is_added else part
+    if isinstance(part, Reason | Obstacle):
+        return None
+    if isinstance(part, Storage | View):
+        return type(part), *(_comparable(getattr(part, name)) for name in part.__slots__)
+    return tuple(map(_comparable, part)) if isinstance(part, tuple | list) else part
 
 
 def subjects(count, seed):
@@ -71,7 +101,7 @@ def subjects(count, seed):
         if "// EXPECT:" in text and "// RUN:" not in text:
             wanted += [(path.name, setting, text) for setting in SETTINGS]
     for number in range(seed * count, (seed + 1) * count):
-        sample, setting = Trial(number).sample(), list(SETTINGS)[number % len(SETTINGS)]
+        sample, setting = Trial(number).sample(), _ROTATION[number % len(_ROTATION)]
         wanted.append((f"seed {number}", setting, sample.text, sample))
     for each in wanted:
         try:

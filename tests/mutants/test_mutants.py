@@ -5,7 +5,7 @@ from functools import partial
 from tests.mutants.__main__ import subjects_by_mutant
 from tests.mutants.conditions import Sources
 from tests.mutants.subjects import Subject
-from tests.mutants.verdicts import Verdict, judge
+from tests.mutants.verdicts import Caps, Verdict, judge
 
 INSERTION = """
 // EXPECT: 7
@@ -24,7 +24,18 @@ def test_a_harmful_mutant_is_missed_only_without_the_checker():
     sources, subject = Sources(["plan/collect.py"]), Subject("insertion", "defaults", INSERTION)
     mutant = next(m for m in sources.mutants() if "negate `operand.is_inserted()" in str(m))
     assert subjects_by_mutant(sources, [mutant], [subject]) == {mutant: [subject]}
-    try_mutant = partial(judge, partial(sources.mutated, mutant), [subject], runs=4)
+    try_mutant = partial(judge, partial(sources.mutated, mutant), [subject], Caps(1, 1))
     assert try_mutant().verdict is Verdict.HARMFUL
     assert try_mutant(complain=lambda plan: None).verdict is Verdict.MISSED
     subject.run()  # The planner is whole again.
+
+
+def test_a_miss_behind_a_cap_is_owned_up_to():
+    sources, subject = Sources(["plan/collect.py"]), Subject("insertion", "defaults", INSERTION)
+    mutant = next(m for m in sources.mutants() if "negate `operand.is_inserted()" in str(m))
+    try_mutant = partial(
+        judge, partial(sources.mutated, mutant), [subject], complain=lambda _: None
+    )
+    assert try_mutant(Caps(plans=1, runs=1)).is_complete
+    assert not try_mutant(Caps(plans=0, runs=1)).is_complete
+    assert not try_mutant(Caps(plans=1, runs=0)).is_complete
