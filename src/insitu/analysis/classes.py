@@ -122,10 +122,8 @@ class Classes:
             floor = 0 if is_dead or write in self._flow.function.deposits else loop.parallel_from
         root = problem.regions[write].root
         owner = root.value
-        is_own = not owner or (
-            owner.origin is Origin.ARGUMENT and owner not in self._flow.read_only
-        )
-        return ANYWHERE if is_own and root.point >= floor else floor
+        is_donated = owner and owner.origin is Origin.ARGUMENT and owner not in self._flow.read_only
+        return ANYWHERE if (is_donated or not owner) and root.point >= floor else floor
 
     def _find(self, value: Value) -> BufferClass:
         found = self._classes.get(value)
@@ -246,6 +244,5 @@ def _size(buffer_class: BufferClass) -> int:
 
 
 def _forbidden(memory: BufferClass, write: Operand) -> Reason:
-    return Reason(
-        Cause.READ_ONLY if memory.born == ANYWHERE else Cause.SHARED, memory.eldest, write
-    )
+    cause = Cause.READ_ONLY if memory.born == ANYWHERE else Cause.SHARED
+    return Reason(cause, memory.eldest, write)

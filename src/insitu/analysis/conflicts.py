@@ -97,9 +97,8 @@ class Conflicts:
             return False  # The fill comes before the op.
         # linalg.add ins(%t, %u) outs(%t)
         if read.indexing is not None and read.indexing == write.indexing:
-            return (
-                read not in self._flow.writes and self._regions[self._flow.value[read]] is written
-            )
+            is_same = self._regions[self._flow.value[read]] is written
+            return is_same and read not in self._flow.writes
         # A copy of a single element cannot overlap itself in part.
         window = read.inserted_at
         is_one_element = isinstance(window, Slice) and element_count(window.sizes) == 1

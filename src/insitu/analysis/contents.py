@@ -5,14 +5,14 @@ here holds on every path, whatever is decided later.
 """
 
 from collections.abc import Mapping, Sequence, Set
-from dataclasses import dataclass
 
 from insitu.analysis.dataflow import Dataflow
 from insitu.program.nodes import HIDDEN, Operand, Origin, Splat, Value
 from insitu.support.bindings import IrValue
+from insitu.support.records import record
 
 
-@dataclass(frozen=True, slots=True)
+@record
 class Contents:
     undefined: Set[Value]
     splats: Mapping[Value, Splat]

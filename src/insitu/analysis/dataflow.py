@@ -8,7 +8,7 @@ returns a new Dataflow, with a copy of that table.
 """
 
 from collections.abc import Callable, Mapping, Sequence, Set
-from dataclasses import dataclass, field
+from dataclasses import field
 from operator import attrgetter
 from typing import Any, NamedTuple, TypeVar
 
@@ -16,6 +16,7 @@ from insitu.program.chains import Step
 from insitu.program.nodes import Block, Function, Op, Operand, Ownership, Value
 from insitu.program.types import BufferType
 from insitu.program.views import View
+from insitu.support.records import record
 
 Node = TypeVar("Node")
 Item = TypeVar("Item")
@@ -50,7 +51,7 @@ class Handed(NamedTuple):
     may_be_new: bool  # it may be a buffer that the callee allocates
 
 
-@dataclass(frozen=True, slots=True)
+@record
 class Dataflow:
     function: Function
     ops: Sequence[Op]  # in order of `start`, with those that planning adds

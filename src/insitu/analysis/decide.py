@@ -14,14 +14,15 @@ from insitu.program.nodes import Cause, Op, Operand, Reason, Turn
 from insitu.support.errors import InsituError, Note
 from insitu.support.options import Options
 
+_TURNS = (None, *Turn)  # Those that are required to be in place have no turn, and come first.
+
 
 def decide(problem: Problem, apart: Apart) -> Placement:
     flow, classes = problem.flow, Classes(problem, apart)
     placement = Placement(problem, flow, {}, dict.fromkeys(problem.refilled, Start.FILL))
     for operand, reason in problem.new.items():
         placement.leave_place(operand, reason)
-    # Those that are required to be in place have no turn, and come first.
-    queues: dict[Turn | None, list[Operand]] = {turn: [] for turn in (None, *Turn)}
+    queues: dict[Turn | None, list[Operand]] = {turn: [] for turn in _TURNS}
     for op in _ordered(flow, problem.options):
         for operand in op.operands:
             targets = flow.targets[operand]
@@ -77,9 +78,7 @@ def _feeding_terminators(flow: Dataflow) -> dict[Op, None]:
 
 def _unavoidable(operand: Operand, reason: Reason, op: Op) -> InsituError:
     """`op` is the operand's own, or the materialization that needs the operand in place."""
-    notes = (
-        [] if op is operand.op else [Note("its destination passes through here", operand.op.place)]
-    )
+    notes = [Note("its destination passes through here", operand.op.place)] * (op is not operand.op)
     if reason.read is not None:
         is_sure = reason.cause is Cause.CONFLICT
         problem = f"its old contents {'are still' if is_sure else 'may still be'} needed"

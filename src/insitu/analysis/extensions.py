@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from typing import TypeVar
 
-from insitu.program.nodes import Op
+from insitu.program.nodes import Function, Op
 from insitu.support.blame import blame
 from insitu.support.errors import InsituError, Note
 
@@ -18,9 +18,6 @@ class Decided:
     reads: bool
     writes: bool
     is_in_place: bool
-
-
-Decisions = Callable[[], Iterable[Decided]]  # of one function, made only if somebody listens
 
 
 class Extension:
@@ -44,12 +41,15 @@ class Extension:
 
 
 E = TypeVar("E", bound=Extension)
+_SILENT = (Extension.on_in_place, Extension.on_out_of_place)
 
 
 class Extensions:
-    def __init__(self) -> None:
+    def __init__(self, decisions: Callable[[Function], Iterable[Decided]]) -> None:
+        """`decisions` is asked only if somebody listens."""
+        self._decisions = decisions
         self._by_type: dict[type[Extension], Extension] = {}
-        self._decided: list[Decisions] = []
+        self._decided: list[Function] = []
 
     def __contains__(self, kind: type[Extension]) -> bool:
         return kind in self._by_type
@@ -71,27 +71,23 @@ class Extensions:
             raise blame(f"making the extension {kind.__name__}", error, None) from error
         made._all = self
         try:
-            for decisions in self._decided:
-                _announce(decisions, made)
+            for function in self._decided:
+                self._tell(made, function)
         except InsituError:
             del self._by_type[kind]  # It has missed decisions.
             raise
 
-    def announce(self, decisions: Decisions) -> None:
-        self._decided.append(decisions)
+    def announce(self, function: Function) -> None:
+        self._decided.append(function)
         for extension in list(self._by_type.values()):
-            _announce(decisions, extension)
+            self._tell(extension, function)
 
-
-def _announce(decisions: Decisions, extension: Extension) -> None:
-    kind = type(extension)
-    if kind.on_in_place is Extension.on_in_place and (
-        kind.on_out_of_place is Extension.on_out_of_place
-    ):
-        return
-    for operand in decisions():
-        tell = extension.on_in_place if operand.is_in_place else extension.on_out_of_place
-        try:
-            tell(operand)
-        except Exception as error:
-            raise blame(f"the extension {kind.__name__}", error, operand.op.place) from error
+    def _tell(self, extension: Extension, function: Function) -> None:
+        kind = type(extension)
+        is_deaf = (kind.on_in_place, kind.on_out_of_place) == _SILENT
+        for operand in () if is_deaf else self._decisions(function):
+            tell = extension.on_in_place if operand.is_in_place else extension.on_out_of_place
+            try:
+                tell(operand)
+            except Exception as error:
+                raise blame(f"the extension {kind.__name__}", error, operand.op.place) from error

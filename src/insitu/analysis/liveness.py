@@ -64,7 +64,8 @@ class Liveness:
         flow = self._flow = problem.flow
         self._contents, self._regions = problem.contents, problem.regions
         self._by_window = problem.options.disjoint_windows
-        writes = [operand for operand in flow.value if operand in flow.writes]
+        # A write to a buffer that is sure to be new can destroy nothing.
+        writes = [each for each in flow.value if each in flow.writes and each not in problem.new]
         writes.sort(key=lambda write: write.op.point)
         self.writes = writes
         self.rank = {write: rank for rank, write in enumerate(writes)}
@@ -72,9 +73,8 @@ class Liveness:
         self._holes = _find_holes(problem)
         # If windows are not told apart, a loop cannot both read and overwrite a view of a tensor
         # from outside. Dating the view from that tensor puts the copy where upstream has it.
-        self._shown = (
-            None if self._by_window else Heads(flow.links(partial(_is_view_in_loop, problem)))
-        )
+        is_dated = partial(_is_view_in_loop, problem)
+        self._shown = None if self._by_window else Heads(flow.links(is_dated))
 
     def ranges_of(self, value: Value) -> list[LiveRange]:
         if value in self._contents.undefined or value.origin is Origin.MEMREF:
@@ -123,14 +123,11 @@ class Liveness:
     def rival_range(self, write: Operand, rank: int) -> LiveRange | None:
         """Keeps the other writes of an op out of the buffer that `write` works in."""
         points, point = self._points, write.op.point
-        if (rank and points[rank - 1] == point) or (
-            rank + 1 < len(points) and points[rank + 1] == point
-        ):
-            first, end = bisect_left(points, point), bisect_right(points, point)
-            return LiveRange(
-                self._flow.value[write], first, end, [(point, write)], self._regions[write]
-            )
-        return None
+        if points[max(rank - 1, 0) : rank + 2].count(point) == 1:
+            return None
+        value, region = self._flow.value[write], self._regions[write]
+        first, end = bisect_left(points, point), bisect_right(points, point)
+        return LiveRange(value, first, end, [(point, write)], region)
 
 
 def _gaps(value: Value, reads: list[tuple[int, Operand]]) -> Iterator[tuple[int, int]]:
@@ -145,11 +142,8 @@ def _gaps(value: Value, reads: list[tuple[int, Operand]]) -> Iterator[tuple[int,
             parent, entry = block.parent, block.region[0].start
             if parent is None or entry <= previous:
                 break
-            if (
-                parent.flow is Flow.BRANCH
-                and last < parent.end
-                and entry > parent.start + POINTS_PER_OP
-            ):
+            is_later_branch = parent.flow is Flow.BRANCH and entry > parent.start + POINTS_PER_OP
+            if is_later_branch and last < parent.end:
                 gap = (max(previous, parent.start), entry)
             block = parent.block
         if gap:

@@ -4,7 +4,7 @@ Invariant: taking one more operand out of place is always safe, since a new buff
 with nothing. So a later stage may do that, on a copy, without asking the analysis again.
 """
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from enum import Enum, auto
 from typing import Self
 
@@ -29,7 +29,10 @@ class Placement:
     starts: dict[Operand, Start | None]
 
     def copy(self) -> Self:
-        return replace(self, new=dict(self.new), starts=dict(self.starts))
+        """One that a later stage may change. It shares the problem and the dataflow."""
+        copied = type(self)(**vars(self))
+        copied.new, copied.starts = dict(self.new), dict(self.starts)
+        return copied
 
     def leave_place(self, operand: Operand, reason: Reason | None) -> None:
         self.new[operand] = reason

@@ -21,6 +21,8 @@ from insitu.program.memory_regions import MemoryRegion, Regions, Root, are_disjo
 from insitu.program.nodes import Cause, Operand, Origin, Reason, Turn
 from insitu.support.limits import SEARCH, give_up
 
+_OPEN_TURNS = (Turn.EARLY, Turn.EDGE, Turn.NORMAL)
+
 
 class _Accesses:
     """In program order, by the root that they touch."""
@@ -52,11 +54,7 @@ def keep_memref_contents(problem: Problem) -> Problem:
     returns = set(function.returns if function.is_called else ())  # A caller may update those.
     new: dict[Operand, Reason | None] = {}
     for use, value in flow.value.items():
-        if value not in function.seen or problem.turn(use) not in (
-            Turn.EARLY,
-            Turn.EDGE,
-            Turn.NORMAL,
-        ):
+        if value not in function.seen or problem.turn(use) not in _OPEN_TURNS:
             continue
         root, writes = regions[use].root, use in flow.writes
         is_passed_on = bool(use.op.edges and use.targets) or use.op in returns

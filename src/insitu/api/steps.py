@@ -16,7 +16,7 @@ from insitu.program.models import REGISTRY
 from insitu.read.module import read_program
 from insitu.rewriting.apply import apply_plan
 from insitu.support.bindings import IrModule, IrOperation, bindings_of
-from insitu.support.errors import InsituError, Note, place_of
+from insitu.support.errors import InsituError, Note, require_valid
 from insitu.support.limits import MAX_NESTING
 from insitu.support.options import Options
 from insitu.support.progress import Progress, unwatched
@@ -55,12 +55,7 @@ def bufferize(module: IrModule, **options: Any) -> Plan:
 
 def verified(module: IrModule) -> IrOperation:
     root = _root_of(module)
-    try:
-        root.verify()
-    except bindings_of(root).MLIRError as error:
-        first = error.error_diagnostics[0]
-        notes = [Note("only a module that verifies can be bufferized")]
-        raise InsituError(first.message, place_of(first.location), notes) from None
+    require_valid(root, "only a module that verifies can be bufferized")
     return root
 
 

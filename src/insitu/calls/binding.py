@@ -69,20 +69,8 @@ def bind_calls(
                 targets.update({each: (*targets[each], result) for each in incoming[result]})
             elif group.get(result) in incoming:
                 incoming[result] = incoming[group[result]]
-    tables = (
-        value,
-        targets,
-        _USES,
-        source,
-        view,
-        reads,
-        writes,
-        read_only,
-        incoming,
-        group,
-        demand,
-    )
-    return Dataflow(function, ops, values, *tables, function.pinned, handed, {})
+    links = (value, targets, _USES, source, view, reads, writes, read_only, incoming, group)
+    return Dataflow(function, ops, values, *links, demand, function.pinned, handed, {})
 
 
 def arguments_of(call: Op) -> dict[int, Operand]:

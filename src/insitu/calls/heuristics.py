@@ -91,9 +91,8 @@ def window_takers(functions: list[Function]) -> set[Value]:
     for function in functions:
         for call in function.calls:
             callee = function.callee(call)
-            entry = (
-                {a.index: a for a in callee.blocks[0].arguments} if callee and callee.blocks else {}
-            )
+            arguments = callee.blocks[0].arguments if callee and callee.blocks else []
+            entry = {argument.index: argument for argument in arguments}
             for operand in call.operands:
                 argument = entry.get(operand.index)
                 if argument is not None and argument in flexible:

@@ -11,7 +11,7 @@ from dataclasses import replace
 
 from insitu.calls.binding import Interfaces
 from insitu.calls.signatures import boundary_layout
-from insitu.calls.summaries import ResultSummary, Summary
+from insitu.calls.summaries import ResultSummary, Summary, indices
 from insitu.calls.summarize import fresh_result
 from insitu.program.nodes import Function, Ownership
 from insitu.support.options import Options
@@ -69,16 +69,13 @@ def solve(group: list[Function], known: Interfaces, analyse: Callable[[Function]
 
 def _arguments_like(function: Function, result: int) -> frozenset[int]:
     type_ = function.result_types[result]
-    return frozenset(i for i, parameter in function.parameters.items() if parameter.type is type_)
+    return indices(*[i for i, parameter in function.parameters.items() if parameter.type is type_])
 
 
 def _unknown(function: Function, index: int, options: Options) -> ResultSummary:
     result = fresh_result(function, index, options)._replace(may_be_new=False)
-    return (
-        result
-        if options.convention.hands_over_results
-        else result._replace(ownership=Ownership.NEVER)
-    )
+    is_owned = options.convention.hands_over_results
+    return result if is_owned else result._replace(ownership=Ownership.NEVER)
 
 
 def _assume_equivalence(function: Function, summary: Summary, known: Interfaces) -> Summary:
@@ -92,7 +89,7 @@ def _assume_equivalence(function: Function, summary: Summary, known: Interfaces)
                 own = known.signatures[function].layouts[argument]
                 layout = own if is_ours else boundary_layout(type_, options)
                 results[index] = ResultSummary(
-                    layout, argument, aliases=result.aliases, may_be_new=False
+                    layout, argument, False, result.aliases, may_be_new=False
                 )
     return replace(summary, results=_with_groups(results, summary, summary))
 
@@ -110,7 +107,8 @@ def _join(function: Function, old: Summary, new: Summary, options: Options) -> S
                 read_only=before.read_only or after.read_only,
                 may_be_new=before.may_be_new or after.may_be_new,
             )
-    return Summary(old.reads | new.reads, old.writes | new.writes, _with_groups(results, old, new))
+    reads, writes = indices(*old.reads | new.reads), indices(*old.writes | new.writes)
+    return Summary(reads, writes, _with_groups(results, old, new))
 
 
 def _with_groups(
@@ -129,7 +127,6 @@ def _with_groups(
     for members in groups.values():
         aliases = frozenset().union(*(results[index].aliases for index in members))
         leader = members[0] if len(members) > 1 else None
-        results.update(
-            {i: results[i]._replace(aliases=aliases, alias_group=leader) for i in members}
-        )
+        for index in members:
+            results[index] = results[index]._replace(aliases=aliases, alias_group=leader)
     return results

@@ -45,5 +45,5 @@ def choose_signatures(functions: list[Function], options: Options) -> dict[Funct
             elif not function.address_taken and (function, argument.index) not in needed:
                 spare.append(argument)
         copied = [o for op in function.returns if constants for o in op.operands if o in constants]
-        signatures[function] = Signature(layouts, read_only or (), spare or (), copied or ())
+        signatures[function] = Signature(layouts, tuple(read_only), tuple(spare), tuple(copied))
     return signatures

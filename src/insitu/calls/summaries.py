@@ -3,6 +3,7 @@
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from enum import Enum
+from functools import lru_cache
 from typing import NamedTuple
 
 from insitu.analysis.extensions import Extension
@@ -21,6 +22,12 @@ class ResultSummary(NamedTuple):
     read_only: bool = False  # it may be a constant, or other memory that must not be written
     may_be_new: bool = True  # it may be a buffer that the callee allocates
     ownership: Ownership = Ownership.NEVER  # whether the caller must free it
+
+
+@lru_cache
+def indices(*numbers: int) -> frozenset[int]:
+    """Most functions have the same few sets, and a set is larger than the rest of a summary."""
+    return frozenset(numbers)
 
 
 @dataclass(frozen=True, slots=True)

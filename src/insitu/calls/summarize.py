@@ -3,11 +3,10 @@
 Invariant: the summary says no less than the body does, so a caller that allows for it is safe.
 """
 
-from collections import Counter
 from collections.abc import Iterable
 
 from insitu.calls.signatures import boundary_layout
-from insitu.calls.summaries import ResultSummary, Summary, unseen_summary
+from insitu.calls.summaries import ResultSummary, Summary, indices, unseen_summary
 from insitu.memory.buffers import Assignment, joined
 from insitu.memory.ownership import Ending, Owners
 from insitu.program.memory_regions import MemoryRegion, Regions
@@ -19,6 +18,7 @@ from insitu.support.options import Options
 
 Endings = dict[int, Ending]
 _FOREIGN = (Origin.MEMREF, Origin.TENSOR)
+_CONSTANT = (Origin.CONSTANT, Origin.RETURNED)  # if they are read-only
 
 
 def _returned_operands(function: Function) -> dict[int, list[Operand]]:
@@ -46,61 +46,71 @@ def summarize(assigned: Assignment) -> tuple[Summary, Endings]:
         return unseen_summary(accesses, function.result_types, assigned.problem.options), {}
 
     def may_be(buffer: Buffer) -> Iterable[Buffer]:
-        return map(
-            assigned.buffer_of, flow.incoming.get(buffer, ()) if isinstance(buffer, Value) else ()
-        )
+        arriving = flow.incoming.get(buffer, ()) if isinstance(buffer, Value) else ()
+        return map(assigned.buffer_of, arriving)
 
     arguments = function.blocks[0].arguments
     in_place = (o for o in flow.writes if o not in assigned.new and o in flow.value)
     written = closure(set(map(assigned.buffer_of, in_place)), may_be)
-    reads = frozenset(each.index for each in arguments if each in assigned.problem.contents.read)
-    writes = frozenset(each.index for each in arguments if each in written)
+    reads = indices(*[each.index for each in arguments if each in assigned.problem.contents.read])
+    writes = indices(*[each.index for each in arguments if each in written])
     results, endings = _results(assigned) if function.result_types else ({}, {})
     return Summary(reads, writes, results), endings
 
 
 def _results(assigned: Assignment) -> tuple[dict[int, ResultSummary], Endings]:
-    flow, regions, options = assigned.flow, assigned.problem.regions, assigned.problem.options
-    function, buffer_of = flow.function, assigned.buffer_of
-    returned = _returned_operands(function)
-    rivals = [(buffer_of(each[0]), buffer_of(o)) for each in returned.values() for o in each[1:]]
-    group_of = joined([*assigned.sharers(), *rivals]).find
-    aliases: dict[Buffer, set[int]] = {}
-    for argument in function.blocks[0].arguments:
-        aliases.setdefault(group_of(argument), set()).add(argument.index)
-    borrowed = {group_of(value) for value in flow.values if value.origin in _FOREIGN}
-    read_only = {
-        group_of(v) for v in flow.read_only if v.origin in (Origin.CONSTANT, Origin.RETURNED)
-    }
-    if not options.convention.hands_over_results:
-        read_only |= borrowed
-    new = {group_of(buffer_of(operand)) for operand in assigned.new if operand in flow.value}
-    new |= {group_of(value) for value, handed in flow.handed.items() if handed.may_be_new}
-    frozen = {group: frozenset(indices) for group, indices in aliases.items()}
+    regions, returned = assigned.problem.regions, _returned_operands(assigned.flow.function)
     results, endings = {}, {}
-    groups: dict[int, Buffer] = {}
     donated: set[int] = set()
     for index, operands in returned.items():
-        result = ResultSummary(_layout(assigned, index, operands))
-        group = group_of(buffer_of(operands[0])) if operands else None
-        same = {whole_argument(buffer_of(each), regions[each], regions) for each in operands}
+        layout = _layout(assigned, index, operands)
+        same = {whole_argument(assigned.buffer_of(o), regions[o], regions) for o in operands}
         whole = same.pop() if len(same) == 1 else None
         if whole is not None and _may_return(assigned, whole, operands, donated):
             reshaped = any(regions[operand] is not regions[whole] for operand in operands)
-            aliased = frozenset([whole.index])
-            result = ResultSummary(result.layout, whole.index, reshaped, aliased, may_be_new=False)
-        elif group is not None:
-            groups[index] = group
-            result = result._replace(aliases=frozen.get(group, frozenset()))
-            result = result._replace(read_only=group in read_only, may_be_new=group in new)
-        results[index] = result
-        endings[index] = _ending(assigned, result, operands, is_borrowed=group in borrowed)
-    leaders = {group: index for index, group in reversed(groups.items())}
-    counts = Counter(groups.values())
-    for index, group in groups.items():
-        if counts[group] > 1:
-            results[index] = results[index]._replace(alias_group=leaders[group])
+            aliases, endings[index] = indices(whole.index), Ending.ARGUMENT
+            results[index] = ResultSummary(layout, whole.index, reshaped, aliases, may_be_new=False)
+        else:
+            results[index], endings[index] = ResultSummary(layout), Ending.FRESH
+    if Ending.FRESH in endings.values():
+        _add_aliases(assigned, returned, results, endings)
     return results, endings
+
+
+def _add_aliases(
+    assigned: Assignment,
+    returned: dict[int, list[Operand]],
+    results: dict[int, ResultSummary],
+    endings: Endings,
+) -> None:
+    """Says of each result that is not just an argument what memory it may be."""
+    flow, function, buffer_of = assigned.flow, assigned.flow.function, assigned.buffer_of
+    rivals = [(buffer_of(each[0]), buffer_of(o)) for each in returned.values() for o in each[1:]]
+    group_of = joined([*assigned.sharers(), *rivals]).find
+    arguments: dict[Buffer, list[int]] = {}
+    for argument in function.blocks[0].arguments:
+        arguments.setdefault(group_of(argument), []).append(argument.index)
+    aliases = {group: indices(*numbers) for group, numbers in arguments.items()}
+    borrowed = {group_of(value) for value in flow.values if value.origin in _FOREIGN}
+    read_only = {group_of(value) for value in flow.read_only if value.origin in _CONSTANT}
+    if not assigned.problem.options.convention.hands_over_results:
+        read_only |= borrowed
+    new = {group_of(buffer_of(operand)) for operand in assigned.new if operand in flow.value}
+    new |= {group_of(value) for value, handed in flow.handed.items() if handed.may_be_new}
+    members: dict[Buffer, list[int]] = {}
+    for index, operands in returned.items():
+        if operands and endings[index] is Ending.FRESH:
+            members.setdefault(group_of(buffer_of(operands[0])), []).append(index)
+    # Only callers that are all known, and not yet planned, can take whatever comes.
+    is_free = function.has_known_callers and not function.recursive
+    for group, numbers in members.items():
+        sharing = (aliases.get(group, indices()), numbers[0] if numbers[1:] else None)
+        for index in numbers:
+            layout, marks = results[index].layout, (group in read_only, group in new)
+            results[index] = ResultSummary(layout, None, False, *sharing, *marks)
+            fits = all(assigned.type_of(operand).fits(layout) for operand in returned[index])
+            if is_free and fits and group not in borrowed:
+                endings[index] = Ending.ANY
 
 
 def _may_return(
@@ -114,16 +124,6 @@ def _may_return(
         return False
     donated.add(argument.index)
     return all(assigned.type_of(o).fits(boundary_layout(o.value.type, options)) for o in operands)
-
-
-def _ending(
-    assigned: Assignment, result: ResultSummary, operands: list[Operand], *, is_borrowed: bool
-) -> Ending:
-    if result.equivalent is not None:
-        return Ending.ARGUMENT
-    is_free = assigned.flow.function.has_known_callers and not assigned.flow.function.recursive
-    fits = all(assigned.type_of(operand).fits(result.layout) for operand in operands)
-    return Ending.ANY if is_free and fits and operands and not is_borrowed else Ending.FRESH
 
 
 def _layout(assigned: Assignment, index: int, operands: list[Operand]) -> BufferType:
@@ -171,7 +171,7 @@ def promises(
 def with_ownership(summary: Summary, endings: Endings, owners: Owners) -> Summary:
     """The summary once the function's frees are settled."""
     function, options = owners.assignment.flow.function, owners.assignment.problem.options
-    if not (endings and options.convention.frees_buffers):
+    if not options.convention.frees_buffers or all(e is Ending.ARGUMENT for e in endings.values()):
         return summary
     results = dict(summary.results)
     for index, operands in _returned_operands(function).items():
@@ -184,9 +184,8 @@ def with_ownership(summary: Summary, endings: Endings, owners: Owners) -> Summar
     leaders: dict[int, int] = {}  # A fresh result has left its alias group, and may have led it.
     for index, result in results.items():
         if result.alias_group is not None:
-            results[index] = result._replace(
-                alias_group=leaders.setdefault(result.alias_group, index)
-            )
+            leader = leaders.setdefault(result.alias_group, index)
+            results[index] = result._replace(alias_group=leader)
     return Summary(summary.reads, summary.writes, results)
 
 

@@ -1,11 +1,14 @@
 """The arguments that every command on a module takes, and the plan that they ask for."""
 
 from argparse import ArgumentParser, Namespace
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
 from dataclasses import fields
 from typing import get_args
 
 from insitu.api.plugins import load_plugins
 from insitu.api.steps import make_plan
+from insitu.cli.output import open_output
 from insitu.cli.stages import Stages
 from insitu.plan.result import Plan
 from insitu.program.models import REGISTRY
@@ -51,8 +54,18 @@ def load_source(arguments: Namespace, stages: Stages) -> Source:
     return load(arguments.file, allow_unregistered=is_open or REGISTRY.has_users_models)
 
 
-def load_and_plan(arguments: Namespace, stages: Stages) -> tuple[Source, Plan]:
-    source = load_source(arguments, stages)
-    plan = make_plan(source.module.operation, options_from(arguments), stages)
-    keep_until_exit(plan)
-    return source, plan
+@contextmanager
+def planned(arguments: Namespace) -> Iterator[tuple[Source, Plan, Stages]]:
+    """The input and its plan. The command's own stages follow inside."""
+    with Stages(timing=arguments.timing) as stages:
+        source = load_source(arguments, stages)
+        plan = make_plan(source.module.operation, options_from(arguments), stages)
+        keep_until_exit(plan)
+        yield source, plan, stages
+
+
+def print_texts(texts: Iterable[str], stages: Stages, path: str | None = None) -> None:
+    stages("print")
+    stages.hide()
+    with open_output(path) as out:
+        out.writelines(text.encode() for text in texts)

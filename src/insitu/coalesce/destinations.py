@@ -26,9 +26,8 @@ def propose_destinations(problem: Problem, spare: Collection[Value]) -> tuple[Pr
     """`spare` has the arguments that no caller needs afterwards."""
     options = problem.options
     # An op that may become a view has no use for a destination.
-    ops = [
-        op for op in problem.flow.ops if op.destination and op.operands[0] not in problem.candidates
-    ]
+    ops = [op for op in problem.flow.ops if op.destination]
+    ops = [op for op in ops if op.operands[0] not in problem.candidates]
     if not ops or not (options.forward_destinations or options.overwrite_inputs):
         return problem, {}
     destinations = _Destinations(problem, ops, spare)
@@ -92,9 +91,8 @@ class _Destinations:
             self._early_writes.note_overwrite(destination, dying[0])
         elif self._options.forward_destinations:  # The other way round: build the input there.
             for source in dying:
-                if regions[source].root not in self._wanted and not self._forward(
-                    source, destination
-                ):
+                is_free = regions[source].root not in self._wanted
+                if is_free and self._forward(source, destination) is None:
                     return
 
     def _cost_of_keeping(self, root: Root) -> tuple[bool, bool, int]:

@@ -45,9 +45,7 @@ class Pressure:
         self._levels = np.array(self._usage.levels, dtype=np.float64)
         insertions = {o.op.start for o in operands if o.inserted_at is not None}
         pairs = zip(self._usage.points, self._usage.levels, strict=True)
-        self._unavoidable = max(
-            (level for point, level in pairs if point not in insertions), default=0
-        )
+        self._unavoidable = max([0, *(level for point, level in pairs if point not in insertions)])
 
     def admit(self, part: Root, destination: Early, insertion: int, *, in_step: bool) -> bool:
         """Counts `part` as lying in `destination`, unless copying it at `insertion` takes less."""

@@ -22,9 +22,8 @@ def read_shared_outputs(flow: Dataflow, options: Options) -> Dataflow:
     copied: dict[Value, list[Operand]] = {}  # Many loops may have one init, so copy its uses once.
     for output in flow.function.shared_outputs:
         phi, init = output.phi, value[output.init]
-        of_phi, of_init = (
-            copied.get(v) or copied.setdefault(v, [*flow.uses[v]]) for v in (phi, init)
-        )
+        copied.update({each: [*flow.uses[each]] for each in (phi, init) if each not in copied})
+        of_phi, of_init = copied[phi], copied[init]
         if output.tiles_meet:
             value.update(dict.fromkeys(read_init(of_phi, of_init), init))
         elif shares_init:

@@ -16,9 +16,8 @@ from insitu.support.limits import SEARCH, give_up
 
 def propose_views(problem: Problem) -> Problem:
     flow = problem.flow
-    ops = [
-        op for op in flow.ops if op.permutes and op.destination and problem.is_fresh(op.destination)
-    ]
+    ops = [op for op in flow.ops if op.permutes]
+    ops = [op for op in ops if op.destination and problem.is_fresh(op.destination)]
     if not (ops and problem.options.strided_views):
         return problem
     targets, source, view = flow.targets.plus({}), flow.source.plus({}), flow.view.plus({})

@@ -42,16 +42,14 @@ class Targets:
         new, candidates = self._new, self._candidates = dict(problem.new), dict(problem.candidates)
         self._first_turn = {*problem.early}
         flow = self._flow = replace(flow, value=self._value, replaced=self._replaced)
-        contents = replace(
-            contents, undefined=self._undefined, read=self._read, needed=self._needed
-        )
+        contents = replace(contents, undefined=self._undefined, read=self._read)
+        contents = replace(contents, needed=self._needed)
         choices = (new, problem.required, self._first_turn, candidates, self._refilled)
         self.draft = Problem(flow, contents, problem.options, *choices)
         self.early: dict[Value, Early] = {}  # the new buffer that each added value lies in
         # The start of each chain of in-place updates.
-        self._heads = Heads(
-            flow.links(lambda v, by: not (flow.view[v] or by in new or by in candidates))
-        )
+        updated = flow.links(lambda v, by: not (flow.view[v] or by in new or by in candidates))
+        self._heads = Heads(updated)
         self._earliest: dict[Value, int] = {}  # how early each added value could be made
         self._added: list[Op] = []
         self._more_uses: dict[Value, list[Operand]] = {}
@@ -134,9 +132,8 @@ class Targets:
         if operand.op.block is not block or not is_sized:
             return None
         is_fresh, value = operand in self._new, self._value[operand]
-        is_filled = (
-            start_for(operand, self.draft) is Start.FILL if is_fresh else operand in self._refilled
-        )
+        starts_filled = is_fresh and start_for(operand, self.draft) is Start.FILL
+        is_filled = starts_filled or (not is_fresh and operand in self._refilled)
         earliest = max(
             0 if named.type.is_static else named.point,
             computable_from(*named.extents or ()),

@@ -42,9 +42,8 @@ def _can_be_made_anywhere(value: Value, detached: Container[Operand], problem: P
     """Whether its sizes are known, and nobody expects it in one particular buffer."""
     if not value.type.is_static and value not in problem.contents.sizes:
         return False
-    if any(
-        use.targets and isinstance(use.targets[0].view, Slice) for use in problem.flow.uses[value]
-    ):
+    uses = problem.flow.uses[value]
+    if any(use.targets and isinstance(use.targets[0].view, Slice) for use in uses):
         return False  # Tiles are cut from it, so it serves as one buffer.
     source = problem.flow.source[value]
     if source is None:

@@ -76,19 +76,17 @@ def insertion_story(copy: CopyInto, buffer: Buffer, listing: Listing) -> Story:
         message = f"{source.op.name} stores {name} in the global's own memory"
         return Story(CAUSE, message, "keep the state in a donated argument instead")
     if isinstance(buffer, Operand):
-        why, remedy = (
-            _REFUSALS[reason.cause] if reason and obstacle is Obstacle.REFUSED else _WORDS[obstacle]
-        )
+        refusal = reason if obstacle is Obstacle.REFUSED else None
+        why, remedy = _REFUSALS[refusal.cause] if refusal else _WORDS[obstacle]
         why = why.format(op_name(buffer.op))
         pointers = [Pointer("producer", "its buffer is made here", buffer.op.place)]
     else:
-        why, remedy = _existing_buffer(source, buffer, listing)
+        why, remedy = _WORDS.get(obstacle) or _existing_buffer(source, buffer, listing)
         pointers = [Pointer("buffer", "its buffer comes from here", buffer.place)]
     if reason and reason.read:
         pointers.append(Pointer("read", "the old contents are read here", reason.read.op.place))
-    return Story(
-        CAUSE, f"{source.op.name} could not have {name} built in place: {why}", remedy, pointers
-    )
+    message = f"{source.op.name} could not have {name} built in place: {why}"
+    return Story(CAUSE, message, remedy, pointers)
 
 
 def _existing_buffer(source: Operand, holder: Value, listing: Listing) -> tuple[str, str]:

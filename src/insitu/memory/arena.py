@@ -35,9 +35,8 @@ def dominant_result(
     if largest is None:
         return None
     peak = _peak(lives)
-    beside = _peak([life for life in types if not life.is_moved]) + sum(
-        r.bytes or 0 for r in results
-    )
+    temporaries = [life for life in types if not life.is_moved]
+    beside = _peak(temporaries) + sum(result.bytes or 0 for result in results)
     is_dominant = (largest.bytes or 0) >= DOMINANT * peak and len(function.blocks) == 1
     return largest if is_dominant and beside > (1 + WORTH_SAVING) * peak else None
 
@@ -55,9 +54,7 @@ def pack_arena(
 ) -> None:
     from insitu.memory import packing
 
-    tenants = [
-        life for life, type_ in types.items() if type_.space is None and _can_pack(life, homes)
-    ]
+    tenants = [life for life in types if types[life].space is None and _can_pack(life, homes)]
     alignment = max(alignment, MIN_ALIGNMENT)
     tenants = _addressable(tenants, MAX_INDEX - (result.bytes or 0 if result else 0), alignment)
     if not tenants:

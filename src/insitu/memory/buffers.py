@@ -10,10 +10,11 @@ from dataclasses import dataclass
 from insitu.analysis.phis import Phis, is_in_scope
 from insitu.memory.typed import Typed
 from insitu.program.nodes import Buffer, Cause, Operand, Origin, Reason, Value, start_of
+from insitu.program.types import BufferType
 from insitu.support.partition import Partition
 
 
-@dataclass
+@dataclass(kw_only=True)
 class Assignment(Typed):
     buffers: dict[Value, Buffer]
 
@@ -21,6 +22,9 @@ class Assignment(Typed):
         if operand in self.new and not operand.unbufferized:
             return operand
         return self.buffers[self.flow.value[operand]]
+
+    def whole_type(self, buffer: Buffer) -> BufferType:
+        return self.new_type(buffer) if isinstance(buffer, Operand) else self.types[buffer]
 
     def sharers(self) -> Iterator[tuple[Buffer, Buffer]]:
         """Each phi or result, with each buffer that it may be."""

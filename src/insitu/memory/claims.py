@@ -99,11 +99,8 @@ def live_on_entry(
             pending = [blocks[bisect_right(starts, point) - 1] for point in claim.uses]
             while pending:
                 block = pending.pop()
-                if (
-                    block is not home
-                    and block.start >= claim.rests_until
-                    and claim not in live[block]
-                ):
+                is_listed = block is not home and block.start >= claim.rests_until
+                if is_listed and claim not in live[block]:
                     live[block][claim] = None
                     pending += before[block]
     return live

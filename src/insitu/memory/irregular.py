@@ -37,7 +37,7 @@ def unfit_uses(typed: Typed, candidates: Container[Operand]) -> list[Operand]:
         excused = {start for start in demanded if not overlaps_itself(typed.types[start])}
         if not excused:
             return found + [use for use, _ in unfit]
-        typed.assertions.update(v.op for v in excused if v.op and isinstance(v.view, Slice))
+        typed.assertions.update({v.op: None for v in excused if v.op and isinstance(v.view, Slice)})
         overlapping = [start for start in overlapping if start not in excused]
     return found
 
@@ -50,9 +50,8 @@ def _may_overlap(value: Value, typed: Typed) -> bool:
     if layout.shape is None or layout.strides is None:
         return is_suspect
     if isinstance(view, Memref) or value.origin is Origin.ARGUMENT:
-        return (is_suspect and not is_nested(layout.shape, layout.strides)) or overlaps_itself(
-            layout
-        )
+        is_unproved = is_suspect and not is_nested(layout.shape, layout.strides)
+        return is_unproved or overlaps_itself(layout)
     return view is not None and view.may_overlap and value.op not in typed.assertions
 
 

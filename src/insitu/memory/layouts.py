@@ -39,9 +39,7 @@ class _Layouts:
             flow = replace(flow, targets=flow.targets.plus({}), source=flow.source.plus({}))
             flow = replace(flow, view=flow.view.plus({}))
         new, starts = dict(placement.new), dict(placement.starts)
-        self._typed = Typed(
-            problem, flow, new, starts, {}, dict(flow.demand), set(), set(), set(), set()
-        )
+        self._typed = Typed(problem, flow, new, starts, {}, dict(flow.demand), {}, {})
         self._flow, self._new, self._types = flow, self._typed.new, self._typed.types
         self._widened: dict[Value, BufferType] = {}  # loop phis, for what their back edges bring
         # These three are of the current round.
@@ -71,8 +69,8 @@ class _Layouts:
             self._widened.clear()
         for operand, _ in self._forced:
             self._force(operand)
-        typed.views = {operand.op for operand in self._candidates if operand not in flow.replaced}
-        if idle := {op.operands[1] for op in typed.views}:  # the destinations of ops that never run
+        if views := {operand.op for operand in self._candidates if operand not in flow.replaced}:
+            typed.views, idle = views, {op.operands[1] for op in views}  # Nothing writes those.
             typed.flow = replace(flow, value={o: v for o, v in flow.value.items() if o not in idle})
         return typed
 
@@ -131,7 +129,7 @@ class _Layouts:
                 continue
             part, viewed = operand.narrowed_to, self._types[self._flow.value[operand]]
             if part and isinstance(part.view, Slice) and not viewed.is_strided:
-                self._typed.copied_whole.add(operand)
+                self._typed.copied_whole[operand] = None
             self._force(operand)
 
     def _derived(self, value: Value, source: Operand) -> BufferType:
@@ -153,9 +151,8 @@ class _Layouts:
     def _culprit(self, operand: Operand) -> Operand | None:
         if operand in self._new:
             return None
-        return (
-            operand if operand in self._candidates else self._blame.get(self._flow.value[operand])
-        )
+        is_own = operand in self._candidates
+        return operand if is_own else self._blame.get(self._flow.value[operand])
 
     def _own_layout(self, value: Value) -> BufferType:
         plain = value.type.plain

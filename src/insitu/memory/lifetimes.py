@@ -35,10 +35,8 @@ def lifetimes(
     """In order of their ends. A buffer that is left to the input's own ops has none."""
 
     def endings() -> Iterator[tuple[Buffer, Block, int, str]]:
-        for block in (
-            *function.blocks,
-            *(b for op in ops for region in op.regions for b in region),
-        ):
+        nested = (block for op in ops for region in op.regions for block in region)
+        for block in (*function.blocks, *nested):
             for buffer in frees.get(block, ()):
                 yield buffer, block, block.start, "free"
         for op in ops:

@@ -75,7 +75,9 @@ def assign_owners(
 ) -> Owners:
     """`results` has the layout in which each result must be returned."""
     flow = assignment.flow
-    if not assignment.problem.options.convention.frees_buffers:
+    may_copy = any(ending is not Ending.ARGUMENT for ending in endings.values())
+    may_own = may_copy or assignment.new or flow.incoming or flow.handed
+    if not (may_own and assignment.problem.options.convention.frees_buffers):
         return Owners(assignment, {}, {}, {}, {})
     walk = _Walk(assignment.copy(), endings, results)
     walk.region(flow.function.blocks, ())
@@ -91,9 +93,8 @@ class _Walk:
         flow = self._flow = assigned.flow
         self._assigned, self._buffers = assigned, assigned.buffers
         self._endings, self._results = endings, results
-        self._owners = Owners(
-            assigned, {v: h.ownership for v, h in flow.handed.items()}, {}, {}, {}
-        )
+        self._owners = Owners(assigned, {}, {}, {}, {})
+        self._owners.ownership.update({v: handed.ownership for v, handed in flow.handed.items()})
         self._claims: dict[Buffer, Claim] = {}
         self._loans: dict[Op | Value | None, Claim] = {}  # what phis have borrowed
         self._passed: list[Operand] = []
@@ -102,9 +103,7 @@ class _Walk:
 
     def _collect_claims(self) -> None:
         flow, assigned, claims = self._flow, self._assigned, self._claims
-        left_to_input = {
-            self._buffers[memref] for memref in flow.function.exposed if memref.escapes
-        }
+        left_to_input = {self._buffers[each] for each in flow.function.exposed if each.escapes}
         for value in (*flow.incoming, *flow.handed):
             if self._buffers[value] is value:
                 is_owned = self._owners.of(value) is Ownership.ALWAYS
@@ -269,9 +268,7 @@ class _Walk:
                     self._lend(operand, claim.lenders() if claim else ())
         gone = {claim: None for moved in moves for claim in moved}
         for edge, moved in zip(op.edges, moves, strict=True):
-            self._free(
-                edge, [claim.buffer for claim in gone if claim.buffer and claim not in moved]
-            )
+            self._free(edge, [each.buffer for each in gone if each.buffer and each not in moved])
         return gone
 
     def _leave(self, op: Op, edge: Edge, held: Holdings, live: dict[Block, Claims]) -> None:
@@ -323,9 +320,8 @@ class _Walk:
         elif ending is Ending.ANY and moved[claim] not in self._owners.clones:
             self._lend(operand, ())  # The summary puts the two results in one alias group.
         elif operand.targets and (op := operand.targets[0].op) and not _has_cycles_of_phis(op):
-            self._lend(
-                operand, [self._claims[moved[claim].targets[0]]]
-            )  # The first result owns it.
+            first_result = moved[claim].targets[0]  # It owns the buffer.
+            self._lend(operand, [self._claims[first_result]])
         else:
             self._copy(operand)
 
@@ -341,9 +337,8 @@ class _Walk:
     def _copy(self, operand: Operand) -> None:
         assigned, phis = self._assigned, operand.targets
         assigned.leave_place(operand, self._reason_to_copy(operand))
-        assigned.demands[operand] = (
-            assigned.types[phis[0]] if phis else self._results[operand.index]
-        )
+        wanted = assigned.types[phis[0]] if phis else self._results[operand.index]
+        assigned.demands[operand] = wanted
         self._move(operand)
 
     def finish(self) -> Owners:

@@ -35,6 +35,8 @@ def prune(typed: Typed) -> Typed:
             if typed.starts.get(operand) is Start.FILL:
                 repeated.add(typed.problem.contents.splats[flow.named(operand)].op)
     kept = schedule_added(flow, is_live)
+    if kept is flow and not omitted:
+        return typed
     # An omitted op may still point at an added one that is gone, and so at no buffer.
     gone = {op.results[0] for op in set(flow.added).difference(kept.added)}
     stranded = {use: None for use, value in kept.value.items() if value in gone} if gone else {}

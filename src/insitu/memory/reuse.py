@@ -110,9 +110,6 @@ def _hoist(types: dict[Lifetime, BufferType], homes: Homes) -> None:
 def _outermost_loop(block: Block, known: dict[Block, Op | None]) -> Op | None:
     """The furthest loop op that runs `block` on each trip, in order."""
     if block not in known:
-        parent = block.parent
-        is_loop = parent is not None and parent.flow is Flow.LOOP
-        known[block] = (
-            (_outermost_loop(parent.block, known) or parent) if parent and is_loop else None
-        )
+        loop = block.parent if block.parent and block.parent.flow is Flow.LOOP else None
+        known[block] = loop and (_outermost_loop(loop.block, known) or loop)
     return known[block]

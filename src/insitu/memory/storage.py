@@ -1,12 +1,13 @@
 """Memory that serves several buffers, one after another or side by side."""
 
-from dataclasses import dataclass, field
+from dataclasses import field
 
 from insitu.program.nodes import Buffer, Op
 from insitu.program.types import BufferType
+from insitu.support.records import record
 
 
-@dataclass(frozen=True, slots=True, eq=False)
+@record
 class Storage:
     """Memory that outlives the buffers in it: hoisted out of a loop, or a function's arena."""
 
@@ -16,7 +17,7 @@ class Storage:
     result: Buffer | None = None  # lies at the arena's start, so the caller frees the arena
 
 
-@dataclass(frozen=True, slots=True)
+@record
 class Homes:
     """Where the buffers lie that are not allocated on their own."""
 

@@ -1,6 +1,7 @@
 """A placement in which every value has its memref type."""
 
-from dataclasses import dataclass, replace
+from collections.abc import Set
+from dataclasses import dataclass
 from typing import Self
 
 from insitu.analysis.placement import Placement, Start
@@ -13,14 +14,16 @@ from insitu.program.views import Memref
 class Typed(Placement):
     types: dict[Value, BufferType]
     demands: dict[Operand, BufferType | None]  # the ops' own, and those of edges
-    views: set[Op]  # the transposes and broadcasts that do not run
     # The slices of memory that has no views. All of that is copied, and the copy is sliced.
-    copied_whole: set[Operand]
-    assertions: set[Op]  # the slices that test at run time that no stride is 0
-    omitted: set[Op]  # those whose results nothing needs
+    copied_whole: dict[Operand, None]
+    assertions: dict[Op, None]  # the slices that test at run time that no stride is 0
+    views: Set[Op] = frozenset()  # the transposes and broadcasts that do not run
+    omitted: Set[Op] = frozenset()  # those whose results nothing needs
 
     def copy(self) -> Self:
-        return replace(super().copy(), demands=dict(self.demands))
+        copied = super().copy()
+        copied.demands = dict(self.demands)
+        return copied
 
     def part(self, operand: Operand) -> Value | None:
         """The window that is copied in the operand's stead, if that is out of place."""

@@ -17,11 +17,8 @@ from insitu.program.nodes import Op, Operand, Ownership, Reason
 def collect_edits(
     owners: Owners, homes: Homes, obstacles: Mapping[Operand, Obstacle], summary: Summary
 ) -> Edits:
-    of_operands, of_ops = (
-        _of_operands(owners.assignment, homes),
-        _of_ops(owners.assignment, obstacles),
-    )
-    return Edits(chain(homes.storages, of_operands, of_ops, _of_ownership(owners, homes, summary)))
+    placing = chain(_of_operands(owners.assignment, homes), _of_ops(owners.assignment, obstacles))
+    return Edits(chain(homes.storages, placing, _of_ownership(owners, homes, summary)))
 
 
 def _of_operands(assigned: Assignment, homes: Homes) -> Iterator[Edit]:
@@ -51,17 +48,12 @@ def _of_new(operand: Operand, assigned: Assignment, homes: Homes) -> Iterator[Ed
     elif operand.unbufferized:
         yield edits.Spare(operand, reason)
     else:
+        types = (assigned.new_tensor(operand), assigned.new_type(operand))
         is_asked = assigned.touches_value(operand)
-        yield edits.Alloc(
-            operand,
-            assigned.new_tensor(operand),
-            assigned.new_type(operand),
-            reason,
-            assigned.part(operand),
-            None if is_asked else assigned.problem.contents.sizes.get(named, ()),
-            homes.reuses.get(operand),
-            *homes.inside.get(operand, ()),
-        )
+        sizes = None if is_asked else assigned.problem.contents.sizes.get(named, ())
+        part, reuses = assigned.part(operand), homes.reuses.get(operand)
+        storage, offset = homes.inside.get(operand, (None, 0))
+        yield edits.Alloc(operand, *types, reason, part, sizes, reuses, storage, offset)
 
 
 def _of_ops(assigned: Assignment, obstacles: Mapping[Operand, Obstacle]) -> Iterator[Edit]:
@@ -89,11 +81,8 @@ def _of_ops(assigned: Assignment, obstacles: Mapping[Operand, Obstacle]) -> Iter
 def _copies_onto_itself(op: Op, assigned: Assignment) -> bool:
     (source, destination), regions = op.operands, assigned.problem.regions
     is_same = assigned.buffer_of(source) is assigned.buffer_of(destination)
-    return (
-        is_same
-        and regions[source] is regions[destination]
-        and source.indexing == destination.indexing
-    )
+    is_in_step = source.indexing == destination.indexing
+    return is_same and is_in_step and regions[source] is regions[destination]
 
 
 def _needs_copy_into(source: Operand, assigned: Assignment) -> bool:
@@ -113,8 +102,8 @@ def _why_not_built_there(
     buffer, destination = assigned.buffer_of(source), source.op.destination
     if destination is None:
         return Obstacle.NO_DESTINATION, None
-    if not isinstance(buffer, Operand):
-        return Obstacle.EXISTS, None
+    if not isinstance(buffer, Operand):  # It may have taken a dying argument only as second best.
+        return obstacles.get(source, Obstacle.EXISTS), None
     if source.inserted_at is None:
         return Obstacle.UNKNOWN_WINDOW, None
     reason, is_ours = assigned.new[buffer], buffer in assigned.flow.replaced or buffer.op.ir is None
@@ -151,9 +140,5 @@ def _of_ownership(owners: Owners, homes: Homes, summary: Summary) -> Iterator[Ed
             yield edits.Move(operand, buffer)
     for position, buffers in owners.frees.items():
         for buffer in buffers:
-            type_ = (
-                assigned.new_type(buffer) if isinstance(buffer, Operand) else assigned.types[buffer]
-            )
-            yield edits.Free(
-                position, buffer, type_, buffer in homes.reused or buffer in homes.inside
-            )
+            keeps_memory = buffer in homes.reused or buffer in homes.inside
+            yield edits.Free(position, buffer, assigned.whole_type(buffer), keeps_memory)

@@ -45,18 +45,19 @@ class _Dump:
         yield from self._edits(indent, block)
         for op in self._plan.ops_in(block):
             inner, of_op = f"{indent}  ", self._at[op]
-            yield f"{indent}{_line(op)}{op.name if op.ir else 'ahead of its turn'}"
+            yield f"{indent}{_line(op)}: {op.name if op.ir else '(added)'}"
             yield from (inner + self._text(edit) for edit in of_op if type(edit) is not edits.Free)
-            if op not in self._plan.edits.omitted:
-                yield from self._edits(inner, *op.operands)
-                for number, edge in enumerate(op.edges):
-                    yield from self._edits(
-                        f"{inner}on edge {number}: " if op.edges[1:] else inner, edge
-                    )
-                for nested in (nested for region in op.regions for nested in region):
-                    yield from self._block(nested, inner)
-                yield from self._values(inner, op.results)
-                yield from (inner + self._text(edit) for edit in of_op if type(edit) is edits.Free)
+            if op in self._plan.edits.omitted:
+                continue
+            yield from self._edits(inner, *sorted(op.operands, key=Operand.is_inserted))
+            for number, edge in enumerate(op.edges):
+                yield from self._edits(
+                    f"{inner}on edge {number}: " if op.edges[1:] else inner, edge
+                )
+            for nested in (nested for region in op.regions for nested in region):
+                yield from self._block(nested, inner)
+            yield from self._values(inner, op.results)
+            yield from (inner + self._text(edit) for edit in of_op if type(edit) is edits.Free)
 
     def _values(self, indent: str, values: list[Value]) -> Iterator[str]:
         for value in values:
@@ -107,10 +108,11 @@ class _Dump:
     def _why(self, reason: Reason | None) -> str:
         if reason is None:
             return "requested"
-        parts = [reason.cause.value, self._names.get(reason.value, ""), reason.limit]
+        what = f"{reason.cause.value} {reason.limit}".rstrip()
+        parts = [f"{what} ({self._names[reason.value]})" if reason.value in self._names else what]
         for role, operand in (("written", reason.write), ("read", reason.read)):
-            parts += [f"{role} by {_line(operand.op)}{operand.op.name}"] if operand else []
-        return ", ".join(filter(None, parts))
+            parts += [f"{role} on line {_line(operand.op)}"] if operand else []
+        return ", ".join(parts)
 
 
 _WORDS: dict[type, str] = {
@@ -121,8 +123,8 @@ _WORDS: dict[type, str] = {
 }
 
 
-def _line(op: Op) -> str:
-    return f"{op.place.line}: " if op.place and op.place.line else ""
+def _line(op: Op) -> int | str:
+    return (op.place and op.place.line) or "?"
 
 
 def _spelled(type_: BufferType) -> str:
@@ -133,8 +135,7 @@ def _spelled(type_: BufferType) -> str:
     if type_.spelling is not None:
         parts.append(str(type_.spelling.ir))
     elif type_.strides is not None and type_.shape is not None:
-        parts.append(
-            f"strided<[{listed(type_.strides, ', ')}], offset: {listed([type_.offset], '')}>"
-        )
+        strides, offset = listed(type_.strides, ", "), listed([type_.offset], "")
+        parts.append(f"strided<[{strides}], offset: {offset}>")
     parts += [str(type_.space.ir)] if type_.space else []
     return f"memref<{', '.join(parts)}>"

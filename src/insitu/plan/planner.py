@@ -5,17 +5,14 @@ stages is that of their arguments. docs/architecture.md follows one small progra
 """
 
 from collections.abc import Mapping
-from functools import partial
 from typing import NamedTuple
 
 from insitu.analysis.contents import trace_contents
 from insitu.analysis.decide import decide
-from insitu.analysis.extensions import Extensions
 from insitu.analysis.problem import constrain
 from insitu.analysis.stores import keep_memref_contents
 from insitu.calls import recursion
 from insitu.calls.binding import Interfaces, bind_calls, copies_at_boundaries
-from insitu.calls.signatures import choose_signatures
 from insitu.calls.summaries import FunctionSummaries, State, Summary
 from insitu.calls.summarize import Endings, promises, summarize, with_ownership
 from insitu.coalesce.destinations import propose_destinations
@@ -67,27 +64,28 @@ def place(function: Function, known: Interfaces) -> Placed:
 def complete(placed: Placed, summary: Summary, reached: Reached) -> tuple[FunctionPlan, Summary]:
     """Who frees each buffer, and where its memory comes from. `summary` is what callers expect."""
     assignment, obstacles, _, endings = placed
-    flow, options = assignment.flow, assignment.problem.options
-    endings, layouts = promises(flow.function, summary, endings, options)
+    flow, problem = assignment.flow, assignment.problem
+    endings, layouts = promises(flow.function, summary, endings, problem.options)
     owners = assign_owners(assignment, endings, layouts)
     require_pins(owners)
     summary = with_ownership(summary, endings, owners)
     edits = collect_edits(owners, save_allocations(owners), obstacles, summary)
-    return FunctionPlan.of(owners.assignment, edits, reached), summary
+    tables = (flow.ops, flow.values, flow.blocks, assignment.types, flow.demand, assignment.buffers)
+    sharers, limits = tuple(owners.assignment.sharers()), tuple(reached.names)
+    return FunctionPlan(flow.function, edits, *tables, problem.regions, sharers, limits), summary
 
 
 def plan_program(program: Program, options: Options) -> Plan:
-    extensions = Extensions()
-    known = extensions.get(FunctionSummaries)
+    plan = Plan(program, options)
+    states = plan.extension(FunctionSummaries).states
     for kind in options.extensions:
-        extensions.get(kind)
-    plan = Plan(program, options, choose_signatures(program.functions, options), extensions)
+        plan.extension(kind)
     for group in program.groups:
-        known.states.update(dict.fromkeys(group, State.IN_PROGRESS))
+        states.update(dict.fromkeys(group, State.IN_PROGRESS))
         _plan_group(group, plan)
-        known.states.update(dict.fromkeys(group, State.ANALYSED))
+        states.update(dict.fromkeys(group, State.ANALYSED))
         for function in group:
-            extensions.announce(partial(plan.decisions, function))
+            plan.extensions.announce(function)
     plan.functions = {function: plan.functions[function] for function in program.functions}
     return plan
 

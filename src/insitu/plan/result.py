@@ -5,15 +5,14 @@ stages.
 """
 
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass
 from functools import cached_property
 
 from insitu.analysis.dataflow import Dataflow
 from insitu.analysis.extensions import Decided, E, Extensions
 from insitu.calls.binding import Interfaces, bind_calls
-from insitu.calls.signatures import Signature
+from insitu.calls.signatures import choose_signatures
 from insitu.calls.summaries import FunctionSummaries, Summary
-from insitu.memory.buffers import Assignment, joined
+from insitu.memory.buffers import joined
 from insitu.memory.lifetimes import Lifetime, lifetimes
 from insitu.plan.edits import Edits
 from insitu.program.memory_regions import Regions
@@ -21,12 +20,12 @@ from insitu.program.nodes import HIDDEN, Block, Buffer, Function, Op, Operand, P
 from insitu.program.types import BufferType
 from insitu.support.bindings import IrOperation, IrValue
 from insitu.support.errors import InsituError, Note
-from insitu.support.limits import Reached
 from insitu.support.options import Options
 from insitu.support.partition import Partition
+from insitu.support.records import record
 
 
-@dataclass(frozen=True, slots=True, eq=False)
+@record
 class FunctionPlan:
     function: Function
     edits: Edits
@@ -41,15 +40,6 @@ class FunctionPlan:
     regions: Regions
     sharers: Sequence[tuple[Buffer, Buffer]]
     limits_reached: Sequence[str]
-
-    @staticmethod
-    def of(assigned: Assignment, edits: Edits, reached: Reached) -> "FunctionPlan":
-        flow, regions = assigned.flow, assigned.problem.regions
-        schedule = (flow.ops, flow.values, flow.blocks)
-        memory = (assigned.buffers, regions, [*assigned.sharers()])
-        return FunctionPlan(
-            flow.function, edits, *schedule, assigned.types, flow.demand, *memory, [*reached.names]
-        )
 
     def ops_in(self, block: Block) -> Sequence[Op]:
         return self.blocks.get(block, block.ops)
@@ -73,27 +63,22 @@ class FunctionPlan:
 class Plan:
     """Made by `insitu.analyze`. After the rewrite only its summaries and extensions remain."""
 
-    def __init__(
-        self,
-        program: Program,
-        options: Options,
-        signatures: Mapping[Function, Signature],
-        extensions: Extensions,
-    ) -> None:
+    def __init__(self, program: Program, options: Options) -> None:
         self.program, self.root, self.options = program, program.root, options
-        self.summaries = extensions.get(FunctionSummaries).summaries
+        self.extensions = Extensions(self._decisions)
+        self.summaries = self.extensions.get(FunctionSummaries).summaries
+        signatures = choose_signatures(program.functions, options)
         self.interfaces = Interfaces(signatures, self.summaries, options)
         self.functions: dict[Function, FunctionPlan] = {}  # in the order of the text
         self.fingerprint: object = None  # of the module as it was analysed
         self.is_applied = False
-        self._extensions = extensions
 
     def dataflow(self, function: Function) -> Dataflow:
         """What the Program and the summaries say of a function, before any edit."""
         planned = self.functions[function]
         return bind_calls(function, planned.ops, planned.values, self.interfaces)
 
-    def decisions(self, function: Function) -> Iterator[Decided]:
+    def _decisions(self, function: Function) -> Iterator[Decided]:
         flow, edits = self.dataflow(function), self.functions[function].edits
         for each in (operand for operand in flow.value if operand.index != HIDDEN):
             accesses = (flow.reads[each], each in flow.writes)
@@ -101,12 +86,12 @@ class Plan:
 
     def extension(self, kind: type[E]) -> E:
         """The extension of this type, which is made on first use."""
-        if self.is_applied and kind not in self._extensions:
+        if self.is_applied and kind not in self.extensions:
             raise InsituError(
                 "the plan was applied, so a new extension cannot be told of its ops",
                 notes=[Note("ask before insitu.rewrite, or name it in the option `extensions`")],
             )
-        return self._extensions.get(kind)
+        return self.extensions.get(kind)
 
     def summary(self, name: str) -> Summary:
         """The summary of a function. One in a nested module is named `inner::name`."""

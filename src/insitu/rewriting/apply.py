@@ -8,8 +8,9 @@ from insitu.program.nodes import Function, Ownership
 from insitu.program.types import TensorType
 from insitu.read.type_reader import TypeReader
 from insitu.rewriting.rewriter import Rewriter
-from insitu.support.bindings import IrAttribute, IrType, bindings_of
+from insitu.support.bindings import IrType, bindings_of
 from insitu.support.conventions import DONATED
+from insitu.support.editing import Marks
 
 CONSUMED_MARKS = ("bufferization.writable", "bufferization.buffer_layout")
 EMITTED_DIALECTS = ("arith", "bufferization", "cf", "linalg", "math", "memref", "scf")
@@ -17,10 +18,9 @@ EMITTED_DIALECTS = ("arith", "bufferization", "cf", "linalg", "math", "memref", 
 
 def apply_plan(plan: Plan, rewriter: type[Rewriter] = Rewriter) -> None:
     ir, context = bindings_of(plan.root), plan.root.context
-    for dialect in EMITTED_DIALECTS:
-        context.get_dialect_descriptor(dialect)  # Loads it.
     with context, ir.Location.unknown():
         b = rewriter(ir, plan)
+        b.load_dialects(*EMITTED_DIALECTS)
         types = TypeReader(ir, plan.options)
         for function, planned in plan.functions.items():
             if function.converts_signature:
@@ -52,28 +52,24 @@ def _rewrite_signature(function: Function, plan: Plan, b: Rewriter, types: TypeR
     for index, layout in plan.interfaces.signatures[function].layouts.items():
         inputs[index] = b.memref_type(layout)
     results = [_converted(type_, b, types) for type_ in signature.results]
-    marks: dict[int, dict[str, IrAttribute]] = {}
+    marks: dict[int, Marks] = {}
+    marks_donations = b.options.convention.hands_over_results and not function.is_private
     for index, result in summary.results.items():
         results[index] = b.memref_type(result.layout)
         if result.ownership is Ownership.SOMETIMES:
             marks[len(results)] = {}
             results.append(b.bit_type)
-        if (
-            result.equivalent is not None
-            and b.options.convention.hands_over_results
-            and not function.is_private
-        ):
+        if result.equivalent is not None and marks_donations:
             marks[index] = {DONATED: b.integer(result.equivalent)}
     attributes["function_type"] = ir.TypeAttr.get(ir.FunctionType.get(inputs, results))
     if "arg_attrs" in attributes:
-        _edit_marks(attributes, "arg_attrs", len(inputs), {}, ir)
+        _edit_marks(function, "arg_attrs", len(inputs), {}, ir)
     if marks:
-        _edit_marks(attributes, "res_attrs", len(results), marks, ir)
+        _edit_marks(function, "res_attrs", len(results), marks, ir)
 
 
-def _edit_marks(
-    attributes: Any, key: str, count: int, added: dict[int, dict[str, IrAttribute]], ir: Any
-) -> None:
+def _edit_marks(function: Function, key: str, count: int, added: dict[int, Marks], ir: Any) -> None:
+    attributes = function.ir.attributes
     old = list(attributes[key]) if key in attributes else []
     edited = [{n.name: n.attr for n in marks if n.name not in CONSUMED_MARKS} for marks in old]
     edited += [{} for _ in range(count - len(edited))]

@@ -13,9 +13,9 @@ from insitu.program.nodes import HIDDEN, Op, Operand, Value
 from insitu.program.types import BufferType
 from insitu.rewriting.apply import apply_plan
 from insitu.rewriting.rewriter import Rewriter
-from insitu.support.bindings import IrOperation, IrType, IrValue, bindings_of
+from insitu.support.bindings import IrOperation, IrType, IrValue
 from insitu.support.blame import blame
-from insitu.support.errors import InsituError, Note, place_of
+from insitu.support.errors import InsituError, Note, place_of, require_valid
 from insitu.support.hooks import Hooks
 
 # Half-rewritten bodies. They are never erased, since the user may hold handles into them.
@@ -28,7 +28,8 @@ def apply_guarded(plan: Plan) -> None:
     backup = root.clone(ip=False).operation
     try:
         apply_plan(plan, _GuardedRewriter)
-        _verify(root)
+        way_out = "look at what the custom hooks and lowerings build"
+        require_valid(root, way_out, "the rewritten module is not valid: ")
     except BaseException as error:
         _swap_bodies(root, backup)
         _WRECKS.append(backup)
@@ -41,18 +42,6 @@ def apply_guarded(plan: Plan) -> None:
             raise failure from error
         raise
     backup.erase()
-
-
-def _verify(root: IrOperation) -> None:
-    try:
-        root.verify()
-    except bindings_of(root).MLIRError as error:
-        first = error.error_diagnostics[0]
-        raise InsituError(
-            f"the rewritten module is not valid: {first.message}",
-            place_of(first.location),
-            [Note("look at what the custom hooks and lowerings build")],
-        ) from None
 
 
 def _swap_bodies(root: IrOperation, backup: IrOperation) -> None:

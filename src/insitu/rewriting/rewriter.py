@@ -109,9 +109,8 @@ class Rewriter(Builder):
     def define(self, value: Value, memref: IrValue) -> None:
         """Says which memref a result is. One that is just its operand's buffer needs no telling."""
         alloc = value.source and self.edits.allocs.get(value.source)
-        self._memrefs[value] = (
-            self._prepare(alloc.at, memref, ()) if alloc and alloc.part else memref
-        )
+        copied = self._prepare(alloc.at, memref, ()) if alloc and alloc.part else memref
+        self._memrefs[value] = copied
 
     def insert(self, source: Operand, window: Callable[[], IrValue]) -> None:
         """Brings `source` to the memref that `window` builds, if the plan says so."""

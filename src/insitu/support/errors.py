@@ -8,7 +8,7 @@ import re
 from collections.abc import Iterable
 from typing import NamedTuple
 
-from insitu.support.bindings import IrLocation, IrOperation
+from insitu.support.bindings import IrLocation, IrOperation, bindings_of
 
 
 class Place(NamedTuple):
@@ -55,6 +55,15 @@ class InsituError(Exception):
 def refusal(op: IrOperation, message: str, way_out: str) -> InsituError:
     """An error at the op's place in the source."""
     return InsituError(message, place_of(op.location), [Note(way_out)])
+
+
+def require_valid(root: IrOperation, way_out: str, prefix: str = "") -> None:
+    """Refuses IR that does not verify, with the first of MLIR's complaints."""
+    try:
+        root.verify()
+    except bindings_of(root).MLIRError as error:
+        first, notes = error.error_diagnostics[0], [Note(way_out)]
+        raise InsituError(prefix + first.message, place_of(first.location), notes) from None
 
 
 def format_diagnostic(severity: str, message: str, place: Place | None) -> str:

@@ -5,8 +5,7 @@ from argparse import ArgumentParser, Namespace
 
 from insitu.api.steps import carry_out
 from insitu.cli.output import write_module
-from insitu.cli.planning import add_planning_arguments, load_and_plan
-from insitu.cli.stages import Stages
+from insitu.cli.planning import add_planning_arguments, planned
 
 EXAMPLES = """\
 examples:
@@ -32,8 +31,7 @@ def configure(parser: ArgumentParser) -> None:
 
 
 def run(arguments: Namespace) -> None:
-    with Stages(timing=arguments.timing) as stages:
-        source, plan = load_and_plan(arguments, stages)
+    with planned(arguments) as (source, plan, stages):
         stats = None
         if arguments.stats:
             from insitu.explain.stats import format_stats

@@ -3,9 +3,8 @@
 from argparse import ArgumentParser, Namespace
 
 from insitu.cli.calling import add_calling_arguments
-from insitu.cli.planning import add_planning_arguments, load_and_plan
+from insitu.cli.planning import add_planning_arguments, planned
 from insitu.cli.process import UsageError
-from insitu.cli.stages import Stages
 from insitu.support.errors import Note
 
 EXAMPLES = """\
@@ -32,8 +31,7 @@ def run(arguments: Namespace) -> None:
             raise UsageError(f"--{name} has no use without --run", notes=[Note("add --run")])
     arguments.verify = True
     verdict = "every read finds its value, and every buffer is freed once"
-    with Stages(timing=arguments.timing) as stages:
-        source, plan = load_and_plan(arguments, stages)
+    with planned(arguments) as (source, plan, stages):
         if arguments.run:
             from insitu.cli.comparing import compare_runs
 

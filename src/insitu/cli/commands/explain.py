@@ -4,10 +4,8 @@ import re
 import sys
 from argparse import ArgumentParser, ArgumentTypeError, Namespace
 
-from insitu.cli.output import open_output
-from insitu.cli.planning import add_planning_arguments, load_and_plan
+from insitu.cli.planning import add_planning_arguments, planned, print_texts
 from insitu.cli.process import report, wants_colour
-from insitu.cli.stages import Stages
 from insitu.explain.budgets import overruns
 from insitu.explain.explanations import explain_copies
 from insitu.explain.listing import Listing
@@ -52,19 +50,15 @@ def _size(text: str) -> int:
 
 
 def run(arguments: Namespace) -> int:
-    with Stages(timing=arguments.timing) as stages:
-        source, plan = load_and_plan(arguments, stages)
+    with planned(arguments) as (source, plan, stages):
         stages("explain")
         stats, listing = measure(plan), Listing(source.origin)
         explanations = explain_copies(plan, stats, listing)
-        stages("print")
-        stages.hide()
-        with open_output(None) as out:
-            if arguments.json:
-                out.write(as_json(explanations, stats, listing).encode())
-            else:
-                remarks = Remarks(listing, colour=wants_colour(sys.stdout))
-                out.writelines(text.encode() for text in remarks.paragraphs(explanations, stats))
+        if arguments.json:
+            print_texts([as_json(explanations, stats, listing)], stages)
+        else:
+            remarks = Remarks(listing, colour=wants_colour(sys.stdout))
+            print_texts(remarks.paragraphs(explanations, stats), stages)
     errors = list(overruns(stats, source.name, arguments.max_copies, arguments.max_peak))
     for error in errors:
         report(error)

@@ -1,10 +1,8 @@
-"""insitu plan"""
+"""`insitu plan`: prints the edits that the rewrite would make, and makes none."""
 
-from argparse import ArgumentParser, Namespace
+from argparse import Namespace
 
-from insitu.cli.output import open_output
-from insitu.cli.planning import add_planning_arguments, load_and_plan
-from insitu.cli.stages import Stages
+from insitu.cli.planning import add_planning_arguments, planned, print_texts
 from insitu.explain.listing import Listing
 from insitu.explain.wording import printable
 from insitu.plan.dump import dump_plan
@@ -15,15 +13,10 @@ examples:
 """
 
 
-def configure(parser: ArgumentParser) -> None:
-    add_planning_arguments(parser)
+configure = add_planning_arguments
 
 
 def run(arguments: Namespace) -> None:
-    with Stages(timing=arguments.timing) as stages:
-        source, plan = load_and_plan(arguments, stages)
-        stages("print")
-        stages.hide()
+    with planned(arguments) as (source, plan, stages):
         lines = dump_plan(plan, Listing(source.origin).spelled_name)
-        with open_output(None) as out:
-            out.writelines(f"{printable(line)}\n".encode() for line in lines)
+        print_texts((f"{printable(line)}\n" for line in lines), stages)

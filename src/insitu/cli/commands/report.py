@@ -2,9 +2,7 @@
 
 from argparse import ArgumentParser, Namespace
 
-from insitu.cli.output import open_output
-from insitu.cli.planning import add_planning_arguments, load_and_plan
-from insitu.cli.stages import Stages
+from insitu.cli.planning import add_planning_arguments, planned, print_texts
 from insitu.explain.listing import Listing
 from insitu.explain.report import render_report
 
@@ -22,11 +20,6 @@ def configure(parser: ArgumentParser) -> None:
 
 
 def run(arguments: Namespace) -> None:
-    with Stages(timing=arguments.timing) as stages:
-        source, plan = load_and_plan(arguments, stages)
+    with planned(arguments) as (source, plan, stages):
         stages("report")
-        page = render_report(plan, Listing(source.origin))
-        stages("print")
-        stages.hide()
-        with open_output(arguments.output) as out:
-            out.write(page.encode())
+        print_texts([render_report(plan, Listing(source.origin))], stages, arguments.output)
