@@ -620,3 +620,11 @@ def test_a_dialect_filter_puts_nothing_inside_a_mask():
 def test_the_drop_in_returns_a_cast_to_unranked_under_its_ranked_type():
     text = "func.func private @f(%t: tensor<*xi32>) -> tensor<*xi32> { %s = tensor.cast %t : tensor<*xi32> to !T %r = tensor.cast %s : !T to tensor<*xi32> return %r : tensor<*xi32> }"
     assert "-> memref<4xi32, strided<[?], offset: ?>>" in str(bufferized(text, **DROP_IN))
+
+
+def test_an_empty_part_of_a_concat_gets_no_private_copy():
+    text = """func.func @main(%t: !T, %none: tensor<0xi32>) -> !T {
+        %empty = tensor.empty() : tensor<0xi32>
+        %r = tensor.concat dim(0) %empty, %t, %none : (tensor<0xi32>, !T, tensor<0xi32>) -> !T
+        return %r : !T }"""
+    assert Compiled(text, private_copies=True)([1, 2, 3, 4], []) == [1, 2, 3, 4]

@@ -9,6 +9,7 @@ from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
 from insitu.support import limits
+from insitu.support.options import OPTIMISATIONS
 from tests.fuzz.__main__ import main
 from tests.fuzz.generator import programs, sample_from_seed
 from tests.fuzz.harness import (
@@ -22,15 +23,6 @@ from tests.fuzz.shrinking import shrunk
 from tests.fuzz.trials import Outcome, Trial, configurations_of, least_limits
 from tests.fuzz.workers import Worker
 
-SWITCHES = (
-    "recompute_fills",
-    "overwrite_inputs",
-    "disjoint_windows",
-    "forward_destinations",
-    "strided_views",
-    "reuse_buffers",
-)
-
 
 @pytest.mark.parametrize("seed", range(120))
 def test_is_right_under_each_order(seed):
@@ -39,7 +31,7 @@ def test_is_right_under_each_order(seed):
 
 @pytest.mark.parametrize("seed", range(200, 260))
 def test_is_right_with_one_step_of_planning_off(seed):
-    assert_right(sample_from_seed(seed), **{SWITCHES[seed % len(SWITCHES)]: False})
+    assert_right(sample_from_seed(seed), **{OPTIMISATIONS[seed % len(OPTIMISATIONS)]: False})
 
 
 @pytest.mark.parametrize("seed", range(300, 330))

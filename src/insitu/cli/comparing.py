@@ -23,7 +23,7 @@ from insitu.runtime.inputs import seeded_inputs
 from insitu.runtime.signature import Array
 from insitu.source import Source
 from insitu.support.errors import InsituError, Note, Place, format_diagnostic
-from insitu.support.options import Options
+from insitu.support.options import OPTIMISATIONS, Options
 
 # Unlike the heap's own poison it is odd, positive, and of moderate size as a float.
 OTHER_POISON = 0x41
@@ -126,17 +126,8 @@ def compare_runs(
 
 def _trusting_nothing(options: Options) -> Options:
     """Windows stay told apart, since a materialization in a loop may be refused otherwise."""
-    return replace(
-        options,
-        private_copies=True,
-        verify=False,
-        recompute_fills=False,
-        overwrite_inputs=False,
-        forward_destinations=False,
-        strided_views=False,
-        reuse_buffers=False,
-        arena=False,
-    )
+    off: dict[str, Any] = {name: False for name in OPTIMISATIONS if name != "disjoint_windows"}
+    return replace(options, private_copies=True, verify=False, arena=False, **off)
 
 
 def _require_same(

@@ -21,7 +21,7 @@ def hand_over_buffers(problem: Problem) -> Problem:
     if not takers:
         return problem
     new = {operand: reason for operand, reason in problem.new.items() if operand not in takers}
-    # It must stay a new buffer, so it gets a reason: coalescing then offers it no other place.
+    # It must stay a new buffer, so it gets a reason: coalescing then proposes no other place.
     new.update({each: problem.new[each] or REQUESTED for each in takers.values()})
     return replace(problem, new=new, early=problem.early | takers.keys())
 

@@ -235,7 +235,7 @@ class Op:
 
     @property
     def inputs(self) -> list[IrValue]:
-        """All its operands in MLIR. Keeping their handles would take a third of the graph."""
+        """All its operands in MLIR. Keeping their handles would take a third of the Program."""
         return [] if self.ir is None else list(self.ir.operands)
 
     @property
@@ -304,7 +304,7 @@ class Site:
     effects: SideEffects
     point: int
     block: Block
-    op: Op | None = None  # if the graph has it
+    op: Op | None = None  # if it also has a node
     callee: Callee | None = None
 
 

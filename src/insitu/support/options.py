@@ -88,15 +88,16 @@ _CHOICES = {
     "unknown_type_conversion": LayoutChoice,
 }
 
+# The options that go beyond upstream's analysis. Each is off in the drop-in and in reference runs.
+OPTIMISATIONS = (
+    *("recompute_fills", "overwrite_inputs", "disjoint_windows", "forward_destinations"),
+    *("strided_views", "reuse_buffers"),
+)
+
 UPSTREAM_CONVENTIONS: dict[str, Any] = {
+    **dict.fromkeys(OPTIMISATIONS, False),
     "donate": True,
     "deallocate": False,
-    "recompute_fills": False,
-    "overwrite_inputs": False,
-    "disjoint_windows": False,
-    "forward_destinations": False,
-    "strided_views": False,
-    "reuse_buffers": False,
     "bufferize_function_boundaries": False,
     "function_boundary_type_conversion": "infer-layout-map",
 }
