@@ -7,7 +7,7 @@ from insitu.program.models import Effect, overwrite
 from insitu.program.nodes import Cause, Constraint, Op, Origin, Turn, Value
 from insitu.program.side_effects import Role
 from insitu.program.views import CAST, Memref
-from insitu.read.reader import Reader
+from insitu.read.reader import Reader, appended
 from insitu.rewriting.rewriter import Rewriter
 
 MATERIALIZE = "bufferization.materialize_in_destination"
@@ -67,7 +67,7 @@ def describe_to_buffer(op: Op, reader: Reader) -> None:
         operand.demand = op.detail
     op.results.append(memref)
     reader.alias(operand, memref)
-    reader.function.exposed.append(memref)
+    reader.function.exposed = appended(reader.function.exposed, memref)
 
 
 @model("bufferization.to_buffer", describe=describe_to_buffer, exposes=True)
@@ -106,7 +106,7 @@ def describe_materialize(op: Op, reader: Reader) -> None:
         return
     source.inserted_at, op.destination = CAST, op.operands[1]
     reader.apply_effect(op.destination, overwrite())
-    reader.function.materializations.append(op)
+    reader.function.materializations = appended(reader.function.materializations, op)
     # Where nobody could tell, another buffer is better than a refusal. Where somebody could,
     # `insitu.read.memrefs.materializations` pins the destination.
     op.destination.turn = Turn.EARLY

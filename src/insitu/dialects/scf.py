@@ -18,7 +18,7 @@ from insitu.program.nodes import Edge, Flow, Op, SharedOutput
 from insitu.program.side_effects import Role
 from insitu.program.types import mixed_lists
 from insitu.program.views import Slice
-from insitu.read.reader import Reader
+from insitu.read.reader import Reader, appended
 from insitu.rewriting.rewriter import Rewriter
 from insitu.support.bindings import IrOperation, IrValue, items
 from insitu.support.editing import entry_of
@@ -106,7 +106,7 @@ def describe_in_parallel(op: Op, reader: Reader) -> None:
             meetings = [do_tiles_meet(tile, counters, reader) for tile in tiles]
             own = tiles[0] if len(windows) == 1 and meetings == [False] else None
             output = SharedOutput(phi, phi.mirrors, True in meetings, own)
-            reader.function.shared_outputs.append(output)
+            reader.function.shared_outputs = appended(reader.function.shared_outputs, output)
 
 
 def do_tiles_meet(tile: Slice, counters: list[Counter], reader: Reader) -> bool | None:

@@ -14,7 +14,7 @@ from insitu.program.side_effects import Role
 from insitu.program.traits import Scalar
 from insitu.program.types import SLICE_LISTS, Shape
 from insitu.program.views import CAST, Slice
-from insitu.read.reader import Reader
+from insitu.read.reader import Reader, appended
 from insitu.rewriting.builder import Mixed
 from insitu.rewriting.rewriter import Rewriter
 from insitu.rewriting.view_ops import subview
@@ -56,7 +56,7 @@ def describe_dim(op: Op, reader: Reader) -> None:
     if isinstance(dim, int) and 0 <= dim < len(value.type.shape or ()) and not marks_of(op):
         op.detail = reader.indices.size(value, dim)
         if op.detail is not None:
-            reader.function.size_queries.append(op)
+            reader.function.size_queries = appended(reader.function.size_queries, op)
 
 
 @model("tensor.dim", effects={0: SHAPE_ONLY}, describe=describe_dim)

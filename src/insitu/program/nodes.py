@@ -341,26 +341,26 @@ class Function:
     address_taken: bool = False
     is_called: bool = False  # by a function of the module
     recursive: bool = False
-    parameters: dict[int, Parameter] = field(default_factory=dict)
-    result_types: dict[int, TensorType] = field(default_factory=dict)
+    parameters: Mapping[int, Parameter] = field(default_factory=dict)
+    result_types: Mapping[int, TensorType] = field(default_factory=dict)
     blocks: list[Block] = field(default_factory=list)
     ops: list[Op] = field(default_factory=list)  # at any depth, in order of `start`
     values: list[Value] = field(default_factory=list)  # in order of `point`
     calls: list[Op] = field(default_factory=list)
     returns: list[Op] = field(default_factory=list)
-    size_queries: list[Op] = field(default_factory=list)  # whose answers are known without a buffer
-    shared_outputs: list[SharedOutput] = field(default_factory=list)  # inner loops first
-    callables: list[IrValue] = field(default_factory=list)  # function values that take tensors
-    unreachable: list[IrBlock] = field(default_factory=list)
+    size_queries: Sequence[Op] = ()  # whose answers are known without a buffer
+    shared_outputs: Sequence[SharedOutput] = ()  # inner loops first
+    callables: Sequence[IrValue] = ()  # function values that take tensors
+    unreachable: Sequence[IrBlock] = ()
 
     # Where tensors meet the input's own memory, as the reader finds it.
-    sites: list[Site] = field(default_factory=list)  # every op, from the first memref on
-    memrefs: list[tuple[IrValue, Block]] = field(default_factory=list)
+    sites: Sequence[Site] = ()  # every op, from the first memref on
+    memrefs: Sequence[tuple[IrValue, Block]] = ()
     memrefs_from: int = 0  # the point at which the first of them is met
-    pointers: dict[int, IrValue] = field(default_factory=dict)  # its `!llvm.ptr` arguments
-    bridges: list[Bridge] = field(default_factory=list)
-    exposed: list[Value] = field(default_factory=list)  # the results of `to_buffer`
-    materializations: list[Op] = field(default_factory=list)  # those into a tensor
+    pointers: Mapping[int, IrValue] = field(default_factory=dict)  # its `!llvm.ptr` arguments
+    bridges: Sequence[Bridge] = ()
+    exposed: Sequence[Value] = ()  # the results of `to_buffer`
+    materializations: Sequence[Op] = ()  # those into a tensor
     # And as `insitu.read.memrefs` follows it over the module.
     stops: Sequence[int] = ()  # the points of ops that may stop the program
     memref_points: Sequence[int] = ()  # and of those that touch any memory

@@ -2,6 +2,7 @@
 
 from bisect import bisect_right
 from collections.abc import Iterator
+from operator import attrgetter
 
 from insitu.program.models import traits_of
 from insitu.program.nodes import HIDDEN, Function, Op, Operand, Origin
@@ -10,6 +11,7 @@ from insitu.program.traits import Timing
 from insitu.support.bindings import IrValue
 from insitu.support.errors import InsituError, Note
 
+START = attrgetter("start")
 DETACHED = (Timing.DETACHED, Timing.CHAINED, Timing.LAUNCH)
 
 
@@ -30,18 +32,15 @@ def detached_regions(function: Function) -> Iterator[tuple[Op, bool]]:
 
 def hold_captured_tensors(function: Function, *, must_free: bool) -> None:
     """Such a region may read until it is waited for, so its captures last to the block's end."""
-    exposed = set(function.exposed)
     for op, is_waited_for in detached_regions(function):
-        first, end = (
-            bisect_right(function.ops, t, key=lambda o: o.start) for t in (op.start, op.end)
-        )
+        first, end = (bisect_right(function.ops, p, key=START) for p in (op.start, op.end))
         inner = (operand for nested in function.ops[first:end] for operand in nested.operands)
         captured = {o.value: None for o in inner if o.value.point < op.start and _has_buffer(o)}
         last = op.block.ops[-1]
         for value in captured:
             if last.edges and not last.regions and not last.results and is_waited_for:
                 last.operands.append(held := Operand(last, HIDDEN, value))
-                held.on_memref = value in exposed
+                held.on_memref = value.op is not None and value.op.model.traits.exposes
                 value.uses.append(held)
             elif traits_of(op.name).timing not in DETACHED:
                 continue

@@ -1,6 +1,7 @@
 """Finds the functions of a module and reads their signatures."""
 
 from collections.abc import Iterator
+from dataclasses import replace
 from typing import Any
 
 from insitu.program.models import traits_of
@@ -8,7 +9,8 @@ from insitu.program.nodes import Function, Parameter
 from insitu.program.types import DYNAMIC, TensorType
 from insitu.read.reader import is_plain_function
 from insitu.read.type_reader import TypeReader
-from insitu.support.bindings import IrAttribute, IrOperation, items
+from insitu.support.bindings import IrAttribute, IrOperation, IrType, items, ops_in
+from insitu.support.editing import entry_of, visibility_of
 from insitu.support.errors import InsituError, Note, place_of
 
 
@@ -24,8 +26,7 @@ def find_functions(root: IrOperation, types: TypeReader) -> Iterator[Function]:
     while modules:
         module, prefix = modules.pop()
         scope: dict[str, Function] = {}
-        for op in module.regions[0].blocks[0].operations:
-            op = op.operation
+        for op in ops_in(entry_of(module)):
             traits = traits_of(op.name)
             if traits.function_like:
                 function = Function(op, _name(op), module, scope, converts, converts, prefix)
@@ -43,16 +44,12 @@ def find_functions(root: IrOperation, types: TypeReader) -> Iterator[Function]:
 
 
 def _name(op: IrOperation) -> str:
+    attributes = op.attributes
     try:
-        return (
-            str(op.attributes["sym_name"].value_bytes, "utf-8")
-            if "sym_name" in op.attributes
-            else ""
-        )
+        return str(attributes["sym_name"].value_bytes, "utf-8") if "sym_name" in attributes else ""
     except UnicodeDecodeError:
-        raise InsituError(
-            "this name is not UTF-8", place_of(op.location), [Note("rename it")]
-        ) from None
+        place = place_of(op.location)
+        raise InsituError("this name is not UTF-8", place, [Note("rename it")]) from None
 
 
 def _symbol_table(op: IrOperation | None) -> IrOperation | None:
@@ -62,22 +59,30 @@ def _symbol_table(op: IrOperation | None) -> IrOperation | None:
 
 
 def _read_signature(function: Function, types: TypeReader) -> None:
+    """Functions of one type and with the same marks share their parameters and result types."""
     attributes = function.ir.attributes
-    signature = attributes["function_type"].value
-    visibility = attributes["sym_visibility"].value if "sym_visibility" in attributes else "public"
-    function.is_private = visibility == "private"
-    marks = attributes["arg_attrs"] if "arg_attrs" in attributes else None  # noqa: SIM401
-    try:
-        for index, input_type in enumerate(signature.inputs):
-            if isinstance(type_ := types[input_type], TensorType):
-                found = {} if marks is None else _bufferization_marks(marks[index])
-                function.parameters[index] = Parameter(type_, found)
-        for index, result_type in enumerate(signature.results):
-            if isinstance(type_ := types[result_type], TensorType):
-                function.result_types[index] = type_
-    except InsituError as error:
-        error.place = function.place
-        raise
+    function.is_private = visibility_of(function.ir) == "private"
+    key = tuple([attributes[name] for name in ("function_type", "arg_attrs") if name in attributes])
+    if key not in types.memo:
+        try:
+            types.memo[key] = _signature(types, *key)
+        except InsituError as error:
+            error.place = function.place
+            raise
+    function.parameters, function.result_types = types.memo[key]
+
+
+def _signature(
+    types: TypeReader, function_type: IrAttribute, marks: IrAttribute | None = None
+) -> tuple[dict[int, Parameter], dict[int, TensorType]]:
+    def tensors(among: list[IrType]) -> dict[int, TensorType]:
+        return {n: t for n, each in enumerate(among) if isinstance(t := types[each], TensorType)}
+
+    parameters = {
+        index: Parameter(type_, {} if marks is None else _bufferization_marks(marks[index]))
+        for index, type_ in tensors(function_type.value.inputs).items()
+    }
+    return parameters, tensors(function_type.value.results)
 
 
 def _bufferization_marks(dictionary: Any) -> dict[str, IrAttribute]:
@@ -87,6 +92,7 @@ def _bufferization_marks(dictionary: Any) -> dict[str, IrAttribute]:
 
 def read_requested_layouts(function: Function, types: TypeReader) -> None:
     """A function whose address is taken has the layouts that its type implies, and no others."""
+    requested = {}
     for index, parameter in function.parameters.items():
         layout, plain = parameter.attributes.get("buffer_layout"), parameter.type.plain
         if layout is None or function.address_taken:
@@ -99,7 +105,9 @@ def read_requested_layouts(function: Function, types: TypeReader) -> None:
             memref = types.ir.MemRefType.get(shape, plain.element, layout, space, loc=where)
         except types.ir.MLIRError:
             raise _bad_layout(function, index, "a layout of the tensor's rank") from None
-        parameter.requested_layout = types.buffer_type(memref)
+        requested[index] = replace(parameter, requested_layout=types.buffer_type(memref))
+    if requested:  # Other functions may share the old ones.
+        function.parameters = {**function.parameters, **requested}
 
 
 def _bad_layout(function: Function, index: int, wanted: str) -> InsituError:

@@ -28,7 +28,7 @@ def read_program(root: IrOperation, options: Options) -> Program:
         hold_captured_tensors(function, must_free=options.convention.frees_buffers)
         drop_scalar_bodies(function)
         if function not in followed:  # Otherwise the checker follows them too.
-            function.sites.clear()
+            function.sites = ()
     pin_materializations(functions, donate=options.donate)
     groups = list(components(functions, _callees))
     for group in groups:

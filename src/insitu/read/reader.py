@@ -6,7 +6,7 @@ count of program points. What an op does is left to its model.
 
 from collections.abc import Sequence
 from functools import partial
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeVar
 
 from insitu.program.indices import split
 from insitu.program.iterations import are_apart
@@ -35,11 +35,20 @@ from insitu.program.views import Memref, View
 from insitu.program.windows import Trips
 from insitu.read.index_reader import IndexReader
 from insitu.read.type_reader import TypeReader
-from insitu.support.bindings import IrBlock, IrOperation, IrType, IrValue, items
+from insitu.support.bindings import IrBlock, IrOperation, IrValue, items, ops_in
 from insitu.support.errors import InsituError, Note, place_of
 from insitu.support.graphs import Mark, nested_order
 from insitu.support.limits import FLATTEN, MAX_NESTING, TOO_DEEP
 from insitu.support.options import Options
+
+Item = TypeVar("Item")
+
+
+def appended(items: Sequence[Item], item: Item) -> list[Item]:
+    """For a field that is `()` until it has an item, since an empty list in each node adds up."""
+    grown = items if isinstance(items, list) else list(items)
+    grown.append(item)
+    return grown
 
 
 class Kind(NamedTuple):
@@ -72,24 +81,18 @@ class Reader:
 
     def read(self) -> None:
         function = self.function
-        for region in function.ir.regions:
+        for region in items(function.ir.regions):
             layout = self._make_blocks(region, None)
             blocks = [block for block in layout if isinstance(block, Block)]
             for argument in blocks[0].arguments if blocks else ():
                 argument.read_only = argument.index not in function.parameters
                 argument.origin = Origin.TENSOR if argument.read_only else Origin.ARGUMENT
-            for index, argument in enumerate(blocks[0].ir.arguments if blocks else ()):
-                if self._is_pointer(argument.type):
-                    function.pointers[index] = argument
+            if blocks and (pointers := self.types.pointers):
+                arguments = enumerate(blocks[0].ir.arguments)
+                function.pointers = {n: value for n, value in arguments if value.type in pointers}
             function.blocks += blocks
             self._read_region(layout, None)
         del self.indices  # It leads back here, and the collector is off.
-
-    def _is_pointer(self, type_: IrType) -> bool:
-        key = ("is a pointer", type_)
-        if key not in self.types.memo:
-            self.types.memo[key] = str(type_).startswith("!llvm.ptr")
-        return bool(self.types.memo[key])
 
     def definition(self, value: IrValue) -> tuple[int, Block | None]:
         """The point at which a scalar or memref is defined, and its block."""
@@ -123,24 +126,20 @@ class Reader:
         operand = Operand(op, HIDDEN, tensor, reads=False, on_memref=True)
         op.operands.append(operand)
         is_restrict = "restrict" in op.anchor.attributes
-        self.function.bridges.append(Bridge(operand, memory, self._views[memory], is_restrict))
-        return self.function.bridges[-1]
-
-    def hidden_value(self, type_: TensorType, block: Block) -> Value:
-        """A value that stands for nothing in MLIR."""
-        return Value(None, type_, None, block, HIDDEN, 0, [])
+        bridge = Bridge(operand, memory, self._views[memory], is_restrict)
+        self.function.bridges = appended(self.function.bridges, bridge)
+        return bridge
 
     def allocate(self, op: Op, result: Value) -> Operand:
         """Gives `result` a new buffer, as the destination that the op does not name."""
         nothing = self._nothings.get(result.type)
         if nothing is None:
-            nothing = self.hidden_value(result.type, op.block)
+            nothing = Value(None, result.type, None, op.block, HIDDEN, 0, [])
             nothing.undefined, nothing.sizes = True, ()
             if result.type.is_static:  # A dynamic one may be told its sizes.
                 self._nothings[result.type] = nothing
-        operand = Operand(
-            op, HIDDEN, nothing, reads=False, writes=True, constraint=Constraint.FRESH
-        )
+        operand = Operand(op, HIDDEN, nothing, reads=False, writes=True)
+        operand.constraint = Constraint.FRESH
         op.operands.append(operand)
         self.alias(operand, result)
         return operand
@@ -157,11 +156,7 @@ class Reader:
             for operand, phi in zip(passed, phis, strict=False):
                 operand.reads = False
                 operand.targets = (*operand.targets, phi)
-                phi.origin = Origin.PHI
-                if phi.incoming:
-                    phi.incoming.append(operand)  # type: ignore[attr-defined]
-                else:
-                    phi.incoming = [operand]
+                phi.origin, phi.incoming = Origin.PHI, appended(phi.incoming, operand)
         edge = Edge(passed, destinations, range(first, end))
         op.edges = (*op.edges, edge)
         return edge
@@ -209,10 +204,9 @@ class Reader:
     def _make_blocks(self, region: Any, parent: Op | None) -> list[Block | Mark]:
         """The reachable blocks of a region, with their arguments, in the order of reading."""
         ir_blocks = region.blocks
-        count = len(ir_blocks)
-        ir_blocks = list(ir_blocks) if count > 1 else [ir_blocks[0]] if count else []
-        if count <= 1:
-            return self._make_region(ir_blocks, parent)  # type: ignore[return-value]
+        if len(ir_blocks) <= 1:
+            return [*self._make_region(items(ir_blocks), parent)]
+        ir_blocks = list(ir_blocks)
         numbers = {ir_block: number for number, ir_block in enumerate(ir_blocks)}
         successors = [[numbers[after] for after in items(block.successors)] for block in ir_blocks]
         order = list(nested_order(successors))
@@ -221,7 +215,9 @@ class Reader:
         blocks = dict(zip(reached, made, strict=True))
         for number, block in blocks.items():
             block.successors = [blocks[after] for after in successors[number]]
-        self.function.unreachable += [b for n, b in enumerate(ir_blocks) if n not in blocks]
+        for number, ir_block in enumerate(ir_blocks):
+            if number not in blocks:
+                self.function.unreachable = appended(self.function.unreachable, ir_block)
         return [blocks[item] if isinstance(item, int) else item for item in order]
 
     def _make_region(self, ir_blocks: list[IrBlock], parent: Op | None) -> list[Block]:
@@ -234,9 +230,10 @@ class Reader:
         return region
 
     def _define(self, ir_values: Any, point: int | None, block: Block) -> list[Value]:
-        defined = []
-        # A model's linalg bodies hold most of its values, and few of those matter.
-        is_wanted = block.parent is None or not traits_of(block.parent.name).element_body
+        """Notes the arguments of a block, or the results of an op at `point`. Gives the tensors."""
+        defined, function = [], self.function
+        # Most values of a neural network are scalars in linalg bodies, and only indices matter.
+        is_wanted = block.parent is None or not block.parent.model.traits.element_body
         for index, ir_value in enumerate(ir_values):
             try:
                 type_ = self.types[ir_type := ir_value.type]
@@ -250,11 +247,11 @@ class Reader:
             if is_wanted or type_ is not False or isinstance(ir_type, self.ir.IndexType):
                 self._others[ir_value] = (point, block)
             if type_:
-                self.function.callables.append(ir_value)
+                function.callables = appended(function.callables, ir_value)
             elif type_ is None:
-                if not self.function.memrefs:
-                    self.function.memrefs_from = self._point
-                self.function.memrefs.append((ir_value, block))
+                if not function.memrefs:
+                    function.memrefs_from = self._point
+                function.memrefs = appended(function.memrefs, (ir_value, block))
         return defined
 
     def _read_region(self, layout: list[Block | Mark], loop: Loop | None) -> None:
@@ -288,16 +285,15 @@ class Reader:
     def read_ops(self, ir_block: IrBlock, block: Block) -> None:
         """Adds the ops of `ir_block` to `block`."""
         values, kinds, function = self._values, self._kinds, self.function
-        for ir_op in ir_block.operations:
-            ir_op = ir_op.operation
+        for ir_op in ops_in(ir_block):
             name = ir_op.name
             point = self._point = self._point + POINTS_PER_OP
             name, model, traits, is_site = kinds.get(name) or self._kind_of(name)
-            effects = traits.side_effects
             results = self._define(ir_op.results, point, block)
             site = None
             if is_site or function.memrefs or function.pointers:
-                function.sites.append(site := Site(ir_op, effects, point, block))
+                site = Site(ir_op, traits.side_effects, point, block)
+                function.sites = appended(function.sites, site)
                 if traits.callee:
                     site.callee = str(ir_op.attributes[traits.callee].value)
                 elif traits.call_like:
@@ -334,15 +330,16 @@ class Reader:
             result.op = op
         layouts: Sequence[list[Block | Mark]] = ()
         if has_regions and not (model and model.traits.scalar_body):
-            layouts = [
-                blocks for r in items(op.anchor.regions) if (blocks := self._make_blocks(r, op))
-            ]
+            made = (self._make_blocks(region, op) for region in items(op.anchor.regions))
+            layouts = [layout for layout in made if layout]
             op.regions = [[b for b in layout if isinstance(b, Block)] for layout in layouts]
         if model is None:
             self.leave_on_tensors(op)
         else:
-            if model.effects:
-                self._apply(op, model)
+            for operand in op.operands if model.effects else ():
+                effects, index = model.effects, operand.index
+                if effect := effects.get(index) or effects.get(index - op.arity):
+                    self.apply_effect(operand, effect)
             if model.describe is not None:
                 model.describe(op, self)
         if op.start != self._point:  # `describe` read nested ops into this block
@@ -357,12 +354,6 @@ class Reader:
                 self.allocate(op, result)
         self.function.values += op.results
 
-    def _apply(self, op: Op, model: Model) -> None:
-        for operand in op.operands:
-            effect = model.effects.get(operand.index) or model.effects.get(operand.index - op.arity)
-            if effect is not None:
-                self.apply_effect(operand, effect)
-
     def apply_effect(self, operand: Operand, effect: Effect) -> None:
         op = operand.op
         operand.reads, operand.writes = effect.reads, effect.writes
@@ -374,9 +365,8 @@ class Reader:
         if effect.result is None:
             return
         for result in op.results:
-            if result.index == effect.result and (
-                effect.is_view or result.type.plain == operand.value.type.plain
-            ):
+            fits = effect.is_view or result.type.plain == operand.value.type.plain
+            if result.index == effect.result and fits:
                 self.alias(operand, result, View() if effect.is_view else None)
                 return
         raise self.error(
@@ -426,7 +416,7 @@ def is_plain_function(op: IrOperation, types: TypeReader) -> bool:
 def drop_scalar_bodies(function: Function) -> None:
     """Forgets the bodies in which nothing touches a tensor or its memory."""
     for op in function.ops:
-        is_body = op.flow is Flow.BODY and len(op.regions) == 1 and len(op.regions[0]) == 1
+        is_body = len(op.regions) == 1 and op.flow is Flow.BODY and len(op.regions[0]) == 1
         if is_body and not (op.regions[0][0].ops or op.regions[0][0].arguments):
             if not function.memrefs:  # Otherwise the checker may look for their frees there.
                 op.regions[0][0].region = ()

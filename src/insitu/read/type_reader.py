@@ -1,4 +1,4 @@
-"""Turns MLIR's types into the graph's, once for each."""
+"""Turns MLIR's types into the Program's, once for each."""
 
 from math import prod
 from typing import Any
@@ -6,7 +6,6 @@ from typing import Any
 from insitu.program.indices import MAX_INDEX
 from insitu.program.types import (
     BufferType,
-    Extent,
     Mark,
     Shape,
     TensorType,
@@ -30,6 +29,7 @@ class TypeReader(dict[IrType, TensorType | bool | None]):
         self.ir = ir
         self.options = options
         self.memo: dict[Any, Any] = {}  # for models, keyed by types and attributes
+        self.pointers: set[IrType] = set()  # the `!llvm.ptr` types met so far
 
     def __missing__(self, type_: IrType) -> TensorType | bool | None:
         found: TensorType | bool | None = False
@@ -41,6 +41,8 @@ class TypeReader(dict[IrType, TensorType | bool | None]):
             found = None
         elif isinstance(type_, self.ir.FunctionType):
             found = any(self[inner] for inner in (*type_.inputs, *type_.results))
+        elif str(type_).startswith("!llvm.ptr"):
+            self.pointers.add(type_)
         self[type_] = found
         return found
 
@@ -63,11 +65,8 @@ class TypeReader(dict[IrType, TensorType | bool | None]):
         space = self.memory_space(encoding) if self.options.use_encoding_for_memory_space else None
         count = None if shape is None else element_count(shape)
         item = element_bytes(element)
-        if (
-            prod(1 if size is None else size for size in shape or ())
-            * (item or self._least_bytes(element))
-            > MAX_INDEX
-        ):
+        least = prod(size for size in shape or () if size is not None)
+        if least * (item or self._least_bytes(element)) > MAX_INDEX:
             raise InsituError(
                 f"{type_} is too large for a buffer: no 64-bit index can hold its size in bytes",
                 notes=[Note("make it smaller, for example by tiling the ops that use it")],
@@ -86,7 +85,7 @@ class TypeReader(dict[IrType, TensorType | bool | None]):
         return None if is_default else mark(attribute)
 
     def buffer_type(self, type_: IrType) -> BufferType:
-        """The graph's form of a memref type."""
+        """The Program's form of a memref type."""
         if isinstance(type_, self.ir.UnrankedMemRefType):
             return BufferType(None, type_.element_type, mark(type_.memory_space), (), None)
         plain = BufferType(extents(type_.shape), type_.element_type, mark(type_.memory_space))
@@ -96,7 +95,7 @@ class TypeReader(dict[IrType, TensorType | bool | None]):
         if type_ == self.ir.MemRefType.get(type_.shape, plain.element, None, type_.memory_space):
             return plain
         strides: Shape = (None,) * type_.rank
-        offset: Extent = None
+        offset = None
         try:
             numbers, start = type_.get_strides_and_offset()
             strides, (offset,) = extents(numbers), extents([start])

@@ -4,8 +4,11 @@ Every project ships its own build (`mlir`, `torch_mlir`, `iree.compiler`), and t
 mix. So the library imports none by name, and to the type checker their objects are `Any`.
 """
 
+from collections.abc import Iterator
 from functools import cache
 from importlib import import_module
+from itertools import islice
+from operator import attrgetter
 from typing import Any, TypeAlias
 
 IrModule: TypeAlias = Any
@@ -15,6 +18,8 @@ IrValue: TypeAlias = Any
 IrType: TypeAlias = Any
 IrAttribute: TypeAlias = Any
 IrLocation: TypeAlias = Any
+
+_OPERATION = attrgetter("operation")
 
 
 def bindings_of(ir_object: Any, submodule: str = "ir") -> Any:
@@ -44,6 +49,12 @@ def allow_complex_constants(ir_object: Any) -> None:
 
     dense = ir.Attribute.parse("dense<0> : tensor<1xi8>", ir_object.context).typeid
     bindings_of(ir_object, "_mlir_libs._mlir").register_type_caster(dense, replace=True)(downcast)
+
+
+def ops_in(block: IrBlock) -> Iterator[IrOperation]:
+    """Counts them first, since running off the end throws a slow C++ exception."""
+    ops = block.operations
+    return map(_OPERATION, islice(ops, len(ops)))
 
 
 def items(sequence: Any) -> list[Any]:

@@ -16,10 +16,16 @@ class CallGraph:
         self._taken: dict[Callee, list[Function]] = {}  # by type, those whose address is taken
         for function in functions:
             if function.address_taken:
-                self._taken.setdefault((_type_of(function),), []).append(function)
+                self._taken.setdefault((type_of(function),), []).append(function)
         self._is_open = bool(self._taken) and any(_may_import_function(f, ir) for f in functions)
-        callees = {function: self._callees(function) for function in functions}
-        self.groups = list(components(functions, callees.__getitem__))  # callees first
+        # For each function, what it calls, and the functions that each such call may run.
+        self._calls = {
+            f: {callee: self.targets(f, callee) for callee in _named_callees(f)} for f in functions
+        }
+        for function in functions:
+            for callee in self._callees(function):
+                self.callers[callee][function] = None
+        self.groups = list(components(functions, self._callees))  # callees first
 
     def targets(self, function: Function, callee: Callee) -> list[Function | None]:
         """The functions that a call may run. None is one that the module does not show."""
@@ -33,37 +39,31 @@ class CallGraph:
         returning: set[Function | None] = set()  # A recursive function never gets here.
         for group in self.groups:
             for function in group:
-                function.stops = self._stops(function, returning) or ()
+                calls, sites = self._calls[function].items(), function.sites
+                stopping = {callee for callee, run in calls if not returning.issuperset(run)}
+                stops = [s.point for s in sites if s.effects.may_stop or s.callee in stopping]
+                function.stops = stops or ()
             for function in group:
-                has_loop = any(block.loop for block in function.blocks)
                 is_shown = bool(function.blocks) or function.name.startswith(PRINTERS)
-                if is_shown and not function.stops and not has_loop:
+                if is_shown and not function.stops and not any(b.loop for b in function.blocks):
                     returning.add(function)
 
-    def _stops(self, function: Function, returning: set[Function | None]) -> list[int]:
-        callees = _named_callees(function)
-        stopping = {c for c in callees if not returning.issuperset(self.targets(function, c))}
-        return [s.point for s in function.sites if s.effects.may_stop or s.callee in stopping]
-
-    def _callees(self, function: Function) -> dict[Function, None]:
-        targets = (self.targets(function, callee) for callee in _named_callees(function))
-        callees = {f: None for some in targets for f in some if f is not None}
-        for callee in callees:
-            self.callers[callee][function] = None
-        return callees
+    def _callees(self, function: Function) -> list[Function]:
+        return [f for targets in self._calls[function].values() for f in targets if f is not None]
 
 
 def _named_callees(function: Function) -> dict[Callee, None]:
     return {site.callee: None for site in function.sites if site.callee is not None}
 
 
-def _type_of(function: Function) -> Any:
+def type_of(function: Function) -> Any:
     return function.ir.attributes["function_type"].value
 
 
 def _may_import_function(function: Function, ir: Any) -> bool:
+    """Whether a function value may come in from outside the module, through this signature."""
     if not function.name or (function.is_private and function.blocks):
         return False
-    type_ = _type_of(function)
+    type_ = type_of(function)
     types = (*type_.inputs, *type_.results) if isinstance(type_, ir.FunctionType) else ()
     return any(isinstance(inner, ir.FunctionType) for inner in types)

@@ -1,5 +1,6 @@
 """Decides who answers for each memref that a function makes: its tensor, insitu, or the input."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 
 from insitu.program.dominance import Dominance
@@ -94,7 +95,7 @@ def _has_one_way_on(start: Node, flow: MemrefFlow) -> bool:
 
 
 def _uses_in_sight(
-    start: Node, made: Site, sites: list[Site], dominance: Dominance
+    start: Node, made: Site, sites: Sequence[Site], dominance: Dominance
 ) -> list[Use] | None:
     """All uses of a new memref's memory, if each of them is one that the memref itself could be."""
     block, since = made.block, start.stored_since

@@ -504,7 +504,7 @@ def _without_views(summary: MemrefSummary) -> MemrefSummary:
     return replace(summary, groups=tuple(g for g in groups if len(g.ports) + len(g.globals) > 1))
 
 
-def _between(sites: list[Site], start: int, end: int) -> list[Site]:
+def _between(sites: Sequence[Site], start: int, end: int) -> Sequence[Site]:
     first, last = (
         bisect_right(sites, point, key=lambda site: site.point) for point in (start, end)
     )
