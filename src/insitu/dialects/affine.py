@@ -1,13 +1,7 @@
 """affine: loops and branches that carry tensors."""
 
-from insitu.dialects.common import (
-    describe_counted_loop,
-    describe_if,
-    describe_yield,
-    lower_region_op,
-    lower_yield,
-)
-from insitu.dialects.declare import declare, model
+from insitu.dialects.common import describe_counted_loop, describe_if, region_ops, yield_ops
+from insitu.dialects.declare import declare
 from insitu.program.nodes import Op
 from insitu.program.side_effects import Role
 from insitu.program.traits import Scalar
@@ -28,6 +22,6 @@ def describe_for(op: Op, reader: Reader) -> None:
     op.step = int(op.anchor.attributes["step"].value)
 
 
-model("affine.for", describe=describe_for, role=Role.CONTROL)(lower_region_op)
-model("affine.if", describe=describe_if, role=Role.CONTROL)(lower_region_op)
-model("affine.yield", describe=describe_yield, role=Role.TERMINATE, steers=True)(lower_yield)
+region_ops("affine.for", describe_for)
+region_ops("affine.if", describe_if)
+yield_ops("affine.yield")

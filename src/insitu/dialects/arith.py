@@ -1,6 +1,6 @@
 """arith, index, complex and math: ops on scalars, and the same ops on whole tensors."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from functools import partial
 
 from insitu.dialects.common import keeping_marks, result_types, take_results, take_space
@@ -42,9 +42,8 @@ def describe_constant(op: Op, reader: Reader) -> None:
     (result,) = op.results
     result.origin, result.read_only = Origin.CONSTANT, True
     if reader.function.module is None:
-        raise reader.error(
-            op, "a tensor constant needs a module to hold it", "bufferize the module"
-        )
+        message = "a tensor constant needs a module to hold it"
+        raise reader.error(op, message, "bufferize the module")
     ir, value = reader.ir, op.anchor.attributes["value"]
     is_scalar = isinstance(result.type.plain.element, ir.IntegerType | ir.IndexType | ir.FloatType)
     if is_scalar and isinstance(value, ir.DenseElementsAttr) and value.is_splat:
@@ -57,10 +56,8 @@ def lower_constant(op: Op, b: Rewriter) -> None:
     (result,) = op.results
     attributes = b.attributes(op)
     name = b.globals.constant(b.function.module, attributes.pop("value"), b.type_of(result))
-    b.define(
-        result,
-        b.value("memref.get_global", b.memref_type(b.type_of(result)), **attributes, name=name),
-    )
+    type_ = b.memref_type(b.type_of(result))
+    b.define(result, b.value("memref.get_global", type_, **attributes, name=name))
 
 
 def describe_elementwise(op: Op, reader: Reader) -> None:
@@ -78,9 +75,7 @@ def describe_elementwise(op: Op, reader: Reader) -> None:
     op.destination = outputs[0] if len(outputs) == 1 and op.results[0].type.shape else None
 
 
-def map_elements(
-    op: Op, b: Rewriter, compute: Callable[[list[IrValue]], Sequence[IrValue]]
-) -> None:
+def map_elements(op: Op, b: Rewriter, compute: Callable[[list[IrValue]], list[IrValue]]) -> None:
     """A linalg.generic whose body applies `compute` to an element of each of the op's operands."""
     sources = op.operands[: -len(op.results)]
     like = b.buffer(sources[0])

@@ -6,7 +6,7 @@ from insitu.program.marks import SEGMENTS
 from insitu.program.models import Effect, overwrite
 from insitu.program.nodes import Cause, Constraint, Op, Origin, Turn, Value
 from insitu.program.side_effects import Role
-from insitu.program.views import CAST, Memref
+from insitu.program.views import CAST
 from insitu.read.reader import Reader, appended
 from insitu.rewriting.rewriter import Rewriter
 
@@ -116,7 +116,4 @@ def describe_materialize(op: Op, reader: Reader) -> None:
 @keeping_marks
 def lower_materialize(op: Op, b: Rewriter) -> None:
     source, destination = op.operands
-    b.insert(
-        source,
-        lambda: op.inputs[1] if isinstance(source.inserted_at, Memref) else b.buffer(destination),
-    )
+    b.insert(source, lambda: b.buffer(destination) if op.results else op.inputs[1])

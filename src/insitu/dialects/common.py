@@ -2,10 +2,12 @@
 
 from collections.abc import Sequence
 from functools import wraps
+from typing import Any
 
-from insitu.dialects.declare import Lower
+from insitu.dialects.declare import Describe, Lower, model
 from insitu.program.marks import SEGMENTS, marks_of
 from insitu.program.nodes import Block, Flow, Op, Operand, Turn
+from insitu.program.side_effects import Role
 from insitu.program.views import Memref
 from insitu.read.reader import Reader
 from insitu.rewriting.properties import create_with_properties, properties_of
@@ -69,15 +71,11 @@ def retype(op: Op, b: Rewriter) -> None:
 
 
 def rebuild(
-    op: Op,
-    b: Rewriter,
-    operands: Sequence[IrValue],
-    types: Sequence[IrType],
-    attributes: dict[str, IrAttribute] | None = None,
+    op: Op, b: Rewriter, operands: list[IrValue], types: Sequence[IrType], **changed: IrAttribute
 ) -> IrOperation:
-    """An op like `op`, with other operands and results, that takes over its regions."""
+    """An op like `op`, with other operands, results and attributes, that takes over its regions."""
     regions = op.anchor.regions
-    parts = (op.name, operands, types, attributes or b.attributes(op), len(regions))
+    parts = (op.name, operands, types, b.attributes(op) | changed, len(regions))
     properties = properties_of(op.anchor, b) if op.model.is_users else ""
     new = create_with_properties(b, *parts, properties) if properties else b.create(*parts)
     for index in range(len(regions)):
@@ -88,6 +86,16 @@ def rebuild(
 def move_blocks(source: IrOperation, target: IrOperation) -> None:
     for block in items(source.blocks):
         block.append_to(target)
+
+
+def region_ops(names: str, describe: Describe, **traits: Any) -> None:
+    """Declares loops or branches, whose `describe` says which way control goes."""
+    model(names, None, describe, role=Role.CONTROL, **traits)(lower_region_op)
+
+
+def yield_ops(names: str) -> None:
+    """Declares the terminators of their regions."""
+    model(names, None, describe_yield, role=Role.TERMINATE, steers=True)(lower_yield)
 
 
 def describe_branches(op: Op, reader: Reader, *, may_skip: bool = False) -> None:
@@ -134,12 +142,11 @@ def lower_region_op(op: Op, b: Rewriter) -> None:
     if not edge.operands and not op.results:
         b.keep()
         return
-    operands = b.pass_edge(edge, op.inputs)
-    attributes = b.attributes(op)
-    if SEGMENTS in attributes:
-        *others, inits = items(attributes[SEGMENTS])
-        attributes[SEGMENTS] = b.segments(*others, inits + len(operands) - op.arity)
-    take_results(op, b, rebuild(op, b, operands, result_types(op, b), attributes).results)
+    operands, changed = b.pass_edge(edge, op.inputs), {}
+    if SEGMENTS in op.anchor.attributes:
+        *others, inits = items(op.anchor.attributes[SEGMENTS])
+        changed[SEGMENTS] = b.segments(*others, inits + len(operands) - op.arity)
+    take_results(op, b, rebuild(op, b, operands, result_types(op, b), **changed).results)
 
 
 def result_types(op: Op, b: Rewriter) -> list[IrType]:

@@ -1,19 +1,25 @@
-"""linalg: one model for every destination-passing op, driven by its indexing maps and body."""
+"""linalg: one model for every structured op, driven by its indexing maps and its body.
+
+The others are `softmax`, `pack` and `unpack`.
+"""
 
 from collections.abc import Sequence
+from functools import reduce
 from typing import Any, NamedTuple
 
-from insitu.dialects.common import rebuild, retype
+from insitu.dialects.common import keeping_marks, rebuild, retype
 from insitu.dialects.declare import declare, model
-from insitu.program.marks import marks_of
+from insitu.program.marks import SEGMENTS, marks_of
 from insitu.program.models import overwrite
-from insitu.program.nodes import Op, Splat
+from insitu.program.nodes import Op, Operand, Splat
 from insitu.program.side_effects import Role, Writes
 from insitu.program.types import Shape
 from insitu.program.views import Permute
 from insitu.read.reader import Reader
+from insitu.rewriting.builder import UNSIGNED_LESS, Mixed
 from insitu.rewriting.rewriter import Rewriter
-from insitu.support.bindings import IrAttribute, bindings_of
+from insitu.support.bindings import IrAttribute, IrValue, bindings_of, items
+from insitu.support.editing import entry_of
 
 ZERO = -1  # in place of a loop, for an index that is always 0
 
@@ -25,7 +31,6 @@ TILING = "inner_dims_pos outer_dims_perm static_inner_tiles"
 declare("linalg.*", Role.ACCESS, writes=Writes.OUTS, own_attributes=OWN)
 declare("linalg.broadcast linalg.map linalg.transpose", Role.ACCESS, writes=-1)
 declare("linalg.softmax", Role.ACCESS, writes=1)
-declare("linalg.pack linalg.unpack", own_attributes=TILING)
 declare("linalg.index", Role.NONE, scalar=True)
 declare("linalg.yield", Role.TERMINATE, scalar=True)
 
@@ -50,20 +55,18 @@ def describe(op: Op, reader: Reader) -> None:
         memo[key] = _study(op, maps, reader.ir)
     walks, permutes = memo[key]
     first = len(op.operands) - len(op.results)
-    body = op.regions[0][0].ir if op.regions else ir_op.regions[0].blocks[0]
-    arguments = body.arguments
     for position, (operand, walk) in enumerate(zip(op.operands, walks, strict=True)):
         operand.indexing = walk.indexing
         if position >= first:
             operand.writes = True
-            operand.reads = not walk.covers or _is_used(arguments[operand.index], op, reader)
+            operand.reads = not walk.covers or _is_used(operand, reader)
             reader.alias(operand, op.results[position - first])
     # An external routine need not go through its operands in step, so it overwrites no input.
     if len(op.results) == 1 and "library_call" not in ir_op.attributes:
         op.destination = op.operands[-1]
     if op.name == "linalg.fill":
         _describe_fill(op, reader)
-    elif permutes and op.arity == 2 and _only_yields_input(body) and not marks_of(op):
+    elif permutes and op.arity == 2 and _only_yields_input(op) and not marks_of(op):
         op.permutes = permutes
 
 
@@ -73,16 +76,16 @@ def indexing_maps(op: Op) -> IrAttribute | None:
     return bindings_of(op.anchor, "_mlir_libs._mlirDialectsLinalg").get_indexing_maps(op.anchor)
 
 
-def _is_used(argument: Any, op: Op, reader: Reader) -> bool:
-    if op.model.traits.element_body:
-        return next(argument.uses, None) is not None
-    memo = reader.types.memo
-    if op.name not in memo:
-        memo[op.name] = next(argument.uses, None) is not None
+def _is_used(output: Operand, reader: Reader) -> bool:
+    """Whether the body looks at the output's old element. A named op always has the same body."""
+    op, memo = output.op, reader.types.memo
+    if op.model.traits.element_body or op.name not in memo:
+        memo[op.name] = next(entry_of(op.anchor).arguments[output.index].uses, None) is not None
     return bool(memo[op.name])
 
 
-def _only_yields_input(body: Any) -> bool:
+def _only_yields_input(op: Op) -> bool:
+    body = entry_of(op.anchor)
     first = body.operations[0].operation
     return bool(first.name == "linalg.yield" and first.operands[0] == body.arguments[0])
 
@@ -145,3 +148,55 @@ def lower(op: Op, b: Rewriter) -> None:
 
 
 model("linalg.softmax", effects={1: overwrite()})(retype)
+
+
+# linalg.pack and linalg.unpack have no form on memrefs, so they become loops.
+
+
+def tiling_of(op: Op, rank: int) -> tuple[list[int], list[int]]:
+    """The plain dimension behind each outer and each inner dimension of the packed tensor."""
+    attributes = op.anchor.attributes
+    outer = items(attributes["outer_dims_perm"]) if "outer_dims_perm" in attributes else []
+    return outer or list(range(rank)), items(attributes["inner_dims_pos"])
+
+
+def sizes_and_buffers(op: Op, b: Rewriter) -> list[tuple[list[Mixed], IrValue]]:
+    memrefs = [(b.buffer(operand), operand.value.type.shape or ()) for operand in op.operands]
+    return [(b.sizes(memref, shape), memref) for memref, shape in memrefs]
+
+
+@model("linalg.pack", effects={1: overwrite()}, own_attributes=TILING)
+@keeping_marks
+def lower_pack(op: Op, b: Rewriter) -> None:
+    (plain_sizes, plain), (packed_sizes, packed) = sizes_and_buffers(op, b)
+    rank = len(plain_sizes)
+    outer, inner = tiling_of(op, rank)
+    padding = op.inputs[2] if op.anchor.attributes[SEGMENTS][2] else None
+    with b.loops(packed_sizes) as counters:
+        position: list[Mixed] = [counters[outer.index(dim)] for dim in range(rank)]
+        for dim, size, counter in zip(inner, packed_sizes[rank:], counters[rank:], strict=True):
+            position[dim] = b.add(b.multiply(position[dim], size), counter)
+        if padding is None or not inner:
+            element = b.load(plain, position)
+        else:
+            less = b.integer(UNSIGNED_LESS)
+            bounds = [(b.index(position[dim]), b.index(plain_sizes[dim])) for dim in inner]
+            tests = [b.value("arith.cmpi", b.bit_type, *pair, predicate=less) for pair in bounds]
+            inside = reduce(lambda one, other: b.value("arith.andi", b.bit_type, one, other), tests)
+            arms = (lambda: [b.load(plain, position)], lambda: [padding])
+            (element,) = b.branch(inside, [padding.type], *arms)
+        b.store(element, packed, counters)
+
+
+@model("linalg.unpack", effects={1: overwrite()}, own_attributes=TILING)
+@keeping_marks
+def lower_unpack(op: Op, b: Rewriter) -> None:
+    (packed_sizes, packed), (plain_sizes, plain) = sizes_and_buffers(op, b)
+    rank = len(plain_sizes)
+    outer, inner = tiling_of(op, rank)
+    with b.loops(plain_sizes) as counters:
+        tiles, within = list(counters), []
+        for dim, size in zip(inner, map(b.index, packed_sizes[rank:]), strict=True):
+            tiles[dim] = b.value("arith.divui", b.index_type, counters[dim], size)
+            within.append(b.value("arith.remui", b.index_type, counters[dim], size))
+        b.store(b.load(packed, [tiles[dim] for dim in outer] + within), plain, counters)

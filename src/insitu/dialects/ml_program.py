@@ -48,11 +48,8 @@ def lower_global(op: Op, b: Rewriter) -> None:
 def name_of(op: Op) -> str:
     name = op.anchor.attributes["global"].value
     if not isinstance(name, str) and len(name) > 1:
-        raise InsituError(
-            "a global memref cannot be reached in another module",
-            op.place,
-            [Note("move the global into the module of this function")],
-        )
+        note = Note("move the global into the module of this function")
+        raise InsituError("a global memref cannot be reached in another module", op.place, [note])
     return str(name if isinstance(name, str) else name[0])
 
 

@@ -4,10 +4,9 @@ from insitu.dialects.common import (
     describe_branches,
     describe_counted_loop,
     describe_if,
-    describe_yield,
-    lower_region_op,
-    lower_yield,
     rebuild,
+    region_ops,
+    yield_ops,
 )
 from insitu.dialects.declare import declare, model
 from insitu.program.enumeration import do_windows_meet
@@ -16,33 +15,31 @@ from insitu.program.marks import SEGMENTS
 from insitu.program.models import update
 from insitu.program.nodes import Edge, Flow, Op, SharedOutput
 from insitu.program.side_effects import Role
-from insitu.program.types import mixed_lists
+from insitu.program.types import MixedLists, mixed_lists, static_lists
 from insitu.program.views import Slice
 from insitu.read.reader import Reader, appended
 from insitu.rewriting.rewriter import Rewriter
-from insitu.support.bindings import IrOperation, IrValue, items
+from insitu.support.bindings import IrOperation, items
 from insitu.support.editing import entry_of
 
 
-def bounds_of_for(loop: IrOperation) -> list[list[IrValue | int]]:
+def bounds_of_for(loop: IrOperation) -> MixedLists:
     return [] if "unsignedCmp" in loop.attributes else [[bound] for bound in loop.operands[:3]]
 
 
-def bounds_of_parallel(loop: IrOperation) -> list[list[IrValue | int]]:
+def bounds_of_parallel(loop: IrOperation) -> MixedLists:
     rank = len(entry_of(loop).arguments)
     return [list(loop.operands[first : first + rank]) for first in (0, rank, 2 * rank)]
 
 
-def bounds_of_forall(loop: IrOperation) -> list[list[IrValue | int]]:
-    return mixed_lists(loop, ("staticLowerBound", "staticUpperBound", "staticStep"), loop.operands)
+def bounds_of_forall(loop: IrOperation) -> MixedLists:
+    names = ("staticLowerBound", "staticUpperBound", "staticStep")
+    return mixed_lists(static_lists(loop, names), loop.operands)
 
 
-declare("scf.execute_region scf.if scf.index_switch", Role.CONTROL)
-declare("scf.for", Role.CONTROL, bounds=bounds_of_for)
-declare("scf.while", Role.CONTROL, may_stop=True)  # It may never end.
 declare("scf.forall", Role.NONE, parallel=True, bounds=bounds_of_forall)
 declare("scf.parallel", Role.NONE, parallel=True, bounds=bounds_of_parallel)
-declare("scf.condition scf.reduce scf.reduce.return scf.yield", Role.TERMINATE)
+declare("scf.reduce scf.reduce.return", Role.TERMINATE)
 declare("scf.forall.in_parallel", Role.TERMINATE, closed_body=True)
 
 
@@ -59,11 +56,11 @@ def describe_while(op: Op, reader: Reader) -> None:
     reader.connect(op, 0, op.arity, after.exits)
 
 
-model("scf.for", describe=describe_for)(lower_region_op)
-model("scf.while", describe=describe_while)(lower_region_op)
-model("scf.if", describe=describe_if)(lower_region_op)
-model("scf.index_switch scf.execute_region", describe=describe_branches)(lower_region_op)
-model("scf.yield scf.condition", describe=describe_yield, steers=True)(lower_yield)
+region_ops("scf.for", describe_for, bounds=bounds_of_for)
+region_ops("scf.while", describe_while, may_stop=True)  # It may never end.
+region_ops("scf.if", describe_if)
+region_ops("scf.index_switch scf.execute_region", describe_branches)
+yield_ops("scf.yield scf.condition")
 
 
 def describe_forall(op: Op, reader: Reader) -> None:
@@ -71,11 +68,9 @@ def describe_forall(op: Op, reader: Reader) -> None:
     if not reader.is_wanted("tensor.parallel_insert_slice"):
         reader.leave_on_tensors(op, is_error=False)
         return
-    for number, (output, phi) in enumerate(
-        zip(op.operands, op.regions[0][0].arguments, strict=True)
-    ):
-        reader.apply_effect(output, update(number))
-        phi.mirrors = output
+    for number, phi in enumerate(op.regions[0][0].arguments):
+        phi.mirrors = op.operands[number]
+        reader.apply_effect(phi.mirrors, update(number))
 
 
 @model("scf.forall", describe=describe_forall)
@@ -83,9 +78,8 @@ def lower_forall(op: Op, b: Rewriter) -> None:
     if not op.results:
         b.keep()
         return
-    attributes = b.attributes(op)
-    attributes[SEGMENTS] = b.segments(*items(attributes[SEGMENTS])[:-1], 0)
-    rebuild(op, b, op.inputs[: -len(op.results)], (), attributes)
+    segments = b.segments(*items(op.anchor.attributes[SEGMENTS])[:-1], 0)
+    rebuild(op, b, op.inputs[: -len(op.results)], (), **{SEGMENTS: segments})
     body = op.regions[0][0]
     for phi in reversed(body.arguments):
         b.clean_up(lambda index=phi.index: body.ir.erase_argument(index))  # type: ignore[misc]
@@ -113,9 +107,9 @@ def do_tiles_meet(tile: Slice, counters: list[Counter], reader: Reader) -> bool 
     """Whether the tiles of two iterations have an element in common. None if nothing tells."""
     if may_meet(tile.box, counters):
         return True
-    return (
-        False if are_apart(tile.box, counters) else do_windows_meet(tile.box, counters, reader.ir)
-    )
+    if are_apart(tile.box, counters):
+        return False
+    return do_windows_meet(tile.box, counters, reader.ir)
 
 
 @model("scf.forall.in_parallel", describe=describe_in_parallel, scalar_body=True)

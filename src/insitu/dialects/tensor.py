@@ -1,4 +1,4 @@
-"""tensor: ops that read or update the elements of an existing tensor."""
+"""tensor: ops that read, update or view an existing tensor. The rest are in `tensor_builders`."""
 
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -12,12 +12,12 @@ from insitu.program.models import Effect, update
 from insitu.program.nodes import Constraint, Op, Operand, Value
 from insitu.program.side_effects import Role
 from insitu.program.traits import Scalar
-from insitu.program.types import SLICE_LISTS, Shape
-from insitu.program.views import CAST, Slice
+from insitu.program.types import SLICE_LISTS, Shape, mixed_lists
+from insitu.program.views import CAST, Collapse, Expand, Reshape, Slice, View
 from insitu.read.reader import Reader, appended
-from insitu.rewriting.builder import Mixed
+from insitu.rewriting.builder import AT_MOST, NOT_EQUAL, Mixed
 from insitu.rewriting.rewriter import Rewriter
-from insitu.rewriting.view_ops import subview
+from insitu.rewriting.view_ops import restride, subview
 from insitu.support.bindings import IrValue, items
 from insitu.support.limits import SEARCH, give_up
 
@@ -32,9 +32,6 @@ declare("tensor.extract_slice tensor.insert_slice", own_attributes=SLICE)
 declare("tensor.parallel_insert_slice", own_attributes=SLICE)
 declare("tensor.collapse_shape", own_attributes="reassociation")
 declare("tensor.expand_shape", own_attributes="reassociation static_output_shape")
-declare("tensor.concat", own_attributes="dim")
-declare("tensor.pad", own_attributes="static_low static_high nofold")
-declare("ub.poison", Role.NONE, own_attributes="value")
 
 
 @model("tensor.extract")
@@ -70,7 +67,7 @@ def lower_dim(op: Op, b: Rewriter) -> None:
 def describe_insertion(op: Op, reader: Reader) -> Operand:
     source, destination = op.operands
     assert op.ir is not None
-    window = reader.indices.slice(op.ir, op.inputs[2:], source.value.type)
+    window = reader.indices.slice(op.ir, op.ir.operands[2:], source.value.type)
     op.destination, op.detail = destination, window
     is_plain = len(window.shape) == len(window.sizes) and all(s == 1 for s in window.strides)
     is_all = is_plain and is_update_of(source.value, destination.value)
@@ -125,27 +122,19 @@ def lower_insert_slice(op: Op, b: Rewriter) -> None:
 
 def subview_of(op: Op, b: Rewriter, operand: Operand, window: Slice, first: int) -> IrValue:
     """The memref.subview that a slice op names, with its dynamic operands from `first` on."""
-    whole = b.type_of(operand)
-    dynamic = iter(op.inputs[first:])
-    columns = [
-        [next(dynamic) if static is None else static for static in column]
-        for column in (window.offsets, window.sizes, window.strides)
-    ]
-    return subview(b, b.buffer(operand), whole, window.dims, *columns, **marks_of(op))
+    columns = mixed_lists((window.offsets, window.sizes, window.strides), op.inputs[first:])
+    return subview(b, b.buffer(operand), b.type_of(operand), window.dims, *columns, **marks_of(op))
 
 
 @contextmanager
 def for_each_gathered(
-    op: Op,
-    b: Rewriter,
-    dims_name: str,
-    indices: Operand,
-    part: IrValue,
-    part_shape: Shape,
-    rank: int,
+    op: Op, b: Rewriter, picked: list[int], part: IrValue, part_shape: Shape, rank: int
 ) -> Iterator[tuple[list[IrValue], list[Mixed]]]:
-    """Builds loops over the gathered or scattered part; gives its indices and the whole's."""
-    picked = items(op.anchor.attributes[dims_name])
+    """Builds loops over the gathered or scattered part; gives its indices and the whole's.
+
+    `picked` are the dimensions of the whole for which the op's last operand holds the index.
+    """
+    indices = op.operands[op.arity - 1]
     batch = len(indices.value.type.shape or ()) - 1
     with b.loops(b.sizes(part, part_shape)) as counters:
         inner = iter(counters[batch:])
@@ -173,18 +162,84 @@ def lower_gather(op: Op, b: Rewriter) -> None:
         if keeps_unit_dims or dim not in picked:
             sizes.append(1 if dim in picked else size)
     part = b.result_buffer(op, sizes=b.dynamic(sizes, shape))
-    with for_each_gathered(op, b, "gather_dims", indices, part, shape, len(whole)) as (
-        at,
-        position,
-    ):
+    with for_each_gathered(op, b, picked, part, shape, len(whole)) as (at, position):
         b.store(b.load(b.buffer(source), position), part, at)
 
 
 @model("tensor.scatter", effects={1: update()}, own_attributes="scatter_dims unique")
 @keeping_marks
 def lower_scatter(op: Op, b: Rewriter) -> None:
-    source, destination, indices = op.operands
+    source, destination, _ = op.operands
+    picked = items(op.anchor.attributes["scatter_dims"])
     part, shape = b.buffer(source), source.value.type.shape or ()
     rank = len(destination.value.type.shape or ())
-    with for_each_gathered(op, b, "scatter_dims", indices, part, shape, rank) as (at, position):
+    with for_each_gathered(op, b, picked, part, shape, rank) as (at, position):
         b.store(b.load(part, at), b.buffer(destination), position)
+
+
+# The ops whose result is a view of their operand.
+
+
+def show(op: Op, reader: Reader, view: View) -> None:
+    source, result = op.operands[0], op.results[0]
+    source.reads = False
+    reader.alias(source, result, view)
+    if result.type.plain.space != source.value.type.plain.space:  # Its encoding names another.
+        source.demand = source.value.type.plain._replace(space=result.type.plain.space)
+
+
+def describe_extract_slice(op: Op, reader: Reader) -> None:
+    show(op, reader, reader.indices.slice(op.anchor, op.anchor.operands[1:], op.results[0].type))
+
+
+@model("tensor.extract_slice", describe=describe_extract_slice, pure=True)
+def lower_extract_slice(op: Op, b: Rewriter) -> None:
+    (result,) = op.results
+    assert isinstance(result.view, Slice)
+    if op in b.edits.assertions:
+        assert_elements_apart(b, result.view)
+    b.define(result, subview_of(op, b, op.operands[0], result.view, 1))
+
+
+def assert_elements_apart(b: Rewriter, window: Slice) -> None:
+    for span in window.box:
+        if span.may_overlap:
+            size, stride = b.index(b.compute(span.size)), b.index(b.compute(span.stride))
+            tests = [b.compare(NOT_EQUAL, stride, 0), b.compare(AT_MOST, size, 1)]
+            b.assert_any(tests, "a window that is written in place has a stride of 0")
+
+
+@model("tensor.cast", describe=lambda op, reader: show(op, reader, CAST), pure=True)
+@keeping_marks
+def lower_cast(op: Op, b: Rewriter) -> None:
+    b.define(op.results[0], b.cast(b.buffer(op.operands[0]), b.type_of(op.results[0])))
+
+
+def describe_regrouping(op: Op, reader: Reader) -> None:
+    reassociation, memo = op.anchor.attributes["reassociation"], reader.types.memo
+    if reassociation not in memo:
+        memo[reassociation] = [[dim.value for dim in items(g)] for g in items(reassociation)]
+    kind = Collapse if op.name == "tensor.collapse_shape" else Expand
+    show(op, reader, kind(memo[reassociation]))
+
+
+@model("tensor.collapse_shape tensor.expand_shape", describe=describe_regrouping, pure=True)
+def lower_regrouping(op: Op, b: Rewriter) -> None:
+    (result,) = op.results
+    source, inferred = b.type_of(op.operands[0]), b.type_of(result)
+    if source.strides == (1,) and source.offset == 0:  # MLIR takes this for the identity layout.
+        inferred = inferred.contiguous(inferred.shape)
+    name, types = op.name.replace("tensor", "memref"), (b.memref_type(inferred),)
+    memref = b.create(name, b.operands(op), types, b.attributes(op)).result
+    b.define(result, memref if inferred is b.type_of(result) else b.cast(memref, b.type_of(result)))
+
+
+@model("tensor.reshape", describe=lambda op, reader: show(op, reader, Reshape()), pure=True)
+@keeping_marks
+def lower_reshape(op: Op, b: Rewriter) -> None:
+    source, result = op.operands[0], op.results[0]
+    if b.type_of(result).strides is None:
+        types = (b.memref_type(b.type_of(result)),)
+        b.define(result, b.create("memref.reshape", b.operands(op), types, b.attributes(op)).result)
+    else:
+        b.define(result, restride(b, b.buffer(source), b.type_of(source), b.type_of(result)))

@@ -1,15 +1,17 @@
 """tensor: ops that make a new tensor."""
 
 from collections.abc import Sequence
+from functools import reduce
 from itertools import product
 
-import insitu.dialects.tensor  # noqa: F401  (declares their traits)
+import insitu.dialects.tensor  # noqa: F401  (declares the dialect's traits)
 from insitu.dialects.common import keeping_marks, move_blocks, take_space
 from insitu.dialects.declare import model
 from insitu.program.indices import Index, add, split
 from insitu.program.marks import marks_of
 from insitu.program.nodes import Cause, Op, Operand, Splat, Value
-from insitu.program.types import extents
+from insitu.program.side_effects import Role
+from insitu.program.types import mixed_lists, static_lists
 from insitu.read.index_reader import dense_slice
 from insitu.read.reader import Reader
 from insitu.rewriting.builder import UNSIGNED_LESS, Mixed
@@ -19,6 +21,8 @@ from insitu.support.bindings import IrValue, items
 from insitu.support.limits import SEARCH, give_up
 
 Window = Sequence[tuple[Mixed, Mixed]]  # the start and the size in each dimension
+WIDTHS = ("static_low", "static_high")
+PAD = "static_low static_high nofold"
 
 
 def describe_empty(op: Op, reader: Reader) -> None:
@@ -39,13 +43,11 @@ def _sizes_for_poison(poison: Value) -> list[Index]:
     shape = poison.type.shape or ()
     users = (use.owner.operation for use in poison.ir.uses)
     claimed = [getattr(u.result.type, "shape", ()) for u in users if u.name == "tensor.cast"]
-    return [
-        max(0, size or 0, *(sizes[dim] for sizes in claimed if sizes))
-        for dim, size in enumerate(shape)
-    ]
+    return [max(0, n or 0, *(each[dim] for each in claimed if each)) for dim, n in enumerate(shape)]
 
 
-@model("tensor.empty ub.poison", describe=describe_empty, pure=True)
+@model("ub.poison", describe=describe_empty, role=Role.NONE, pure=True, own_attributes="value")
+@model("tensor.empty", describe=describe_empty, pure=True)
 def lower_empty(op: Op, b: Rewriter) -> None:
     memref = b.result_buffer(op, sizes=op.inputs)
     for name, attribute in marks_of(op).items():
@@ -68,9 +70,8 @@ def lower_splat(op: Op, b: Rewriter) -> None:
 def lower_from_elements(op: Op, b: Rewriter) -> None:
     memref, shape = b.result_buffer(op), [size or 0 for size in op.results[0].type.shape or ()]
     indices = [b.index(index) for index in range(max(shape, default=0) if op.arity else 0)]
-    for element, position in zip(
-        op.inputs, product(*(indices[:size] for size in shape)), strict=True
-    ):
+    positions = product(*(indices[:size] for size in shape))
+    for element, position in zip(op.inputs, positions, strict=True):
         b.store(element, memref, position)
 
 
@@ -137,10 +138,8 @@ def window_of(b: Rewriter, op: Op, offsets: Sequence[Mixed], sizes: Sequence[Mix
 
 def known_sizes(operand: Operand, reader: Reader) -> list[Index] | None:
     rank = len(operand.value.type.shape or ())
-    sizes = [
-        size for dim in range(rank) if (size := reader.indices.size(operand.value, dim)) is not None
-    ]
-    return sizes if len(sizes) == rank else None
+    sizes = [reader.indices.size(operand.value, dim) for dim in range(rank)]
+    return None if None in sizes else [size for size in sizes if size is not None]
 
 
 def set_sizes(op: Op, sizes: Sequence[Index]) -> None:
@@ -169,7 +168,7 @@ def describe_concat(op: Op, reader: Reader) -> None:
     set_sizes(op, [*first[:dim], start[dim], *first[dim + 1 :]])
 
 
-@model("tensor.concat", describe=describe_concat, assembles=True)
+@model("tensor.concat", describe=describe_concat, assembles=True, own_attributes="dim")
 @keeping_marks
 def lower_concat(op: Op, b: Rewriter) -> None:
     dim, parts = op.anchor.attributes["dim"].value, op.operands[:-1]
@@ -185,12 +184,8 @@ def lower_concat(op: Op, b: Rewriter) -> None:
 
 
 def sizes_of(b: Rewriter, operand: Operand) -> list[Mixed]:
-    type_ = operand.value.type
-    return (
-        list(type_.shape or ())
-        if type_.is_static
-        else b.sizes(b.buffer(operand), type_.shape or ())
-    )
+    shape = operand.value.type.shape or ()
+    return b.sizes(b.buffer(operand), shape) if None in shape else list(shape)
 
 
 def insert_at(b: Rewriter, op: Op, part: Operand, start: list[Mixed], sizes: list[Mixed]) -> None:
@@ -203,11 +198,9 @@ def describe_pad(op: Op, reader: Reader) -> None:
     op.detail = constant_padding(op, reader)
     sizes = known_sizes(source, reader)
     if op.detail and sizes is not None and op.arity == 1:
-        low, high = (items(op.anchor.attributes[name]) for name in ("static_low", "static_high"))
+        low, high = (items(op.anchor.attributes[name]) for name in WIDTHS)
         source.inserted_at = dense_slice(low, sizes, source.value.type.shape or ())
-        set_sizes(
-            op, [add(size, sum(widths)) for size, *widths in zip(sizes, low, high, strict=True)]
-        )
+        set_sizes(op, [add(n, sum(widths)) for n, *widths in zip(sizes, low, high, strict=True)])
 
 
 def constant_padding(op: Op, reader: Reader) -> Splat | None:
@@ -221,19 +214,13 @@ def constant_padding(op: Op, reader: Reader) -> Splat | None:
     return None
 
 
-@model("tensor.pad", describe=describe_pad, assembles=True, fills_rest=True)
+@model("tensor.pad", None, describe_pad, assembles=True, fills_rest=True, own_attributes=PAD)
 @keeping_marks
 def lower_pad(op: Op, b: Rewriter) -> None:
-    source, dynamic = op.operands[0], iter(op.inputs[1:])
-    low, high = (
-        [next(dynamic) if width is None else width for width in extents(op.anchor.attributes[name])]
-        for name in ("static_low", "static_high")
-    )
+    source = op.operands[0]
+    low, high = map(list, mixed_lists(static_lists(op.anchor, WIDTHS), op.inputs[1:]))
     sizes = sizes_of(b, source)
-    total = [
-        b.add(b.add(before, size), after)
-        for before, size, after in zip(low, sizes, high, strict=True)
-    ]
+    total = [reduce(b.add, parts) for parts in zip(low, sizes, high, strict=True)]
     memref = b.result_buffer(op, sizes=b.dynamic(total, op.results[0].type.shape or ()))
     if op.detail is None:
         generate_into(op, b, memref, list(zip(low, sizes, strict=True)))

@@ -15,7 +15,5 @@ def lower_unknown(op: Op, b: Rewriter) -> None:
         value = operand.value
         if operand.index == HIDDEN or (value.origin is Origin.TENSOR and value not in shown):
             continue
-        tensor = b.value(
-            "bufferization.to_tensor", value.type.ir, b.buffer(shown.get(value, operand))
-        )
-        op.ir.operands[operand.index] = tensor
+        memref = b.buffer(shown.get(value, operand))
+        op.ir.operands[operand.index] = b.value("bufferization.to_tensor", value.type.ir, memref)

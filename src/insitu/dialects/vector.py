@@ -40,10 +40,8 @@ def overwrites_all(op: Op, reader: Reader) -> bool:
     if any(reader.indices.index(index) != 0 for index in op.inputs[2:]):
         return False
     sizes = (shape[dim.position] for dim in permutation.results)
-    lanes = op.inputs[0].type.shape
-    return all(
-        size is not None and size <= count for size, count in zip(sizes, lanes, strict=False)
-    )
+    pairs = zip(sizes, op.inputs[0].type.shape, strict=False)
+    return all(size is not None and size <= count for size, count in pairs)
 
 
 def describe_indexed(op: Op, reader: Reader) -> None:
@@ -67,9 +65,8 @@ def lower_access(op: Op, b: Rewriter) -> None:
         marks = attributes_of(op.anchor)
         new = b.create("vector.mask", items(op.anchor.operands), types, marks, regions=1)
         with b.inside(b.new_block(new)):
-            b.create(
-                "vector.yield", items(b.create(op.name, operands, types, b.attributes(op)).results)
-            )
+            masked = b.create(op.name, operands, types, b.attributes(op))
+            b.create("vector.yield", items(masked.results))
     if types:
         b.replace(op.anchor.result, new.result)
 

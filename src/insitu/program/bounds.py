@@ -1,6 +1,7 @@
 """Whether a window is inside its buffer for every input."""
 
 from insitu.program.memory_regions import MemoryRegion
+from insitu.program.windows import Span
 
 
 def is_always_in_bounds(region: MemoryRegion) -> bool:
@@ -10,15 +11,16 @@ def is_always_in_bounds(region: MemoryRegion) -> bool:
         if frame is None:
             return True
         if region.box is not None:
-            for (offset, size, stride), extent in zip(region.box, frame.shape or (), strict=False):
-                if not (
-                    isinstance(offset, int) and isinstance(size, int) and isinstance(stride, int)
-                ):
-                    return False
-                last = offset + (size - 1) * stride
-                if extent is None or not (0 <= offset < extent and 0 <= last < extent):
-                    return False
+            if not all(map(_is_inside, region.box, frame.shape or ())):
+                return False
         elif not region.reshapes:
             return False
         region = frame
     return False
+
+
+def _is_inside(span: Span, extent: int | None) -> bool:
+    offset, size, stride = span
+    if not (isinstance(offset, int) and isinstance(size, int) and isinstance(stride, int)):
+        return False
+    return all(0 <= index < (extent or 0) for index in (offset, offset + (size - 1) * stride))

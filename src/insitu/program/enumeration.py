@@ -72,9 +72,7 @@ class Evaluation:
                 op = value.owner.operation
                 inputs = [self.of(operand, depth + 1) for operand in op.operands]
                 column = self._of_result(op, ir.OpResult(value).result_number, inputs)
-            if not all(-FAR < number < FAR for number in column):
-                raise UnknownIndexError  # It may have wrapped.
-            self._known[value] = column
+            self._known[value] = _unwrapped(column)
         return self._known[value]
 
     def _of_result(self, op: IrOperation, result: int, inputs: list[Column]) -> Column:
@@ -114,9 +112,13 @@ class Evaluation:
 
 def _combined(function: Callable[[int, int], int], left: Column, right: Column) -> Column:
     try:
-        column = list(map(function, left, right))
+        return _unwrapped(list(map(function, left, right)))
     except ZeroDivisionError:
         raise UnknownIndexError from None
+
+
+def _unwrapped(column: Column) -> Column:
+    """Python's integers do not wrap, so a number this large may not be what the op gives."""
     if not all(-FAR < number < FAR for number in column):
         raise UnknownIndexError
     return column

@@ -118,10 +118,7 @@ def may_be_zero(index: Index) -> bool:
 
 def known_from(*indices: Index) -> int:
     """The point at which the last symbol in `indices` is defined."""
-    return max(
-        (symbol.point for index in indices if not isinstance(index, int) for symbol, _ in index[0]),
-        default=0,
-    )
+    return max([symbol.point for index in indices for symbol, _ in split(index)[0]], default=0)
 
 
 def computable_from(*indices: Index) -> int:

@@ -36,9 +36,8 @@ class Counter(NamedTuple):
     def varies(self) -> bool:
         lower, upper, step = self.counting
         length = interval_of(add(upper, lower, -1))
-        return upper != add(lower, step) and (
-            length.wraps or length.high > max(interval_of(step).low, 1)
-        )
+        is_long = length.wraps or length.high > max(interval_of(step).low, 1)
+        return upper != add(lower, step) and is_long
 
     @property
     def travel(self) -> int:

@@ -8,6 +8,8 @@ allocation. So "disjoint" is always true, and "the same" means the same elements
 memory.
 """
 
+from __future__ import annotations
+
 from collections.abc import Hashable, Mapping
 from dataclasses import dataclass
 from math import gcd
@@ -43,40 +45,26 @@ class Root:
     may_be_any: bool = False  # it may be the buffer of another root
 
 
+@dataclass(slots=True, eq=False, repr=False)
 class MemoryRegion:
     """A root's whole buffer, or a view of the region `frame`. Equal regions are one object."""
 
-    __slots__ = (
-        "box",
-        "children",
-        "dims",
-        "frame",
-        "known_from",
-        "reshapes",
-        "root",
-        "shape",
-        "within",
-    )
-
-    def __init__(
-        self, root: Root, shape: Shape | None, frame: "MemoryRegion | None" = None
-    ) -> None:
-        self.root = root
-        self.shape = shape
-        self.frame = frame
-        self.within = frame  # the region that it was first taken from
-        self.reshapes = False  # it is all of `frame`, in another shape
-        self.box: Box | None = None  # the window of `frame`, for a slice
-        self.dims: tuple[int, ...] = ()  # the dimensions of `box` that the slice keeps
-        self.known_from: int = frame.known_from if frame else 0
-        self.children: dict[Hashable, MemoryRegion] | None = None
+    root: Root
+    shape: Shape | None
+    frame: MemoryRegion | None = None
+    within: MemoryRegion | None = None  # the region that it was first taken from
+    known_from: int = 0  # the point from which the symbols in its position have their values
+    reshapes: bool = False  # it is all of `frame`, in another shape
+    box: Box | None = None  # the window of `frame`, for a slice
+    dims: tuple[int, ...] = ()  # the dimensions of `box` that the slice keeps
+    children: dict[Hashable, MemoryRegion] | None = None  # its views, by what names each
 
     @property
-    def whole(self) -> "MemoryRegion":
+    def whole(self) -> MemoryRegion:
         """The same elements, before any reshape."""
         return self.frame if self.reshapes and self.frame else self
 
-    def through(self, view: View | None, shape: Shape | None = None) -> "MemoryRegion":
+    def through(self, view: View | None, shape: Shape | None = None) -> MemoryRegion:
         """The region that `view` shows of this one. A slice knows its own shape."""
         if isinstance(view, Slice):
             return self._window(view)
@@ -84,11 +72,11 @@ class MemoryRegion:
             return self
         if isinstance(view, Returned):
             return self._reshaped(shape, view) if view.reshaped else self
-        return (
-            self._reshaped(shape, view) if isinstance(view, Reshape) else self._child(view, shape)
-        )
+        if isinstance(view, Reshape):
+            return self._reshaped(shape, view)
+        return self._child(view, shape)
 
-    def _window(self, view: Slice) -> "MemoryRegion":
+    def _window(self, view: Slice) -> MemoryRegion:
         is_as_large = view.sizes == self.shape == view.shape and None not in view.sizes
         # An unknown offset must be 0 here, but perhaps only once an assertion has passed.
         if is_as_large and all(span.offset == 0 and span.stride == 1 for span in view.box):
@@ -96,21 +84,19 @@ class MemoryRegion:
         if self.children is None:
             self.children = {}
         # Chains slice one region in one way many times, and composing boxes is the slow part.
-        known = self.children.get(view)
-        if known is None:
-            known = self.children[view] = self._sliced(view.box, view.dims, view.shape)
-        return known
+        if view not in self.children:
+            self.children[view] = self._sliced(view.box, view.dims, view.shape)
+        return self.children[view]
 
-    def _child(self, key: Hashable, shape: Shape | None) -> "MemoryRegion":
+    def _child(self, key: Hashable, shape: Shape | None) -> MemoryRegion:
         """The view named by `key`. With no box it may be any of this region's elements."""
         if self.children is None:
             self.children = {}
-        child = self.children.get(key)
-        if child is None:
-            child = self.children[key] = MemoryRegion(self.root, shape, self)
-        return child
+        if key not in self.children:
+            self.children[key] = MemoryRegion(self.root, shape, self, self, self.known_from)
+        return self.children[key]
 
-    def _sliced(self, box: Box, dims: tuple[int, ...], shape: Shape | None) -> "MemoryRegion":
+    def _sliced(self, box: Box, dims: tuple[int, ...], shape: Shape | None) -> MemoryRegion:
         frame = self
         if self.box is not None and self.frame is not None:
             composed = _compose(self.box, self.dims, box)
@@ -122,7 +108,7 @@ class MemoryRegion:
             child.known_from = max(frame.known_from, *(known_from(*span) for span in box), 0)
         return child
 
-    def _reshaped(self, shape: Shape | None, key: Hashable) -> "MemoryRegion":
+    def _reshaped(self, shape: Shape | None, key: Hashable) -> MemoryRegion:
         """The same elements in another shape. `key` tells dynamic shapes apart."""
         whole = self.whole
         if shape is not None and None not in shape:
@@ -148,6 +134,7 @@ def _compose(outer: Box, dims: tuple[int, ...], inner: Box) -> Box | None:
 
 
 Regions = Mapping[Value | Operand, MemoryRegion]
+Pair = tuple[MemoryRegion, MemoryRegion]
 Apart = Mapping[Root, Hashable]  # Roots with the same tag never hold one buffer at once.
 
 
@@ -164,10 +151,10 @@ def never_share(first: Root, second: Root, apart: Apart) -> bool:
     return late.value is None and early.point < late.point
 
 
-def _in_one_frame(
-    first: MemoryRegion, second: MemoryRegion
-) -> tuple[MemoryRegion, MemoryRegion] | None:
+def _in_one_frame(first: MemoryRegion, second: MemoryRegion) -> Pair | None:
     """The views of one frame that hold `first` and `second`."""
+    if first.root is not second.root:
+        return None
     if first.frame is second.frame:
         return first, second
     below: dict[MemoryRegion, MemoryRegion] = {}
@@ -216,7 +203,7 @@ def _spans_miss_exactly(first: Span, second: Span) -> bool:
 
 def are_disjoint(first: MemoryRegion, second: MemoryRegion) -> bool:
     """Whether two windows of one root share no element, while their symbols keep their values."""
-    pair = _in_one_frame(first, second) if first.root is second.root else None
+    pair = _in_one_frame(first, second)
     if pair is None or pair[0].box is None or pair[1].box is None:
         return False
     return any(map(_spans_miss, pair[0].box, pair[1].box))
@@ -238,9 +225,7 @@ def _misses_later_span(now: Span, later: Span, trips: Trips) -> bool:
     terms, _ = split(later.offset)
     scale = next((scale for symbol, scale in terms if symbol is trips.counter), 0)
     others = [symbol for symbol, _ in terms if symbol is not trips.counter]
-    if not scale or any(symbol.point >= trips.start for symbol in others):
-        return False
-    if _may_come_round(trips, scale):
+    if not scale or any(s.point >= trips.start for s in others) or _may_come_round(trips, scale):
         return False
     now_end, later_end = _end(now), _end(later)
     if now_end is None or later_end is None or known_from(now.size, later.size) >= trips.start:
@@ -262,7 +247,7 @@ def misses_later_trips(now: MemoryRegion, later: MemoryRegion, trips: Trips) -> 
         if tile.frame is not None and tile.box is not None
     ):
         return True
-    pair = _in_one_frame(now, later) if now.root is later.root else None
+    pair = _in_one_frame(now, later)
     if pair is None or pair[0].box is None or pair[1].box is None or pair[0].frame is None:
         return False
     return pair[0].frame.known_from < trips.start and any(
@@ -292,13 +277,10 @@ def contains(outer: MemoryRegion, inner: MemoryRegion) -> bool:
     if outer.root is not inner.root:
         return False
     outer = outer.whole
-    return outer.frame is None or any(
-        around is outer
-        or (
-            around.frame is outer.frame
-            and around.box is not None
-            and outer.box is not None
-            and all(map(_span_holds, outer.box, around.box))
-        )
-        for around in enclosing(inner)
-    )
+    return outer.frame is None or any(_window_holds(outer, around) for around in enclosing(inner))
+
+
+def _window_holds(outer: MemoryRegion, inner: MemoryRegion) -> bool:
+    if inner.frame is not outer.frame or inner.box is None or outer.box is None:
+        return inner is outer
+    return all(map(_span_holds, outer.box, inner.box))

@@ -45,22 +45,16 @@ def read(*, elementwise: bool = False) -> Effect:
 
 def update(result: int = 0, *, elementwise: bool = False, must_be_in_place: bool = False) -> Effect:
     """The result is the operand with some elements changed, or changed from their old values."""
-    return Effect(
-        writes=True, result=result, elementwise=elementwise, must_be_in_place=must_be_in_place
-    )
+    effect = Effect(writes=True, result=result)
+    return replace(effect, elementwise=elementwise, must_be_in_place=must_be_in_place)
 
 
 def overwrite(
     result: int = 0, *, elementwise: bool = False, must_be_in_place: bool = False
 ) -> Effect:
     """The result replaces every element of the operand, and no old one is looked at."""
-    return Effect(
-        reads=False,
-        writes=True,
-        result=result,
-        elementwise=elementwise,
-        must_be_in_place=must_be_in_place,
-    )
+    effect = update(result, elementwise=elementwise, must_be_in_place=must_be_in_place)
+    return replace(effect, reads=False)
 
 
 def view(result: int = 0) -> Effect:

@@ -9,7 +9,7 @@ from insitu.program.index_ops import constant_of
 from insitu.program.indices import MAX_INDEX
 from insitu.program.models import traits_of
 from insitu.program.traits import Shows
-from insitu.program.types import SLICE_LISTS, BufferType, Extent, extents, mixed_lists
+from insitu.program.types import BufferType, Extent, extents, mixed_lists, static_lists
 from insitu.support.bindings import IrOperation, IrValue, bindings_of
 from insitu.support.limits import SEARCH, give_up
 
@@ -60,8 +60,7 @@ def may_start_overlap(memref: IrValue, op: IrOperation | None) -> bool:
     layout = getattr(type_, "layout", None)
     if not isinstance(layout, ir.StridedLayoutAttr):
         return False
-    shape, strides = extents(type_.shape), extents(layout.strides)
-    if overlaps_itself(BufferType(tuple(shape), None, strides=tuple(strides))):
+    if overlaps_itself(BufferType(extents(type_.shape), None, strides=extents(layout.strides))):
         return True
     shows = None if op is None else traits_of(op.name).shows
     if shows not in (Shows.SLICE, Shows.RESTRIDED):
@@ -72,7 +71,7 @@ def may_start_overlap(memref: IrValue, op: IrOperation | None) -> bool:
 
 def constant_slice(op: IrOperation, ir: Any) -> list[list[Extent]]:
     """The offsets, sizes and strides of a view of a memref, where they are constants."""
-    lists = mixed_lists(op, SLICE_LISTS, op.operands[1:])
+    lists = mixed_lists(static_lists(op), op.operands[1:])
     return [[constant_of(entry, ir) for entry in entries] for entries in lists]
 
 

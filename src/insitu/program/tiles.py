@@ -16,7 +16,8 @@ MIN_TILES = 32
 # A window this many times larger than most would join many tiles into one bucket.
 OVERSIZE = 8
 
-Bounds = list[tuple[int, int]]
+Bounds = list[tuple[int, int]]  # in each dimension, the first index and the one after the last
+Tile = tuple[MemoryRegion, Bounds]
 
 
 class Tiles:
@@ -66,10 +67,9 @@ def _buckets(windows: Iterable[MemoryRegion]) -> dict[MemoryRegion, int]:
     return {window: bucket for bucket, group in enumerate(groups) for window, _ in group}
 
 
-def _cut_at_gaps(
-    tiles: list[tuple[MemoryRegion, Bounds]], dim: int
-) -> list[list[tuple[MemoryRegion, Bounds]]]:
-    parts: list[list[tuple[MemoryRegion, Bounds]]] = []
+def _cut_at_gaps(tiles: list[Tile], dim: int) -> list[list[Tile]]:
+    """Splits the tiles wherever, along `dim`, none reaches across."""
+    parts: list[list[Tile]] = []
     reach = 0
     for tile in sorted(tiles, key=lambda tile: tile[1][dim]):
         low, high = tile[1][dim]

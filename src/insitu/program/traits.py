@@ -6,15 +6,13 @@ Invariant: every default is the safe answer, so an op that nobody has declared i
 of.
 """
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from dataclasses import dataclass
 from enum import Enum, auto
 
 from insitu.program.side_effects import WORST, SideEffects
-from insitu.support.bindings import IrOperation, IrValue
-
-# Gives the lower bounds, the upper bounds and the steps of a loop's counters.
-Bounds = Callable[[IrOperation], Sequence[Sequence[IrValue | int]]]
+from insitu.program.types import MixedLists
+from insitu.support.bindings import IrOperation
 
 
 class Scalar(Enum):
@@ -83,7 +81,8 @@ class Traits:
     element_body: bool = False  # its body computes one element from others
     closed_body: bool = False  # its region admits only certain ops, so new ones go before it
     parallel: bool = False  # its body runs once for each value of its counters, in any order
-    bounds: Bounds | None = None  # of a loop that counts in signed indices
+    # Of a loop that counts in signed indices: the lower bounds, upper bounds and steps.
+    bounds: Callable[[IrOperation], MixedLists] | None = None
     timing: Timing = Timing.UNKNOWN
 
     # Tensors.

@@ -6,13 +6,15 @@
 import re
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
-from typing import Any, NamedTuple, TypeAlias
+from math import prod
+from typing import Any, NamedTuple, Self, TypeAlias
 
 from insitu.program.indices import MAX_INDEX, wrap
 from insitu.support.bindings import IrAttribute, IrOperation, IrType, IrValue, items
 
 Extent: TypeAlias = int | None
 Shape: TypeAlias = tuple[Extent, ...]
+MixedLists: TypeAlias = Sequence[Sequence[IrValue | int]]  # such as offsets, sizes and strides
 
 
 class Mark(NamedTuple):
@@ -39,10 +41,8 @@ class BufferType(NamedTuple):
     def explicit_strides(self) -> Shape:
         return row_major(self.shape or ()) if self.strides is None else self.strides
 
-    def strided(
-        self, shape: Shape | None, strides: Iterable[Extent], offset: Extent
-    ) -> "BufferType":
-        return BufferType(shape, self.element, self.space, tuple(strides), offset)
+    def strided(self, shape: Shape | None, strides: Iterable[Extent], offset: Extent) -> Self:
+        return type(self)(shape, self.element, self.space, tuple(strides), offset)
 
     def contiguous(self, shape: Shape | None) -> "BufferType":
         return BufferType(shape, self.element, self.space)
@@ -63,11 +63,8 @@ class BufferType(NamedTuple):
             return self.offset == 0 and None not in dense and self.strides == dense
         if wanted.shape is None or self.shape is None:
             return wanted.offset is None and not any(wanted.strides)
-        have = (*self.explicit_strides(), self.offset)
-        return all(
-            want is None or want == stride
-            for stride, want in zip(have, (*wanted.strides, wanted.offset), strict=True)
-        )
+        have, want = (*self.explicit_strides(), self.offset), (*wanted.strides, wanted.offset)
+        return all(w is None or w == h for h, w in zip(have, want, strict=True))
 
 
 @dataclass(slots=True, eq=False)
@@ -93,11 +90,8 @@ def wrapped(number: int) -> Extent:
     return None if number < -MAX_INDEX else number
 
 
-def element_count(shape: Iterable[Extent]) -> Extent:
-    count: Extent = 1
-    for extent in shape:
-        count = None if count is None or extent is None else count * extent
-    return count
+def element_count(shape: Shape) -> Extent:
+    return None if None in shape else prod(size or 0 for size in shape)
 
 
 def row_major(shape: Sequence[Extent]) -> Shape:
@@ -120,12 +114,14 @@ def extents(numbers: Any) -> Shape:
 SLICE_LISTS = ("static_offsets", "static_sizes", "static_strides")
 
 
-def mixed_lists(
-    op: IrOperation, names: Iterable[str], dynamic: Iterable[IrValue]
-) -> list[list[IrValue | int]]:
-    """The op's arrays of these names, with the next of `dynamic` in the place of each `?`."""
-    values, arrays = iter(dynamic), (items(op.attributes[name]) for name in names)
-    return [[next(values) if n == DYNAMIC else n for n in array] for array in arrays]
+def static_lists(op: IrOperation, names: Iterable[str] = SLICE_LISTS) -> list[Shape]:
+    return [extents(items(op.attributes[name])) for name in names]
+
+
+def mixed_lists(lists: Iterable[Shape], dynamic: Iterable[IrValue]) -> MixedLists:
+    """An op's static lists, with the next of its operands `dynamic` in the place of each `?`."""
+    values = iter(dynamic)
+    return [[next(values) if n is None else n for n in numbers] for numbers in lists]
 
 
 def element_bytes(element: IrType) -> int | None:

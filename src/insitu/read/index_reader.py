@@ -22,10 +22,18 @@ from insitu.program.iterations import Counter, Counting
 from insitu.program.models import traits_of
 from insitu.program.nodes import HIDDEN, Block, Value
 from insitu.program.traits import Scalar, Traits
-from insitu.program.types import SLICE_LISTS, Shape, TensorType, mark, mixed_lists
+from insitu.program.types import (
+    SLICE_LISTS,
+    MixedLists,
+    Shape,
+    TensorType,
+    extents,
+    mark,
+    mixed_lists,
+)
 from insitu.program.views import Slice
 from insitu.program.windows import Span
-from insitu.support.bindings import IrBlock, IrOperation, IrValue
+from insitu.support.bindings import IrAttribute, IrBlock, IrOperation, IrValue, items
 from insitu.support.editing import producer_of
 from insitu.support.limits import SEARCH, give_up
 
@@ -33,14 +41,11 @@ RECOMPUTE_COST = 3  # of the limit `index_depth`, for each op that may be cloned
 LINEAR = (Scalar.SUM, Scalar.DIFFERENCE, Scalar.PRODUCT, Scalar.APPLY)
 NOT_FOLLOWED = (None, Scalar.DELINEARIZE, Scalar.LINEARIZE)
 
+Definition = Callable[[IrValue], tuple[int, Block | None]]  # the point and the block of a value
+
 
 class IndexReader:
-    def __init__(
-        self,
-        ir: Any,
-        tensors: Mapping[IrValue, Value],
-        definition: Callable[[IrValue], tuple[int, Block | None]],
-    ) -> None:
+    def __init__(self, ir: Any, tensors: Mapping[IrValue, Value], definition: Definition) -> None:
         self._ir = ir
         self._tensors = tensors
         self._definition = definition
@@ -49,6 +54,7 @@ class IndexReader:
         # The tensor that each takes its shape from.
         self._shapers = Heads(_shaped_by)
         self._by_meaning: dict[Hashable, Symbol] = {}
+        self._arrays: dict[IrAttribute, Shape] = {}
         self._slices: dict[tuple[Any, ...], Slice] = {}
 
     def index(self, value: IrValue, depth: int = 0) -> Index:
@@ -69,9 +75,7 @@ class IndexReader:
         columns = self._all_indices(bounds(loop) if bounds else (), depth)
         return [Counting(*counting) for counting in zip(*columns, strict=True)]
 
-    def _all_indices(
-        self, lists: Sequence[Sequence[IrValue | int]], depth: int = 0
-    ) -> list[list[Index]]:
+    def _all_indices(self, lists: MixedLists, depth: int = 0) -> list[list[Index]]:
         return [[n if isinstance(n, int) else self.index(n, depth) for n in each] for each in lists]
 
     def counters(self, body: IrBlock) -> list[Counter]:
@@ -96,10 +100,7 @@ class IndexReader:
         if symbol.op is None or depth >= SEARCH.index_depth:
             return Linear(((symbol, 1),), 0)
         attributes = [(name, mark(found)) for name, found in symbol.op.attributes.items()]
-        inputs = [
-            self.index(each.ir, depth + 1) if _is_index(each, self._ir) else each
-            for each in symbol.inputs
-        ]
+        inputs = [self.index(s.ir, depth + 1) if self._is_index(s) else s for s in symbol.inputs]
         return self._first_of((symbol.op.name, mark(symbol.ir.type), *attributes, *inputs), symbol)
 
     def _symbol(self, value: IrValue, depth: int) -> Symbol:
@@ -111,7 +112,7 @@ class IndexReader:
         if block is None:
             return symbol
         if (op := producer_of(value)) is None:
-            if _is_index(symbol, self._ir) and depth < SEARCH.index_depth:
+            if self._is_index(symbol) and depth < SEARCH.index_depth:
                 self._study_counter(symbol, depth + RECOMPUTE_COST)
             return symbol
         traits = traits_of(op.name)
@@ -124,7 +125,7 @@ class IndexReader:
             symbol.op = op
             symbol.inputs = tuple([self._symbol(v, depth + RECOMPUTE_COST) for v in op.operands])
             self._allow_cloning(symbol, traits, block)
-            if _is_index(symbol, self._ir):
+            if self._is_index(symbol):
                 self._study_result(symbol, op, traits, depth + 1)
         return symbol
 
@@ -152,7 +153,7 @@ class IndexReader:
 
     def _study_result(self, symbol: Symbol, op: IrOperation, traits: Traits, depth: int) -> None:
         computes = traits.computes
-        inputs = [self.index(each.ir, depth) for each in symbol.inputs if _is_index(each, self._ir)]
+        inputs = [self.index(each.ir, depth) for each in symbol.inputs if self._is_index(each)]
         parts: Sequence[Index | None] = inputs
         is_product = computes is Scalar.PRODUCT
         if traits.has_map:
@@ -161,9 +162,7 @@ class IndexReader:
             is_product = computes is Scalar.APPLY and isinstance(results[0], self._ir.AffineMulExpr)
             if is_product:
                 results = [results[0].lhs, results[0].rhs]
-            parts = [
-                self.evaluate(each, inputs, affine_map.n_dims, divides=True) for each in results
-            ]
+            parts = [self._evaluate(e, inputs, affine_map.n_dims, divides=True) for e in results]
         known = [part for part in parts if part is not None]
         intervals = [ANY_INDEX if part is None else signed_interval(part) for part in parts]
         symbol.interval = result_interval(computes, intervals)
@@ -194,7 +193,7 @@ class IndexReader:
         inputs = [self.index(operand, depth) for operand in op.operands]
         if computes is Scalar.APPLY:
             affine_map = op.attributes["map"].value
-            return self.evaluate(affine_map.results[0], inputs, affine_map.n_dims)
+            return self._evaluate(affine_map.results[0], inputs, affine_map.n_dims)
         if computes is Scalar.PRODUCT:
             return multiply(*inputs)
         return add(inputs[0], inputs[1], 1 if computes is Scalar.SUM else -1)
@@ -216,7 +215,7 @@ class IndexReader:
             first = self._by_meaning[meaning] = own
         return Linear(((first, 1),), 0)
 
-    def evaluate(
+    def _evaluate(
         self, expression: Any, inputs: Sequence[Index], dims: int, *, divides: bool = False
     ) -> Index | None:
         """An affine expression of `inputs`, if it is linear.
@@ -233,15 +232,14 @@ class IndexReader:
         is_linear = isinstance(expression, ir.AffineAddExpr | ir.AffineMulExpr)
         if not (is_linear or divides):
             return None
-        left = self.evaluate(expression.lhs, inputs, dims, divides=divides)
-        right = self.evaluate(expression.rhs, inputs, dims, divides=divides)
+        left = self._evaluate(expression.lhs, inputs, dims, divides=divides)
+        right = self._evaluate(expression.rhs, inputs, dims, divides=divides)
         if left is None or right is None:
             return None
         if not is_linear:
             return self._quotient((type(expression).__name__, left, right), known_from(left, right))
-        return (
-            add(left, right) if isinstance(expression, ir.AffineAddExpr) else multiply(left, right)
-        )
+        is_sum = isinstance(expression, ir.AffineAddExpr)
+        return add(left, right) if is_sum else multiply(left, right)
 
     def _quotient(self, meaning: Hashable, point: int) -> Linear:
         if meaning not in self._by_meaning:
@@ -252,18 +250,23 @@ class IndexReader:
     def slice(self, op: IrOperation, dynamic: Sequence[IrValue], tile: TensorType) -> Slice:
         """The window that an op with static_offsets, static_sizes and static_strides names."""
         attributes = op.attributes
-        key = (*[attributes[name] for name in SLICE_LISTS], tile, *dynamic)
+        arrays = [attributes[name] for name in SLICE_LISTS]
+        key = (*arrays, tile, *dynamic)
         known = self._slices.get(key)
         if known is None:
-            lists, shape = mixed_lists(op, SLICE_LISTS, dynamic), tile.shape or ()
-            spelled = [tuple([n if isinstance(n, int) else None for n in each]) for each in lists]
-            box = tuple(map(Span, *self._all_indices(lists)))
+            spelled, shape = list(map(self._extents, arrays)), tile.shape or ()
+            box = tuple(map(Span, *self._all_indices(mixed_lists(spelled, dynamic))))
             known = self._slices[key] = Slice(box, _kept_dims(spelled[1], shape), shape, *spelled)
         return known
 
+    def _extents(self, array: IrAttribute) -> Shape:
+        """Tiles mostly differ in their offsets alone, so each array is read once."""
+        if array not in self._arrays:
+            self._arrays[array] = extents(items(array))
+        return self._arrays[array]
 
-def _is_index(symbol: Symbol, ir: Any) -> bool:
-    return isinstance(symbol.ir.type, ir.IndexType)
+    def _is_index(self, symbol: Symbol) -> bool:
+        return isinstance(symbol.ir.type, self._ir.IndexType)
 
 
 def dense_slice(offsets: Sequence[Index], sizes: Sequence[Index], shape: Shape) -> Slice:

@@ -168,12 +168,9 @@ class Reader:
         is_allowed = options.allow_unknown_ops or options.test_analysis_only
         is_error = is_error and not is_allowed and self.is_wanted(op.name)
         if is_error and (op.operands or phis):
-            raise self.error(
-                op,
-                f"no bufferization model for '{op.name}'",
-                "declare a model for it (docs/custom-ops.md), "
-                "or pass --allow-unknown-ops to leave it on tensors",
-            )
+            way_out = "declare a model for it (docs/custom-ops.md), "
+            way_out += "or pass --allow-unknown-ops to leave it on tensors"
+            raise self.error(op, f"no bufferization model for '{op.name}'", way_out)
         op.model = self._unknown
         if op.block.parent is not None and traits_of(op.block.parent.name).closed_body:
             op.anchor = op.block.parent.anchor
@@ -301,22 +298,20 @@ class Reader:
             if traits.scalar and not results:
                 continue
             used = list(map(values.get, ir_op.operands))
-            has_regions = len(ir_op.regions) > 0 and not (
-                traits.function_like or traits.module_like
-            )
+            is_read_apart = traits.function_like or traits.module_like
+            has_regions = len(ir_op.regions) > 0 and not is_read_apart
             if has_regions and not function.name and is_plain_function(ir_op, self.types):
                 continue
             steers = model.traits.steers if model else traits.call_like or len(ir_op.successors)
             if not (results or has_regions or steers or any(used)):
                 continue
-            operands: list[Operand] = []
             known = model or self._unknown
-            op = Op(ir_op, name, known, block, point, point, point, operands, results, ir_op)
+            op = Op(ir_op, name, known, block, point, point, point, [], results, ir_op)
             if site is not None:
                 site.op = op
             for index, value in enumerate(used):
                 if value is not None:
-                    operands.append(operand := Operand(op, index, value))
+                    op.operands.append(operand := Operand(op, index, value))
                     value.uses.append(operand)
             self._read_op(op, model, has_regions)
 

@@ -24,6 +24,17 @@ def closure(start: Iterable[Node], step: Callable[[Node], Iterable[Node]]) -> se
     return reached
 
 
+def predecessors(
+    nodes: Iterable[Node], successors: Callable[[Node], Iterable[Node]]
+) -> dict[Node, list[Node]]:
+    """The edges turned round. A node that none leads to has no entry."""
+    before: dict[Node, list[Node]] = {}
+    for node in nodes:
+        for successor in successors(node):
+            before.setdefault(successor, []).append(node)
+    return before
+
+
 def components(
     roots: Iterable[Node], successors: Callable[[Node], Iterable[Node]]
 ) -> Iterator[list[Node]]:

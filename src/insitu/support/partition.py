@@ -1,9 +1,10 @@
-"""Union-find."""
+"""Splits things into classes: by union-find, or by a key."""
 
-from collections.abc import Hashable
+from collections.abc import Callable, Hashable, Iterable
 from typing import Generic, TypeVar
 
 Item = TypeVar("Item", bound=Hashable)
+Member = TypeVar("Member")
 
 
 class Partition(Generic[Item]):
@@ -21,3 +22,11 @@ class Partition(Generic[Item]):
         leader, item = self.find(leader), self.find(item)
         if leader != item:
             self._parents[item] = leader
+
+
+def grouped(members: Iterable[Member], key: Callable[[Member], Item]) -> dict[Item, list[Member]]:
+    """Both the keys and the members of each keep their order."""
+    groups: dict[Item, list[Member]] = {}
+    for member in members:
+        groups.setdefault(key(member), []).append(member)
+    return groups

@@ -38,9 +38,8 @@ def decide_fates(flow: MemrefFlow, *, may_free: bool) -> Fates:
             continue
         is_exposed = site.effects.role is Role.EXPOSE
         # A comparison of pointers could not tell where such a memref has got to.
-        is_hidden = Fate.INDIRECT in node.fate or (
-            Fate.SHIFTED in node.fate and not _has_one_way_on(node, flow)
-        )
+        is_hidden = Fate.INDIRECT in node.fate
+        is_hidden = is_hidden or (Fate.SHIFTED in node.fate and not _has_one_way_on(node, flow))
         needs_sight = is_hidden and not _stays_in_scope(node, site.block)
         uses = _uses_in_sight(node, site, sites, dominance) if is_exposed or needs_sight else None
         if is_exposed and uses is not None:
@@ -83,15 +82,10 @@ def _has_one_way_on(start: Node, flow: MemrefFlow) -> bool:
     exits = [site for site in users if site.effects.role in ENDS_BLOCK]
     if len(exits) != 1 or exits[0].block is not start.block or exits[0].block.successors:
         return False
-    is_passed_once = (
-        sum(operand == view.value for view in views for operand in exits[0].ir.operands) == 1
-    )
-    is_yielded = exits[0].effects.role is Role.TERMINATE
-    return (
-        (is_passed_once or (not is_yielded and flow.tells_views_apart))
-        and len(later) == is_yielded
-        and not any(Fate.SHIFTED in n.fate for n in later)
-    )
+    times_passed = sum(operand == view.value for view in views for operand in exits[0].ir.operands)
+    if exits[0].effects.role is Role.RETURN:
+        return not later and (times_passed == 1 or flow.tells_views_apart)
+    return times_passed == 1 and len(later) == 1 and Fate.SHIFTED not in later[0].fate
 
 
 def _uses_in_sight(

@@ -18,6 +18,7 @@ from insitu.read.memrefs.memref_summaries import Fate, Source
 from insitu.read.memrefs.points_to import PointsTo
 from insitu.read.memrefs.scopes import Anchor, Scope, Walks
 from insitu.support.errors import InsituError, Note, place_of
+from insitu.support.graphs import predecessors
 
 
 @dataclass(slots=True)
@@ -97,9 +98,8 @@ class _FreePlanner:
         """A tensor that is used in later blocks of a region counts as a use of its memref."""
         flow, walks = self._flow, Walks()
         made = (made.node for made in self._fates.abandoned)
-        indirect = {
-            flow.classes.find(node) for node in made if node.fate & (Fate.INDIRECT | Fate.SHIFTED)
-        }
+        hidden = Fate.INDIRECT | Fate.SHIFTED
+        indirect = {flow.classes.find(node) for node in made if node.fate & hidden}
         users: dict[Node, list[int]] = {}
         for number, base in _tensor_bases(flow):
             operand = flow.function.bridges[number].operand
@@ -180,10 +180,7 @@ class _FreePlanner:
         for node in self._carried:
             users.setdefault(node.base, []).extend(self._sites[u.site].point for u in node.uses)
         live: dict[Block, dict[Node, None]] = {}
-        before: dict[Block, list[Block]] = {}
-        for block in self._fates.terminators:
-            for successor in block.successors:
-                before.setdefault(successor, []).append(block)
+        before = predecessors(self._fates.terminators, lambda block: block.successors)
         for home, owners in self._owned_in.items():
             region = home.region
             for owner in owners if home is not region[0] else ():
@@ -250,9 +247,8 @@ class _FreePlanner:
             return heirs
 
         def within(node: Node) -> list[Node]:
-            return [
-                n for n in node.onward if not n.block or block.start <= n.block.start <= block.end
-            ]
+            start, end = block.start, block.end
+            return [n for n in node.onward if not n.block or start <= n.block.start <= end]
 
         reached = (node for _, node in spread([owner], within) if node in by_base)
         return [by_base[node] for node in reached if not self._always_owns(node)]

@@ -8,16 +8,14 @@ from insitu.read.memrefs.frees import plan_frees
 from insitu.read.memrefs.link import link_memrefs
 from insitu.read.memrefs.points_to import PointsTo
 from insitu.support.options import Options
+from insitu.support.partition import grouped
 
 
 def follow_memrefs(functions: list[Function], ir: Any, options: Options) -> set[Function]:
     """Adds to each function what the input does to its memrefs. Gives those that it followed."""
     followed: set[Function] = set()
-    tables: dict[int, list[Function]] = {}
-    for function in functions:
-        tables.setdefault(id(function.scope), []).append(function)
     has_free_hook = bool(options.hooks and options.hooks.free)
-    for members in tables.values():
+    for members in grouped(functions, lambda function: id(function.scope)).values():
         calls = CallGraph(members, ir)
         calls.find_stops()
         for function in members:

@@ -35,12 +35,10 @@ IN_STEP = "a memref.copy"  # the `indexing` of its two operands
 
 
 def link_memrefs(flow: MemrefFlow, points_to: PointsTo, frees: Frees, options: Options) -> None:
-    function = flow.function
-    if not (flow.nodes or function.bridges or function.values):
-        return
-    linker = _Linker(flow, points_to, options)
-    linker.link()
-    linker.attach(frees)
+    if flow.nodes or flow.function.bridges or flow.function.values:
+        linker = _Linker(flow, points_to, options)
+        linker.link()
+        linker.attach(frees)
 
 
 class _Linker:
@@ -135,12 +133,8 @@ class _Linker:
         memref.escapes = True
         # The buffer must be nobody else's, unless all who could tell are in this function.
         others = function.parameters or function.result_types or function.bridges
-        if (
-            self._options.convention.frees_buffers
-            or others
-            or memref.block.loop
-            or Fate.FREED in node.fate
-        ):
+        is_freed = self._options.convention.frees_buffers or Fate.FREED in node.fate
+        if is_freed or others or memref.block.loop:
             source.needs_own_buffer(Cause.OWNERSHIP)
 
     def _show(self, uses: list[Use], memory: Value) -> None:
@@ -201,9 +195,8 @@ class _Linker:
         function, flow = self._function, self._flow
         exits: list[tuple[IrOperation, Block, Exit]] = []
         function.flags, function.exits = frees.flags, exits
-        function.abandoned = [
-            (made.node.value, self._sites[made.site].block) for made in self._fates.abandoned
-        ]
+        abandoned = self._fates.abandoned
+        function.abandoned = [(made.node.value, self._sites[made.site].block) for made in abandoned]
         for (number, edge), exit_ in frees.exits.items():
             site = self._sites[number]
             if site.op is not None and site.op.edges:
@@ -212,9 +205,5 @@ class _Linker:
                 exits.append((site.ir, site.block, exit_))
         for number, receipts in frees.receipts.items():
             self._op_at(self._sites[number]).receipts = receipts
-        ending = [
-            (memory, scope)
-            for node, scope in frees.scopes
-            if (memory := self._memories.get(flow.classes.find(node)))
-        ]
-        confine_tensors(function, ending, frees.anchors)
+        memories = ((self._memories.get(flow.classes.find(n)), scope) for n, scope in frees.scopes)
+        confine_tensors(function, [(m, scope) for m, scope in memories if m], frees.anchors)

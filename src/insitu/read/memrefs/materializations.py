@@ -12,6 +12,7 @@ loops and calls. Memory is named by a `to_tensor`, and by an argument of a publi
 from collections.abc import Iterable, Iterator
 
 from insitu.program.nodes import HIDDEN, Cause, Function, Op, Operand, Origin, Reason, Value
+from insitu.read.memrefs.call_graph import type_of
 from insitu.support.errors import InsituError, Note
 from insitu.support.graphs import closure
 
@@ -22,9 +23,8 @@ def pin_materializations(functions: list[Function], *, donate: bool) -> None:
     if not ops and not any(map(_is_writable, taken)):
         return
     ways = _Ways(functions, donate)
-    arguments = [
-        a for f in functions if _is_called_from_outside(f) for a in ways.arguments[f].values()
-    ]
+    public = filter(_is_called_from_outside, functions)
+    arguments = [argument for function in public for argument in ways.arguments[function].values()]
     # Where its result is used, a materialization may only be meant to give that result a place.
     writable = [*filter(_is_writable, taken)]
     ways.pin(ops, [*writable, *ways.results_from(writable)])
@@ -34,10 +34,8 @@ def pin_materializations(functions: list[Function], *, donate: bool) -> None:
     seen = closure([*writable, *held], ways.later_values)
     for function in functions:
         function.seen = seen.intersection(function.values)
-        operands = [
-            o for op in function.ops if ways.pinned for o in op.operands if o in ways.pinned
-        ]
-        function.pinned = {operand: ways.pinned[operand] for operand in operands}
+        operands = [o for op in function.ops for o in op.operands] if ways.pinned else []
+        function.pinned = {o: ways.pinned[o] for o in operands if o in ways.pinned}
         function.deposits = ways.deposits.intersection(operands)
 
 
@@ -69,9 +67,8 @@ class _Ways:
         self._returned.update((o, function) for op in function.returns for o in op.operands)
         for call in function.calls:
             callee = function.callee(call)
-            targets = self._callees[call] = (
-                [callee] if callee else _indirect_callees(function, call)
-            )
+            targets = [callee] if callee else _indirect_callees(function, call)
+            self._callees[call] = targets
             for target in targets:
                 self._calls.setdefault(target, []).append(call)
             for operand in (operand for operand in call.operands if operand.index != HIDDEN):
@@ -82,11 +79,7 @@ class _Ways:
                         self._passed.setdefault(argument, []).append(operand)
 
     def _derive_results(self) -> None:
-        bits = {
-            argument: 1 << index
-            for callee in self._calls
-            for index, argument in self.arguments[callee].items()
-        }
+        bits = {a: 1 << n for callee in self._calls for n, a in self.arguments[callee].items()}
         pending = list(bits)
         while pending:
             value = pending.pop()
@@ -124,6 +117,11 @@ class _Ways:
             return [source] if source.on_memref or value in self._targets(source) else []
         return value.incoming if value.origin is Origin.PHI else ()
 
+    def _received(self, use: Operand) -> list[Value]:
+        """If the operand is returned, the results that it becomes in the callers."""
+        calls = self._calls.get(self._returned[use], ()) if use in self._returned else ()
+        return [result for call in calls for result in call.results if result.index == use.index]
+
     def later_values(self, value: Value) -> Iterator[Value]:
         for use in value.uses:
             yield from self._targets(use)
@@ -135,8 +133,7 @@ class _Ways:
         def later(value: Value) -> Iterator[Value]:
             for use in value.uses:
                 yield from self._targets(use)
-                calls = self._calls.get(self._returned[use], ()) if use in self._returned else ()
-                for result in (r for call in calls for r in call.results if r.index == use.index):
+                for result in self._received(use):
                     results.append(result)
                     yield result
 
@@ -165,10 +162,8 @@ class _Ways:
             before = [*self._sources(value), *(self._passed.get(value, ()) if may_return else ())]
             pending += [(o, op, may_return, is_whole and value.view is None) for o in before]
             callees = self._callees.get(value.op, ()) if value.op and before else ()
-            for returning in (op for callee in callees for op in callee.returns):
-                pending += [
-                    (o, op, False, False) for o in returning.operands if o.index == value.index
-                ]
+            returned = (o for callee in callees for end in callee.returns for o in end.operands)
+            pending += [(o, op, False, False) for o in returned if o.index == value.index]
 
     def _require_writable(self, root: Value, op: Op) -> None:
         if root.origin is Origin.RETURNED:
@@ -208,9 +203,7 @@ class _Ways:
         """The tensors that the operand's contents only become part of. None if it is read."""
         op, function = use.op, self._returned.get(use)
         if function is not None:
-            calls = self._calls.get(function, ())
-            results = [r for call in calls for r in call.results if r.index == use.index]
-            return None if _is_called_from_outside(function) else results
+            return None if _is_called_from_outside(function) else self._received(use)
         if op in self._callees:
             return self._entered.get(use) if op.detail is not None else None
         if use.inserted_at is not None and op.destination is not None and not op.is_seen:
@@ -226,7 +219,7 @@ class _Ways:
 def _indirect_callees(caller: Function, call: Op) -> list[Function]:
     type_ = call.anchor.operands[0].type
     taken = (function for function in caller.scope.values() if function.address_taken)
-    return [f for f in taken if f.ir.attributes["function_type"].value == type_]
+    return [f for f in taken if type_of(f) == type_]
 
 
 def _argument_number(operand: Operand) -> int:

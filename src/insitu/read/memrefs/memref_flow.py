@@ -24,6 +24,7 @@ from insitu.program.traits import Shows
 from insitu.read.concurrency import detached_regions
 from insitu.read.memrefs.memref_summaries import ESCAPED, Fate, Group, MemrefSummary, Port, Source
 from insitu.support.bindings import IrValue
+from insitu.support.graphs import predecessors
 from insitu.support.partition import Partition
 
 BEFORE_ENTRY = -1  # in place of a point, for what the caller made
@@ -58,6 +59,10 @@ class Node:
         return self.viewed or self
 
 
+Step = Callable[[Node], Iterable[Node]]
+Operands = dict[int, Node]  # the addresses among those of an op, by number
+
+
 class Made(NamedTuple):
     """A memref that may be a new allocation."""
 
@@ -73,11 +78,6 @@ class Passing(NamedTuple):
 
     node: Node
     receivers: tuple[Node, ...]
-
-
-class Call(NamedTuple):
-    callee: Function
-    arguments: dict[Port, Node]
 
 
 class Callees(NamedTuple):
@@ -116,7 +116,8 @@ class MemrefFlow:
         self._add_arguments()
         for number, site in enumerate(function.sites):
             self._add_site(number, site)
-        self._add_detached_uses()
+        if self.nodes:
+            self._add_detached_uses()
         for node in self.nodes.values():
             if not node.is_explained:
                 self._make_foreign(node)
@@ -147,9 +148,8 @@ class MemrefFlow:
         node = self.nodes[value] = self._add_node(Node(value, block, is_memref=True))
         element = value.type.element_type
         if isinstance(element, self._memref_types):
-            node.elements = self._add_node(
-                Node(fate=Fate.INDIRECT, stored_since=block.start, source=Source.FOREIGN)
-            )
+            node.elements = self._add_node(Node(fate=Fate.INDIRECT, source=Source.FOREIGN))
+            node.elements.stored_since = block.start
             if isinstance(element.element_type, self._memref_types):
                 self._share(node.elements, self.escaped)  # Only one level is followed.
 
@@ -219,16 +219,18 @@ class MemrefFlow:
             self.nodes[value] = self._add_node(Node(value, block, fate=Fate.INDIRECT))
         return self.nodes[value]
 
-    def _inspect(self, number: int, site: Site, operands: dict[int, Node]) -> None:
+    # The rule for each role. It removes from `operands` those that it accounts for.
+
+    def _inspect(self, number: int, site: Site, operands: Operands) -> None:
         operands.clear()
 
-    def _compute(self, number: int, site: Site, operands: dict[int, Node]) -> None:
+    def _compute(self, number: int, site: Site, operands: Operands) -> None:
         for node in operands.values():
             for result in site.ir.results:
                 self._lead(node, self._pointer(result, site.block))
         operands.clear()
 
-    def _view(self, number: int, site: Site, operands: dict[int, Node]) -> None:
+    def _view(self, number: int, site: Site, operands: Operands) -> None:
         for position, view in self._addresses(site.ir.results).items():
             node = operands.get(position)
             if node is not None and node.is_memref:
@@ -246,21 +248,20 @@ class MemrefFlow:
             view.fate |= Fate.SHIFTED
             self.shifted.append(view)
 
-    def _take_pointer(self, number: int, site: Site, operands: dict[int, Node]) -> None:
+    def _take_pointer(self, number: int, site: Site, operands: Operands) -> None:
         if not operands[0].elements:
             self.classes.join(self.escaped, operands[0])
             self._compute(number, site, operands)
 
-    def _access(self, number: int, site: Site, operands: dict[int, Node]) -> None:
+    def _access(self, number: int, site: Site, operands: Operands) -> None:
         memrefs = {position: node for position, node in operands.items() if node.is_memref}
         holders = [node for node in memrefs.values() if node.elements]
         if holders and (len(site.ir.regions) or site.effects.writes is Writes.ALL):
             return  # Nothing tells where the memrefs in them go.
         for position, node in memrefs.items():
             del operands[position]
-            self._use(
-                node, number, ACCESSES if is_written(site.ir, site.effects, position) else Fate.READ
-            )
+            writes = is_written(site.ir, site.effects, position)
+            self._use(node, number, ACCESSES if writes else Fate.READ)
         results = self._addresses(site.ir.results).values() if memrefs else ()
         for holder in holders:
             assert holder.elements is not None
@@ -273,13 +274,13 @@ class MemrefFlow:
             for node in memrefs.values():
                 self._lead(node, result)
 
-    def _dereference(self, number: int, site: Site, operands: dict[int, Node]) -> None:
+    def _dereference(self, number: int, site: Site, operands: Operands) -> None:
         access = Fate.READ if site.effects.writes is None else ACCESSES
         self._use(self.escaped, number, access)
         if pointer := operands.pop(len(site.ir.operands) - 1, None):
             self._use(pointer, number, access)
 
-    def _allocate(self, number: int, site: Site, operands: dict[int, Node]) -> None:
+    def _allocate(self, number: int, site: Site, operands: Operands) -> None:
         node, role = self.nodes[site.ir.result], site.effects.role
         node.is_explained = True
         old = operands.get(0)
@@ -298,20 +299,20 @@ class MemrefFlow:
             source = Source.BUFFER if role is Role.EXPOSE else Source.ALLOCATION
             self.made.append(Made(node, number, source))
 
-    def _free(self, number: int, site: Site, operands: dict[int, Node]) -> None:
+    def _free(self, number: int, site: Site, operands: Operands) -> None:
         for node in operands.values():
             self._use(node, number, ACCESSES)
             node.fate |= Fate.FREED
         operands.clear()
 
-    def _get_global(self, number: int, site: Site, operands: dict[int, Node]) -> None:
+    def _get_global(self, number: int, site: Site, operands: Operands) -> None:
         self._lead(self.global_node(site.ir.attributes["name"].value), self.nodes[site.ir.result])
 
-    def _access_variable(self, number: int, site: Site, operands: dict[int, Node]) -> None:
+    def _access_variable(self, number: int, site: Site, operands: Operands) -> None:
         access = Fate.READ if site.effects.writes is None else ACCESSES
         self._use(self.global_node(variable_name(site)), number, access)
 
-    def _pass(self, number: int, site: Site, operands: dict[int, Node]) -> None:
+    def _pass(self, number: int, site: Site, operands: Operands) -> None:
         op, block = site.op, site.block
         is_terminator = site.effects.role is Role.TERMINATE
         for position, edge in enumerate(op.edges if op and operands else ()):
@@ -340,14 +341,14 @@ class MemrefFlow:
             self._use(passed, site, Fate.NONE)
             passed.last_use = max(passed.last_use, left.end + 1)
 
-    def _return(self, number: int, site: Site, operands: dict[int, Node]) -> None:
+    def _return(self, number: int, site: Site, operands: Operands) -> None:
         for position, node in list(operands.items()):
             if node.is_memref and site.block.parent is None:
                 self.ports += _ports_of(operands.pop(position), position, is_result=True)
                 self.passings.setdefault((number, 0), []).append(Passing(node, ()))
                 self._pass_out(node, number, site.block)
 
-    def _call(self, number: int, site: Site, operands: dict[int, Node]) -> None:
+    def _call(self, number: int, site: Site, operands: Operands) -> None:
         first = 0 if isinstance(site.callee, str) else 1  # An indirect call's callee comes first.
         arguments: dict[Port, Node] = {}
         functions, summaries, is_whole = self._callees(site)
@@ -387,23 +388,18 @@ class MemrefFlow:
             self._join_group(group, ports)
 
     def _join_group(self, group: Group, ports: dict[Port, Node]) -> None:
-        """Arguments and globals lead to all the others, which may be each other."""
+        """A result may come from any member of its group. A hub saves an edge for each pair."""
         hub = self._add_node(Node())
         if group.is_lent:
             self._lent.add(hub)
         has_elements = any(port.is_elements for port in group.ports)
-        for name in group.globals:
-            self._link_hub(self.global_node(name), hub, both_ways=has_elements and name == ESCAPED)
-        for port in group.ports:
-            self._link_hub(
-                ports.get(port, self.escaped), hub, both_ways=port.is_result or port.is_elements
-            )
-
-    def _link_hub(self, node: Node, hub: Node, *, both_ways: bool) -> None:
-        node.onward.append(hub)
-        self.classes.join(hub, node)
-        if both_ways:
-            hub.onward.append(node)
+        members = [(self.global_node(g), has_elements and g == ESCAPED) for g in group.globals]
+        members += [(ports.get(p, self.escaped), p.is_result or p.is_elements) for p in group.ports]
+        for node, may_come_from_others in members:
+            node.onward.append(hub)
+            self.classes.join(hub, node)
+            if may_come_from_others:
+                hub.onward.append(node)
 
     def _receive(
         self, port: Port, number: int, summaries: list[MemrefSummary], ports: dict[Port, Node]
@@ -428,8 +424,6 @@ class MemrefFlow:
     def _add_detached_uses(self) -> None:
         """A region that runs on after its op uses memory for longer than its points say."""
         sites = self.function.sites
-        if not self.nodes:
-            return
         # Nothing can be freed after a terminator, so its regions count as never waited for.
         last = {s.op: False for s in sites if s.op and s.effects.role is Role.TERMINATE}
         for op, is_waited_for in (*detached_regions(self.function), *last.items()):
@@ -445,10 +439,7 @@ class MemrefFlow:
 
     def _settle(self) -> None:
         """Gives each node the fate, the last use and the holders of all that comes from it."""
-        before: dict[Node, list[Node]] = {}
-        for node in self.all:
-            for later in node.onward:
-                before.setdefault(later, []).append(node)
+        before = predecessors(self.all, lambda node: node.onward)
         if not before:
             return
 
@@ -456,7 +447,7 @@ class MemrefFlow:
             return before.get(node, ())
 
         def back_to_owner(node: Node) -> Iterable[Node]:
-            return () if node in self._lent else before.get(node, ())
+            return () if node in self._lent else back(node)
 
         for fate in Fate:
             step = back_to_owner if fate is Fate.FREED else back
@@ -469,9 +460,7 @@ class MemrefFlow:
             node.stored_since = seed.stored_since
 
 
-def spread(
-    seeds: Iterable[Node], step: Callable[[Node], Iterable[Node]]
-) -> Iterable[tuple[Node, Node]]:
+def spread(seeds: Iterable[Node], step: Step) -> Iterable[tuple[Node, Node]]:
     """Each node that `step` leads to, once, with the first of `seeds` that reaches it."""
     seen: set[Node] = set()
     for seed in seeds:
@@ -505,13 +494,11 @@ def _without_views(summary: MemrefSummary) -> MemrefSummary:
 
 
 def _between(sites: Sequence[Site], start: int, end: int) -> Sequence[Site]:
-    first, last = (
-        bisect_right(sites, point, key=lambda site: site.point) for point in (start, end)
-    )
+    first, last = (bisect_right(sites, at, key=lambda site: site.point) for at in (start, end))
     return sites[first:last]
 
 
-_RULES: dict[Role, Callable[[MemrefFlow, int, Site, dict[int, Node]], None]] = {
+_RULES: dict[Role, Callable[[MemrefFlow, int, Site, Operands], None]] = {
     Role.INSPECT: MemrefFlow._inspect,
     Role.COMPUTE: MemrefFlow._compute,
     Role.VIEW: MemrefFlow._view,

@@ -18,13 +18,15 @@ from insitu.program.side_effects import Role
 from insitu.read.memrefs.call_graph import PRINTERS, CallGraph
 from insitu.read.memrefs.distinct import Distinct
 from insitu.read.memrefs.fates import Fates, decide_fates
-from insitu.read.memrefs.memref_flow import ACCESSES, BEFORE_ENTRY, Call, Callees, MemrefFlow, Node
+from insitu.read.memrefs.memref_flow import ACCESSES, BEFORE_ENTRY, Callees, MemrefFlow, Node
 from insitu.read.memrefs.memref_summaries import ESCAPED, Fate, Group, MemrefSummary, Port, Source
-from insitu.support.bindings import IrAttribute
 from insitu.support.limits import SEARCH, give_up
-from insitu.support.partition import Partition
+from insitu.support.partition import Partition, grouped
 
 NOTHING = MemrefSummary()
+
+Pairs = list[tuple[Node, Node]]  # each argument of a call, and its node in the callee
+Names = dict[Node, list[str]]  # the globals in each class
 
 
 class PointsTo:
@@ -34,29 +36,20 @@ class PointsTo:
         self.flows: dict[Function, MemrefFlow] = {}
         self.fates: dict[Function, Fates] = {}
         self.callers = calls.callers
-        self.global_types: dict[str, IrAttribute] = {}
-        self.constants: set[str] = set()
         self._calls = calls
         self._ir = ir
         self._may_free = may_free
         self._summaries: dict[Function, MemrefSummary] = {}
         self._outside: dict[tuple[Any, ...], MemrefSummary] = {}
-        for function in self.callers:
-            self._note_globals(function)
+        declared = (s for f in self.callers for s in f.sites if s.effects.role is Role.DECLARE)
+        globals_ = {s.ir.attributes["sym_name"].value: s.ir.attributes for s in declared}
+        self.global_types = {name: attributes["type"] for name, attributes in globals_.items()}
+        self.constants = {name for name, attributes in globals_.items() if "constant" in attributes}
         for group in calls.groups:
             self._summarize(group)
         self._join_escaped_globals()
         for group in reversed(calls.groups):
             self._tell_callees(group)
-
-    def _note_globals(self, function: Function) -> None:
-        for site in function.sites:
-            if site.effects.role is Role.DECLARE:
-                attributes = site.ir.attributes
-                name = attributes["sym_name"].value
-                self.global_types[name] = attributes["type"]
-                if "constant" in attributes:
-                    self.constants.add(name)
 
     def _summarize(self, group: list[Function]) -> None:
         """Functions that call each other start from no effects, and grow to a fixed point."""
@@ -107,11 +100,9 @@ class PointsTo:
         key = (inputs, results, is_printer, is_unread)
         if key not in self._outside:
             given, returned = self._ports(inputs, False), self._ports(results, True)
-            if is_printer:
-                summary = MemrefSummary(fates=dict.fromkeys(given, Fate.READ))
-            else:
-                summary = _worst_summary(given, returned, may_keep=is_unread)
-            self._outside[key] = summary
+            reading = MemrefSummary(fates=dict.fromkeys(given, Fate.READ))
+            worst = _worst_summary(given, returned, may_keep=is_unread)
+            self._outside[key] = reading if is_printer else worst
         return self._outside[key]
 
     def _ports(self, types: tuple[Any, ...], is_result: bool) -> list[Port]:
@@ -152,59 +143,53 @@ class PointsTo:
             flow = self.flows[pending.popitem()[0]]
             if not flow.calls:
                 continue
-            named: dict[Node, list[str]] = {}
-            for name, node in flow.globals.items():
-                named.setdefault(flow.classes.find(node), []).append(name)
+            named = _names_by_class(flow, flow.classes)
             open_, distinct = self.open_classes(flow), Distinct(flow)
-            for call in (Call(f, arguments) for fs, arguments in flow.calls.values() for f in fs):
+            calls = ((f, arguments) for callees, arguments in flow.calls.values() for f in callees)
+            for function, arguments in calls:
+                callee = self.flows[function]
+                pairs = [(arguments[p], node) for p, node in callee.ports if p in arguments]
                 with flow.function.limits_reached:
-                    grew = self._tell_aliases(flow, call, distinct)
-                grew |= self._tell_memory(flow, call, named, open_)
-                if grew and call.callee in members:
-                    pending[call.callee] = None
+                    grew = _tell_aliases(flow, callee, pairs, distinct)
+                grew |= _tell_memory(flow, callee, pairs, named, open_)
+                if grew and function in members:
+                    pending[function] = None
 
-    def _passed(self, call: Call) -> Iterator[tuple[Node, Node]]:
-        """Each argument in the caller, with its node in the callee."""
-        for port, parameter in self.flows[call.callee].ports:
-            if not port.is_result and port in call.arguments:
-                yield call.arguments[port], parameter
 
-    def _tell_aliases(self, caller: MemrefFlow, call: Call, distinct: Distinct) -> bool:
-        """Joins the arguments that may be one memory at this call. Tells whether that was news."""
-        callee, grew = self.flows[call.callee], False
-        by_class: dict[Node, list[tuple[Node, Node]]] = {}
-        for passed, parameter in self._passed(call):
-            by_class.setdefault(caller.classes.find(passed), []).append((passed, parameter))
-        for same in by_class.values():
-            pairs = combinations([passed for passed, _ in same], 2)
-            if len(same) <= SEARCH.distinct_pairs and all(starmap(distinct.are_distinct, pairs)):
-                continue
-            together, first = callee.passed_together, same[0][1]
-            for _, parameter in same:
-                grew |= together.find(first) is not together.find(parameter)
-                together.join(first, parameter)
-                callee.classes.join(first, parameter)
-        return grew
+def _tell_aliases(caller: MemrefFlow, callee: MemrefFlow, pairs: Pairs, distinct: Distinct) -> bool:
+    """Joins the arguments that may be one memory at this call. Tells whether that was news."""
+    grew = False
+    for same in grouped(pairs, lambda pair: caller.classes.find(pair[0])).values():
+        passed = combinations([node for node, _ in same], 2)
+        if len(same) <= SEARCH.distinct_pairs and all(starmap(distinct.are_distinct, passed)):
+            continue
+        together, first = callee.passed_together, same[0][1]
+        for _, parameter in same:
+            grew |= together.find(first) is not together.find(parameter)
+            together.join(first, parameter)
+            callee.classes.join(first, parameter)
+    return grew
 
-    def _tell_memory(
-        self, caller: MemrefFlow, call: Call, named: dict[Node, list[str]], open_: set[Node]
-    ) -> bool:
-        """Likewise for what else is known of each argument: its globals, and its strides."""
-        callee, grew = self.flows[call.callee], False
-        for passed, parameter in self._passed(call):
-            if passed.may_overlap and not parameter.may_overlap:
-                callee.mark_overlapping([parameter])
-                grew = True
-            root = caller.classes.find(passed)
-            if root in open_ and parameter not in callee.passed_globals:
-                callee.passed_globals[parameter], grew = None, True
-            for name in named.get(root, ()):
-                # To join every global would make one class of two that are passed in either order.
-                if name in callee.globals or callee.names_any_global:
-                    node = callee.global_node(name)
-                    grew |= callee.classes.find(node) is not callee.classes.find(parameter)
-                    callee.classes.join(node, parameter)
-        return grew
+
+def _tell_memory(
+    caller: MemrefFlow, callee: MemrefFlow, pairs: Pairs, named: Names, open_: set[Node]
+) -> bool:
+    """Likewise for what else is known of each argument: its globals, and its strides."""
+    grew = False
+    for passed, parameter in pairs:
+        if passed.may_overlap and not parameter.may_overlap:
+            callee.mark_overlapping([parameter])
+            grew = True
+        root = caller.classes.find(passed)
+        if root in open_ and parameter not in callee.passed_globals:
+            callee.passed_globals[parameter], grew = None, True
+        for name in named.get(root, ()):
+            # To join every global would make one class of two that are passed in either order.
+            if name in callee.globals or callee.names_any_global:
+                node = callee.global_node(name)
+                grew |= callee.classes.find(node) is not callee.classes.find(parameter)
+                callee.classes.join(node, parameter)
+    return grew
 
 
 def _has_unseen_callers(function: Function) -> bool:
@@ -225,6 +210,10 @@ def _worst_summary(given: list[Port], returned: list[Port], *, may_keep: bool) -
     return MemrefSummary(tuple(groups), fates, sources, is_opaque=True)
 
 
+def _names_by_class(flow: MemrefFlow, classes: Partition[Node]) -> Names:
+    return grouped(flow.globals, lambda name: classes.find(flow.globals[name]))
+
+
 def _groups_of(flow: MemrefFlow) -> Iterator[Group]:
     """Two arguments that only meet inside the callee stay apart in its callers."""
     end = flow.function.blocks[-1].end
@@ -239,15 +228,11 @@ def _groups_of(flow: MemrefFlow) -> Iterator[Group]:
     first: dict[Port, Node] = {}  # A result has a node at each return.
     for port, node in flow.ports:
         joined.join(first.setdefault(port, node), node)
-    ports: dict[Node, list[Port]] = {}
-    for port, node in first.items():
-        ports.setdefault(joined.find(node), []).append(port)
-    names: dict[Node, list[str]] = {}
-    for name in sorted(flow.globals):
-        names.setdefault(joined.find(flow.globals[name]), []).append(name)
+    ports = grouped(first, lambda port: joined.find(first[port]))
+    names = _names_by_class(flow, joined)
     for root, found in ports.items():
         if any(port.is_result or port.is_elements for port in found):
-            yield Group(tuple(found), tuple(names.get(root, ())))
+            yield Group(tuple(found), tuple(sorted(names.get(root, ()))))
     escaped = flow.classes.find(flow.escaped)
     for port in dict.fromkeys(p for p, node in flow.ports if flow.classes.find(node) is escaped):
         yield Group((port,), (ESCAPED,))
@@ -257,10 +242,9 @@ def _shifted_views(flow: MemrefFlow) -> dict[int, Port]:
     """A caller could not find these out by comparing base pointers."""
     bases: dict[Port, set[Node]] = {}  # A result has a node at each return.
     for port, node in flow.ports:
-        if node.is_memref and Fate.SHIFTED in node.base.fate:
-            bases.setdefault(port, set()).add(node.base)
-        elif not port.is_elements:
-            bases.setdefault(port, set()).add(flow.escaped)
+        is_shifted = node.is_memref and Fate.SHIFTED in node.base.fate
+        if not port.is_elements:
+            bases.setdefault(port, set()).add(node.base if is_shifted else flow.escaped)
     first: dict[Node, Port] = {}
     views: dict[int, Port] = {}
     for port, (base, *others) in bases.items():

@@ -29,7 +29,7 @@ class Walks:
     """Follows tensors up to where the memory that they lie in ends."""
 
     def __init__(self) -> None:
-        self._dominance = Dominance()
+        self._dominates = Dominance().strictly_dominates
 
     def reach(self, bridge: Operand, home: Block, seen: set[Value]) -> Reach | None:
         """Within the blocks that `home` dominates. None if an op with no model takes them out."""
@@ -41,9 +41,8 @@ class Walks:
                 if op.block.depth == home.depth and op.end + POINTS_PER_OP == op.block.end:
                     if not op.edges:
                         return None
-                    if not (
-                        use.targets and op.block.successors and self._holds(home, use.targets[0])
-                    ):
+                    is_branch = use.targets and op.block.successors
+                    if not (is_branch and self._dominates(home, use.targets[0].block)):
                         reach.exits.extend([use] if use.targets else [])  # A return copies anyway.
                         continue
                 # A call's results may be its operands, which is not known yet.
@@ -53,9 +52,6 @@ class Walks:
                 pending += fresh
         seen |= reached
         return reach
-
-    def _holds(self, home: Block, phi: Value) -> bool:
-        return self._dominance.strictly_dominates(home, phi.block)
 
 
 class Anchor(NamedTuple):
@@ -76,9 +72,8 @@ def confine_tensors(
       %t = bufferization.to_tensor %m restrict
       scf.yield %t                               // so this passes a copy
     """
-    by_block = {
-        (memory, region): flag for memory, (region, flag) in sorted(ending, key=itemgetter(1))
-    }
+    # Where one memory has several scopes in a region, the one that ends by block comes last.
+    by_block = {(m, s.region): s.by_block for m, s in sorted(ending, key=itemgetter(1))}
     walks = Walks()
     seen: dict[Block, set[Value]] = {}
     for number, anchor in anchors.items() if ending else ():
@@ -91,15 +86,13 @@ def confine_tensors(
         if block is None or operand.reason is not None:
             continue
         entry, is_own = block.region[0], block.depth == anchor.depth
-        ends_with_block = by_block[operand.value, entry.start] and not (
-            is_own and anchor.is_in_entry
-        )
-        home = block if ends_with_block else entry
+        lasts_for_region = is_own and anchor.is_in_entry
+        home = block if by_block[operand.value, entry.start] and not lasts_for_region else entry
         stays = home is entry or (is_own and anchor.is_held)
         reach = walks.reach(operand, home, seen.setdefault(home, set()) if stays else set())
-        if reach is None or not (stays or max(reach.points, default=0) <= home.end):
-            copied = [operand]
-        else:
+        if reach and (stays or max(reach.points, default=0) <= home.end):
             copied = reach.exits
+        else:
+            copied = [operand]
         for use in copied:
             use.needs_own_buffer(Cause.LIFETIME)
