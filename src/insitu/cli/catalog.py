@@ -6,7 +6,7 @@ from insitu.program.models import REGISTRY, UNKNOWN, Effect, Model
 # The built-in models whose effects are code, not data, or whose data does not tell all.
 _WORDS = {
     "reads each input; updates each output, or overwrites it where its map covers it and the body "
-    "ignores it": "linalg.* linalg.generic linalg.map linalg.reduce",
+    "ignores it": "linalg.* linalg.copy linalg.generic linalg.map linalg.reduce",
     "overwrites its output; can be repeated instead of copied": "linalg.fill",
     "reads each operand elementwise; each result is new": "arith.* math.* tensor.bitcast",
     "the result is either operand, or is chosen elementwise by a tensor": "arith.select",
