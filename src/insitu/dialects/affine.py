@@ -1,11 +1,7 @@
 """affine: loops and branches that carry tensors."""
 
 from insitu.dialects.common import describe_counted_loop, describe_if, region_ops, yield_ops
-from insitu.dialects.declare import declare
-from insitu.program.nodes import Op
-from insitu.program.side_effects import Role
-from insitu.program.traits import Scalar
-from insitu.read.reader import Reader
+from insitu.dialects.declare import Op, Reader, Role, Scalar, declare
 
 declare("affine.apply", Role.COMPUTE, computes=Scalar.APPLY, has_map=True)
 declare("affine.min", Role.NONE, computes=Scalar.MIN, has_map=True)

@@ -4,12 +4,8 @@ from collections.abc import Callable
 from functools import partial
 
 from insitu.dialects.common import keeping_marks, result_types, take_results, take_space
-from insitu.dialects.declare import declare, model
-from insitu.program.nodes import Edge, Op, Origin, Splat
-from insitu.program.side_effects import Role
-from insitu.program.traits import Scalar
-from insitu.read.reader import Reader
-from insitu.rewriting.rewriter import Rewriter
+from insitu.dialects.declare import Op, Reader, Rewriter, Role, Scalar, declare, model
+from insitu.program.nodes import Edge, Origin, Splat
 from insitu.rewriting.view_ops import flatten
 from insitu.support.bindings import IrValue
 
@@ -45,10 +41,11 @@ def describe_constant(op: Op, reader: Reader) -> None:
         message = "a tensor constant needs a module to hold it"
         raise reader.error(op, message, "bufferize the module")
     ir, value = reader.ir, op.anchor.attributes["value"]
-    is_scalar = isinstance(result.type.plain.element, ir.IntegerType | ir.IndexType | ir.FloatType)
-    if is_scalar and isinstance(value, ir.DenseElementsAttr) and value.is_splat:
-        is_signless = getattr(result.type.plain.element, "is_signless", True)
-        result.splat = Splat(op, 0, None, value.get_splat_value()) if is_signless else None
+    element = result.type.plain.element
+    is_scalar = isinstance(element, ir.IntegerType | ir.IndexType | ir.FloatType)
+    can_fill = is_scalar and getattr(element, "is_signless", True)  # arith has no other constants.
+    if can_fill and isinstance(value, ir.DenseElementsAttr) and value.is_splat:
+        result.splat = Splat(op, 0, None, value.get_splat_value())
 
 
 @model("arith.constant", describe=describe_constant, pure=True, own_attributes="value")

@@ -1,14 +1,12 @@
 """bufferization: explicit allocations, and the bridges between tensors and the input's memrefs."""
 
 from insitu.dialects.common import keeping_marks
-from insitu.dialects.declare import declare, model
+from insitu.dialects.declare import Op, Reader, Rewriter, Role, declare, model
 from insitu.program.marks import SEGMENTS
 from insitu.program.models import Effect, overwrite
-from insitu.program.nodes import Cause, Constraint, Op, Origin, Turn, Value
-from insitu.program.side_effects import Role
+from insitu.program.nodes import Cause, Constraint, Origin, Turn, Value
 from insitu.program.views import CAST
-from insitu.read.reader import Reader, appended
-from insitu.rewriting.rewriter import Rewriter
+from insitu.read.reader import appended
 
 MATERIALIZE = "bufferization.materialize_in_destination"
 

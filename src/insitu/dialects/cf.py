@@ -2,12 +2,8 @@
 
 from itertools import accumulate, pairwise
 
-from insitu.dialects.declare import declare, model
+from insitu.dialects.declare import Op, Reader, Rewriter, Role, declare, model
 from insitu.program.marks import SEGMENTS
-from insitu.program.nodes import Op
-from insitu.program.side_effects import Role
-from insitu.read.reader import Reader
-from insitu.rewriting.rewriter import Rewriter
 from insitu.support.bindings import items
 
 CASES = "case_operand_segments"

@@ -4,14 +4,11 @@ from collections.abc import Sequence
 from functools import wraps
 from typing import Any
 
-from insitu.dialects.declare import Describe, Lower, model
+from insitu.dialects.declare import Describe, Lower, Op, Reader, Rewriter, Role, model
 from insitu.program.marks import SEGMENTS, marks_of
-from insitu.program.nodes import Block, Flow, Op, Operand, Turn
-from insitu.program.side_effects import Role
+from insitu.program.nodes import Block, Flow, Operand, Turn
 from insitu.program.views import Memref
-from insitu.read.reader import Reader
 from insitu.rewriting.properties import create_with_properties, properties_of
-from insitu.rewriting.rewriter import Rewriter
 from insitu.support.bindings import IrAttribute, IrOperation, IrType, IrValue, items
 
 

@@ -11,8 +11,12 @@ from typing import Any
 from insitu.program.models import REGISTRY, Effect, Model, traits_of
 from insitu.program.nodes import Op
 from insitu.program.side_effects import Role, SideEffects, Writes
+from insitu.program.traits import Scalar
 from insitu.read.reader import Reader
 from insitu.rewriting.rewriter import Rewriter
+
+# What nearly every dialect needs, so that its file takes them in one line.
+__all__ = ["Op", "Reader", "Rewriter", "Role", "Scalar", "declare", "model"]
 
 Describe = Callable[[Op, Reader], None]
 Lower = Callable[[Op, Rewriter], None]

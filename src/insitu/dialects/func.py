@@ -3,11 +3,8 @@
 from insitu.calls.binding import returned_view
 from insitu.calls.signatures import boundary_layout
 from insitu.dialects.common import take_results
-from insitu.dialects.declare import declare, model
-from insitu.program.nodes import HIDDEN, Edge, Op, Origin, Ownership
-from insitu.program.side_effects import Role
-from insitu.read.reader import Reader
-from insitu.rewriting.rewriter import Rewriter
+from insitu.dialects.declare import Op, Reader, Rewriter, Role, declare, model
+from insitu.program.nodes import HIDDEN, Edge, Origin, Ownership
 from insitu.support.bindings import items
 
 declare("func.*", at_boundary=True)
@@ -26,13 +23,13 @@ def describe_call(op: Op, reader: Reader) -> None:
 
 @model("func.call func.call_indirect", describe=describe_call, steers=True)
 def lower_call(op: Op, b: Rewriter) -> None:
-    named = [operand for operand in op.operands if operand.index != HIDDEN]
+    named = {operand.index: operand for operand in op.operands if operand.index != HIDDEN}
     if not named and not op.results:
         b.keep()
         return
     operands = op.inputs
-    for operand in named:
-        operands[operand.index] = b.cast(b.buffer(operand), b.plan.demands[operand])
+    for index, operand in named.items():
+        operands[index] = b.cast(b.buffer(operand), b.plan.demands[operand])
     callee = b.function.callee(op)
     promises = b.summaries[callee].results if callee else {}
     types = list(op.anchor.results.types)
@@ -45,10 +42,9 @@ def lower_call(op: Op, b: Rewriter) -> None:
         marks = [*items(attributes["res_attrs"]), *[b.ir.DictAttr.get({})] * len(flags)]
         attributes["res_attrs"] = b.ir.ArrayAttr.get(marks)
     results = list(b.create(op.name, operands, types + flags, attributes).results)
-    by_index = {operand.index: operand for operand in named}
     for result in op.results if callee else ():
         promised = promises[result.index]
-        same = None if promised.equivalent is None else by_index[promised.equivalent]
+        same = None if promised.equivalent is None else named[promised.equivalent]
         if same and returned_view(promised, same, result, b.options) is None:
             results[result.index] = b.buffer(same)  # Its type here may be more precise.
     take_results(op, b, results)

@@ -8,16 +8,14 @@ from functools import reduce
 from typing import Any, NamedTuple
 
 from insitu.dialects.common import keeping_marks, rebuild, retype
-from insitu.dialects.declare import declare, model
+from insitu.dialects.declare import Op, Reader, Rewriter, Role, declare, model
 from insitu.program.marks import SEGMENTS, marks_of
 from insitu.program.models import overwrite
-from insitu.program.nodes import Op, Operand, Splat
-from insitu.program.side_effects import Role, Writes
+from insitu.program.nodes import Operand, Splat
+from insitu.program.side_effects import Writes
 from insitu.program.types import Shape
 from insitu.program.views import Permute
-from insitu.read.reader import Reader
 from insitu.rewriting.builder import UNSIGNED_LESS, Mixed
-from insitu.rewriting.rewriter import Rewriter
 from insitu.support.bindings import IrAttribute, IrValue, bindings_of, items
 from insitu.support.editing import entry_of
 
@@ -43,6 +41,7 @@ class Walk(NamedTuple):
 
 
 def describe(op: Op, reader: Reader) -> None:
+    """Each output is written. It is read too, unless the loops cover it and the body ignores it."""
     if not op.results:
         return
     ir_op, memo = op.anchor, reader.types.memo
@@ -97,6 +96,7 @@ def _describe_fill(op: Op, reader: Reader) -> None:
 
 
 def _study(op: Op, maps: IrAttribute, ir: Any) -> tuple[list[Walk], Permute | None]:
+    """How the loops go over each tensor, and the view that the op is if its body only copies."""
     affine_maps = [maps[operand.index].value for operand in op.operands]
     indexed = [[_loop_of(index, ir) for index in affine.results] for affine in affine_maps]
     shapes = [operand.value.type.shape or () for operand in op.operands]
@@ -179,9 +179,8 @@ def lower_pack(op: Op, b: Rewriter) -> None:
         if padding is None or not inner:
             element = b.load(plain, position)
         else:
-            less = b.integer(UNSIGNED_LESS)
             bounds = [(b.index(position[dim]), b.index(plain_sizes[dim])) for dim in inner]
-            tests = [b.value("arith.cmpi", b.bit_type, *pair, predicate=less) for pair in bounds]
+            tests = [b.compare(UNSIGNED_LESS, *pair) for pair in bounds]
             inside = reduce(lambda one, other: b.value("arith.andi", b.bit_type, one, other), tests)
             arms = (lambda: [b.load(plain, position)], lambda: [padding])
             (element,) = b.branch(inside, [padding.type], *arms)

@@ -1,7 +1,6 @@
 """The dialects of targets and runtimes, whose ops may stand between those on tensors."""
 
-from insitu.dialects.declare import declare
-from insitu.program.side_effects import Role
+from insitu.dialects.declare import Role, declare
 from insitu.program.traits import Timing
 
 declare("llvm.alloca llvm.mlir.constant llvm.mlir.undef llvm.mlir.zero", Role.NONE)

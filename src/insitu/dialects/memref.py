@@ -1,8 +1,7 @@
 """memref and builtin: the input's own memory. No op here touches a tensor, so none has a model."""
 
-from insitu.dialects.declare import declare
-from insitu.program.side_effects import Role
-from insitu.program.traits import Scalar, Shows
+from insitu.dialects.declare import Role, Scalar, declare
+from insitu.program.traits import Shows
 
 declare("builtin.module", Role.NONE, module_like=True)
 declare("builtin.unrealized_conversion_cast", Role.SHIFT)

@@ -1,15 +1,12 @@
 """ml_program: global tensors, which become global memrefs."""
 
 from insitu.dialects.common import keeping_marks
-from insitu.dialects.declare import declare, model
-from insitu.program.nodes import Op, Origin
-from insitu.program.side_effects import Role
+from insitu.dialects.declare import Op, Reader, Rewriter, Role, declare, model
+from insitu.program.nodes import Origin
 from insitu.program.types import TensorType
 from insitu.program.views import CAST
-from insitu.read.reader import Reader
-from insitu.rewriting.rewriter import Rewriter
 from insitu.support.bindings import IrValue
-from insitu.support.errors import InsituError, Note
+from insitu.support.errors import refusal
 
 declare("ml_program.*", own_attributes="global")
 declare("ml_program.global ml_program.global_load_const", Role.NONE)
@@ -19,14 +16,10 @@ declare("ml_program.global_store", Role.VARIABLE, writes=0)
 
 def describe_global(op: Op, reader: Reader) -> None:
     type_ = reader.types[op.anchor.attributes["type"].value]
-    if isinstance(type_, TensorType):
-        op.detail = type_
-        if not type_.is_static:
-            raise reader.error(
-                op,
-                "a global memref cannot have a dynamic shape",
-                "give the global its largest shape, and keep the sizes in use in another",
-            )
+    op.detail = type_ if isinstance(type_, TensorType) else None
+    if op.detail and not op.detail.is_static:
+        way_out = "give the global its largest shape, and keep the sizes in use in another"
+        raise reader.error(op, "a global memref cannot have a dynamic shape", way_out)
 
 
 @model("ml_program.global", describe=describe_global, steers=True)
@@ -48,8 +41,8 @@ def lower_global(op: Op, b: Rewriter) -> None:
 def name_of(op: Op) -> str:
     name = op.anchor.attributes["global"].value
     if not isinstance(name, str) and len(name) > 1:
-        note = Note("move the global into the module of this function")
-        raise InsituError("a global memref cannot be reached in another module", op.place, [note])
+        way_out = "move the global into the module of this function"
+        raise refusal(op.anchor, "a global memref cannot be reached in another module", way_out)
     return str(name if isinstance(name, str) else name[0])
 
 

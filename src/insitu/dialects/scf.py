@@ -1,24 +1,15 @@
 """scf: structured loops and branches."""
 
-from insitu.dialects.common import (
-    describe_branches,
-    describe_counted_loop,
-    describe_if,
-    rebuild,
-    region_ops,
-    yield_ops,
-)
-from insitu.dialects.declare import declare, model
+from insitu.dialects import common
+from insitu.dialects.declare import Op, Reader, Rewriter, Role, declare, model
 from insitu.program.enumeration import do_windows_meet
 from insitu.program.iterations import Counter, are_apart, may_meet
 from insitu.program.marks import SEGMENTS
 from insitu.program.models import update
-from insitu.program.nodes import Edge, Flow, Op, SharedOutput
-from insitu.program.side_effects import Role
+from insitu.program.nodes import Edge, Flow, SharedOutput
 from insitu.program.types import MixedLists, mixed_lists, static_lists
 from insitu.program.views import Slice
-from insitu.read.reader import Reader, appended
-from insitu.rewriting.rewriter import Rewriter
+from insitu.read.reader import appended
 from insitu.support.bindings import IrOperation, items
 from insitu.support.editing import entry_of
 
@@ -44,7 +35,7 @@ declare("scf.forall.in_parallel", Role.TERMINATE, closed_body=True)
 
 
 def describe_for(op: Op, reader: Reader) -> None:
-    describe_counted_loop(op, reader)
+    common.describe_counted_loop(op, reader)
     lower, upper, op.step = map(reader.indices.index, op.inputs[:3])
     op.may_skip = not (isinstance(lower, int) and isinstance(upper, int) and 0 <= lower < upper)
 
@@ -56,11 +47,11 @@ def describe_while(op: Op, reader: Reader) -> None:
     reader.connect(op, 0, op.arity, after.exits)
 
 
-region_ops("scf.for", describe_for, bounds=bounds_of_for)
-region_ops("scf.while", describe_while, may_stop=True)  # It may never end.
-region_ops("scf.if", describe_if)
-region_ops("scf.index_switch scf.execute_region", describe_branches)
-yield_ops("scf.yield scf.condition")
+common.region_ops("scf.for", describe_for, bounds=bounds_of_for)
+common.region_ops("scf.while", describe_while, may_stop=True)  # It may never end.
+common.region_ops("scf.if", common.describe_if)
+common.region_ops("scf.index_switch scf.execute_region", common.describe_branches)
+common.yield_ops("scf.yield scf.condition")
 
 
 def describe_forall(op: Op, reader: Reader) -> None:
@@ -79,7 +70,7 @@ def lower_forall(op: Op, b: Rewriter) -> None:
         b.keep()
         return
     segments = b.segments(*items(op.anchor.attributes[SEGMENTS])[:-1], 0)
-    rebuild(op, b, op.inputs[: -len(op.results)], (), **{SEGMENTS: segments})
+    common.rebuild(op, b, op.inputs[: -len(op.results)], (), **{SEGMENTS: segments})
     body = op.regions[0][0]
     for phi in reversed(body.arguments):
         b.clean_up(lambda index=phi.index: body.ir.erase_argument(index))  # type: ignore[misc]

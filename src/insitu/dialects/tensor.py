@@ -5,18 +5,15 @@ from contextlib import contextmanager
 from functools import partial
 
 from insitu.dialects.common import keeping_marks
-from insitu.dialects.declare import declare, model
+from insitu.dialects.declare import Op, Reader, Rewriter, Role, Scalar, declare, model
 from insitu.program.chains import chain
 from insitu.program.marks import marks_of
 from insitu.program.models import Effect, update
-from insitu.program.nodes import Constraint, Op, Operand, Value
-from insitu.program.side_effects import Role
-from insitu.program.traits import Scalar
+from insitu.program.nodes import Constraint, Operand, Value
 from insitu.program.types import SLICE_LISTS, Shape, mixed_lists
 from insitu.program.views import CAST, Collapse, Expand, Reshape, Slice, View
-from insitu.read.reader import Reader, appended
+from insitu.read.reader import appended
 from insitu.rewriting.builder import AT_MOST, NOT_EQUAL, Mixed
-from insitu.rewriting.rewriter import Rewriter
 from insitu.rewriting.view_ops import restride, subview
 from insitu.support.bindings import IrValue, items
 from insitu.support.limits import SEARCH, give_up

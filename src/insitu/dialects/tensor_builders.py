@@ -1,21 +1,18 @@
 """tensor: ops that make a new tensor."""
 
 from collections.abc import Sequence
-from functools import reduce
+from functools import partial, reduce
 from itertools import product
 
 import insitu.dialects.tensor  # noqa: F401  (declares the dialect's traits)
 from insitu.dialects.common import keeping_marks, move_blocks, take_space
-from insitu.dialects.declare import model
+from insitu.dialects.declare import Op, Reader, Rewriter, Role, model
 from insitu.program.indices import Index, add, split
 from insitu.program.marks import marks_of
-from insitu.program.nodes import Cause, Op, Operand, Splat, Value
-from insitu.program.side_effects import Role
+from insitu.program.nodes import Cause, Operand, Splat, Value
 from insitu.program.types import mixed_lists, static_lists
 from insitu.read.index_reader import dense_slice
-from insitu.read.reader import Reader
 from insitu.rewriting.builder import UNSIGNED_LESS, Mixed
-from insitu.rewriting.rewriter import Rewriter
 from insitu.rewriting.view_ops import subview
 from insitu.support.bindings import IrValue, items
 from insitu.support.limits import SEARCH, give_up
@@ -77,19 +74,17 @@ def lower_from_elements(op: Op, b: Rewriter) -> None:
 
 @model("tensor.generate")
 def lower_generate(op: Op, b: Rewriter) -> None:
-    generate_into(op, b, b.result_buffer(op, sizes=op.inputs), None, **b.attributes(op))
+    generate_into(op, b, b.result_buffer(op, sizes=op.inputs))
 
 
-def generate_into(
-    op: Op, b: Rewriter, memref: IrValue, skipped: Window | None = None, **attributes: object
-) -> None:
+def generate_into(op: Op, b: Rewriter, memref: IrValue, skipped: Window | None = None) -> None:
     """Turns the op's body, from indices to an element, into a linalg.generic over `memref`.
 
     The body does not run in the window `skipped`, where it might trap or read out of bounds.
     """
     body, rank = op.anchor.regions[0].blocks[0], len(op.results[0].type.shape or ())
     element, outer = op.results[0].type.plain.element, b.ip
-    generic = b.generic([], [memref], rank, **attributes)
+    generic = b.generic([], [memref], rank, **(b.attributes(op) if skipped is None else {}))
     if skipped is None:
         move_blocks(op.anchor.regions[0], generic.regions[0])
         body.add_argument(element, b.loc)
@@ -180,16 +175,12 @@ def lower_concat(op: Op, b: Rewriter) -> None:
     b.result_buffer(op, sizes=b.dynamic(total, op.results[0].type.shape or ()))
     for part, part_sizes, offset in zip(parts, sizes, offsets, strict=True):
         start = [offset if axis == dim else 0 for axis in range(len(total))]
-        insert_at(b, op, part, start, part_sizes)
+        b.insert(part, partial(window_of, b, op, start, part_sizes))
 
 
 def sizes_of(b: Rewriter, operand: Operand) -> list[Mixed]:
     shape = operand.value.type.shape or ()
     return b.sizes(b.buffer(operand), shape) if None in shape else list(shape)
-
-
-def insert_at(b: Rewriter, op: Op, part: Operand, start: list[Mixed], sizes: list[Mixed]) -> None:
-    b.insert(part, lambda: window_of(b, op, start, sizes))
 
 
 def describe_pad(op: Op, reader: Reader) -> None:
@@ -228,7 +219,7 @@ def lower_pad(op: Op, b: Rewriter) -> None:
         b.fill(b.scalar_of(op.detail, memref), memref)
     else:
         fill_border(op, b, b.scalar_of(op.detail, memref), low, sizes, high)
-    insert_at(b, op, source, low, sizes)
+    b.insert(source, partial(window_of, b, op, low, sizes))
 
 
 def fill_border(

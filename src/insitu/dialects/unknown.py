@@ -1,9 +1,8 @@
 """Ops that stay on tensors."""
 
-from insitu.dialects.declare import model
+from insitu.dialects.declare import Op, Rewriter, model
 from insitu.program.models import UNKNOWN
-from insitu.program.nodes import HIDDEN, Op, Origin
-from insitu.rewriting.rewriter import Rewriter
+from insitu.program.nodes import HIDDEN, Origin
 
 
 @model(UNKNOWN)

@@ -1,13 +1,10 @@
 """vector: transfers, gathers and scatters, alone or under a vector.mask."""
 
-from insitu.dialects.declare import declare, model
+from insitu.dialects.declare import Op, Reader, Rewriter, Role, declare, model
 from insitu.dialects.tensor import PATCH
 from insitu.program.marks import SEGMENTS
 from insitu.program.models import Effect
-from insitu.program.nodes import Constraint, Op
-from insitu.program.side_effects import Role
-from insitu.read.reader import Reader
-from insitu.rewriting.rewriter import Rewriter
+from insitu.program.nodes import Constraint
 from insitu.support.bindings import items
 from insitu.support.editing import attributes_of
 
@@ -21,6 +18,7 @@ declare("vector.store vector.transfer_write", Role.ACCESS, writes=1)
 
 
 def describe_access(op: Op, reader: Reader) -> None:
+    """A masked op is replaced together with its mask."""
     if op.anchor.parent.name == "vector.mask":
         op.anchor = op.anchor.parent
 

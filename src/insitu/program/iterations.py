@@ -1,4 +1,8 @@
-"""Whether the iterations of a parallel loop each have a window to themselves."""
+"""Whether the iterations of a parallel loop each have a window to themselves.
+
+`are_apart` proves that they do, and `may_meet` finds a reason to think that they do not. Where
+neither can tell, `enumeration.py` tries every iteration.
+"""
 
 from collections.abc import Sequence
 from itertools import combinations

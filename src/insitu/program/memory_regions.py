@@ -81,8 +81,7 @@ class MemoryRegion:
         # An unknown offset must be 0 here, but perhaps only once an assertion has passed.
         if is_as_large and all(span.offset == 0 and span.stride == 1 for span in view.box):
             return self
-        if self.children is None:
-            self.children = {}
+        self.children = self.children or {}
         # Chains slice one region in one way many times, and composing boxes is the slow part.
         if view not in self.children:
             self.children[view] = self._sliced(view.box, view.dims, view.shape)
@@ -90,8 +89,7 @@ class MemoryRegion:
 
     def _child(self, key: Hashable, shape: Shape | None) -> MemoryRegion:
         """The view named by `key`. With no box it may be any of this region's elements."""
-        if self.children is None:
-            self.children = {}
+        self.children = self.children or {}
         if key not in self.children:
             self.children[key] = MemoryRegion(self.root, shape, self, self, self.known_from)
         return self.children[key]
@@ -121,6 +119,7 @@ class MemoryRegion:
 
 
 def _compose(outer: Box, dims: tuple[int, ...], inner: Box) -> Box | None:
+    """A slice of a slice as one window, if its offsets stay linear."""
     spans = list(outer)
     for dim, span in zip(dims, inner, strict=True):
         if outer[dim].stride == 0:
@@ -173,6 +172,7 @@ def _in_one_frame(first: MemoryRegion, second: MemoryRegion) -> Pair | None:
 
 
 def _end(span: Span) -> Index | None:
+    """One past its last index, if it is known to go upwards."""
     if not isinstance(span.stride, int) or span.stride <= 0:
         return None
     return add(add(span.offset, 1 - span.stride), span.size, span.stride)
@@ -196,7 +196,7 @@ def _spans_miss_exactly(first: Span, second: Span) -> bool:
         return False
     if is_at_most(first_end, second.offset) or is_at_most(second_end, first.offset):
         return True
-    gap = add(first.offset, second.offset, -1)
+    gap = add(first.offset, second.offset, -1)  # They may interleave, as even and odd indices do.
     assert isinstance(first.stride, int) and isinstance(second.stride, int)
     return isinstance(gap, int) and gap % gcd(first.stride, second.stride) != 0
 
@@ -219,6 +219,7 @@ def _may_come_round(trips: Trips, scale: int) -> bool:
 
 
 def _misses_later_span(now: Span, later: Span, trips: Trips) -> bool:
+    """Either neither span moves, or one step of the counter takes `later` clear of `now`."""
     if known_from(*now, *later) < trips.start:
         return _spans_miss(now, later)
     now, later = _widest(now), _widest(later)

@@ -1,4 +1,9 @@
-"""What a strided layout says about where a buffer's elements lie."""
+"""What a strided layout says about where a buffer's elements lie.
+
+    memref<4x4xf32, strided<[1, 1]>>    // [0, 1] and [1, 0] have one address
+
+A buffer that overlaps itself can be read, but a write to one element would change others.
+"""
 
 from collections.abc import Sequence
 from math import inf

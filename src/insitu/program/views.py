@@ -1,4 +1,8 @@
-"""The ways in which a result can be a view of an operand, and the memref type of each."""
+"""The ways in which a result can be a view of an operand, and the memref type of each.
+
+The bindings cannot infer the type of a subview, a collapse or an expansion, so `layout` does. It
+must agree with MLIR, whose verifier infers them again.
+"""
 
 from collections.abc import Sequence
 from dataclasses import dataclass

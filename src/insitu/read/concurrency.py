@@ -1,4 +1,12 @@
-"""Regions that may go on running after their op is done, and the tensors that they capture."""
+"""Regions that may go on running after their op is done, and the tensors that they capture.
+
+    %token = async.execute { ... tensor.extract %t[%i] ... }
+    %u = tensor.insert %x into %t[%i]    // the region may not have read %t yet
+    async.await %token
+
+Invariant: a captured tensor counts as read at the end of the block, so nothing overwrites or frees
+it before that. If the region may run even longer, the buffer is never freed, or we refuse.
+"""
 
 from bisect import bisect_right
 from collections.abc import Iterator
@@ -9,7 +17,7 @@ from insitu.program.nodes import HIDDEN, Function, Op, Operand, Origin
 from insitu.program.side_effects import Role
 from insitu.program.traits import Timing
 from insitu.support.bindings import IrValue
-from insitu.support.errors import InsituError, Note
+from insitu.support.errors import refusal
 
 START = attrgetter("start")
 DETACHED = (Timing.DETACHED, Timing.CHAINED, Timing.LAUNCH)
@@ -45,11 +53,9 @@ def hold_captured_tensors(function: Function, *, must_free: bool) -> None:
             elif traits_of(op.name).timing not in DETACHED:
                 continue
             elif must_free:
-                raise InsituError(
-                    f"'{op.name}' captures a tensor and may still be running when that is freed",
-                    op.place,
-                    [Note("wait for it in the same block, or pass it a memref")],
-                )
+                problem = "captures a tensor and may still be running when that is freed"
+                way_out = "wait for it in the same block, or pass it a memref"
+                raise refusal(op.anchor, f"'{op.name}' {problem}", way_out)
             else:
                 value.escapes = True
 
@@ -60,6 +66,7 @@ def _has_buffer(operand: Operand) -> bool:
 
 
 def _is_waited_for(op: Op, waited: dict[IrValue, bool]) -> bool:
+    """Whether its block waits for one of its tokens: directly, in a group or by later work."""
     tokens = list(op.anchor.results)
     seen = set(tokens)
     for token in tokens:

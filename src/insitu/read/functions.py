@@ -1,4 +1,7 @@
-"""Finds the functions of a module and reads their signatures."""
+"""Finds the functions of a module and reads their signatures.
+
+Every op lies in exactly one `Function`: those outside any belong to a nameless one of their module.
+"""
 
 from collections.abc import Iterator
 from dataclasses import replace
@@ -11,7 +14,7 @@ from insitu.read.reader import is_plain_function
 from insitu.read.type_reader import TypeReader
 from insitu.support.bindings import IrAttribute, IrOperation, IrType, items, ops_in
 from insitu.support.editing import entry_of, visibility_of
-from insitu.support.errors import InsituError, Note, place_of
+from insitu.support.errors import InsituError, refusal
 
 
 def find_functions(root: IrOperation, types: TypeReader) -> Iterator[Function]:
@@ -48,8 +51,7 @@ def _name(op: IrOperation) -> str:
     try:
         return str(attributes["sym_name"].value_bytes, "utf-8") if "sym_name" in attributes else ""
     except UnicodeDecodeError:
-        place = place_of(op.location)
-        raise InsituError("this name is not UTF-8", place, [Note("rename it")]) from None
+        raise refusal(op, "this name is not UTF-8", "rename it") from None
 
 
 def _symbol_table(op: IrOperation | None) -> IrOperation | None:
@@ -111,8 +113,5 @@ def read_requested_layouts(function: Function, types: TypeReader) -> None:
 
 
 def _bad_layout(function: Function, index: int, wanted: str) -> InsituError:
-    return InsituError(
-        f"argument {index} of @{function.name} has a bad bufferization.buffer_layout",
-        function.place,
-        [Note(f"it takes {wanted}")],
-    )
+    message = f"argument {index} of @{function.name} has a bad bufferization.buffer_layout"
+    return refusal(function.ir, message, f"it takes {wanted}")

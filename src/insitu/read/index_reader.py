@@ -1,4 +1,11 @@
-"""Reads index values as linear expressions, and the slices that are made of them."""
+"""Reads index values as linear expressions, and the slices that are made of them.
+
+    %a = arith.muli %i, %c4
+    %b = arith.addi %a, %c1    // 4 * %i + 1, where %i is a *symbol*: a value that is not linear
+
+Invariant: two equal expressions are equal at run time. Two unequal ones may be equal too. Each
+`depth` counts the ops followed so far; past the search limit, a value is a symbol with no bounds.
+"""
 
 from collections.abc import Callable, Hashable, Mapping, Sequence
 from typing import Any
@@ -22,15 +29,7 @@ from insitu.program.iterations import Counter, Counting
 from insitu.program.models import traits_of
 from insitu.program.nodes import HIDDEN, Block, Value
 from insitu.program.traits import Scalar, Traits
-from insitu.program.types import (
-    SLICE_LISTS,
-    MixedLists,
-    Shape,
-    TensorType,
-    extents,
-    mark,
-    mixed_lists,
-)
+from insitu.program.types import SLICE_LISTS, Shape, TensorType, extents, mark, mixed_lists
 from insitu.program.views import Slice
 from insitu.program.windows import Span
 from insitu.support.bindings import IrAttribute, IrBlock, IrOperation, IrValue, items
@@ -72,11 +71,11 @@ class IndexReader:
     def countings(self, loop: IrOperation, depth: int = 0) -> list[Counting]:
         """One for each counter of a loop whose bounds are signed indices."""
         bounds = traits_of(loop.name).bounds
-        columns = self._all_indices(bounds(loop) if bounds else (), depth)
+        columns = [self._each(column, depth) for column in bounds(loop)] if bounds else []
         return [Counting(*counting) for counting in zip(*columns, strict=True)]
 
-    def _all_indices(self, lists: MixedLists, depth: int = 0) -> list[list[Index]]:
-        return [[n if isinstance(n, int) else self.index(n, depth) for n in each] for each in lists]
+    def _each(self, mixed: Sequence[IrValue | int], depth: int = 0) -> list[Index]:
+        return [n if isinstance(n, int) else self.index(n, depth) for n in mixed]
 
     def counters(self, body: IrBlock) -> list[Counter]:
         symbols = (split(self.index(value))[0][0][0] for value in body.arguments)
@@ -96,7 +95,7 @@ class IndexReader:
         return self.index(shaper.sizes[shape[:dim].count(None)], depth) if shaper.sizes else None
 
     def _opaque(self, symbol: Symbol, depth: int) -> Linear:
-        """Tiling spells one offset several times over, and leaves it to CSE to notice."""
+        """One symbol serves all equal ops on equal operands, since tiling repeats its offsets."""
         if symbol.op is None or depth >= SEARCH.index_depth:
             return Linear(((symbol, 1),), 0)
         attributes = [(name, mark(found)) for name, found in symbol.op.attributes.items()]
@@ -144,6 +143,7 @@ class IndexReader:
             symbol.clones = clones
 
     def _study_counter(self, symbol: Symbol, depth: int) -> None:
+        """A loop's counter lies between its bounds."""
         countings = self.countings(symbol.ir.owner.owner.operation, depth)
         number = self._ir.BlockArgument(symbol.ir).arg_number
         if number < len(countings):
@@ -152,6 +152,7 @@ class IndexReader:
             symbol.interval = Interval(low, max(low, high))
 
     def _study_result(self, symbol: Symbol, op: IrOperation, traits: Traits, depth: int) -> None:
+        """Notes the interval of a result that is not linear, and any bound or factors."""
         computes = traits.computes
         inputs = [self.index(each.ir, depth) for each in symbol.inputs if self._is_index(each)]
         parts: Sequence[Index | None] = inputs
@@ -176,6 +177,7 @@ class IndexReader:
             symbol.bound = next((n for n in known if isinstance(n, int) and n >= 0), None)
 
     def _expand(self, value: IrValue, depth: int) -> Index | None:
+        """The value in terms of its op's operands, if the op is linear."""
         if (op := producer_of(value)) is None:
             return None
         computes = traits_of(op.name).computes
@@ -255,7 +257,7 @@ class IndexReader:
         known = self._slices.get(key)
         if known is None:
             spelled, shape = list(map(self._extents, arrays)), tile.shape or ()
-            box = tuple(map(Span, *self._all_indices(mixed_lists(spelled, dynamic))))
+            box = tuple(map(Span, *map(self._each, mixed_lists(spelled, dynamic))))
             known = self._slices[key] = Slice(box, _kept_dims(spelled[1], shape), shape, *spelled)
         return known
 
@@ -277,6 +279,7 @@ def dense_slice(offsets: Sequence[Index], sizes: Sequence[Index], shape: Shape) 
 
 
 def _kept_dims(sizes: Shape, shape: Shape) -> tuple[int, ...]:
+    """A slice of `sizes` may drop dimensions of size 1, to have the given `shape`."""
     kept: list[int] = []
     for dim, size in enumerate(sizes):
         if len(kept) < len(shape) and size == shape[len(kept)]:

@@ -1,7 +1,10 @@
 """Makes the nodes of one function, in one walk over its MLIR.
 
 It records what the input says and optimises nothing. Ops that touch no tensor only advance the
-count of program points. What an op does is left to its model.
+count of program points. What an op does is left to its model. An op with a side effect also gets a
+`Site`, and so does every op from the first memref on, for `insitu.read.memrefs` to follow.
+
+Invariant: a value is read before its uses, and the blocks of a loop take consecutive points.
 """
 
 from collections.abc import Sequence
@@ -57,7 +60,7 @@ class Kind(NamedTuple):
     name: str  # one string for all of them
     model: Model | None
     traits: Traits
-    acts_unaided: bool
+    acts_unaided: bool  # it has a side effect even if it is given no memref
 
 
 class Reader:
@@ -74,8 +77,8 @@ class Reader:
         self.indices = IndexReader(self.ir, self._values, self.definition)
         converts = (function.converts_signature, function.converts_calls)
         self._kinds: dict[str, Kind] = types.memo.setdefault((Kind, *converts), {})
-        self._views: dict[IrValue | str, Memref] = {}
-        self._nothings: dict[TensorType, Value] = {}
+        self._views: dict[IrValue | str, Memref] = {}  # one for each memref or global
+        self._nothings: dict[TensorType, Value] = {}  # what new tensors are made from
         self._unknown = REGISTRY.by_name[UNKNOWN]
         self._point = 0
 
@@ -110,6 +113,7 @@ class Reader:
         result.source, result.view = operand, view
 
     def hidden_operand(self, op: Op, value: Value) -> Operand:
+        """A use of `value` that the op does not spell in MLIR."""
         operand = Operand(op, HIDDEN, value)
         op.operands.append(operand)
         value.uses.append(operand)
@@ -210,10 +214,10 @@ class Reader:
         reached = [number for number in order if isinstance(number, int)]
         made = self._make_region([ir_blocks[number] for number in reached], parent)
         blocks = dict(zip(reached, made, strict=True))
-        for number, block in blocks.items():
-            block.successors = [blocks[after] for after in successors[number]]
         for number, ir_block in enumerate(ir_blocks):
-            if number not in blocks:
+            if number in blocks:
+                blocks[number].successors = [blocks[after] for after in successors[number]]
+            else:
                 self.function.unreachable = appended(self.function.unreachable, ir_block)
         return [blocks[item] if isinstance(item, int) else item for item in order]
 
@@ -243,9 +247,9 @@ class Reader:
                 continue
             if is_wanted or type_ is not False or isinstance(ir_type, self.ir.IndexType):
                 self._others[ir_value] = (point, block)
-            if type_:
+            if type_:  # a function with tensors in its signature
                 function.callables = appended(function.callables, ir_value)
-            elif type_ is None:
+            elif type_ is None:  # a memref
                 if not function.memrefs:
                     function.memrefs_from = self._point
                 function.memrefs = appended(function.memrefs, (ir_value, block))
@@ -271,6 +275,7 @@ class Reader:
     def _enter_loop(self, parent: Loop | None, *, parallel: bool) -> Loop:
         start = self._point + POINTS_PER_OP
         parallel_from = start if parallel else parent.parallel_from if parent else 0
+        # Myers' jump pointers: two jumps of equal length merge into one, so few reach any depth.
         jump = parent
         if parent and parent.jump and parent.jump.jump:
             near, far = parent.jump, parent.jump.jump
@@ -321,6 +326,7 @@ class Reader:
         return kind
 
     def _read_op(self, op: Op, model: Model | None, has_regions: bool) -> None:
+        """The model sees the arguments of the op's regions, but not yet the ops in them."""
         for result in op.results:
             result.op = op
         layouts: Sequence[list[Block | Mark]] = ()
@@ -380,7 +386,7 @@ class Reader:
         for layout in layouts:
             self._read_region(layout, loop)
         op.end = self._point = self._point + POINTS_PER_OP
-        if op.flow is Flow.BODY:
+        if op.flow is Flow.BODY:  # Its operands are in use for as long as its body runs.
             op.point = op.end
         if loop is not None and op.flow is not Flow.BRANCH:
             loop.end = op.end
@@ -390,7 +396,7 @@ class Reader:
             elif traits_of(op.name).parallel:
                 counters = self.indices.counters(op.regions[0][0].ir)
                 loop.trips = loop.trips._replace(is_own=partial(are_apart, counters=counters))
-        for region in op.regions:
+        for region in op.regions:  # An argument that the model gave no buffer stays a tensor.
             for phi in region[0].arguments:
                 if phi.origin is Origin.OPERAND and phi.mirrors is None:
                     phi.origin, phi.read_only = Origin.TENSOR, True
@@ -398,14 +404,14 @@ class Reader:
 
 def is_plain_function(op: IrOperation, types: TypeReader) -> bool:
     """A function of another dialect, such as a gpu.func, with no tensor in its signature."""
-    attributes, parent = op.attributes, op.parent
+    attributes = op.attributes
     if "function_type" not in attributes or "sym_name" not in attributes or not len(op.regions):
         return False
-    is_in_module = parent is not None and traits_of(parent.name).module_like
     signature = attributes["function_type"]
-    if not is_in_module or not isinstance(signature, types.ir.TypeAttr) or len(op.operands):
+    if len(op.operands) or len(op.results) or not isinstance(signature, types.ir.TypeAttr):
         return False
-    return not len(op.results) and not types[signature.value] and REGISTRY.find(op.name) is None
+    is_in_module = traits_of(op.parent.name).module_like
+    return is_in_module and not types[signature.value] and REGISTRY.find(op.name) is None
 
 
 def drop_scalar_bodies(function: Function) -> None:

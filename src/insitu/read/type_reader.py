@@ -4,16 +4,7 @@ from math import prod
 from typing import Any
 
 from insitu.program.indices import MAX_INDEX
-from insitu.program.types import (
-    BufferType,
-    Mark,
-    Shape,
-    TensorType,
-    element_bytes,
-    element_count,
-    extents,
-    mark,
-)
+from insitu.program.types import BufferType, Mark, Shape, TensorType, element_bytes, extents, mark
 from insitu.support.bindings import IrType, allow_complex_constants
 from insitu.support.errors import InsituError, Note
 from insitu.support.options import Options
@@ -48,22 +39,18 @@ class TypeReader(dict[IrType, TensorType | bool | None]):
 
     def _tensor(self, type_: IrType, shape: Shape | None, encoding: Any) -> TensorType:
         if encoding is not None and str(encoding).startswith("#sparse_tensor"):
-            raise InsituError(
-                "sparse tensors cannot be bufferized",
-                notes=[Note("lower them first, for example with mlir-opt --sparsification")],
-            )
+            note = Note("lower them first, for example with mlir-opt --sparsification")
+            raise InsituError("sparse tensors cannot be bufferized", notes=[note])
         element = type_.element_type
         if isinstance(element, self.ir.ComplexType):
             allow_complex_constants(element)
         try:
             self.ir.MemRefType.get([], element, loc=self.ir.Location.unknown(type_.context))
         except self.ir.MLIRError:
-            raise InsituError(
-                f"a memref cannot hold elements of type {element}",
-                notes=[Note("convert the elements to a built-in type first")],
-            ) from None
+            message = f"a memref cannot hold elements of type {element}"
+            note = Note("convert the elements to a built-in type first")
+            raise InsituError(message, notes=[note]) from None
         space = self.memory_space(encoding) if self.options.use_encoding_for_memory_space else None
-        count = None if shape is None else element_count(shape)
         item = element_bytes(element)
         least = prod(size for size in shape or () if size is not None)
         if least * (item or self._least_bytes(element)) > MAX_INDEX:
@@ -71,8 +58,9 @@ class TypeReader(dict[IrType, TensorType | bool | None]):
                 f"{type_} is too large for a buffer: no 64-bit index can hold its size in bytes",
                 notes=[Note("make it smaller, for example by tiling the ops that use it")],
             )
-        size = None if count is None or item is None else count * item
-        return TensorType(type_, shape, BufferType(shape, element, space), count is not None, size)
+        is_static = shape is not None and None not in shape
+        size = least * item if is_static and item is not None else None
+        return TensorType(type_, shape, BufferType(shape, element, space), is_static, size)
 
     def _least_bytes(self, element: IrType) -> int:
         if not isinstance(element, self.ir.VectorType):
@@ -94,11 +82,9 @@ class TypeReader(dict[IrType, TensorType | bool | None]):
             return plain.strided(plain.shape, extents(layout.strides), *extents([layout.offset]))
         if type_ == self.ir.MemRefType.get(type_.shape, plain.element, None, type_.memory_space):
             return plain
-        strides: Shape = (None,) * type_.rank
-        offset = None
+        plain = plain._replace(spelling=mark(layout))  # The layout is an affine map.
         try:
-            numbers, start = type_.get_strides_and_offset()
-            strides, (offset,) = extents(numbers), extents([start])
+            strides, offset = type_.get_strides_and_offset()
         except RuntimeError:
-            plain = plain._replace(is_strided=False)
-        return plain._replace(strides=strides, offset=offset, spelling=mark(layout))
+            return plain._replace(strides=(None,) * type_.rank, offset=None, is_strided=False)
+        return plain._replace(strides=extents(strides), offset=extents([offset])[0])

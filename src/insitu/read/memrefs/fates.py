@@ -1,4 +1,9 @@
-"""Decides who answers for each memref that a function makes: its tensor, insitu, or the input."""
+"""Decides who answers for each memref that a function makes: its tensor, insitu, or the input.
+
+A `to_buffer` whose every use is known stays *in sight*, and lives as its tensor does. An allocation
+that the input neither frees nor keeps is *abandoned*, and insitu frees it. In any doubt the memref
+is left to the input: a leak is safe, and a second free is not.
+"""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field

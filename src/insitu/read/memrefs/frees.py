@@ -28,20 +28,22 @@ class Frees:
     flags: list[Flags] = field(default_factory=list)
     scopes: list[tuple[Node, Scope]] = field(default_factory=list)  # of memory that ends early
     anchors: dict[int, Anchor] = field(default_factory=dict)  # by the number of each `to_tensor`
+    owners: list[Node] = field(default_factory=list)
+    held: set[int] = field(default_factory=set)  # the bridges whose memrefs outlast their tensors
 
 
 def plan_frees(flow: MemrefFlow, points_to: PointsTo, *, has_free_hook: bool) -> Frees:
     fates = points_to.fates[flow.function]
-    frees, owners, held = Frees(), [], set()
-    if fates.abandoned:
-        planner = _FreePlanner(flow, fates, points_to)
-        frees, owners, held = planner.frees, planner.owners, planner.held
+    frees = _FreePlanner(flow, fates, points_to).frees if fates.abandoned else Frees()
+    owners = frees.owners
     # Stack memory ends with each trip of a loop.
     in_loops = [node for node in flow.on_stack if node.block and _is_loop_body(node.block)]
     frees.scopes = [(node, Scope.of(node.block)) for node in (*owners, *in_loops) if node.block]
     for number, base in _tensor_bases(flow) if frees.scopes else ():
         if block := base.block:
-            frees.anchors[number] = Anchor(block.depth, block is block.region[0], number in held)
+            frees.anchors[number] = Anchor(
+                block.depth, block is block.region[0], number in frees.held
+            )
     for owner in owners if has_free_hook else ():
         if Source.ALLOCATION in owner.source and Source.BUFFER in owner.source:
             raise InsituError(
@@ -65,19 +67,25 @@ def _is_loop_body(block: Block) -> bool:
 
 
 class _FreePlanner:
+    """Finds the owners, and on each edge the owners that end there and their heirs.
+
+    An *owner* is an abandoned allocation, or a block argument or result that may inherit one. A
+    *receiver* is any argument or result that a memref is passed to. An owner gets a flag only if
+    it owns on some paths and not on others.
+    """
+
     def __init__(self, flow: MemrefFlow, fates: Fates, points_to: PointsTo) -> None:
         self.frees = Frees()
-        self.owners: list[Node] = []
-        self.held: set[int] = set()  # the bridges whose memrefs last as long as their tensors
         self._flow, self._fates, self._sites = flow, fates, flow.function.sites
         self._scopes: dict[Block, Flags] = {}
         self._flags: dict[Node, Flag | None] = {}  # of each owner; None if it always owns
-        self._users = self._hold_for_tensors()  # points
+        self._users = self._hold_for_tensors()  # the points at which tensors use each memref
         self._held_classes = {flow.classes.find(node) for node in self._users}
         # For each memref that may be an allocation from another block, the last such one's point.
         travellers = [made for made in fates.abandoned if self._travels(made)]
         points = {made.node: self._sites[made.site].point for made in reversed(travellers)}
         self._carried = {node: points[seed] for seed, node in spread(points, lambda n: n.onward)}
+        # How many edges lead to each receiver, and on how many it is sure to inherit.
         self._arrivals: Counter[Node] = Counter()
         self._sure_arrivals: Counter[Node] = Counter()
         self._first_receiver: dict[Node, Node] = {}  # A loop's argument and result share a flag.
@@ -88,9 +96,9 @@ class _FreePlanner:
         self._receive_from_calls(points_to)
         self._owned_in: dict[Block, list[Node]] = {}
         for node in flow.nodes.values():
-            if node.block is not None and (node in self._flags or self._may_inherit(node)):
+            if node.block is not None and self._may_own(node):
                 self._owned_in.setdefault(node.block, []).append(node)
-                self.owners.append(node)
+                self.frees.owners.append(node)
         self._live = self._live_on_entry()
         self._plan_exits()
 
@@ -111,10 +119,11 @@ class _FreePlanner:
             is_followed = flow.classes.find(base) not in indirect
             if is_followed and (reach := walks.reach(operand, block, set())):
                 users.setdefault(base, []).extend(reach.points)
-                self.held.add(number)
+                self.frees.held.add(number)
         return users
 
     def _travels(self, made: Made) -> bool:
+        """Whether the allocation may be in use under another name after its own has ended."""
         is_held = self._flow.classes.find(made.node) in self._held_classes
         leaves = leaves_scope(made.node, self._sites[made.site].block)
         return made.node not in self._fates.held_until and (is_held or leaves)
@@ -135,6 +144,7 @@ class _FreePlanner:
                     self._first_receiver[receiver], self._opens[receiver] = receivers[0], opens
 
     def _receive_from_calls(self, points_to: PointsTo) -> None:
+        """An allocation always owns. A call's result may not, if it may be an older memref."""
         for made in self._fates.abandoned:
             flag = self._new_flag(made.node) if made.known or made.globals else None
             self._flags[made.node] = flag
@@ -144,8 +154,10 @@ class _FreePlanner:
                 receipt = Receipt(made.node.value, flag, known, typed)
                 self.frees.receipts.setdefault(made.site, []).append(receipt)
 
-    def _may_inherit(self, node: Node) -> bool:
-        """Whether the memref may go on where the owner of its memory does not."""
+    def _may_own(self, node: Node) -> bool:
+        """Whether it is an allocation, or may go on where the owner of its memory does not."""
+        if node in self._flags:
+            return True
         block, made_at = node.block, self._carried.get(node)
         if made_at is None or block is None or node.viewed or not node.is_memref:
             return False
@@ -154,6 +166,7 @@ class _FreePlanner:
         return made_at > self._opens.get(node, made_at)
 
     def _new_flag(self, node: Node) -> Flag:
+        """Among the flags of its function, or of the parallel body that it is in."""
         block = node.block
         assert block is not None
         while block.parent is not None and block.parent.flow is not Flow.BODY:
@@ -193,7 +206,7 @@ class _FreePlanner:
         return live
 
     def _plan_exits(self) -> None:
-        planned = []
+        planned = []  # All edges come first, since any of them may decide whether a flag is needed.
         for block, site in self._fates.terminators.items():
             for number, successor in enumerate(block.successors or [None]):
                 passed = self._flow.passings.get((site, number), [])
@@ -254,7 +267,7 @@ class _FreePlanner:
         return [by_base[node] for node in reached if not self._always_owns(node)]
 
     def _always_owns(self, node: Node) -> bool:
-        return (node in self._flags or self._may_inherit(node)) and self._flag_of(node) is None
+        return self._may_own(node) and self._flag_of(node) is None
 
     def _spelled(self, owner: Node, heirs: list[Passing], is_certain: bool) -> Release:
         spelled = [
@@ -262,7 +275,7 @@ class _FreePlanner:
             if receivers
             else Heir(node.value, None, None)
             for node, receivers in heirs
-            if not receivers or receivers[0] in self._flags or self._may_inherit(receivers[0])
+            if not receivers or self._may_own(receivers[0])
         ]
         is_buffer = Source.BUFFER in owner.source
         return Release(owner.value, self._flag_of(owner), spelled, is_certain, is_buffer)

@@ -9,25 +9,13 @@ conflict test covers that op like any other.
 """
 
 from insitu.program.models import REGISTRY, UNKNOWN, traits_of
-from insitu.program.nodes import (
-    HIDDEN,
-    Block,
-    Bridge,
-    Cause,
-    Constraint,
-    Op,
-    Operand,
-    Origin,
-    Site,
-    Value,
-)
-from insitu.program.releases import Exit
+from insitu.program.nodes import HIDDEN, Bridge, Cause, Constraint, Op, Operand, Origin, Site, Value
 from insitu.read.memrefs.frees import Frees
 from insitu.read.memrefs.memref_flow import MemrefFlow, Node, Use
 from insitu.read.memrefs.memref_summaries import Fate
 from insitu.read.memrefs.points_to import PointsTo
 from insitu.read.memrefs.scopes import confine_tensors
-from insitu.support.bindings import IrOperation
+from insitu.read.reader import appended
 from insitu.support.limits import SEARCH, give_up
 from insitu.support.options import Options
 
@@ -42,6 +30,8 @@ def link_memrefs(flow: MemrefFlow, points_to: PointsTo, frees: Frees, options: O
 
 
 class _Linker:
+    """For one function. To *show* an access is to give its op a hidden operand for it."""
+
     def __init__(self, flow: MemrefFlow, points_to: PointsTo, options: Options) -> None:
         self._flow, self._points_to, self._options = flow, points_to, options
         self._function, self._sites = flow.function, flow.function.sites
@@ -108,6 +98,7 @@ class _Linker:
             if root in open_:
                 self._show([Use(site, Fate.WRITTEN) for site in flow.opaque], memory)
         function.values[:0] = made
+        # Memory that may change or end after the function returns, so no result may lie in it.
         changing = {find(node) for node in flow.on_stack}
         changing |= {find(node) for bridge, node in bridged if isinstance(bridge.memory, str)}
         if function.is_called:
@@ -115,6 +106,7 @@ class _Linker:
         function.transient = {self._memories[root] for root in classes if root in changing}
 
     def _join(self, bridge: Bridge, memory: Value) -> None:
+        """Gives the bridge's hidden operand the memory that it stands for."""
         operand = bridge.operand
         operand.value = memory
         memory.uses.append(operand)
@@ -183,6 +175,7 @@ class _Linker:
                         write.window = views[target]
 
     def _put_in_order(self) -> None:
+        """Adds the ops that touch no tensor and were only made to show an access."""
         for op in self._added:
             op.block.ops.append(op)
         self._function.ops += self._added
@@ -193,8 +186,7 @@ class _Linker:
     def attach(self, frees: Frees) -> None:
         """Puts the frees of abandoned memrefs on their nodes. No tensor may outlive those."""
         function, flow = self._function, self._flow
-        exits: list[tuple[IrOperation, Block, Exit]] = []
-        function.flags, function.exits = frees.flags, exits
+        function.flags = frees.flags
         abandoned = self._fates.abandoned
         function.abandoned = [(made.node.value, self._sites[made.site].block) for made in abandoned]
         for (number, edge), exit_ in frees.exits.items():
@@ -202,7 +194,7 @@ class _Linker:
             if site.op is not None and site.op.edges:
                 site.op.edges[edge].exit = exit_
             else:
-                exits.append((site.ir, site.block, exit_))
+                function.exits = appended(function.exits, (site.ir, site.block, exit_))
         for number, receipts in frees.receipts.items():
             self._op_at(self._sites[number]).receipts = receipts
         memories = ((self._memories.get(flow.classes.find(n)), scope) for n, scope in frees.scopes)

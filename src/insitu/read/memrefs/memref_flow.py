@@ -89,16 +89,18 @@ class Callees(NamedTuple):
 
 
 class MemrefFlow:
+    """One pass over the function's sites. `callees` tells what each call may run."""
+
     def __init__(self, function: Function, callees: Callable[[Site], Callees], ir: Any) -> None:
         self.function = function
         self.classes: Partition[Node] = Partition()
         self.all: list[Node] = []
         self.nodes: dict[IrValue, Node] = {}
         self.globals: dict[str, Node] = {}
-        self.ports: list[tuple[Port, Node]] = []
+        self.ports: list[tuple[Port, Node]] = []  # its arguments, and what each return gives
         self.made: list[Made] = []
         self.on_stack: list[Node] = []
-        self.shifted: list[Node] = []
+        self.shifted: list[Node] = []  # the views that may have another base pointer
         self.passings: dict[tuple[int, int], list[Passing]] = {}  # by site and edge
         # Each different call once: the functions that it may run, and its arguments.
         self.calls: dict[Hashable, tuple[list[Function], dict[Port, Node]]] = {}
@@ -175,8 +177,7 @@ class MemrefFlow:
             for successor in site.block.successors if len(site.ir.successors) else ():
                 for node in self._addresses(successor.ir.arguments).values():
                     self._make_foreign(node)
-        rule = _RULES.get(role)
-        if rule is not None:
+        if rule := _RULES.get(role):
             rule(self, number, site, operands)
         for node in operands.values():  # Each rule removes the operands that it accounts for.
             self._escape(node, number)
@@ -193,6 +194,7 @@ class MemrefFlow:
         node.last_use = max(node.last_use, self.function.sites[site].point)
 
     def _lead(self, node: Node, later: Node) -> None:
+        """`later` may come from `node`."""
         node.onward.append(later)
         later.is_explained = True
         self.classes.join(node, later)
@@ -204,6 +206,7 @@ class MemrefFlow:
         self._lead(other, one)
 
     def _escape(self, node: Node, site: int) -> None:
+        """The op may do anything with the address, now or later."""
         self._use(node, site, ACCESSES)
         node.fate |= Fate.ESCAPES
         self.classes.join(self.escaped, node)
@@ -211,6 +214,7 @@ class MemrefFlow:
             self._share(node.elements, self.escaped)
 
     def _make_foreign(self, node: Node) -> None:
+        """Nothing tells where it comes from, so it may be any memory that has escaped."""
         node.source = Source.FOREIGN
         self._lead(self.escaped, node)
 
@@ -255,7 +259,7 @@ class MemrefFlow:
 
     def _access(self, number: int, site: Site, operands: Operands) -> None:
         memrefs = {position: node for position, node in operands.items() if node.is_memref}
-        holders = [node for node in memrefs.values() if node.elements]
+        holders = [node for node in memrefs.values() if node.elements]  # memrefs of memrefs
         if holders and (len(site.ir.regions) or site.effects.writes is Writes.ALL):
             return  # Nothing tells where the memrefs in them go.
         for position, node in memrefs.items():
@@ -275,10 +279,9 @@ class MemrefFlow:
                 self._lead(node, result)
 
     def _dereference(self, number: int, site: Site, operands: Operands) -> None:
-        access = Fate.READ if site.effects.writes is None else ACCESSES
-        self._use(self.escaped, number, access)
+        self._use(self.escaped, number, _access_of(site))
         if pointer := operands.pop(len(site.ir.operands) - 1, None):
-            self._use(pointer, number, access)
+            self._use(pointer, number, _access_of(site))
 
     def _allocate(self, number: int, site: Site, operands: Operands) -> None:
         node, role = self.nodes[site.ir.result], site.effects.role
@@ -309,18 +312,15 @@ class MemrefFlow:
         self._lead(self.global_node(site.ir.attributes["name"].value), self.nodes[site.ir.result])
 
     def _access_variable(self, number: int, site: Site, operands: Operands) -> None:
-        access = Fate.READ if site.effects.writes is None else ACCESSES
-        self._use(self.global_node(variable_name(site)), number, access)
+        self._use(self.global_node(variable_name(site)), number, _access_of(site))
 
     def _pass(self, number: int, site: Site, operands: Operands) -> None:
         op, block = site.op, site.block
         is_terminator = site.effects.role is Role.TERMINATE
         for position, edge in enumerate(op.edges if op and operands else ()):
             owner = block.parent if is_terminator else op
-            lists = [
-                to.ir.arguments if to else owner.anchor.results if owner else ()
-                for to in edge.destinations
-            ]
+            results = owner.anchor.results if owner else ()
+            lists = [to.ir.arguments if to else results for to in edge.destinations]
             for index in edge.span:
                 node = operands.get(index)
                 if node is None or not node.is_memref:
@@ -336,6 +336,7 @@ class MemrefFlow:
                 del operands[index]
 
     def _pass_out(self, node: Node, site: int, block: Block) -> None:
+        """A terminator passes the memref on, so it is in use beyond its block or region."""
         left = block if block.successors else block.region[-1]
         for passed in filter(None, (node, node.elements)):
             self._use(passed, site, Fate.NONE)
@@ -404,6 +405,7 @@ class MemrefFlow:
     def _receive(
         self, port: Port, number: int, summaries: list[MemrefSummary], ports: dict[Port, Node]
     ) -> None:
+        """Notes whether a call's result may be new memory, and what else it may be instead."""
         source, node = Source.NONE, ports[port]
         known: dict[Node, None] = {}
         names: dict[str, None] = {}
@@ -471,6 +473,10 @@ def spread(seeds: Iterable[Node], step: Step) -> Iterable[tuple[Node, Node]]:
                 seen.add(node)
                 yield seed, node
                 pending += step(node)
+
+
+def _access_of(site: Site) -> Fate:
+    return Fate.READ if site.effects.writes is None else ACCESSES
 
 
 def variable_name(site: Site) -> str:

@@ -137,6 +137,7 @@ class PointsTo:
         return set(map(flow.classes.find, (*mutable, *flow.passed_globals)))
 
     def _tell_callees(self, group: list[Function]) -> None:
+        """Passes on what each call knows of its arguments, until no member learns any more."""
         members = set(group)
         pending = dict.fromkeys(group)
         while pending:
@@ -199,6 +200,7 @@ def _has_unseen_callers(function: Function) -> bool:
 
 
 def _worst_summary(given: list[Port], returned: list[Port], *, may_keep: bool) -> MemrefSummary:
+    """An unseen callee may write every argument, and return any of them or other memory."""
     fate = ACCESSES | (Fate.ESCAPES if may_keep else Fate.LENT)
     fate |= Fate.INDIRECT if returned else Fate.NONE
     elements = [port for port in (*given, *returned) if port.is_elements]

@@ -1,4 +1,8 @@
-"""Keeps a tensor from outliving the input's memory that it lies in."""
+"""Keeps a tensor from outliving the input's memory that it lies in.
+
+Stack memory ends with each trip of a loop, and an abandoned memref is freed when its owner's scope
+ends. A tensor in such memory that would go on beyond that is copied first.
+"""
 
 from operator import itemgetter
 from typing import NamedTuple
