@@ -66,6 +66,13 @@ def test_a_closed_standard_error_changes_nothing_on_standard_output():
     assert (done.returncode, done.stdout) == (0, shell("insitu bufferize é.mlir").stdout)
 
 
+@pytest.mark.parametrize("command", ["explain", "plan"])
+def test_a_closed_standard_output_is_an_error(command):
+    done = shell(f"insitu {command} é.mlir >&-")
+    assert done.returncode == 1
+    assert "<stdout>: error: cannot write it" in done.stderr and " -o" not in done.stderr
+
+
 @pytest.mark.skipif(not Path("/dev/full").exists(), reason="needs /dev/full")
 @pytest.mark.parametrize(
     "command", ["insitu ops", "insitu run é.mlir", "insitu run talkative.mlir", "insitu-opt --help"]

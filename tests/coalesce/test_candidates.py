@@ -136,6 +136,13 @@ def test_the_plan_records_why_a_part_is_copied(obstacle):
     assert copy.obstacle is obstacle
 
 
+def test_the_first_obstacle_is_given_though_the_destination_is_copied_too():
+    text = function(*OBSTACLES[Obstacle.LATE_WINDOW]).replace("private ", "")
+    edits = Subject(text).edits
+    assert [copy.obstacle for copy in edits.insertions.values()] == [Obstacle.LATE_WINDOW]
+    assert len(edits.copies) == 1
+
+
 @pytest.mark.parametrize("second", ["%u", "%t"])
 def test_phis_that_swap_are_apart_once_they_start_apart(second):
     s = Subject(f"""func.func private @f(%t: !T, %u: !T, %n: index) -> !T {{

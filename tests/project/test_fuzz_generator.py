@@ -1,6 +1,7 @@
 """The random programs are valid, repeatable, defined, and cover what they claim to."""
 
 import re
+from itertools import takewhile
 
 import numpy as np
 import pytest
@@ -126,14 +127,17 @@ def test_results_do_not_depend_on_uninitialised_elements(samples):
 
 
 def missing_marks(table, samples):
-    marks = ((feature, mark) for feature, marks in table.items() for mark in marks)
-    return [pair for pair in marks if not any(re.search(pair[1], each.text) for each in samples)]
+    """Takes only as many samples as it needs."""
+    missing = [(feature, mark) for feature, marks in table.items() for mark in marks]
+    for sample in takewhile(lambda _: missing, samples):
+        missing[:] = [pair for pair in missing if not re.search(pair[1], sample.text)]
+    return missing
 
 
-def test_every_feature_appears(samples, wider_samples):
+def test_every_feature_appears():
     assert set(MARKS) == FEATURES and set(WIDER_MARKS) == ALL_FEATURES - FEATURES
-    assert missing_marks(MARKS, samples) == []
-    assert missing_marks(WIDER_MARKS, wider_samples) == []
+    assert missing_marks(MARKS, map(sample_from_seed, range(2000))) == []
+    assert missing_marks(WIDER_MARKS, (Trial(seed).sample() for seed in range(2000))) == []
 
 
 def test_assertions_fail_on_some_runs_and_leave_arguments_to_compare(wider_samples):

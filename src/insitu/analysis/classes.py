@@ -75,10 +75,12 @@ class Classes:
         own, targets = self._find(self._flow.value[operand]), self._flow.targets[operand]
         other = self._find(targets[0]) if targets else own
         self._is_bounded = operand not in self._problem.required
+        # Even once the function's allowance is spent, each merge gets a few comparisons.
         self._hits_left = max(self._hits_left, SEARCH.comparisons_per_merge)
         rank = self._liveness.rank.get(operand)
         if rank is None:
             return self._try_view(operand, own, other)
+        # Two outputs of one op must not be one buffer, as in `outs(%t, %t)`. `rival` sees to that.
         rival, floor = self._liveness.rival_range(operand, rank), self._floor(operand)
         for side in (own,) if own is other else (own, other):
             if side.born < floor:
@@ -122,6 +124,7 @@ class Classes:
             floor = 0 if is_dead or write in self._flow.function.deposits else loop.parallel_from
         root = problem.regions[write].root
         owner = root.value
+        # A new allocation or a donated argument is writable, and no other root can be that memory.
         is_donated = owner and owner.origin is Origin.ARGUMENT and owner not in self._flow.read_only
         return ANYWHERE if (is_donated or not owner) and root.point >= floor else floor
 

@@ -51,6 +51,11 @@ class Placement:
 
 
 def start_for(operand: Operand, problem: Problem) -> Start | None:
+    """What a new buffer for the operand must start with. None if nothing looks at that.
+
+    It speaks of this operand alone. To say that an op needs none of a tensor's contents, so that
+    the views before it need no copy either, change `Dataflow.reads`.
+    """
     value, contents, options = problem.flow.value[operand], problem.contents, problem.options
     if operand.unbufferized or (value.ir is None and not operand.on_memref):
         return None
@@ -58,8 +63,8 @@ def start_for(operand: Operand, problem: Problem) -> Start | None:
         return Start.COPY
     if operand not in contents.needed or value in contents.undefined:
         return None
-    if not options.recompute_fills:
+    if not options.recompute_fills:  # Upstream knows neither of the two savings below.
         return Start.COPY
     if operand.passes and operand.targets[0] not in contents.read:
-        return None
+        return None  # Its elements only become those of a result that nothing reads.
     return Start.FILL if value in contents.splats else Start.COPY

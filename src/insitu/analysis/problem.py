@@ -34,7 +34,7 @@ class Problem:
     # The operands that are sure to get a new buffer. With no reason, any other buffer will do.
     new: Mapping[Operand, Reason | None]
     required: Set[Operand]  # in place, unless they are in `new`: a conflict is an error
-    early: Set[Operand] = frozenset()  # decided in the first turn, whatever their own is
+    urgent: Set[Operand] = frozenset()  # decided in the first turn, whatever their own is
     candidates: Mapping[Operand, Candidate] = field(default_factory=dict)
     refilled: Set[Operand] = frozenset()  # their splat is filled in again, where they end up
 
@@ -48,7 +48,7 @@ class Problem:
             return None
         if operand in self.candidates:
             return Turn.CANDIDATE
-        return Turn.EARLY if operand in self.early else operand.turn
+        return Turn.EARLY if operand in self.urgent else operand.turn
 
     def is_fresh(self, operand: Operand) -> bool:
         """Whether it gets a new buffer that could as well be any other."""

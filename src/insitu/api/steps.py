@@ -2,7 +2,7 @@
 
 import gc
 import sys
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import replace
 from typing import Any
@@ -19,8 +19,8 @@ from insitu.support.bindings import IrModule, IrOperation, bindings_of
 from insitu.support.errors import InsituError, Note, require_valid
 from insitu.support.limits import MAX_NESTING
 from insitu.support.options import Options
-from insitu.support.progress import Progress, unwatched
 
+Progress = Callable[[str], None]  # is called with the name of each stage as that begins
 FRAMES_PER_REGION = 8
 HUGE = 250_000  # ops, past which it pays to free the nodes before the module is printed
 
@@ -59,7 +59,7 @@ def verified(module: IrModule) -> IrOperation:
     return root
 
 
-def make_plan(root: IrOperation, options: Options, progress: Progress = unwatched) -> Plan:
+def make_plan(root: IrOperation, options: Options, progress: Progress = lambda _: None) -> Plan:
     """Plans an op that is known to verify."""
     with _room_for_large_programs(), root.context, bindings_of(root).Location.unknown():
         progress("read")

@@ -43,7 +43,6 @@ class Summary:
 
 
 class State(Enum):
-    NOT_ANALYSED = "not analysed"
     IN_PROGRESS = "in progress"
     ANALYSED = "analysed"
 
@@ -54,9 +53,6 @@ class FunctionSummaries(Extension):
     def __init__(self) -> None:
         self.summaries: dict[Function, Summary] = {}
         self.states: dict[Function, State] = {}
-
-    def state(self, function: Function) -> State:
-        return self.states.get(function, State.NOT_ANALYSED)
 
 
 def unseen_summary(

@@ -31,6 +31,9 @@ OTHER_POISON = 0x41
 PLACEMENT = re.compile(r"base@ = \S+|offset = -?\d+|strides = \[[^]]*\]")
 HEAP_FAULTS = ("leaks", "bad_frees", "writes_after_free", "overruns")
 SUSPECT = Note("the plan is proved, so suspect an op's model or lowering (docs/checking.md)")
+BOUNDS = Note(
+    "a run with private copies does so too, so an index may be out of bounds: try --inputs"
+)
 
 
 class OtherPoisonHeap(CheckingHeap):
@@ -147,7 +150,9 @@ def _require_same(
                 message = f"{what} of @{name} is not as with private copies: {difference}"
                 raise InsituError(message, place, [SUSPECT])
     if got.misdeeds:
-        raise InsituError(f"@{name} {got.misdeeds[0]}", place, [SUSPECT])
+        raise InsituError(
+            f"@{name} {got.misdeeds[0]}", place, [BOUNDS] * bool(wanted.misdeeds) + [SUSPECT]
+        )
 
 
 def _differs(first: Array, second: Array) -> Array:

@@ -14,6 +14,7 @@ from insitu.support.bindings import IrModule, IrOperation, bindings_of
 from insitu.support.errors import InsituError, Note, Place
 
 _WAYS_OUT = {
+    errno.EBADF: "leave standard output open, or send it to a file",
     errno.ENOENT: "create its directory first, or name another output with -o",
     errno.EISDIR: "name a file, not a directory, with -o",
     errno.ENOSPC: "free some space, or name another output with -o",

@@ -92,8 +92,9 @@ def report(diagnostic: object) -> None:
     print(text, file=sys.stderr)
 
 
-def wants_colour(stream: TextIO) -> bool:
-    return stream.isatty() and not os.environ.get("NO_COLOR")
+def wants_colour(stream: TextIO | None) -> bool:
+    """A standard stream that is closed is None."""
+    return stream is not None and stream.isatty() and not os.environ.get("NO_COLOR")
 
 
 def version_text(program: str) -> str:

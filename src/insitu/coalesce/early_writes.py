@@ -25,8 +25,12 @@ class EarlyWrites:
         self._problem, self._function = problem, problem.flow.function
         self._accesses: dict[Value, list[Operand]] = {}
         self._overwritten: dict[Root, int] = {}  # by an op that planning points there
-        self._guarded: set[Root] = set()  # new buffers that lie where no write may overtake a stop
-        self._overtaking: set[Root] = set()  # and those with such a write, which must stay new
+        # A write *overtakes* if it now comes before an op that may stop the program. Memory is
+        # *guarded* if that could do harm: the caller sees it, or the op may be what tests an
+        # offset. A new buffer is guarded once it is pointed into such memory. And one that an
+        # overtaking write goes to must never be pointed there.
+        self._guarded: set[Root] = set()
+        self._overtaking: set[Root] = set()
 
     def _root(self, node: Value | Operand) -> Root:
         return self._problem.regions[node].root
@@ -89,7 +93,8 @@ class EarlyWrites:
             self._accesses[memory] = sorted(uses, key=_start)
         accesses = self._accesses[memory]
         position = bisect_left(accesses, start, key=_start)
-        # A tensor that is taken only to be this destination skips the window in any case.
+        # A tensor that is taken only to be this destination skips the window in any case. At most
+        # one access is such, so two are enough to look at.
         return any(
             access.op.start < end
             and not (access.targets and self._problem.flow.uses[access.targets[0]] == [destination])

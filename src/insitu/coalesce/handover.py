@@ -23,7 +23,7 @@ def hand_over_buffers(problem: Problem) -> Problem:
     new = {operand: reason for operand, reason in problem.new.items() if operand not in takers}
     # It must stay a new buffer, so it gets a reason: coalescing then proposes no other place.
     new.update({each: problem.new[each] or REQUESTED for each in takers.values()})
-    return replace(problem, new=new, early=problem.early | takers.keys())
+    return replace(problem, new=new, urgent=problem.urgent | takers.keys())
 
 
 def _sole_allocation(use: Operand, problem: Problem) -> Operand | None:

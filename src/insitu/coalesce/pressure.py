@@ -34,7 +34,8 @@ class Pressure:
         """`ops` are those that write a destination."""
         import numpy as np
 
-        # An elementwise op is taken to overwrite the input that dies there.
+        # A buffer is live through its last op, and so ends one point later. But an elementwise op
+        # is taken to overwrite the input that dies there, so those two never count together.
         in_step = {op.point for op in ops if op.destination and op.destination.indexing}
         self._ends = {
             root: op_point + (op_point not in in_step)
@@ -43,6 +44,8 @@ class Pressure:
         }
         self._usage = Usage((root.point, end, _bytes(root)) for root, end in self._ends.items())
         self._levels = np.array(self._usage.levels, dtype=np.float64)
+        # At an insertion, part and destination both count, which forwarding would save. Elsewhere
+        # the level is reached in any case, so to rise that far costs nothing.
         insertions = {o.op.start for o in operands if o.inserted_at is not None}
         pairs = zip(self._usage.points, self._usage.levels, strict=True)
         self._unavoidable = max([0, *(level for point, level in pairs if point not in insertions)])
@@ -58,6 +61,7 @@ class Pressure:
             return True
         earlier = levels[position(part.point) : position(destination.start)]
         if earlier.size:
+            # The level at the insertion if the part is copied there after all.
             copied = levels[position(insertion + 1) - 1] + (size if in_step else 0)
             limit = max(self._unavoidable, copied) * (1 + SLACK_FRACTION) + SLACK_BYTES
             if earlier.max() + destination.bytes - size > limit:

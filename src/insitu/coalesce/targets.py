@@ -8,6 +8,11 @@ Where no value of the program is that place, this adds ops of planning's own, wh
 
 Here two come before the add. One makes and fills the buffer for %r ahead of its turn, and the other
 takes %window of that. An added op has no place of its own: it sits just before its first user.
+
+An operand is *fresh* if it would get a new buffer that could as well be any other, and *retargeted*
+once it is a candidate for some target instead. Neither has to wait for the tensor that it names, so
+the buffer of either can be made *early*: an added op gets it, and the operand uses that op's
+result.
 """
 
 from collections.abc import Callable
@@ -40,11 +45,11 @@ class Targets:
         self._undefined, self._read = {*contents.undefined}, {*contents.read}
         self._needed, self._refilled = {*contents.needed}, {*problem.refilled}
         new, candidates = self._new, self._candidates = dict(problem.new), dict(problem.candidates)
-        self._first_turn = {*problem.early}
+        self._urgent = {*problem.urgent}
         flow = self._flow = replace(flow, value=self._value, replaced=self._replaced)
         contents = replace(contents, undefined=self._undefined, read=self._read)
         contents = replace(contents, needed=self._needed)
-        choices = (new, problem.required, self._first_turn, candidates, self._refilled)
+        choices = (new, problem.required, self._urgent, candidates, self._refilled)
         self.draft = Problem(flow, contents, problem.options, *choices)
         self.early: dict[Value, Early] = {}  # the new buffer that each added value lies in
         # The start of each chain of in-place updates.
@@ -70,7 +75,11 @@ class Targets:
         self._needed.discard(operand)
 
     def place_before(self, destination: Operand, start: int) -> Value | None:
-        """A value in the same place as `destination` that exists, or can exist, before `start`."""
+        """A value in the same place as `destination` that exists, or can exist, before `start`.
+
+        It walks up through in-place updates and views, until it meets a value that is old enough or
+        an operand whose buffer can be made early. The views that it passed are then taken again.
+        """
         block = destination.op.block
         views: list[Value] = []  # between `destination` and the one that was asked for
         while not (self.draft.is_fresh(destination) or self._is_retargeted(destination)):
@@ -163,7 +172,7 @@ class Targets:
             self._candidates[maker], self._replaced[maker] = self._candidates.pop(operand), named
         self._read.add(made)
         self._point(operand, made)
-        self._first_turn.add(operand)
+        self._urgent.add(operand)
         self._refilled.discard(operand)
         self._needed.discard(operand)
         if is_filled:

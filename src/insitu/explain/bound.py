@@ -53,9 +53,8 @@ class _Tensors:
 
     def __init__(self, flow: Dataflow) -> None:
         self._flow, self._bases = flow, Heads(self._viewed)
-        self.last_use = {
-            v: v.point for v in flow.values if v.ir is not None and self._bases[v] is v
-        }
+        named = (value for value in flow.values if value.ir is not None)
+        self.last_use = {value: value.point for value in named if self._bases[value] is value}
         for operand, value in flow.value.items():
             if (base := self._bases[value]) in self.last_use:
                 until = operand.op.block.lasts_until(operand.op.point, base.point)

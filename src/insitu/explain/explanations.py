@@ -86,9 +86,8 @@ class _Narrator:
         remaining = donated.edits.copies.get(copy.at) or donated.edits.clones.get(copy.at)
         if remaining is None:
             return story
-        behind = Reasons(donated, self._donated.options, self._listing).story(
-            copy.at, remaining.reason
-        )
+        reasons = Reasons(donated, self._donated.options, self._listing)
+        behind = reasons.story(copy.at, remaining.reason)
         remedy = f"{story.remedy}; then also {behind.remedy}"
         reads = [pointer for pointer in behind.pointers if pointer.role == "read"]
         return story._replace(remedy=remedy, pointers=[*story.pointers, *reads])

@@ -94,9 +94,8 @@ def _occupancy(plan: FunctionPlan, callees: Mapping[Function, Occupancy]) -> Occ
     sizes = _capacities(plan, callees)
     spans = [*_buffers(plan, sizes, end), *_calls(plan, callees, sizes, end)]
     for at, clone in edits.clones.items():
-        spans.append(
-            Span(at.op.start, at.op.start + 1, _size(clone.tensor), Holder.BUFFER, op=at.op)
-        )
+        op = at.op
+        spans.append(Span(op.start, op.start + 1, _size(clone.tensor), Holder.BUFFER, op=op))
     for loop, storages in edits.storages.items():
         held = (loop.start, loop.end + 1) if loop else (0, end)
         holder = Holder.HOISTED if loop else Holder.ARENA
@@ -105,10 +104,8 @@ def _occupancy(plan: FunctionPlan, callees: Mapping[Function, Occupancy]) -> Occ
     for operand in (operand for op in function.returns for operand in op.operands):
         handed = [results.get(operand.index, 0)]
         if move := edits.moves.get(operand) or edits.clones.get(operand):
-            arena = edits.arena
-            handed.append(
-                arena.bytes if arena and arena.result is move.buffer else sizes.get(move.buffer, 0)
-            )
+            arena, size = edits.arena, sizes.get(move.buffer, 0)
+            handed.append(arena.bytes if arena and arena.result is move.buffer else size)
         if operand in edits.clones:
             handed.append(_size(operand.value.type))
         results[operand.index] = max(handed, key=_magnitude)
@@ -140,9 +137,7 @@ def _magnitude(size: Size) -> float:
 def _capacities(plan: FunctionPlan, callees: Mapping[Function, Occupancy]) -> dict[Buffer, Size]:
     """The largest allocation that each buffer may be. A phi's own type may be only a window."""
     function, edits = plan.function, plan.edits
-    sources: list[tuple[Buffer, Size]] = [
-        (at, _allocated_size(a)) for at, a in edits.allocs.items()
-    ]
+    sources: list[tuple[Buffer, Size]] = [(a.at, _allocated_size(a)) for a in edits.allocs.values()]
     for call in function.calls:
         callee = function.callee(call)
         handed = callees[callee].results if callee in callees and callee else {}

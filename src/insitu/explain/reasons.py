@@ -1,7 +1,5 @@
 """Puts into words why an operand is out of place, and what would let it stay."""
 
-from collections.abc import Callable
-
 from insitu.explain.listing import Listing, op_name
 from insitu.explain.story import Pointer, Story
 from insitu.plan.result import FunctionPlan
@@ -22,7 +20,8 @@ class Reasons:
 
     def story(self, operand: Operand, reason: Reason | None) -> Story:
         reason = reason or Reason(Cause.REQUESTED)
-        message, remedy, *pointers = _TELLERS[reason.cause](self, operand, reason)
+        tell = getattr(self, f"_{reason.cause.name.lower()}")  # Each cause has a method below.
+        message, remedy, *pointers = tell(operand, reason)
         return Story(reason.cause.value, message, remedy, pointers)
 
     def donation(self, argument: Value) -> str:
@@ -49,7 +48,7 @@ class Reasons:
             where += ", on the next trip"
         elif read.op.edges:
             where = f"the old contents are passed on here, by {read.op.name}"
-            remedy = f"pass on the updated tensor instead, if the old {name} is not needed"
+            remedy = "pass on the updated tensor instead, if the old contents are not needed"
         loop = write.op.block.loop
         if loop is not None and loop.start > value.point and operand.op.block.loop is not None:
             if read is write:
@@ -136,7 +135,7 @@ class Reasons:
         subject = "it" if holder is operand.value else f"it lies in {held}, which"
         is_part = self._plan.regions[operand].whole.frame is not None
         if is_part or self._plan.types[operand.value].strides is not None:
-            why = "it is only a window of one"
+            why = "it is only a window of one" if is_part else "its layout is strided"
             remedy = "return the whole tensor, or compute only the part that is returned"
         elif holder.origin is Origin.ARGUMENT and not self._function.is_writable(
             holder.index, donate=self._donate
@@ -184,18 +183,6 @@ class Reasons:
 
 
 Told = tuple[str, str, *tuple[Pointer, ...]]  # the message, the remedy, and where to look
-
-_TELLERS: dict[Cause, Callable[[Reasons, Operand, Reason], Told]] = {
-    Cause.CONFLICT: Reasons._conflict,
-    Cause.READ_ONLY: Reasons._read_only,
-    Cause.SHARED: Reasons._shared,
-    Cause.LAYOUT: Reasons._layout,
-    Cause.OWNERSHIP: Reasons._ownership,
-    Cause.RESULT: Reasons._result,
-    Cause.REQUESTED: Reasons._requested,
-    Cause.LIFETIME: Reasons._lifetime,
-    Cause.LIMIT: Reasons._limit,
-}
 
 
 def _layout_text(layout: BufferType) -> str:

@@ -24,10 +24,8 @@ class Remarks:
             yield "\n".join(self._lines(explanation)) + "\n\n"
         for function, figures in stats.functions.items():
             if limits := ", ".join(figures.limits_reached):
-                text = (
-                    f"{title_of(function)} reached search limits, which may cost copies: {limits}"
-                )
-                yield self._message(function.place, "note", NOTE, text) + "\n\n"
+                text = f"{title_of(function)} reached search limits, which may cost copies"
+                yield self._message(function.place, "note", NOTE, f"{text}: {limits}") + "\n\n"
         yield "\n".join(total_lines(stats.total)) + "\n"
 
     def _lines(self, explanation: Explanation) -> Iterator[str]:

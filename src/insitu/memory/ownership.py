@@ -151,6 +151,7 @@ class _Walk:
         for op in self._flow.blocks.get(block, block.ops):
             if op in self._assigned.omitted:
                 continue
+            # The last op of a block is its terminator, but the body of a module has none.
             if op.end + POINTS_PER_OP == block.end and (block.parent or self._flow.function.name):
                 self._end_block(op, held, live)
                 return
@@ -251,7 +252,13 @@ class _Walk:
         self._lend(operand, lenders)
 
     def _enter(self, op: Op, held: Holdings, dying: list[Claim]) -> Claims:
-        """Passes the inits of a loop or the choices of a select. Returns the claims that move."""
+        """Passes the inits of a loop or the choices of a select. Returns the claims that move.
+
+        A buffer moves to the phi if this is its last use, nothing has borrowed it, and the edge
+        passes it once. Any other is lent. An edge that does not take a moved buffer frees it:
+
+        %r = arith.select %c, %a, %b    // moves %a and frees %b, or the other way round
+        """
         movable = {c for c in dying if c.buffer and c.holders == 1 and held.last_use[c] == op.start}
         moves: list[Claims] = []
         for edge in op.edges:

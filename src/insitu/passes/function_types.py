@@ -23,6 +23,7 @@ from insitu.support.editing import (
     entry_of,
     producer_of,
     replace_op,
+    set_signature_marks,
     signature_marks,
     terminator_of,
     visibility_of,
@@ -109,14 +110,9 @@ def casts_to(buffer: IrValue, to: IrType) -> bool:
 
 
 def _set_marks(op: IrOperation, arguments: list[Marks], results: list[Marks]) -> None:
-    """An array that says nothing is left out, unless it is `arg_attrs` and the input had it."""
-    ir, attributes = bindings_of(op), op.attributes
-    if "res_attrs" in attributes:
-        del attributes["res_attrs"]
-    for key, marks in (("arg_attrs", arguments), ("res_attrs", results)):
-        if key in attributes or any(marks):
-            with op.context:
-                attributes[key] = ir.ArrayAttr.get([ir.DictAttr.get(each) for each in marks])
+    """As in mlir-opt, an `arg_attrs` that the input had stays even if it says nothing."""
+    set_signature_marks(op, "arg_attrs", arguments, keep="arg_attrs" in op.attributes)
+    set_signature_marks(op, "res_attrs", results)
 
 
 def _without(items: Iterable[Any], removed: Collection[int]) -> list[Any]:

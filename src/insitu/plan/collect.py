@@ -111,16 +111,14 @@ def _why_not_built_there(
         return Obstacle.SOURCE_COPIED, reason
     if reason is not None and not is_ours:
         return Obstacle.OWN_BUFFER, reason
-    if assigned.starts.get(destination) is Start.COPY:
+    if obstacle := obstacles.get(source):
+        # What existed already when it was asked is in a new buffer now, with no contents to copy.
+        return Obstacle.TAKEN if obstacle is Obstacle.EXISTS else obstacle, None
+    if not assigned.problem.options.forward_destinations:
+        return Obstacle.SWITCHED_OFF, None
+    if reason is None or assigned.starts.get(destination) is Start.COPY:
         return Obstacle.DESTINATION_MOVED, None
-    obstacle = obstacles.get(source)
-    if obstacle is None and reason is not None:
-        return Obstacle.REFUSED, reason
-    if obstacle is None:  # It has its place, or was never asked.
-        is_on = assigned.problem.options.forward_destinations
-        return Obstacle.DESTINATION_MOVED if is_on else Obstacle.SWITCHED_OFF, None
-    # What existed already when it was asked is in a new buffer now, with no contents to copy.
-    return Obstacle.TAKEN if obstacle is Obstacle.EXISTS else obstacle, None
+    return Obstacle.REFUSED, reason
 
 
 def _of_ownership(owners: Owners, homes: Homes, summary: Summary) -> Iterator[Edit]:

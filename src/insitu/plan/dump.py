@@ -1,13 +1,12 @@
 """Prints a plan as text, op by op, for people and for tests. docs/explain.md has the format."""
 
 from collections import defaultdict
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterator
 
 from insitu.memory.storage import Storage
 from insitu.plan import edits
 from insitu.plan.result import FunctionPlan, Plan
-from insitu.program.nodes import Block, Buffer, Op, Operand, Reason, Value
-from insitu.program.types import BufferType
+from insitu.program.nodes import Block, Buffer, Op, Operand, Origin, Reason, Value
 
 Names = Callable[[Value], str | None]  # what the user's text calls a value, if it tells
 
@@ -26,7 +25,9 @@ class _Dump:
         for edit in plan.edits:
             self._at[edit.at].append(edit)
         self._names: dict[Buffer | Storage | None, str] = {}
-        self._names.update((v, names(v) or f"v{n}") for n, v in enumerate(plan.values))
+        for number, value in enumerate(plan.values):
+            letter = "m" if value.origin is Origin.MEMREF else "v"
+            self._names[value] = names(value) or f"{letter}{number}"
         self._names.update((at, f"b{n}") for n, at in enumerate(plan.edits.allocs))
         storages = (storage for listed in plan.edits.storages.values() for storage in listed)
         self._names.update((storage, f"s{n}") for n, storage in enumerate(storages))
@@ -61,7 +62,7 @@ class _Dump:
 
     def _values(self, indent: str, values: list[Value]) -> Iterator[str]:
         for value in values:
-            buffer, type_ = self._plan.buffers[value], _spelled(self._plan.types[value])
+            buffer, type_ = self._plan.buffers[value], self._plan.types[value].in_mlir()
             where = "" if buffer is value else f" in {self._names[buffer]}"
             yield f"{indent}{self._names[value]}{where}: {type_}"
             yield from self._edits(indent, value)
@@ -75,19 +76,19 @@ class _Dump:
     def _text(self, edit: edits.Edit) -> str:
         name = self._names
         match edit:
-            case Storage(at, type_):
-                return f"alloc {name[edit]}: {_spelled(type_)}, {'hoisted' if at else 'the arena'}"
+            case Storage(at, type_, _, result):
+                end = "after this loop" if at else "by the caller" if result else "on return"
+                return f"alloc {name[edit]}: {type_.in_mlir()}, to be freed {end}"
             case edits.Alloc(at, _, type_, _, _, _, reuses, storage, offset):
                 home = f", in {name[storage]} at {offset}" if storage else ""
                 home += f", in the memory of {name[reuses]}" if reuses else ""
-                return f"alloc {name[at]} for {self._tensor(at)}: {_spelled(type_)}{home}"
+                return f"alloc {name[at]} for {self._tensor(at)}: {type_.in_mlir()}{home}"
             case edits.Use(at, value):
                 return f"use {name[value]} for {self._tensor(at)}"
             case edits.Copy(at, _, reason):
                 return f"copy {self._tensor(at)} to {name[at]}: {self._why(reason)}"
             case edits.CopyInto(at, _, obstacle, reason):
-                why = obstacle.name.lower().replace("_", " ")
-                why += f", {self._why(reason)}" if reason else ""
+                why = f"{obstacle.why}: {self._why(reason)}" if reason else obstacle.why
                 return f"copy {self._tensor(at)} into its window: {why}"
             case edits.Fill(at):
                 return f"fill the {'window' if at.inserted_at else 'buffer'} for {self._tensor(at)}"
@@ -125,17 +126,3 @@ _WORDS: dict[type, str] = {
 
 def _line(op: Op) -> int | str:
     return (op.place and op.place.line) or "?"
-
-
-def _spelled(type_: BufferType) -> str:
-    def listed(numbers: Iterable[object], joint: str) -> str:
-        return joint.join("?" if n is None else str(n) for n in numbers)
-
-    parts = [listed([*(type_.shape if type_.shape is not None else "*"), type_.element], "x")]
-    if type_.spelling is not None:
-        parts.append(str(type_.spelling.ir))
-    elif type_.strides is not None and type_.shape is not None:
-        strides, offset = listed(type_.strides, ", "), listed([type_.offset], "")
-        parts.append(f"strided<[{strides}], offset: {offset}>")
-    parts += [str(type_.space.ir)] if type_.space else []
-    return f"memref<{', '.join(parts)}>"

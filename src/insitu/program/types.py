@@ -10,7 +10,7 @@ from math import prod
 from typing import Any, NamedTuple, Self, TypeAlias
 
 from insitu.program.indices import MAX_INDEX, wrap
-from insitu.support.bindings import IrAttribute, IrOperation, IrType, IrValue, items
+from insitu.support.bindings import IrAttribute, IrOperation, IrType, IrValue, bindings_of, items
 
 Extent: TypeAlias = int | None
 Shape: TypeAlias = tuple[Extent, ...]
@@ -49,6 +49,17 @@ class BufferType(NamedTuple):
 
     def any_layout(self, shape: Shape | None) -> "BufferType":
         return self.strided(shape, [None] * len(shape or ()), None)
+
+    def in_mlir(self) -> IrType:
+        ir, space = bindings_of(self.element), self.space and self.space.ir
+        layout, loc = self.spelling and self.spelling.ir, ir.Location.unknown(self.element.context)
+        if self.shape is None:
+            return ir.UnrankedMemRefType.get(self.element, space, loc)
+        if layout is None and self.strides is not None:
+            layout = ir.StridedLayoutAttr.get(
+                *spelled([self.offset]), spelled(self.strides), loc.context
+            )
+        return ir.MemRefType.get(spelled(self.shape), self.element, layout, space, loc)
 
     def fits(self, wanted: "BufferType") -> bool:
         """Whether every buffer of this type also has the layout and memory space of `wanted`."""
@@ -122,6 +133,10 @@ def mixed_lists(lists: Iterable[Shape], dynamic: Iterable[IrValue]) -> MixedList
     """An op's static lists, with the next of its operands `dynamic` in the place of each `?`."""
     values = iter(dynamic)
     return [[next(values) if n is None else n for n in numbers] for numbers in lists]
+
+
+def spelled(sizes: Sequence[Extent]) -> list[int]:
+    return [DYNAMIC if size is None else size for size in sizes]
 
 
 def element_bytes(element: IrType) -> int | None:

@@ -7,6 +7,7 @@ from insitu.calls.summarize import whole_argument
 from insitu.plan.result import FunctionPlan, Plan
 from insitu.program.nodes import HIDDEN, Cause, Function, Op, Reason, Value
 from insitu.support.bindings import bindings_of
+from insitu.support.editing import set_signature_marks, signature_marks
 
 
 def annotate(plan: Plan) -> None:
@@ -48,25 +49,18 @@ def _annotate_boundary(planned: FunctionPlan, plan: Plan, ir: Any) -> None:
         if any(same.values()):
             marks = [ir.IntegerAttr.get(integer, number) for number in numbers]
             op.anchor.attributes["__equivalent_func_args__"] = ir.ArrayAttr.get(marks)
-    if not function.parameters:
-        return
-    attributes, summary = function.ir.attributes, plan.summaries[function]
-    arity = len(attributes["function_type"].value.inputs)
-    old = attributes["arg_attrs"] if "arg_attrs" in attributes else [()] * arity
-    arguments = [{named.name: named.attr for named in marks} for marks in old]
-    for index in function.parameters:
-        arguments[index]["bufferization.access"] = ir.StringAttr.get(summary.access(index))
-    attributes["arg_attrs"] = ir.ArrayAttr.get([ir.DictAttr.get(marks) for marks in arguments])
+    if function.parameters:
+        arity = len(function.ir.attributes["function_type"].value.inputs)
+        marks, summary = signature_marks(function.ir, "arg_attrs", arity), plan.summaries[function]
+        for index in function.parameters:
+            marks[index]["bufferization.access"] = ir.StringAttr.get(summary.access(index))
+        set_signature_marks(function.ir, "arg_attrs", marks)
 
 
 def _annotate_reason(
     reason: Reason | None, function: Function, numbers: "count[int]", ir: Any
 ) -> None:
-    if (
-        reason is None
-        or reason.value is None
-        or reason.cause not in (Cause.CONFLICT, Cause.READ_ONLY)
-    ):
+    if not (reason and reason.value and reason.cause in (Cause.CONFLICT, Cause.READ_ONLY)):
         return
     value, unit, number = reason.value, ir.UnitAttr.get(), next(numbers)
     holder = value.op or value.block.parent
@@ -84,17 +78,14 @@ def _annotate_alias_sets(planned: FunctionPlan, plan: Plan, ir: Any) -> None:
     function = planned.function
     state = ir.AsmState(function.ir, use_local_scope=True)
     sets: dict[object, list[str]] = {}
+    group = {value: plan.sharing.find(planned.buffers[value]) for value in function.values}
     for value in reversed(function.values):
         if value.ir is not None:
-            sets.setdefault(plan.sharing.find(planned.buffers[value]), []).append(
-                value.ir.get_name(state)
-            )
-    spelled = {group: _strings(names, ir) for group, names in sets.items()}
+            sets.setdefault(group[value], []).append(value.ir.get_name(state))
+    spelled = {leader: _strings(names, ir) for leader, names in sets.items()}
 
     def of(values: list[Value]) -> Any:
-        return ir.ArrayAttr.get(
-            [spelled[plan.sharing.find(planned.buffers[value])] for value in values]
-        )
+        return ir.ArrayAttr.get([spelled[group[value]] for value in values])
 
     holders = [(op.ir, op.regions) for op in function.ops] + [(function.ir, [function.blocks])]
     for holder, regions in holders:

@@ -1,16 +1,14 @@
 """Rewrites a whole module: each function's signature, then its body."""
 
-from typing import Any
-
 from insitu.calls.signatures import boundary_layout
 from insitu.plan.result import Plan
 from insitu.program.nodes import Function, Ownership
 from insitu.program.types import TensorType
 from insitu.read.type_reader import TypeReader
 from insitu.rewriting.rewriter import Rewriter
-from insitu.support.bindings import IrType, bindings_of
+from insitu.support.bindings import IrOperation, IrType, bindings_of
 from insitu.support.conventions import DONATED
-from insitu.support.editing import Marks
+from insitu.support.editing import Marks, set_signature_marks, signature_marks
 
 CONSUMED_MARKS = ("bufferization.writable", "bufferization.buffer_layout")
 EMITTED_DIALECTS = ("arith", "bufferization", "cf", "linalg", "math", "memref", "scf")
@@ -63,19 +61,13 @@ def _rewrite_signature(function: Function, plan: Plan, b: Rewriter, types: TypeR
             marks[index] = {DONATED: b.integer(result.equivalent)}
     attributes["function_type"] = ir.TypeAttr.get(ir.FunctionType.get(inputs, results))
     if "arg_attrs" in attributes:
-        _edit_marks(function, "arg_attrs", len(inputs), {}, ir)
+        _edit_marks(function.ir, "arg_attrs", len(inputs), {})
     if marks:
-        _edit_marks(function, "res_attrs", len(results), marks, ir)
+        _edit_marks(function.ir, "res_attrs", len(results), marks)
 
 
-def _edit_marks(function: Function, key: str, count: int, added: dict[int, Marks], ir: Any) -> None:
-    attributes = function.ir.attributes
-    old = list(attributes[key]) if key in attributes else []
-    edited = [{n.name: n.attr for n in marks if n.name not in CONSUMED_MARKS} for marks in old]
-    edited += [{} for _ in range(count - len(edited))]
-    for index, marks in added.items():
-        edited[index].update(marks)
-    if any(edited):
-        attributes[key] = ir.ArrayAttr.get([ir.DictAttr.get(marks) for marks in edited])
-    elif key in attributes:
-        del attributes[key]
+def _edit_marks(op: IrOperation, key: str, count: int, added: dict[int, Marks]) -> None:
+    old = signature_marks(op, key)
+    kept = [{name: each[name] for name in each if name not in CONSUMED_MARKS} for each in old]
+    kept += [{}] * (count - len(kept))
+    set_signature_marks(op, key, [each | added.get(index, {}) for index, each in enumerate(kept)])

@@ -18,11 +18,7 @@ from insitu.support.hooks import Hooks
 from insitu.support.op_builder import AT_MOST, EQUAL, NOT_EQUAL, UNSIGNED_LESS, Mixed, OpBuilder
 from insitu.support.options import Options
 
-__all__ = ["AT_MOST", "EQUAL", "NOT_EQUAL", "UNSIGNED_LESS", "Builder", "Mixed", "spelled"]
-
-
-def spelled(extents: Sequence[Extent]) -> list[int]:
-    return [DYNAMIC if extent is None else extent for extent in extents]
+__all__ = ["AT_MOST", "EQUAL", "NOT_EQUAL", "UNSIGNED_LESS", "Builder", "Mixed"]
 
 
 class Builder(OpBuilder):
@@ -38,17 +34,7 @@ class Builder(OpBuilder):
     def memref_type(self, type_: BufferType) -> IrType:
         made = self._types.get(type_)
         if made is None:
-            ir, layout = self.ir, type_.spelling and type_.spelling.ir
-            space = type_.space and type_.space.ir
-            if type_.shape is None:
-                made = ir.UnrankedMemRefType.get(type_.element, space)
-            else:
-                if layout is None and type_.strides is not None:
-                    layout = ir.StridedLayoutAttr.get(
-                        *spelled([type_.offset]), spelled(type_.strides)
-                    )
-                made = ir.MemRefType.get(spelled(type_.shape), type_.element, layout, space)
-            self._types[type_] = made
+            made = self._types[type_] = type_.in_mlir()
         return made
 
     def add(self, left: Mixed, right: Mixed) -> Mixed:

@@ -48,9 +48,8 @@ class Releases:
         owned = [release.flag and self._load(release.flag) for release in exit_.releases]
         for release in exit_.releases:
             if release.flag is not None:
-                self._b.store(
-                    self._constant(0), self._arrays[release.flag.flags], [release.flag.number]
-                )
+                flags, number = self._arrays[release.flag.flags], release.flag.number
+                self._b.store(self._constant(0), flags, [number])
         for release, owns in zip(exit_.releases, owned, strict=True):
             self._release(release, owns)
         if exit_.ends is not None:
@@ -98,9 +97,7 @@ class Releases:
         return self._b.bit(True) if bit is None else bit
 
     def _constant(self, number: int) -> IrValue:
-        return self._b.value(
-            "arith.constant", self._byte, value=self._b.integer(number, self._byte)
-        )
+        return self._b.constant(self._b.integer(number, self._byte))
 
     def _load(self, flag: Flag) -> IrValue:
         byte = self._b.load(self._arrays[flag.flags], [flag.number])

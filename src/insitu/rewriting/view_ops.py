@@ -72,9 +72,8 @@ def restride(b: Builder, source: IrValue, old: BufferType, new: BufferType) -> I
     """The memory at the start of `source`, under the static strides of `new`."""
     base, offset, *_ = b.metadata(source, old)
     start = offset if new.offset is None else new.offset
-    strides = [
-        1 if stride is None else stride for stride in new.explicit_strides()
-    ]  # if it is empty
+    # Only an empty buffer has strides that are not static.
+    strides = [1 if stride is None else stride for stride in new.explicit_strides()]
     return b.strided_op("memref.reinterpret_cast", base, new, [start], new.shape or (), strides)
 
 

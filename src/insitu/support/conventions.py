@@ -11,27 +11,21 @@ DONATED = "insitu.donated"  # marks a result with the number of the argument tha
 @dataclass(frozen=True, kw_only=True)
 class Convention:
     # Each buffer has one owner, who frees it. Otherwise that is left to a later pass.
-    frees_buffers: bool
+    frees_buffers: bool = True
     # A result of a public or unseen function is a new buffer that the caller may write and must
     # free, or else a donated argument. Otherwise it may be any argument, or a constant.
-    hands_over_results: bool
+    hands_over_results: bool = True
     # A private function's layouts follow from its body and its calls. Otherwise they follow
     # `function_boundary_type_conversion`, as a public function's do.
-    tailors_private_functions: bool
+    tailors_private_functions: bool = True
     # The output can be lowered as it stands. Otherwise it has the types and the leftover tensor
     # ops that passes written for upstream's output expect.
-    is_self_contained: bool
+    is_self_contained: bool = True
     # A materialization in a tensor stays in that tensor's buffer even where nobody could tell.
-    pins_every_materialization: bool
+    pins_every_materialization: bool = False
 
 
-INSITU = Convention(
-    frees_buffers=True,
-    hands_over_results=True,
-    tailors_private_functions=True,
-    is_self_contained=True,
-    pins_every_materialization=False,
-)
+INSITU = Convention()
 UPSTREAM = Convention(
     frees_buffers=False,
     hands_over_results=False,

@@ -81,6 +81,16 @@ def signature_marks(op: IrOperation, key: str, count: int = 0) -> list[Marks]:
     return [{named.name: named.attr for named in marks} for marks in op.attributes[key]]
 
 
+def set_signature_marks(op: IrOperation, key: str, marks: list[Marks], keep: bool = False) -> None:
+    """An array that says nothing is left out, unless it is to be kept."""
+    ir = bindings_of(op)
+    if keep or any(marks):
+        each = [ir.DictAttr.get(of_one, op.context) for of_one in marks]
+        op.attributes[key] = ir.ArrayAttr.get(each, op.context)
+    elif key in op.attributes:
+        del op.attributes[key]
+
+
 def visibility_of(symbol: IrOperation) -> str:
     attributes = symbol.attributes
     return str(attributes["sym_visibility"].value) if "sym_visibility" in attributes else "public"

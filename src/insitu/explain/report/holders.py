@@ -26,9 +26,8 @@ class Labels:
 
     def of_buffer(self, buffer: Buffer) -> Label:
         if isinstance(buffer, Value):
-            return Label(
-                self._listing.name_of(buffer), shortened(str(buffer.type.ir)), buffer.place
-            )
+            spelled = shortened(str(buffer.type.ir))
+            return Label(self._listing.name_of(buffer), spelled, buffer.place)
         spelled, value = shortened(str(self._allocs[buffer].tensor.ir)), self._tenants.get(buffer)
         if value is not None:
             return Label(self._listing.name_of(value), spelled, value.place)
