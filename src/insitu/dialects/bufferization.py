@@ -3,7 +3,7 @@
 from insitu.dialects.common import keeping_marks
 from insitu.dialects.declare import Op, Reader, Rewriter, Role, declare, model
 from insitu.program.marks import SEGMENTS
-from insitu.program.models import Effect, overwrite
+from insitu.program.models import SHAPE_ONLY, overwrite
 from insitu.program.nodes import Cause, Constraint, Origin, Turn, Value
 from insitu.program.views import CAST
 from insitu.read.reader import appended
@@ -11,7 +11,6 @@ from insitu.read.reader import appended
 MATERIALIZE = "bufferization.materialize_in_destination"
 
 declare("bufferization.alloc_tensor", Role.NONE, own_attributes="memory_space")
-declare("bufferization.dealloc_tensor", Role.NONE)
 declare("bufferization.clone", Role.ALLOCATE)
 declare("bufferization.dealloc", Role.FREE)
 declare("bufferization.to_buffer", Role.EXPOSE, own_attributes="read_only")
@@ -47,7 +46,7 @@ def describe_dealloc_tensor(op: Op, reader: Reader) -> None:
     operand.turn = Turn.EARLY
 
 
-@model("bufferization.dealloc_tensor", {0: Effect(reads=False)}, describe_dealloc_tensor)
+@model("bufferization.dealloc_tensor", {0: SHAPE_ONLY}, describe_dealloc_tensor, role=Role.NONE)
 @keeping_marks
 def lower_dealloc_tensor(op: Op, b: Rewriter) -> None:
     (operand,) = op.operands

@@ -18,6 +18,7 @@ from insitu.rewriting.rewriter import Rewriter
 # What nearly every dialect needs, so that its file takes them in one line.
 __all__ = ["Op", "Reader", "Rewriter", "Role", "Scalar", "declare", "model"]
 
+Effects = Mapping[int, Effect]  # by operand number
 Describe = Callable[[Op, Reader], None]
 Lower = Callable[[Op, Rewriter], None]
 
@@ -40,10 +41,7 @@ def declare(
 
 
 def model(
-    names: str,
-    effects: Mapping[int, Effect] | None = None,
-    describe: Describe | None = None,
-    **traits: Any,
+    names: str, effects: Effects | None = None, describe: Describe | None = None, **traits: Any
 ) -> Callable[[Lower], Lower]:
     """Decorates the lowering of the ops. Any other keyword goes to `declare`."""
 

@@ -7,10 +7,11 @@ from insitu.dialects.declare import Op, Reader, Rewriter, Role, declare, model
 from insitu.program.nodes import HIDDEN, Edge, Origin, Ownership
 from insitu.support.bindings import items
 
+CALLS = "func.call func.call_indirect"
+
 declare("func.*", at_boundary=True)
 declare("func.func", Role.NONE, function_like=True)
-declare("func.call", Role.CALL, call_like=True, callee="callee")
-declare("func.call_indirect", Role.CALL, call_like=True)
+declare("func.call", callee="callee")
 
 
 def describe_call(op: Op, reader: Reader) -> None:
@@ -21,7 +22,7 @@ def describe_call(op: Op, reader: Reader) -> None:
     reader.function.calls.append(op)
 
 
-@model("func.call func.call_indirect", describe=describe_call, steers=True)
+@model(CALLS, describe=describe_call, role=Role.CALL, call_like=True, steers=True)
 def lower_call(op: Op, b: Rewriter) -> None:
     named = {operand.index: operand for operand in op.operands if operand.index != HIDDEN}
     if not named and not op.results:

@@ -9,9 +9,6 @@ from insitu.support.bindings import IrValue
 from insitu.support.errors import refusal
 
 declare("ml_program.*", own_attributes="global")
-declare("ml_program.global ml_program.global_load_const", Role.NONE)
-declare("ml_program.global_load", Role.VARIABLE)
-declare("ml_program.global_store", Role.VARIABLE, writes=0)
 
 
 def describe_global(op: Op, reader: Reader) -> None:
@@ -22,7 +19,7 @@ def describe_global(op: Op, reader: Reader) -> None:
         raise reader.error(op, "a global memref cannot have a dynamic shape", way_out)
 
 
-@model("ml_program.global", describe=describe_global, steers=True)
+@model("ml_program.global", describe=describe_global, role=Role.NONE, steers=True)
 def lower_global(op: Op, b: Rewriter) -> None:
     if op.detail is None:
         b.keep()
@@ -64,8 +61,8 @@ def describe_load(op: Op, reader: Reader) -> None:
     reader.alias(operand, result, view)
 
 
-@model("ml_program.global_load_const", describe=describe_load_const)
-@model("ml_program.global_load", describe=describe_load)
+@model("ml_program.global_load_const", describe=describe_load_const, role=Role.NONE)
+@model("ml_program.global_load", describe=describe_load, role=Role.VARIABLE)
 @keeping_marks
 def lower_load(op: Op, b: Rewriter) -> None:
     b.define(op.results[0], get_global(op, b, op.results[0].type))
@@ -76,7 +73,7 @@ def describe_store(op: Op, reader: Reader) -> None:
     op.operands[0].inserted_at = CAST
 
 
-@model("ml_program.global_store", describe=describe_store)
+@model("ml_program.global_store", describe=describe_store, role=Role.VARIABLE, writes=0)
 @keeping_marks
 def lower_store(op: Op, b: Rewriter) -> None:
     source = op.operands[0]

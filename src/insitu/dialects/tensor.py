@@ -8,7 +8,7 @@ from insitu.dialects.common import keeping_marks
 from insitu.dialects.declare import Op, Reader, Rewriter, Role, Scalar, declare, model
 from insitu.program.chains import chain
 from insitu.program.marks import marks_of
-from insitu.program.models import Effect, update
+from insitu.program.models import PATCH, SHAPE_ONLY, update
 from insitu.program.nodes import Constraint, Operand, Value
 from insitu.program.types import SLICE_LISTS, Shape, mixed_lists
 from insitu.program.views import CAST, Collapse, Expand, Reshape, Slice, View
@@ -18,15 +18,10 @@ from insitu.rewriting.view_ops import restride, subview
 from insitu.support.bindings import IrValue, items
 from insitu.support.limits import SEARCH, give_up
 
-SHAPE_ONLY = Effect(reads=False)
-PATCH = Effect(writes=True, result=0, passes=True)
 SLICE = " ".join(SLICE_LISTS)
 
 declare("tensor.*", Role.NONE)
 declare("tensor.yield", Role.TERMINATE, scalar=True)
-declare("tensor.dim", computes=Scalar.SIZE)
-declare("tensor.extract_slice tensor.insert_slice", own_attributes=SLICE)
-declare("tensor.parallel_insert_slice", own_attributes=SLICE)
 declare("tensor.collapse_shape", own_attributes="reassociation")
 declare("tensor.expand_shape", own_attributes="reassociation static_output_shape")
 
@@ -53,7 +48,7 @@ def describe_dim(op: Op, reader: Reader) -> None:
             reader.function.size_queries = appended(reader.function.size_queries, op)
 
 
-@model("tensor.dim", effects={0: SHAPE_ONLY}, describe=describe_dim)
+@model("tensor.dim", effects={0: SHAPE_ONLY}, describe=describe_dim, computes=Scalar.SIZE)
 def lower_dim(op: Op, b: Rewriter) -> None:
     if op.operands[0] in b.edits.dropped:
         b.replace(op.anchor.result, b.index(b.compute(op.detail)))
@@ -103,8 +98,8 @@ def describe_parallel_insert_slice(op: Op, reader: Reader) -> None:
     destination.constraint = Constraint.IN_PLACE
 
 
-@model("tensor.parallel_insert_slice", describe=describe_parallel_insert_slice)
-@model("tensor.insert_slice", effects={1: PATCH}, describe=describe_insert_slice)
+@model("tensor.parallel_insert_slice", None, describe_parallel_insert_slice, own_attributes=SLICE)
+@model("tensor.insert_slice", {1: PATCH}, describe_insert_slice, own_attributes=SLICE)
 def lower_insert_slice(op: Op, b: Rewriter) -> None:
     source, destination = op.operands
     window = partial(subview_of, op, b, destination, op.detail, 2)
@@ -189,7 +184,7 @@ def describe_extract_slice(op: Op, reader: Reader) -> None:
     show(op, reader, reader.indices.slice(op.anchor, op.anchor.operands[1:], op.results[0].type))
 
 
-@model("tensor.extract_slice", describe=describe_extract_slice, pure=True)
+@model("tensor.extract_slice", describe=describe_extract_slice, pure=True, own_attributes=SLICE)
 def lower_extract_slice(op: Op, b: Rewriter) -> None:
     (result,) = op.results
     assert isinstance(result.view, Slice)

@@ -1,9 +1,8 @@
 """vector: transfers, gathers and scatters, alone or under a vector.mask."""
 
 from insitu.dialects.declare import Op, Reader, Rewriter, Role, declare, model
-from insitu.dialects.tensor import PATCH
 from insitu.program.marks import SEGMENTS
-from insitu.program.models import Effect
+from insitu.program.models import PATCH, SHAPE_ONLY
 from insitu.program.nodes import Constraint
 from insitu.support.bindings import items
 from insitu.support.editing import attributes_of
@@ -12,7 +11,6 @@ declare("vector.*", Role.NONE)
 declare("vector.print", Role.INSPECT)
 declare("vector.type_cast", Role.SHIFT)
 declare("vector.expandload vector.gather vector.load vector.maskedload", Role.ACCESS)
-declare("vector.transfer_read", Role.ACCESS)
 declare("vector.compressstore vector.maskedstore vector.scatter", Role.ACCESS, writes=0)
 declare("vector.store vector.transfer_write", Role.ACCESS, writes=1)
 
@@ -49,7 +47,7 @@ def describe_indexed(op: Op, reader: Reader) -> None:
         op.operands[0].demand = op.operands[0].value.type.plain
 
 
-@model("vector.transfer_read", describe=describe_access)
+@model("vector.transfer_read", describe=describe_access, role=Role.ACCESS)
 @model("vector.transfer_write", effects={1: PATCH}, describe=describe_write)
 @model("vector.gather", describe=describe_indexed)
 @model("vector.scatter", effects={0: PATCH}, describe=describe_indexed)
@@ -87,6 +85,6 @@ def lower_mask(op: Op, b: Rewriter) -> None:
         b.keep()
 
 
-@model("vector.yield", effects={0: Effect(reads=False)}, describe=describe_access)
+@model("vector.yield", effects={0: SHAPE_ONLY}, describe=describe_access)
 def lower_yield(op: Op, b: Rewriter) -> None:
     """It goes with its mask."""

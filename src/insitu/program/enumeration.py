@@ -10,7 +10,7 @@ from itertools import product
 from math import prod
 from typing import Any
 
-from insitu.program.index_ops import constant_of
+from insitu.program.index_ops import constant_of, input_number
 from insitu.program.indices import FAR, Index, known_from, split
 from insitu.program.iterations import Counter
 from insitu.program.models import traits_of
@@ -103,9 +103,8 @@ class Evaluation:
         ir = self._ir
         if isinstance(expression, ir.AffineConstantExpr):
             return [int(expression.value)] * self._count
-        if isinstance(expression, ir.AffineDimExpr | ir.AffineSymbolExpr):
-            is_symbol = isinstance(expression, ir.AffineSymbolExpr)
-            return inputs[int(expression.position) + dims * is_symbol]
+        if (number := input_number(expression, dims, ir)) is not None:
+            return inputs[number]
         sides = (self._of_affine(side, inputs, dims) for side in (expression.lhs, expression.rhs))
         return _combined(_AFFINE_BINARY[type(expression).__name__], *sides)
 

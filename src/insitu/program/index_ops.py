@@ -35,16 +35,22 @@ def is_harmless(op: IrOperation, traits: Traits, ir: Any) -> bool:
 
 
 def _divides_safely(expression: Any, ir: Any) -> bool:
+    """Whether an affine expression divides by positive constants only."""
     pending = [expression]
-    while pending:
-        part = pending.pop()
-        if isinstance(part, ir.AffineAddExpr | ir.AffineMulExpr):
-            pending += (part.lhs, part.rhs)
-        elif isinstance(part, ir.AffineBinaryExpr):
-            if not isinstance(part.rhs, ir.AffineConstantExpr) or part.rhs.value <= 0:
+    for part in pending:
+        if isinstance(part, ir.AffineBinaryExpr):
+            is_positive = isinstance(part.rhs, ir.AffineConstantExpr) and part.rhs.value > 0
+            if not (is_positive or isinstance(part, ir.AffineAddExpr | ir.AffineMulExpr)):
                 return False
-            pending.append(part.lhs)
+            pending += (part.lhs, part.rhs)
     return True
+
+
+def input_number(part: Any, dims: int, ir: Any) -> int | None:
+    """Which operand an affine expression is, if it is one. Symbols follow the `dims` dimensions."""
+    if isinstance(part, ir.AffineSymbolExpr):
+        return dims + int(part.position)
+    return int(part.position) if isinstance(part, ir.AffineDimExpr) else None
 
 
 def result_interval(computes: Scalar | None, inputs: Sequence[Interval]) -> Interval:

@@ -251,9 +251,8 @@ def misses_later_trips(now: MemoryRegion, later: MemoryRegion, trips: Trips) -> 
     pair = _in_one_frame(now, later)
     if pair is None or pair[0].box is None or pair[1].box is None or pair[0].frame is None:
         return False
-    return pair[0].frame.known_from < trips.start and any(
-        _misses_later_span(*spans, trips) for spans in zip(pair[0].box, pair[1].box, strict=True)
-    )
+    misses = (_misses_later_span(*s, trips) for s in zip(pair[0].box, pair[1].box, strict=True))
+    return pair[0].frame.known_from < trips.start and any(misses)
 
 
 def _span_holds(outer: Span, inner: Span) -> bool:

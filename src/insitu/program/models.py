@@ -38,6 +38,10 @@ class Effect:
             raise inconsistent("an operand that is only read is always in place")
 
 
+SHAPE_ONLY = Effect(reads=False)  # looks at no element
+PATCH = Effect(writes=True, result=0, passes=True)  # replaces some elements, and looks at none
+
+
 def read(*, elementwise: bool = False) -> Effect:
     """The op only reads the operand."""
     return Effect(elementwise=elementwise)

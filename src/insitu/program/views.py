@@ -65,8 +65,6 @@ class Slice(View):
 class Cast(View):
     """The same elements, with more or less of the shape known."""
 
-    __slots__ = ()
-
     def layout(self, source: BufferType, shape: Shape | None) -> BufferType:
         if source.strides is None:
             return source.contiguous(shape)

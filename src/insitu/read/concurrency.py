@@ -9,18 +9,23 @@ it before that. If the region may run even longer, the buffer is never freed, or
 """
 
 from bisect import bisect_right
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator, Sequence
 from operator import attrgetter
 
 from insitu.program.models import traits_of
 from insitu.program.nodes import HIDDEN, Function, Op, Operand, Origin
 from insitu.program.side_effects import Role
 from insitu.program.traits import Timing
+from insitu.read.reader import Item
 from insitu.support.bindings import IrValue
 from insitu.support.errors import refusal
 
-START = attrgetter("start")
 DETACHED = (Timing.DETACHED, Timing.CHAINED, Timing.LAUNCH)
+
+
+def inside(op: Op, nodes: Sequence[Item], point: Callable[[Item], int]) -> Sequence[Item]:
+    """Of some nodes in the order of their points, those that lie in the op's regions."""
+    return nodes[bisect_right(nodes, op.start, key=point) : bisect_right(nodes, op.end, key=point)]
 
 
 def detached_regions(function: Function) -> Iterator[tuple[Op, bool]]:
@@ -41,8 +46,8 @@ def detached_regions(function: Function) -> Iterator[tuple[Op, bool]]:
 def hold_captured_tensors(function: Function, *, must_free: bool) -> None:
     """Such a region may read until it is waited for, so its captures last to the block's end."""
     for op, is_waited_for in detached_regions(function):
-        first, end = (bisect_right(function.ops, p, key=START) for p in (op.start, op.end))
-        inner = (operand for nested in function.ops[first:end] for operand in nested.operands)
+        nested = inside(op, function.ops, attrgetter("start"))
+        inner = (operand for each in nested for operand in each.operands)
         captured = {o.value: None for o in inner if o.value.point < op.start and _has_buffer(o)}
         last = op.block.ops[-1]
         for value in captured:

@@ -67,24 +67,22 @@ def _read_signature(function: Function, types: TypeReader) -> None:
     key = tuple([attributes[name] for name in ("function_type", "arg_attrs") if name in attributes])
     if key not in types.memo:
         try:
-            types.memo[key] = _signature(types, *key)
+            signature, marks = key[0].value, key[1:]
+            inputs, results = _tensors(signature.inputs, types), _tensors(signature.results, types)
         except InsituError as error:
             error.place = function.place
             raise
+        types.memo[key] = _parameters(inputs, *marks), results
     function.parameters, function.result_types = types.memo[key]
 
 
-def _signature(
-    types: TypeReader, function_type: IrAttribute, marks: IrAttribute | None = None
-) -> tuple[dict[int, Parameter], dict[int, TensorType]]:
-    def tensors(among: list[IrType]) -> dict[int, TensorType]:
-        return {n: t for n, each in enumerate(among) if isinstance(t := types[each], TensorType)}
+def _parameters(inputs: dict[int, TensorType], marks: IrAttribute = None) -> dict[int, Parameter]:
+    found = {index: {} if marks is None else _bufferization_marks(marks[index]) for index in inputs}
+    return {index: Parameter(type_, found[index]) for index, type_ in inputs.items()}
 
-    parameters = {
-        index: Parameter(type_, {} if marks is None else _bufferization_marks(marks[index]))
-        for index, type_ in tensors(function_type.value.inputs).items()
-    }
-    return parameters, tensors(function_type.value.results)
+
+def _tensors(among: list[IrType], types: TypeReader) -> dict[int, TensorType]:
+    return {n: t for n, each in enumerate(among) if isinstance(t := types[each], TensorType)}
 
 
 def _bufferization_marks(dictionary: Any) -> dict[str, IrAttribute]:

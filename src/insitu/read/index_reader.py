@@ -11,7 +11,7 @@ from collections.abc import Callable, Hashable, Mapping, Sequence
 from typing import Any
 
 from insitu.program.chains import Heads
-from insitu.program.index_ops import constant_of, is_harmless, result_interval
+from insitu.program.index_ops import constant_of, input_number, is_harmless, result_interval
 from insitu.program.indices import (
     ANY_INDEX,
     MAX_INDEX,
@@ -135,9 +135,8 @@ class IndexReader:
 
     def _allow_cloning(self, symbol: Symbol, traits: Traits, block: Block) -> None:
         """A long chain is not cloned, or each of many users would repeat all of it."""
-        clones = (traits.computes is not Scalar.CONSTANT) + sum(
-            each.clones for each in symbol.inputs
-        )
+        clones = sum(each.clones for each in symbol.inputs)
+        clones += traits.computes is not Scalar.CONSTANT
         if is_harmless(symbol.op, traits, self._ir) and self._may_follow(clones):
             symbol.earliest = max([block.start, *(each.earliest for each in symbol.inputs)])
             symbol.clones = clones
@@ -195,7 +194,7 @@ class IndexReader:
         inputs = [self.index(operand, depth) for operand in op.operands]
         if computes is Scalar.APPLY:
             affine_map = op.attributes["map"].value
-            return self._evaluate(affine_map.results[0], inputs, affine_map.n_dims)
+            return self._evaluate(affine_map.results[0], inputs, affine_map.n_dims, divides=False)
         if computes is Scalar.PRODUCT:
             return multiply(*inputs)
         return add(inputs[0], inputs[1], 1 if computes is Scalar.SUM else -1)
@@ -217,31 +216,25 @@ class IndexReader:
             first = self._by_meaning[meaning] = own
         return Linear(((first, 1),), 0)
 
-    def _evaluate(
-        self, expression: Any, inputs: Sequence[Index], dims: int, *, divides: bool = False
-    ) -> Index | None:
+    def _evaluate(self, part: Any, inputs: list[Index], dims: int, divides: bool) -> Index | None:
         """An affine expression of `inputs`, if it is linear.
 
         With `divides`, a quotient counts as a symbol. No op computes that: it is only for proofs.
         """
         ir = self._ir
-        if isinstance(expression, ir.AffineConstantExpr):
-            return int(expression.value)
-        if isinstance(expression, ir.AffineDimExpr):
-            return inputs[int(expression.position)]
-        if isinstance(expression, ir.AffineSymbolExpr):
-            return inputs[dims + int(expression.position)]
-        is_linear = isinstance(expression, ir.AffineAddExpr | ir.AffineMulExpr)
-        if not (is_linear or divides):
-            return None
-        left = self._evaluate(expression.lhs, inputs, dims, divides=divides)
-        right = self._evaluate(expression.rhs, inputs, dims, divides=divides)
+        if isinstance(part, ir.AffineConstantExpr):
+            return int(part.value)
+        if (number := input_number(part, dims, ir)) is not None:
+            return inputs[number]
+        left, right = (self._evaluate(side, inputs, dims, divides) for side in (part.lhs, part.rhs))
         if left is None or right is None:
             return None
-        if not is_linear:
-            return self._quotient((type(expression).__name__, left, right), known_from(left, right))
-        is_sum = isinstance(expression, ir.AffineAddExpr)
-        return add(left, right) if is_sum else multiply(left, right)
+        if isinstance(part, ir.AffineAddExpr):
+            return add(left, right)
+        if isinstance(part, ir.AffineMulExpr):
+            return multiply(left, right)
+        meaning = (type(part).__name__, left, right)
+        return self._quotient(meaning, known_from(left, right)) if divides else None
 
     def _quotient(self, meaning: Hashable, point: int) -> Linear:
         if meaning not in self._by_meaning:

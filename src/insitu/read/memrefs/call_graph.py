@@ -19,10 +19,10 @@ class CallGraph:
                 self._taken.setdefault((type_of(function),), []).append(function)
         self._is_open = bool(self._taken) and any(_may_import_function(f, ir) for f in functions)
         # For each function, what it calls, and the functions that each such call may run.
-        self._calls = {
-            f: {callee: self.targets(f, callee) for callee in _named_callees(f)} for f in functions
-        }
+        self._calls: dict[Function, dict[Callee, list[Function | None]]] = {}
         for function in functions:
+            named = dict.fromkeys(site.callee for site in function.sites if site.callee is not None)
+            self._calls[function] = {callee: self.targets(function, callee) for callee in named}
             for callee in self._callees(function):
                 self.callers[callee][function] = None
         self.groups = list(components(functions, self._callees))  # callees first
@@ -50,10 +50,6 @@ class CallGraph:
 
     def _callees(self, function: Function) -> list[Function]:
         return [f for targets in self._calls[function].values() for f in targets if f is not None]
-
-
-def _named_callees(function: Function) -> dict[Callee, None]:
-    return {site.callee: None for site in function.sites if site.callee is not None}
 
 
 def type_of(function: Function) -> Any:

@@ -87,10 +87,8 @@ def _are_separate_windows(one: IrValue | None, other: IrValue | None) -> bool:
     (source, first), (same, second) = _window(one), _window(other)
     if not first or not second or source != same:
         return False
-    return any(
-        a is not None and b is not None and (a.stop <= b.start or b.stop <= a.start)
-        for a, b in zip(first, second, strict=True)
-    )
+    fixed = ((a, b) for a, b in zip(first, second, strict=True) if a is not None and b is not None)
+    return any(a.stop <= b.start or b.stop <= a.start for a, b in fixed)
 
 
 def _window(memref: IrValue) -> tuple[IrValue | None, list[range | None]]:

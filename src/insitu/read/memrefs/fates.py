@@ -5,8 +5,9 @@ that the input neither frees nor keeps is *abandoned*, and insitu frees it. In a
 is left to the input: a leak is safe, and a second free is not.
 """
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
+from functools import cache, partial
 
 from insitu.program.dominance import Dominance
 from insitu.program.nodes import Block, Function, Site
@@ -35,7 +36,8 @@ def decide_fates(flow: MemrefFlow, *, may_free: bool) -> Fates:
     if not flow.function.memrefs:
         return fates
     fates.terminators = {s.block: n for n, s in enumerate(sites) if s.effects.role in ENDS_BLOCK}
-    regions, dominance = _Regions(flow.function, fates.terminators), Dominance()
+    has_known_exits = cache(partial(_has_known_exits, flow.function, fates.terminators))
+    dominance = Dominance()
     for made in flow.made:
         site, node = sites[made.site], made.node
         node.source = Source.FOREIGN
@@ -46,14 +48,14 @@ def decide_fates(flow: MemrefFlow, *, may_free: bool) -> Fates:
         is_hidden = Fate.INDIRECT in node.fate
         is_hidden = is_hidden or (Fate.SHIFTED in node.fate and not _has_one_way_on(node, flow))
         needs_sight = is_hidden and not _stays_in_scope(node, site.block)
-        uses = _uses_in_sight(node, site, sites, dominance) if is_exposed or needs_sight else None
+        uses = _uses_in_sight(made, sites, dominance) if is_exposed or needs_sight else None
         if is_exposed and uses is not None:
             fates.in_sight[node] = uses
             continue
         # A function with no body may be how the input frees its own memory.
         is_lost = Fate.LENT in node.fate and Source.ALLOCATION in made.source
         is_lost |= needs_sight and uses is None
-        if may_free and not is_lost and regions.allow_frees(node, site.block):
+        if may_free and not is_lost and _can_be_freed(node, site.block, has_known_exits):
             fates.abandoned.append(made)
             node.source = made.source
             if uses is not None:
@@ -93,10 +95,9 @@ def _has_one_way_on(start: Node, flow: MemrefFlow) -> bool:
     return times_passed == 1 and len(later) == 1 and Fate.SHIFTED not in later[0].fate
 
 
-def _uses_in_sight(
-    start: Node, made: Site, sites: Sequence[Site], dominance: Dominance
-) -> list[Use] | None:
+def _uses_in_sight(new: Made, sites: Sequence[Site], dominance: Dominance) -> list[Use] | None:
     """All uses of a new memref's memory, if each of them is one that the memref itself could be."""
+    start, made = new.node, sites[new.site]
     block, since = made.block, start.stored_since
     if since is not None and since < (block.loop.start if block.loop else 0):
         return None  # The caller or the next trip may load it.
@@ -123,28 +124,21 @@ def _uses_in_sight(
     return uses
 
 
-class _Regions:
-    """Frees go on the ways out of a block, so each of those must be a known terminator."""
+def _can_be_freed(node: Node, block: Block, has_known_exits: Callable[[Block], bool]) -> bool:
+    """Frees go on the ways out of each region that the memref may reach."""
+    while has_known_exits(block.region[0]):
+        if not leaves_scope(node, block) or block.parent is None:
+            return True
+        block = block.parent.block
+    return False
 
-    def __init__(self, function: Function, terminators: dict[Block, int]) -> None:
-        self._sites, self._terminators = function.sites, terminators
-        self._first_memref = function.memrefs_from
-        self._known: dict[Block, bool] = {}
 
-    def allow_frees(self, node: Node, block: Block) -> bool:
-        while self._is_known(block.region[0]):
-            if not leaves_scope(node, block) or block.parent is None:
-                return True
-            block = block.parent.block
-        return False
-
-    def _is_known(self, entry: Block) -> bool:
-        if entry not in self._known:
-            self._known[entry] = all(map(self._has_known_exits, entry.region))
-        return self._known[entry]
-
-    def _has_known_exits(self, block: Block) -> bool:
-        if block not in self._terminators:
-            return block.end <= self._first_memref  # Ops are not listed until then.
-        op = self._sites[self._terminators[block]].op
-        return not block.successors or bool(op and op.edges)
+def _has_known_exits(function: Function, terminators: dict[Block, int], entry: Block) -> bool:
+    """Whether every block of the region ends in a known terminator, where frees can go."""
+    for block in entry.region:
+        if block not in terminators:
+            if block.end > function.memrefs_from:  # Ops are not listed until then.
+                return False
+        elif block.successors and not ((op := function.sites[terminators[block]].op) and op.edges):
+            return False
+    return True

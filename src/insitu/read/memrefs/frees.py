@@ -9,16 +9,19 @@ from collections import Counter
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 
-from insitu.program.dominance import block_at
+from insitu.program.dominance import Dominance, block_at
 from insitu.program.nodes import Block, Flow
 from insitu.program.releases import Exit, Flag, Flags, Heir, Receipt, Release
 from insitu.read.memrefs.fates import Fates, leaves_scope
 from insitu.read.memrefs.memref_flow import Made, MemrefFlow, Node, Passing, spread
 from insitu.read.memrefs.memref_summaries import Fate, Source
 from insitu.read.memrefs.points_to import PointsTo
-from insitu.read.memrefs.scopes import Anchor, Scope, Walks
+from insitu.read.memrefs.scopes import Anchor, Scope, reach_of
 from insitu.support.errors import InsituError, Note, place_of
 from insitu.support.graphs import predecessors
+
+Heirs = list[Passing]
+Ending = tuple[Node, Heirs, bool]  # an owner, its heirs, and whether the one heir is certain
 
 
 @dataclass(slots=True)
@@ -41,9 +44,8 @@ def plan_frees(flow: MemrefFlow, points_to: PointsTo, *, has_free_hook: bool) ->
     frees.scopes = [(node, Scope.of(node.block)) for node in (*owners, *in_loops) if node.block]
     for number, base in _tensor_bases(flow) if frees.scopes else ():
         if block := base.block:
-            frees.anchors[number] = Anchor(
-                block.depth, block is block.region[0], number in frees.held
-            )
+            is_in_entry = block is block.region[0]
+            frees.anchors[number] = Anchor(block.depth, is_in_entry, number in frees.held)
     for owner in owners if has_free_hook else ():
         if Source.ALLOCATION in owner.source and Source.BUFFER in owner.source:
             raise InsituError(
@@ -104,7 +106,7 @@ class _FreePlanner:
 
     def _hold_for_tensors(self) -> dict[Node, list[int]]:
         """A tensor that is used in later blocks of a region counts as a use of its memref."""
-        flow, walks = self._flow, Walks()
+        flow, dominance = self._flow, Dominance()
         made = (made.node for made in self._fates.abandoned)
         hidden = Fate.INDIRECT | Fate.SHIFTED
         indirect = {flow.classes.find(node) for node in made if node.fate & hidden}
@@ -117,7 +119,7 @@ class _FreePlanner:
             while block.depth > base.block.depth and block.parent is not None:
                 block = block.parent.block
             is_followed = flow.classes.find(base) not in indirect
-            if is_followed and (reach := walks.reach(operand, block, set())):
+            if is_followed and (reach := reach_of(operand, block, set(), dominance)):
                 users.setdefault(base, []).extend(reach.points)
                 self.frees.held.add(number)
         return users
@@ -210,7 +212,7 @@ class _FreePlanner:
         for block, site in self._fates.terminators.items():
             for number, successor in enumerate(block.successors or [None]):
                 passed = self._flow.passings.get((site, number), [])
-                planned.append(((site, number), list(self._releases(block, successor, passed))))
+                planned.append(((site, number), list(self._endings(block, successor, passed))))
         for key, releases in planned:
             if releases:
                 self.frees.exits[key] = Exit([self._spelled(*release) for release in releases])
@@ -220,20 +222,18 @@ class _FreePlanner:
                     key = (self._fates.terminators[block], 0)
                     self.frees.exits.setdefault(key, Exit()).ends = flags
 
-    def _releases(
-        self, block: Block, successor: Block | None, passed: list[Passing]
-    ) -> Iterator[tuple[Node, list[Passing], bool]]:
-        """Each owner that ends on this edge, its heirs, and whether the one heir is certain."""
+    def _endings(self, block: Block, after: Block | None, passed: Heirs) -> Iterator[Ending]:
+        """For the edge from `block` to the block `after`, or else out of the region."""
         entry, opens = block.region[0], block.parent.start if block.parent else 0
-        staying = self._live.get(successor, {}) if successor else {}
+        staying = self._live.get(after, {}) if after else {}
         ending = [*self._live.get(block, ())]
         ending += self._owned_in.get(block, ()) if block is not entry else ()
-        ending += self._owned_in.get(entry, ()) if successor is None else ()
+        ending += self._owned_in.get(entry, ()) if after is None else ()
         ending = [owner for owner in ending if owner not in staying]
         if not ending:
             return
         by_base: dict[Node, Passing] = {}
-        possible: dict[Node, list[Passing]] = {}
+        possible: dict[Node, Heirs] = {}
         for heir in (*passed, *(Passing(owner, (owner,)) for owner in staying)):
             base = heir.node.base
             if self._carried.get(base, 0) <= opens:
@@ -248,11 +248,9 @@ class _FreePlanner:
                 yield owner, [by_base[owner]], True
             else:
                 heirs = possible.get(self._flow.classes.find(owner), [])
-                yield owner, self._narrowed(owner, heirs, block, by_base), False
+                yield owner, self._narrow(owner, heirs, block, by_base), False
 
-    def _narrowed(
-        self, owner: Node, heirs: list[Passing], block: Block, by_base: dict[Node, Passing]
-    ) -> list[Passing]:
+    def _narrow(self, owner: Node, heirs: Heirs, block: Block, bases: dict[Node, Passing]) -> Heirs:
         """What this very block has allocated can only be behind a memref that comes from it."""
         if owner not in self._carried:
             return []
@@ -263,13 +261,13 @@ class _FreePlanner:
             start, end = block.start, block.end
             return [n for n in node.onward if not n.block or start <= n.block.start <= end]
 
-        reached = (node for _, node in spread([owner], within) if node in by_base)
-        return [by_base[node] for node in reached if not self._always_owns(node)]
+        reached = (node for _, node in spread([owner], within) if node in bases)
+        return [bases[node] for node in reached if not self._always_owns(node)]
 
     def _always_owns(self, node: Node) -> bool:
         return self._may_own(node) and self._flag_of(node) is None
 
-    def _spelled(self, owner: Node, heirs: list[Passing], is_certain: bool) -> Release:
+    def _spelled(self, owner: Node, heirs: Heirs, is_certain: bool) -> Release:
         spelled = [
             Heir(node.value, receivers[0].value, self._flag_of(receivers[0]))
             if receivers

@@ -160,16 +160,12 @@ class _Linker:
         views = {bridge.memory: bridge.view for bridge in self._function.bridges}
         for node, uses in self._fates.in_sight.items() if views else ():
             for site in (self._sites[use.site] for use in uses):
-                if (
-                    site.op is None
-                    or node not in exposed
-                    or not traits_of(site.op.name).copies_memref
-                ):
+                op = site.op
+                if op is None or node not in exposed or not traits_of(op.name).copies_memref:
                     continue
                 source, target = site.ir.operands
-                operands = site.op.operands
-                if source == node.value and target in views and len(operands) == 2:
-                    read, write = sorted(operands, key=lambda operand: operand.writes)
+                if source == node.value and target in views and len(op.operands) == 2:
+                    read, write = sorted(op.operands, key=lambda operand: operand.writes)
                     if read.value is exposed[node] and not read.writes:
                         read.indexing = write.indexing = IN_STEP
                         write.window = views[target]

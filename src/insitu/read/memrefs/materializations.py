@@ -95,10 +95,9 @@ class _Ways:
                         pending += [o.value for c in self._calls[function] for o in c.operands]
 
     def _derives(self, result: Value, operand: Operand) -> bool:
-        return operand.index != HIDDEN and any(
-            self._derived.get((callee, result.index), 0) >> _argument_number(operand) & 1
-            for callee in self._callees.get(operand.op, ())
-        )
+        """Whether a call's result may be an update or a view of the operand."""
+        bits = (self._derived.get((f, result.index), 0) for f in self._callees.get(operand.op, ()))
+        return operand.index != HIDDEN and any(b >> _argument_number(operand) & 1 for b in bits)
 
     def _targets(self, use: Operand) -> list[Value]:
         """The values of the same function that lie in the operand's memory."""

@@ -10,7 +10,6 @@ memref of memrefs. Two relations are kept, and neither depends on the order of t
     memref.dealloc %a               // so %a is freed, and %b is not
 """
 
-from bisect import bisect_right
 from collections.abc import Callable, Hashable, Iterable, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
@@ -21,7 +20,7 @@ from insitu.program.nodes import Block, Function, Site
 from insitu.program.side_effects import Role, Writes, is_written
 from insitu.program.strides import may_start_overlap
 from insitu.program.traits import Shows
-from insitu.read.concurrency import detached_regions
+from insitu.read.concurrency import detached_regions, inside
 from insitu.read.memrefs.memref_summaries import ESCAPED, Fate, Group, MemrefSummary, Port, Source
 from insitu.support.bindings import IrValue
 from insitu.support.graphs import predecessors
@@ -60,6 +59,7 @@ class Node:
 
 
 Step = Callable[[Node], Iterable[Node]]
+Ports = dict[Port, Node]  # the arguments and results of a call
 Operands = dict[int, Node]  # the addresses among those of an op, by number
 
 
@@ -103,7 +103,7 @@ class MemrefFlow:
         self.shifted: list[Node] = []  # the views that may have another base pointer
         self.passings: dict[tuple[int, int], list[Passing]] = {}  # by site and edge
         # Each different call once: the functions that it may run, and its arguments.
-        self.calls: dict[Hashable, tuple[list[Function], dict[Port, Node]]] = {}
+        self.calls: dict[Hashable, tuple[list[Function], Ports]] = {}
         self.opaque: list[int] = []  # sites that may write escaped memory and any global
         self.names_any_global = False
         # What its callers tell: which arguments may be one memory, and which a mutable global's.
@@ -351,7 +351,7 @@ class MemrefFlow:
 
     def _call(self, number: int, site: Site, operands: Operands) -> None:
         first = 0 if isinstance(site.callee, str) else 1  # An indirect call's callee comes first.
-        arguments: dict[Port, Node] = {}
+        arguments: Ports = {}
         functions, summaries, is_whole = self._callees(site)
         for position, node in list(operands.items()):
             number_there = position - first
@@ -373,7 +373,7 @@ class MemrefFlow:
         for position in results:
             self._receive(Port(position, is_result=True), number, summaries, ports)
 
-    def _apply(self, summary: MemrefSummary, number: int, ports: dict[Port, Node]) -> None:
+    def _apply(self, summary: MemrefSummary, number: int, ports: Ports) -> None:
         if summary.is_opaque:
             self.opaque.append(number)
         self.names_any_global |= summary.names_any_global
@@ -388,7 +388,7 @@ class MemrefFlow:
         for group in summary.groups:
             self._join_group(group, ports)
 
-    def _join_group(self, group: Group, ports: dict[Port, Node]) -> None:
+    def _join_group(self, group: Group, ports: Ports) -> None:
         """A result may come from any member of its group. A hub saves an edge for each pair."""
         hub = self._add_node(Node())
         if group.is_lent:
@@ -402,9 +402,7 @@ class MemrefFlow:
             if may_come_from_others:
                 hub.onward.append(node)
 
-    def _receive(
-        self, port: Port, number: int, summaries: list[MemrefSummary], ports: dict[Port, Node]
-    ) -> None:
+    def _receive(self, port: Port, site: int, summaries: list[MemrefSummary], ports: Ports) -> None:
         """Notes whether a call's result may be new memory, and what else it may be instead."""
         source, node = Source.NONE, ports[port]
         known: dict[Node, None] = {}
@@ -421,7 +419,7 @@ class MemrefFlow:
         if Source.FOREIGN in source:
             node.source = Source.FOREIGN
         elif source:
-            self.made.append(Made(node, number, source, list(known), list(names)))
+            self.made.append(Made(node, site, source, list(known), list(names)))
 
     def _add_detached_uses(self) -> None:
         """A region that runs on after its op uses memory for longer than its points say."""
@@ -429,7 +427,7 @@ class MemrefFlow:
         # Nothing can be freed after a terminator, so its regions count as never waited for.
         last = {s.op: False for s in sites if s.op and s.effects.role is Role.TERMINATE}
         for op, is_waited_for in (*detached_regions(self.function), *last.items()):
-            for site in _between(sites, op.start, op.end) if op.regions else ():
+            for site in inside(op, sites, lambda site: site.point):
                 for node in self._addresses(site.ir.operands).values():
                     if node.block is not None and node.block.start < op.start:
                         for used in filter(None, (node, node.elements)):
@@ -497,11 +495,6 @@ def _without_views(summary: MemrefSummary) -> MemrefSummary:
     views = {Port(position, is_result=True) for position in summary.shifted_views}
     groups = [g._replace(ports=tuple(p for p in g.ports if p not in views)) for g in summary.groups]
     return replace(summary, groups=tuple(g for g in groups if len(g.ports) + len(g.globals) > 1))
-
-
-def _between(sites: Sequence[Site], start: int, end: int) -> Sequence[Site]:
-    first, last = (bisect_right(sites, at, key=lambda site: site.point) for at in (start, end))
-    return sites[first:last]
 
 
 _RULES: dict[Role, Callable[[MemrefFlow, int, Site, Operands], None]] = {

@@ -4,6 +4,7 @@ Stack memory ends with each trip of a loop, and an abandoned memref is freed whe
 ends. A tensor in such memory that would go on beyond that is copied first.
 """
 
+from collections import defaultdict
 from operator import itemgetter
 from typing import NamedTuple
 
@@ -22,6 +23,9 @@ class Scope(NamedTuple):
         return Scope(home.region[0].start, home is not home.region[0])
 
 
+Endings = list[tuple[Value, Scope]]  # the input's memory that ends before its function does
+
+
 class Reach(NamedTuple):
     """How far a tensor and its aliases get from the block that they are taken in."""
 
@@ -29,33 +33,26 @@ class Reach(NamedTuple):
     exits: list[Operand]  # the edges by which they would go too far
 
 
-class Walks:
-    """Follows tensors up to where the memory that they lie in ends."""
-
-    def __init__(self) -> None:
-        self._dominates = Dominance().strictly_dominates
-
-    def reach(self, bridge: Operand, home: Block, seen: set[Value]) -> Reach | None:
-        """Within the blocks that `home` dominates. None if an op with no model takes them out."""
-        reach, pending, reached = Reach([], []), list(bridge.targets), set(bridge.targets)
-        for value in pending:
-            for use in value.uses:
-                op = use.op
-                reach.points.append(op.start)
-                if op.block.depth == home.depth and op.end + POINTS_PER_OP == op.block.end:
-                    if not op.edges:
-                        return None
-                    is_branch = use.targets and op.block.successors
-                    if not (is_branch and self._dominates(home, use.targets[0].block)):
-                        reach.exits.extend([use] if use.targets else [])  # A return copies anyway.
-                        continue
-                # A call's results may be its operands, which is not known yet.
-                later = [*use.targets, *(r for r in op.results if r.origin is Origin.RETURNED)]
-                fresh = [target for target in later if target not in reached and target not in seen]
-                reached.update(fresh)
-                pending += fresh
-        seen |= reached
-        return reach
+def reach_of(bridge: Operand, home: Block, seen: set[Value], dominance: Dominance) -> Reach | None:
+    """Within the blocks that `home` dominates. None if an op with no model takes the tensor out."""
+    reach, pending, reached = Reach([], []), list(bridge.targets), set(bridge.targets)
+    for use in (use for value in pending for use in value.uses):
+        op = use.op
+        reach.points.append(op.start)
+        if op.block.depth == home.depth and op.end + POINTS_PER_OP == op.block.end:  # a terminator
+            if not op.edges:
+                return None
+            is_branch = use.targets and op.block.successors
+            if not (is_branch and dominance.strictly_dominates(home, use.targets[0].block)):
+                reach.exits.extend([use] if use.targets else [])  # A return copies anyway.
+                continue
+        # A call's results may be its operands, which is not known yet.
+        later = [*use.targets, *(r for r in op.results if r.origin is Origin.RETURNED)]
+        fresh = [target for target in later if target not in reached and target not in seen]
+        reached.update(fresh)
+        pending += fresh
+    seen |= reached
+    return reach
 
 
 class Anchor(NamedTuple):
@@ -66,9 +63,7 @@ class Anchor(NamedTuple):
     is_held: bool  # it is kept for the tensor's uses in later blocks of its region
 
 
-def confine_tensors(
-    function: Function, ending: list[tuple[Value, Scope]], anchors: dict[int, Anchor]
-) -> None:
+def confine_tensors(function: Function, ending: Endings, anchors: dict[int, Anchor]) -> None:
     """Copies each tensor before it leaves the scope with which its memory may end.
 
     %r = scf.if %c -> tensor<4xf32> {
@@ -78,25 +73,21 @@ def confine_tensors(
     """
     # Where one memory has several scopes in a region, the one that ends by block comes last.
     by_block = {(m, s.region): s.by_block for m, s in sorted(ending, key=itemgetter(1))}
-    walks = Walks()
-    seen: dict[Block, set[Value]] = {}
+    dominance = Dominance()
+    seen: defaultdict[Block, set[Value]] = defaultdict(set)
     for number, anchor in anchors.items() if ending else ():
         operand = function.bridges[number].operand
         block: Block | None = operand.op.block
-        while block is not None and (
-            block.depth > anchor.depth or (operand.value, block.region[0].start) not in by_block
-        ):
+        memory, depth = operand.value, anchor.depth
+        while block and (block.depth > depth or (memory, block.region[0].start) not in by_block):
             block = block.parent.block if block.parent else None
         if block is None or operand.reason is not None:
             continue
-        entry, is_own = block.region[0], block.depth == anchor.depth
+        entry, is_own = block.region[0], block.depth == depth
         lasts_for_region = is_own and anchor.is_in_entry
-        home = block if by_block[operand.value, entry.start] and not lasts_for_region else entry
+        home = block if by_block[memory, entry.start] and not lasts_for_region else entry
         stays = home is entry or (is_own and anchor.is_held)
-        reach = walks.reach(operand, home, seen.setdefault(home, set()) if stays else set())
-        if reach and (stays or max(reach.points, default=0) <= home.end):
-            copied = reach.exits
-        else:
-            copied = [operand]
-        for use in copied:
+        reach = reach_of(operand, home, seen[home] if stays else set(), dominance)
+        is_confined = reach and (stays or max(reach.points, default=0) <= home.end)
+        for use in reach.exits if reach and is_confined else [operand]:
             use.needs_own_buffer(Cause.LIFETIME)
