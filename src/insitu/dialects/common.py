@@ -6,7 +6,8 @@ from typing import Any
 
 from insitu.dialects.declare import Describe, Lower, Op, Reader, Rewriter, Role, model
 from insitu.program.marks import SEGMENTS, marks_of
-from insitu.program.nodes import Block, Flow, Operand, Turn
+from insitu.program.models import UNKNOWN
+from insitu.program.nodes import HIDDEN, Block, Flow, Operand, Origin, Turn
 from insitu.program.views import Memref
 from insitu.rewriting.properties import create_with_properties, properties_of
 from insitu.support.bindings import IrAttribute, IrOperation, IrType, IrValue, items
@@ -166,3 +167,17 @@ def take_results(op: Op, b: Rewriter, new: Sequence[IrValue]) -> None:
         if b.has_flag(result):
             b.define_flag(result, new[flag])
             flag += 1
+
+
+@model(UNKNOWN)
+def lower_unknown(op: Op, b: Rewriter) -> None:
+    """An op that stays on tensors gets each buffer back as a tensor."""
+    b.keep()
+    assert op.ir is not None
+    shown = {o.value: o for o in op.operands if o.index == HIDDEN and o in b.edits.allocs}
+    for operand in op.operands:
+        value = operand.value
+        if operand.index == HIDDEN or (value.origin is Origin.TENSOR and value not in shown):
+            continue
+        memref = b.buffer(shown.get(value, operand))
+        op.ir.operands[operand.index] = b.value("bufferization.to_tensor", value.type.ir, memref)

@@ -8,13 +8,17 @@ from collections.abc import Iterable
 from insitu.program.nodes import Function, Program
 from insitu.read.concurrency import hold_captured_tensors
 from insitu.read.functions import find_functions, read_requested_layouts
-from insitu.read.memrefs.input_memory import follow_memrefs
+from insitu.read.memrefs.call_graph import CallGraph
+from insitu.read.memrefs.frees import plan_frees
+from insitu.read.memrefs.link import link_memrefs
 from insitu.read.memrefs.materializations import pin_materializations
+from insitu.read.memrefs.points_to import PointsTo
 from insitu.read.reader import Reader, drop_scalar_bodies
 from insitu.read.type_reader import TypeReader
 from insitu.support.bindings import IrOperation, bindings_of
 from insitu.support.graphs import components
 from insitu.support.options import Options
+from insitu.support.partition import grouped
 
 
 def read_program(root: IrOperation, options: Options) -> Program:
@@ -23,12 +27,8 @@ def read_program(root: IrOperation, options: Options) -> Program:
     for function in functions:
         with function.limits_reached:
             Reader(function, types, options).read()
-    followed = follow_memrefs(functions, types.ir, options)
-    for function in functions:
-        hold_captured_tensors(function, must_free=options.convention.frees_buffers)
-        drop_scalar_bodies(function)
-        if function not in followed:  # Otherwise the checker follows them too.
-            function.sites = ()
+    for members in grouped(functions, lambda function: id(function.scope)).values():
+        _follow_effects(members, types)
     pin_materializations(functions, donate=options.donate)
     groups = list(components(functions, _callees))
     for group in groups:
@@ -40,3 +40,24 @@ def read_program(root: IrOperation, options: Options) -> Program:
 
 def _callees(function: Function) -> Iterable[Function]:
     return filter(None, map(function.callee, function.calls))
+
+
+def _follow_effects(functions: list[Function], types: TypeReader) -> None:
+    """Adds to the functions of one module what they do apart from their tensors."""
+    options, calls = types.options, CallGraph(functions, types.ir)
+    calls.find_stops()
+    for function in functions:
+        function.is_called = bool(calls.callers[function])
+    has_memrefs = any(function.memrefs or function.bridges for function in functions)
+    if has_memrefs:
+        points_to = PointsTo(calls, types.ir, may_free=options.convention.frees_buffers)
+        has_free_hook = bool(options.hooks and options.hooks.free)
+        for function, flow in points_to.flows.items():
+            frees = plan_frees(flow, points_to, has_free_hook=has_free_hook)
+            with function.limits_reached:
+                link_memrefs(flow, points_to, frees, options)
+    for function in functions:
+        hold_captured_tensors(function, must_free=options.convention.frees_buffers)
+        drop_scalar_bodies(function)
+        if not has_memrefs:  # Otherwise the checker follows them too.
+            function.sites = ()

@@ -1,1 +1,11 @@
-"""Follows the input's own memrefs over the module, and shows the analysis what happens to them."""
+"""Follows the input's own memrefs over the module, and shows the analysis what happens to them.
+
+In the order in which `read/module.py` runs them:
+
+- `call_graph` finds the functions that each call may run.
+- `points_to` goes over those, callees first. In each, `memref_flow` finds which memrefs may be the
+  same memory, and `fates` decides who answers for each allocation.
+- `frees` plans the frees of the allocations that the input abandons.
+- `link` gives each op that may touch a tensor's memory an operand for it.
+- `materializations` pins the way from each `materialize_in_destination` to its memory.
+"""

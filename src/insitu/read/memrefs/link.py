@@ -39,7 +39,6 @@ class _Linker:
         self._memories: dict[Node, Value] = {}  # by class
         self._accesses: dict[tuple[Op, Value], Operand] = {}
         self._added: list[Op] = []
-        self._restricted: set[Value] = set()
         self._bridged = {bridge.operand.op for bridge in self._function.bridges}
         self._memref_bridges = sum(not isinstance(b.memory, str) for b in self._function.bridges)
 
@@ -66,14 +65,14 @@ class _Linker:
                 self._show(accesses, shown)
         function.memref_points = [self._sites[number].point for number in sorted(accessed)]
         function.overlapping = {node.value for _, node in bridged if node.may_overlap}
-        function.restricted = self._restricted
+        memories = (bridge.operand.value for bridge in function.bridges if bridge.is_restrict)
+        function.restricted = {memory for memory in memories if memory.origin is Origin.MEMREF}
         self._match_copies(exposed)
         self._put_in_order()
 
     def _node_of(self, bridge: Bridge) -> Node:
-        if isinstance(bridge.memory, str):
-            return self._flow.globals[bridge.memory]
-        return self._flow.nodes[bridge.memory]
+        flow, memory = self._flow, bridge.memory
+        return flow.globals[memory] if isinstance(memory, str) else flow.nodes[memory]
 
     def _make_memories(self, bridged: list[tuple[Bridge, Node]]) -> None:
         """One value for each class that a tensor lies in or is copied to."""
@@ -112,8 +111,6 @@ class _Linker:
         memory.uses.append(operand)
         if memory.origin is not Origin.MEMREF:
             operand.read_only = False  # The memref's own live range keeps its contents.
-        elif bridge.is_restrict:
-            self._restricted.add(memory)
         if operand.writes and not bridge.is_restrict:
             # Without the promise, another tensor may lie in this very memory.
             operand.op.may_forward = self._memref_bridges == 1
