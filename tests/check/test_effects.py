@@ -46,7 +46,7 @@ UNDONE = {
     "materialize-in-own-row-of-forall": (UNPINNED, "does not reach"),
     "update-after-callee-materializes": (
         (planner, "keep_memref_contents", lambda problem: problem),
-        "the memory that it was stored in",
+        "passes on what was stored",
     ),
     "leak-two-views-returned": (UNFREED, "leaks"),
     "leak-callee-views-argument": (UNFREED, "leaks"),

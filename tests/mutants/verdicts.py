@@ -69,10 +69,10 @@ def judge(mutated, subjects, caps, complain=complaint):
         findings.plans["not made"] = len(subjects) - findings.plans["made"]
         findings.plans["accepted and run"] = len(accepted[: caps.runs])
         findings.plans["accepted but not run"] = len(accepted[caps.runs :])
-        if any(_trouble_in(subjects[number].run) for number in rejected[:REJECTED_RUNS]):
+        if any(trouble_in(subjects[number].run) for number in rejected[:REJECTED_RUNS]):
             findings.examples[Verdict.HARMFUL] = findings.examples[Verdict.REJECTED]
         missed = _run_accepted([subjects[number] for number in accepted[: caps.runs]], findings)
-    if missed and (trouble := _trouble_in(missed.run)):
+    if missed and (trouble := trouble_in(missed.run)):
         raise AssertionError(f"{missed.name} is wrong without any mutant: {trouble}")
     return findings
 
@@ -139,11 +139,11 @@ def _most_suspect_first(changes):
 
 def _run_accepted(subjects, findings):
     """Gives the first that is wrong. Nearly all are right, so they first share one process."""
-    is_any_wrong = subjects and _trouble_in(*(subject.run for subject in subjects))
+    is_any_wrong = subjects and trouble_in(*(subject.run for subject in subjects))
     for subject in subjects:
-        if not (trouble := is_any_wrong and _trouble_in(subject.run)):
+        if not (trouble := is_any_wrong and trouble_in(subject.run)):
             findings.add(Verdict.RIGHT, subject)
-        elif in_rewrite := _trouble_in(subject.rewrite):
+        elif in_rewrite := trouble_in(subject.rewrite):
             findings.add(Verdict.REWRITE_FAILS, subject, in_rewrite)
         else:
             findings.add(Verdict.MISSED, subject, trouble)
@@ -151,7 +151,7 @@ def _run_accepted(subjects, findings):
     return None
 
 
-def _trouble_in(*steps):
+def trouble_in(*steps):
     def take_steps():
         for step in steps:
             signal.setitimer(signal.ITIMER_PROF, SECONDS_TO_RUN)

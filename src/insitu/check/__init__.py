@@ -8,21 +8,19 @@ module, what a summary means for a call, and the geometry of windows, but none o
 docs/checking.md lists what is proved.
 """
 
-from insitu.check.abandoned import check_abandoned_memrefs, check_transient_results
+from insitu.check.abandoned import check_abandoned_memrefs
 from insitu.check.addresses import check_types
 from insitu.check.aliases import check_aliases
 from insitu.check.calls import check_summary
 from insitu.check.cells import Cells
 from insitu.check.control_flow import basic_blocks_of
-from insitu.check.effects import check_materializations, check_memref_contents
-from insitu.check.geometry import check_geometry
-from insitu.check.meaning import check_meaning
+from insitu.check.effects import check_materializations, check_memref_contents, check_transient
 from insitu.check.owners import check_ownership
-from insitu.check.permissions import check_permissions
+from insitu.check.permissions import check_geometry, check_permissions
+from insitu.check.premises import check_buffers, check_edits, check_insertions, check_regions
 from insitu.check.races import check_iterations
 from insitu.check.reads import check_contents
 from insitu.check.replay import Replay
-from insitu.check.statements import check_buffers, check_edits, check_insertions, check_regions
 from insitu.check.tenants import check_storage
 from insitu.plan.result import Plan
 
@@ -50,12 +48,11 @@ def _check_function(replay: Replay, plan: Plan) -> None:
     check_contents(basic_blocks, cells, raced, summary)
     check_buffers(replay, cells)
     check_insertions(replay, cells)
-    check_geometry(replay, cells)
     check_types(replay)
+    check_geometry(replay, cells)
     check_iterations(replay)
-    check_meaning(replay)
     check_memref_contents(replay, cells)
-    check_transient_results(replay, cells)
+    check_transient(replay, cells)
     if summary is not None:
         check_summary(replay, summary, cells, options)
     if options.convention.frees_buffers:

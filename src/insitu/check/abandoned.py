@@ -1,17 +1,14 @@
-"""Checks that each memref which the input holds and never frees is freed, and not too soon.
+"""Checks that each memref which the input holds and never frees is freed.
 
 Invariant: on every path from where a memref may become an owner, just one exit releases it.
 """
 
-from collections.abc import Sequence
-
-from insitu.check.cells import Cell, Cells, first_to_reach
 from insitu.check.faults import fault
-from insitu.check.replay import Replay
-from insitu.program.nodes import Block, Function, Ownership
+from insitu.program.nodes import Block, Function
 from insitu.program.releases import Exit, Release
 from insitu.support.bindings import IrValue
-from insitu.support.errors import Note, place_of
+from insitu.support.errors import place_of
+from insitu.support.graphs import first_to_reach
 
 
 def check_abandoned_memrefs(function: Function) -> None:
@@ -50,19 +47,3 @@ def _releases_of(
                 seen.add(successor)
                 blocks.append(successor)
     return found
-
-
-def check_transient_results(replay: Replay, cells: Cells) -> None:
-    """No result may lie in memory that the input can change or end once the function returns."""
-    function, edits = replay.function, replay.edits
-
-    def lenders(cell: Cell) -> Sequence[Cell]:
-        """A result that its callee hands over is a new buffer, whichever argument it once was."""
-        is_owned = edits.ownership(cell.buffer) is Ownership.ALWAYS
-        return () if is_owned and cell.value in replay.flow.handed else cell.sources
-
-    returned = {cells.of[each]: each for each in replay.returned if each not in edits.clones}
-    for cell, result in first_to_reach(returned, lenders).items():
-        if cell.value in function.transient:
-            message = f"result {returned[result].index} lies in memory that may yet change"
-            raise fault(message, returned[result].op.place, Note("it is returned without a copy"))

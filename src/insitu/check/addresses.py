@@ -13,9 +13,9 @@ from operator import mul
 from insitu.check.faults import fault, fault_of
 from insitu.check.replay import Replay
 from insitu.dialects.linalg import indexing_maps
-from insitu.program.nodes import Op, Origin
-from insitu.program.types import BufferType, Shape
-from insitu.program.views import Cast, Collapse, Expand, Permute, Reshape, Slice, View
+from insitu.program.nodes import Op, Operand, Origin, Value
+from insitu.program.types import BufferType, Shape, element_count
+from insitu.program.views import Cast, Collapse, Expand, Memref, Permute, Reshape, Slice, View
 
 SOME_SIZE = 3
 # Its powers are strides and offsets that no static one can be mistaken for.
@@ -29,20 +29,42 @@ def check_types(replay: Replay) -> None:
     flow, plan = replay.flow, replay.plan
     tested: set[tuple[View, BufferType, BufferType]] = set()
     for value in flow.values:
-        source, view, type_ = flow.source[value], flow.view[value], plan.types[value]
+        source, view, type_ = flow.source[value], flow.view[value], plan.types.get(value)
         alloc = replay.edits.allocs.get(source) if source else None
+        is_fixed = value.origin is Origin.CONSTANT  # A global has no other layout to give.
+        if not type_ or type_.shape != value.type.shape or (is_fixed and type_.strides is not None):
+            raise fault("this tensor gets a memref of another shape or layout", value.place)
+        if source and _is_in_wrong_space(value, source, replay):
+            raise fault_of(source.op, "gives a result outside the memory space of its encoding")
         if source and view and not (alloc and alloc.part):
             key = (view, plan.type_of(source), type_)
             if key not in tested and not _shows_right_elements(*key, source.op):
-                message = f"the view for '{source.op.name}' has wrong strides or a wrong offset"
-                raise fault(message, source.op.place)
+                raise fault_of(source.op, "takes a view that has wrong strides or a wrong offset")
             tested.add(key)
+            # An edit spells any other view by its strides, so it must know them.
+            is_by_strides = source.op in replay.edits.views and isinstance(view, Reshape | Cast)
+            if is_by_strides and None in type_.explicit_strides() and 0 not in (type_.shape or ()):
+                raise fault_of(source.op, "takes a view whose strides are not known")
         for operand in value.incoming if value.origin is Origin.PHI else ():
             require_fit(operand.op, plan.type_of(operand), type_)
     for operand, demand in flow.demand.items():
         alloc = replay.edits.allocs.get(operand)
         if operand in flow.value:
             require_fit(operand.op, alloc.type if alloc else plan.type_of(operand), demand)
+
+
+def _is_in_wrong_space(result: Value, source: Operand, replay: Replay) -> bool:
+    """Only the first such value counts: the input may itself put a tensor in another space."""
+
+    def is_as_encoded(value: Value) -> bool:
+        return replay.plan.types[value].space == value.type.plain.space
+
+    if is_as_encoded(result) or source.on_memref or source in replay.flow.demand:
+        return False
+    before, wanted = source.value, result.type.plain.space
+    if before.ir is None:
+        return wanted is not None and (source.like is None or is_as_encoded(source.like))
+    return is_as_encoded(before) and (wanted is not None or before.type.plain.space is not None)
 
 
 def require_fit(op: Op, given: BufferType, wanted: BufferType) -> None:
@@ -54,7 +76,8 @@ def _shows_right_elements(view: View, old: BufferType, new: BufferType, op: Op) 
     if old.shape is None or new.shape is None or 0 in (*old.shape, *new.shape):
         return True
     if isinstance(view, Reshape | Cast) and old.strides is None and new.strides is None:
-        return True  # Both are in row-major order.
+        counts = {element_count(old.shape), element_count(new.shape)}
+        return len(counts - {None}) <= 1  # Both are in row-major order, so only the sizes matter.
     before, after = _some_sizes(old.shape), _some_sizes(new.shape)
     origins: Origins | None
     if isinstance(view, Slice):
@@ -69,8 +92,8 @@ def _shows_right_elements(view: View, old: BufferType, new: BufferType, op: Op) 
         elif isinstance(view, Cast):
             before = after = _some_sizes([*map(lambda a, b: a or b, old.shape, new.shape)])
         origins = _in_row_major_order(before, after) if prod(before) == prod(after) else None
-    else:
-        return True  # The input or a callee has said what its type is.
+    else:  # The input or a callee has said what its type is.
+        return not isinstance(view, Memref) or view.type.fits(new)
     return origins is not None and _addresses_agree(origins, old, before, new, after)
 
 

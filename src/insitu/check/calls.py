@@ -6,11 +6,12 @@ the summary alone. What it reads is checked with its contents, and who owns a re
 
 from insitu.calls.summaries import ResultSummary, Summary
 from insitu.check.addresses import require_fit
-from insitu.check.cells import Cell, Cells, first_to_reach
+from insitu.check.cells import Cell, Cells
 from insitu.check.faults import fault, fault_of, origin_note
 from insitu.check.replay import Replay
 from insitu.program.nodes import Function, Operand, Origin, Ownership
 from insitu.support.errors import InsituError, Note
+from insitu.support.graphs import first_to_reach
 from insitu.support.options import Options
 
 

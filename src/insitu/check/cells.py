@@ -7,14 +7,15 @@ Invariant: two cells are different memory, unless one cell's memory may arrive i
 from __future__ import annotations
 
 from bisect import bisect_left
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 from operator import itemgetter
 
 from insitu.check.faults import fault_of
 from insitu.check.replay import Replay
+from insitu.check.shared_map import SharedMap
 from insitu.program.nodes import Buffer, Op, Operand, Origin, Value
-from insitu.support.graphs import Node
+from insitu.support.graphs import first_to_reach
 
 _UNTIL = itemgetter(0)
 
@@ -108,20 +109,20 @@ class Cells:
         return needs[bisect_left(needs, point, key=_UNTIL)][1]
 
 
-def first_to_reach(
-    starts: Iterable[Node], step: Callable[[Node], Iterable[Node]]
-) -> dict[Node, Node]:
-    """For each node that `step` leads to, the first of `starts` from which it does."""
-    found: dict[Node, Node] = {}
-    for start in starts:
-        pending = [start]
-        while pending:
-            if (node := pending.pop()) not in found:
-                found[node] = start
-                pending += step(node)
-    return found
-
-
 def heirs_of(cells: Iterable[Cell]) -> dict[Cell, Cell]:
     """Each cell that the memory of one of `cells` may arrive in, with the first such one."""
     return first_to_reach(cells, lambda cell: cell.heirs)
+
+
+# Pairs of cells, as part of a simulation's state. Only those with a dead cell are ever dropped.
+Relation = SharedMap[frozenset[Cell]]  # by the number of the first cell of each pair
+
+NONE: frozenset[Cell] = frozenset()
+
+
+def related(relation: Relation, cell: Cell) -> frozenset[Cell]:
+    return relation.get(cell.number) or NONE
+
+
+def live(cells: Iterable[Cell], point: int) -> frozenset[Cell]:
+    return frozenset([cell for cell in cells if cell.point <= point <= cell.last])

@@ -1,155 +1,196 @@
-"""The parts of a value that its memory does not hold. Only a read of such a part is an error.
+"""Finds the values that each write may clobber, and rejects an op that spoils its own operands.
 
-Invariant: a clobber may cover more than was overwritten, and never less.
+Invariant: a write lists each value that it may change and that a read may still need. A value is a
+candidate from its definition to its last use, in program order. Whether a path leads from the write
+to a read is left to the simulation of contents.
 """
 
-from __future__ import annotations
+from collections.abc import Iterator
+from heapq import heapify, heappop, heappush
+from itertools import count, groupby
 
-from collections.abc import Iterable, Iterator
-from dataclasses import dataclass, field, replace
-from enum import Enum
-
-from insitu.check.shared_map import SharedMap
-from insitu.program.indices import split
-from insitu.program.memory_regions import (
-    MemoryRegion,
-    are_disjoint,
-    contains,
-    enclosing,
-    misses_later_trips,
-)
-from insitu.program.nodes import Loop, Op, Value
-from insitu.program.tiles import Tiles
-from insitu.support.errors import Note
+from insitu.check.cells import Cell, Cells
+from insitu.check.control_flow import has_tensors_inside, runs_body_meanwhile
+from insitu.check.damage import Buckets, Clobber, Harm
+from insitu.check.faults import fault_of
+from insitu.check.replay import Replay
+from insitu.check.sharing import Sharers
+from insitu.program.memory_regions import MemoryRegion, are_disjoint
+from insitu.program.nodes import Flow, Op, Operand, Origin, Value
+from insitu.program.types import element_count
+from insitu.program.views import Slice
+from insitu.support.errors import InsituError, Note
 from insitu.support.limits import SEARCH
 
-LOOSE = 0  # the bucket of a window that may overlap any other
+FOR_EVER = 1 << 62
+
+Clobbered = dict[Op, list[tuple[Value, Clobber]]]
 
 
-class Harm(Enum):
-    """What happened to the tensor, and what its culprit did."""
-
-    OVERWRITTEN = "'{}' has overwritten", "it is overwritten here"
-    RACED = "other iterations overwrite in '{}'", "parallel iterations share this buffer"
-    NOT_COPIED = "was not copied for '{}'", "it gets a buffer without its contents here"
-    NOT_PASSED = "callers need not pass", "the summary says that this argument is not read"
+def find_clobbered(cells: Cells, sharers: Sharers, buckets: Buckets) -> Clobbered:
+    sweep = _Sweep(cells, sharers, buckets)
+    for op, writes in groupby(cells.writes, key=lambda write: write.op):
+        sweep.visit(op, list(writes))
+    return sweep.clobbered
 
 
-@dataclass(frozen=True, slots=True)
-class Clobber:
-    harm: Harm = field(compare=False)
-    culprit: Op | Value = field(compare=False)
-    window: MemoryRegion | None = None  # None: anywhere
-    spared: tuple[MemoryRegion, ...] = ()  # parts of the window that still hold the value
-    trip_of: Loop | None = None  # the window's symbols are those of an earlier trip of this loop
-
-    def describe(self) -> tuple[str, Note]:
-        what, note = self.harm.value
-        name = self.culprit.name if isinstance(self.culprit, Op) else ""
-        return what.format(name), Note(note, self.culprit.place)
-
-    def anywhere(self) -> Clobber:
-        return Clobber(self.harm, self.culprit)
-
-    def one_trip_later(self, loop: Loop) -> Clobber:
-        if self.window is None or self.window.known_from < loop.start:
-            return self
-        if self.trip_of is not None and self.trip_of.start <= loop.start <= self.trip_of.end:
-            return self
-        return replace(self, trip_of=loop)
-
-    def misses(self, part: MemoryRegion) -> bool:
-        if self.window is None:
-            return False
-        if self.trip_of is not None and _varies(part, self.trip_of):
-            return misses_later_trips(self.window, part, self.trip_of.trips) or any(
-                not _varies(kept, self.trip_of) and contains(kept, part) for kept in self.spared
-            )
-        return are_disjoint(self.window, part) or any(contains(kept, part) for kept in self.spared)
-
-    def lies_in(self, hole: MemoryRegion) -> bool:
-        if self.window is None or (self.trip_of is not None and _varies(hole, self.trip_of)):
-            return False
-        return hole in enclosing(self.window) or contains(hole, self.window)
+def bad_read(read: Operand, clobber: Clobber) -> InsituError:
+    what, note = clobber.describe()
+    return fault_of(read.op, f"reads a tensor that {what}", note)
 
 
-def _varies(region: MemoryRegion, loop: Loop) -> bool:
-    """Whether the region depends on a symbol that the loop defines."""
-    for _ in range(SEARCH.view_depth):
-        if region.known_from < loop.start or region.frame is None:
-            return False
-        indices = (index for span in region.box or () for index in span)
-        if any(loop.start <= s.point <= loop.end for index in indices for s, _ in split(index)[0]):
-            return True
-        region = region.frame
-    return True
+class _Sweep:
+    def __init__(self, cells: Cells, sharers: Sharers, buckets: Buckets) -> None:
+        replay = self._replay = cells.replay
+        flow = replay.flow
+        self.clobbered: Clobbered = {}
+        self._cells, self._sharers, self._buckets = cells, sharers, buckets
+        self._until = dict(cells.last_needed)
+        self._until.update((value, FOR_EVER) for value in flow.values if value.escapes)
+        self._waiting = [  # a heap, by the point after which each is a candidate
+            (value.point, number, value)
+            for number, value in enumerate(self._until)
+            if value not in replay.undefined and value.origin is not Origin.MEMREF
+        ]
+        heapify(self._waiting)
+        self._numbers = count(len(self._until))
+        self._residents: dict[Cell, dict[MemoryRegion | None, dict[int, list[Value]]]] = {}
+        self._shown = replay.shown(self._keeps_region)
+        self._materialized = {o.value for o in replay.function.pinned if o.on_memref}
+        self._read_around: dict[Value, list[Operand]] = {}  # by ops with other ops in their body
+        for operand, value in flow.value.items():
+            is_around = runs_body_meanwhile(operand.op) and has_tensors_inside(operand.op)
+            if is_around and flow.reads[operand] and not operand.on_memref:
+                self._read_around.setdefault(value, []).append(operand)
+
+    def _keeps_region(self, source: Operand) -> bool:
+        flow, regions = self._replay.flow, self._replay.regions
+        return source not in flow.replaced and regions[source] is regions.get(flow.value[source])
+
+    def visit(self, op: Op, writes: list[Operand]) -> None:
+        self._admit(op.start)
+        if len(writes) > 1:
+            self._check_rivals(writes)
+        reads: dict[Value, list[Operand]] = {}
+        replay = self._replay
+        for operand in replay.operands_of(op):
+            if replay.flow.reads[operand] and replay.touches(operand):
+                reads.setdefault(replay.flow.value[operand], []).append(operand)
+        for write in writes:
+            for value, clobber in self._clobbers(write, reads):
+                for read in reads.get(value, ()):
+                    if _sees(read, write, clobber, replay):
+                        raise bad_read(read, clobber)
+                if self._until[value] > op.start:
+                    self._check_unseen_reads(op, value, clobber)
+                    self.clobbered.setdefault(op, []).append((value, clobber))
+
+    def _admit(self, point: int) -> None:
+        waiting = self._waiting
+        while waiting and waiting[0][0] < point:
+            _, _, value = heappop(waiting)
+            if self._until[value] >= point:
+                frame, bucket = self._buckets.of(self._replay.regions[value])
+                by_frame = self._residents.setdefault(self._cells.of[value], {})
+                by_frame.setdefault(frame, {}).setdefault(bucket, []).append(value)
+
+    def _near(self, write: Operand, written: MemoryRegion) -> list[Value]:
+        """The values in the memory that `write` may reach, but for tiles in other buckets."""
+        own_frame, own_bucket = self._buckets.of(written)
+        point, found = write.op.start, []
+        others = sorted(self._sharers.get(write, ()), key=lambda cell: cell.number)
+        for cell in (self._cells.of[write], *others):
+            for frame, by_bucket in self._residents.get(cell, {}).items():
+                for bucket in [own_bucket] if frame is own_frame else list(by_bucket):
+                    if values := [v for v in by_bucket.pop(bucket, ()) if self._stays(v, point)]:
+                        by_bucket[bucket] = values
+                        found += values
+        return found
+
+    def _stays(self, value: Value, point: int) -> bool:
+        """Whether it is still a candidate. One that only a later branch needs waits for that."""
+        until = self._until[value]
+        if until <= point or value.escapes:
+            return until >= point
+        block = self._cells.next_need(value, point).block
+        for _ in range(SEARCH.gap_depth):
+            parent, entry = block.parent, block.region[0].start
+            if parent is None or entry < point:
+                break
+            if parent.flow is Flow.BRANCH and parent.start < point and until < parent.end:
+                heappush(self._waiting, (entry, next(self._numbers), value))
+                return False
+            block = parent.block
+        return True
+
+    def _clobbers(
+        self, write: Operand, reads: dict[Value, list[Operand]]
+    ) -> Iterator[tuple[Value, Clobber]]:
+        op, written = write.op, self._replay.written(write)
+        put_back = None
+        for value in self._near(write, written):
+            if self._until[value] == op.start and reads.get(value) == [write]:
+                continue  # The usual case: the write itself is the last to read it.
+            if write.on_memref and value is write.value:
+                continue  # A store through a memref is meant to be seen by the loads through it.
+            if value in self._materialized and write in self._replay.pinned:
+                continue  # So is what is materialized in it.
+            if self._replay.regions[value].root is not written.root:
+                yield value, Clobber(Harm.OVERWRITTEN, op)
+                continue
+            if put_back is None:
+                put_back = self._put_back(write)
+            spared = put_back.get(self._shown[value], ()) if put_back else ()
+            if written not in spared:
+                clobber = Clobber(Harm.OVERWRITTEN, op, written, tuple(spared))
+                if not clobber.misses(self._replay.regions[value]):
+                    yield value, clobber
+
+    def _put_back(self, write: Operand) -> dict[Value, list[MemoryRegion]]:
+        """The windows that get the very elements that a tensor has there, by that tensor."""
+        windows: dict[Value, list[MemoryRegion]] = {}
+        replay = self._replay
+        if write.op.destination is write and write not in replay.edits.fills:
+            for source in filter(replay.is_in_its_window, write.op.operands):
+                value = replay.flow.value[source]
+                if replay.regions[source] is replay.regions[value]:
+                    windows.setdefault(self._shown[value], []).append(replay.regions[source])
+        return windows
+
+    def _check_unseen_reads(self, op: Op, value: Value, clobber: Clobber) -> None:
+        """Some reads may come at any moment: those of an op around this one, or out of sight."""
+        if value.escapes:
+            note = Note("the memref is taken here", value.place)
+            raise fault_of(op, "overwrites a memref that may still be in use", note)
+        for read in self._read_around.get(value, ()):
+            if read.op.start < op.start <= read.op.end and self._replay.edits.is_in_place(read):
+                raise bad_read(read, clobber)
+
+    def _check_rivals(self, writes: list[Operand]) -> None:
+        earlier: dict[Cell, list[Operand]] = {}
+        written = self._replay.written
+        for write in writes:
+            own = self._cells.of[write]
+            for cell in (own, *self._sharers.get(write, ())):
+                for rival in earlier.get(cell, ()):
+                    are_inputs_own = write.on_memref and rival.on_memref
+                    if not are_inputs_own and not are_disjoint(written(write), written(rival)):
+                        raise fault_of(write.op, "writes two operands in the same memory")
+            earlier.setdefault(own, []).append(write)
 
 
-class Buckets:
-    """Numbers the buckets of tiles. Windows in different buckets of one frame are disjoint."""
-
-    def __init__(self) -> None:
-        self._tiles = Tiles()
-
-    def of(self, window: MemoryRegion | None) -> tuple[MemoryRegion | None, int]:
-        bucket = self._tiles.bucket_of(window) if window is not None and window.frame else None
-        return (None, LOOSE) if bucket is None else (bucket[0], bucket[1] + 1)
-
-
-class Damage:
-    """All the clobbers of one value, filed by the buckets of one frame. It is never changed."""
-
-    __slots__ = ("_buckets", "_by_bucket", "_frame")
-
-    def __init__(self, buckets: Buckets) -> None:
-        self._buckets = buckets
-        self._frame: MemoryRegion | None = None
-        self._by_bucket: SharedMap[tuple[Clobber, ...]] = SharedMap()
-
-    def __bool__(self) -> bool:
-        return bool(self._by_bucket)
-
-    def __iter__(self) -> Iterator[Clobber]:
-        return (clobber for _, clobbers in self._by_bucket.items() for clobber in clobbers)
-
-    def beyond(self, other: Damage) -> Iterator[Clobber]:
-        """At least the clobbers that `other` lacks."""
-        changed = self._by_bucket.beyond(other._by_bucket)
-        return (clobber for _, clobbers in changed for clobber in clobbers)
-
-    def plus(self, clobbers: Iterable[Clobber]) -> Damage:
-        """This very object if it has them all."""
-        grown = self
-        for clobber in clobbers:
-            frame, bucket = self._buckets.of(clobber.window)
-            bucket = bucket if grown._frame in (None, frame) else LOOSE
-            known = grown._by_bucket.get(bucket) or ()
-            if clobber not in known:
-                grown = self._copy() if grown is self else grown
-                grown._frame = grown._frame or frame
-                grown._by_bucket.put(bucket, (*known, clobber))
-        return grown
-
-    def within(self, part: MemoryRegion) -> Damage:
-        """What a view of `part` inherits."""
-        near = (clobber for _, clobbers in self._near(part) for clobber in clobbers)
-        return Damage(self._buckets).plus(clobber for clobber in near if not clobber.misses(part))
-
-    def outside(self, hole: MemoryRegion) -> Damage:
-        """What is left once `hole` is overwritten."""
-        rest = self._copy()
-        for bucket, clobbers in self._near(hole):
-            left = [clobber for clobber in clobbers if not clobber.lies_in(hole)]
-            rest._by_bucket.put(bucket, tuple(left))
-        return rest
-
-    def _near(self, window: MemoryRegion) -> list[tuple[int, tuple[Clobber, ...]]]:
-        frame, bucket = self._buckets.of(window)
-        if frame is None or frame is not self._frame:
-            return list(self._by_bucket.items())
-        return [(near, self._by_bucket.get(near) or ()) for near in (LOOSE, bucket)]
-
-    def _copy(self) -> Damage:
-        copy = Damage(self._buckets)
-        copy._frame, copy._by_bucket = self._frame, self._by_bucket.copy()
-        return copy
+def _sees(read: Operand, write: Operand, clobber: Clobber, replay: Replay) -> bool:
+    """Whether an op may read an element of one operand after it wrote it through another."""
+    region = replay.regions[replay.flow.value[read]]
+    if read is write or any(clobber.lies_in(region.through(skip)) for skip in read.skips):
+        return False
+    if write.unbufferized:  # An op that stays on tensors keeps its own operands apart.
+        return False
+    if write in replay.edits.fills:  # The fill comes before the op.
+        return True
+    if read in replay.edits.allocs and not read.inserted_at:  # So does a copy.
+        return False
+    if read.indexing is not None and read.indexing == write.indexing:
+        return region is not replay.written(write)
+    window = read.inserted_at
+    return not (isinstance(window, Slice) and element_count(window.sizes) == 1 and write.window)

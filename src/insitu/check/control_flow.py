@@ -58,8 +58,8 @@ class Simulation(Protocol[State]):
 
     def cross(self, jump: Jump, state: State) -> None: ...
 
-    def merge(self, jump: Jump, known: State, arriving: State) -> bool:
-        """Adds `arriving` to what is `known` at the jump's target. Tells whether that grew."""
+    def merge(self, jump: Jump, point: int, known: State, arriving: State) -> bool:
+        """Adds `arriving` to what is `known` at the target's `point`. Tells whether it grew."""
 
 
 def simulate(basic_blocks: list[BasicBlock], simulation: Simulation[State], start: State) -> None:
@@ -78,7 +78,7 @@ def simulate(basic_blocks: list[BasicBlock], simulation: Simulation[State], star
                 continue
             if target.arrivals == 1 or target not in states:
                 states[target] = arriving
-            elif not simulation.merge(jump, states[target], arriving):
+            elif not simulation.merge(jump, target.point, states[target], arriving):
                 continue
             if target not in queued:
                 queued.add(target)
@@ -114,7 +114,7 @@ class _Flattening:
     def _cut(self, block: Block) -> None:
         basic_block = self._entries[block]
         for op in self._ops_in(block):
-            if not op.edges and not (op.regions and _has_tensors_inside(op)):
+            if not op.edges and not (op.regions and has_tensors_inside(op)):
                 basic_block.ops.append(op)
                 continue
             basic_block.branches = op
@@ -164,7 +164,7 @@ def _connect(
     source.jumps.append(Jump(source, target, edge, position, repeats))
 
 
-def _has_tensors_inside(op: Op) -> bool:
+def has_tensors_inside(op: Op) -> bool:
     return any(block.ops or block.arguments for region in op.regions for block in region)
 
 

@@ -7,54 +7,51 @@ is materialized there arrives. What each op may read, write or stop is taken fro
 from bisect import bisect_left
 from collections.abc import Iterator, Sequence
 
-from insitu.check.cells import Cells, heirs_of
+from insitu.check.cells import Cell, Cells, heirs_of
 from insitu.check.faults import fault, fault_of
 from insitu.check.replay import Replay
 from insitu.program.bounds import is_always_in_bounds
-from insitu.program.chains import Heads
-from insitu.program.nodes import HIDDEN, Cause, Function, Op, Operand, Origin, Value
+from insitu.program.memory_regions import Root, are_disjoint
+from insitu.program.nodes import HIDDEN, Cause, Function, Op, Operand, Origin, Ownership, Value
 from insitu.support.errors import Note
+from insitu.support.graphs import first_to_reach
 
 
 def check_memref_contents(replay: Replay, cells: Cells) -> None:
     """No tensor op may overwrite what the input's memory holds and some later op expects."""
-    function, flow, uses = replay.function, replay.flow, replay.edits.uses
-    if not (function.stops or function.bridges or function.seen):
-        return
+    function = replay.function
+    if function.stops or function.bridges or function.seen:
+        writes = [write for write in cells.writes if not write.on_memref]
+        _check_writes_ahead(writes, replay, cells)
+        _check_updates(writes, replay)
+
+
+def _check_writes_ahead(writes: list[Operand], replay: Replay, cells: Cells) -> None:
+    """A tensor that is built in its destination writes there early, and must not do so again.
+
+    %a = linalg.fill ... outs(%empty)              // built in %m, so nothing may load from here
+    materialize_in_destination %a in writable %m   // to here,
+    %b = tensor.insert %x into %a[%i]              // and this must work on a copy
+    """
+    function, flow = replay.function, replay.flow
+    ahead = {at: use.ahead_of for at, use in replay.edits.uses.items() if use.ahead_of}
     inputs = [value for value in function.values if value.origin is Origin.MEMREF]
     behind = heirs_of(cells.of[memory] for memory in inputs)
-    accesses = {m: sorted((use for use in m.uses if use.on_memref), key=_start) for m in inputs}
+    accesses = {cells.of[m]: sorted((u for u in m.uses if u.on_memref), key=_start) for m in inputs}
     # These may be other memory than a buffer which this function allocates.
     given = heirs_of(c for c in cells.all if c.value and c.value.origin is not Origin.PHI)
-    stores = {memory: [u for u in uses if u.writes] for memory, uses in accesses.items()}
-    # The tensor whose contents each view shows.
-    shown = Heads(flow.links(lambda _, by: by not in flow.writes and not by.on_memref))
-    for write in (write for write in cells.writes if not write.on_memref):
-        cell, value = cells.of[write], flow.value[write]
-        memory = behind[cell].value if cell in behind else None
-        if write in uses and (destination := uses[write].ahead_of):
-            _check_order(write, destination.op, replay, is_given=cell in given)
-            if memory is not None:
-                _check_early_write(write, destination, accesses[memory], replay)
-        elif memory and value in function.seen and write not in uses and write not in replay.pinned:
-            _check_stale_write(write, shown[value].point, stores[memory], replay)
-            _check_loads_meanwhile(write, accesses[memory], replay)
-    _check_returned_contents(replay)
-
-
-def _check_returned_contents(replay: Replay) -> None:
-    """A caller may update a result, which must not undo a later materialization of that tensor."""
-    function, edits = replay.function, replay.edits
-    put_back = {
-        op.operands[0].value: op
-        for op in function.materializations
-        if op.destination in function.pinned and replay.is_in_its_window(op.operands[0])
-    }
-    for operand in replay.returned if function.is_called else ():
-        is_shared = operand not in edits.allocs and operand not in edits.clones
-        if is_shared and operand.value in put_back and operand not in function.pinned:
-            note = Note("it is materialized here", put_back[operand.value].place)
-            raise fault("a result lies in the memory that it was stored in", operand.op.place, note)
+    seen = {at: to.op for at, to in ahead.items() if to.op.is_seen or to.value in function.seen}
+    insertions = {value: seen[at] for at in seen for value in flow.targets[at]}
+    built = replay.lying_in(sorted(insertions, key=lambda value: insertions[value].start))
+    for write in writes:
+        value = flow.value[write]
+        if value in built and (insertion := insertions[built[value]]).start < write.op.start:
+            note = Note("it is inserted here", insertion.place)
+            raise fault_of(write.op, "changes a tensor in the memory that it was inserted in", note)
+    for first in filter(flow.value.get, ahead):  # It may be a loop, whose body then writes.
+        _check_order(first, ahead[first].op, replay, is_given=cells.of[first] in given)
+        if memory := behind.get(cells.of[first]):
+            _check_early_write(first, ahead[first], accesses[memory], replay)
 
 
 def _start(operand: Operand) -> int:
@@ -83,29 +80,67 @@ def _check_early_write(
         users = (use for use in tensor.uses if use in replay.flow.value) if tensor else ()
         if tensor is None or (access in replay.needed and any(u is not destination for u in users)):
             does = "overwrites a memref whose old contents are still needed"
-            raise fault_of(
-                write.op, does, Note(f"'{access.op.name}' uses them here", access.op.place)
-            )
+            note = Note(f"'{access.op.name}' uses them here", access.op.place)
+            raise fault_of(write.op, does, note)
 
 
-def _check_loads_meanwhile(write: Operand, accesses: list[Operand], replay: Replay) -> None:
-    for access in _between(accesses, write.op.start, write.op.end + 1):
-        if access in replay.needed and access.value is replay.regions[write].root.value:
-            note = Note("it is read here", access.op.place)
-            raise fault_of(write.op, "overwrites a memref that it still reads", note)
+def _check_updates(writes: list[Operand], replay: Replay) -> None:
+    """An op may overwrite the contents that its tensor shows, and not those of a later store.
+
+    %t = bufferization.to_tensor %m restrict writable
+    memref.store %x, %m[%i]
+    linalg.fill ... outs(%t)   // must not be in place
+
+    A phi or a caller may update what it gets, so to pass a tensor on counts as to overwrite it.
+    """
+    function, flow, regions = replay.function, replay.flow, replay.regions
+    accesses: dict[Root, list[Operand]] = {}
+    for each in sorted((o for o in flow.value if o.on_memref or o in function.pinned), key=_start):
+        if each.value.origin is Origin.MEMREF or not each.on_memref:
+            accesses.setdefault(regions[each].root, []).append(each)
+    stores = {root: [o for o in found if o in flow.writes] for root, found in accesses.items()}
+    passed = (o for op in flow.ops for edge in op.edges for o in edge.operands)
+    kept = (o for o in passed if (o.targets or function.is_called) and o not in replay.edits.clones)
+    shown = replay.shown()
+    for update in (*writes, *filter(replay.edits.is_in_place, kept)):
+        op, value, root = update.op, flow.value[update], regions[update].root
+        if value not in function.seen or root not in accesses or replay.is_demanded(update):
+            continue
+        if update not in flow.replaced:
+            _check_stale_update(update, shown[value].point, stores[root], replay)
+        for load in _between(accesses[root], op.start, op.end + 1) if not op.edges else ():
+            if load.on_memref and load in replay.needed:
+                note = Note("it is read here", load.op.place)
+                raise fault_of(op, "overwrites a memref that it still reads", note)
 
 
-def _check_stale_write(write: Operand, since: int, stores: list[Operand], replay: Replay) -> None:
-    """An op may overwrite the contents that its tensor shows, and not those of a later store."""
-    if write.op.destination is write and replay.is_in_its_window(write.op.operands[0]):
+def _check_stale_update(update: Operand, since: int, stores: list[Operand], replay: Replay) -> None:
+    op, written = update.op, replay.written(update)
+    if op.destination is update and replay.is_in_its_window(op.operands[0]):
         return  # It only puts a window back.
-    until = write.op.block.lasts_until(write.op.start, since)
-    for store in _between(stores, since + 1, until):
+    for store in _between(stores, since + 1, op.block.lasts_until(op.start, since)):
         # Where the tensor is read, the simulation of contents covers a store that changes it.
-        is_unseen = write not in replay.needed or replay.is_in_its_window(store.op.operands[0])
-        if is_unseen and store.value is replay.regions[write].root.value:
+        is_unseen = update not in replay.needed or replay.is_in_its_window(store.op.operands[0])
+        if is_unseen and not are_disjoint(written, replay.written(store)):
+            does = "passes on" if op.edges else "overwrites"
             note = Note("it is stored here", store.op.place)
-            raise fault_of(write.op, "overwrites what was stored after its tensor was taken", note)
+            raise fault_of(op, f"{does} what was stored after its tensor was taken", note)
+
+
+def check_transient(replay: Replay, cells: Cells) -> None:
+    """No result may lie in memory that the input can change or end once the function returns."""
+    function, edits = replay.function, replay.edits
+
+    def lenders(cell: Cell) -> Sequence[Cell]:
+        """A result that its callee hands over is a new buffer, whichever argument it once was."""
+        is_owned = edits.ownership(cell.buffer) is Ownership.ALWAYS
+        return () if is_owned and cell.value in replay.flow.handed else cell.sources
+
+    returned = {cells.of[each]: each for each in replay.returned if each not in edits.clones}
+    for cell, result in first_to_reach(returned, lenders).items():
+        if cell.value in function.transient:
+            message = f"result {returned[result].index} lies in memory that may yet change"
+            raise fault(message, returned[result].op.place, Note("it is returned without a copy"))
 
 
 def check_materializations(replays: dict[Function, Replay]) -> None:
@@ -121,13 +156,14 @@ def check_materializations(replays: dict[Function, Replay]) -> None:
     seen: set[tuple[Operand, bool, bool]] = set()
     while pending:
         replay, operand, op, copier = pending.pop()
-        is_unused, edits = not op.results[0].uses, replay.edits
-        if not edits.is_in_place(operand) or operand in edits.clones:
+        is_unused, edits, value = not op.results[0].uses, replay.edits, replay.named(operand)
+        buffers, is_copied = replay.plan.buffers, not edits.is_in_place(operand)
+        is_elsewhere = buffers.get(edits.value_of(operand)) is not buffers.get(value)
+        if is_copied or is_elsewhere or operand in edits.clones:
             copier = operand.op
         if (operand, copier is None, is_unused) in seen:
             continue
         seen.add((operand, copier is None, is_unused))
-        value = replay.named(operand)
         is_argument = value.origin is Origin.ARGUMENT
         if operand.on_memref:
             is_named = "writable" in operand.op.anchor.attributes

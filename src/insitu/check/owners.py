@@ -10,24 +10,13 @@ from dataclasses import dataclass, field
 from typing import NamedTuple
 
 from insitu.calls.summaries import Summary
-from insitu.check.cells import Cell, Cells
+from insitu.check.cells import NONE, Cell, Cells, Relation, live, related
 from insitu.check.control_flow import BasicBlock, Jump, simulate
 from insitu.check.faults import fault, fault_of, origin_note
-from insitu.check.relation import NONE, Relation, live, related
 from insitu.check.shared_map import SharedMap
 from insitu.memory.lifetimes import Position
 from insitu.memory.storage import Storage
-from insitu.program.nodes import (
-    POINTS_PER_OP,
-    Block,
-    Buffer,
-    Edge,
-    Op,
-    Operand,
-    Origin,
-    Ownership,
-    Value,
-)
+from insitu.program.nodes import POINTS_PER_OP, Block, Buffer, Op, Operand, Origin, Ownership, Value
 from insitu.support.errors import InsituError, Note, Place
 
 
@@ -269,7 +258,7 @@ class _Ownership:
             does = f"passes a buffer that is {_told(arriving)}, but is taken to be {_told(taken)}"
             raise fault_of(op, does, origin_note(buffer))
 
-    def _pass(self, jump: Jump, op: Op, edge: Edge, state: State) -> None:
+    def _pass(self, jump: Jump, op: Op, edge: Position, state: State) -> None:
         parcels: dict[Cell, Parcel] = {}
         edits, ownership = self._edits, self._edits.ownership
         for operand, phi in jump.bindings():
@@ -312,16 +301,19 @@ class _Ownership:
                     raise fault_of(op, does, origin_note(lender.buffer))
             if parcel.moved is not None:
                 handed[parcel.moved] = promised.alias_group
+        # The function does not free an arena that is meant to leave with a result.
+        arena, storages = self._edits.arena, (self._storage_of(cell.buffer) for cell in handed)
+        if arena and arena.result and arena not in storages:
+            raise _leak(arena.result, op)
 
-    def merge(self, jump: Jump, known: State, arriving: State) -> bool:
-        assert jump.target is not None
+    def merge(self, jump: Jump, point: int, known: State, arriving: State) -> bool:
         for one, other in ((known.held, arriving.held), (known.idle, arriving.idle)):
             for _, cell in (*one.beyond(other), *other.beyond(one)):
                 message = "a buffer is held on only some of the paths that meet here"
                 end, at = self._ends.get(cell), jump.source.branches or jump.source.block
                 notes = [end.note()] if end else []
                 raise fault(message, _place(at), *notes, origin_note(cell.buffer))
-        point, grew = jump.target.point, False
+        grew = False
         for number, end in arriving.dangling.beyond(known.dangling):
             if self._all[number].is_live_at(point) and known.dangling.get(number) is None:
                 known.dangling.put(number, end)

@@ -1,11 +1,19 @@
-"""Checks that no write can reach read-only memory, or memory that parallel iterations share.
+"""Checks that each write goes to memory that can take it.
+
+That rules out memory which is read-only, which parallel iterations share, or in which two elements
+have one address. Views, too, may ask of a layout only what it can give.
 
 Invariant: a write is judged by all the memory that may arrive in its cell, along any edge.
 """
 
 from insitu.check.cells import Cells, heirs_of
-from insitu.check.faults import fault_of, origin_note
-from insitu.program.nodes import Operand
+from insitu.check.faults import fault, fault_of, origin_note
+from insitu.check.replay import Replay
+from insitu.program.indices import may_be_zero, split
+from insitu.program.nodes import Operand, Origin, Value
+from insitu.program.strides import is_nested, overlaps_itself
+from insitu.program.views import Memref, Permute, Slice, View
+from insitu.support.errors import Note
 
 
 def check_permissions(cells: Cells, check_parallel: bool) -> set[Operand]:
@@ -16,9 +24,8 @@ def check_permissions(cells: Cells, check_parallel: bool) -> set[Operand]:
     frozen |= {cells.of[o] for o in flow.value if o.read_only and o not in allocs}
     # For each cell, the read-only or else the oldest one whose memory may arrive in it.
     eldest = heirs_of(sorted(cells.all, key=lambda cell: (cell not in frozen, cell.point)))
-    for write in cells.writes:
-        if write.on_memref:
-            continue  # The input answers for its own stores.
+    # The input answers for its own stores.
+    for write in (write for write in cells.writes if not write.on_memref):
         op, source, loop = write.op, eldest[cells.of[write]], write.op.block.loop
         if source in frozen:
             raise fault_of(op, "writes read-only memory", origin_note(source.buffer))
@@ -30,3 +37,71 @@ def check_permissions(cells: Cells, check_parallel: bool) -> set[Operand]:
                 raise fault_of(op, does, origin_note(source.buffer))
             raced.add(write)
     return raced
+
+
+def check_geometry(replay: Replay, cells: Cells) -> None:
+    flow = replay.flow
+    for operand in flow.value:
+        _check_windows(operand, replay)
+    overlapping = _overlapping(replay)
+    if not overlapping:
+        return
+    read = {flow.value[operand] for operand in replay.needed if operand in flow.value}
+    for operand in (*cells.writes, *filter(replay.edits.is_in_place, replay.returned)):
+        op, origin = operand.op, overlapping.get(flow.value[operand])
+        is_asked_for = op.is_seen and read.isdisjoint(op.results)
+        if origin is not None and not (operand.on_memref or operand.unbufferized or is_asked_for):
+            does = "returns" if op.edges else "writes through"
+            does = f"{does} a view whose elements may overlap"
+            raise fault_of(op, does, Note("this is the view", origin.place))
+
+
+def _repeats_elements(view: View | None) -> bool:
+    spans = view.box if isinstance(view, Slice) else ()
+    return any(may_be_zero(stride) for _, size, stride in spans if size not in (0, 1))
+
+
+def _overlapping(replay: Replay) -> dict[Value, Value]:
+    """The values whose elements may share an address, each with the first such on its way."""
+    flow, edits, types = replay.flow, replay.edits, replay.plan.types
+    found, suspects = [], []
+    for value in flow.values:
+        view, type_ = flow.view[value], types[value]
+        if flow.source[value] in edits.allocs:
+            continue
+        is_any = value.origin is Origin.ARGUMENT or isinstance(view, Memref | Permute)
+        may_repeat = _repeats_elements(view) and value.op not in edits.assertions
+        if may_repeat or (is_any and overlaps_itself(type_)):
+            found.append(value)
+        elif isinstance(view, Memref) and view.ir in replay.function.overlapping:
+            # The input makes it with strides that only the run can tell.
+            is_safe = type_.shape is not None and is_nested(type_.shape, type_.explicit_strides())
+            suspects += [] if is_safe else [value]
+    # Where the program demands a write in such a memref, the program answers for its strides.
+    reached = replay.lying_in(suspects)
+    demanded = (operand for operand in flow.value if reached and replay.is_demanded(operand))
+    trusted = {reached.get(flow.value[operand]) for operand in demanded}
+    return replay.lying_in([*found, *(each for each in suspects if each not in trusted)])
+
+
+def _check_windows(operand: Operand, replay: Replay) -> None:
+    flow, op = replay.flow, operand.op
+    views = [flow.view[each] for each in flow.targets[operand] if flow.source[each] is operand]
+    if isinstance(operand.window, Slice):
+        views.append(operand.window)
+        if op.results and not operand.reads and _repeats_elements(operand.window):
+            raise fault_of(op, "is taken to overwrite everything, but a stride may be 0")
+    for view in filter(None, views):
+        if not isinstance(view, Memref) and not replay.plan.type_of(operand).is_strided:
+            raise fault_of(op, "takes a view of memory that is not strided")
+        if isinstance(view, Slice) and not _is_in_64_bits(view):
+            raise fault(f"a window of '{op.name}' ignores that indices wrap", op.place)
+    if operand in replay.edits.allocs and overlaps_itself(replay.edits.allocs[operand].type):
+        raise fault(f"the new buffer for '{op.name}' overlaps itself", op.place)
+
+
+def _is_in_64_bits(window: Slice) -> bool:
+    """Windows are compared by their numbers, which is right only if each has one spelling."""
+    sums = [split(index) for span in window.box for index in span]
+    numbers = (n for terms, constant in sums for n in (constant, *(scale for _, scale in terms)))
+    return all(-(2**63) <= number < 2**63 for number in numbers)

@@ -6,12 +6,12 @@ Copies, views, edges and updates only carry damage along. An insert_slice heals 
 
 from insitu.calls.summaries import Summary
 from insitu.check.cells import Cells
-from insitu.check.clobbered import Clobbered, bad_read, find_clobbered
-from insitu.check.clobbers import Buckets, Clobber, Damage, Harm
+from insitu.check.clobbers import bad_read, find_clobbered
 from insitu.check.control_flow import BasicBlock, Jump, runs_body_meanwhile, simulate
+from insitu.check.damage import Buckets, Clobber, Damage, Harm
 from insitu.check.replay import Replay
 from insitu.check.shared_map import SharedMap
-from insitu.check.sharing import sharers_at_writes
+from insitu.check.sharing import Sharers, sharers_at_writes
 from insitu.program.nodes import Op, Operand, Origin, Value
 from insitu.program.views import Slice
 
@@ -21,9 +21,7 @@ State = SharedMap[Damage]  # by the number of each value that has any
 def check_contents(
     basic_blocks: list[BasicBlock], cells: Cells, raced: set[Operand], summary: Summary | None
 ) -> None:
-    buckets, start = Buckets(), State()
-    clobbered = find_clobbered(cells, sharers_at_writes(basic_blocks, cells), buckets)
-    simulation = _Contents(cells, clobbered, raced, buckets)
+    simulation, start = _Contents(cells, sharers_at_writes(basic_blocks, cells), raced), State()
     for argument in basic_blocks[0].block.arguments:
         if summary and argument.origin is Origin.ARGUMENT and argument.index not in summary.reads:
             simulation.clobber(argument, Clobber(Harm.NOT_PASSED, argument), start)
@@ -31,10 +29,9 @@ def check_contents(
 
 
 class _Contents:
-    def __init__(
-        self, cells: Cells, clobbered: Clobbered, raced: set[Operand], buckets: Buckets
-    ) -> None:
-        self._last_needed, self._clobbered, self._raced = cells.last_needed, clobbered, raced
+    def __init__(self, cells: Cells, sharers: Sharers, raced: set[Operand]) -> None:
+        self._last_needed, self._raced, buckets = cells.last_needed, raced, Buckets()
+        self._clobbered = find_clobbered(cells, sharers, buckets)
         self._replay, self._flow, self._intact = cells.replay, cells.replay.flow, Damage(buckets)
         # Values are numbered as they are first damaged. Most never are.
         self._numbers: dict[Value, int] = {}
@@ -91,7 +88,7 @@ class _Contents:
         is_elsewhere = operand in replay.edits.allocs or operand in self._flow.replaced
         if not is_elsewhere and value not in self._numbers:
             return None
-        if self._flow.named(operand) in replay.undefined or operand in replay.edits.fills:
+        if replay.named(operand) in replay.undefined or operand in replay.edits.fills:
             return None
         if is_elsewhere and not _gets_contents(operand, replay):
             return self._intact.plus([Clobber(Harm.NOT_COPIED, operand.op)])
@@ -116,9 +113,8 @@ class _Contents:
         for phi, damage in passed:
             self._set(phi, damage and self._blurred(damage), state)
 
-    def merge(self, jump: Jump, known: State, arriving: State) -> bool:
-        assert jump.target is not None
-        point, loop, grew = jump.target.point, jump.repeats, False
+    def merge(self, jump: Jump, point: int, known: State, arriving: State) -> bool:
+        loop, grew = jump.repeats, False
         for number, damage in arriving.beyond(known):
             value = self._values[number]
             if (loop is None or value.point <= point) and point <= self._last_needed[value]:

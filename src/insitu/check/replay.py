@@ -4,14 +4,15 @@ Invariant: it follows from the Program, the summaries and the edits alone. What 
 is worked out anew here, by other code than the planner's.
 """
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import replace
 from functools import cached_property
 
 from insitu.plan.result import Plan
+from insitu.program.chains import Heads
 from insitu.program.memory_regions import MemoryRegion
-from insitu.program.nodes import Block, Function, Op, Operand, Origin, Splat, Value
-from insitu.support.graphs import closure
+from insitu.program.nodes import Block, Constraint, Function, Op, Operand, Origin, Splat, Value
+from insitu.support.graphs import closure, first_to_reach
 
 
 class Replay:
@@ -22,6 +23,8 @@ class Replay:
         ops = [op for op in said.ops if op not in edits.omitted]
         operands = (o for op in ops for o in op.operands if o not in edits.dropped)
         views = [(op.operands[0], op.results[0], edit.view) for op, edit in edits.views.items()]
+        # An op that planning adds takes a view only if an edit says so.
+        unviewed = {op.results[0]: None for op in ops if op.ir is None}
         self.flow = replace(
             said,
             ops=ops,
@@ -30,7 +33,7 @@ class Replay:
             replaced={at: at.value for at, use in edits.uses.items() if use.is_candidate},
             targets=said.targets.plus({source: (result,) for source, result, _ in views}),
             source=said.source.plus({result: source for source, result, _ in views}),
-            view=said.view.plus({result: view for _, result, view in views}),
+            view=said.view.plus(unviewed | {result: view for _, result, view in views}),
         )
         self.returned = [operand for op in function.returns for operand in op.edges[0].operands]
         # Where a pinned slice is taken from a shared output, that output is on the way too.
@@ -75,13 +78,46 @@ class Replay:
 
     def named(self, operand: Operand) -> Value:
         """The value whose contents the operand stands for, even if it is dropped."""
-        return self.flow.named(operand) if operand in self.flow.value else operand.value
+        return operand.value if operand in self.flow.replaced else self.edits.value_of(operand)
+
+    def shown(self, through: Callable[[Operand], bool] = lambda _: True) -> Heads:
+        """From each view to the tensor whose contents it shows, by steps that `through` allows."""
+        flow = self.flow
+
+        def step(value: Value) -> Value | None:
+            source = flow.source[value]
+            is_view = source and not (source in flow.writes or source.on_memref) and through(source)
+            return flow.value[source] if source and is_view else None
+
+        return Heads(step)
+
+    def lying_in(self, values: Iterable[Value]) -> dict[Value, Value]:
+        """These and all that get their memory from them, each with the first that it does from."""
+        return first_to_reach(values, lambda value: self._heirs.get(value, ()))
+
+    @cached_property
+    def _heirs(self) -> dict[Value, list[Value]]:
+        """For each value, those that get its memory from it, with no copy in between."""
+        heirs: dict[Value, list[Value]] = {}
+        flow, allocs = self.flow, self.edits.allocs
+        for value in flow.values:
+            source, leader = flow.source[value], flow.alias_group.get(value, value)
+            ways = [source] if source else flow.incoming.get(value, ())
+            givers = (flow.value[way] for way in ways if not (way in allocs or way.unbufferized))
+            for giver in givers if leader is value else [leader]:
+                heirs.setdefault(giver, []).append(value)
+        return heirs
 
     def ops_in(self, block: Block) -> list[Op]:
         return [op for op in self.plan.ops_in(block) if op not in self.edits.omitted]
 
     def operands_of(self, op: Op) -> list[Operand]:
         return [operand for operand in op.operands if operand in self.flow.value]
+
+    def is_demanded(self, operand: Operand) -> bool:
+        """Whether the program itself says that the operand is in its value's memory."""
+        is_destination = operand.op.is_seen and operand is operand.op.destination
+        return is_destination or operand in self.pinned or operand.constraint is Constraint.IN_PLACE
 
     def touches(self, operand: Operand) -> bool:
         """Whether the op needs the memory of the operand's value."""

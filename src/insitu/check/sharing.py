@@ -6,10 +6,10 @@ The relation is not transitive, and it is renamed along each edge. So it sees th
 swap their buffers on every trip never hold the same one.
 """
 
-from insitu.check.cells import Cell, Cells, first_to_reach
+from insitu.check.cells import Cell, Cells, Relation, live, related
 from insitu.check.control_flow import BasicBlock, Jump, simulate
-from insitu.check.relation import Relation, live, related
 from insitu.program.nodes import Operand, Origin, Value
+from insitu.support.graphs import first_to_reach
 
 Sharers = dict[Operand, frozenset[Cell]]  # for each write, the other cells that it may reach
 
@@ -69,9 +69,8 @@ class _Sharing:
         if passed and jump.target is not None:
             _bind(passed, jump.target.point, state)
 
-    def merge(self, jump: Jump, known: Relation, arriving: Relation) -> bool:
-        assert jump.target is not None
-        point, grew = jump.target.point, False
+    def merge(self, jump: Jump, point: int, known: Relation, arriving: Relation) -> bool:
+        grew = False
         for number, sharers in arriving.beyond(known):
             cell = self._cells.all[number]
             if cell.is_live_at(point) and (new := live(sharers, point) - related(known, cell)):

@@ -49,8 +49,8 @@ def check_storage(edits: Edits, tenancies: dict[Buffer, int], alignment: int) ->
 
 def _size_in_arena(alloc: Alloc, arena: Storage, alignment: int) -> int:
     offset, size = alloc.offset, alloc.tensor.bytes
-    is_plain = alloc.type.strides is None and alloc.type.space == arena.type.space
-    (room,) = arena.type.shape or (0,)
+    room, *more = arena.type.shape or (0,)
+    is_plain = not more and alloc.type.strides is None and alloc.type.space == arena.type.space
     if size is None or not is_plain or not 0 <= offset <= (room or 0) - size:
         raise _misplaced(alloc, "does not fit in the arena")
     if (room or 0) >= 2**63:
@@ -71,9 +71,7 @@ def _check_apart(tenants: list[Tenant]) -> None:
     offsets: list[int] = []
     present: dict[int, Tenant] = {}
     departures: list[tuple[int, int]] = []
-    for tenant in tenants:
-        if not tenant.size:
-            continue
+    for tenant in (tenant for tenant in tenants if tenant.size):
         while departures and departures[0][0] < tenant.buffer.op.start:
             del offsets[bisect_left(offsets, heappop(departures)[1])]
         position = bisect_left(offsets, tenant.offset)

@@ -35,6 +35,20 @@ def predecessors(
     return before
 
 
+def first_to_reach(
+    starts: Iterable[Node], step: Callable[[Node], Iterable[Node]]
+) -> dict[Node, Node]:
+    """For each node that `step` leads to, the first of `starts` from which it does."""
+    found: dict[Node, Node] = {}
+    for start in starts:
+        pending = [start]
+        while pending:
+            if (node := pending.pop()) not in found:
+                found[node] = start
+                pending += step(node)
+    return found
+
+
 def components(
     roots: Iterable[Node], successors: Callable[[Node], Iterable[Node]]
 ) -> Iterator[list[Node]]:

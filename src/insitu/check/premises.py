@@ -8,45 +8,90 @@ from insitu.check.faults import fault, fault_of
 from insitu.check.replay import Replay
 from insitu.program.chains import chain
 from insitu.program.memory_regions import Root
-from insitu.program.nodes import HIDDEN, Operand, Origin, Value
-from insitu.program.views import Returned
+from insitu.program.nodes import HIDDEN, Constraint, Op, Operand, Origin, Value
+from insitu.program.views import Returned, Slice
 from insitu.support.errors import Note
 
 NOT_THERE = "copies nothing, but its source is not in its place"
 
 
 def check_edits(replay: Replay) -> None:
-    """Only what has no effect may be left out, and only a splat may be filled in."""
+    _check_left_out(replay)
+    _check_constraints(replay)
+    for operand, use in replay.edits.uses.items():
+        given, wanted = replay.plan.types.get(use.value), operand.value.type.plain
+        if given is None or (given.shape, given.element) != (wanted.shape, wanted.element):
+            raise fault_of(operand.op, "is given a tensor of another shape or element type")
+    for operand, (_, splat) in replay.edits.fills.items():
+        op = operand.op
+        if not splat or splat != replay.splats.get(operand.value) or splat.known_from > op.start:
+            raise fault_of(op, "has an operand filled in that is no such splat known here")
+    for operand, alloc in replay.edits.allocs.items():
+        part = operand.narrowed_to
+        if part and isinstance(part.view, Slice) and not alloc.part:
+            part = None  # Only the source of a slice can be copied whole, and then be viewed.
+        is_shaped = alloc.part is part and alloc.type.shape == (part or operand.value).type.shape
+        if not is_shaped or (alloc.sizes and not _has_sizes(operand, alloc.sizes, replay)):
+            raise fault_of(operand.op, "gets a new buffer of other sizes than it needs")
+
+
+def _check_left_out(replay: Replay) -> None:
+    """Only what has no effect may be left out. A user's attribute counts as one."""
     function, edits = replay.function, replay.edits
     if [op for op in replay.plan.ops if op.ir is not None] != function.ops:
         raise fault("the plan does not have the ops of the program, in order", function.place)
-    for op in edits.omitted:
-        if not op.model.traits.pure:
+    repeated = {fill.splat.op for fill in edits.fills.values() if fill.splat}
+    for op in (*edits.views, *edits.skipped, *edits.omitted):
+        # On memrefs even a pure op has no result, and works by its effect.
+        if op in edits.omitted and not (op.model.traits.pure and op.results):
             raise fault_of(op, "is left out, but it may have effects")
-    for op in (*edits.views, *edits.skipped):
-        if op.ir is not None and op.permutes is None:
+        if op not in edits.omitted and op.ir is not None and op.permutes is None:
             raise fault_of(op, "is not run, but it computes something")
+        if op not in repeated and (mark := _mark_on(op)):
+            raise fault_of(op, f"is left out, and its '{mark}' with it")
     answered = set(function.size_queries)
     for operand in edits.dropped:
         op = operand.op
         if not (op in edits.omitted or op in answered or (op in edits.views and operand.writes)):
-            raise fault(f"an operand of '{op.name}' gets no buffer, but is used", op.place)
-    for operand, (_, splat) in edits.fills.items():
-        op = operand.op
-        if splat != replay.splats.get(operand.value) or splat.known_from > op.start:
-            message = f"an operand of '{op.name}' is filled in, but is no such splat known here"
-            raise fault(message, op.place)
-    for operand, alloc in edits.allocs.items():
-        if alloc.sizes and not _has_sizes(replay.flow.named(operand), alloc.sizes, replay):
-            raise fault(f"the new buffer for '{operand.op.name}' has other sizes", operand.op.place)
+            raise fault_of(op, "uses an operand that gets no buffer")
 
 
-def _has_sizes(value: Value, sizes: object, replay: Replay) -> bool:
+def _mark_on(op: Op) -> str | None:
+    """No attribute of an op's own has a dialect's prefix, but for one that caches."""
+    names = [] if op.ir is None else list(op.ir.attributes)
+    marks = (n for n in names if n == "library_call" or ("." in n and "memoized" not in n))
+    return next(marks, None)
+
+
+def _check_constraints(replay: Replay) -> None:
+    """Where the Program says which buffer an operand is to have, the plan has no choice."""
+    for operand in replay.flow.value:
+        op, constraint = operand.op, operand.constraint
+        if constraint is Constraint.IN_PLACE and operand in replay.edits.allocs:
+            raise fault_of(op, "must work in place, but is given a new buffer")
+        is_shared = constraint is Constraint.OWN and replay.edits.is_in_place(operand)
+        if is_shared and not (op.model.traits.exposes and _is_sole_user(operand, replay)):
+            raise fault_of(op, "needs a buffer of its own, but is given none")
+
+
+def _is_sole_user(operand: Operand, replay: Replay) -> bool:
+    """Whether a new buffer of its block reaches the operand through tensors with no other use."""
+    flow, block, touches = replay.flow, operand.op.block, replay.touches
+    while operand not in replay.edits.allocs:
+        value = flow.value[operand]
+        source, uses = flow.source[value], (u for u in value.uses if flow.value.get(u) is value)
+        if not source or source.op.block is not block or [*filter(touches, uses)] != [operand]:
+            return False
+        operand = source
+    return True
+
+
+def _has_sizes(operand: Operand, sizes: object, replay: Replay) -> bool:
     def same_shape(each: Value) -> Value | None:
         source, view = replay.flow.source[each], replay.flow.view[each]
         return replay.named(source) if source and not view and source.index != HIDDEN else None
 
-    return any(each.sizes is sizes for each in chain(value, same_shape))
+    return any(each.sizes is sizes for each in chain(replay.named(operand), same_shape))
 
 
 def check_regions(replay: Replay) -> None:

@@ -1,0 +1,271 @@
+"""One wrong plan for each kind that a mutated planner makes, and that only one rule rejects."""
+
+from dataclasses import replace
+
+import pytest
+
+from insitu.analysis.dataflow import Dataflow
+from insitu.coalesce import handover
+from insitu.coalesce.early_writes import EarlyWrites
+from insitu.coalesce.targets import Targets
+from insitu.memory import layouts
+from insitu.plan import edits, planner
+from insitu.program.nodes import Constraint, Origin
+from insitu.program.views import CAST, Memref, Reshape
+from insitu.support.options import Options
+from tests.check.corruptions import changed, complaint, corrupt, edited
+from tests.check.test_checker import complaint_about
+from tests.mutants.subjects import Subject
+from tests.mutants.verdicts import trouble_in
+from tests.whole_programs.test_faults import CASES
+
+
+def main(expected, body):
+    """%m holds 1 and 2, and is printed at the end."""
+    return f"""// EXPECT: {expected}
+    !V = tensor<2xi32> !M = memref<2xi32>
+    func.func @main() {{
+      %c0 = arith.constant 0 : index
+      %c1 = arith.constant 1 : index
+      %c2 = arith.constant 2 : index
+      %one = arith.constant 1 : i32
+      %two = arith.constant 2 : i32
+      %nine = arith.constant 9 : i32
+      %m = memref.alloca() : !M
+      memref.store %one, %m[%c0] : !M
+      memref.store %two, %m[%c1] : !M
+      {body}
+      %first = memref.load %m[%c0] : !M
+      %second = memref.load %m[%c1] : !M
+      vector.print %first : i32
+      vector.print %second : i32
+      return
+    }}"""
+
+
+UPDATED_AFTER_INSERTION = main(
+    "9 2 1",
+    """%a = tensor.from_elements %two, %one : !V
+    bufferization.materialize_in_destination %a in writable %m : (!V, !M) -> ()
+    %b = tensor.insert %nine into %a[%c0] : !V
+    %e = tensor.extract %b[%c0] : !V
+    vector.print %e : i32""",
+)
+BUILT_EARLY_BY_A_LOOP = main(
+    "10 11",
+    """%empty = tensor.empty() : !V
+    %a = scf.for %i = %c0 to %c2 step %c1 iter_args(%so_far = %empty) -> !V {
+      %more = tensor.insert %nine into %so_far[%i] : !V
+      scf.yield %more : !V }
+    %t = bufferization.to_tensor %m restrict writable : !M to !V
+    %sum = linalg.add ins(%a, %t : !V, !V) outs(%t : !V) -> !V
+    %r = bufferization.materialize_in_destination %sum in %t : (!V, !V) -> !V""",
+)
+MATERIALIZED = main(
+    "9 9",
+    """%a = tensor.splat %nine : !V
+    bufferization.materialize_in_destination %a in writable %m : (!V, !M) -> ()""",
+)
+FREED_BY_THE_INPUT = main(
+    "2 1 2",
+    """%a = tensor.from_elements %two, %one : !V
+    %own = bufferization.to_buffer %a read_only : !V to !M
+    memref.dealloc %own : !M
+    %e = tensor.extract %a[%c0] : !V
+    vector.print %e : i32""",
+)
+
+
+def making_fresh(is_meant):
+    """These operands need no contents, the planner believes, and may be built anywhere."""
+
+    def stage(problem):
+        return problem.with_new(dict.fromkeys(filter(is_meant, problem.flow.value)))
+
+    return planner, "keep_memref_contents", stage
+
+
+NO_STORES = making_fresh(lambda _: False)
+NO_OVERLAP = (layouts, "unfit_uses", lambda *_: [])
+BROKEN = {
+    "a tensor is updated in the memref that it was built in": (
+        UPDATED_AFTER_INSERTION,
+        (EarlyWrites, "_last_change", {}),
+        "in the memory that it was inserted in",
+    ),
+    "a loop builds its result in a memref that is yet to be read": (
+        BUILT_EARLY_BY_A_LOOP,
+        (EarlyWrites, "_is_accessed", lambda *_: False),
+        "old contents are still needed",
+    ),
+    "a view of what was materialized is returned": (
+        CASES["update-of-view-after-callee-materializes"],
+        NO_STORES,
+        "passes on what was stored",
+    ),
+    "what was materialized in a tensor is updated": (
+        CASES["update-after-materialize-tensor"],
+        NO_STORES,
+        "overwrites what was stored",
+    ),
+    "a destination is pointed at a buffer that is made early": (
+        CASES["materialize-in-own-slice-of-forall"],
+        making_fresh(lambda operand: operand.op.is_seen and operand.writes),
+        "does not reach the memory",
+    ),
+    "a memref destination gets a new buffer": (
+        MATERIALIZED,
+        making_fresh(lambda operand: operand.op.is_seen and operand.on_memref),
+        "must work in place",
+    ),
+    "a memref takes over a buffer that a tensor still needs": (
+        FREED_BY_THE_INPUT,
+        (handover, "_sole_allocation", lambda use, _: use.value.source),
+        "needs a buffer of its own",
+    ),
+    "strides overlap at run time": (
+        CASES["overlap-by-strides-at-run-time"],
+        NO_OVERLAP,
+        "may overlap",
+    ),
+    "an unranked memref hides a stride of 0": (
+        CASES["zero-stride-behind-unranked-memref"],
+        NO_OVERLAP,
+        "may overlap",
+    ),
+    "a caller passes a stride of 0": (
+        CASES["zero-stride-memref-passed-to-private-callee"],
+        NO_OVERLAP,
+        "may overlap",
+    ),
+}
+
+
+@pytest.mark.parametrize("name", BROKEN)
+def test_a_plan_that_runs_wrong_is_rejected(name, monkeypatch):
+    text, fault, message = BROKEN[name]
+    subject = Subject(name, "defaults", text)
+    assert not complaint(subject.plan())
+    assert not trouble_in(subject.run)
+    monkeypatch.setattr(*fault)
+    assert trouble_in(subject.run)
+    assert message in complaint(subject.plan()).message
+
+
+def retyped(planned, is_meant, change):
+    wrong = {value: change(planned.types[value]) for value in planned.values if is_meant(value)}
+    assert wrong
+    return replace(planned, types={**planned.types, **wrong})
+
+
+def test_a_fill_of_a_memref_may_not_be_left_out():
+    def without_the_fill(planned):
+        return edited(planned, more=[edits.Omit(planned.ops[0])])
+
+    text = CASES["overlap-by-strides-at-run-time"]
+    assert "'linalg.fill' is left out" in complaint_about(text, without_the_fill)
+
+
+def test_a_tensor_has_the_layout_of_the_memref_that_it_is_taken_from():
+    def as_if_dense(planned):
+        def is_taken(value):
+            return isinstance(value.view, Memref)
+
+        return retyped(planned, is_taken, lambda type_: type_.contiguous(type_.shape))
+
+    text = CASES["overlap-by-strides-at-run-time"]
+    assert "wrong strides" in complaint_about(text, as_if_dense)
+
+
+CONSTANT = """func.func @main(%i: index) -> i32 {
+  %t = arith.constant dense<[1, 2]> : tensor<2xi32>
+  %e = tensor.extract %t[%i] : tensor<2xi32>
+  return %e : i32
+}"""
+
+
+@pytest.mark.parametrize(
+    "change", [lambda type_: type_.any_layout(type_.shape), lambda type_: type_.contiguous((3,))]
+)
+def test_a_constant_has_its_own_shape_and_layout(change):
+    def with_another_type(planned):
+        return retyped(planned, lambda value: value.origin is Origin.CONSTANT, change)
+
+    assert "another shape or layout" in complaint_about(CONSTANT, with_another_type)
+
+
+def test_a_snapshot_of_a_memref_is_of_the_window_that_its_op_takes():
+    def of_the_whole(planned):
+        (alloc,) = planned.edits.allocs.values()
+        assert alloc.at.constraint is Constraint.OWN
+        return changed(planned, alloc, part=None)
+
+    text = main("", "%t = bufferization.to_tensor %m : !M to !V %e = tensor.extract %t[%c0] : !V")
+    assert "other sizes" in complaint_about(text, of_the_whole)
+
+
+TILE = """func.func @main(%m: memref<2x2xi32{layout}>, %x: i32) {{
+  %a = tensor.from_elements %x, %x, %x, %x : tensor<2x2xi32>
+  bufferization.materialize_in_destination %a in writable %m : (tensor<2x2xi32>, memref<2x2xi32{layout}>) -> ()
+  return
+}}"""
+
+
+def test_a_view_that_planning_adds_must_be_an_edit():
+    def without_the_view(planned):
+        return edited(planned, planned.edits.views.values())
+
+    assert "region" in complaint_about(TILE.format(layout=""), without_the_view)
+
+
+@pytest.mark.parametrize(
+    ("layout", "view", "shape", "message"),
+    [
+        (", strided<[?, 1]>", CAST, (2, 2), "whose strides are not known"),
+        ("", Reshape(), (2, 3), "wrong strides"),
+    ],
+)
+def test_an_added_view_is_one_that_can_be_taken(layout, view, shape, message, monkeypatch):
+    def with_a_step_between(self, source, window, type_, block, original=Targets.add_view):
+        between = original(self, source, window, type_, block)
+        if shape != type_.shape:
+            other = replace(type_, shape=shape, plain=type_.plain.contiguous(shape))
+            between = original(self, between, view, other, block)
+        return original(self, between, view, type_, block)
+
+    monkeypatch.setattr(Targets, "add_view", with_a_step_between)
+    _, plan = corrupt(TILE.format(layout=layout), Options())
+    assert message in complaint(plan).message
+
+
+TWO_SUMS = """func.func @main(%t: tensor<4xi32>, %flags: tensor<4xi1>) -> tensor<4xi32> {
+  %a = arith.addi %t, %t : tensor<4xi32>
+  %b = arith.addi %a, %a : tensor<4xi32>
+  return %b : tensor<4xi32>
+}"""
+
+
+def test_an_operand_is_given_only_a_tensor_of_its_own_type():
+    def over_the_flags(planned):
+        (use,) = planned.edits.uses.values()
+        return changed(planned, use, value=planned.values[1])
+
+    assert "another shape or element type" in complaint_about(TWO_SUMS, over_the_flags)
+
+
+def test_an_arena_that_is_not_freed_must_leave_with_a_result():
+    def with_the_result_outside(planned):
+        (result,) = (move.buffer for move in planned.edits.moves.values())
+        old, new = planned.edits.arena, replace(planned.edits.arena, result=result)
+        inside = [alloc for alloc in planned.edits.allocs.values() if alloc.storage is old]
+        return edited(planned, [old, *inside], [new, *(a._replace(storage=new) for a in inside)])
+
+    options = {"arena": True, "overwrite_inputs": False}
+    assert "leaks" in complaint_about(TWO_SUMS, with_the_result_outside, **options)
+
+
+def test_the_checker_does_not_follow_views_by_the_planners_code(monkeypatch):
+    _, plan = corrupt(BUILT_EARLY_BY_A_LOOP, Options())
+    monkeypatch.delattr(Dataflow, "links")
+    monkeypatch.delattr(Dataflow, "named")
+    assert complaint(plan) is None
