@@ -14,7 +14,7 @@ from insitu.program.nodes import Constraint, Origin
 from insitu.program.views import CAST, Memref, Reshape
 from insitu.support.options import Options
 from tests.check.corruptions import changed, complaint, corrupt, edited
-from tests.check.test_checker import complaint_about
+from tests.check.test_checker import UPDATE, complaint_about
 from tests.mutants.subjects import Subject
 from tests.mutants.verdicts import trouble_in
 from tests.whole_programs.test_faults import CASES
@@ -192,6 +192,13 @@ def test_a_constant_has_its_own_shape_and_layout(change):
         return retyped(planned, lambda value: value.origin is Origin.CONSTANT, change)
 
     assert "another shape or layout" in complaint_about(CONSTANT, with_another_type)
+
+
+def test_an_update_has_the_type_of_the_memref_that_it_works_in():
+    def with_any_layout(planned):
+        return retyped(planned, lambda value: value.source, lambda t: t.any_layout(t.shape))
+
+    assert "another type than the one" in complaint_about(UPDATE, with_any_layout)
 
 
 def test_a_snapshot_of_a_memref_is_of_the_window_that_its_op_takes():

@@ -27,27 +27,29 @@ Origins = Callable[[Indices], Indices]  # from an element of a view to that elem
 
 def check_types(replay: Replay) -> None:
     flow, plan = replay.flow, replay.plan
-    tested: set[tuple[View, BufferType, BufferType]] = set()
+    tested: set[tuple[object, BufferType, BufferType]] = set()
     for value in flow.values:
-        source, view, type_ = flow.source[value], flow.view[value], plan.types.get(value)
-        alloc = replay.edits.allocs.get(source) if source else None
+        source, view = flow.source[value] or value.mirrors, flow.view[value]
+        alloc, type_ = replay.edits.allocs.get(source) if source else None, plan.types.get(value)
         is_fixed = value.origin is Origin.CONSTANT  # A global has no other layout to give.
         if not type_ or type_.shape != value.type.shape or (is_fixed and type_.strides is not None):
             raise fault("this tensor gets a memref of another shape or layout", value.place)
         if source and _is_in_wrong_space(value, source, replay):
-            raise fault_of(source.op, "gives a result outside the memory space of its encoding")
+            raise fault_of(source.op, "has a result not in the memory space of its encoding")
         if source and view and not (alloc and alloc.part):
-            key = (view, plan.type_of(source), type_)
-            if key not in tested and not _shows_right_elements(*key, source.op):
+            gist = (view.dims, view.offsets, view.strides) if isinstance(view, Slice) else view
+            key = (gist, old := plan.type_of(source), type_)
+            if key not in tested and not _shows_right_elements(view, old, type_, source.op):
                 raise fault_of(source.op, "takes a view that has wrong strides or a wrong offset")
             tested.add(key)
             # An edit spells any other view by its strides, so it must know them.
             is_by_strides = source.op in replay.edits.views and isinstance(view, Reshape | Cast)
             if is_by_strides and None in type_.explicit_strides() and 0 not in (type_.shape or ()):
                 raise fault_of(source.op, "takes a view whose strides are not known")
-        for operand in value.incoming if value.origin is Origin.PHI else ():
-            require_fit(operand.op, plan.type_of(operand), type_)
-    for operand, demand in flow.demand.items():
+        elif source and type_ != (alloc.type if alloc else plan.type_of(source)):
+            raise fault_of(source.op, "gives a memref another type than the one that it has")
+    phis = ((o, plan.types[v]) for v in flow.values if v.origin is Origin.PHI for o in v.incoming)
+    for operand, demand in (*phis, *flow.demand.items()):
         alloc = replay.edits.allocs.get(operand)
         if operand in flow.value:
             require_fit(operand.op, alloc.type if alloc else plan.type_of(operand), demand)

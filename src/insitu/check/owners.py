@@ -4,8 +4,6 @@ Invariant: all paths to a point hold the same buffers, and a path out of the fun
 that owns only sometimes counts as held, since its flag is exact and guards its free.
 """
 
-from __future__ import annotations
-
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
@@ -38,7 +36,7 @@ class State:
     borrowers: Relation = field(default_factory=Relation)  # the reverse
     dangling: SharedMap[End] = field(default_factory=SharedMap)
 
-    def copy(self) -> State:
+    def copy(self) -> "State":
         loans = (self.lenders.copy(), self.borrowers.copy())
         return State(self.held.copy(), self.idle.copy(), *loans, self.dangling.copy())
 

@@ -7,7 +7,7 @@ Invariant: a write is judged by all the memory that may arrive in its cell, alon
 """
 
 from insitu.check.cells import Cells, heirs_of
-from insitu.check.faults import fault, fault_of, origin_note
+from insitu.check.faults import fault_of, origin_note
 from insitu.check.replay import Replay
 from insitu.program.indices import may_be_zero, split
 from insitu.program.nodes import Operand, Origin, Value
@@ -41,8 +41,7 @@ def check_permissions(cells: Cells, check_parallel: bool) -> set[Operand]:
 
 def check_geometry(replay: Replay, cells: Cells) -> None:
     flow = replay.flow
-    for operand in flow.value:
-        _check_windows(operand, replay)
+    _check_windows(replay)
     overlapping = _overlapping(replay)
     if not overlapping:
         return
@@ -65,7 +64,7 @@ def _overlapping(replay: Replay) -> dict[Value, Value]:
     """The values whose elements may share an address, each with the first such on its way."""
     flow, edits, types = replay.flow, replay.edits, replay.plan.types
     found, suspects = [], []
-    for value in flow.values:
+    for value in (v for v in flow.values if types[v].strides or types[v].shape is None):
         view, type_ = flow.view[value], types[value]
         if flow.source[value] in edits.allocs:
             continue
@@ -84,20 +83,21 @@ def _overlapping(replay: Replay) -> dict[Value, Value]:
     return replay.lying_in([*found, *(each for each in suspects if each not in trusted)])
 
 
-def _check_windows(operand: Operand, replay: Replay) -> None:
-    flow, op = replay.flow, operand.op
-    views = [flow.view[each] for each in flow.targets[operand] if flow.source[each] is operand]
-    if isinstance(operand.window, Slice):
-        views.append(operand.window)
-        if op.results and not operand.reads and _repeats_elements(operand.window):
-            raise fault_of(op, "is taken to overwrite everything, but a stride may be 0")
-    for view in filter(None, views):
+def _check_windows(replay: Replay) -> None:
+    flow = replay.flow
+    written = [(o, o.window) for o in flow.value if isinstance(o.window, Slice)]
+    for operand, window in written:
+        if operand.op.results and not operand.reads and _repeats_elements(window):
+            raise fault_of(operand.op, "is taken to overwrite everything, but a stride may be 0")
+    taken = ((o, view) for v in flow.values if (view := flow.view[v]) and (o := flow.source[v]))
+    for operand, view in (*written, *taken):
         if not isinstance(view, Memref) and not replay.plan.type_of(operand).is_strided:
-            raise fault_of(op, "takes a view of memory that is not strided")
+            raise fault_of(operand.op, "takes a view of memory that is not strided")
         if isinstance(view, Slice) and not _is_in_64_bits(view):
-            raise fault(f"a window of '{op.name}' ignores that indices wrap", op.place)
-    if operand in replay.edits.allocs and overlaps_itself(replay.edits.allocs[operand].type):
-        raise fault(f"the new buffer for '{op.name}' overlaps itself", op.place)
+            raise fault_of(operand.op, "has a window that ignores that indices wrap")
+    for operand, alloc in replay.edits.allocs.items():
+        if overlaps_itself(alloc.type):
+            raise fault_of(operand.op, "gets a new buffer that overlaps itself")
 
 
 def _is_in_64_bits(window: Slice) -> bool:

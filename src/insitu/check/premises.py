@@ -17,7 +17,6 @@ NOT_THERE = "copies nothing, but its source is not in its place"
 
 def check_edits(replay: Replay) -> None:
     _check_left_out(replay)
-    _check_constraints(replay)
     for operand, use in replay.edits.uses.items():
         given, wanted = replay.plan.types.get(use.value), operand.value.type.plain
         if given is None or (given.shape, given.element) != (wanted.shape, wanted.element):
@@ -120,6 +119,7 @@ def check_regions(replay: Replay) -> None:
 
 def check_buffers(replay: Replay, cells: Cells) -> None:
     """Frees go by buffers, so a phi that is said to keep one must get it along every edge."""
+    _check_constraints(replay)
     for value in replay.flow.values:
         buffer = cells.of[value].buffer
         for operand in value.incoming if value.origin is Origin.PHI and buffer is not value else ():
