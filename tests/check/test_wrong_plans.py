@@ -74,6 +74,20 @@ FREED_BY_THE_INPUT = main(
     %e = tensor.extract %a[%c0] : !V
     vector.print %e : i32""",
 )
+OTHER_ELEMENT_EACH_TRIP = main(
+    "2 2",
+    """%t = bufferization.to_tensor %m restrict writable : !M to !V
+    %twos = tensor.splat %two : tensor<1xi32>
+    scf.for %i = %c0 to %c2 step %c1 {
+      %before = affine.apply affine_map<(i) -> (i - 1)>(%i)
+      %own = tensor.extract_slice %t[%i] [1] [1] : !V to tensor<1xi32>
+      %r = bufferization.materialize_in_destination %twos in %own : (tensor<1xi32>, tensor<1xi32>) -> tensor<1xi32>
+      %is_second = arith.cmpi eq, %i, %c1 : index
+      scf.if %is_second {
+        %other = tensor.extract_slice %t[%before] [1] [1] : !V to tensor<1xi32>
+        %nines = linalg.fill ins(%nine : i32) outs(%other : tensor<1xi32>) -> tensor<1xi32>
+        %e = tensor.extract %nines[%c0] : tensor<1xi32> } }""",
+)
 
 
 def making_fresh(is_meant):
@@ -105,6 +119,11 @@ BROKEN = {
     ),
     "what was materialized in a tensor is updated": (
         CASES["update-after-materialize-tensor"],
+        NO_STORES,
+        "overwrites what was stored",
+    ),
+    "what an earlier trip has materialized is overwritten": (
+        OTHER_ELEMENT_EACH_TRIP,
         NO_STORES,
         "overwrites what was stored",
     ),

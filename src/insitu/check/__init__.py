@@ -24,8 +24,6 @@ from insitu.check.replay import Replay
 from insitu.check.tenants import check_storage
 from insitu.plan.result import Plan
 
-__all__ = ["check_plan"]
-
 
 def check_plan(plan: Plan) -> None:
     """Raises an InsituError for the first fault that it finds. It changes nothing."""

@@ -27,8 +27,7 @@ def check_summary(replay: Replay, summary: Summary, cells: Cells, options: Optio
             _check_aliases(operand, summary, cells, reached_by)
         if options.convention.tailors_private_functions:  # Upstream's look through a last cast.
             require_fit(operand.op, replay.plan.type_of(operand), promised.layout)
-    is_public = not function.has_known_callers
-    if is_public and options.convention.hands_over_results and replay.returned:
+    if not function.has_known_callers and options.convention.hands_over_results and replay.returned:
         _check_public(function, summary, options)
 
 

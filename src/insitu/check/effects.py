@@ -115,14 +115,17 @@ def _check_updates(writes: list[Operand], replay: Replay) -> None:
 
 
 def _check_stale_update(update: Operand, since: int, stores: list[Operand], replay: Replay) -> None:
-    op, written = update.op, replay.written(update)
+    op, written, loop = update.op, replay.written(update), update.op.block.loop
     if op.destination is update and replay.is_in_its_window(op.operands[0]):
         return  # It only puts a window back.
+    # Windows that are apart on one trip of a loop may meet on the next, unless they stay put.
+    varies_from = loop.outermost_after(since).start if loop else op.end + 1
     for store in _between(stores, since + 1, op.block.lasts_until(op.start, since)):
+        stored, does = replay.written(store), "passes on" if op.edges else "overwrites"
+        stay_put = max(written.known_from, stored.known_from) < varies_from
         # Where the tensor is read, the simulation of contents covers a store that changes it.
         is_unseen = update not in replay.needed or replay.is_in_its_window(store.op.operands[0])
-        if is_unseen and not are_disjoint(written, replay.written(store)):
-            does = "passes on" if op.edges else "overwrites"
+        if is_unseen and not (stay_put and are_disjoint(written, stored)):
             note = Note("it is stored here", store.op.place)
             raise fault_of(op, f"{does} what was stored after its tensor was taken", note)
 

@@ -134,19 +134,19 @@ class _Ownership:
             self.tenancies.setdefault(buffer, self._cells[buffer].last)
 
     def _finish(self, op: Op, state: State) -> None:
-        offered: dict[Value | None, frozenset[Cell]] = {}
+        grouped: dict[Value | None, frozenset[Cell]] = {}
         for result in op.results:
             if result in self._cells and result.origin is not Origin.PHI:
-                self._receive(result, op, offered, state)
+                self._receive(result, op, grouped, state)
         if op in self._edits.frees:
             self._free(op, op, state)
 
     def _receive(
-        self, result: Value, op: Op, offered: dict[Value | None, frozenset[Cell]], state: State
+        self, result: Value, op: Op, grouped: dict[Value | None, frozenset[Cell]], state: State
     ) -> None:
         """A result that is not handed over may point into an operand or an earlier result."""
         group, handed = self._flow.alias_group.get(result), self._flow.handed.get(result)
-        lenders = offered.get(group)
+        lenders = grouped.get(group)
         if lenders is None:
             incoming = self._flow.incoming.get(result, ())
             lenders = NONE.union(*(self._pointees(self._of[o].buffer, state) for o in incoming))
@@ -157,7 +157,7 @@ class _Ownership:
         cell = self._cells[result]
         self._bind(cell, NONE if ownership is Ownership.ALWAYS else lenders, state)
         if group is not None:
-            offered[group] = lenders | {cell} if result in self._owners else lenders
+            grouped[group] = lenders | {cell} if result in self._owners else lenders
 
     def _pointees(self, buffer: Buffer, state: State) -> frozenset[Cell]:
         cell = self._cells[buffer]
