@@ -3,9 +3,12 @@
 A plan is right if every read finds the value that the Program names, in memory that is still
 allocated, and each function does no more than its summary says.
 
-The checker is given the Program and the edits. With the planner it shares the reading of the
+Invariant: it goes by the Program and the edits. With the planner it shares the reading of the
 module, what a summary means for a call, and the geometry of windows, but none of its reasoning.
-docs/checking.md lists what is proved.
+
+Read `replay`, `cells` and `control_flow` first, since every check builds on them. Contents are then
+proved by `sharing`, `clobbers` and `reads`, in that order, and frees by `owners` and `tenants`. The
+other modules are rules that each stand alone. docs/checking.md lists what is proved.
 """
 
 from insitu.check.abandoned import check_abandoned_memrefs

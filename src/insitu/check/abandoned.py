@@ -1,4 +1,4 @@
-"""Checks that each memref which the input holds and never frees is freed.
+"""Checks the frees of *abandoned* memrefs: those that the input allocates and never frees.
 
 Invariant: on every path from where a memref may become an owner, just one exit releases it.
 """

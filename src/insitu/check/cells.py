@@ -1,5 +1,13 @@
 """Names the memory that each value lies in, from the edits that allocate and nothing else.
 
+A *cell* is one name for memory. Each `Alloc` makes one, and so does each value in which memory
+arrives from elsewhere: an argument, a constant, a phi or a call's result. Views and updates in
+place stay in their operand's cell.
+
+    %a = arith.addi %t, %t                 // allocates: cell A
+    %b = tensor.insert %x into %a[%i]      // in place: cell A
+    %c = arith.select %p, %b, %t           // a phi: cell C, whose sources are A and the cell of %t
+
 Invariant: two cells are different memory, unless one cell's memory may arrive in both. A cell's
 `sources` and `heirs` are the steps of such a way.
 """

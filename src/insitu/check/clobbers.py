@@ -1,8 +1,12 @@
 """Finds the values that each write may clobber, and rejects an op that spoils its own operands.
 
-Invariant: a write lists each value that it may change and that a read may still need. A value is a
-candidate from its definition to its last use, in program order. Whether a path leads from the write
-to a read is left to the simulation of contents.
+    %b = tensor.insert %x into %a[%i]   // in place, this clobbers %a,
+    tensor.extract %a[%i]               // which this still needs
+
+One sweep in program order keeps the values that lie in each cell, from their definition to their
+last use. Whether a path leads from the write to a read is left to `reads`.
+
+Invariant: a write lists each value that it may change and that a read may still need.
 """
 
 from collections.abc import Iterator
@@ -47,7 +51,7 @@ class _Sweep:
         self._cells, self._sharers, self._buckets = cells, sharers, buckets
         self._until = dict(cells.last_needed)
         self._until.update((value, FOR_EVER) for value in flow.values if value.escapes)
-        self._waiting = [  # a heap, by the point after which each is a candidate
+        self._waiting = [  # a heap, by the point after which each may be clobbered
             (value.point, number, value)
             for number, value in enumerate(self._until)
             if value not in replay.undefined and value.origin is not Origin.MEMREF
@@ -108,7 +112,7 @@ class _Sweep:
         return found
 
     def _stays(self, value: Value, point: int) -> bool:
-        """Whether it is still a candidate. One that only a later branch needs waits for that."""
+        """Whether a read may still need it. One that only a later branch needs waits for that."""
         until = self._until[value]
         if until <= point or value.escapes:
             return until >= point

@@ -1,4 +1,7 @@
-"""The parts of a value that its memory does not hold. Only a read of such a part is an error.
+"""The parts of a value that its memory no longer holds. Only a read of such a part is an error.
+
+A `Clobber` is one such part, with the op to blame. A value's `Damage` is all of them. They are
+filed by tile bucket, so that a tensor with 10,000 overwritten tiles costs a view only its own.
 
 Invariant: a clobber may cover more than was overwritten, and never less.
 """

@@ -1,5 +1,11 @@
 """Simulates who holds each buffer, and who points into it without owning it.
 
+A buffer is *held* from its allocation until it is freed or an edge moves it. A phi or result that
+may point into a held buffer is its *borrower*, and *dangles* once that *lender* is freed:
+
+    %c = arith.select %p, %a, %b   // with no move, %c borrows from %a and %b,
+    tensor.extract %c[%i]          // so neither may be freed before this
+
 Invariant: all paths to a point hold the same buffers, and a path out of the function none. A phi
 that owns only sometimes counts as held, since its flag is exact and guards its free.
 """

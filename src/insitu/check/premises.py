@@ -74,7 +74,11 @@ def _check_constraints(replay: Replay) -> None:
 
 
 def _is_sole_user(operand: Operand, replay: Replay) -> bool:
-    """Whether a new buffer of its block reaches the operand through tensors with no other use."""
+    """Whether a new buffer of its block reaches the operand through tensors with no other use.
+
+    %sum = linalg.add ... outs(%empty)
+    %m = bufferization.to_buffer %sum   // may keep that buffer, and the input may free it
+    """
     flow, block, touches = replay.flow, operand.op.block, replay.touches
     while operand not in replay.edits.allocs:
         value = flow.value[operand]

@@ -1,7 +1,12 @@
 """Simulates the damage that each value has taken, and rejects a read of a damaged part.
 
+Copies, views, edges and updates only carry damage along. An insert_slice heals its window:
+
+    %tile = tensor.extract_slice %t[0] [4] [1]
+    %new = linalg.fill ... outs(%tile)             // damages [0, 4) of %t
+    tensor.insert_slice %new into %t[0] [4] [1]    // reads %t only outside [0, 4)
+
 Invariant: a value with no damage at a point is whole in its memory, on every path to that point.
-Copies, views, edges and updates only carry damage along. An insert_slice heals its window.
 """
 
 from insitu.calls.summaries import Summary

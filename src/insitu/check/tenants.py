@@ -1,6 +1,8 @@
 """Checks that each buffer fits the memory that it takes over, and has that memory to itself.
 
-Invariant: two buffers of one storage that are held at one point have no byte in common.
+A *tenant* is a buffer that lies in a storage: the arena, or an allocation hoisted out of a loop.
+
+Invariant: two tenants of one storage that are held at one point have no byte in common.
 """
 
 from bisect import bisect_left
