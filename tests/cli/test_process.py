@@ -10,7 +10,7 @@ import pytest
 
 from insitu.cli.output import open_output, write_module
 from insitu.cli.process import UsageError, exit_status, report
-from insitu.support.errors import InsituError, Note, Place
+from insitu.support.errors import InsituError, Note, SourceLocation
 from tests.support import parse
 
 
@@ -85,14 +85,14 @@ def test_dev_stdout_appends_to_a_file_that_the_shell_appends_to(tmp_path):
 def test_an_unwritable_output_is_named_with_the_way_out(tmp_path, name, way_out):
     with pytest.raises(InsituError, match="cannot write") as caught:
         write(tmp_path / name)
-    assert caught.value.place == Place(str(tmp_path / name))
+    assert caught.value.place == SourceLocation(str(tmp_path / name))
     assert way_out in str(caught.value)
 
 
 @pytest.mark.parametrize(("error", "status"), [(InsituError, 1), (UsageError, 2)])
 def test_an_error_becomes_a_message_and_a_status(error, status, capsys):
     def command(arguments):
-        raise error("no", Place("a.mlir", 1, 2), [Note("say yes")])
+        raise error("no", SourceLocation("a.mlir", 1, 2), [Note("say yes")])
 
     assert exit_status(command, []) == status
     assert capsys.readouterr().err == "a.mlir:1:2: error: no\nnote: say yes\n"
@@ -102,7 +102,7 @@ def test_an_error_becomes_a_message_and_a_status(error, status, capsys):
 def test_a_terminal_gets_colour_unless_told_not_to(no_color, is_coloured, capsys, monkeypatch):
     monkeypatch.setenv("NO_COLOR", no_color)
     monkeypatch.setattr(sys.stderr, "isatty", lambda: True)
-    report(InsituError("no", Place("a.mlir", 1, 2)))
+    report(InsituError("no", SourceLocation("a.mlir", 1, 2)))
     assert ("\033[" in capsys.readouterr().err) == is_coloured
 
 

@@ -275,3 +275,11 @@ def test_functions_of_unnamed_modules_keep_their_own_conventions(tmp_path, capfd
     """)
     assert exit_status(run, ["check", str(path), "--run"]) == 0
     assert "2 functions run" in capfd.readouterr().out
+
+
+def test_an_overrun_in_both_runs_points_at_the_inputs(insitu):
+    text = """func.func @main(%t: tensor<1xi32>, %x: i32, %i: index) -> tensor<1xi32> {
+        %r = tensor.insert %x into %t[%i] : tensor<1xi32>
+        return %r : tensor<1xi32> }"""
+    np.savez("in.npz", in0=np.zeros(1, np.int32), in1=np.int32(1), in2=np.int64(1))
+    assert "may be out of bounds" in insitu("check", text, "--run", "--inputs", "in.npz").err

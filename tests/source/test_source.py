@@ -8,7 +8,7 @@ import pytest
 
 from insitu.cli.output import write_module
 from insitu.source import Input, load, nesting, parse
-from insitu.support.errors import InsituError, Place, place_of
+from insitu.support.errors import InsituError, SourceLocation, place_of
 from insitu.support.limits import MAX_NESTING
 
 PROGRAM = """\
@@ -68,7 +68,7 @@ def test_bytecode_reads_as_the_text_that_it_came_from():
 @pytest.mark.parametrize("prefix", [b"", BOM])
 def test_locations_carry_a_non_ascii_file_name(prefix):
     function = load_bytes(prefix + PROGRAM.encode(), "模型 1.mlir").module.body.operations[0]
-    assert place_of(function.location) == Place("模型 1.mlir", 2, 1)
+    assert place_of(function.location) == SourceLocation("模型 1.mlir", 2, 1)
 
 
 def test_standard_input_is_named_in_every_location(monkeypatch):
@@ -79,7 +79,7 @@ def test_standard_input_is_named_in_every_location(monkeypatch):
 
 def test_a_chunk_counts_from_the_top_of_its_file():
     *_, last = Input("in.mlir", b"\n// -----\n\n// -----\n" + PROGRAM.encode()).split(b"// -----")
-    assert place_of(parse(last).body.operations[0].location) == Place("in.mlir", 6, 1)
+    assert place_of(parse(last).body.operations[0].location) == SourceLocation("in.mlir", 6, 1)
 
 
 @pytest.mark.parametrize(
@@ -116,7 +116,7 @@ def test_bad_input_gets_a_place_a_cause_and_a_way_out(data, start, way_out):
 def test_an_unreadable_path_is_named(path, cause):
     with pytest.raises(InsituError, match=cause) as caught:
         load(path)
-    assert caught.value.place == Place(path)
+    assert caught.value.place == SourceLocation(path)
 
 
 def test_nesting_works_up_to_the_limit():

@@ -89,8 +89,5 @@ def _unavoidable(operand: Operand, reason: Reason, op: Op) -> InsituError:
         problem = "parallel iterations share it" if shared else "it is read-only"
         notes.append(Note("the buffer comes from here", (reason.value or operand.value).place))
         way_out = "write to a copy (bufferization.alloc_tensor), or mark the buffer as writable"
-    return InsituError(
-        f"'{op.name}' must work in its operand's buffer, but {problem}",
-        op.place,
-        [*notes, Note(way_out)],
-    )
+    message = f"'{op.name}' must work in its operand's buffer, but {problem}"
+    return InsituError(message, op.place, [*notes, Note(way_out)])

@@ -34,9 +34,8 @@ def model(
         if not callable(lower):
             raise inconsistent("the lowering must be a function of the op and the builder")
         checked = partial(_describe, describe)
-        REGISTRY.declare(
-            names, Model(lower, dict(effects or {}), checked, outs=outs, is_users=True)
-        )
+        declared = Model(lower, dict(effects or {}), checked, outs=outs, is_users=True)
+        REGISTRY.declare(names, declared)
         return lower
 
     return declare

@@ -8,7 +8,7 @@ from functools import cache
 from types import ModuleType
 
 from insitu.support.blame import blame, raised_at
-from insitu.support.errors import InsituError, Note, Place
+from insitu.support.errors import InsituError, Note, SourceLocation
 
 GROUP = "insitu.plugins"
 
@@ -25,7 +25,8 @@ def _run_file(path: str) -> None:
             source = file.read()
     except OSError as error:
         way_out = Note("name a Python file that declares op models (docs/custom-ops.md)")
-        raise InsituError(f"cannot read it: {error.strerror}", Place(path), [way_out]) from None
+        message = f"cannot read it: {error.strerror}"
+        raise InsituError(message, SourceLocation(path), [way_out]) from None
     module = ModuleType(f"insitu_plugin_{len(sys.modules)}")
     module.__file__ = path
     sys.modules[module.__name__] = module  # dataclasses look a class's module up by name.
@@ -76,8 +77,8 @@ def _file_of(module: str) -> str:
 
 def _failure(culprit: str, error: BaseException, file: str) -> InsituError:
     if isinstance(error, SyntaxError):
-        place = Place(error.filename or file, error.lineno or 0, error.offset or 1)
+        place = SourceLocation(error.filename or file, error.lineno or 0, error.offset or 1)
         return InsituError(f"{culprit} is not valid Python: {error.msg}", place)
-    place = raised_at(error, file) or Place(file)
+    place = raised_at(error, file) or SourceLocation(file)
     failure = blame(culprit, error, place)
     return failure if isinstance(error, InsituError) else InsituError(failure.message, place)

@@ -16,6 +16,7 @@ from insitu.program.models import REGISTRY
 from insitu.read.module import read_program
 from insitu.rewriting.apply import apply_plan
 from insitu.support.bindings import IrModule, IrOperation, bindings_of
+from insitu.support.editing import all_ops
 from insitu.support.errors import InsituError, Note, require_valid
 from insitu.support.limits import MAX_NESTING
 from insitu.support.options import Options
@@ -100,27 +101,18 @@ def carry_out(plan: Plan) -> None:
 
 def _root_of(module: IrModule) -> IrOperation:
     if not hasattr(module, "operation"):
-        raise InsituError(
-            f"expected an MLIR module, got {type(module).__name__}",
-            notes=[Note("parse text first, with mlir.ir.Module.parse")],
-        )
+        way_out = Note("parse text first, with mlir.ir.Module.parse")
+        raise InsituError(f"expected an MLIR module, got {type(module).__name__}", notes=[way_out])
     return module.operation
 
 
 def _fingerprint(root: IrOperation) -> object:
     """Changes if an op is added, removed or edited. Weights are not looked at."""
-    ir = bindings_of(root)
-    handles: list[int] = []
-
-    def note(op: IrOperation) -> Any:
-        handles.append(hash(op))
-        return ir.WalkResult.ADVANCE
-
-    root.walk(note)
+    handles = tuple(map(hash, all_ops(root)))
     text = root.get_asm(
         binary=True, large_elements_limit=16, large_resource_limit=0, print_generic_op_form=True
     )
-    return hash(tuple(handles)), hash(text)
+    return hash(handles), hash(text)
 
 
 @contextmanager

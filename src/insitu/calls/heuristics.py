@@ -52,9 +52,8 @@ def constants_to_copy(functions: list[Function], options: Options) -> set[Operan
                 key = (function.callee(call), result.index)
                 written[key] = written.get(key, True) and _is_written(result, function)
     returned = ((f, o) for f in functions if written for op in f.returns for o in op.operands)
-    return {
-        o for f, o in returned if o.value.origin is Origin.CONSTANT and written.get((f, o.index))
-    }
+    constants = ((f, o) for f, o in returned if o.value.origin is Origin.CONSTANT)
+    return {operand for function, operand in constants if written.get((function, operand.index))}
 
 
 def _is_written(result: Value, function: Function) -> bool:

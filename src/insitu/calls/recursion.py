@@ -11,7 +11,7 @@ from dataclasses import replace
 
 from insitu.calls.binding import Interfaces
 from insitu.calls.signatures import boundary_layout
-from insitu.calls.summaries import ResultSummary, Summary, indices
+from insitu.calls.summaries import ResultSummary, Summary, as_argument, indices
 from insitu.calls.summarize import fresh_result
 from insitu.program.nodes import Function, Ownership
 from insitu.support.options import Options
@@ -88,9 +88,7 @@ def _assume_equivalence(function: Function, summary: Summary, known: Interfaces)
                 is_ours = options.convention.tailors_private_functions and function.is_private
                 own = known.signatures[function].layouts[argument]
                 layout = own if is_ours else boundary_layout(type_, options)
-                results[index] = ResultSummary(
-                    layout, argument, False, result.aliases, may_be_new=False
-                )
+                results[index] = as_argument(layout, argument)
     return replace(summary, results=_with_groups(results, summary, summary))
 
 

@@ -30,6 +30,10 @@ def indices(*numbers: int) -> frozenset[int]:
     return frozenset(numbers)
 
 
+def as_argument(layout: BufferType, argument: int, reshaped: bool = False) -> ResultSummary:
+    return ResultSummary(layout, argument, reshaped, indices(argument), may_be_new=False)
+
+
 @dataclass(frozen=True, slots=True)
 class Summary:
     reads: frozenset[int] = frozenset()

@@ -6,7 +6,7 @@ Invariant: the summary says no less than the body does, so a caller that allows 
 from collections.abc import Iterable
 
 from insitu.calls.signatures import boundary_layout
-from insitu.calls.summaries import ResultSummary, Summary, indices, unseen_summary
+from insitu.calls.summaries import ResultSummary, Summary, as_argument, indices, unseen_summary
 from insitu.memory.buffers import Assignment, joined
 from insitu.memory.ownership import Ending, Owners
 from insitu.program.memory_regions import MemoryRegion, Regions
@@ -68,8 +68,8 @@ def _results(assigned: Assignment) -> tuple[dict[int, ResultSummary], Endings]:
         whole = same.pop() if len(same) == 1 else None
         if whole is not None and _may_return(assigned, whole, operands, donated):
             reshaped = any(regions[operand] is not regions[whole] for operand in operands)
-            aliases, endings[index] = indices(whole.index), Ending.ARGUMENT
-            results[index] = ResultSummary(layout, whole.index, reshaped, aliases, may_be_new=False)
+            results[index] = as_argument(layout, whole.index, reshaped)
+            endings[index] = Ending.ARGUMENT
         else:
             results[index], endings[index] = ResultSummary(layout), Ending.FRESH
     if Ending.FRESH in endings.values():

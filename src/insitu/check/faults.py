@@ -4,12 +4,12 @@ Invariant: each fault says that the plan is wrong, so that no user looks for it 
 """
 
 from insitu.program.nodes import Buffer, Op, Operand
-from insitu.support.errors import InsituError, Note, Place
+from insitu.support.errors import InsituError, Note, SourceLocation
 
 WAY_OUT = Note("the plan is wrong, which is a fault in insitu or a plugin: please report it")
 
 
-def fault(message: str, place: Place | None, *notes: Note) -> InsituError:
+def fault(message: str, place: SourceLocation | None, *notes: Note) -> InsituError:
     return InsituError(message, place, [*notes, WAY_OUT])
 
 

@@ -21,7 +21,7 @@ from insitu.check.shared_map import SharedMap
 from insitu.memory.lifetimes import Position
 from insitu.memory.storage import Storage
 from insitu.program.nodes import POINTS_PER_OP, Block, Buffer, Op, Operand, Origin, Ownership, Value
-from insitu.support.errors import InsituError, Note, Place
+from insitu.support.errors import InsituError, Note, SourceLocation
 
 
 class End(NamedTuple):
@@ -334,7 +334,7 @@ def _told(ownership: Ownership) -> str:
     return f"{ownership.name.lower()} owned"
 
 
-def _place(at: Op | Block) -> Place | None:
+def _place(at: Op | Block) -> SourceLocation | None:
     if isinstance(at, Op):
         return at.place
     nearest = at.ops[0] if at.ops else at.parent

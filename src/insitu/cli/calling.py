@@ -6,15 +6,12 @@ from typing import Any
 from zipfile import BadZipFile
 from zlib import error as zlib_error
 
-from insitu.support.errors import InsituError, Note, Place
-
-HOW_TO_SAVE = Note("write it with numpy.savez(file, in0=..., in1=...)")
+from insitu.support.errors import InsituError, Note, SourceLocation
 
 
 def add_calling_arguments(parser: ArgumentParser, default_entry: str) -> None:
-    parser.add_argument(
-        "--entry", metavar="NAME", help=f"the public function to call (default: {default_entry})"
-    )
+    help_ = f"the public function to call (default: {default_entry})"
+    parser.add_argument("--entry", metavar="NAME", help=help_)
     add = parser.add_mutually_exclusive_group().add_argument
     add("--inputs", metavar="IN.npz", help="its arguments, as the arrays in0, in1, ...")
     add("--seed", type=int, metavar="N", help="seeds the arguments if none are given (default: 0)")
@@ -28,9 +25,9 @@ def choose_entry(names: Collection[str], wanted: str | None, file: str) -> str:
     if name in names:
         return name
     if not names:
-        raise InsituError("the module has no public function to call", Place(file))
+        raise InsituError("the module has no public function to call", SourceLocation(file))
     choices = Note(f"name one with --entry: {', '.join(f'@{name}' for name in names)}")
-    raise InsituError(f"the module has no public function @{name}", Place(file), [choices])
+    raise InsituError(f"the module has no public function @{name}", SourceLocation(file), [choices])
 
 
 def load_inputs(path: str, name: str, count: int) -> list[Any]:
@@ -41,14 +38,17 @@ def load_inputs(path: str, name: str, count: int) -> list[Any]:
         with open(path, "rb") as file:
             archive = np.load(file)
             if isinstance(archive, np.ndarray):
-                raise InsituError("it holds one array with no name", Place(path), [HOW_TO_SAVE])
+                raise _unusable(path, "it holds one array with no name")
             return [archive[_key_of(index, archive.files, path, name)] for index in range(count)]
     except OSError as error:
-        message = f"cannot read it: {error.strerror or error}"
-        raise InsituError(message, Place(path), [HOW_TO_SAVE]) from None
+        raise _unusable(path, f"cannot read it: {error.strerror or error}") from None
     except (ValueError, EOFError, BadZipFile, zlib_error):
-        message = "it is not an .npz file of numeric arrays"
-        raise InsituError(message, Place(path), [HOW_TO_SAVE]) from None
+        raise _unusable(path, "it is not an .npz file of numeric arrays") from None
+
+
+def _unusable(path: str, message: str, *notes: Note) -> InsituError:
+    way_out = Note("write it with numpy.savez(file, in0=..., in1=...)")
+    return InsituError(message, SourceLocation(path), [*notes, way_out])
 
 
 def _key_of(index: int, keys: list[str], path: str, name: str) -> str:
@@ -56,8 +56,7 @@ def _key_of(index: int, keys: list[str], path: str, name: str) -> str:
         if key in keys:
             return key
     found = Note(f"it has {', '.join(keys) or 'no arrays'}")
-    message = f"it has no array in{index}, for argument {index} of @{name}"
-    raise InsituError(message, Place(path), [found, HOW_TO_SAVE])
+    raise _unusable(path, f"it has no array in{index}, for argument {index} of @{name}", found)
 
 
 def as_tuple(returned: Any) -> tuple[Any, ...]:

@@ -22,7 +22,7 @@ from insitu.runtime.heap import CheckingHeap
 from insitu.runtime.inputs import seeded_inputs
 from insitu.runtime.signature import Array
 from insitu.source import Source
-from insitu.support.errors import InsituError, Note, Place, format_diagnostic
+from insitu.support.errors import InsituError, Note, SourceLocation, format_diagnostic
 from insitu.support.options import OPTIMISATIONS, Options
 
 # Unlike the heap's own poison it is odd, positive, and of moderate size as a float.
@@ -31,9 +31,7 @@ OTHER_POISON = 0x41
 PLACEMENT = re.compile(r"base@ = \S+|offset = -?\d+|strides = \[[^]]*\]")
 HEAP_FAULTS = ("leaks", "bad_frees", "writes_after_free", "overruns")
 SUSPECT = Note("the plan is proved, so suspect an op's model or lowering (docs/checking.md)")
-BOUNDS = Note(
-    "a run with private copies does so too, so an index may be out of bounds: try --inputs"
-)
+BOUNDS = Note("so does the run with private copies: an index may be out of bounds, so try --inputs")
 
 
 class OtherPoisonHeap(CheckingHeap):
@@ -79,14 +77,12 @@ class Runner:
         for index, array in enumerate(passed):
             if index not in function.parameters:
                 seen[f"argument {index}"] = np.asarray(array)
-            elif (
-                not function.is_writable(index, donate=self._donate)
-                and _differs(array, inputs[index]).any()
-            ):
+            elif function.is_writable(index, donate=self._donate):
+                continue
+            elif _differs(array, inputs[index]).any():
                 misdeeds.append(f"overwrites argument {index}, which is not donated")
-        seen["the printed output"] = np.array(
-            PLACEMENT.sub("", "".join(self._printed)).split(), str
-        )
+        words = PLACEMENT.sub("", "".join(self._printed)).split()
+        seen["the printed output"] = np.array(words, str)
         return Outcome(seen, misdeeds)
 
 
@@ -123,7 +119,7 @@ def compare_runs(
         _require_same(name, place, got, wanted, partial(reference, OtherPoisonHeap))
         compared.append(name)
     if not compared:
-        raise InsituError("none of the public functions could be run", Place(source.name))
+        raise InsituError("none of the public functions could be run", SourceLocation(source.name))
     return compared
 
 
@@ -135,7 +131,7 @@ def _trusting_nothing(options: Options) -> Options:
 
 def _require_same(
     name: str,
-    place: Place | None,
+    place: SourceLocation | None,
     got: Outcome,
     wanted: Outcome,
     again: Callable[[], dict[str, Outcome]],
@@ -150,9 +146,8 @@ def _require_same(
                 message = f"{what} of @{name} is not as with private copies: {difference}"
                 raise InsituError(message, place, [SUSPECT])
     if got.misdeeds:
-        raise InsituError(
-            f"@{name} {got.misdeeds[0]}", place, [BOUNDS] * bool(wanted.misdeeds) + [SUSPECT]
-        )
+        notes = [BOUNDS, SUSPECT] if wanted.misdeeds else [SUSPECT]
+        raise InsituError(f"@{name} {got.misdeeds[0]}", place, notes)
 
 
 def _differs(first: Array, second: Array) -> Array:

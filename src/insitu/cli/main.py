@@ -28,10 +28,8 @@ examples:
 
 class Parser(argparse.ArgumentParser):
     def __init__(self, prog: str, description: str | None = None, epilog: str | None = None):
-        formatter = argparse.RawDescriptionHelpFormatter
-        super().__init__(
-            prog, None, description, epilog, formatter_class=formatter, allow_abbrev=False
-        )
+        raw = argparse.RawDescriptionHelpFormatter
+        super().__init__(prog, None, description, epilog, formatter_class=raw, allow_abbrev=False)
 
     def error(self, message: str) -> NoReturn:
         raise UsageError(message, notes=[Note(f"see {self.prog} --help")])
@@ -46,9 +44,8 @@ def run(arguments: Sequence[str]) -> int | None:
         status: int | None = command.run(parser.parse_args(rest))
         return status
     listing = "".join(f"  {name:<11}{summary}\n" for name, summary in COMMANDS.items())
-    parser = Parser(
-        "insitu", "In-place bufferization of MLIR.", f"commands:\n{listing}\n{EXAMPLES}"
-    )
+    epilog = f"commands:\n{listing}\n{EXAMPLES}"
+    parser = Parser("insitu", "In-place bufferization of MLIR.", epilog)
     parser.add_argument("command", nargs="?", choices=COMMANDS, metavar="COMMAND")
     parser.add_argument("--version", action="store_true", help="name this version and its MLIR")
     if not parser.parse_args(arguments[:1]).version:

@@ -11,7 +11,7 @@ from typing import Any, BinaryIO
 
 from insitu.source.diagnostics import InvalidIr, from_mlir
 from insitu.support.bindings import IrModule, IrOperation, bindings_of
-from insitu.support.errors import InsituError, Note, Place
+from insitu.support.errors import InsituError, Note, SourceLocation
 
 _WAYS_OUT = {
     errno.EBADF: "leave standard output open, or send it to a file",
@@ -93,7 +93,7 @@ def refusing_failed_writes(path: str | None = None) -> Iterator[None]:
         yield
     except OSError as error:
         way_out = _WAYS_OUT.get(error.errno or 0, "name an output that you may write with -o")
-        place = Place("<stdout>" if path is None or path == "-" else path)
+        place = SourceLocation("<stdout>" if path is None or path == "-" else path)
         raise InsituError(f"cannot write it: {error.strerror}", place, [Note(way_out)]) from None
 
 

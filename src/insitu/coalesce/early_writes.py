@@ -51,9 +51,8 @@ class EarlyWrites:
     def may_overwrite(self, destination: Operand, dying: Operand) -> bool:
         """Whether the op's result may take the buffer of an input that dies there."""
         root = self._root(dying)
-        return root.allocation is not None or not (
-            root in self._seen or self._root(destination) in self._overtaking
-        )
+        is_noticed = root in self._seen or self._root(destination) in self._overtaking
+        return root.allocation is not None or not is_noticed
 
     def note_forward(self, source: Operand, destination: Operand, start: int) -> None:
         own, root = self._root(source), self._root(destination)

@@ -4,13 +4,13 @@ from collections.abc import Iterator
 
 from insitu.explain.stats import Stats, by_weight, title_of
 from insitu.explain.wording import counted, exact_size_text, printable
-from insitu.support.errors import InsituError, Note, Place
+from insitu.support.errors import InsituError, Note, SourceLocation
 
 
 def overruns(
     stats: Stats, file: str, max_copies: int | None, max_peak: int | None
 ) -> Iterator[InsituError]:
-    total, place = stats.total, Place(printable(file))
+    total, place = stats.total, SourceLocation(printable(file))
     if max_copies is not None and len(total.copies) > max_copies:
         copies = counted(len(total.copies), "copy", "copies")
         way_out = Note("each remark says what would remove its copy")

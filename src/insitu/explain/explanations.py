@@ -15,14 +15,14 @@ from insitu.explain.wording import shortened, size_text
 from insitu.plan.edits import CloneIfUnowned, CopyInto
 from insitu.plan.result import Plan
 from insitu.program.nodes import Cause, Function
-from insitu.support.errors import Place
+from insitu.support.errors import SourceLocation
 
 
 @dataclass(frozen=True, slots=True)
 class Explanation:
     function: Function
     copy: Copy
-    place: Place
+    place: SourceLocation
     in_loop: bool  # its own, or one around a call that leads to it
     story: Story
 
@@ -48,7 +48,7 @@ def explain_copies(
         Explanation(
             function,
             copy,
-            copy.at.op.place or function.place or Place(listing.name),
+            copy.at.op.place or function.place or SourceLocation(listing.name),
             copy.at.op.block.loop is not None or function in repeated,
             narrator.story(function, copy),
         )

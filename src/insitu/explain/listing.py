@@ -10,7 +10,7 @@ from typing import NamedTuple
 from insitu.explain.wording import printable, shortened
 from insitu.program.nodes import Op, Origin, Value
 from insitu.source import Input
-from insitu.support.errors import Place
+from insitu.support.errors import SourceLocation
 
 WIDTH = 160  # of an excerpt, in bytes
 LEAD = 60  # kept before the position, where the start of its line is too far away
@@ -35,7 +35,7 @@ class Listing:
         self.name = origin.name
         self._origin = origin
 
-    def excerpt(self, place: Place) -> Excerpt | None:
+    def excerpt(self, place: SourceLocation) -> Excerpt | None:
         """None unless the place is in this text. Other files that locations name are not read."""
         offset = self._offset(place)
         if offset is None:
@@ -71,7 +71,7 @@ class Listing:
             back -= count
         return None
 
-    def _offset(self, place: Place | None) -> int | None:
+    def _offset(self, place: SourceLocation | None) -> int | None:
         if place is None or place.file != self.name or not 0 < place.line < len(self._starts):
             return None
         start, end = self._bounds(place.line)

@@ -9,7 +9,7 @@ from insitu.explain.listing import Listing, op_name
 from insitu.explain.stats import Stats, title_of, total_lines
 from insitu.explain.wording import printable
 from insitu.plan.edits import CloneIfUnowned
-from insitu.support.errors import Place
+from insitu.support.errors import SourceLocation
 
 BOLD, REMARK, NOTE, CARET = "1", "1;34", "1;36", "1;32"
 
@@ -40,11 +40,11 @@ class Remarks:
                 yield from self._quote(pointer.place)
         yield self._message(None, "note", NOTE, f"to remove it, {story.remedy}")
 
-    def _message(self, place: Place | None, severity: str, style: str, text: str) -> str:
+    def _message(self, place: SourceLocation | None, severity: str, style: str, text: str) -> str:
         where = self._paint(BOLD, printable(f"{place}: ")) if place else ""
         return f"{where}{self._paint(style, severity + ':')} {printable(text)}"
 
-    def _quote(self, place: Place) -> Iterator[str]:
+    def _quote(self, place: SourceLocation) -> Iterator[str]:
         if excerpt := self._listing.excerpt(place):
             number = f"{place.line:>6}"
             yield f"{number} | {excerpt.text}"
@@ -55,7 +55,7 @@ class Remarks:
 
 
 def as_json(explanations: list[Explanation], stats: Stats, listing: Listing) -> str:
-    def located(place: Place | None) -> dict[str, Any]:
+    def located(place: SourceLocation | None) -> dict[str, Any]:
         excerpt = place and listing.excerpt(place)
         return {
             "file": place and place.file,

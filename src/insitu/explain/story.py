@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from insitu.support.errors import Place
+from insitu.support.errors import SourceLocation
 
 
 class Pointer(NamedTuple):
@@ -11,7 +11,7 @@ class Pointer(NamedTuple):
 
     role: str  # "definition", "write", "read", "buffer" or "producer"
     message: str
-    place: Place | None
+    place: SourceLocation | None
 
 
 class Story(NamedTuple):

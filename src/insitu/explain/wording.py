@@ -22,10 +22,8 @@ def printable(text: str) -> str:
     """Escapes whatever could steer a terminal or reorder the text around it."""
     if text.isprintable():
         return text
-    return "".join(
-        char if char.isprintable() else char.encode("unicode_escape").decode()
-        for char in text.replace("\t", " ")
-    )
+    chars = text.replace("\t", " ")
+    return "".join(c if c.isprintable() else c.encode("unicode_escape").decode() for c in chars)
 
 
 def shortened(text: str, width: int = 80) -> str:

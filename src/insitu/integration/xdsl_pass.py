@@ -37,9 +37,8 @@ class BufferizePass(ModulePass):
         Printer(text, print_generic_format=True).print_op(op)
         try:
             load_plugins(())
-            module = parse(
-                Input("<generic form>", text.getvalue().encode()), allow_unregistered=True
-            )
+            generic = Input("<generic form>", text.getvalue().encode())
+            module = parse(generic, allow_unregistered=True)
             bufferize(module, **asdict(self))
             printed = module.operation.get_asm(print_generic_op_form=True)
             bufferized = Parser(ctx, printed, "<bufferized>").parse_module()

@@ -21,11 +21,8 @@ def prune(typed: Typed) -> Typed:
     def is_unused(op: Op) -> bool:
         if any(operand in flow.writes and typed.keeps_buffer(operand) for operand in op.operands):
             return False  # The buffer may be one that the caller or the input's own ops can see.
-        return bool(op.results) and not any(
-            flow.value.get(use) is result and is_live(use)
-            for result in op.results
-            for use in flow.uses[result]
-        )
+        uses = (use for v in op.results for use in flow.uses[v] if flow.value.get(use) is v)
+        return bool(op.results) and not any(map(is_live, uses))
 
     for op in reversed(flow.ops) if typed.problem.options.recompute_fills else ():
         if op.model.traits.pure and is_unused(op) and (op in repeated or not marks_of(op)):

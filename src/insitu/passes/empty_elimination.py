@@ -44,9 +44,8 @@ class _Elimination:
         self._ranked = bindings_of(ops[0]).RankedTensorType
         self._chains = Chains()
         self._schedule = Schedule(Stops(ops))
-        self._has_writable_memrefs = any(
-            op.name == "bufferization.to_tensor" and "writable" in op.attributes for op in ops
-        )
+        bridges = (op for op in ops if op.name == "bufferization.to_tensor")
+        self._has_writable_memrefs = any("writable" in op.attributes for op in bridges)
         self._slices: dict[IrValue, IrOperation] = {}  # by the result of their insert_slice
 
     def visit(self, op: IrOperation) -> None:
@@ -91,9 +90,8 @@ class _Elimination:
         self, insertion: IrOperation, block: IrBlock
     ) -> Iterator[tuple[Use, IrOperation]]:
         """The uses of empty tensors that become the source, each with its op in `block`."""
-        pending: list[tuple[Use, IrOperation | None]] = [
-            (self._chains.head(insertion, 0, block), None)
-        ]
+        head = self._chains.head(insertion, 0, block)
+        pending: list[tuple[Use, IrOperation | None]] = [(head, None)]
         while pending:
             use, around = pending.pop()
             statement = around or statement_of(use.op)

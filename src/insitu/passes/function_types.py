@@ -39,9 +39,8 @@ class Function:
         self.is_private = visibility_of(op) == "private"
         self.arguments: list[IrValue] = list(entry_of(op).arguments)
         self.result_types: list[IrType] = op.attributes["function_type"].value.results
-        self.returns = [
-            end for end in map(terminator_of, blocks_of(op)) if end.name == "func.return"
-        ]
+        ends = map(terminator_of, blocks_of(op))
+        self.returns = [end for end in ends if end.name == "func.return"]
         self.argument_marks = signature_marks(op, "arg_attrs", len(self.arguments))
         self.result_marks = signature_marks(op, "res_attrs", len(self.result_types))
 

@@ -52,9 +52,8 @@ class _Dump:
                 continue
             yield from self._edits(inner, *sorted(op.operands, key=Operand.is_inserted))
             for number, edge in enumerate(op.edges):
-                yield from self._edits(
-                    f"{inner}on edge {number}: " if op.edges[1:] else inner, edge
-                )
+                label = f"on edge {number}: " if op.edges[1:] else ""
+                yield from self._edits(inner + label, edge)
             for nested in (nested for region in op.regions for nested in region):
                 yield from self._block(nested, inner)
             yield from self._values(inner, op.results)

@@ -87,10 +87,9 @@ class Plan:
     def extension(self, kind: type[E]) -> E:
         """The extension of this type, which is made on first use."""
         if self.is_applied and kind not in self.extensions:
-            raise InsituError(
-                "the plan was applied, so a new extension cannot be told of its ops",
-                notes=[Note("ask before insitu.rewrite, or name it in the option `extensions`")],
-            )
+            message = "the plan was applied, so a new extension cannot be told of its ops"
+            way_out = Note("ask before insitu.rewrite, or name it in the option `extensions`")
+            raise InsituError(message, notes=[way_out])
         return self.extensions.get(kind)
 
     def summary(self, name: str) -> Summary:
@@ -131,10 +130,8 @@ class Plan:
 
     def _require_unapplied(self) -> None:
         if self.is_applied:
-            raise InsituError(
-                "the plan was applied, so its tensors are gone",
-                notes=[Note("ask before insitu.rewrite; summaries stay available")],
-            )
+            way_out = Note("ask before insitu.rewrite; summaries stay available")
+            raise InsituError("the plan was applied, so its tensors are gone", notes=[way_out])
 
     @cached_property
     def _by_name(self) -> dict[str, Function]:

@@ -22,7 +22,7 @@ from insitu.program.types import BufferType, TensorType
 from insitu.program.views import Memref, Permute, Slice, View
 from insitu.program.windows import Trips
 from insitu.support.bindings import IrAttribute, IrBlock, IrOperation, IrType, IrValue
-from insitu.support.errors import Place, place_of
+from insitu.support.errors import SourceLocation, place_of
 from insitu.support.limits import Reached
 
 # Ops are this far apart, so that planning can put ops of its own between them.
@@ -133,7 +133,7 @@ class Value:
     extents: Sequence[Index] | None = None  # or all its sizes, for a result that is assembled
 
     @property
-    def place(self) -> Place | None:
+    def place(self) -> SourceLocation | None:
         return None if self.ir is None else place_of(self.ir.location)
 
 
@@ -243,7 +243,7 @@ class Op:
         return 0 if self.ir is None else len(self.ir.operands)
 
     @property
-    def place(self) -> Place | None:
+    def place(self) -> SourceLocation | None:
         return place_of((self.ir or self.anchor).location)
 
 
@@ -396,7 +396,7 @@ class Function:
         return self.prefix + self.name
 
     @property
-    def place(self) -> Place | None:
+    def place(self) -> SourceLocation | None:
         return place_of(self.ir.location)
 
 

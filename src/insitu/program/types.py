@@ -56,9 +56,8 @@ class BufferType(NamedTuple):
         if self.shape is None:
             return ir.UnrankedMemRefType.get(self.element, space, loc)
         if layout is None and self.strides is not None:
-            layout = ir.StridedLayoutAttr.get(
-                *spelled([self.offset]), spelled(self.strides), loc.context
-            )
+            offset, *strides = spelled([self.offset, *self.strides])
+            layout = ir.StridedLayoutAttr.get(offset, strides, loc.context)
         return ir.MemRefType.get(spelled(self.shape), self.element, layout, space, loc)
 
     def fits(self, wanted: "BufferType") -> bool:

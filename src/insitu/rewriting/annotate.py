@@ -42,9 +42,8 @@ def _annotate_boundary(planned: FunctionPlan, plan: Plan, ir: Any) -> None:
     function, regions = planned.function, planned.regions
     integer = ir.IntegerType.get_signless(64)
     for op in function.returns:
-        same = {
-            o.index: whole_argument(planned.buffer_of(o), regions[o], regions) for o in op.operands
-        }
+        buffers = {operand: planned.buffer_of(operand) for operand in op.operands}
+        same = {o.index: whole_argument(buffers[o], regions[o], regions) for o in buffers}
         numbers = [a.index if (a := same.get(index)) else -1 for index in range(op.arity)]
         if any(same.values()):
             marks = [ir.IntegerAttr.get(integer, number) for number in numbers]

@@ -73,10 +73,9 @@ class _Result:
 class _GuardedRewriter(Rewriter):
     def __init__(self, ir: Any, plan: Plan) -> None:
         super().__init__(ir, plan)
-        hooks = {field.name: getattr(self._hooks, field.name) for field in fields(Hooks)}
-        self._hooks = Hooks(
-            **{name: partial(self._call_hook, name, hook) for name, hook in hooks.items() if hook}
-        )
+        hooks = [(field.name, getattr(self._hooks, field.name)) for field in fields(Hooks)]
+        guarded = {name: partial(self._call_hook, name, hook) for name, hook in hooks if hook}
+        self._hooks = Hooks(**guarded)
         self._asked: set[Operand] = set()  # whose buffers the current lowering has asked for
 
     def _call_hook(self, name: str, hook: Callable[..., Any], *arguments: Any) -> Any:

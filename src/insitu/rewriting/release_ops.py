@@ -25,9 +25,8 @@ class Releases:
         if flags.on_heap:
             array = b.allocate(type_)
         else:
-            array = b.value(
-                "memref.alloca", b.memref_type(type_), operandSegmentSizes=b.segments(0, 0)
-            )
+            no_sizes = b.segments(0, 0)
+            array = b.value("memref.alloca", b.memref_type(type_), operandSegmentSizes=no_sizes)
         self._arrays[flags] = array
         b.fill(self._constant(0), array)
 
@@ -35,9 +34,8 @@ class Releases:
         b = self._b
         known = list(receipt.known)
         for name, type_ in receipt.globals:
-            known.append(
-                b.value("memref.get_global", type_.value, name=b.ir.FlatSymbolRefAttr.get(name))
-            )
+            symbol = b.ir.FlatSymbolRefAttr.get(name)
+            known.append(b.value("memref.get_global", type_.value, name=symbol))
         is_new: Bit = None
         for other in known:
             is_new = self._both(is_new, self._compare(NOT_EQUAL, receipt.result, other))

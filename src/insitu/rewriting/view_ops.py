@@ -17,13 +17,8 @@ def take_view(b: Builder, view: View, source: IrValue, old: BufferType, new: Buf
     if isinstance(view, Slice):
         columns = zip(*view.box, strict=True) if view.box else ((), (), ())
         spelled = (view.offsets, view.sizes, view.strides)
-        mixed = [
-            [
-                b.index(b.compute(index)) if static is None else static
-                for index, static in zip(*pair, strict=True)
-            ]
-            for pair in zip(columns, spelled, strict=True)
-        ]
+        pairs = [zip(*pair, strict=True) for pair in zip(columns, spelled, strict=True)]
+        mixed = [[b.index(b.compute(i)) if n is None else n for i, n in each] for each in pairs]
         return subview(b, source, old, view.dims, *mixed)
     if isinstance(view, Permute):
         return _permute(b, view, source, old, new)
@@ -39,9 +34,8 @@ def subview(
     **attributes: Any,
 ) -> IrValue:
     """A window of `source` at the given offsets, sizes and strides, which keeps `dims`."""
-    offsets, sizes, strides = (
-        tuple([index if isinstance(index, int) else None for index in column]) for column in columns
-    )
+    static = [tuple([n if isinstance(n, int) else None for n in column]) for column in columns]
+    offsets, sizes, strides = static
     kept = tuple(range(len(sizes)) if dims is None else dims)
     window = Slice((), kept, tuple([sizes[dim] for dim in kept]), offsets, sizes, strides)
     if len(kept) == len(sizes) or _drops_clearly(window, old):
@@ -52,9 +46,8 @@ def subview(
     collapsed = Collapse(groups).layout(full, window.shape)
     assert collapsed is not None
     spelled = b.ir.ArrayAttr.get([b.ir.ArrayAttr.get([*map(b.integer, group)]) for group in groups])
-    memref = b.value(
-        "memref.collapse_shape", b.memref_type(collapsed), memref, reassociation=spelled
-    )
+    type_ = b.memref_type(collapsed)
+    memref = b.value("memref.collapse_shape", type_, memref, reassociation=spelled)
     return b.cast(memref, window.layout(old))
 
 
@@ -84,10 +77,8 @@ def _permute(
     rank = len(rest) // 2
 
     def pick(known: Sequence[Extent], dynamic: Sequence[IrValue]) -> list[Mixed]:
-        return [
-            dynamic[dim or 0] if static is None else static
-            for static, dim in zip(known, view.dims, strict=True)
-        ]
+        pairs = zip(known, view.dims, strict=True)
+        return [dynamic[dim or 0] if static is None else static for static, dim in pairs]
 
     start = offset if new.offset is None else new.offset
     sizes, strides = pick(new.shape or (), rest[:rank]), pick(new.explicit_strides(), rest[rank:])
@@ -117,10 +108,8 @@ def _allocate_unranked(b: Builder, memref: IrValue, type_: BufferType) -> IrValu
 
 def flatten(b: Builder, memref: IrValue, type_: BufferType) -> IrValue:
     """A contiguous unranked memref as one of rank 1."""
-    size = _count_elements(b, memref)
-    return b.strided_op(
-        "memref.reinterpret_cast", memref, type_.contiguous((None,)), [0], [size], [1]
-    )
+    size, flat = _count_elements(b, memref), type_.contiguous((None,))
+    return b.strided_op("memref.reinterpret_cast", memref, flat, [0], [size], [1])
 
 
 def _count_elements(b: Builder, memref: IrValue) -> IrValue:

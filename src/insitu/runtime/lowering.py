@@ -119,9 +119,8 @@ def located_errors(module: IrModule) -> Iterator[None]:
     try:
         yield
     except ir.MLIRError as failure:
-        errors += [
-            Note(each.message, place_of(each.location)) for each in failure.error_diagnostics
-        ]
+        reported = failure.error_diagnostics
+        errors += [Note(each.message, place_of(each.location)) for each in reported]
         message, place = errors[0] if errors else Note(failure.message)
         raise InsituError(f"cannot compile the program: {message}", place) from None
     except RuntimeError as failure:

@@ -4,7 +4,7 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 from insitu.support.bindings import IrLocation
-from insitu.support.errors import Diagnostic, InsituError, Note, Place, place_of
+from insitu.support.errors import Diagnostic, InsituError, Note, SourceLocation, place_of
 
 
 class InvalidIr(InsituError):
@@ -17,14 +17,11 @@ class InvalidIr(InsituError):
 
 
 def from_mlir(
-    diagnostic: Any, locate: Callable[[IrLocation], Place | None] = place_of
+    diagnostic: Any, locate: Callable[[IrLocation], SourceLocation | None] = place_of
 ) -> Diagnostic:
     # MLIR attaches the whole op in generic form, which can be megabytes; the place says enough.
-    notes = tuple(
-        Note(_message(note), locate(note.location))
-        for note in diagnostic.notes
-        if not _message(note).startswith("see current operation")
-    )
+    attached = (Note(_message(note), locate(note.location)) for note in diagnostic.notes)
+    notes = tuple(note for note in attached if not note.message.startswith("see current operation"))
     severity = diagnostic.severity.name.lower()
     return Diagnostic(severity, _message(diagnostic), locate(diagnostic.location), notes)
 

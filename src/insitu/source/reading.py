@@ -19,7 +19,7 @@ from insitu.source.diagnostics import InvalidIr, from_mlir
 from insitu.source.nesting import find_too_deep, leaves_braces_open
 from insitu.support.bindings import IrLocation, IrModule, bindings_of
 from insitu.support.editing import blocks_of
-from insitu.support.errors import Diagnostic, InsituError, Note, Place, place_of
+from insitu.support.errors import Diagnostic, InsituError, Note, SourceLocation, place_of
 from insitu.support.limits import FLATTEN
 
 _BYTECODE_MAGIC = b"ML\xefR"
@@ -48,13 +48,14 @@ class Input:
     def is_bytecode(self) -> bool:
         return self.data[:4] == _BYTECODE_MAGIC
 
-    def place(self, line: int, column: int) -> Place:
+    def place(self, line: int, column: int) -> SourceLocation:
         """The place in the file of a position that is counted from the start of `data`."""
         if line == 0:
-            return Place(self.name)
-        return Place(self.name, self.line + line - 1, column + (self.column - 1) * (line == 1))
+            return SourceLocation(self.name)
+        shift = self.column - 1 if line == 1 else 0
+        return SourceLocation(self.name, self.line + line - 1, column + shift)
 
-    def place_at(self, offset: int) -> Place:
+    def place_at(self, offset: int) -> SourceLocation:
         before = self.data[:offset]
         return self.place(before.count(b"\n") + 1, offset - before.rfind(b"\n"))
 
@@ -123,7 +124,8 @@ def read_input(path: str) -> Input:
                 data = _contents(file) if name == path else file.read()
     except OSError as error:
         way_out = Note("name a file of MLIR text or bytecode, or - for standard input")
-        raise InsituError(f"cannot read it: {error.strerror}", Place(name), [way_out]) from None
+        message = f"cannot read it: {error.strerror}"
+        raise InsituError(message, SourceLocation(name), [way_out]) from None
     return Input(name, data[len(BOM_UTF8) :] if data[: len(BOM_UTF8)] == BOM_UTF8 else data)
 
 
@@ -163,18 +165,19 @@ def _check_text(origin: Input) -> None:
     # MLIR's lexer takes NUL for a space, and would read a file of zeros as an empty module.
     if b"\0" in origin.data[:_MAX_LINE_BYTES]:
         way_out = Note("give MLIR text in UTF-8, or MLIR bytecode")
-        raise InsituError("this is a binary file, not MLIR", Place(origin.name), [way_out])
+        raise InsituError("this is a binary file, not MLIR", SourceLocation(origin.name), [way_out])
     if too_deep := find_too_deep(origin.data):
         raise InsituError(too_deep.message, origin.place_at(too_deep.offset), [Note(FLATTEN)])
 
 
 def _refusal(origin: Input, mlir_diagnostics: list[Any]) -> InvalidIr:
-    def locate(location: IrLocation) -> Place | None:
-        place = place_of(location) or Place(origin.name)
+    def locate(location: IrLocation) -> SourceLocation | None:
+        place = place_of(location) or SourceLocation(origin.name)
         return origin.place(place.line, place.column) if place.file == _NAME_OF_BYTES else place
 
     diagnostics = [from_mlir(diagnostic, locate) for diagnostic in mlir_diagnostics]
-    diagnostics = diagnostics or [Diagnostic("error", "MLIR cannot read it", Place(origin.name))]
+    unexplained = Diagnostic("error", "MLIR cannot read it", SourceLocation(origin.name))
+    diagnostics = diagnostics or [unexplained]
     return InvalidIr(diagnostics, _way_out(origin, diagnostics[0].message))
 
 

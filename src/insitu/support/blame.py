@@ -2,12 +2,12 @@
 
 import os
 
-from insitu.support.errors import InsituError, Note, Place
+from insitu.support.errors import InsituError, Note, SourceLocation
 
 _PACKAGE = os.path.dirname(os.path.dirname(__file__)) + os.sep
 
 
-def blame(culprit: str, error: BaseException, place: Place | None) -> InsituError:
+def blame(culprit: str, error: BaseException, place: SourceLocation | None) -> InsituError:
     """`culprit` names the user's code, and `place` is where in the program it was at work."""
     raised = raised_at(error)
     notes = [Note("raised here", raised)] if raised and raised != place else []
@@ -16,7 +16,7 @@ def blame(culprit: str, error: BaseException, place: Place | None) -> InsituErro
     return InsituError(f"{culprit} raised {type(error).__name__}: {error}", place, notes)
 
 
-def raised_at(error: BaseException, file: str | None = None) -> Place | None:
+def raised_at(error: BaseException, file: str | None = None) -> SourceLocation | None:
     """The innermost line of `file` on the way to `error`. By default, of the first user's file."""
     from traceback import extract_tb  # Only a failing run pays for the import.
 
@@ -24,5 +24,5 @@ def raised_at(error: BaseException, file: str | None = None) -> Place | None:
     users = [frame for frame in frames if not frame.filename.startswith((_PACKAGE, "<frozen"))]
     for frame in reversed(users):
         if frame.filename == (file or users[0].filename):
-            return Place(frame.filename, frame.lineno or 0, (frame.colno or 0) + 1)
+            return SourceLocation(frame.filename, frame.lineno or 0, (frame.colno or 0) + 1)
     return None

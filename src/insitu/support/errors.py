@@ -11,7 +11,7 @@ from typing import NamedTuple
 from insitu.support.bindings import IrLocation, IrOperation, bindings_of
 
 
-class Place(NamedTuple):
+class SourceLocation(NamedTuple):
     """A position in the user's source. Line 0 means the file as a whole."""
 
     file: str
@@ -24,13 +24,13 @@ class Place(NamedTuple):
 
 class Note(NamedTuple):
     message: str
-    place: Place | None = None
+    place: SourceLocation | None = None
 
 
 class Diagnostic(NamedTuple):
     severity: str
     message: str
-    place: Place | None
+    place: SourceLocation | None
     notes: tuple[Note, ...] = ()
 
     def __str__(self) -> str:
@@ -42,7 +42,9 @@ class Diagnostic(NamedTuple):
 class InsituError(Exception):
     """Input that insitu refuses. The module that it was given is unchanged."""
 
-    def __init__(self, message: str, place: Place | None = None, notes: Iterable[Note] = ()):
+    def __init__(
+        self, message: str, place: SourceLocation | None = None, notes: Iterable[Note] = ()
+    ):
         super().__init__(message)
         self.message = message
         self.place = place
@@ -66,17 +68,17 @@ def require_valid(root: IrOperation, way_out: str, prefix: str = "") -> None:
         raise InsituError(prefix + first.message, place_of(first.location), notes) from None
 
 
-def format_diagnostic(severity: str, message: str, place: Place | None) -> str:
+def format_diagnostic(severity: str, message: str, place: SourceLocation | None) -> str:
     return f"{place}: {severity}: {message}" if place else f"{severity}: {message}"
 
 
-def place_of(location: IrLocation) -> Place | None:
+def place_of(location: IrLocation) -> SourceLocation | None:
     """The first file position inside a location, looking through names, fusions and call sites."""
     pending = [location]
     while pending:
         location = pending.pop()
         if _is_a(location, "file", "FileLineColLoc"):
-            return Place(_file_name(location), location.start_line, location.start_col)
+            return SourceLocation(_file_name(location), location.start_line, location.start_col)
         if _is_a(location, "name", "NameLoc"):
             pending.append(location.child_loc)
         elif _is_a(location, "callsite", "CallSiteLoc"):

@@ -98,11 +98,8 @@ def nested_order(successors: list[list[int]]) -> Iterator[int | Mark]:
 
     def ordered(head: int, members: set[int] | None) -> list[list[int] | Mark]:
         def inside(node: int) -> list[int]:
-            return [
-                successor
-                for successor in reversed(successors[node])
-                if successor != head and (members is None or successor in members)
-            ]
+            onward = (successor for successor in reversed(successors[node]) if successor != head)
+            return [successor for successor in onward if members is None or successor in members]
 
         return list(components(inside(head), inside))
 

@@ -6,7 +6,7 @@ dialect's Python module is imported. Each op is built exactly where and as it is
 
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
-from functools import reduce
+from functools import partial, reduce
 from typing import Any
 
 from insitu.support.bindings import (
@@ -125,17 +125,12 @@ class OpBuilder:
         self.create("cf.assert", [holds], attributes={"msg": self.attribute("StringAttr", message)})
 
     def sizes(self, memref: IrValue, shape: Sequence[int | None]) -> list[Mixed]:
-        return [
-            self.value("memref.dim", self.index_type, memref, self.index(dim))
-            if size is None
-            else size
-            for dim, size in enumerate(shape)
-        ]
+        ask = partial(self.value, "memref.dim", self.index_type, memref)
+        return [ask(self.index(dim)) if size is None else size for dim, size in enumerate(shape)]
 
     def load(self, memref: IrValue, indices: Sequence[Mixed]) -> IrValue:
-        return self.value(
-            "memref.load", memref.type.element_type, memref, *map(self.index, indices)
-        )
+        operands = memref, *map(self.index, indices)
+        return self.value("memref.load", memref.type.element_type, *operands)
 
     def store(self, scalar: IrValue, memref: IrValue, indices: Sequence[Mixed]) -> None:
         self.create("memref.store", [scalar, memref, *map(self.index, indices)])

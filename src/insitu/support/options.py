@@ -1,5 +1,6 @@
 """Every setting of the bufferizer. Both commands and the API fill in this one dataclass."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any, Literal, get_args
 
@@ -51,27 +52,23 @@ class Options:
     extensions: tuple[type, ...] = ()  # subclasses of `insitu.Extension`
 
     def __post_init__(self) -> None:
+        for message, way_out in self._faults():
+            raise InsituError(message, notes=[Note(way_out)])
+
+    def _faults(self) -> Iterator[tuple[str, str]]:
         for name, choices in _CHOICES.items():
             if getattr(self, name) not in get_args(choices):
-                raise InsituError(
-                    f"'{getattr(self, name)}' is not a value of {name.replace('_', '-')}",
-                    notes=[Note(f"choose from {', '.join(get_args(choices))}")],
-                )
+                message = f"'{getattr(self, name)}' is not a value of {name.replace('_', '-')}"
+                yield message, f"choose from {', '.join(get_args(choices))}"
         if self.buffer_alignment not in _ALIGNMENTS:
-            raise InsituError(
-                f"{self.buffer_alignment} is not a value of buffer-alignment",
-                notes=[Note("give a power of two up to 2**32, or 0 for none")],
-            )
+            message = f"{self.buffer_alignment} is not a value of buffer-alignment"
+            yield message, "give a power of two up to 2**32, or 0 for none"
         if self.dialect_filter and self.deallocate:
-            raise InsituError(
-                "buffers cannot be freed while a dialect filter hides part of the control flow",
-                notes=[Note("turn deallocate off, and free once all dialects are bufferized")],
-            )
+            message = "buffers cannot be freed while a dialect filter hides some control flow"
+            yield message, "turn deallocate off, and free once all dialects are bufferized"
         if self.must_infer_memory_space and self.use_encoding_for_memory_space:
-            raise InsituError(
-                "must-infer-memory-space and use-encoding-for-memory-space exclude each other",
-                notes=[Note("drop one of the two")],
-            )
+            message = "must-infer-memory-space and use-encoding-for-memory-space exclude each other"
+            yield message, "drop one of the two"
 
     @property
     def convention(self) -> Convention:

@@ -4,7 +4,7 @@ from argparse import ArgumentParser, Namespace
 
 from insitu.cli.planning import add_planning_arguments, planned, print_texts
 from insitu.explain.listing import Listing
-from insitu.explain.report import render_report
+from insitu.explain.report.page import render_report
 
 EXAMPLES = """\
 examples:

@@ -12,7 +12,7 @@ from insitu.cli.output import open_output, refusing_failed_writes, write_lines
 from insitu.cli.planning import add_planning_arguments, load_source, options_from
 from insitu.cli.process import report
 from insitu.cli.stages import Stages
-from insitu.support.errors import InsituError, Place
+from insitu.support.errors import InsituError, SourceLocation
 
 EXAMPLES = """\
 examples:
@@ -57,7 +57,7 @@ def run(arguments: Namespace) -> None:
         counts = (f"{name.replace('_', ' ')}: {count}" for name, count in asdict(totals).items())
         print(*counts, sep="\n", file=sys.stderr)
         if not totals.is_clean:
-            raise InsituError(f"@{function.name} misuses the heap", Place(source.name))
+            raise InsituError(f"@{function.name} misuses the heap", SourceLocation(source.name))
     dtypes = [result.dtype for result in function.results]
     _write_results(list(zip(results, dtypes, strict=True)), arguments.output)
 

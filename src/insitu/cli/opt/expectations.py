@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
 from insitu.source import Input
-from insitu.support.errors import Diagnostic, InsituError, Note, Place
+from insitu.support.errors import Diagnostic, InsituError, Note, SourceLocation
 
 _COMMENT = (
     r"expected-(error|warning|note|remark)(-re)? *(?:@([+-]\d+|above|below|unknown))? *{{(.*)}}\s*$"
@@ -17,7 +17,7 @@ class _Expectation:
     severity: str
     text: str
     pattern: re.Pattern[str]
-    written_at: Place
+    written_at: SourceLocation
     is_met: bool = False
 
 
@@ -71,7 +71,7 @@ def _expectations(chunk: Input) -> dict[int | None, list[_Expectation]]:
     return by_line
 
 
-def _pattern(text: str, place: Place) -> re.Pattern[str]:
+def _pattern(text: str, place: SourceLocation) -> re.Pattern[str]:
     """Literal text, with regular expressions between `{{` and `}}`."""
     parts = enumerate(re.split(r"{{(.*?)}}", text))
     try:

@@ -77,10 +77,8 @@ def _bufferize(keywords: dict[str, Any], op: IrOperation) -> None:
 def refuse_hidden_bufferization(written: Pass) -> None:
     """Refuses a pass of MLIR's that would run one of those which insitu replaces."""
     if written.name in _SPARSE_PIPELINES:
-        raise UsageError(
-            f"{written.name} bufferizes sparse tensors, which insitu does not",
-            notes=[Note("run this step with mlir-opt")],
-        )
+        message = f"{written.name} bufferizes sparse tensors, which insitu does not"
+        raise UsageError(message, notes=[Note("run this step with mlir-opt")])
     for name in named_in_options(written, OWN_PASSES):
         way_out = Note("make it a step of the pipeline itself")
         raise UsageError(f"{name} cannot run inside the options of {written.name}", notes=[way_out])

@@ -155,9 +155,8 @@ def _refused_by_mlir(element: Pass | Nest, complaint: str) -> UsageError:
     if unknown := re.search(r"'([^']*)' does not refer to a registered pass", complaint):
         from difflib import get_close_matches
 
-        notes = [
-            Note(f"did you mean {name}?") for name in get_close_matches(unknown[1], OWN_PASSES)
-        ]
+        similar = get_close_matches(unknown[1], OWN_PASSES)
+        notes = [Note(f"did you mean {name}?") for name in similar]
         way_out = "--help lists the options; pipe through mlir-opt for a pass that only it has"
         return UsageError(f"unknown option or pass '{unknown[1]}'", notes=[*notes, Note(way_out)])
     if restricted := re.search(r"pass '([^']+)' restricted to '([^']+)'", complaint):

@@ -79,9 +79,8 @@ class Chart:
 
     def svg(self, label: str, *shapes: Html) -> Html:
         axes = tag("g", *self._byte_marks(), *self._time_marks(), class_="axis")
-        picture = tag(
-            "svg", axes, *shapes, viewBox=f"0 0 {WIDTH} {HEIGHT}", role="img", aria_label=label
-        )
+        view = f"0 0 {WIDTH} {HEIGHT}"
+        picture = tag("svg", axes, *shapes, viewBox=view, role="img", aria_label=label)
         return tag("div", picture, class_="scroll")
 
     def _x(self, point: int) -> float:

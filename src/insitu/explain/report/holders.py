@@ -7,13 +7,13 @@ from insitu.explain.occupancy import Holder, Span
 from insitu.explain.wording import shortened
 from insitu.plan.result import FunctionPlan
 from insitu.program.nodes import Buffer, Value
-from insitu.support.errors import Place
+from insitu.support.errors import SourceLocation
 
 
 class Label(NamedTuple):
     name: str
     type: str
-    place: Place | None
+    place: SourceLocation | None
 
 
 class Labels:

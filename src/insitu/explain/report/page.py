@@ -89,9 +89,8 @@ def _copies(plan: Plan, stats: Stats, quotes: Quotes) -> Html:
 def _copy(explanation: Explanation, quotes: Quotes, is_open: bool) -> Html:
     place, story = explanation.place, explanation.story
     badges = (tag("span", text, class_="badge") for text in explanation.circumstances)
-    summary = tag(
-        "summary", tag("b", explanation.amount), quotes.link(place), story.message, *badges
-    )
+    amount = tag("b", explanation.amount)
+    summary = tag("summary", amount, quotes.link(place), story.message, *badges)
     notes = [
         tag("div", quotes.link(pointer.place), pointer.message, quotes.line(pointer.place))
         for pointer in story.pointers

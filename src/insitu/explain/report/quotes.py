@@ -5,7 +5,7 @@ import re
 from insitu.explain.listing import Listing
 from insitu.explain.report.markup import Html, aside, join, tag
 from insitu.explain.wording import shortened
-from insitu.support.errors import Place
+from insitu.support.errors import SourceLocation
 
 CONTEXT = 1  # lines shown on either side of a linked one
 _WORD_END = re.compile(r"(?=[ :(,)]|$)")
@@ -16,13 +16,13 @@ class Quotes:
         self.listing = listing
         self._linked: set[int] = set()
 
-    def link(self, place: Place | None) -> Html:
+    def link(self, place: SourceLocation | None) -> Html:
         if place is None or self.listing.excerpt(place) is None:
             return tag("span", shortened(str(place or "no location")), class_="place")
         self._linked.add(place.line)
         return tag("a", f"{place.line}:{place.column}", href=f"#L{place.line}", class_="place")
 
-    def line(self, place: Place | None) -> Html:
+    def line(self, place: SourceLocation | None) -> Html:
         """The text at a place, with the word there marked."""
         excerpt = place and self.listing.excerpt(place)
         if not excerpt:
@@ -36,7 +36,7 @@ class Quotes:
         wanted = {line + n for line in self._linked for n in range(-CONTEXT, CONTEXT + 1)}
         rows: list[Html] = []
         for line in sorted(wanted):
-            if excerpt := self.listing.excerpt(Place(self.listing.name, line, 1)):
+            if excerpt := self.listing.excerpt(SourceLocation(self.listing.name, line, 1)):
                 style = "line" if line - 1 in wanted or not rows else "line gap"
                 number = tag("span", str(line))
                 rows.append(tag("div", number, excerpt.text, id=f"L{line}", class_=style))

@@ -56,12 +56,8 @@ def _search(blocks: Sequence[Block]) -> list[int]:
     while rounds < _rounds_worth_trying(len(blocks), waste=best_size / bound - 1):
         target = (bound + best_size) // 2
         reach = _MAX_PROMOTION * len(blocks) + 2
-        ranks = _ranks(
-            [
-                (random.random() * reach if top > target else 0) - rank
-                for rank, top in zip(ranks, _tops(blocks, offsets), strict=True)
-            ]
-        )
+        pairs = zip(ranks, _tops(blocks, offsets), strict=True)
+        ranks = _ranks([(random.random() * reach if top > target else 0) - n for n, top in pairs])
         offsets = place(blocks, ranks)
         size = max(_tops(blocks, offsets))
         if size < best_size:
