@@ -6,6 +6,7 @@ from contextlib import nullcontext
 
 from insitu import InsituError
 from insitu.api.steps import make_plan, plan_again
+from insitu.check.faults import WAY_OUT
 from insitu.coalesce.obstacles import Obstacle
 from insitu.memory.storage import Storage
 from insitu.program.nodes import Op, Operand, Reason, Value
@@ -44,19 +45,27 @@ class Subject:
         with self.limits():
             return plan_again(self._plan)
 
-    def rewrite(self):
+    def rewrite(self, *, verify=False):
         with self.limits():
-            return bufferized(self.text, **self._options)
+            return bufferized(self.text, **{**self._options, "verify": verify})
 
-    def run(self):
+    def run_if_accepted(self):
+        """A mutant may plan differently each time, so the very plan that runs is checked."""
+        try:
+            self.run(verify=True)
+        except InsituError as error:
+            if WAY_OUT not in error.notes:
+                raise
+
+    def run(self, *, verify=False):
         """Raises an error unless the compiled program does what it should."""
-        frees = self._plan.options.deallocate
+        frees, options = self._plan.options.deallocate, {**self._options, "verify": verify}
         if self._sample is not None:
             with self.limits():
-                (assert_right if frees else assert_right_as_drop_in)(self._sample, **self._options)
+                (assert_right if frees else assert_right_as_drop_in)(self._sample, **options)
             return
         heap, printed = CheckingHeap(), []
-        Program(self.rewrite(), heap=heap, on_print=printed.append, opt_level=0).main()
+        Program(self.rewrite(verify=verify), heap=heap, on_print=printed.append, opt_level=0).main()
         if "".join(printed).split() != re.search("// EXPECT:(.*)", self.text)[1].split():
             raise WrongResult(f"it prints {''.join(printed).split()}")
         if frees and not heap.report().is_clean:

@@ -2,6 +2,10 @@
 
 from functools import partial
 
+import pytest
+
+from insitu import check
+from tests.mutants import verdicts
 from tests.mutants.__main__ import subjects_by_mutant
 from tests.mutants.conditions import Sources
 from tests.mutants.subjects import Subject
@@ -20,22 +24,31 @@ func.func @main() {
 }"""
 
 
-def test_a_harmful_mutant_is_missed_only_without_the_checker():
+@pytest.fixture
+def try_mutant():
+    """With it, the planner copies no tensor that is inserted."""
     sources, subject = Sources(["plan/collect.py"]), Subject("insertion", "defaults", INSERTION)
     mutant = next(m for m in sources.mutants() if "negate `operand.is_inserted()" in str(m))
     assert subjects_by_mutant(sources, [mutant], [subject]) == {mutant: [subject]}
-    try_mutant = partial(judge, partial(sources.mutated, mutant), [subject], Caps(1, 1))
-    assert try_mutant().verdict is Verdict.HARMFUL
-    assert try_mutant(complain=lambda plan: None).verdict is Verdict.MISSED
+    yield partial(judge, partial(sources.mutated, mutant), [subject])
     subject.run()  # The planner is whole again.
 
 
-def test_a_miss_behind_a_cap_is_owned_up_to():
-    sources, subject = Sources(["plan/collect.py"]), Subject("insertion", "defaults", INSERTION)
-    mutant = next(m for m in sources.mutants() if "negate `operand.is_inserted()" in str(m))
-    try_mutant = partial(
-        judge, partial(sources.mutated, mutant), [subject], complain=lambda _: None
-    )
+def test_a_harmful_mutant_is_missed_only_without_the_checker(try_mutant, monkeypatch):
+    assert try_mutant(Caps(1, 1)).verdict is Verdict.HARMFUL
+    monkeypatch.setattr(check, "_check_function", lambda *_: None)
+    assert try_mutant(Caps(1, 1)).verdict is Verdict.MISSED
+
+
+def test_a_plan_that_runs_wrong_is_a_miss_only_if_that_very_plan_is_accepted(
+    try_mutant, monkeypatch
+):
+    monkeypatch.setattr(verdicts, "complaint", lambda _: None)  # as if the first plan were right
+    assert try_mutant(Caps(1, 1)).verdict is not Verdict.MISSED
+
+
+def test_a_miss_behind_a_cap_is_owned_up_to(try_mutant, monkeypatch):
+    monkeypatch.setattr(check, "_check_function", lambda *_: None)
     assert try_mutant(Caps(plans=1, runs=1)).is_complete
     assert not try_mutant(Caps(plans=0, runs=1)).is_complete
     assert not try_mutant(Caps(plans=1, runs=0)).is_complete

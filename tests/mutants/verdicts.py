@@ -59,10 +59,10 @@ class Findings:
         self.examples.setdefault(verdict, f"{subject.name}: {remark}")
 
 
-def judge(mutated, subjects, caps, complain=complaint):
+def judge(mutated, subjects, caps):
     """Within `mutated()` the planner is broken. `subjects` are all that reach the broken part."""
     with mutated():
-        planned = in_child(lambda: _plan_and_check(subjects[: caps.plans], complain), 0)
+        planned = in_child(lambda: _plan_and_check(subjects[: caps.plans]), 0)
         findings, accepted, rejected = planned or (Findings(), [], [])
         if planned is None:
             findings.examples[Verdict.PLANNER_FAILS] = "it ends the process"
@@ -77,7 +77,7 @@ def judge(mutated, subjects, caps, complain=complaint):
     return findings
 
 
-def _plan_and_check(subjects, complain):
+def _plan_and_check(subjects):
     """Also gives the numbers of the subjects whose changed plans are accepted, and rejected."""
     findings, accepted, rejected = Findings(), {}, {}
     signal.signal(signal.SIGPROF, _time_out)
@@ -102,7 +102,7 @@ def _plan_and_check(subjects, complain):
             continue
         try:
             with subject.limits():
-                error = complain(plan)
+                error = complaint(plan)
         except Exception as failure:
             findings.add(Verdict.CHECKER_FAILS, subject, _told(failure))
             continue
@@ -139,9 +139,9 @@ def _most_suspect_first(changes):
 
 def _run_accepted(subjects, findings):
     """Gives the first that is wrong. Nearly all are right, so they first share one process."""
-    is_any_wrong = subjects and trouble_in(*(subject.run for subject in subjects))
+    is_any_wrong = subjects and trouble_in(*(subject.run_if_accepted for subject in subjects))
     for subject in subjects:
-        if not (trouble := is_any_wrong and trouble_in(subject.run)):
+        if not (trouble := is_any_wrong and trouble_in(subject.run_if_accepted)):
             findings.add(Verdict.RIGHT, subject)
         elif in_rewrite := trouble_in(subject.rewrite):
             findings.add(Verdict.REWRITE_FAILS, subject, in_rewrite)
