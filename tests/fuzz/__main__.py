@@ -21,7 +21,7 @@ def parse_arguments(argv):
     add("count", nargs="?", type=int, default=5000)
     add("--first", type=int, default=0, metavar="SEED")
     add("--jobs", type=int, default=os.cpu_count(), help="how many processes run programs")
-    add("--all", action="store_true", help="every configuration, not the defaults and one other")
+    add("--all", action="store_true", help="every configuration, not a few for each seed")
     add("--only", choices=CONFIGURATIONS, help="this configuration alone")
     add("--verbose", action="store_true", help="also list what is counted but is no fault")
     add("--show", type=int, metavar="SEED", help="print one program, its runs and its outcome")
@@ -69,7 +69,10 @@ def main(argv=None):
     if arguments.write is not None:
         arguments.write.mkdir(parents=True, exist_ok=True)
         for seed in seeds:
-            (arguments.write / f"{seed}.mlir").write_text(Trial(seed).sample().text)
+            trial = Trial(seed, arguments.only or "defaults")
+            with suppress(PassFailed):
+                text = trial.transformed(trial.sample()).text
+                (arguments.write / f"{seed}.mlir").write_text(text)
         return False
     trials = [Trial(seed, name) for seed in seeds for name in chosen or configurations_of(seed)]
     return run_many(trials, arguments.jobs, arguments.verbose)

@@ -39,6 +39,7 @@ class Builder(Choices):
         # For each statement: its first draw, the end of its draws, and its share of the budget.
         self.spans = []
         self.palette = []
+        self.fills = []
         self.globals = []
         self.memref_globals = []
         self.declarations = []

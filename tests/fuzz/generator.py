@@ -116,6 +116,11 @@ def sample_from_draws(draw_below, size, features, garbage=-77777, may_stop_early
     # One choice before each statement lets the shrinker delete statements.
     while b.budget > 0 and (not may_stop_early or b.chance(0.97)):
         add_statement(b)
+    return finished(b, input_seed, garbage)
+
+
+def finished(b, input_seed, garbage=-77777):
+    """Ends @main and runs it. None where `sample_from_draws` gives None."""
     _return_leftovers(b)
     try:
         runs, endings = _runs(b, input_seed, garbage)

@@ -19,12 +19,16 @@ from .generator import (
     sample_from_seed,
 )
 from .harness import ORDERS, UncleanHeap, WrongResult, assert_right, assert_right_as_drop_in
-from .upstream import PASSES, PassFailed, after_pass
+from .layers import layers_from_draws
+from .schedules import SCHEDULES
+from .upstream import PASSES, PassFailed, after_pass, after_schedule
 
-CONFIGURATIONS = ("defaults", "drop-in", "least-limits", *PASSES)
+CONFIGURATIONS = ("defaults", "drop-in", "least-limits", *PASSES, *SCHEDULES)
 # Its length shares no factor with those of SIZES and ORDERS, so that all mixes occur.
 _ROTATION = (*("drop-in", "least-limits") * 4, *PASSES)
 SIZES = (3, 5, 8, 12, 18)
+# A schedule makes many ops of each layer.
+LAYERS = (2, 3, 4, 5, 7)
 # Their regions must stay one block, or hold a `shared_outs`, which has no form in `cf`.
 _STRUCTURED_ONLY = {"affine", "forall", "generate", "pad", "shape", "shared_windows"}
 
@@ -47,7 +51,9 @@ class Outcome(StrEnum):
 
 
 def configurations_of(seed):
-    return "defaults", _ROTATION[seed % len(_ROTATION)]
+    """Every third seed also has a program of layers, under a schedule."""
+    schedules = [] if seed % 3 else [list(SCHEDULES)[seed // 3 % len(SCHEDULES)]]
+    return "defaults", _ROTATION[seed % len(_ROTATION)], *schedules
 
 
 def features_of(seed):
@@ -73,10 +79,22 @@ class Trial:
     draws: tuple | None = None
     cut: int = 0
     is_reference: bool = False
+    skips_pass: bool = False
+
+    @property
+    def has_pass(self):
+        return not self.skips_pass and self.configuration in (*PASSES, *SCHEDULES)
+
+    @property
+    def is_drop_in(self):
+        if self.configuration in SCHEDULES:
+            return self.seed % 7 == 6 and not self.is_reference
+        return self.configuration == "drop-in"
 
     @property
     def size(self):
-        return SIZES[self.seed % len(SIZES)] - self.cut
+        sizes = LAYERS if self.configuration in SCHEDULES else SIZES
+        return sizes[self.seed % len(sizes)] - self.cut
 
     @property
     def options(self):
@@ -85,21 +103,30 @@ class Trial:
             return {"private_copies": True, "reuse_buffers": False, "verify": False}
         turn = self.seed + CONFIGURATIONS.index(self.configuration)
         order = {"analysis_heuristic": ORDERS[turn % 4], "analysis_fuzzer_seed": self.seed}
-        if self.configuration == "drop-in":
+        if self.is_drop_in:
             return order
         return {**order, "arena": bool(turn & 4), "donate": bool(turn & 8)}
 
     def sample(self):
         """The program before any pass. None if the draws make no valid one."""
+        if self.configuration in SCHEDULES:
+            return layers_from_draws(self._draw_below(), self.size)
         if self.draws is None:
             return sample_from_seed(self.seed, self.size, features_of(self.seed))
+        return sample_from_draws(self._draw_below(), self.size, features_of(self.seed))
+
+    def _draw_below(self):
+        if self.draws is None:
+            return random.Random(f"{self.configuration} {self.seed}").randrange
         draws = chain(self.draws, repeat(0))
-        return sample_from_draws(
-            lambda count: next(draws) % count, self.size, features_of(self.seed)
-        )
+        return lambda count: next(draws) % count
 
     def transformed(self, sample):
-        return after_pass(sample, self.configuration) if self.configuration in PASSES else sample
+        if not self.has_pass:
+            return sample
+        if self.configuration in SCHEDULES:
+            return after_schedule(sample, self.configuration, self.seed)[0]
+        return after_pass(sample, self.configuration)
 
 
 @contextmanager
@@ -129,7 +156,7 @@ def run(trial):
     sample = original = trial.sample()
     try:
         sample = trial.transformed(sample)
-        if trial.configuration == "drop-in":
+        if trial.is_drop_in:
             assert_right_as_drop_in(sample, **trial.options)
         elif trial.configuration == "least-limits":
             with least_limits():

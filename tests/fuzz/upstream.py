@@ -1,16 +1,23 @@
 """Upstream's passes, which turn a random program into shapes that the generator does not write.
 
-They run in `mlir-opt-22`, since a pass may abort its process.
+They run in `mlir-opt-22`, and schedules in a forked process, since either may abort.
 """
 
+import faulthandler
+import os
+import pickle
 import re
+import signal
 import subprocess
+import traceback
 from dataclasses import replace
 
 from mlir import ir
 from mlir.dialects import linalg
 
 from tests.support import parse
+
+from .schedules import scheduled
 
 _STEPS = {
     "tiled": "tile_using_for %op{n} tile_sizes [2]",
@@ -22,6 +29,7 @@ _FLAGS = {
     "scf-to-cf": "--convert-scf-to-cf",
 }
 PASSES = (*_STEPS, *_FLAGS)
+_PATIENCE = 20  # seconds
 _HANDLE = "!transform.any_op"
 _TILEABLE = re.compile(
     r"linalg\.(generic|fill|copy|add|sub|mul|max|map|matmul|matvec|transpose|broadcast)"
@@ -52,6 +60,40 @@ def after_pass(sample, name):
     # Fusion may repeat a materialization in a loop, where it names memory that is still needed.
     is_repeated = text.count("materialize_in") > sample.text.count("materialize_in")
     return replace(sample, text=_unmarked(text), may_conflict=sample.may_conflict or is_repeated)
+
+
+def after_schedule(sample, name, seed):
+    """The scheduled sample, and how often each step of the schedule changed it."""
+    text, applied = _in_child(lambda: scheduled(sample.text, name, seed))
+    # Padding may copy its result back with a materialization, into a tensor that is still needed.
+    return replace(sample, text=text, may_conflict="materialize_in" in text), applied
+
+
+def _in_child(function):
+    """What the function returns or raises. A worker is a daemon, so `multiprocessing` refuses."""
+    reading, writing = os.pipe()
+    if not (child := os.fork()):
+        try:
+            faulthandler.disable()
+            os.dup2(os.open(os.devnull, os.O_WRONLY), 2)
+            signal.signal(signal.SIGALRM, signal.SIG_DFL)
+            signal.alarm(_PATIENCE)
+            try:
+                answer = function()
+            except Exception:
+                answer = RuntimeError(traceback.format_exc())
+            with open(writing, "wb") as pipe:
+                pickle.dump(answer, pipe)
+        finally:
+            os._exit(0)
+    os.close(writing)
+    with open(reading, "rb") as pipe:
+        data = pipe.read()
+    if code := os.waitstatus_to_exitcode(os.waitpid(child, 0)[1]):
+        raise PassFailed(signal.strsignal(-code) if code < 0 else f"exit status {code}")
+    if isinstance(answer := pickle.loads(data), Exception):
+        raise answer
+    return answer
 
 
 def _mark_tileable(module):
@@ -89,7 +131,9 @@ def _unmarked(text):
 def _mlir_opt(text, flag):
     command = ["mlir-opt-22", "--mlir-disable-threading", flag]
     try:
-        done = subprocess.run(command, input=text, capture_output=True, text=True, timeout=20)
+        done = subprocess.run(
+            command, input=text, capture_output=True, text=True, timeout=_PATIENCE
+        )
     except subprocess.TimeoutExpired:
         raise PassFailed("it does not end") from None
     if done.returncode:

@@ -8,7 +8,6 @@ from dataclasses import replace
 from queue import SimpleQueue
 
 from .trials import Outcome, run
-from .upstream import PASSES
 
 PATIENCE = 60  # seconds for one trial
 # An MLIR context never gives back its types and constants.
@@ -35,9 +34,9 @@ class Worker:
     def judge(self, trial):
         """Blames a pass if its output is just as wrong with a private copy for every operand."""
         verdict = self._run(trial)
-        if trial.configuration in PASSES and verdict[0] in (Outcome.WRONG, Outcome.CRASH):
+        if trial.has_pass and verdict[0] in (Outcome.WRONG, Outcome.CRASH):
             reference = replace(trial, is_reference=True)
-            before = replace(reference, configuration="defaults")
+            before = replace(reference, skips_pass=True)
             if self._run(reference)[0] == verdict[0] and self._run(before)[0] != verdict[0]:
                 return Outcome.PASS_CHANGED, verdict[1]
         return verdict

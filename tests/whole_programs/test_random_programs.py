@@ -2,7 +2,9 @@
 
 import os
 import signal
+from contextlib import suppress
 from dataclasses import replace
+from itertools import takewhile
 
 import pytest
 from hypothesis import HealthCheck, given, settings
@@ -19,8 +21,10 @@ from tests.fuzz.harness import (
     assert_right_as_drop_in,
     assert_seed,
 )
+from tests.fuzz.schedules import SCHEDULES
 from tests.fuzz.shrinking import shrunk
-from tests.fuzz.trials import Outcome, Trial, configurations_of, least_limits
+from tests.fuzz.trials import Outcome, Trial, configurations_of, least_limits, run
+from tests.fuzz.upstream import PassFailed, after_schedule
 from tests.fuzz.workers import Worker
 
 
@@ -61,11 +65,21 @@ def worker():
         yield worker
 
 
+def assert_no_fault(worker, seed, configuration):
+    outcome, message = worker.judge(Trial(seed, configuration))
+    assert not outcome.is_fault, f"--show {seed} --only {configuration}: {outcome}: {message}"
+
+
 @pytest.mark.parametrize("seed", range(130))
 def test_is_right_with_memory_and_side_effects(worker, seed):
-    for configuration in configurations_of(seed):
-        outcome, message = worker.judge(Trial(seed, configuration))
-        assert not outcome.is_fault, f"--show {seed} --only {configuration}: {outcome}: {message}"
+    for configuration in configurations_of(seed)[:2]:
+        assert_no_fault(worker, seed, configuration)
+
+
+@pytest.mark.parametrize("seed", range(4))
+@pytest.mark.parametrize("name", SCHEDULES)
+def test_is_right_under_a_schedule(worker, name, seed):
+    assert_no_fault(worker, seed, name)
 
 
 @pytest.mark.parametrize(
@@ -82,6 +96,31 @@ def test_a_pass_rewrites_the_program(name, op):
     after = Trial(0, name).transformed(sample)
     assert after.text.count(op) > sample.text.count(op)
     assert_right(after)
+
+
+@pytest.mark.parametrize(
+    ("name", "steps"),
+    [
+        ("schedule-tiles", ["tile_using_for", "tile_using_forall num_threads", "interchange", "peel"]),
+        ("schedule-fusion", ["fuse", "fuse_into_containing_op", "fuse_into_containing_op fill"]),
+        ("schedule-reduce", ["tile_reduction_using_for", "tile_reduction_using_forall"]),
+        ("schedule-pad", ["pad", "hoist_pad"]),
+        ("schedule-pack", ["pack", "lower_pack", "lower_unpack"]),
+        ("schedule-vectors", ["vectorize", "vectorize masked", "loop-invariant-subset-hoisting"]),
+        ("schedule-vectors", ["vectorize_children_and_apply_patterns", "fold-tensor-subset-ops"]),
+    ],
+)  # fmt: skip
+def test_each_step_of_a_schedule_applies(name, steps):
+    missing = set(steps)
+    for seed in takewhile(lambda _: missing, range(40)):
+        with suppress(PassFailed):
+            missing.difference_update(after_schedule(Trial(seed, name).sample(), name, seed)[1])
+    assert not missing
+
+
+def test_a_schedule_that_aborts_is_a_failed_pass(monkeypatch):
+    monkeypatch.setattr("tests.fuzz.upstream.scheduled", lambda *_: os.abort())
+    assert run(Trial(0, "schedule-tiles")) == (Outcome.PASS_FAILED, "Aborted")
 
 
 def test_the_least_limits_are_undone():

@@ -16,7 +16,7 @@ ELEMENTWISE = {
 }
 
 
-def _named(b, name, ins, dest, evaluate, suffix=None):
+def named(b, name, ins, dest, evaluate, suffix=None):
     suffix = suffix or f"-> {dest.type}"
     text = f"linalg.{name} ins({typed_list(ins)}) outs({dest.typed}) {suffix}"
     return b.op(text, Tensor(dest.shape), evaluate)
@@ -30,20 +30,20 @@ def _input(b, shape, dest):
 @update("linalg", weight=4, overwrites=True)
 def fill(b, dest):
     number = scalar(b)
-    return _named(b, "fill", [number], dest, lambda f: np.full_like(f[dest], f[number]))
+    return named(b, "fill", [number], dest, lambda f: np.full_like(f[dest], f[number]))
 
 
 @update("linalg", overwrites=True)
 def copy(b, dest):
     source = tensor_of(b, dest.shape)
-    return _named(b, "copy", [source], dest, lambda f: f[source])
+    return named(b, "copy", [source], dest, lambda f: f[source])
 
 
 @update("linalg", weight=4, overwrites=True)
 def named_elementwise(b, dest):
     name = b.pick(list(ELEMENTWISE))
     ins = [_input(b, dest.shape, dest) for _ in range(2)]
-    return _named(b, name, ins, dest, lambda f: ELEMENTWISE[name](*f.all(ins)))
+    return named(b, name, ins, dest, lambda f: ELEMENTWISE[name](*f.all(ins)))
 
 
 @update("linalg", overwrites=True)
@@ -54,7 +54,7 @@ def map_elements(b, dest):
         last = old if dest.defined and b.chance(0.5) else scalar(b)
         b.terminate("linalg.yield", [mixed(b, [*elements, last])])
     suffix = f"({declared(body.arguments)}) {body}"
-    return _named(b, "map", ins, dest, lambda f: body(f, *f.all(ins), f[dest])[0], suffix)
+    return named(b, "map", ins, dest, lambda f: body(f, *f.all(ins), f[dest])[0], suffix)
 
 
 @update("linalg", weight=3)
@@ -64,7 +64,7 @@ def matmul(b, dest):
     inner = b.pick([dim for dim in (*dest.shape, 2) if high(dim) <= 4])
     left, right = _input(b, (dest.shape[0], inner), dest), _input(b, (inner, *dest.shape[1:]), dest)
     name = "matmul" if dest.rank == 2 else "matvec"
-    return _named(b, name, [left, right], dest, lambda f: f[dest] + f[left] @ f[right])
+    return named(b, name, [left, right], dest, lambda f: f[dest] + f[left] @ f[right])
 
 
 @statement("linalg", weight=3)
@@ -76,7 +76,7 @@ def transpose(b):
     shape = tuple(source.shape[axis] for axis in order)
     dest = source if shape == source.shape and b.chance(0.2) else destination(b, shape)
     suffix = f"permutation = {order}"
-    return _named(b, "transpose", [source], dest, lambda f: f[source].transpose(order), suffix)
+    return named(b, "transpose", [source], dest, lambda f: f[source].transpose(order), suffix)
 
 
 @statement("linalg")
@@ -91,7 +91,7 @@ def broadcast(b):
     def evaluate(f):
         return np.broadcast_to(np.expand_dims(f[source], axis), f[dest].shape)
 
-    return _named(b, "broadcast", [source], dest, evaluate, f"dimensions = [{axis}]")
+    return named(b, "broadcast", [source], dest, evaluate, f"dimensions = [{axis}]")
 
 
 @statement("linalg")
@@ -100,8 +100,11 @@ def reduce(b):
     if source is None:
         return None
     axis = b.below(source.rank)
-    dest = tensor_of(b, spliced(source.shape, axis), exact=True)
+    return sum_along(b, source, axis, tensor_of(b, spliced(source.shape, axis), exact=True))
+
+
+def sum_along(b, source, axis, dest):
     with b.region([I32, I32]) as body:
         b.terminate("linalg.yield", [binary(b, "addi", *body.arguments)])
     suffix = f"dimensions = [{axis}] ({declared(body.arguments)}) {body}"
-    return _named(b, "reduce", [source], dest, lambda f: f[dest] + f[source].sum(axis), suffix)
+    return named(b, "reduce", [source], dest, lambda f: f[dest] + f[source].sum(axis), suffix)
