@@ -1,13 +1,12 @@
 """Guesses at what callers will want, made from the shape of the program before any analysis.
 
-A callee is analysed before its callers, so it cannot ask them. A wrong guess costs a copy or a
-stride, and never a wrong result.
+A callee is analysed before its callers, so it cannot ask them. A wrong guess costs a copy, and
+never a wrong result.
 """
 
 from collections.abc import Iterable
 
 from insitu.program.nodes import HIDDEN, Function, Operand, Origin, Value
-from insitu.program.views import Expand, Reshape, Slice
 from insitu.support.graphs import closure
 from insitu.support.options import Options
 
@@ -68,55 +67,3 @@ def _is_written(result: Value, function: Function) -> bool:
         elif use.writes:
             return True
     return False
-
-
-def window_takers(functions: list[Function]) -> set[Value]:
-    """The arguments of private functions that may be passed a window, and can use one."""
-    flexible = {
-        argument
-        for function in functions
-        if function.has_known_callers and function.blocks
-        for argument in function.blocks[0].arguments
-        if argument.type.shape is not None
-        and not function.parameters[argument.index].requested_layout
-    }
-    windows = [v for f in functions if flexible for v in f.values if isinstance(v.view, Slice)]
-    if not windows:
-        return set()
-    onward: dict[Operand, list[Value]] = {}  # from a call or return, into another function
-    passed_by: dict[Value, list[Value]] = {}
-    returns_to: dict[tuple[Function | None, int], list[Value]] = {}
-    rigid: list[Value] = []
-    for function in functions:
-        for call in function.calls:
-            callee = function.callee(call)
-            arguments = callee.blocks[0].arguments if callee and callee.blocks else []
-            entry = {argument.index: argument for argument in arguments}
-            for operand in call.operands:
-                argument = entry.get(operand.index)
-                if argument is not None and argument in flexible:
-                    onward[operand] = [argument]
-                    passed_by.setdefault(argument, []).append(operand.value)
-                else:
-                    rigid.append(operand.value)
-            for result in call.results if callee and callee.is_private else ():
-                returns_to.setdefault((callee, result.index), []).append(result)
-    for function in functions:
-        for operand in (operand for op in function.returns for operand in op.operands):
-            onward[operand] = returns_to.get((function, operand.index), [])
-        rigid += [v.source.value for v in function.values if v.source and _needs_contiguous(v)]
-
-    def after(value: Value) -> Iterable[Value]:
-        return (t for use in value.uses for t in (*use.targets, *onward.get(use, ())))
-
-    def before(value: Value) -> Iterable[Value]:
-        operands = [value.source] if value.source else value.incoming
-        return [operand.value for operand in operands] + passed_by.get(value, [])
-
-    return flexible & (closure(windows, after) - closure(rigid, before))
-
-
-def _needs_contiguous(value: Value) -> bool:
-    if isinstance(value.view, Reshape) and not isinstance(value.view, Expand):
-        return True
-    return value.source is not None and value.source.demand is not None

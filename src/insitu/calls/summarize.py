@@ -4,6 +4,7 @@ Invariant: the summary says no less than the body does, so a caller that allows 
 """
 
 from collections.abc import Iterable
+from functools import reduce
 
 from insitu.calls.signatures import boundary_layout
 from insitu.calls.summaries import ResultSummary, Summary, as_argument, indices, unseen_summary
@@ -137,6 +138,8 @@ def _layout(assigned: Assignment, index: int, operands: list[Operand]) -> Buffer
         layouts = [_before_cast(operand, assigned) for operand in operands]
     if not operands or not is_inferred or function.address_taken:
         return boundary_layout(type_, options)
+    if options.convention.tailors_private_functions:
+        return reduce(BufferType.joined, layouts)
     return layouts[0] if len(set(layouts)) == 1 else layouts[0].any_layout(type_.shape)
 
 

@@ -14,7 +14,7 @@ from insitu.analysis.placement import Placement
 from insitu.memory.irregular import unfit_uses
 from insitu.memory.typed import Typed
 from insitu.program.nodes import Cause, Operand, Origin, Reason, Value
-from insitu.program.strides import why_not_allocatable
+from insitu.program.strides import why_not_allocatable, with_room_for
 from insitu.program.types import BufferType
 from insitu.program.views import Slice
 from insitu.support.errors import InsituError, Note
@@ -219,9 +219,9 @@ class _Layouts:
             self._misfit(operand)
             self._typed.demands[operand] = joined.contiguous(joined.shape)
             arriving = self._typed.type_of(operand)
-        # A phi's layout must be able to take a copy.
-        is_kept = arriving == joined and (joined.strides is None or not why_not_allocatable(joined))
-        return joined if is_kept else joined.any_layout(joined.shape)
+        if arriving != joined and not self._options.convention.is_self_contained:
+            return joined.any_layout(joined.shape)
+        return with_room_for(joined, arriving)
 
     def _widen(self, phis: list[Value], *, is_last: bool) -> bool:
         """Makes room in each loop phi for what its back edges bring. Tells whether any grew."""

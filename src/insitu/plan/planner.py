@@ -5,6 +5,7 @@ stages is that of their arguments. docs/architecture.md follows one small progra
 """
 
 from collections.abc import Mapping
+from dataclasses import replace
 from typing import NamedTuple
 
 from insitu.analysis.contents import trace_contents
@@ -13,6 +14,8 @@ from insitu.analysis.problem import constrain
 from insitu.analysis.stores import keep_memref_contents
 from insitu.calls import recursion
 from insitu.calls.binding import Interfaces, bind_calls, copies_at_boundaries
+from insitu.calls.passed_layouts import Copied
+from insitu.calls.signatures import choose_signatures
 from insitu.calls.summaries import FunctionSummaries, State, Summary
 from insitu.calls.summarize import Endings, promises, summarize, with_ownership
 from insitu.coalesce.destinations import propose_destinations
@@ -29,6 +32,7 @@ from insitu.memory.ownership import Owners, assign_owners
 from insitu.memory.prune import prune
 from insitu.memory.reuse import save_allocations
 from insitu.plan.collect import collect_edits
+from insitu.plan.misfits import wider_arguments
 from insitu.plan.result import FunctionPlan, Plan
 from insitu.program.nodes import Function, Operand, Program
 from insitu.support.errors import InsituError, Note
@@ -76,7 +80,20 @@ def complete(placed: Placed, summary: Summary, reached: Reached) -> tuple[Functi
 
 
 def plan_program(program: Program, options: Options) -> Plan:
-    plan = Plan(program, options)
+    """Plans again, at most twice, where a callee's strides turn out to leave no room for a copy."""
+    copied, quiet = Copied(), replace(options, extensions=())
+    while True:
+        signatures = choose_signatures(program.functions, options, copied)
+        if copied.is_any or not any(signature.guessed for signature in signatures.values()):
+            return _plan_groups(Plan(program, options, signatures))
+        trial = _plan_groups(Plan(program, quiet, signatures))  # Extensions hear only of the last.
+        if not (wider := wider_arguments(trial)):
+            return _plan_groups(Plan(program, options, signatures)) if options.extensions else trial
+        copied = Copied({**copied.layouts, **wider}, is_any=bool(copied.layouts))
+
+
+def _plan_groups(plan: Plan) -> Plan:
+    program, options = plan.program, plan.options
     states = plan.extension(FunctionSummaries).states
     for kind in options.extensions:
         plan.extension(kind)

@@ -10,7 +10,7 @@ from functools import cached_property
 from insitu.analysis.dataflow import Dataflow
 from insitu.analysis.extensions import Decided, E, Extensions
 from insitu.calls.binding import Interfaces, bind_calls
-from insitu.calls.signatures import choose_signatures
+from insitu.calls.signatures import Signature
 from insitu.calls.summaries import FunctionSummaries, Summary
 from insitu.memory.buffers import joined
 from insitu.memory.lifetimes import Lifetime, lifetimes
@@ -63,11 +63,12 @@ class FunctionPlan:
 class Plan:
     """Made by `insitu.analyze`. After the rewrite only its summaries and extensions remain."""
 
-    def __init__(self, program: Program, options: Options) -> None:
+    def __init__(
+        self, program: Program, options: Options, signatures: Mapping[Function, Signature]
+    ) -> None:
         self.program, self.root, self.options = program, program.root, options
         self.extensions = Extensions(self._decisions)
         self.summaries = self.extensions.get(FunctionSummaries).summaries
-        signatures = choose_signatures(program.functions, options)
         self.interfaces = Interfaces(signatures, self.summaries, options)
         self.functions: dict[Function, FunctionPlan] = {}  # in the order of the text
         self.fingerprint: object = None  # of the module as it was analysed

@@ -95,3 +95,10 @@ def why_not_allocatable(type_: BufferType) -> str | None:
     for stride, size in zip(type_.strides or (), type_.shape or (), strict=False):
         span = span if stride is not None else (span + 1) * (size or 1)
     return "no index can hold its size" if span * MAX_ELEMENT_BYTES > MAX_INDEX else None
+
+
+def with_room_for(layout: BufferType, other: BufferType) -> BufferType:
+    """Their join, for a phi or a parameter: it must be able to take a copy too."""
+    joined = layout.joined(other)
+    is_fit = joined.strides is None or not why_not_allocatable(joined)
+    return joined if is_fit else joined.any_layout(joined.shape)

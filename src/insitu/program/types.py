@@ -50,6 +50,19 @@ class BufferType(NamedTuple):
     def any_layout(self, shape: Shape | None) -> "BufferType":
         return self.strided(shape, [None] * len(shape or ()), None)
 
+    def joined(self, other: "BufferType") -> "BufferType":
+        """The most precise layout that this one and `other`, of the same shape, both fit."""
+        if self == other:
+            return self
+        for plain, rest in ((self, other), (other, self)):
+            if plain.strides is None and rest.fits(plain):
+                return plain
+        if self.shape is None or other.shape is None or not (self.is_strided and other.is_strided):
+            return self.any_layout(self.shape)
+        numbers = ((each.offset, *each.explicit_strides()) for each in (self, other))
+        offset, *strides = (a if a == b else None for a, b in zip(*numbers, strict=True))
+        return self.strided(self.shape, strides, offset)
+
     def in_mlir(self) -> IrType:
         ir, space = bindings_of(self.element), self.space and self.space.ir
         layout, loc = self.spelling and self.spelling.ir, ir.Location.unknown(self.element.context)
