@@ -94,5 +94,6 @@ def assert_seed(seed, orders):
     sample = sample_from_seed(seed, size=SIZES[seed % len(SIZES)])
     for mix, order in enumerate(orders, seed // len(ORDERS)):
         settings = {"analysis_heuristic": order, "analysis_fuzzer_seed": seed}
-        assert_right(sample, arena=bool(mix & 1), donate=bool(mix & 2), **settings)
+        flags = {"arena": mix & 1, "donate": mix & 2, "all_strided_views": mix & 4}
+        assert_right(sample, **{name: bool(bit) for name, bit in flags.items()}, **settings)
     assert_right_as_drop_in(sample, **settings)

@@ -105,7 +105,8 @@ class Trial:
         order = {"analysis_heuristic": ORDERS[turn % 4], "analysis_fuzzer_seed": self.seed}
         if self.is_drop_in:
             return order
-        return {**order, "arena": bool(turn & 4), "donate": bool(turn & 8)}
+        flags = {"arena": turn & 4, "donate": turn & 8, "all_strided_views": turn & 16}
+        return order | {name: bool(bit) for name, bit in flags.items()}
 
     def sample(self):
         """The program before any pass. None if the draws make no valid one."""

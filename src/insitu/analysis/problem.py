@@ -4,7 +4,7 @@ Invariant: a Problem never changes, so the regions that it has worked out never 
 of `insitu.coalesce` takes one and returns another, or the same if it has nothing to add.
 """
 
-from collections.abc import Mapping, Set
+from collections.abc import Callable, Mapping, Set
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import NamedTuple
@@ -14,6 +14,7 @@ from insitu.analysis.dataflow import Dataflow
 from insitu.analysis.locate import locate
 from insitu.program.memory_regions import MemoryRegion, Regions
 from insitu.program.nodes import HIDDEN, Cause, Constraint, Operand, Reason, Turn, Value
+from insitu.program.types import BufferType
 from insitu.support.options import Options
 
 REQUESTED = Reason(Cause.REQUESTED)
@@ -24,6 +25,7 @@ class Candidate(NamedTuple):
 
     target: Value  # its buffer, or for a transpose the result that would be a view
     follows: Operand | None = None  # the target is the right place only if that one is in place
+    takes: Callable[[BufferType], bool] | None = None  # whether the target may have this layout
 
 
 @dataclass(frozen=True)

@@ -21,7 +21,13 @@ def add_planning_arguments(parser: ArgumentParser) -> None:
     add("file", metavar="FILE", help="MLIR text or bytecode; - is standard input")
     add("--donate", action="store_true", help="let functions overwrite and return their arguments")
     add("--arena", action="store_true", help="put a function's temporaries in one allocation")
-    add(
+    views = parser.add_mutually_exclusive_group()
+    views.add_argument(
+        "--all-strided-views",
+        action="store_true",
+        help="make a transpose or broadcast a view even where strides may slow its readers",
+    )
+    views.add_argument(
         "--no-strided-views",
         dest="strided_views",
         action="store_false",

@@ -64,7 +64,7 @@ def describe_elementwise(op: Op, reader: Reader) -> None:
         return
     outputs = [reader.allocate(op, result) for result in op.results]
     for operand in op.operands:
-        operand.indexing = "all dimensions"
+        operand.indexing, operand.visits = "all dimensions", 1
         if operand.value.type.shape is None and operand not in outputs:
             operand.demand = operand.value.type.plain
     for output in outputs:

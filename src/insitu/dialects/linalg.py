@@ -10,10 +10,10 @@ from typing import Any, NamedTuple
 from insitu.dialects.common import keeping_marks, rebuild, retype
 from insitu.dialects.declare import Op, Reader, Rewriter, Role, declare, model
 from insitu.program.marks import SEGMENTS, marks_of
-from insitu.program.models import overwrite
+from insitu.program.models import READ_ONCE, overwrite
 from insitu.program.nodes import Operand, Splat
 from insitu.program.side_effects import Writes
-from insitu.program.types import Shape
+from insitu.program.types import Shape, element_count
 from insitu.program.views import Permute
 from insitu.rewriting.builder import UNSIGNED_LESS, Mixed
 from insitu.support.bindings import IrAttribute, IrValue, bindings_of, items
@@ -38,6 +38,7 @@ class Walk(NamedTuple):
 
     indexing: tuple[int, ...] | None  # set if each iteration has an element to itself
     covers: bool  # every element is visited
+    visits: int | None  # to one element at most, if that is known
 
 
 def describe(op: Op, reader: Reader) -> None:
@@ -54,14 +55,15 @@ def describe(op: Op, reader: Reader) -> None:
         memo[key] = _study(op, maps, reader.ir)
     walks, permutes = memo[key]
     first = len(op.operands) - len(op.results)
+    # An external routine goes through its operands as it likes, so it also overwrites no input.
+    is_external = "library_call" in ir_op.attributes
     for position, (operand, walk) in enumerate(zip(op.operands, walks, strict=True)):
-        operand.indexing = walk.indexing
+        operand.indexing, operand.visits = walk.indexing, None if is_external else walk.visits
         if position >= first:
             operand.writes = True
             operand.reads = not walk.covers or _is_used(operand, reader)
             reader.alias(operand, op.results[position - first])
-    # An external routine need not go through its operands in step, so it overwrites no input.
-    if len(op.results) == 1 and "library_call" not in ir_op.attributes:
+    if len(op.results) == 1 and not is_external:
         op.destination = op.operands[-1]
     if op.name == "linalg.fill":
         _describe_fill(op, reader)
@@ -121,10 +123,11 @@ def _walk(loops: Loops, shape: Shape, extents: Sequence[int | None]) -> Walk:
     used = [loop for loop, size in zip(loops, shape, strict=True) if size != 1 or loop is None]
     named = [loop for loop in used if loop is not None and loop != ZERO]
     if len(set(named)) < len(used):
-        return Walk(None, covers=False)
+        return Walk(None, covers=False, visits=None)
     others = [size for loop, size in enumerate(extents) if loop not in named]
+    visits = element_count(tuple(others))
     # Another loop that may run zero times would leave every element untouched.
-    return Walk(tuple(named) if all(size == 1 for size in others) else None, covers=all(others))
+    return Walk(tuple(named) if visits == 1 else None, covers=all(others), visits=visits)
 
 
 def _permutation(source: Loops, result: Loops, shape: Shape) -> Permute | None:
@@ -165,7 +168,7 @@ def sizes_and_buffers(op: Op, b: Rewriter) -> list[tuple[list[Mixed], IrValue]]:
     return [(b.sizes(memref, shape), memref) for memref, shape in memrefs]
 
 
-@model("linalg.pack", effects={1: overwrite()}, own_attributes=TILING)
+@model("linalg.pack", effects={0: READ_ONCE, 1: overwrite()}, own_attributes=TILING)
 @keeping_marks
 def lower_pack(op: Op, b: Rewriter) -> None:
     (plain_sizes, plain), (packed_sizes, packed) = sizes_and_buffers(op, b)
@@ -187,7 +190,7 @@ def lower_pack(op: Op, b: Rewriter) -> None:
         b.store(element, packed, counters)
 
 
-@model("linalg.unpack", effects={1: overwrite()}, own_attributes=TILING)
+@model("linalg.unpack", effects={0: READ_ONCE, 1: overwrite()}, own_attributes=TILING)
 @keeping_marks
 def lower_unpack(op: Op, b: Rewriter) -> None:
     (packed_sizes, packed), (plain_sizes, plain) = sizes_and_buffers(op, b)

@@ -8,7 +8,7 @@ from insitu.dialects.common import keeping_marks
 from insitu.dialects.declare import Op, Reader, Rewriter, Role, Scalar, declare, model
 from insitu.program.chains import chain
 from insitu.program.marks import marks_of
-from insitu.program.models import PATCH, SHAPE_ONLY, update
+from insitu.program.models import PATCH, READ_ONCE, SHAPE_ONLY, update
 from insitu.program.nodes import Constraint, Operand, Value
 from insitu.program.types import SLICE_LISTS, Shape, mixed_lists
 from insitu.program.views import CAST, Collapse, Expand, Reshape, Slice, View
@@ -26,7 +26,7 @@ declare("tensor.collapse_shape", own_attributes="reassociation")
 declare("tensor.expand_shape", own_attributes="reassociation static_output_shape")
 
 
-@model("tensor.extract")
+@model("tensor.extract", effects={0: READ_ONCE})
 @model("tensor.rank", effects={0: SHAPE_ONLY})
 def lower_query(op: Op, b: Rewriter) -> None:
     old = op.anchor.result

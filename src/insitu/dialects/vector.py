@@ -2,7 +2,7 @@
 
 from insitu.dialects.declare import Op, Reader, Rewriter, Role, declare, model
 from insitu.program.marks import SEGMENTS
-from insitu.program.models import PATCH, SHAPE_ONLY
+from insitu.program.models import PATCH, READ_ONCE, SHAPE_ONLY
 from insitu.program.nodes import Constraint
 from insitu.support.bindings import items
 from insitu.support.editing import attributes_of
@@ -47,7 +47,7 @@ def describe_indexed(op: Op, reader: Reader) -> None:
         op.operands[0].demand = op.operands[0].value.type.plain
 
 
-@model("vector.transfer_read", describe=describe_access, role=Role.ACCESS)
+@model("vector.transfer_read", {0: READ_ONCE}, describe_access, role=Role.ACCESS, by_vectors=True)
 @model("vector.transfer_write", effects={1: PATCH}, describe=describe_write)
 @model("vector.gather", describe=describe_indexed)
 @model("vector.scatter", effects={0: PATCH}, describe=describe_indexed)

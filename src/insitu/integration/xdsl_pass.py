@@ -29,6 +29,7 @@ class BufferizePass(ModulePass):
     deallocate: bool = True
     arena: bool = False
     strided_views: bool = True
+    all_strided_views: bool = False
     allow_unknown_ops: bool = False
     verify: bool = False
 

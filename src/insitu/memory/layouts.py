@@ -62,6 +62,7 @@ class _Layouts:
                 continue
             unfit = unfit_uses(typed, self._candidates)
             unfit += filter(self._changes_space, self._candidates)
+            unfit += filter(self._slows_readers, self._candidates)
             if not unfit:
                 break
             self._undo_forced_copies()
@@ -121,6 +122,10 @@ class _Layouts:
             return False
         destination = operand if operand in flow.replaced else op.operands[1]
         return self._types[flow.value[operand]].space != self._typed.new_type(destination).space
+
+    def _slows_readers(self, operand: Operand) -> bool:
+        candidate = self._candidates[operand]
+        return candidate.takes is not None and not candidate.takes(self._types[candidate.target])
 
     def _move_out(self, operands: list[Operand]) -> None:
         for operand in operands:

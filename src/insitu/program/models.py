@@ -24,6 +24,7 @@ class Effect:
     must_be_in_place: bool = False
     passes: bool = False  # the old elements only become part of the result
     elementwise: bool = False  # in step with the op's other elementwise operands
+    visits: int | None = None  # how often it reads each element at most, if that is known
 
     def __post_init__(self) -> None:
         if self.is_view and self.result is None:
@@ -39,6 +40,7 @@ class Effect:
 
 
 SHAPE_ONLY = Effect(reads=False)  # looks at no element
+READ_ONCE = Effect(visits=1)
 PATCH = Effect(writes=True, result=0, passes=True)  # replaces some elements, and looks at none
 
 

@@ -155,6 +155,7 @@ class Operand:
     passes: bool = False  # it is read only to become part of the result
     inserted_at: View | None = None  # is copied to this part of the op's destination
     indexing: Hashable = None  # equal for operands that the op walks in step, element by element
+    visits: int | None = None  # how often the op reads each element at most, if that is known
     demand: BufferType | None = None  # the layout that the op insists on
     like: Value | None = None  # a new buffer for it goes in this value's memory space
     on_memref: bool = False  # the op accesses the input's own memref

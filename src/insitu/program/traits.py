@@ -89,6 +89,7 @@ class Traits:
     scalar: bool = False  # if it gives no tensor, it takes none
     pure: bool = False  # may be left out if nothing uses its results
     copies: bool = False  # its result has the elements of its first operand
+    by_vectors: bool = False  # reads several elements at a time, if they are neighbours
     assembles: bool = False  # copies each other operand to some window of its destination
     fills_rest: bool = False  # and first fills that destination
     exposes: bool = False  # gives its operand's buffer as a memref

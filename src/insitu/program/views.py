@@ -130,7 +130,16 @@ class Permute(View):
     def layout(self, source: BufferType, shape: Shape | None) -> BufferType:
         strides = source.explicit_strides()
         permuted = [0 if dim is None else strides[dim] for dim in self.dims]
+        if source.strides is None and self._keeps_order(source.shape or (), shape or ()):
+            return source.contiguous(shape)
         return source.strided(shape, permuted, source.offset)
+
+    def _keeps_order(self, old: Shape, new: Shape) -> bool:
+        """Whether it only copies, or only moves dimensions of size 1."""
+        if None in old or None in new:
+            return old == new and self.dims == tuple(range(len(old)))
+        kept = [dim for dim, size in zip(self.dims, new, strict=True) if size != 1]
+        return kept == [dim for dim, size in enumerate(old) if size != 1]
 
 
 @dataclass(slots=True, eq=False)

@@ -358,7 +358,7 @@ class Reader:
     def apply_effect(self, operand: Operand, effect: Effect) -> None:
         op = operand.op
         operand.reads, operand.writes = effect.reads, effect.writes
-        operand.passes = effect.passes
+        operand.passes, operand.visits = effect.passes, effect.visits
         if effect.elementwise:
             operand.indexing = operand.value.type.shape
         if effect.must_be_in_place:

@@ -27,6 +27,7 @@ class Options:
     disjoint_windows: bool = True
     forward_destinations: bool = True
     strided_views: bool = True
+    all_strided_views: bool = False
     reuse_buffers: bool = True
     arena: bool = False
 
@@ -66,6 +67,8 @@ class Options:
         if self.dialect_filter and self.deallocate:
             message = "buffers cannot be freed while a dialect filter hides some control flow"
             yield message, "turn deallocate off, and free once all dialects are bufferized"
+        if self.all_strided_views and not self.strided_views:
+            yield "all-strided-views needs strided-views", "turn that on, or drop all-strided-views"
         if self.must_infer_memory_space and self.use_encoding_for_memory_space:
             message = "must-infer-memory-space and use-encoding-for-memory-space exclude each other"
             yield message, "drop one of the two"
