@@ -50,10 +50,22 @@ def _is_paddable(op):
     return _is_structured(op) and op.name != "linalg.fill" and not is_any_reduction
 
 
-def _is_fusible(op):
-    """Fusion aborts on a producer that an `scf.for` carries."""
-    users = (use.owner for result in op.results for use in result.uses)
-    return _is_structured(op) and all(user.operation.name != "scf.for" for user in users)
+def _is_packable(op):
+    """Packing adds loops, and leaves a `linalg.index` as it was."""
+    return _is_paddable(op) and all(each.name != "linalg.index" for each in ops_under(op))
+
+
+def _is_fusible(producer, loop, inside):
+    """Fusion aborts if it must add a result to an `scf.for`, or pass through one.
+
+    It changes the result if an `scf.forall` both reads the producer and takes it as `shared_outs`.
+    """
+    if producer in inside or not _is_structured(producer):
+        return False
+    users = [use.owner.operation for result in producer.results for use in result.uses]
+    if loop.name == "scf.for":
+        return all(user in inside and user.name != "scf.for" for user in users)
+    return loop not in users or all(user == loop or user not in inside for user in users)
 
 
 def _depth(op):
@@ -147,7 +159,7 @@ class _Scheduler:
         values = [op.operands[0] for op in inside if op.name == "tensor.extract_slice"]
         values += loop.operands if loop.name == "scf.forall" else []
         owners = [each.owner.operation for each in values if isinstance(each, ir.OpResult)]
-        if producers := [op for op in owners if op not in inside and _is_fusible(op)]:
+        if producers := [op for op in owners if _is_fusible(op, loop, inside)]:
             producer = rng.choice(producers)
             name = "fuse_into_containing_op" + " fill" * (producer.name == "linalg.fill")
             self.payload.mark(producer, "producer")
@@ -188,7 +200,7 @@ class _Scheduler:
         self.clean_up()
 
     def pack(self):
-        for op, rng in self.visits(_is_paddable, 0.7):
+        for op, rng in self.visits(_is_packable, 0.7):
             sizes = _sizes(rng, [True] * len(_are_parallel(op)), (2, 3, 4))
             self.apply("pack", transform(f"structured.pack %op packed_sizes = {sizes}", 1))
         self.clean_up()
