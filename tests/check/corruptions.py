@@ -53,7 +53,7 @@ def _put_in_place(placement, operands):
 
 
 def copy_in_place(placement):
-    causes = (Cause.CONFLICT, Cause.READ_ONLY, Cause.SHARED)
+    causes = (Cause.CONFLICT, Cause.READ_ONLY, Cause.SHARED, Cause.GLOBAL)
     copied = [o for o, reason in placement.new.items() if reason and reason.cause in causes]
     return _put_in_place(placement, [o for o in copied if o not in placement.problem.candidates])
 

@@ -99,13 +99,14 @@ class Classes:
         return None
 
     def _try_view(self, operand: Operand, own: BufferClass, other: BufferClass) -> Reason | None:
-        for side in (own, other) if operand.read_only else ():
+        is_read_only = operand.read_only and operand.value not in self._problem.vacancies
+        for side in (own, other) if is_read_only else ():
             if side.strictest is not None:
                 return Reason(Cause.READ_ONLY, operand.targets[0], side.strictest)
         if reason := self._clash(own, other):
             return reason
         merged = self._merge(own, other)
-        if operand.read_only:
+        if is_read_only:
             merged.born, merged.eldest = ANYWHERE, operand.targets[0]
         return None
 
@@ -196,6 +197,8 @@ class Classes:
         self._hits_left -= self._is_bounded
         reached, times = self._reached, self._reached.times
         read = self._conflicts.clobbered_read(write, live)
+        if read is not None and live.value in self._problem.vacancies:
+            return Reason(Cause.GLOBAL, live.value, write)
         if read is not None and reached.times == times:
             return Reason(Cause.CONFLICT, live.value, write, read)
         if read is None:

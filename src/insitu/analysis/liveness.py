@@ -63,7 +63,7 @@ class Liveness:
     def __init__(self, problem: Problem) -> None:
         flow = self._flow = problem.flow
         self._contents, self._regions = problem.contents, problem.regions
-        self._by_window = problem.options.disjoint_windows
+        self._by_window, self._vacancies = problem.options.disjoint_windows, problem.vacancies
         # A write to a buffer that is sure to be new can destroy nothing.
         writes = [each for each in flow.value if each in flow.writes and each not in problem.new]
         writes.sort(key=lambda write: write.op.point)
@@ -77,6 +77,8 @@ class Liveness:
         self._shown = None if self._by_window else Heads(flow.links(is_dated))
 
     def ranges_of(self, value: Value) -> list[LiveRange]:
+        if value in self._vacancies:
+            return self._ranges_of_global(value)
         if value in self._contents.undefined or value.origin is Origin.MEMREF:
             return []
         flow, points, region = self._flow, self._points, self._regions[value]
@@ -114,6 +116,15 @@ class Liveness:
             if first < end:
                 ranges.append(LiveRange(value, first, end, whole, region))
         return ranges
+
+    def _ranges_of_global(self, memory: Value) -> list[LiveRange]:
+        """Its contents may be looked at whenever it is not vacant."""
+        stretches, bridges = self._vacancies[memory]
+        ends = [point for stretch in stretches for point in (stretch.start, stretch.stop)]
+        ranks = [bisect_left(self._points, point) for point in (0, *ends, FOR_EVER)]
+        reads, region = [(FOR_EVER, bridges[0])], self._regions[memory]
+        pairs = zip(ranks[::2], ranks[1::2], strict=True)
+        return [LiveRange(memory, first, end, reads, region) for first, end in pairs if first < end]
 
     def _read_part(self, use: Operand) -> MemoryRegion:
         region = self._regions[self._flow.value[use]]

@@ -12,6 +12,7 @@ from typing import NamedTuple
 from insitu.analysis.contents import Contents
 from insitu.analysis.dataflow import Dataflow
 from insitu.analysis.locate import locate
+from insitu.analysis.vacancies import Vacancies, find_vacancies
 from insitu.program.memory_regions import MemoryRegion, Regions
 from insitu.program.nodes import HIDDEN, Cause, Constraint, Operand, Reason, Turn, Value
 from insitu.program.types import BufferType
@@ -43,6 +44,11 @@ class Problem:
     @cached_property
     def regions(self) -> Regions:
         return locate(self.flow, self.new)
+
+    @cached_property
+    def vacancies(self) -> Mapping[Value, Vacancies]:
+        """The globals that may be updated in place, which their loads would otherwise forbid."""
+        return find_vacancies(self.flow.function) if self.options.forward_destinations else {}
 
     def turn(self, operand: Operand) -> Turn | None:
         """None if there is nothing to decide."""
@@ -91,7 +97,9 @@ def constrain(
     problem = Problem(flow, contents, options, {**new, **copied}, required)
     if is_unanalysed or options.private_copies:
         return problem.with_new({o: REQUESTED for o in flow.value if _wants_copy(o, problem)})
-    return problem
+    # The loads go first, so that one update which comes too late does not cost the others' place.
+    bridges = {each for vacancies in problem.vacancies.values() for each in vacancies.bridges}
+    return replace(problem, urgent=bridges) if bridges else problem
 
 
 def _wants_copy(operand: Operand, problem: Problem) -> bool:

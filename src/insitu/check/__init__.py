@@ -17,6 +17,7 @@ from insitu.check.aliases import check_aliases
 from insitu.check.calls import check_summary
 from insitu.check.cells import Cells
 from insitu.check.control_flow import basic_blocks_of
+from insitu.check.early_stores import check_globals
 from insitu.check.effects import check_materializations, check_memref_contents, check_transient
 from insitu.check.owners import check_ownership
 from insitu.check.permissions import check_geometry, check_permissions
@@ -53,6 +54,7 @@ def _check_function(replay: Replay, plan: Plan) -> None:
     check_geometry(replay, cells)
     check_iterations(replay)
     check_memref_contents(replay, cells)
+    check_globals(cells)
     check_transient(replay, cells)
     if summary is not None:
         check_summary(replay, summary, cells, options)

@@ -7,6 +7,7 @@ Invariant: a write is judged by all the memory that may arrive in its cell, alon
 """
 
 from insitu.check.cells import Cells, heirs_of
+from insitu.check.early_stores import stored_globals
 from insitu.check.faults import fault_of, origin_note
 from insitu.check.replay import Replay
 from insitu.program.indices import may_be_zero, split
@@ -21,7 +22,9 @@ def check_permissions(cells: Cells, check_parallel: bool) -> set[Operand]:
     raced: set[Operand] = set()
     flow, allocs = cells.replay.flow, cells.replay.edits.allocs
     frozen = {cell for cell in cells.all if cell.value in flow.read_only}
-    frozen |= {cells.of[o] for o in flow.value if o.read_only and o not in allocs}
+    stored = stored_globals(flow.function)  # `check_globals` judges the writes to those.
+    taken = (o for o in flow.value if o.read_only and o.value not in stored)
+    frozen |= {cells.of[operand] for operand in taken if operand not in allocs}
     # For each cell, the read-only or else the oldest one whose memory may arrive in it.
     eldest = heirs_of(sorted(cells.all, key=lambda cell: (cell not in frozen, cell.point)))
     # The input answers for its own stores.

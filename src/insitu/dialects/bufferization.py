@@ -4,7 +4,7 @@ from insitu.dialects.common import keeping_marks
 from insitu.dialects.declare import Op, Reader, Rewriter, Role, declare, model
 from insitu.program.marks import SEGMENTS
 from insitu.program.models import SHAPE_ONLY, overwrite
-from insitu.program.nodes import Cause, Constraint, Origin, Turn, Value
+from insitu.program.nodes import Cause, Origin, Turn, Value
 from insitu.program.views import CAST
 from insitu.read.reader import appended
 
@@ -95,12 +95,10 @@ def lower_to_tensor(op: Op, b: Rewriter) -> None:
 
 
 def describe_materialize(op: Op, reader: Reader) -> None:
-    source, op.is_seen = op.operands[0], True
     if not op.results:
-        op.destination, _, view, _ = reader.bridge(op, op.inputs[1], source.value)
-        op.destination.writes, op.destination.constraint = True, Constraint.IN_PLACE
-        op.destination.window = source.inserted_at = view
+        reader.store(op, op.inputs[1])
         return
+    source, op.is_seen = op.operands[0], True
     source.inserted_at, op.destination = CAST, op.operands[1]
     reader.apply_effect(op.destination, overwrite())
     reader.function.materializations = appended(reader.function.materializations, op)

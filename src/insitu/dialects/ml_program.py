@@ -4,8 +4,7 @@ from insitu.dialects.common import keeping_marks
 from insitu.dialects.declare import Op, Reader, Rewriter, Role, declare, model
 from insitu.program.nodes import Origin
 from insitu.program.types import TensorType
-from insitu.program.views import CAST
-from insitu.support.bindings import IrValue
+from insitu.rewriting.view_ops import get_global
 from insitu.support.errors import refusal
 
 declare("ml_program.*", own_attributes="global")
@@ -43,18 +42,16 @@ def name_of(op: Op) -> str:
     return str(name if isinstance(name, str) else name[0])
 
 
-def get_global(op: Op, b: Rewriter, type_: TensorType) -> IrValue:
-    name = b.ir.FlatSymbolRefAttr.get(name_of(op))
-    return b.value("memref.get_global", b.memref_type(type_.plain), name=name)
-
-
 def describe_load_const(op: Op, reader: Reader) -> None:
     name_of(op)  # Refuses a name that the lowering could not spell.
     op.results[0].origin, op.results[0].read_only = Origin.CONSTANT, True
 
 
 def describe_load(op: Op, reader: Reader) -> None:
-    """The result is the global's own memory, unless a store comes while it is in use."""
+    """The result is the global's own memory, unless a store comes while it is in use.
+
+    It may be written only where `insitu.analysis.vacancies` finds that a store is sure to follow.
+    """
     (result,) = op.results
     operand, _, view, _ = reader.bridge(op, name_of(op), result)
     operand.read_only = True
@@ -65,17 +62,16 @@ def describe_load(op: Op, reader: Reader) -> None:
 @model("ml_program.global_load", describe=describe_load, role=Role.VARIABLE)
 @keeping_marks
 def lower_load(op: Op, b: Rewriter) -> None:
-    b.define(op.results[0], get_global(op, b, op.results[0].type))
+    b.define(op.results[0], get_global(b, name_of(op), op.results[0].type.plain))
 
 
 def describe_store(op: Op, reader: Reader) -> None:
-    name_of(op)
-    op.operands[0].inserted_at = CAST
+    reader.store(op, name_of(op))
 
 
 @model("ml_program.global_store", describe=describe_store, role=Role.VARIABLE, writes=0)
 @keeping_marks
 def lower_store(op: Op, b: Rewriter) -> None:
     source = op.operands[0]
-    target = get_global(op, b, source.value.type)
+    target = get_global(b, name_of(op), source.value.type.plain)
     b.insert(source, lambda: target)

@@ -2,6 +2,7 @@
 
 from insitu.coalesce.obstacles import USE_SLICE, Obstacle
 from insitu.explain.listing import Listing
+from insitu.explain.reasons import STORE_NEXT
 from insitu.explain.story import Pointer, Story
 from insitu.plan.edits import CopyInto
 from insitu.program.nodes import Buffer, Cause, Operand, Origin, Value
@@ -14,6 +15,7 @@ _REFUSALS = {
         "compute it after the last use of the destination's old contents",
     ),
     Cause.READ_ONLY: ("its place may not be written", "make the destination writable"),
+    Cause.GLOBAL: ("the global may still be looked at then", STORE_NEXT),
     Cause.SHARED: ("parallel iterations share its place", USE_SLICE),
     Cause.LAYOUT: (
         "its place has a layout that some op on the way cannot take",

@@ -9,6 +9,7 @@ from insitu.program.views import Memref
 from insitu.support.options import Options
 
 DONATE = "or pass --donate"
+STORE_NEXT = "store to the global next, in the same block, before any load of it or assertion"
 
 
 class Reasons:
@@ -68,7 +69,7 @@ class Reasons:
             what = "a constant"
             remedy = "start from a fill or a tensor.empty, or pass the data as a donated argument"
         elif isinstance(value.view, Memref) and value.view.ir is None:
-            what, remedy = "a global's memory", "keep the state in a donated argument instead"
+            what, remedy = "a global's memory", STORE_NEXT
         elif value.source is not None and value.source.on_memref:
             what = "in a memref that may not be written"
             remedy = "mark its bufferization.to_tensor as writable"
@@ -83,6 +84,14 @@ class Reasons:
             remedy,
             Pointer("buffer", f"{name} is read-only", value.place),
             Pointer("write", "the write is here", write.op.place),
+        )
+
+    def _global(self, operand: Operand, reason: Reason) -> "Told":
+        assert reason.write is not None
+        return (
+            f"{op_name(reason.write.op)} would overwrite a global that may still be looked at",
+            STORE_NEXT,
+            Pointer("write", "the write is here", reason.write.op.place),
         )
 
     def _shared(self, operand: Operand, reason: Reason) -> "Told":

@@ -64,6 +64,7 @@ class Turn(IntEnum):
 class Cause(Enum):
     CONFLICT = "conflict"
     READ_ONLY = "read-only"
+    GLOBAL = "global in use"  # its old contents may be seen before it is stored to
     SHARED = "shared by iterations"
     LAYOUT = "layout"
     OWNERSHIP = "ownership"

@@ -160,6 +160,7 @@ class Memref(View):
     ir: IrValue
     type: BufferType
     known_from: int
+    name: str = ""  # of the global, if it has no `ir`
 
     narrows = True
 

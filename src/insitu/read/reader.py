@@ -123,16 +123,23 @@ class Reader:
         """`op` takes `tensor` from a memref or a global of this name, or copies it there."""
         if memory not in self._views:
             if isinstance(memory, str):
-                self._views[memory] = Memref(None, tensor.type.plain, 0)
+                self._views[memory] = Memref(None, tensor.type.plain, 0, memory)
             else:
                 type_ = self.types.buffer_type(memory.type)
                 self._views[memory] = Memref(memory, type_, self.definition(memory)[0])
         operand = Operand(op, HIDDEN, tensor, reads=False, on_memref=True)
         op.operands.append(operand)
-        is_restrict = "restrict" in op.anchor.attributes
+        is_restrict = isinstance(memory, str) or "restrict" in op.anchor.attributes
         bridge = Bridge(operand, memory, self._views[memory], is_restrict)
         self.function.bridges = appended(self.function.bridges, bridge)
         return bridge
+
+    def store(self, op: Op, memory: IrValue | str) -> None:
+        """`op` copies its first operand over all of a memref, or of a global of this name."""
+        source, op.is_seen = op.operands[0], True
+        op.destination, _, view, _ = self.bridge(op, memory, source.value)
+        op.destination.writes, op.destination.constraint = True, Constraint.IN_PLACE
+        op.destination.window = source.inserted_at = view
 
     def allocate(self, op: Op, result: Value) -> Operand:
         """Gives `result` a new buffer, as the destination that the op does not name."""

@@ -13,7 +13,7 @@ from insitu.support.bindings import IrValue
 def take_view(b: Builder, view: View, source: IrValue, old: BufferType, new: BufferType) -> IrValue:
     """The view of `source` that planning describes, with no op of the input to go by."""
     if isinstance(view, Memref):
-        return view.ir
+        return get_global(b, view.name, view.type) if view.name else view.ir
     if isinstance(view, Slice):
         columns = zip(*view.box, strict=True) if view.box else ((), (), ())
         spelled = (view.offsets, view.sizes, view.strides)
@@ -23,6 +23,11 @@ def take_view(b: Builder, view: View, source: IrValue, old: BufferType, new: Buf
     if isinstance(view, Permute):
         return _permute(b, view, source, old, new)
     return restride(b, source, old, new)
+
+
+def get_global(b: Builder, name: str, type_: BufferType) -> IrValue:
+    symbol = b.ir.FlatSymbolRefAttr.get(name)
+    return b.value("memref.get_global", b.memref_type(type_), name=symbol)
 
 
 def subview(

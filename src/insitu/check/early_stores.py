@@ -1,0 +1,56 @@
+"""Checks the writes that tensor ops make in the input's memory, on the strength of a later store.
+
+Invariant: it goes forwards from each write to the store that makes up for it. The planner's
+vacancies, which go back from each store, are not used.
+"""
+
+from bisect import bisect_left
+
+from insitu.check.cells import Cells, heirs_of
+from insitu.check.faults import fault_of
+from insitu.program.nodes import Function, Op, Operand, Value
+from insitu.support.errors import Note
+from insitu.support.partition import grouped
+
+
+def stored_globals(function: Function) -> set[Value]:
+    """The memory of each global that the function itself stores to."""
+    named = (bridge.operand for bridge in function.bridges if isinstance(bridge.memory, str))
+    return {operand.value for operand in named if operand.writes}
+
+
+def check_globals(cells: Cells) -> None:
+    """A global that an op overwrites must be stored to before anybody could notice."""
+    function = cells.replay.function
+    stored = stored_globals(function)
+    if not stored:
+        return
+    writes = grouped(cells.writes, cells.of.__getitem__)
+    bridges = grouped(function.bridges, lambda bridge: bridge.operand.value)
+    for memory in filter(stored.__contains__, bridges):
+        is_one_global = len({bridge.memory for bridge in bridges[memory]}) == 1
+        stores = {b.operand.op for b in bridges[memory] if b.operand.writes and is_one_global}
+        accesses = sorted((use.op for use in memory.uses if use.on_memref), key=_start)
+        for cell in heirs_of([cells.of[memory]]):
+            for write in writes.get(cell, ()):
+                is_inputs_own = write.on_memref and write.value is memory
+                if not is_inputs_own:
+                    _check_write(write, accesses, stores, function)
+
+
+def _check_write(write: Operand, accesses: list[Op], stores: set[Op], function: Function) -> None:
+    op, does = write.op, "overwrites a global whose old contents may still be seen"
+    position = bisect_left(accesses, op.start, key=_start)
+    store = accesses[position] if position < len(accesses) else None
+    if store is None or store not in stores or store.block.start > op.start:
+        raise fault_of(op, does, Note("no store of it is sure to come next"))
+    since, loop = op.start, op.block.loop
+    while loop is not None and loop.start > store.block.start:  # The next trip comes first.
+        since, loop = loop.start, loop.parent
+    has_stop = bisect_left(function.stops, since) < bisect_left(function.stops, store.start)
+    if has_stop or bisect_left(accesses, since, key=_start) < position:
+        raise fault_of(op, does, Note("it is stored only here", store.place))
+
+
+def _start(op: Op) -> int:
+    return op.start
