@@ -34,7 +34,9 @@ class Conflicts:
 
         def only_shows(_: Value, source: Operand) -> bool:
             changes = source in flow.writes or source.on_memref or source in flow.replaced
-            return by_window and not changes and regions[source] is regions[flow.value[source]]
+            if changes or source in problem.new:  # What a `tensor.empty` names has no region.
+                return False
+            return by_window and regions[source] is regions[flow.value[source]]
 
         self._behind = Heads(flow.links(only_shows))  # the tensor that each value is a view of
 
