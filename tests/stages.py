@@ -39,7 +39,7 @@ class Subject:
     def problem(self):
         """Before any coalescing."""
         flow = self.flow()
-        return constrain(flow, trace_contents(flow), {}, self.options)
+        return constrain(flow, trace_contents(flow, self.options), {}, self.options)
 
     def placed(self):
         return place(self.function, self.plan.interfaces)

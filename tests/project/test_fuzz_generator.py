@@ -53,6 +53,7 @@ MARKS = {
     "select": [r"arith.select .* : tensor<\w+>\n"],
     "shape": ["shape.assuming"],
     "slices": ["tensor.extract_slice", "tensor.insert_slice"],
+    "sweeps": [r"scf.for .*\n.*vector.broadcast .*\n.*vector.transfer_write"],
     "tile_loops": [r"(?s)scf.for .*tensor.insert_slice"],
     "tiles": ["tensor.insert_slice"],
     "to_buffer": ["bufferization.to_buffer"],

@@ -4,11 +4,13 @@ Contents need no copy if they are undefined, can be filled in again, or are neve
 here holds on every path, whatever is decided later.
 """
 
-from collections.abc import Mapping, Sequence, Set
+from collections.abc import Collection, Mapping, Sequence, Set
 
+from insitu.analysis.coverage import Coverage
 from insitu.analysis.dataflow import Dataflow
 from insitu.program.nodes import HIDDEN, Operand, Origin, Splat, Value
 from insitu.support.bindings import IrValue
+from insitu.support.options import Options
 from insitu.support.records import record
 
 
@@ -17,15 +19,20 @@ class Contents:
     undefined: Set[Value]
     splats: Mapping[Value, Splat]
     sizes: Mapping[Value, Sequence[IrValue]]  # the dynamic ones, where no buffer need be asked
+    swept: Mapping[Value, Operand]  # those that updates have covered, with the first one's operand
     read: Set[Value]
     needed: Set[Operand]  # the uses that read their value, by themselves or through an alias
 
 
-def trace_contents(flow: Dataflow) -> Contents:
+def trace_contents(flow: Dataflow, options: Options) -> Contents:
     """Views of an empty tensor are empty, and views of a splat are splats."""
     undefined = {value for value in flow.value.values() if value.undefined}
     sizes = {value: value.sizes for value in undefined if value.sizes is not None}
     splats: dict[Value, Splat] = {}
+    swept: dict[Value, Operand] = {}
+    coverage = (
+        Coverage(flow, splats) if options.recompute_fills and flow.function.has_sweeps else None
+    )
     for value in flow.values:
         source, splat, known = flow.source[value], value.splat, value.sizes
         if source is not None:
@@ -36,20 +43,29 @@ def trace_contents(flow: Dataflow) -> Contents:
                     undefined.add(value)
             if known is None and flow.view[value] is None and source.index != HIDDEN:
                 known = sizes.get(before)
-        # What a back edge brings is not marked yet, so no loop's phi counts as undefined.
-        elif value.origin is Origin.PHI and all(flow.value[o] in undefined for o in value.incoming):
-            undefined.add(value)
+        elif value.origin is Origin.PHI or (value.mirrors and options.recompute_fills):
+            # What a back edge brings is not marked yet, so no loop's phi counts as undefined.
+            arriving = [value.mirrors] if value.mirrors else value.incoming
+            if all(flow.value[operand] in undefined for operand in arriving):
+                undefined.add(value)
+        if coverage and (run := coverage.whole_run(value)):
+            splat, swept[value] = run.splat and run.splat._replace(is_scheduled=True), run.first
         if splat is not None:
             splats[value] = splat
         if known is not None:
             sizes[value] = known
-    return Contents(undefined, splats, sizes, *_trace_reads(flow))
+    overwritten = coverage.overwritten if coverage else ()
+    return Contents(undefined, splats, sizes, swept, *_trace_reads(flow, overwritten))
 
 
-def _trace_reads(flow: Dataflow) -> tuple[set[Value], set[Operand]]:
+def _trace_reads(
+    flow: Dataflow, overwritten: Collection[Operand]
+) -> tuple[set[Value], set[Operand]]:
     """A use by a view or an edge counts as a read if what it leads to is read."""
     read: set[Value] = set()
     pending = list(filter(flow.reads.__getitem__, flow.value))
+    if overwritten:
+        pending = [operand for operand in pending if operand not in overwritten]
     for operand in pending:
         value = flow.value[operand]
         if value in read:
@@ -57,7 +73,8 @@ def _trace_reads(flow: Dataflow) -> tuple[set[Value], set[Operand]]:
         read.add(value)
         source = flow.source[value]
         if source is None:
-            pending += [each for each in flow.incoming.get(value, ()) if _can_arrive(each, value)]
+            arriving = (each for each in flow.incoming.get(value, ()) if each not in overwritten)
+            pending += [each for each in arriving if _can_arrive(each, value)]
         elif source not in flow.writes:
             pending.append(source)
     return read, set(pending)

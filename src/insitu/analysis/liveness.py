@@ -128,7 +128,7 @@ class Liveness:
 
     def _read_part(self, use: Operand) -> MemoryRegion:
         region = self._regions[self._flow.value[use]]
-        view = use.targets[0].view if use.targets else None
+        view = use.targets[0].view if use.targets else use.window
         return region.through(view) if isinstance(view, Slice) else region
 
     def rival_range(self, write: Operand, rank: int) -> LiveRange | None:

@@ -42,15 +42,21 @@ class Phis(Generic[Thing]):
         if not any(map(is_loop_phi, phis)):
             return False
         same: Partition[Thing] = Partition()
-        for phi in sorted(phis, key=lambda phi: phi.incoming[-1].op.start):
+        # The second block of an scf.while cannot see the first one's phis, but may see their inits.
+        undecided = {held(phi) for phi in phis if is_loop_phi(phi)}
+        for phi in sorted(phis, key=lambda phi: max(phi.incoming[-1].op.start, phi.point)):
             leader = phi.incoming[0].targets[0]
             if leader is not phi and is_loop_phi(leader) and leader not in self._trivial:
                 continue
             own = same.find(held(phi))
             arriving = {same.find(self.passed(operand)) for operand in phi.incoming} - {own}
-            if len(arriving) == 1 and self.can_keep(phi, thing := arriving.pop()):
+            if len(arriving) != 1:
+                continue
+            if self.can_keep(phi, thing := arriving.pop()):
                 same.join(thing, own)
                 self._trivial.add(phi)
+            elif thing in undecided and phi.op is None and not phi.incoming[1:]:
+                same.join(thing, own)
         return any(map(is_loop_phi, self._trivial))
 
 

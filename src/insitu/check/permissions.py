@@ -88,7 +88,8 @@ def _overlapping(replay: Replay) -> dict[Value, Value]:
 
 def _check_windows(replay: Replay) -> None:
     flow = replay.flow
-    written = [(o, o.window) for o in flow.value if isinstance(o.window, Slice)]
+    insertions = (operand for operand in flow.value if operand.op.destination is operand)
+    written = [(each, each.window) for each in insertions if isinstance(each.window, Slice)]
     for operand, window in written:
         if operand.op.results and not operand.reads and _repeats_elements(window):
             raise fault_of(operand.op, "is taken to overwrite everything, but a stride may be 0")

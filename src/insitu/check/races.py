@@ -43,7 +43,7 @@ def check_iterations(replay: Replay) -> None:
 
 
 def _tiles_of(phi: Value) -> list[Slice]:
-    inserts = (use for use in phi.uses if use.op.anchor is not use.op.ir)
+    inserts = (use for use in phi.uses if use.takes_tile)
     return [use.window for use in inserts if isinstance(use.window, Slice)]
 
 

@@ -95,9 +95,13 @@ class _Contents:
             return None
         if replay.named(operand) in replay.undefined or operand in replay.edits.fills:
             return None
+        if operand in replay.unread:
+            return None
         if is_elsewhere and not _gets_contents(operand, replay):
             return self._intact.plus([Clobber(Harm.NOT_COPIED, operand.op)])
         damage = self._damage(value, state)
+        if damage and isinstance(operand.window, Slice) and not operand.writes:
+            damage = damage.within(replay.regions[value].through(operand.window))
         for skip in operand.skips if damage else ():
             damage = damage.outside(replay.regions[value].through(skip))
         return damage or None

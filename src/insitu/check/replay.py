@@ -8,6 +8,7 @@ from collections.abc import Callable, Iterable, Sequence
 from dataclasses import replace
 from functools import cached_property
 
+from insitu.check.overwrites import Claim
 from insitu.plan.result import Plan
 from insitu.program.chains import Heads
 from insitu.program.memory_regions import MemoryRegion
@@ -41,8 +42,20 @@ class Replay:
         self.pinned = {*function.pinned, *outputs}
         self.undefined = {operand.value for operand in said.value if operand.value.undefined}
         self.splats: dict[Value, Splat] = {}
+        self.unread: set[Operand] = set()  # all their elements are overwritten unseen
+        claims = {claim.last: claim for claim in edits.overwrites.values()}
+        readers: dict[Value, list[Operand]] = {}
+        for at, use in edits.uses.items() if claims else ():
+            if not use.is_candidate:
+                readers.setdefault(use.value, [*use.value.uses]).append(at)
+        seen = replace(said, uses=said.uses.plus(readers))
         for value in said.values:
             self._trace_contents(value, said.source[value] or value.mirrors)
+            if claim := claims.get(value):
+                Claim(claim, seen, self.splats, self.unread).check()
+                self.unread.add(claim.at)
+                self.splats.update({value: claim.splat} if claim.splat else {})
+        self.flow = replace(self.flow, reads=said.reads.plus(dict.fromkeys(self.unread, False)))
 
     def _trace_contents(self, value: Value, source: Operand | None) -> None:
         if source and source.op.ir is None:
@@ -71,7 +84,7 @@ class Replay:
             value = self.named(operand)
             if source := flow.source[value]:
                 return () if source in flow.writes else (source,)
-            incoming = flow.incoming.get(value, ())
+            incoming = (o for o in flow.incoming.get(value, ()) if o not in self.unread)
             return (o for o in incoming if o.op.may_skip or o.op is not value.op)
 
         return closure(filter(flow.reads.__getitem__, flow.value), before)

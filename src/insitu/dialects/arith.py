@@ -3,7 +3,13 @@
 from collections.abc import Callable
 from functools import partial
 
-from insitu.dialects.common import keeping_marks, result_types, take_results, take_space
+from insitu.dialects.common import (
+    keeping_marks,
+    result_types,
+    splat_attribute,
+    take_results,
+    take_space,
+)
 from insitu.dialects.declare import Op, Reader, Rewriter, Role, Scalar, declare, model
 from insitu.program.nodes import Edge, Origin, Splat
 from insitu.rewriting.view_ops import flatten
@@ -40,12 +46,9 @@ def describe_constant(op: Op, reader: Reader) -> None:
     if reader.function.module is None:
         message = "a tensor constant needs a module to hold it"
         raise reader.error(op, message, "bufferize the module")
-    ir, value = reader.ir, op.anchor.attributes["value"]
-    element = result.type.plain.element
-    is_scalar = isinstance(element, ir.IntegerType | ir.IndexType | ir.FloatType)
-    can_fill = is_scalar and getattr(element, "is_signless", True)  # arith has no other constants.
-    if can_fill and isinstance(value, ir.DenseElementsAttr) and value.is_splat:
-        result.splat = Splat(op, 0, None, value.get_splat_value())
+    attribute = splat_attribute(op.anchor, result.type.plain.element, reader)
+    if attribute is not None:
+        result.splat = Splat(op, 0, None, attribute)
 
 
 @model("arith.constant", describe=describe_constant, pure=True, own_attributes="value")

@@ -38,6 +38,15 @@ def keeping_marks(lower: Lower) -> Lower:
     return lower_with_marks
 
 
+def splat_attribute(constant: IrOperation, element: IrType, reader: Reader) -> IrAttribute | None:
+    """The one scalar of a dense constant, if arith has a constant for it."""
+    ir, value = reader.ir, constant.attributes["value"]
+    is_scalar = isinstance(element, ir.IntegerType | ir.IndexType | ir.FloatType)
+    can_fill = is_scalar and getattr(element, "is_signless", True)
+    is_splat = can_fill and isinstance(value, ir.DenseElementsAttr) and value.is_splat
+    return value.get_splat_value() if is_splat else None
+
+
 def take_space(output: Operand, source: Operand) -> None:
     """A new buffer goes in the memory space of `source`, unless its encoding names another."""
     if output.value.type.plain.space == source.value.type.plain.space:

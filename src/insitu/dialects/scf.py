@@ -84,7 +84,7 @@ def describe_in_parallel(op: Op, reader: Reader) -> None:
     for phi in block.arguments:
         if phi.mirrors is None:
             continue
-        windows = [use.window for use in phi.uses if use.window and use.op.anchor is not use.op.ir]
+        windows = [use.window for use in phi.uses if use.window and use.takes_tile]
         reader.hidden_operand(op, phi).skips = windows
         tiles = [window for window in windows if isinstance(window, Slice)]
         if tiles and (counters := reader.indices.counters(block.ir)):

@@ -9,9 +9,10 @@ from insitu.dialects.declare import Op, Reader, Rewriter, Role, Scalar, declare,
 from insitu.program.chains import chain
 from insitu.program.marks import marks_of
 from insitu.program.models import PATCH, READ_ONCE, SHAPE_ONLY, update
-from insitu.program.nodes import Constraint, Operand, Value
-from insitu.program.types import SLICE_LISTS, Shape, mixed_lists
+from insitu.program.nodes import Constraint, Flow, Operand, Splat, Value
+from insitu.program.types import SLICE_LISTS, Shape, element_count, mixed_lists
 from insitu.program.views import CAST, Collapse, Expand, Reshape, Slice, View
+from insitu.read.index_reader import dense_slice
 from insitu.read.reader import appended
 from insitu.rewriting.builder import AT_MOST, NOT_EQUAL, Mixed
 from insitu.rewriting.view_ops import restride, subview
@@ -26,7 +27,29 @@ declare("tensor.collapse_shape", own_attributes="reassociation")
 declare("tensor.expand_shape", own_attributes="reassociation static_output_shape")
 
 
-@model("tensor.extract", effects={0: READ_ONCE})
+def element_of(op: Op, reader: Reader) -> Slice | None:
+    """Only in a loop, where trips go over a tensor, does it pay to tell elements apart."""
+    loop = op.block.parent
+    if not (loop and loop.flow is Flow.LOOP and reader.options.disjoint_windows):
+        return None
+    offsets = [reader.indices.index(index) for index in op.inputs[op.operands[0].index + 1 :]]
+    return dense_slice(offsets, [1] * len(offsets), (1,) * len(offsets))
+
+
+def describe_insert(op: Op, reader: Reader) -> None:
+    destination = op.operands[-1]
+    if element_count(destination.value.type.shape or ()) == 1 and reader.options.disjoint_windows:
+        destination.reads = False
+    elif element := element_of(op, reader):
+        destination.window, destination.skips, scalar = element, (element,), op.inputs[0]
+        op.stores = Splat(op, reader.definition(scalar)[0], scalar, is_scheduled=True)
+
+
+def describe_extract(op: Op, reader: Reader) -> None:
+    op.operands[0].window = element_of(op, reader)
+
+
+@model("tensor.extract", {0: READ_ONCE}, describe_extract)
 @model("tensor.rank", effects={0: SHAPE_ONLY})
 def lower_query(op: Op, b: Rewriter) -> None:
     old = op.anchor.result
@@ -34,7 +57,7 @@ def lower_query(op: Op, b: Rewriter) -> None:
     b.replace(old, b.create(name, b.operands(op), (old.type,), b.attributes(op)).result)
 
 
-@model("tensor.insert", effects={1: PATCH})
+@model("tensor.insert", effects={1: PATCH}, describe=describe_insert)
 def lower_insert(op: Op, b: Rewriter) -> None:
     b.create("memref.store", b.operands(op), (), b.attributes(op))
 
@@ -46,6 +69,8 @@ def describe_dim(op: Op, reader: Reader) -> None:
         op.detail = reader.indices.size(value, dim)
         if op.detail is not None:
             reader.function.size_queries = appended(reader.function.size_queries, op)
+        else:
+            reader.indices.index(op.anchor.result)  # From here on, the size has a name.
 
 
 @model("tensor.dim", effects={0: SHAPE_ONLY}, describe=describe_dim, computes=Scalar.SIZE)

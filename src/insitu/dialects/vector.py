@@ -1,11 +1,19 @@
 """vector: transfers, gathers and scatters, alone or under a vector.mask."""
 
+from insitu.dialects.common import splat_attribute
 from insitu.dialects.declare import Op, Reader, Rewriter, Role, declare, model
+from insitu.program.indices import Index, is_at_most, upper_bound
 from insitu.program.marks import SEGMENTS
 from insitu.program.models import PATCH, READ_ONCE, SHAPE_ONLY
-from insitu.program.nodes import Constraint
-from insitu.support.bindings import items
-from insitu.support.editing import attributes_of
+from insitu.program.nodes import Constraint, Splat
+from insitu.program.sweeps import covers
+from insitu.program.views import Slice
+from insitu.read.index_reader import dense_slice
+from insitu.support.bindings import IrType, IrValue, items
+from insitu.support.editing import attributes_of, producer_of
+
+MASKS = ("vector.create_mask", "vector.constant_mask")
+TRANSFER = "in_bounds permutation_map"
 
 declare("vector.*", Role.NONE)
 declare("vector.print", Role.INSPECT)
@@ -21,23 +29,73 @@ def describe_access(op: Op, reader: Reader) -> None:
         op.anchor = op.anchor.parent
 
 
+def describe_read(op: Op, reader: Reader) -> None:
+    describe_access(op, reader)
+    if reader.options.disjoint_windows:
+        op.operands[0].window = window_of(op, op.anchor.results[0].type, reader)
+
+
 def describe_write(op: Op, reader: Reader) -> None:
     describe_access(op, reader)
-    if op.ir is op.anchor and overwrites_all(op, reader):
-        op.operands[0].reads = False
+    (destination,), (result,), vector = op.operands, op.results, op.inputs[0]
+    window = window_of(op, vector.type, reader)
+    by_window = reader.options.disjoint_windows
+    written = window and _unmasked_part(op, window, reader)
+    if written is not window and not by_window:
+        return  # Upstream looks into no mask.
+    op.stores = _splat_in(vector, op, reader)
+    if written and covers(written.box, reader.indices.sizes(destination.value)):
+        destination.reads, result.splat = False, op.stores
+    elif by_window:
+        destination.window, destination.skips = window, (written,) if written else ()
 
 
-def overwrites_all(op: Op, reader: Reader) -> bool:
-    """Only an unmasked write at the origin, with a vector as large in every dimension, does."""
-    attributes, shape = op.anchor.attributes, op.results[0].type.shape or ()
-    permutation = attributes["permutation_map"].value
-    if attributes[SEGMENTS][3] or not permutation.is_permutation:
-        return False
-    if any(reader.indices.index(index) != 0 for index in op.inputs[2:]):
-        return False
-    sizes = (shape[dim.position] for dim in permutation.results)
-    pairs = zip(sizes, op.inputs[0].type.shape, strict=False)
-    return all(size is not None and size <= count for size, count in pairs)
+def window_of(op: Op, vector: IrType, reader: Reader) -> Slice | None:
+    """The elements that a transfer may touch. Unless it is in bounds, some lie past the end."""
+    assert op.ir is not None
+    tensor, ir = op.operands[0], reader.ir
+    if vector.scalable or vector.element_type != tensor.value.type.plain.element:
+        return None
+    sizes = [1] * len(tensor.value.type.shape or ())
+    for dim, size in zip(
+        op.ir.attributes["permutation_map"].value.results, vector.shape, strict=True
+    ):
+        if isinstance(dim, ir.AffineDimExpr):
+            sizes[dim.position] = size
+    offsets = map(reader.indices.index, op.inputs[tensor.index + 1 :][: len(sizes)])
+    return dense_slice([*offsets], sizes, tuple(sizes))
+
+
+def _unmasked_part(op: Op, window: Slice, reader: Reader) -> Slice | None:
+    """What a write is sure to reach. Of a mask, only a leading corner of the vector is known."""
+    assert op.ir is not None
+    if op.ir is op.anchor and not op.ir.attributes[SEGMENTS][3]:
+        return window
+    maker = producer_of(op.inputs[-1] if op.ir is op.anchor else op.anchor.operands[0])
+    dims = [dim.position for dim in op.ir.attributes["permutation_map"].value.results]
+    if maker is None or maker.name not in MASKS or dims != sorted(dims) or not dims:
+        return None
+    is_constant = maker.name == "vector.constant_mask"
+    corner = maker.attributes["mask_dim_sizes"] if is_constant else maker.operands
+    sizes: list[Index] = [span.size for span in window.box]
+    for dim, size in zip(dims, items(corner), strict=True):
+        count = size if is_constant else reader.indices.index(size)
+        if not is_at_most(upper_bound(count), sizes[dim]):
+            return None
+        sizes[dim] = count
+    shape = tuple(size if isinstance(size, int) else None for size in sizes)
+    return dense_slice([span.offset for span in window.box], sizes, shape)
+
+
+def _splat_in(vector: IrValue, op: Op, reader: Reader) -> Splat | None:
+    maker, element = producer_of(vector), op.results[0].type.plain.element
+    if maker is not None and maker.name == "vector.broadcast":
+        (scalar,) = maker.operands
+        is_scalar = scalar.type == element
+        return Splat(op, reader.definition(scalar)[0], scalar, None, True) if is_scalar else None
+    is_constant = maker is not None and maker.name == "arith.constant"
+    attribute = splat_attribute(maker, element, reader) if is_constant else None
+    return None if attribute is None else Splat(op, 0, None, attribute, is_scheduled=True)
 
 
 def describe_indexed(op: Op, reader: Reader) -> None:
@@ -47,8 +105,8 @@ def describe_indexed(op: Op, reader: Reader) -> None:
         op.operands[0].demand = op.operands[0].value.type.plain
 
 
-@model("vector.transfer_read", {0: READ_ONCE}, describe_access, role=Role.ACCESS, by_vectors=True)
-@model("vector.transfer_write", effects={1: PATCH}, describe=describe_write)
+@model("vector.transfer_read", {0: READ_ONCE}, describe_read, role=Role.ACCESS, by_vectors=True)
+@model("vector.transfer_write", {1: PATCH}, describe_write, own_attributes=TRANSFER)
 @model("vector.gather", describe=describe_indexed)
 @model("vector.scatter", effects={0: PATCH}, describe=describe_indexed)
 def lower_access(op: Op, b: Rewriter) -> None:

@@ -32,7 +32,7 @@ def live_bytes_bound(
         spans.append((call.start, call.start + 1, inside))
     flow = bind_calls(function, function.ops, function.values, plan.interfaces)
     flow = fold_sizes(flow, plan.options)
-    tensors, contents = _Tensors(flow), trace_contents(flow)
+    tensors, contents = _Tensors(flow), trace_contents(flow, plan.options)
     for value in tensors.last_use:
         is_given = value.origin is Origin.CONSTANT or (value.source and value.source.on_memref)
         if is_given or value in contents.undefined or value in contents.splats:

@@ -85,7 +85,8 @@ class _Search:
 
     def needs_strides(self, use: Operand) -> bool:
         flow, has_tiles = self._flow, use.op.model.traits.parallel
-        if has_tiles or use in self._candidates or use.op.edges or isinstance(use.window, Slice):
+        is_sliced = use.op.destination is use and isinstance(use.window, Slice)
+        if has_tiles or is_sliced or use in self._candidates or use.op.edges:
             return True
         return any(flow.view[each] or flow.source[each] is not use for each in flow.targets[use])
 

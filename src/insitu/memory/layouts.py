@@ -13,7 +13,7 @@ from insitu.analysis.phis import is_loop_phi
 from insitu.analysis.placement import Placement
 from insitu.memory.irregular import unfit_uses
 from insitu.memory.typed import Typed
-from insitu.program.nodes import Cause, Operand, Origin, Reason, Value
+from insitu.program.nodes import HIDDEN, Cause, Operand, Origin, Reason, Value
 from insitu.program.strides import why_not_allocatable, with_room_for
 from insitu.program.types import BufferType
 from insitu.program.views import Slice
@@ -202,7 +202,7 @@ class _Layouts:
         regions = self._typed.problem.regions
         for value, culprit in self._blame.items():
             for use in self._flow.uses[value]:
-                is_passed = use.op.edges and use not in self._new
+                is_passed = use.op.edges and use.index != HIDDEN and use not in self._new
                 if is_passed and not (use.targets and regions[use.targets[0]] is regions[value]):
                     self._refused.add(culprit)
 

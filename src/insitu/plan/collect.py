@@ -29,6 +29,8 @@ def _of_operands(assigned: Assignment, homes: Homes) -> Iterator[Edit]:
         elif value is not operand.value:
             follows = problem.candidates[operand].follows if operand in problem.candidates else None
             yield edits.Use(operand, value, operand in flow.replaced, follows)
+    for last, first in problem.contents.swept.items():
+        yield edits.Overwrite(first, last, problem.contents.splats.get(last))
     for operand, start in assigned.starts.items():
         if start is None or operand not in flow.value or operand.op in assigned.omitted:
             continue

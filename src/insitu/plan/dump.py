@@ -91,6 +91,9 @@ class _Dump:
                 return f"copy {self._tensor(at)} into its window: {why}"
             case edits.Fill(at):
                 return f"fill the {'window' if at.inserted_at else 'buffer'} for {self._tensor(at)}"
+            case edits.Overwrite(at, last, splat):
+                kind = ", a splat" if splat else ""
+                return f"overwrite all of {self._tensor(at)} by {name[last]}{kind}"
             case edits.View(op, view):
                 return f"view {self._tensor(op.operands[0])}: {type(view).__name__.lower()}"
             case edits.Free(_, buffer, _, keeps_memory):

@@ -65,6 +65,14 @@ class Fill(NamedTuple):
     splat: Splat
 
 
+class Overwrite(NamedTuple):
+    """A claim: the updates from here on have covered all of the tensor once they reach `last`."""
+
+    at: Operand
+    last: Value
+    splat: Splat | None  # which is then this splat
+
+
 class View(NamedTuple):
     """The op does not run. Its result is this view of its first operand."""
 
@@ -141,7 +149,7 @@ class AssertApart(NamedTuple):
 
 
 OfMemory = Storage | Use | Alloc | Copy | Fill | View | CopyInto | Move | CloneIfUnowned | Free
-Edit = OfMemory | Own | Spare | Drop | Omit | Skip | FillBorder | AssertApart
+Edit = OfMemory | Overwrite | Own | Spare | Drop | Omit | Skip | FillBorder | AssertApart
 
 _NONE: Mapping[Any, Any] = {}
 
@@ -155,6 +163,7 @@ class Edits:
     allocs: Mapping[Operand, Alloc] = _NONE
     copies: Mapping[Operand, Copy] = _NONE
     fills: Mapping[Operand, Fill] = _NONE
+    overwrites: Mapping[Operand, Overwrite] = _NONE
     views: Mapping[Op, View] = _NONE
     insertions: Mapping[Operand, CopyInto] = _NONE
     moves: Mapping[Operand, Move] = _NONE

@@ -54,8 +54,9 @@ def place(function: Function, known: Interfaces) -> Placed:
     options, signature = known.options, known.signatures[function]
     flow = bind_calls(function, function.ops, function.values, known)
     flow = fold_sizes(read_shared_outputs(flow, options), options)
-    problem = constrain(flow, trace_contents(flow), copies_at_boundaries(flow, known), options)
-    del flow  # Later stages make their own, and its tables are large.
+    contents = trace_contents(flow, options)
+    problem = constrain(flow, contents, copies_at_boundaries(flow, known), options)
+    del flow, contents  # Later stages make their own, and the tables are large.
     problem = propose_views(hand_over_buffers(unshare(problem)))
     problem, obstacles = propose_destinations(keep_memref_contents(problem), signature.spare)
     problem = separate_entries(problem)

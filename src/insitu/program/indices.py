@@ -4,6 +4,7 @@ Index arithmetic wraps, so an expression stands for its value modulo 2^64. Its c
 scales are kept as signed 64-bit numbers, which makes `%i` and `%i + 2^62 * 4` one expression.
 """
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from math import gcd
 from typing import NamedTuple, TypeAlias
@@ -45,6 +46,8 @@ class Symbol:
     interval: Interval = ANY_INDEX
     factors: "tuple[Index, Index] | None" = None  # it is their product
     clamps: "Index | None" = None  # it is the larger of this and 0
+    least_of: "Sequence[Index]" = ()  # it is the least of these
+    ceil_of: "tuple[Index | None, Index | None] | None" = None  # it is their quotient, rounded up
     is_cut: bool = False  # a search gave up here, so more could be known of it
 
 

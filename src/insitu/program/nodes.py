@@ -15,6 +15,7 @@ from enum import Enum, IntEnum, auto
 from typing import Any, NamedTuple, TypeAlias
 
 from insitu.program.indices import Index
+from insitu.program.iterations import Counter
 from insitu.program.models import Model
 from insitu.program.releases import Exit, Flags, Receipt
 from insitu.program.side_effects import SideEffects
@@ -107,6 +108,7 @@ class Splat(NamedTuple):
     known_from: int  # the point at which the scalar is defined
     scalar: IrValue | None
     attribute: IrAttribute | None = None
+    is_scheduled: bool = False  # The user's own loops or vector ops write it, so they always run.
 
 
 @dataclass(slots=True, eq=False, repr=False)
@@ -151,7 +153,7 @@ class Operand:
     constraint: Constraint = Constraint.FREE
     turn: Turn = Turn.NORMAL
     reason: Reason | None = None
-    window: View | None = None  # the part that is written; None is all
+    window: View | None = None  # the part that is written, or else read; None is all
     skips: Sequence[View] = ()  # parts that are not read
     passes: bool = False  # it is read only to become part of the result
     inserted_at: View | None = None  # is copied to this part of the op's destination
@@ -172,6 +174,11 @@ class Operand:
         if self.op.model.traits.assembles:  # MLIR refuses an empty window at the very end.
             return self.index != HIDDEN and 0 not in (self.value.type.shape or ())
         return self.inserted_at is not None
+
+    @property
+    def takes_tile(self) -> bool:
+        """Whether it is a shared output, in which its op inserts an iteration's tile."""
+        return self.op.destination is self and not self.op.results
 
     @property
     def narrowed_to(self) -> Value | None:
@@ -222,6 +229,9 @@ class Op:
     flow: Flow = Flow.BODY
     edges: Sequence[Edge] = ()
     step: Index | None = None  # what each trip adds to the first argument of its body
+    counters: Sequence[Counter] = ()  # of a loop that carries tensors, if its bounds are known
+    sizes: Sequence[Sequence[Index | None]] = ()  # and those of each tensor that it carries
+    stores: Splat | None = None  # the one scalar that it writes to its window
     may_skip: bool = True  # False if its edge straight to its results is never taken
     destination: Operand | None = None  # the operand that it writes, or inserts the others in
     is_seen: bool = False  # what it leaves in its destination counts, even if no tensor reads it
@@ -343,6 +353,7 @@ class Function:
     address_taken: bool = False
     is_called: bool = False  # by a function of the module
     recursive: bool = False
+    has_sweeps: bool = False  # some loop of it has `counters`
     parameters: Mapping[int, Parameter] = field(default_factory=dict)
     result_types: Mapping[int, TensorType] = field(default_factory=dict)
     blocks: list[Block] = field(default_factory=list)

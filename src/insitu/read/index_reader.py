@@ -8,6 +8,7 @@ Invariant: two equal expressions are equal at run time. Two unequal ones may be 
 """
 
 from collections.abc import Callable, Hashable, Mapping, Sequence
+from functools import partial
 from typing import Any
 
 from insitu.program.chains import Heads
@@ -94,6 +95,14 @@ class IndexReader:
             return shaper.extents[dim]
         return self.index(shaper.sizes[shape[:dim].count(None)], depth) if shaper.sizes else None
 
+    def sizes(self, tensor: Value) -> list[Index | None]:
+        """Like `size` for each dimension, and also those that a `tensor.dim` has asked for."""
+        found = []
+        for dim in range(len(tensor.type.shape or ())):
+            size, asked = self.size(tensor, dim), self._by_meaning.get((self._shapers[tensor], dim))
+            found.append(Linear(((asked, 1),), 0) if size is None and asked else size)
+        return found
+
     def _opaque(self, symbol: Symbol, depth: int) -> Linear:
         """One symbol serves all equal ops on equal operands, since tiling repeats its offsets."""
         if symbol.op is None or depth >= SEARCH.index_depth:
@@ -163,6 +172,10 @@ class IndexReader:
             if is_product:
                 results = [results[0].lhs, results[0].rhs]
             parts = [self._evaluate(e, inputs, affine_map.n_dims, divides=True) for e in results]
+            is_rounded = isinstance(affine_map.results[0], self._ir.AffineCeilDivExpr)
+            if computes is Scalar.APPLY and is_rounded:
+                evaluate = partial(self._evaluate, inputs=inputs, dims=affine_map.n_dims)
+                symbol.ceil_of = evaluate(results[0].lhs), evaluate(results[0].rhs)
         known = [part for part in parts if part is not None]
         intervals = [ANY_INDEX if part is None else signed_interval(part) for part in parts]
         symbol.interval = result_interval(computes, intervals)
@@ -170,6 +183,7 @@ class IndexReader:
             symbol.factors = known[0], known[1]
         elif computes is Scalar.MIN:
             symbol.bound = min(known, key=known_from, default=None)
+            symbol.least_of = known if len(known) == len(parts) else ()
         elif computes is Scalar.MAX and len(parts) == 2 and 0 in parts:
             symbol.clamps = parts[parts[0] == 0]
         elif computes is Scalar.UNSIGNED_MIN:
@@ -216,7 +230,9 @@ class IndexReader:
             first = self._by_meaning[meaning] = own
         return Linear(((first, 1),), 0)
 
-    def _evaluate(self, part: Any, inputs: list[Index], dims: int, divides: bool) -> Index | None:
+    def _evaluate(
+        self, part: Any, inputs: list[Index], dims: int, divides: bool = False
+    ) -> Index | None:
         """An affine expression of `inputs`, if it is linear.
 
         With `divides`, a quotient counts as a symbol. No op computes that: it is only for proofs.

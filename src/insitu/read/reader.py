@@ -403,6 +403,10 @@ class Reader:
             elif traits_of(op.name).parallel:
                 counters = self.indices.counters(op.regions[0][0].ir)
                 loop.trips = loop.trips._replace(is_own=partial(are_apart, counters=counters))
+            if op.results and op.model.traits.bounds:
+                op.counters = self.indices.counters(op.regions[0][0].ir)
+                self.function.has_sweeps = True
+                op.sizes = [self.indices.sizes(init.value) for init in op.operands]
         for region in op.regions:  # An argument that the model gave no buffer stays a tensor.
             for phi in region[0].arguments:
                 if phi.origin is Origin.OPERAND and phi.mirrors is None:

@@ -15,6 +15,7 @@ from insitu.memory.lifetimes import Position
 from insitu.memory.storage import Storage
 from insitu.plan.edits import Alloc, Edits, Free
 from insitu.plan.result import FunctionPlan, Plan
+from insitu.program.marks import marks_of
 from insitu.program.nodes import (
     HIDDEN,
     Block,
@@ -218,7 +219,7 @@ class Rewriter(Builder):
 
     def refill(self, splat: Splat, memref: IrValue) -> None:
         outer, self.loc = self.loc, splat.op.anchor.location
-        self.fill(self.scalar_of(splat, memref), memref, self.attributes(splat.op, ["value"]))
+        self.fill(self.scalar_of(splat, memref), memref, marks_of(splat.op))
         self.loc = outer
 
     def scalar_of(self, splat: Splat, memref: IrValue) -> IrValue:

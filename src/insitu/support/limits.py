@@ -34,7 +34,8 @@ class SearchLimits:
     comparisons_per_merge: int = 16
     rotation_rounds: int = 6  # to show that a loop's arguments differ: they may be one buffer
     layout_rounds: int = 4  # to settle the layouts of a loop's arguments: they take any layout
-    view_users: int = 16  # views of a transpose or broadcast: the op runs
+    view_users: int = 16  # of a transpose: it runs; of a half-written tensor: it is read
+    covering_windows: int = 4  # that a run of updates keeps apart: it needs the old contents
     destination_views: int = 4  # views of a destination to take early: the part is copied there
     weighed_allocations: int = 4096  # while a part is live: it is placed without weighing the peak
     sunk_frees: int = 64  # frees to repeat in the branches of one op: they come after it

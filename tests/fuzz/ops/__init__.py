@@ -21,6 +21,7 @@ from . import (
     shape,
     slices,
     state,
+    sweeps,
     tiles,
     vector,
 )
@@ -31,5 +32,5 @@ from . import accesses, aliases, assertions, bridges, chains, geometry, kernels,
 __all__ = [
     "accesses", "affine", "aliases", "arith", "assertions", "bridges", "buffers", "calls", "cf",
     "chains", "elements", "generic", "geometry", "kernels", "lifetimes", "linalg", "pack",
-    "reshapes", "scf", "shape", "slices", "state", "tiles", "vector",
+    "reshapes", "scf", "shape", "slices", "state", "sweeps", "tiles", "vector",
 ]  # fmt: skip

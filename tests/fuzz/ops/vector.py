@@ -11,12 +11,12 @@ from ..tensors import any_tensor
 from ..values import I1, I32, Tensor, Value, is_nonempty, is_static, listed, low
 
 
-def _vector_type(shape, element=I32):
+def vector_type(shape, element=I32):
     return f"vector<{'x'.join(map(str, shape))}x{element}>"
 
 
 def _constant(b, contents):
-    type = _vector_type(contents.shape)
+    type = vector_type(contents.shape)
     return b.op(f"arith.constant {dense(contents)} : {type}", type, lambda f: contents)
 
 
@@ -28,7 +28,7 @@ def _mask(b, shape):
         mask[tuple(map(slice, f.all(bounds)))] = True
         return mask
 
-    type = _vector_type(shape, I1)
+    type = vector_type(shape, I1)
     return b.op(f"vector.create_mask {listed(bounds)} : {type}", type, evaluate)
 
 
@@ -62,6 +62,30 @@ class Transfer:
             return f"vector.mask {self.mask} {{ {text} }} : {self.mask.type} -> {result_type}"
         return text
 
+    def read(self, b, source, padding):
+        def evaluate(f):
+            active, at = self.lanes(f, f[source])
+            vector = np.full(self.shape, f[padding], np.int32)
+            vector[active] = f[source][at]
+            return vector
+
+        head, type = (
+            f"vector.transfer_read {source}[{listed(self.starts)}], {padding}",
+            vector_type(self.shape),
+        )
+        return b.op(self.spell(head, f"{source.type}, {type}", type), type, evaluate)
+
+    def write(self, b, vector, dest):
+        def evaluate(f):
+            array = f[dest].copy()
+            active, at = self.lanes(f, array)
+            array[at] = f[vector][active]
+            return array
+
+        head = f"vector.transfer_write {vector}, {dest}[{listed(self.starts)}]"
+        text = self.spell(head, f"{vector.type}, {dest.type}", dest.type)
+        return b.op(text, Tensor(dest.shape), evaluate)
+
 
 def _any_transfer(b, tensor, shape):
     leading = tensor.rank - len(shape)
@@ -82,16 +106,7 @@ def _any_vector_shape(b, tensor):
 
 
 def _read(b, source, shape):
-    transfer, padding, type = _any_transfer(b, source, shape), scalar(b), _vector_type(shape)
-
-    def evaluate(f):
-        active, at = transfer.lanes(f, f[source])
-        vector = np.full(shape, f[padding], np.int32)
-        vector[active] = f[source][at]
-        return vector
-
-    head = f"vector.transfer_read {source}[{listed(transfer.starts)}], {padding}"
-    return b.op(transfer.spell(head, f"{source.type}, {type}", type), type, evaluate)
+    return _any_transfer(b, source, shape).read(b, source, scalar(b))
 
 
 def _vector_of(b, shape):
@@ -102,17 +117,7 @@ def _vector_of(b, shape):
 
 
 def _write(b, dest, transfer):
-    vector = _vector_of(b, transfer.shape)
-
-    def evaluate(f):
-        array = f[dest].copy()
-        active, at = transfer.lanes(f, array)
-        array[at] = f[vector][active]
-        return array
-
-    head = f"vector.transfer_write {vector}, {dest}[{listed(transfer.starts)}]"
-    text = transfer.spell(head, f"{vector.type}, {dest.type}", dest.type)
-    return b.op(text, Tensor(dest.shape), evaluate)
+    return transfer.write(b, _vector_of(b, transfer.shape), dest)
 
 
 def _is_transferable(tensor):
