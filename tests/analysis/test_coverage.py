@@ -1,7 +1,10 @@
 """Loops that overwrite all of a tensor need none of it, and those that fill it make a splat."""
 
+from unittest.mock import patch
+
 import pytest
 
+from insitu.analysis.conflicts import Conflicts
 from insitu.plan.edits import Overwrite
 from tests.check.corruptions import complaint, edited
 from tests.stages import Subject
@@ -155,3 +158,25 @@ def test_an_output_that_is_read_in_place_of_its_init_keeps_its_elements():
     claim = Overwrite(s["%r", 0], s["%r"], None)
     s.plan.functions[s.function] = edited(s.plan.functions[s.function], (), [claim])
     assert "looks at it meanwhile" in str(complaint(s.plan))
+
+
+SCRATCH = """func.func @NAME(%x: i32) -> !T {
+    %empty = tensor.empty() : !T
+    %r = scf.forall (%i) in (4) shared_outs(%out = %empty) -> !T {
+      %all = tensor.extract_slice %out[0] [4] [1] : !T to !T
+      %scratch = linalg.fill ins(%x : i32) outs(%all : !T) -> !T
+      %old = tensor.extract %scratch[%i] : !T
+      %sum = arith.addi %old, %old : i32
+      %new = tensor.from_elements %sum : tensor<1xi32>
+      scf.forall.in_parallel {
+        tensor.parallel_insert_slice %new into %out[%i] [1] [1] : tensor<1xi32> into !T
+      }
+    }
+    return %r : !T }"""
+
+
+def test_an_empty_shared_output_is_no_scratch_beyond_an_iterations_tile():
+    assert Compiled(SCRATCH.replace("NAME", "main"))(3) == [6] * 4
+    with patch.object(Conflicts, "clobbered_read", return_value=None):
+        plan = Subject(SCRATCH.replace("NAME", "f"), forward_destinations=False).plan
+    assert "has overwritten" in str(complaint(plan))

@@ -12,7 +12,7 @@ BOUND = re.compile(r"AT-MOST: copies=(\d+) allocs=(\d+) in @(\w+)")
 
 
 @pytest.mark.parametrize("order", ORDERS)
-@pytest.mark.parametrize("name", CASES)
+@pytest.mark.parametrize("name", [name for name, text in CASES.items() if "EXPECT:" in text])
 def test_prints_what_it_should_and_frees_everything(name, order):
     main = Compiled(CASES[name], analysis_heuristic=order, arena=order == "top-down")
     main()
@@ -22,7 +22,7 @@ def test_prints_what_it_should_and_frees_everything(name, order):
 @pytest.mark.parametrize("name", [name for name, text in CASES.items() if BOUND.search(text)])
 def test_stays_within_its_bounds(name):
     copies, allocations, function = BOUND.search(CASES[name]).groups()
-    ops = ops_in(bufferized(CASES[name]), function)
+    ops = ops_in(bufferized(CASES[name], donate="FLAGS: --donate" in CASES[name]), function)
     assert ops["memref.copy"] + ops["linalg.copy"] <= int(copies)
     assert ops["memref.alloc"] + ops["memref.alloca"] <= int(allocations)
 

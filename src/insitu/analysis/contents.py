@@ -30,6 +30,9 @@ def trace_contents(flow: Dataflow, options: Options) -> Contents:
     sizes = {value: value.sizes for value in undefined if value.sizes is not None}
     splats: dict[Value, Splat] = {}
     swept: dict[Value, Operand] = {}
+    # Shared outputs that start undefined. Their windows are so too, but they themselves hold the
+    # tiles of the other iterations, which no write may destroy.
+    blank: set[Value] = set()
     coverage = (
         Coverage(flow, splats) if options.recompute_fills and flow.function.has_sweeps else None
     )
@@ -39,33 +42,33 @@ def trace_contents(flow: Dataflow, options: Options) -> Contents:
             before = flow.value[source]
             if source not in flow.writes and not source.on_memref:
                 splat = None if value.type.shape is None else splats.get(before)
-                if before in undefined:
+                if before in undefined or before in blank:
                     undefined.add(value)
             if known is None and flow.view[value] is None and source.index != HIDDEN:
                 known = sizes.get(before)
-        elif value.origin is Origin.PHI or (value.mirrors and options.recompute_fills):
-            # What a back edge brings is not marked yet, so no loop's phi counts as undefined.
-            arriving = [value.mirrors] if value.mirrors else value.incoming
-            if all(flow.value[operand] in undefined for operand in arriving):
-                undefined.add(value)
+        # What a back edge brings is not marked yet, so no loop's phi counts as undefined.
+        elif value.origin is Origin.PHI and all(flow.value[o] in undefined for o in value.incoming):
+            undefined.add(value)
+        elif value.mirrors and options.recompute_fills:
+            init = flow.value[value.mirrors]
+            blank.update([value] if init in undefined or init in blank else [])
         if coverage and (run := coverage.whole_run(value)):
             splat, swept[value] = run.splat and run.splat._replace(is_scheduled=True), run.first
         if splat is not None:
             splats[value] = splat
         if known is not None:
             sizes[value] = known
-    overwritten = coverage.overwritten if coverage else ()
-    return Contents(undefined, splats, sizes, swept, *_trace_reads(flow, overwritten))
+    windows = (use for value in blank for use in flow.uses[value] if _is_view(use, flow))
+    unread = {*swept.values(), *windows} if swept or blank else ()
+    return Contents(undefined, splats, sizes, swept, *_trace_reads(flow, unread))
 
 
-def _trace_reads(
-    flow: Dataflow, overwritten: Collection[Operand]
-) -> tuple[set[Value], set[Operand]]:
+def _trace_reads(flow: Dataflow, unread: Collection[Operand]) -> tuple[set[Value], set[Operand]]:
     """A use by a view or an edge counts as a read if what it leads to is read."""
     read: set[Value] = set()
     pending = list(filter(flow.reads.__getitem__, flow.value))
-    if overwritten:
-        pending = [operand for operand in pending if operand not in overwritten]
+    if unread:
+        pending = [operand for operand in pending if operand not in unread]
     for operand in pending:
         value = flow.value[operand]
         if value in read:
@@ -73,11 +76,15 @@ def _trace_reads(
         read.add(value)
         source = flow.source[value]
         if source is None:
-            arriving = (each for each in flow.incoming.get(value, ()) if each not in overwritten)
+            arriving = (each for each in flow.incoming.get(value, ()) if each not in unread)
             pending += [each for each in arriving if _can_arrive(each, value)]
-        elif source not in flow.writes:
+        elif source not in flow.writes and source not in unread:
             pending.append(source)
     return read, set(pending)
+
+
+def _is_view(use: Operand, flow: Dataflow) -> bool:
+    return not (flow.reads[use] or use in flow.writes or use.op.edges)
 
 
 def _can_arrive(operand: Operand, phi: Value) -> bool:

@@ -41,6 +41,7 @@ class Replay:
         outputs = (use.value.mirrors for at, use in edits.uses.items() if at in function.pinned)
         self.pinned = {*function.pinned, *outputs}
         self.undefined = {operand.value for operand in said.value if operand.value.undefined}
+        self._blank: set[Value] = set()  # the shared outputs whose init is undefined
         self.splats: dict[Value, Splat] = {}
         self.unread: set[Operand] = set()  # all their elements are overwritten unseen
         claims = {claim.last: claim for claim in edits.overwrites.values()}
@@ -70,7 +71,12 @@ class Replay:
             splat = self.splats.get(source.value)
         else:
             alike, splat = value.incoming if value.origin is Origin.PHI else (), value.splat
-        if alike and all(operand.value in self.undefined for operand in alike):
+        if value.mirrors:  # It holds other iterations' tiles, so only its views are undefined.
+            init = value.mirrors.value
+            self._blank.update([value] if init in self.undefined or init in self._blank else [])
+        elif alike and all(
+            o.value in self.undefined or (source and o.value in self._blank) for o in alike
+        ):
             self.undefined.add(value)
         if splat is not None:
             self.splats[value] = splat
