@@ -183,7 +183,7 @@ def _find_holes(problem: Problem) -> dict[Operand, Holes]:
             table = later.table if later else {}
             nearest = [problem.regions[flow.value[operand]].through(skip) for skip in operand.skips]
             for hole in nearest:
-                table.setdefault(hole, len(table))
+                table.setdefault(hole.whole, len(table))
             found[operand] = Holes(table, len(table), nearest)
     return found
 

@@ -7,6 +7,7 @@ from collections.abc import Collection, Mapping
 from typing import Any
 
 from insitu.analysis.dataflow import Dataflow
+from insitu.analysis.enclosures import find_enclosures
 from insitu.analysis.phis import Phis, is_in_scope
 from insitu.program.memory_regions import MemoryRegion, Regions, Root
 from insitu.program.nodes import Operand, Origin, Value
@@ -43,6 +44,7 @@ def locate(flow: Dataflow, new: Collection[Operand]) -> Regions:
     walk()
     if phis.find_trivial(flow.incoming, regions.__getitem__):
         walk()
+    find_enclosures(flow, regions)
     return regions
 
 

@@ -25,6 +25,7 @@ from insitu.check.premises import check_buffers, check_edits, check_insertions, 
 from insitu.check.races import check_iterations
 from insitu.check.reads import check_contents
 from insitu.check.replay import Replay
+from insitu.check.routes import check_routes
 from insitu.check.tenants import check_storage
 from insitu.plan.result import Plan
 
@@ -46,6 +47,7 @@ def _check_function(replay: Replay, plan: Plan) -> None:
     check_edits(replay)
     cells, basic_blocks = Cells(replay), basic_blocks_of(replay)
     check_regions(replay)
+    check_routes(replay)
     raced = check_permissions(cells, options.check_parallel_regions)
     check_contents(basic_blocks, cells, raced, summary)
     check_buffers(replay, cells)

@@ -1,6 +1,7 @@
 """Memory regions: where a value would lie if every operand were in place, and when two meet.
 
-A region is a *root*, which stands for one buffer, or a view of another region.
+A region is a *root*, which stands for one buffer, or a view of another region. A window is one
+region however it was sliced: in one step or several, and with whichever dimensions of size 1.
 
 Invariant: two values with one root lie as their regions say, or else in different allocations. That
 survives every later decision, since all that a decision can do is to move a value to a new
@@ -12,6 +13,7 @@ from __future__ import annotations
 
 from collections.abc import Hashable, Mapping
 from dataclasses import dataclass
+from itertools import repeat
 from math import gcd
 
 from insitu.program.indices import (
@@ -27,6 +29,7 @@ from insitu.program.indices import (
 )
 from insitu.program.nodes import Operand, Value
 from insitu.program.types import Shape
+from insitu.program.unit_dims import extents_of, moved_box, plain_box, squeezed, with_other_units
 from insitu.program.views import Cast, Reshape, Returned, Slice, View
 from insitu.program.windows import Box, Span, Trips
 from insitu.support.limits import SEARCH, give_up
@@ -52,9 +55,11 @@ class MemoryRegion:
     root: Root
     shape: Shape | None
     frame: MemoryRegion | None = None
-    within: MemoryRegion | None = None  # the region that it was first taken from
+    # The regions that it is taken from. If ops differ in that, `analysis.enclosures` decides.
+    within: tuple[MemoryRegion, ...] = ()
     known_from: int = 0  # the point from which the symbols in its position have their values
     reshapes: bool = False  # it is all of `frame`, in another shape
+    only_units: bool = False  # and that shape differs only in dimensions of size 1
     box: Box | None = None  # the window of `frame`, for a slice
     dims: tuple[int, ...] = ()  # the dimensions of `box` that the slice keeps
     children: dict[Hashable, MemoryRegion] | None = None  # its views, by what names each
@@ -62,60 +67,94 @@ class MemoryRegion:
     @property
     def whole(self) -> MemoryRegion:
         """The same elements, before any reshape."""
-        return self.frame if self.reshapes and self.frame else self
+        return self.frame.whole if self.reshapes and self.frame else self
+
+    @property
+    def _model(self) -> MemoryRegion:
+        """The first that was seen of the regions that differ from it only in unit dimensions."""
+        return self.frame if self.only_units and self.frame else self
 
     def through(self, view: View | None, shape: Shape | None = None) -> MemoryRegion:
         """The region that `view` shows of this one. A slice knows its own shape."""
         if isinstance(view, Slice):
             return self._window(view)
-        if view is None or isinstance(view, Cast):
+        if view is None:
             return self
-        if isinstance(view, Returned):
-            return self._reshaped(shape, view) if view.reshaped else self
-        if isinstance(view, Reshape):
+        if isinstance(view, Cast) or (isinstance(view, Returned) and not view.reshaped):
+            # By way of an unranked type, a branch that never runs may cast to another rank.
+            is_same_rank = shape is None or self.shape is None or len(shape) == len(self.shape)
+            return self if is_same_rank else self._child(("rank", shape), shape)
+        if isinstance(view, Reshape | Returned):
             return self._reshaped(shape, view)
         return self._child(view, shape)
 
     def _window(self, view: Slice) -> MemoryRegion:
-        is_as_large = view.sizes == self.shape == view.shape and None not in view.sizes
-        # An unknown offset must be 0 here, but perhaps only once an assertion has passed.
-        if is_as_large and all(span.offset == 0 and span.stride == 1 for span in view.box):
-            return self
         self.children = self.children or {}
         # Chains slice one region in one way many times, and composing boxes is the slow part.
-        if view not in self.children:
-            self.children[view] = self._sliced(view.box, view.dims, view.shape)
-        return self.children[view]
+        window = self.children.get(view)
+        if window is None:
+            window = self._sliced(plain_box(view.box), view.dims)
+            window = self.children[view] = window._with_units(extents_of(view.box, view.dims))
+        return window
 
     def _child(self, key: Hashable, shape: Shape | None) -> MemoryRegion:
         """The view named by `key`. With no box it may be any of this region's elements."""
         self.children = self.children or {}
         if key not in self.children:
-            self.children[key] = MemoryRegion(self.root, shape, self, self, self.known_from)
+            self.children[key] = MemoryRegion(self.root, shape, self, (self,), self.known_from)
         return self.children[key]
 
-    def _sliced(self, box: Box, dims: tuple[int, ...], shape: Shape | None) -> MemoryRegion:
-        frame = self
+    def _sliced(self, box: Box, dims: tuple[int, ...]) -> MemoryRegion:
+        """The elements of `box`. It keeps `dims`, or other unit dimensions if it is not new."""
+        frame = self._model
+        if frame is not self:
+            moved = moved_box(box, self.shape or (), frame.shape or ())
+            if moved is not None:
+                return frame._sliced(moved, tuple(range(len(moved))))
+            frame = self
+        # An unknown offset must be 0 here, but perhaps only once an assertion has passed.
+        if self.shape is not None and all(map(_covers, box, self.shape)):
+            return self
         if self.box is not None and self.frame is not None:
             composed = _compose(self.box, self.dims, box)
             if composed is not None:
                 frame, box, dims = self.frame, composed, tuple(self.dims[dim] for dim in dims)
-        child = frame._child((box, dims), shape)
+        child = frame._child(box, extents_of(box, dims))
         if child.box is None:
-            child.box, child.dims, child.within = box, dims, self
+            child.box, child.dims, child.within = box, dims, (self,)
             child.known_from = max(frame.known_from, *(known_from(*span) for span in box), 0)
+        elif child is not self and child.within != (self,):
+            child.within = (frame,)  # The op that shows more may not run when this one does.
         return child
 
-    def _reshaped(self, shape: Shape | None, key: Hashable) -> MemoryRegion:
-        """The same elements in another shape. `key` tells dynamic shapes apart."""
-        whole = self.whole
-        if shape is not None and None not in shape:
-            if shape == whole.shape:
-                return whole
-            key = shape
-        child = whole._child(key, shape)
-        child.reshapes = True
+    def _with_units(self, shape: Shape) -> MemoryRegion:
+        """The same elements in `shape`, which differs from its own only in dimensions of size 1."""
+        model = self._model
+        if shape == model.shape:
+            return model
+        child = model._child(("units", shape), shape)
+        child.reshapes = child.only_units = True
         return child
+
+    def _reshaped(self, shape: Shape | None, view: View) -> MemoryRegion:
+        """The same elements in another shape. `view` tells dynamic shapes apart."""
+        whole = self.whole
+        if (alike := with_other_units(view, self.shape, shape)) is not None:
+            return self._with_units(alike)
+        if shape is None or None in shape:
+            child = whole._child(view, shape)
+            child.reshapes = True
+            return child
+        if whole.shape is not None and squeezed(shape) == squeezed(whole.shape):
+            return whole._with_units(shape)
+        child = whole._child(("shape", squeezed(shape)), shape)
+        child.reshapes = True
+        return child._with_units(shape)
+
+
+def _covers(span: Span, extent: int | None) -> bool:
+    """Whether it has every index of a dimension, in order."""
+    return span == (0, extent, 1)
 
 
 def _compose(outer: Box, dims: tuple[int, ...], inner: Box) -> Box | None:
@@ -129,7 +168,7 @@ def _compose(outer: Box, dims: tuple[int, ...], inner: Box) -> Box | None:
         if offset is None or stride is None:
             return None
         spans[dim] = Span(add(outer[dim].offset, offset), span.size, stride)
-    return tuple(spans)
+    return plain_box(tuple(spans))
 
 
 Regions = Mapping[Value | Operand, MemoryRegion]
@@ -255,8 +294,8 @@ def misses_later_trips(now: MemoryRegion, later: MemoryRegion, trips: Trips) -> 
     return pair[0].frame.known_from < trips.start and any(misses)
 
 
-def _span_holds(outer: Span, inner: Span) -> bool:
-    if outer == inner:
+def _span_holds(outer: Span, inner: Span, extent: int | None) -> bool:
+    if outer == inner or _covers(outer, extent):
         return True
     outer_end, inner_end = _end(outer), _end(inner)
     if outer.stride != 1 or outer_end is None or inner_end is None:
@@ -267,8 +306,9 @@ def _span_holds(outer: Span, inner: Span) -> bool:
 def enclosing(region: MemoryRegion) -> list[MemoryRegion]:
     """The region, and the nearest of those that it was taken from."""
     chain = [region]
-    while (outer := chain[-1].within) is not None and len(chain) < SEARCH.view_depth:
-        chain.append(outer)
+    for inner in chain:
+        if len(chain) < SEARCH.view_depth:
+            chain += inner.within
     return chain
 
 
@@ -283,4 +323,5 @@ def contains(outer: MemoryRegion, inner: MemoryRegion) -> bool:
 def _window_holds(outer: MemoryRegion, inner: MemoryRegion) -> bool:
     if inner.frame is not outer.frame or inner.box is None or outer.box is None:
         return inner is outer
-    return all(map(_span_holds, outer.box, inner.box))
+    extents = outer.frame.shape if outer.frame else None
+    return all(map(_span_holds, outer.box, inner.box, extents or repeat(None)))

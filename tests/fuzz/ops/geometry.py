@@ -1,8 +1,11 @@
 """Windows that overlap where they seem not to, and tensors that are unusual in other ways."""
 
+from dataclasses import replace
+
 import numpy as np
 
 from ..checksums import checksum
+from ..producers import collapse, expand
 from ..rules import statement, update, updated
 from ..scalars import binary, compare, index, wrapped
 from ..tensors import any_shape, any_tensor, cast, dynamic_sizes, splat, tensor_of
@@ -76,6 +79,48 @@ def update_twin_window(b, disguised):
 @statement("wrapping", weight=3)
 def update_at_wrapped_offset(b):
     return update_twin_window(b, lambda offset: wrapped(b, offset))
+
+
+def _through_units(b, tensor):
+    """The same tensor, by way of another shape."""
+    kind = b.below(3)
+    if kind == 0 and tensor.rank:
+        axis = b.below(tensor.rank)
+        return collapse(b, expand(b, tensor, axis, *b.shuffled([1, tensor.shape[axis]])), axis)
+    if kind == 1 and is_static(tensor):
+        hidden = Tensor(tuple(Extent(size, size) for size in tensor.shape))
+        return cast(b, cast(b, tensor, hidden), tensor.type)
+    return tensor
+
+
+@update("tiles", weight=3, nests=True)
+def update_by_other_route(b, dest):
+    """A tile is cut out in one step or two, and goes back in one or two, perhaps a row further."""
+    if not has_rows(dest):
+        return None
+    room = dest.shape[0]
+    height = b.between(1, room)
+    count = b.between(1, height)
+    first, second = index(b, room - height), index(b, height - count)
+    offset = binary(b, "addi", first, second, Index(0, room - count))
+    outer = rows(b, dest, first, height)
+    band = b.leak(extract_slice(b, dest, outer))
+    inner, direct = rows(b, band, second, count), rows(b, dest, offset, count)
+    if b.chance(0.2):
+        direct = rows(b, dest, index(b, room - count), count)
+    cut, put = (b.pick((inner, direct)) for _ in range(2))
+    source = _through_units(b, band if cut is inner else dest)
+    is_thin = count == 1 and dest.rank > 1
+    if is_thin and b.chance(0.5):
+        tile = updated(b, b.leak(extract_slice(b, source, replace(cut, shape=cut.shape[1:]))))
+        tile = expand(b, tile, 0, *cut.shape[:2])
+    else:
+        tile = updated(b, _through_units(b, b.leak(extract_slice(b, source, cut))))
+    if is_thin and b.chance(0.5):
+        tile, put = collapse(b, tile, 0), replace(put, shape=put.shape[1:])
+    if put.offsets is direct.offsets:
+        return insert_slice(b, tile, dest, put)
+    return insert_slice(b, insert_slice(b, tile, band, put), dest, outer)
 
 
 @update("shared_windows", weight=4, nests=True)
