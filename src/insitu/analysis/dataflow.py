@@ -7,13 +7,14 @@ Invariant: past this point, stages ask these tables and not the nodes. A stage t
 returns a new Dataflow, with a copy of that table.
 """
 
-from collections.abc import Callable, Mapping, Sequence, Set
+from collections.abc import Callable, Hashable, Mapping, Sequence, Set
 from dataclasses import field
 from operator import attrgetter
 from typing import Any, NamedTuple, TypeVar
 
 from insitu.program.chains import Step
 from insitu.program.nodes import Block, Function, Op, Operand, Ownership, Value
+from insitu.program.rearrangements import Rearrangement
 from insitu.program.types import BufferType
 from insitu.program.views import View
 from insitu.support.records import record
@@ -51,6 +52,17 @@ class Handed(NamedTuple):
     may_be_new: bool  # it may be a buffer that the callee allocates
 
 
+class Recipe(NamedTuple):
+    """How a new constant is made from one of the input's."""
+
+    constant: Op
+    steps: tuple[Rearrangement, ...]
+
+    def key(self, folded: Op) -> Hashable:
+        """Equal for two ops whose new constants are."""
+        return self.constant.detail, self.steps, folded.results[0].type
+
+
 @record
 class Dataflow:
     function: Function
@@ -75,6 +87,8 @@ class Dataflow:
     replaced: Mapping[Operand, Value]
     added: Sequence[Op] = ()  # each after those that it uses
     blocks: Mapping[Block, Sequence[Op]] = field(default_factory=dict)  # those that have added ops
+    # The ops that run at compile time. Those with a recipe give a constant, and the others nothing.
+    folded: Mapping[Op, Recipe | None] = field(default_factory=dict)
 
     def named(self, operand: Operand) -> Value:
         """The value whose contents the operand stands for."""

@@ -94,6 +94,7 @@ def _add_aliases(
     aliases = {group: indices(*numbers) for group, numbers in arguments.items()}
     borrowed = {group_of(value) for value in flow.values if value.origin in _FOREIGN}
     read_only = {group_of(value) for value in flow.read_only if value.origin in _CONSTANT}
+    read_only |= {group_of(op.results[0]) for op in flow.folded}
     if not assigned.problem.options.convention.hands_over_results:
         read_only |= borrowed
     new = {group_of(buffer_of(operand)) for operand in assigned.new if operand in flow.value}

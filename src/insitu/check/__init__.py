@@ -19,6 +19,7 @@ from insitu.check.cells import Cells
 from insitu.check.control_flow import basic_blocks_of
 from insitu.check.early_stores import check_globals
 from insitu.check.effects import check_materializations, check_memref_contents, check_transient
+from insitu.check.folds import check_folds
 from insitu.check.owners import check_ownership
 from insitu.check.permissions import check_geometry, check_permissions
 from insitu.check.premises import check_buffers, check_edits, check_insertions, check_regions
@@ -45,6 +46,7 @@ def _check_function(replay: Replay, plan: Plan) -> None:
     function, options = replay.function, plan.options
     summary = plan.summaries[function] if function.converts_signature else None
     check_edits(replay)
+    check_folds(replay)
     cells, basic_blocks = Cells(replay), basic_blocks_of(replay)
     check_regions(replay)
     check_routes(replay)

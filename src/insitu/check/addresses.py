@@ -31,7 +31,8 @@ def check_types(replay: Replay) -> None:
     for value in flow.values:
         source, view = flow.source[value] or value.mirrors, flow.view[value]
         alloc, type_ = replay.edits.allocs.get(source) if source else None, plan.types.get(value)
-        is_fixed = value.origin is Origin.CONSTANT  # A global has no other layout to give.
+        # A global has no other layout to give.
+        is_fixed = value.origin is Origin.CONSTANT or value.op in replay.edits.folds
         if not type_ or type_.shape != value.type.shape or (is_fixed and type_.strides is not None):
             raise fault("this tensor gets a memref of another shape or layout", value.place)
         if source and _is_in_wrong_space(value, source, replay):
@@ -83,9 +84,9 @@ def _shows_right_elements(view: View, old: BufferType, new: BufferType, op: Op) 
     before, after = _some_sizes(old.shape), _some_sizes(new.shape)
     origins: Origins | None
     if isinstance(view, Slice):
-        origins = _of_slice(view)
+        origins = of_slice(view)
     elif isinstance(view, Permute):
-        origins = _of_maps(op, view, old.shape, new.shape)
+        origins = of_maps(op, view, old.shape, new.shape)
     elif isinstance(view, Reshape | Cast):
         if isinstance(view, Collapse):
             after = [prod(before[dim] for dim in group) for group in view.groups]
@@ -93,7 +94,7 @@ def _shows_right_elements(view: View, old: BufferType, new: BufferType, op: Op) 
             before = [prod(after[dim] for dim in group) for group in view.groups]
         elif isinstance(view, Cast):
             before = after = _some_sizes([*map(lambda a, b: a or b, old.shape, new.shape)])
-        origins = _in_row_major_order(before, after) if prod(before) == prod(after) else None
+        origins = in_row_major_order(before, after) if prod(before) == prod(after) else None
     else:  # The input or a callee has said what its type is.
         return not isinstance(view, Memref) or view.type.fits(new)
     return origins is not None and _addresses_agree(origins, old, before, new, after)
@@ -131,7 +132,7 @@ def _some_sizes(shape: Sequence[int | None]) -> list[int]:
     return [size or SOME_SIZE for size in shape]
 
 
-def _of_slice(view: Slice) -> Origins:
+def of_slice(view: Slice) -> Origins:
     offsets = [SOME_SIZE if offset is None else offset for offset in view.offsets]
     steps = [SOME_SIZE if stride is None else stride for stride in view.strides]
 
@@ -142,7 +143,7 @@ def _of_slice(view: Slice) -> Origins:
     return origins
 
 
-def _in_row_major_order(before: Indices, after: Indices) -> Origins:
+def in_row_major_order(before: Indices, after: Indices) -> Origins:
     def origins(element: Indices) -> Indices:
         position = sum(map(mul, element, _row_major(after)))
         return [position // step % before[dim] for dim, step in enumerate(_row_major(before))]
@@ -150,7 +151,7 @@ def _in_row_major_order(before: Indices, after: Indices) -> Origins:
     return origins
 
 
-def _of_maps(op: Op, view: Permute, old: Shape, new: Shape) -> Origins | None:
+def of_maps(op: Op, view: Permute, old: Shape, new: Shape) -> Origins | None:
     """An element of the result and one of the source go together if the same loops index them."""
     read, written = ([*map(str, each.value.results)] for each in indexing_maps(op) or ())
     dims = [read.index(loop) if loop in read and loop != "0" else None for loop in written]

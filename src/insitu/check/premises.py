@@ -5,6 +5,7 @@ Invariant: the simulations take an edit, a region or a buffer at its word only i
 
 from insitu.check.cells import Cells
 from insitu.check.faults import fault, fault_of
+from insitu.check.folds import only_moves_elements
 from insitu.check.replay import Replay
 from insitu.program.chains import chain
 from insitu.program.memory_regions import Root
@@ -40,18 +41,21 @@ def _check_left_out(replay: Replay) -> None:
     if [op for op in replay.plan.ops if op.ir is not None] != function.ops:
         raise fault("the plan does not have the ops of the program, in order", function.place)
     repeated = {fill.splat.op for fill in edits.fills.values() if fill.splat}
-    for op in (*edits.views, *edits.skipped, *edits.omitted):
+    for op in (*edits.views, *edits.skipped, *edits.omitted, *edits.folds):
+        is_gone = op in edits.omitted or op in edits.folds
         # On memrefs even a pure op has no result, and works by its effect.
-        if op in edits.omitted and not (op.model.traits.pure and op.results):
+        is_pure = op.model.traits.pure and op.results
+        if is_gone and not (is_pure or only_moves_elements(op, replay)):
             raise fault_of(op, "is left out, but it may have effects")
-        if op not in edits.omitted and op.ir is not None and op.permutes is None:
+        if not is_gone and op.ir is not None and op.permutes is None:
             raise fault_of(op, "is not run, but it computes something")
         if op not in repeated and (mark := _mark_on(op)):
             raise fault_of(op, f"is left out, and its '{mark}' with it")
     answered = set(function.size_queries)
     for operand in edits.dropped:
         op = operand.op
-        if not (op in edits.omitted or op in answered or (op in edits.views and operand.writes)):
+        is_gone = op in edits.omitted or op in edits.folds
+        if not (is_gone or op in answered or (op in edits.views and operand.writes)):
             raise fault_of(op, "uses an operand that gets no buffer")
 
 

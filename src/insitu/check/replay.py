@@ -26,6 +26,7 @@ class Replay:
         views = [(op.operands[0], op.results[0], edit.view) for op, edit in edits.views.items()]
         # An op that planning adds takes a view only if an edit says so.
         unviewed = {op.results[0]: None for op in ops if op.ir is None}
+        constants = dict.fromkeys(op.results[0] for op in edits.folds)
         self.flow = replace(
             said,
             ops=ops,
@@ -33,8 +34,9 @@ class Replay:
             value={operand: edits.value_of(operand) for operand in operands},
             replaced={at: at.value for at, use in edits.uses.items() if use.is_candidate},
             targets=said.targets.plus({source: (result,) for source, result, _ in views}),
-            source=said.source.plus({result: source for source, result, _ in views}),
-            view=said.view.plus(unviewed | {result: view for _, result, view in views}),
+            source=said.source.plus(constants | {result: source for source, result, _ in views}),
+            read_only=said.read_only | constants.keys(),
+            view=said.view.plus(constants | unviewed | {result: view for _, result, view in views}),
         )
         self.returned = [operand for op in function.returns for operand in op.edges[0].operands]
         # Where a pinned slice is taken from a shared output, that output is on the way too.

@@ -33,6 +33,12 @@ def add_planning_arguments(parser: ArgumentParser) -> None:
         action="store_false",
         help="run each transpose and broadcast, and never make it a view",
     )
+    add(
+        "--no-fold-constants",
+        dest="fold_constants",
+        action="store_false",
+        help="keep each constant as it is, and never transpose or pack it at compile time",
+    )
     add("--verify", action="store_true", help="prove the plan with the checker before using it")
     add(
         "--analysis-heuristic",

@@ -3,7 +3,7 @@
 The candidate is the op's input. The op keeps its own destination until layouts are settled, and
 writes its result there if the candidate is refused.
 
-Invariant: unless the options ask for every view, none has a layout that slows a reader. That is
+Invariant: but for those that are asked for, no view has a layout that slows a reader. That is
 tested here as if the source were contiguous, and again once its layout is known.
 """
 
@@ -12,13 +12,14 @@ from itertools import islice
 
 from insitu.analysis.dataflow import Dataflow
 from insitu.analysis.problem import Candidate, Problem
+from insitu.coalesce.folding import NO_FOLDS, Folds
 from insitu.coalesce.readers import readers_of
 from insitu.program.chains import Step, chain
 from insitu.program.nodes import HIDDEN, Operand, Origin, Value
 from insitu.support.limits import SEARCH, give_up
 
 
-def propose_views(problem: Problem) -> Problem:
+def propose_views(problem: Problem, folds: Folds = NO_FOLDS) -> Problem:
     flow, options = problem.flow, problem.options
     ops = [op for op in flow.ops if op.permutes]
     ops = [op for op in ops if op.destination and problem.is_fresh(op.destination)]
@@ -30,9 +31,18 @@ def propose_views(problem: Problem) -> Problem:
     candidates = {}
     for op in ops:
         operand, result = op.operands[0], op.results[0]
-        if _is_borrowed(flow.value[operand], before) or (uses := _reads_of(result, flow)) is None:
+        head = _head_of(flow.value[operand], before)
+        # Other memrefs may change one of the input's under a view.
+        if (
+            head is None
+            or head.origin is Origin.MEMREF
+            or (uses := _reads_of(result, flow)) is None
+        ):
             continue
-        takes = None if options.all_strided_views else readers_of(result, uses, problem).take
+        # A weight with no data cannot be folded, and should not cost a buffer for that.
+        weight = head.op.detail if head.op and head.op.model.traits.constant else None
+        is_wanted = options.all_strided_views or (weight is not None and folds.lacks_data(weight))
+        takes = None if is_wanted else readers_of(result, uses, problem).take
         assert op.permutes is not None
         if takes is None or takes(op.permutes.layout(operand.value.type.plain, result.type.shape)):
             targets[operand], source[result], view[result] = (result,), operand, op.permutes
@@ -40,12 +50,13 @@ def propose_views(problem: Problem) -> Problem:
     return replace(problem, flow=flow, candidates={**problem.candidates, **candidates})
 
 
-def _is_borrowed(value: Value, before: Step) -> bool:
-    """Whether it may lie in a memref of the input, which other memrefs may change under a view."""
+def _head_of(value: Value, before: Step) -> Value | None:
+    """The value that brings the memory which this one lies in. None if that is too far back."""
     *nearer, head = islice(chain(value, before), SEARCH.view_users + 1)
     if len(nearer) == SEARCH.view_users:
         give_up("view_users")
-    return len(nearer) == SEARCH.view_users or head.origin is Origin.MEMREF
+        return None
+    return head
 
 
 def _reads_of(result: Value, flow: Dataflow) -> list[Operand] | None:

@@ -46,18 +46,15 @@ def describe_constant(op: Op, reader: Reader) -> None:
     if reader.function.module is None:
         message = "a tensor constant needs a module to hold it"
         raise reader.error(op, message, "bufferize the module")
+    op.detail = op.anchor.attributes["value"]
     attribute = splat_attribute(op.anchor, result.type.plain.element, reader)
     if attribute is not None:
         result.splat = Splat(op, 0, None, attribute)
 
 
-@model("arith.constant", describe=describe_constant, pure=True, own_attributes="value")
+@model("arith.constant", None, describe_constant, constant=True, pure=True, own_attributes="value")
 def lower_constant(op: Op, b: Rewriter) -> None:
-    (result,) = op.results
-    attributes = b.attributes(op)
-    name = b.globals.constant(b.function.module, attributes.pop("value"), b.type_of(result))
-    type_ = b.memref_type(b.type_of(result))
-    b.define(result, b.value("memref.get_global", type_, **attributes, name=name))
+    b.define_constant(op.results[0], op.detail, **b.attributes(op, ["value"]))
 
 
 def describe_elementwise(op: Op, reader: Reader) -> None:

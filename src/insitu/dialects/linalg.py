@@ -12,6 +12,7 @@ from insitu.dialects.declare import Op, Reader, Rewriter, Role, declare, model
 from insitu.program.marks import SEGMENTS, marks_of
 from insitu.program.models import READ_ONCE, overwrite
 from insitu.program.nodes import Operand, Splat
+from insitu.program.rearrangements import MAX_RANK, Rearrangement, sizes_of, transposition
 from insitu.program.side_effects import Writes
 from insitu.program.types import Shape, element_count
 from insitu.program.views import Permute
@@ -163,12 +164,35 @@ def tiling_of(op: Op, rank: int) -> tuple[list[int], list[int]]:
     return outer or list(range(rank)), items(attributes["inner_dims_pos"])
 
 
+def _packing(op: Op, plain: Operand, packed: Operand) -> Rearrangement | None:
+    """With no padding, a pack splits each tiled dimension in two and transposes the parts."""
+    sizes, packed_sizes = sizes_of(plain.value) or (), sizes_of(packed.value) or ()
+    outer, inner = tiling_of(op, len(sizes))
+    tiles = dict(zip(inner, packed_sizes[len(sizes) :], strict=True))
+    pairs = [(size // tiles.get(dim, 1), tiles.get(dim, 1)) for dim, size in enumerate(sizes)]
+    shape = [size for pair in pairs for size in pair]
+    untiled = [dim for dim in outer if dim not in tiles]
+    order = [2 * dim for dim in outer] + [2 * dim + 1 for dim in inner + untiled]
+    return transposition(shape, order) if len(shape) <= MAX_RANK else None
+
+
+def packs(op: Op) -> Rearrangement | None:
+    return _packing(op, *op.operands)
+
+
+def unpacks(op: Op) -> Rearrangement | None:
+    if (packing := _packing(op, *reversed(op.operands))) is None:
+        return None
+    shape, _, order = packing
+    return transposition([shape[dim] for dim in order], [*map(order.index, range(len(order)))])
+
+
 def sizes_and_buffers(op: Op, b: Rewriter) -> list[tuple[list[Mixed], IrValue]]:
     memrefs = [(b.buffer(operand), operand.value.type.shape or ()) for operand in op.operands]
     return [(b.sizes(memref, shape), memref) for memref, shape in memrefs]
 
 
-@model("linalg.pack", effects={0: READ_ONCE, 1: overwrite()}, own_attributes=TILING)
+@model("linalg.pack", {0: READ_ONCE, 1: overwrite()}, rearranges=packs, own_attributes=TILING)
 @keeping_marks
 def lower_pack(op: Op, b: Rewriter) -> None:
     (plain_sizes, plain), (packed_sizes, packed) = sizes_and_buffers(op, b)
@@ -190,7 +214,7 @@ def lower_pack(op: Op, b: Rewriter) -> None:
         b.store(element, packed, counters)
 
 
-@model("linalg.unpack", effects={0: READ_ONCE, 1: overwrite()}, own_attributes=TILING)
+@model("linalg.unpack", {0: READ_ONCE, 1: overwrite()}, rearranges=unpacks, own_attributes=TILING)
 @keeping_marks
 def lower_unpack(op: Op, b: Rewriter) -> None:
     (packed_sizes, packed), (plain_sizes, plain) = sizes_and_buffers(op, b)

@@ -21,10 +21,11 @@ Copy = edits.Copy | edits.CloneIfUnowned | edits.CopyInto | Spelled
 def copies_in(plan: FunctionPlan) -> list[Copy]:
     """In program order."""
     kinds = (plan.edits.copies, plan.edits.clones, plan.edits.insertions)
+    idle = (plan.edits.views, plan.edits.skipped, plan.edits.folds, plan.edits.omitted)
     copies: list[Copy] = []
     for op in plan.ops:
         copies += [kind[operand] for operand in op.operands for kind in kinds if operand in kind]
-        if _is_copy(op) and op not in plan.edits.views and op not in plan.edits.skipped:
+        if _is_copy(op) and not any(op in kind for kind in idle):
             copies.append(Spelled(op.operands[0], op.results[0].type))
     return copies
 

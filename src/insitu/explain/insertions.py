@@ -49,7 +49,7 @@ def _existing_buffer(source: Operand, holder: Value, listing: Listing) -> tuple[
     if holder.origin is Origin.ARGUMENT:
         remedy = "let the caller put it there, and pass the larger tensor instead"
         return f"{subject} is an argument", remedy
-    if holder.origin is Origin.CONSTANT:
+    if holder.origin in (Origin.CONSTANT, Origin.OPERAND):  # the latter only if its op is folded
         return f"{subject} is a constant", "fold the op, or make the constant part of a larger one"
     if holder.origin in (Origin.PHI, Origin.RETURNED):
         maker = "a call" if holder.origin is Origin.RETURNED else "a loop or branch"

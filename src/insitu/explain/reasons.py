@@ -65,7 +65,7 @@ class Reasons:
         name = self._name(value)
         if value.origin is Origin.ARGUMENT:
             what, remedy = "an argument that its caller keeps", self.donation(value)
-        elif value.origin is Origin.CONSTANT:
+        elif self._plan.is_constant(value):
             what = "a constant"
             remedy = "start from a fill or a tensor.empty, or pass the data as a donated argument"
         elif isinstance(value.view, Memref) and value.view.ir is None:
@@ -150,8 +150,8 @@ class Reasons:
             holder.index, donate=self._donate
         ):
             why, remedy = f"{subject} is an argument that its caller keeps", self.donation(holder)
-        elif holder.origin in (Origin.CONSTANT, Origin.MEMREF, Origin.TENSOR):
-            is_constant = holder.origin is Origin.CONSTANT
+        elif self._plan.is_constant(holder) or holder.origin in (Origin.MEMREF, Origin.TENSOR):
+            is_constant = self._plan.is_constant(holder)
             why = f"{subject} is a constant" if is_constant else "the function does not own it"
             remedy = "let the caller use that memory directly, without having it returned"
         else:

@@ -30,6 +30,7 @@ class BufferizePass(ModulePass):
     arena: bool = False
     strided_views: bool = True
     all_strided_views: bool = False
+    fold_constants: bool = True
     allow_unknown_ops: bool = False
     verify: bool = False
 

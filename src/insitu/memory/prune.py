@@ -3,6 +3,7 @@
 from dataclasses import replace
 
 from insitu.analysis.placement import Start
+from insitu.coalesce.folding import with_folded_ops
 from insitu.coalesce.targets import schedule_added
 from insitu.memory.typed import Typed
 from insitu.program.marks import marks_of
@@ -11,8 +12,8 @@ from insitu.program.nodes import Op, Operand
 
 def prune(typed: Typed) -> Typed:
     """Also moves each op that planning added to the first of its users that is left."""
-    flow = typed.flow
-    omitted: set[Op] = set()
+    flow = with_folded_ops(typed.flow)
+    omitted = {op for op, recipe in flow.folded.items() if recipe is None}
     repeated: set[Op] = set()  # A user's attributes go on each repetition of these.
 
     def is_live(use: Operand) -> bool:

@@ -63,6 +63,8 @@ def _of_ops(assigned: Assignment, obstacles: Mapping[Operand, Obstacle]) -> Iter
     for op in flow.ops:
         if op in assigned.omitted:
             yield edits.Omit(op)
+        elif recipe := flow.folded.get(op):
+            yield edits.Fold(op, recipe)
         elif op in assigned.views or op.ir is None:
             if view := flow.view[op.results[0]]:
                 yield edits.View(op, view)

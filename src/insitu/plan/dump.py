@@ -96,6 +96,8 @@ class _Dump:
                 return f"overwrite all of {self._tensor(at)} by {name[last]}{kind}"
             case edits.View(op, view):
                 return f"view {self._tensor(op.operands[0])}: {type(view).__name__.lower()}"
+            case edits.Fold(_, recipe):
+                return f"fold {name[recipe.constant.results[0]]}"
             case edits.Free(_, buffer, _, keeps_memory):
                 return f"{'end' if keeps_memory else 'free'} {name[buffer]}"
             case edits.Move(_, buffer):

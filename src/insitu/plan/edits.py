@@ -9,6 +9,7 @@ from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import Any, NamedTuple, get_args, get_origin
 
+from insitu.analysis.dataflow import Recipe
 from insitu.coalesce.obstacles import Obstacle
 from insitu.memory.lifetimes import Position
 from insitu.memory.storage import Storage
@@ -80,6 +81,13 @@ class View(NamedTuple):
     view: views.View
 
 
+class Fold(NamedTuple):
+    """The op does not run. Its result is a new constant."""
+
+    at: Op
+    recipe: Recipe
+
+
 class Free(NamedTuple):
     at: Position
     buffer: Buffer
@@ -149,7 +157,7 @@ class AssertApart(NamedTuple):
 
 
 OfMemory = Storage | Use | Alloc | Copy | Fill | View | CopyInto | Move | CloneIfUnowned | Free
-Edit = OfMemory | Overwrite | Own | Spare | Drop | Omit | Skip | FillBorder | AssertApart
+Edit = OfMemory | Overwrite | Own | Spare | Drop | Omit | Skip | Fold | FillBorder | AssertApart
 
 _NONE: Mapping[Any, Any] = {}
 
@@ -165,6 +173,7 @@ class Edits:
     fills: Mapping[Operand, Fill] = _NONE
     overwrites: Mapping[Operand, Overwrite] = _NONE
     views: Mapping[Op, View] = _NONE
+    folds: Mapping[Op, Fold] = _NONE
     insertions: Mapping[Operand, CopyInto] = _NONE
     moves: Mapping[Operand, Move] = _NONE
     clones: Mapping[Operand, CloneIfUnowned] = _NONE

@@ -19,6 +19,7 @@ from insitu.calls.signatures import choose_signatures
 from insitu.calls.summaries import FunctionSummaries, State, Summary
 from insitu.calls.summarize import Endings, promises, summarize, with_ownership
 from insitu.coalesce.destinations import propose_destinations
+from insitu.coalesce.folding import NO_FOLDS, Folds, choose_folds, fold_constants
 from insitu.coalesce.handover import hand_over_buffers
 from insitu.coalesce.obstacles import Obstacle
 from insitu.coalesce.rotation import phis_apart, separate_entries
@@ -49,15 +50,15 @@ class Placed(NamedTuple):
     endings: Endings
 
 
-def place(function: Function, known: Interfaces) -> Placed:
+def place(function: Function, known: Interfaces, folds: Folds = NO_FOLDS) -> Placed:
     """Which buffer each operand gets, and of which type."""
     options, signature = known.options, known.signatures[function]
     flow = bind_calls(function, function.ops, function.values, known)
-    flow = fold_sizes(read_shared_outputs(flow, options), options)
+    flow = fold_sizes(read_shared_outputs(fold_constants(flow, folds), options), options)
     contents = trace_contents(flow, options)
     problem = constrain(flow, contents, copies_at_boundaries(flow, known), options)
     del flow, contents  # Later stages make their own, and the tables are large.
-    problem = propose_views(hand_over_buffers(unshare(problem)))
+    problem = propose_views(hand_over_buffers(unshare(problem)), folds)
     problem, obstacles = propose_destinations(keep_memref_contents(problem), signature.spare)
     problem = separate_entries(problem)
     placement = decide(problem, phis_apart(problem))
@@ -98,9 +99,10 @@ def _plan_groups(plan: Plan) -> Plan:
     states = plan.extension(FunctionSummaries).states
     for kind in options.extensions:
         plan.extension(kind)
+    folds = choose_folds(program, options)
     for group in program.groups:
         states.update(dict.fromkeys(group, State.IN_PROGRESS))
-        _plan_group(group, plan)
+        _plan_group(group, plan, folds)
         states.update(dict.fromkeys(group, State.ANALYSED))
         for function in group:
             plan.extensions.announce(function)
@@ -108,14 +110,14 @@ def _plan_groups(plan: Plan) -> Plan:
     return plan
 
 
-def _plan_group(group: list[Function], plan: Plan) -> None:
+def _plan_group(group: list[Function], plan: Plan, folds: Folds) -> None:
     """One function, or several that call each other."""
     reached = {function: Reached(names=dict(function.limits_reached.names)) for function in group}
     placed: dict[Function, Placed] = {}
 
     def analyse(function: Function) -> Summary:
         with reached[function]:
-            placed[function] = place(function, plan.interfaces)
+            placed[function] = place(function, plan.interfaces, folds)
         return placed[function].summary
 
     if group[0].recursive:

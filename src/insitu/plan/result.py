@@ -16,7 +16,17 @@ from insitu.memory.buffers import joined
 from insitu.memory.lifetimes import Lifetime, lifetimes
 from insitu.plan.edits import Edits
 from insitu.program.memory_regions import Regions
-from insitu.program.nodes import HIDDEN, Block, Buffer, Function, Op, Operand, Program, Value
+from insitu.program.nodes import (
+    HIDDEN,
+    Block,
+    Buffer,
+    Function,
+    Op,
+    Operand,
+    Origin,
+    Program,
+    Value,
+)
 from insitu.program.types import BufferType
 from insitu.support.bindings import IrOperation, IrValue
 from insitu.support.errors import InsituError, Note
@@ -52,6 +62,9 @@ class FunctionPlan:
         """Of the memref that the op is given. A window that is copied is taken from the old one."""
         alloc = self.edits.allocs.get(operand)
         return alloc.type if alloc and not alloc.part else self.types[self.edits.value_of(operand)]
+
+    def is_constant(self, value: Value) -> bool:
+        return value.origin is Origin.CONSTANT or value.op in self.edits.folds
 
     def lifetimes(self) -> list[Lifetime]:
         edits = self.edits

@@ -9,6 +9,7 @@ of.
 from collections.abc import Callable
 from dataclasses import dataclass
 from enum import Enum, auto
+from typing import Any
 
 from insitu.program.side_effects import WORST, SideEffects
 from insitu.program.types import MixedLists
@@ -89,6 +90,9 @@ class Traits:
     scalar: bool = False  # if it gives no tensor, it takes none
     pure: bool = False  # may be left out if nothing uses its results
     copies: bool = False  # its result has the elements of its first operand
+    constant: bool = False  # its result is the attribute that is its `detail`
+    # From the op to its `Rearrangement`, if it only moves the elements of its first operand.
+    rearranges: Callable[[Any], Any] | None = None
     by_vectors: bool = False  # reads several elements at a time, if they are neighbours
     assembles: bool = False  # copies each other operand to some window of its destination
     fills_rest: bool = False  # and first fills that destination

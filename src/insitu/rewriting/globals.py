@@ -1,8 +1,32 @@
-"""The memref.global ops that hold tensor constants."""
+"""The memref.global ops that hold tensor constants, and the data of those that are folded."""
 
+from collections import defaultdict
+from collections.abc import Hashable
+
+from insitu.plan.edits import Fold
+from insitu.plan.result import Plan
+from insitu.program.nodes import Op
 from insitu.program.types import BufferType
+from insitu.program.weights import read_data, rearranged
 from insitu.rewriting.builder import Builder
 from insitu.support.bindings import IrAttribute, IrOperation
+
+
+def folded_constants(plan: Plan) -> dict[Op, IrAttribute]:
+    """The data that each folded op gives. Only one weight is being read at any time."""
+    by_weight: defaultdict[IrAttribute, list[Fold]] = defaultdict(list)
+    for planned in plan.functions.values():
+        for fold in planned.edits.folds.values():
+            by_weight[fold.recipe.constant.detail].append(fold)
+    made: dict[Hashable, IrAttribute] = {}
+    for weight, folds in by_weight.items():
+        data = read_data(weight)
+        assert data is not None
+        for op, recipe in folds:
+            if (key := recipe.key(op)) not in made:
+                made[key] = rearranged(weight, data, recipe.steps, op.results[0].type.ir)
+        del data
+    return {op: made[recipe.key(op)] for folds in by_weight.values() for op, recipe in folds}
 
 
 class Globals:

@@ -32,7 +32,7 @@ from insitu.program.nodes import (
 from insitu.program.types import BufferType
 from insitu.program.views import Memref, View
 from insitu.rewriting.builder import Builder
-from insitu.rewriting.globals import Globals
+from insitu.rewriting.globals import Globals, folded_constants
 from insitu.rewriting.release_ops import Releases
 from insitu.rewriting.view_ops import allocate_like, take_view
 from insitu.support.bindings import IrAttribute, IrOperation, IrValue
@@ -50,6 +50,7 @@ class Rewriter(Builder):
         super().__init__(ir, plan.options)
         self.summaries = plan.summaries
         self.globals = Globals(self)
+        self._folded = folded_constants(plan)
         self._memrefs: dict[Value | Operand | Storage, IrValue] = {}
         self._flags: dict[Buffer, IrValue] = {}
         self._replaced: list[tuple[IrValue, IrValue]] = []
@@ -112,6 +113,12 @@ class Rewriter(Builder):
         alloc = value.source and self.edits.allocs.get(value.source)
         copied = self._prepare(alloc.at, memref, ()) if alloc and alloc.part else memref
         self._memrefs[value] = copied
+
+    def define_constant(self, result: Value, data: IrAttribute, /, **marks: IrAttribute) -> None:
+        type_ = self.type_of(result)
+        name = self.globals.constant(self.function.module, data, type_)
+        memref = self.value("memref.get_global", self.memref_type(type_), **marks, name=name)
+        self.define(result, memref)
 
     def insert(self, source: Operand, window: Callable[[], IrValue]) -> None:
         """Brings `source` to the memref that `window` builds, if the plan says so."""
@@ -321,6 +328,8 @@ class Rewriter(Builder):
         self._is_kept = False
         if op in edits.views:
             self._take_view(op, edits.views[op].view)
+        elif op in edits.folds:
+            self.define_constant(op.results[0], self._folded[op])
         elif op not in edits.skipped:
             self._lower(op)
         is_kept = self._is_kept

@@ -44,8 +44,8 @@ def allow_complex_constants(ir_object: Any) -> None:
         element = attribute.type.element_type
         if isinstance(element, ir.ComplexType):
             return ir.DenseElementsAttr(attribute)
-        is_float = isinstance(element, ir.FloatType)
-        return (ir.DenseFPElementsAttr if is_float else ir.DenseIntElementsAttr)(attribute)
+        is_integer = isinstance(element, ir.IntegerType | ir.IndexType)  # f80 has no class.
+        return (ir.DenseIntElementsAttr if is_integer else ir.DenseFPElementsAttr)(attribute)
 
     dense = ir.Attribute.parse("dense<0> : tensor<1xi8>", ir_object.context).typeid
     bindings_of(ir_object, "_mlir_libs._mlir").register_type_caster(dense, replace=True)(downcast)

@@ -24,6 +24,7 @@ from . import (
     sweeps,
     tiles,
     vector,
+    weights,
 )
 
 # isort: split
@@ -32,5 +33,5 @@ from . import accesses, aliases, assertions, bridges, chains, geometry, kernels,
 __all__ = [
     "accesses", "affine", "aliases", "arith", "assertions", "bridges", "buffers", "calls", "cf",
     "chains", "elements", "generic", "geometry", "kernels", "lifetimes", "linalg", "pack",
-    "reshapes", "scf", "shape", "slices", "state", "sweeps", "tiles", "vector",
+    "reshapes", "scf", "shape", "slices", "state", "sweeps", "tiles", "vector", "weights",
 ]  # fmt: skip

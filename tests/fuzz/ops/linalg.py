@@ -70,11 +70,13 @@ def matmul(b, dest):
 @statement("linalg", weight=3)
 def transpose(b):
     source = any_tensor(b, lambda t: t.rank > 1)
-    if source is None:
-        return None
+    return source and transposed(b, source)
+
+
+def transposed(b, source, make_destination=destination):
     order = b.shuffled(reversed(range(source.rank))) if source.rank > 2 else [1, 0]
     shape = tuple(source.shape[axis] for axis in order)
-    dest = source if shape == source.shape and b.chance(0.2) else destination(b, shape)
+    dest = source if shape == source.shape and b.chance(0.2) else make_destination(b, shape)
     suffix = f"permutation = {order}"
     return named(b, "transpose", [source], dest, lambda f: f[source].transpose(order), suffix)
 

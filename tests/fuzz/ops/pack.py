@@ -40,6 +40,10 @@ def _any_packing(b, shape):
     return Packing(shape, {axis: b.pick((2, 2, 3)) for axis in axes}, b.shuffled(range(len(shape))))
 
 
+def packed(b, source):
+    return _pack(b, source, _any_packing(b, source.shape))
+
+
 def _pack(b, source, packing):
     is_ragged = any(source.shape[axis] % tile for axis, tile in packing.tiles.items())
     number = scalar(b) if is_ragged else None
@@ -58,7 +62,7 @@ def _pack(b, source, packing):
 @statement("pack", weight=1)
 def pack(b):
     source = any_tensor(b, _is_packable)
-    return source and _pack(b, source, _any_packing(b, source.shape))
+    return source and packed(b, source)
 
 
 @update("pack", weight=1, overwrites=True)

@@ -29,7 +29,7 @@ OPTIONS of both bufferize passes, as in "a b=false c=x,y":
   unknown-type-conversion=LAYOUT use-encoding-for-memory-space
   and insitu's own:
   recompute-fills overwrite-inputs disjoint-windows
-  forward-destinations strided-views all-strided-views reuse-buffers arena
+  forward-destinations strided-views all-strided-views fold-constants reuse-buffers arena
   deallocate donate verify
 
 options:
