@@ -5,6 +5,7 @@ import pytest
 from insitu.analysis.decide import decide
 from insitu.coalesce.destinations import propose_destinations
 from insitu.coalesce.handover import hand_over_buffers
+from insitu.coalesce.lessons import Lessons
 from insitu.coalesce.obstacles import Obstacle
 from insitu.coalesce.rotation import phis_apart, separate_entries
 from insitu.coalesce.shared_outputs import read_shared_outputs
@@ -78,7 +79,7 @@ def test_a_broadcast_that_is_only_read_may_be_a_view(use, is_view):
 
 def test_a_part_is_pointed_at_the_window_that_it_goes_to():
     s = Subject(function(SUM, INSERT))
-    problem, obstacles = propose_destinations(unshare(s.problem()), ())
+    problem, obstacles = propose_destinations(unshare(s.problem()), (), Lessons())
     candidate = problem.candidates[s["%sum", 2]]
     assert candidate.follows is s["%r", 1] and not obstacles
     assert problem.flow.value[problem.flow.source[candidate.target]] is s["%t"]
@@ -87,7 +88,7 @@ def test_a_part_is_pointed_at_the_window_that_it_goes_to():
 
 def test_a_refused_candidate_costs_no_other_operand_its_place():
     s = Subject(function(SUM, "%old = tensor.extract %t[%i] : !T", INSERT))
-    problem, _ = propose_destinations(unshare(s.problem()), ())
+    problem, _ = propose_destinations(unshare(s.problem()), (), Lessons())
     new = decide(problem, {}).new
     assert new[s["%sum", 2]].cause is Cause.CONFLICT and s["%r", 1] not in new
 
@@ -95,8 +96,11 @@ def test_a_refused_candidate_costs_no_other_operand_its_place():
 def test_an_elementwise_op_is_pointed_at_an_input_that_dies():
     s = Subject(function(SUM, result="%sum : !H"))
     before = unshare(s.problem())
-    assert propose_destinations(before, ())[0] is before
-    assert propose_destinations(before, [s["%h"]])[0].candidates[s["%sum", 2]].target is s["%h"]
+    assert propose_destinations(before, (), Lessons())[0] is before
+    assert (
+        propose_destinations(before, [s["%h"]], Lessons())[0].candidates[s["%sum", 2]].target
+        is s["%h"]
+    )
 
 
 OBSTACLES = {
@@ -125,7 +129,8 @@ OBSTACLES = {
     Obstacle.SOURCE_COPIED: [
         "%sum = tensor.insert %x into %h[%i] : !H",
         "%old = tensor.extract %h[%i] : !H",
-        INSERT,
+        "%at = memref.load %m[] : memref<index>",
+        INSERT.replace("%t[2]", "%t[%at]"),
     ],
 }
 

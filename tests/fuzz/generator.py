@@ -27,6 +27,7 @@ MODIFIERS = frozenset(
         "dynamic_strides",
         "zero_size",
         "producers",
+        "chosen_parts",
         "public_callees",
         "memref_globals",
     }

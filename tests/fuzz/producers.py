@@ -7,9 +7,9 @@ producer and consumer decides whether it may.
 from math import prod
 
 from .checksums import checksum
-from .rules import add_effect, add_statements, updated
-from .scalars import size_of
-from .tensors import empty, tensor_of
+from .rules import MAX_DEPTH, add_effect, add_statements, updated
+from .scalars import condition, index, size_of
+from .tensors import empty, spelled_as, tensor_of
 from .values import Extent, Tensor, combined, listed, spliced
 
 
@@ -59,11 +59,41 @@ def produced(b, shape):
     return updated(b, b.leak(empty(b, shape)))
 
 
+def _any_source(b, shape):
+    """Mostly a new tensor; else an update of an old one, or whichever a branch chooses."""
+    if b.scope.depth < MAX_DEPTH and b.maybe("chosen_parts", 0.25):
+        return _chosen(b, shape)
+    if b.chance(0.25):
+        return updated(b, tensor_of(b, shape, exact=True))
+    return produced(b, shape)
+
+
+def _chosen(b, shape):
+    is_switch, type, arms = b.chance(0.3), Tensor(shape), []
+    which = index(b, 2, varying=0.9) if is_switch else condition(b)
+    count = 1 + b.chance(0.2)
+    for _ in range(2 + is_switch):
+        with b.region() as arm:
+            part = tensor_of(b, shape, exact=True) if b.chance(0.25) else _any_source(b, shape)
+            add_effect(b, 0.2)
+            other = part if b.chance(0.4) else tensor_of(b, shape, exact=True)
+            b.terminate("scf.yield", [spelled_as(b, each, type) for each in (part, other)[:count]])
+        arms.append(arm)
+    types = listed([type] * count)
+    if is_switch:
+        text = f"scf.index_switch {which} -> {types}\ncase 0 {arms[0]}\ncase 1 {arms[1]}\ndefault {arms[2]}"
+    else:
+        text = f"scf.if {which} -> ({types}) {arms[1]} else {arms[0]}"
+    first, *others = b.ops(text, [type] * count, lambda f: arms[int(f[which])](f))
+    b.publish(*others)
+    return first
+
+
 def source_of(b, shape, dest=None):
     """A tensor spelled like the shape, for an op that will put it into `dest`."""
     if not b.maybe("producers", 0.5):
         return tensor_of(b, shape, exact=True)
-    source = b.leak(produced(b, shape))
+    source = b.leak(_any_source(b, shape))
     if dest is not None and dest.defined and b.chance(0.25):
         b.publish(checksum(b, dest))
     add_statements(b, most=2, probability=0.25)

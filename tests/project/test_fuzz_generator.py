@@ -22,6 +22,7 @@ MARKS = {
     "casts": ["tensor.cast"],
     "cf": ["cf.switch", r"cf.br \^join"],
     "cf_loops": [r"cf.br \^header"],
+    "chosen_parts": [r"(?s)(%t\d+) = scf.if .*tensor.insert_slice \1 into"],
     "concat": ["tensor.concat"],
     "dynamic_shapes": [r"tensor<\?"],
     "dynamic_strides": [r"_slice .*\] \[.*\] \[[^]]*%c"],

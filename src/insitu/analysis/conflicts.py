@@ -5,11 +5,12 @@ reason why a write is harmless; with none, it is a conflict.
 """
 
 from bisect import bisect_left
+from itertools import islice
 from operator import attrgetter, itemgetter
 
 from insitu.analysis.liveness import FOR_EVER, LiveRange
 from insitu.analysis.problem import Problem
-from insitu.program.chains import Heads
+from insitu.program.chains import Heads, chain
 from insitu.program.memory_regions import (
     Apart,
     MemoryRegion,
@@ -47,6 +48,8 @@ class Conflicts:
             return None
         if self._by_window and are_disjoint(written, self._regions[value]):
             return None
+        if write.op.ir is None and self._leads_to(write.op, value):
+            return None
         if write.op.destination is write and self._puts_back(write, written, live):
             return None
         point, reads = write.op.point, live.reads
@@ -66,6 +69,11 @@ class Conflicts:
             if is_all_read or not _misses(write, written, read, live):
                 return read
         return None
+
+    def _leads_to(self, added: Op, value: Value) -> bool:
+        """Added ops may share one point, but each comes before those that use its result."""
+        made = chain(value, self._flow.links(lambda _, by: by.op.ir is None))
+        return any(each.op is added for each in islice(made, SEARCH.view_depth))
 
     def _is_meant_for(self, write: Operand, memref: Value) -> bool:
         """A memref's loads are meant to see its stores, and what is materialized in it."""

@@ -26,6 +26,7 @@ class Candidate(NamedTuple):
 
     target: Value  # its buffer, or for a transpose the result that would be a view
     follows: Operand | None = None  # the target is the right place only if that one is in place
+    carries: Operand | None = None  # the use whose tensor would so be built where it is going
     takes: Callable[[BufferType], bool] | None = None  # whether the target may have this layout
 
 

@@ -160,6 +160,7 @@ def check_materializations(replays: dict[Function, Replay]) -> None:
     while pending:
         replay, operand, op, copier = pending.pop()
         is_unused, edits, value = not op.results[0].uses, replay.edits, replay.named(operand)
+        value = replay.copy_of.get(value, value)
         buffers, is_copied = replay.plan.buffers, not edits.is_in_place(operand)
         is_elsewhere = buffers.get(edits.value_of(operand)) is not buffers.get(value)
         if is_copied or is_elsewhere or operand in edits.clones:

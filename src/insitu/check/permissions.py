@@ -45,6 +45,10 @@ def check_permissions(cells: Cells, check_parallel: bool) -> set[Operand]:
 def check_geometry(replay: Replay, cells: Cells) -> None:
     flow = replay.flow
     _check_windows(replay)
+    for op in replay.edits.assertions:  # It could stop a valid program, so it needs a reason.
+        inside = replay.lying_in(op.results)
+        if not any(replay.is_demanded(use) for value in inside for use in value.uses):
+            raise fault_of(op, "asserts its strides, though the program demands no write there")
     overlapping = _overlapping(replay)
     if not overlapping:
         return

@@ -33,7 +33,7 @@ def check_iterations(replay: Replay) -> None:
     reads: dict[Value, list[Operand]] = {}
     for operand, value in replay.flow.value.items():
         if value is not operand.value and operand not in replay.flow.replaced:
-            _check_stand_in(operand, value)
+            _check_stand_in(operand, replay.copy_of.get(value, value))
         if value.mirrors and operand.index != HIDDEN and operand not in replay.flow.replaced:
             is_tensors = not operand.unbufferized and not operand.op.model.traits.exposes
             if is_tensors and operand in replay.needed:

@@ -44,6 +44,7 @@ class Replay:
         self.pinned = {*function.pinned, *outputs}
         self.undefined = {operand.value for operand in said.value if operand.value.undefined}
         self._blank: set[Value] = set()  # the shared outputs whose init is undefined
+        self.copy_of: dict[Value, Value] = {}  # what each added op has inserted in its result
         self.splats: dict[Value, Splat] = {}
         self.unread: set[Operand] = set()  # all their elements are overwritten unseen
         claims = {claim.last: claim for claim in edits.overwrites.values()}
@@ -62,9 +63,11 @@ class Replay:
 
     def _trace_contents(self, value: Value, source: Operand | None) -> None:
         if source and source.op.ir is None:
-            # Planning added it, so it holds only what is filled in.
+            # Planning added it, so it holds only what is filled in or inserted.
             if source in self.edits.fills:
                 self.splats[value] = self.edits.fills[source].splat
+            elif copied := [each.value for each in source.op.operands if each.inserted_at]:
+                self.copy_of[value] = copied[0]
             else:
                 self.undefined.add(value)
             return

@@ -10,19 +10,24 @@ operands, so it costs none of them its place, and a refused one allocates as bef
 from collections.abc import Collection
 from functools import cached_property
 
-from insitu.analysis.problem import Problem
+from insitu.analysis.problem import Candidate, Problem
+from insitu.coalesce.branches import Arms, arms_of, is_branch_result
 from insitu.coalesce.early_writes import EarlyWrites
+from insitu.coalesce.lessons import Lessons
 from insitu.coalesce.obstacles import Obstacle
 from insitu.coalesce.pressure import SLACK_BYTES, Pressure
 from insitu.coalesce.targets import Targets
 from insitu.program.memory_regions import Root
-from insitu.program.nodes import Op, Operand, Origin, Value
+from insitu.program.nodes import Op, Operand, Origin, Reason, Value
 from insitu.program.views import Cast, Memref, Reshape, Slice
 
-Obstacles = dict[Operand, Obstacle]  # by each inserted tensor that got no candidate
+# By each inserted tensor that got no candidate. A reason is why an earlier attempt's was refused.
+Obstacles = dict[Operand, Obstacle | Reason]
 
 
-def propose_destinations(problem: Problem, spare: Collection[Value]) -> tuple[Problem, Obstacles]:
+def propose_destinations(
+    problem: Problem, spare: Collection[Value], lessons: Lessons
+) -> tuple[Problem, Obstacles]:
     """`spare` has the arguments that no caller needs afterwards."""
     options = problem.options
     # An op that may become a view has no use for a destination.
@@ -30,21 +35,27 @@ def propose_destinations(problem: Problem, spare: Collection[Value]) -> tuple[Pr
     ops = [op for op in ops if op.operands[0] not in problem.candidates]
     if not ops or not (options.forward_destinations or options.overwrite_inputs):
         return problem, {}
-    destinations = _Destinations(problem, ops, spare)
+    destinations = _Destinations(
+        problem.with_new(dict.fromkeys(lessons.movable)), ops, spare, lessons
+    )
     for op in reversed(ops):  # So each destination's own place is known before its parts ask.
         destinations.visit(op)
     return destinations.finish(), destinations.obstacles
 
 
 class _Destinations:
-    def __init__(self, problem: Problem, ops: list[Op], spare: Collection[Value]) -> None:
+    def __init__(
+        self, problem: Problem, ops: list[Op], spare: Collection[Value], lessons: Lessons
+    ) -> None:
         self.obstacles: Obstacles = {}
+        self._lessons = lessons
         self._problem, self._ops, self._spare = problem, ops, set(spare)
         self._regions, self._options = problem.regions, problem.options
-        self._targets = Targets(problem)
+        self._targets = Targets(problem, lessons.movable)
         self._draft = self._targets.draft
         self._early_writes = EarlyWrites(problem)
         self._last_use: dict[Root, int] = {}
+        self._placed: set[Value | None] = set()  # the results of branches that have a target
         self._wanted: set[Root] = set()  # roots whose contents are copied somewhere
         for operand in problem.flow.value:
             root = self._regions[operand].root
@@ -53,7 +64,8 @@ class _Destinations:
                 self._wanted.add(root)
 
     def finish(self) -> Problem:
-        return self._targets.finish() if self._draft.flow.replaced else self._problem
+        is_changed = self._draft.flow.replaced or self._lessons.movable
+        return self._targets.finish() if is_changed else self._problem
 
     def visit(self, op: Op) -> None:
         destination, needed = op.destination, self._draft.contents.needed
@@ -73,31 +85,48 @@ class _Destinations:
 
     def _overwrite_input(self, op: Op, destination: Operand) -> None:
         """An elementwise op may write its result over an input that dies there."""
-        regions = self._regions
-        dying = [
+        dying = self._dying_inputs(op, destination)
+        dying = [each for each in dying if self._early_writes.may_overwrite(destination, each)]
+        if dying[1:]:
+            dying.sort(key=lambda source: self._cost_of_keeping(self._regions[source].root))
+        if dying and self._draft.is_fresh(destination):
+            self._targets.retarget(destination, Candidate(self._draft.flow.value[dying[0]]))
+            self._early_writes.note_overwrite(destination, dying[0])
+        elif self._options.forward_destinations:  # The other way round: build the input there.
+            for source in dying:
+                is_free = self._regions[source].root not in self._wanted
+                if is_free and self._forward(source, destination) is None:
+                    return
+
+    def _dying_inputs(self, op: Op, destination: Operand) -> list[Operand]:
+        return [
             source
             for source in op.operands
             if source.indexing == destination.indexing
             and source not in self._draft.flow.writes
             and source.value.type is destination.value.type
             and self._dies_at(source, op)
-            and self._early_writes.may_overwrite(destination, source)
         ]
-        if not dying:
-            return
-        dying.sort(key=lambda source: self._cost_of_keeping(regions[source].root))
-        if self._draft.is_fresh(destination):
-            self._targets.retarget(destination, self._draft.flow.value[dying[0]], None)
-            self._early_writes.note_overwrite(destination, dying[0])
-        elif self._options.forward_destinations:  # The other way round: build the input there.
-            for source in dying:
-                is_free = regions[source].root not in self._wanted
-                if is_free and self._forward(source, destination) is None:
-                    return
 
     def _cost_of_keeping(self, root: Root) -> tuple[bool, bool, int]:
         """A donated argument or a phi is best, since that buffer is there in any case."""
-        return root in self._wanted, root.value is None, -root.point
+        return root in self._wanted, root.value is None and root not in self._heirs, -root.point
+
+    @cached_property
+    def _heirs(self) -> set[Root]:
+        """The new buffers that will take over such a buffer, through a chain of elementwise ops."""
+        heirs: set[Root] = set()
+        for op in self._ops:
+            destination = op.destination
+            if (
+                destination
+                and destination.indexing is not None
+                and self._problem.is_fresh(destination)
+            ):
+                roots = (self._regions[each].root for each in self._dying_inputs(op, destination))
+                if any(root.value is not None or root in heirs for root in roots):
+                    heirs.add(self._regions[destination].root)
+        return heirs
 
     def _dies_at(self, source: Operand, op: Op) -> bool:
         """Whether the input fills a writable buffer of this block that nothing uses afterwards."""
@@ -109,15 +138,20 @@ class _Destinations:
             return root.point > op.block.start
         return (holder in self._spare or holder.origin is Origin.PHI) and holder.block is op.block
 
-    def _forward(self, source: Operand, destination: Operand) -> Obstacle | None:
-        """Proposes the place where `source` is going to the op that allocates its buffer."""
+    def _forward(self, source: Operand, destination: Operand) -> Obstacle | Reason | None:
+        """Proposes the place where `source` is going to the ops that allocate its buffer."""
         region, block, window = self._regions[source], source.op.block, source.inserted_at
-        allocation = region.root.allocation
-        if allocation is None:
+        allocation, result = region.root.allocation, region.root.value
+        if source in self._lessons.refused:
+            return self._lessons.refused[source]
+        if allocation is not None:
+            if obstacle := self._why_not_moved(allocation, source, destination):
+                return obstacle
+            arms, start = None, allocation.op.start
+        elif result and result.op and (arms := self._arms_of(result, source, destination)):
+            start = result.op.start
+        else:
             return Obstacle.EXISTS
-        if obstacle := self._why_not_moved(allocation, source, destination):
-            return obstacle
-        start = allocation.op.start
         if isinstance(window, Slice | Memref) and window.known_from >= start:
             return Obstacle.LATE_WINDOW
         if not self._early_writes.is_harmless(source, destination, start):
@@ -129,17 +163,47 @@ class _Destinations:
             return Obstacle.PEAK
         if window is not None and not isinstance(window, Cast):
             target = self._targets.add_view(target, window, source.value.type, block)
-        if region.frame is not None or allocation.new_type is not source.value.type:
-            target = self._targets.add_view(target, Reshape(), allocation.new_type, block)
-        self._targets.retarget(allocation, target, destination)
         self._early_writes.note_forward(source, destination, start)
+        if arms:
+            self._build_arms_in(Candidate(target, destination, source), arms)
+        elif allocation:
+            if region.frame is not None or allocation.new_type is not source.value.type:
+                target = self._targets.add_view(target, Reshape(), allocation.new_type, block)
+            self._targets.retarget(allocation, Candidate(target, destination, source))
         return None
+
+    def _arms_of(self, result: Value, source: Operand, destination: Operand) -> Arms | None:
+        """If `source` is all of a branch's result, which no other place has taken."""
+        region, window = self._regions[source], source.inserted_at
+        is_whole = region.frame is None and result.type is source.value.type
+        if not (is_whole and is_branch_result(result)) or result.block is not source.op.block:
+            return None
+        if result in self._placed or self._why_not_fitting(source, destination):
+            return None
+        if not self._early_writes.may_hold_branch(result, destination):
+            return None
+        place = self._regions[destination].through(window)
+        arms = arms_of(result, place, self._regions, self._draft)
+        return arms if arms and (window is not None or not arms.copied) else None
+
+    def _build_arms_in(self, candidate: Candidate, arms: Arms) -> None:
+        assert candidate.carries is not None
+        root = self._regions[candidate.carries].root
+        self._placed.add(root.value)
+        for yielded in arms.built:
+            own = self._regions[yielded].root
+            assert own.allocation is not None
+            self._targets.retarget(own.allocation, candidate)
+            self._early_writes.note_arm(own, root)
+        for yielded in arms.copied:
+            self._targets.detach(yielded)
+            self._targets.retarget(yielded, candidate)
 
     def _why_not_moved(
         self, allocation: Operand, source: Operand, destination: Operand
     ) -> Obstacle | None:
         """What keeps the buffer that `source` lies in from being a view of the destination."""
-        region, window = self._regions[source], source.inserted_at
+        region = self._regions[source]
         if region.whole.frame is not None or allocation.narrowed_to:
             return Obstacle.PART
         if not self._draft.is_fresh(allocation) or self._regions[destination].root is region.root:
@@ -147,11 +211,15 @@ class _Destinations:
         if allocation.op.block is not source.op.block:
             return Obstacle.OTHER_BLOCK
         made, wanted = allocation.new_type, source.value.type
-        if 0 in (wanted.shape or ()):
-            return Obstacle.SHAPE  # MLIR refuses some empty windows, and there is nothing to gain.
         is_reshaped = region.frame is not None or made is not wanted
         if is_reshaped and not (made.is_static and wanted.is_static):
             return Obstacle.SHAPE
+        return self._why_not_fitting(source, destination)
+
+    def _why_not_fitting(self, source: Operand, destination: Operand) -> Obstacle | None:
+        window, wanted = source.inserted_at, source.value.type
+        if 0 in (wanted.shape or ()):
+            return Obstacle.SHAPE  # MLIR refuses some empty windows, and there is nothing to gain.
         # Its users expect to know just as much of the shape.
         shape = (window if isinstance(window, Memref) else destination.value).type.shape
         return None if isinstance(window, Slice) or shape == wanted.shape else Obstacle.SHAPE

@@ -54,6 +54,18 @@ class EarlyWrites:
         is_noticed = root in self._seen or self._root(destination) in self._overtaking
         return root.allocation is not None or not is_noticed
 
+    def may_hold_branch(self, result: Value, destination: Operand) -> bool:
+        """An arm's buffer may reach other results too, whose updates the input would then see."""
+        is_alone = result.op is not None and len(result.op.results) == 1
+        return is_alone or self._root(destination) not in self._seen
+
+    def note_arm(self, arm: Root, result: Root) -> None:
+        """The buffer of an arm lies where the branch's result does."""
+        if result in self._seen:
+            self._seen[arm] = self._seen[result]
+        if result in self._guarded:
+            self._guarded.add(arm)
+
     def note_forward(self, source: Operand, destination: Operand, start: int) -> None:
         own, root = self._root(source), self._root(destination)
         if self._overtakes(source, start):

@@ -25,6 +25,7 @@ class Obstacle(Enum):
     SIDE_EFFECT = "an assertion or a memref access could see an early write", "compute it later"
     PEAK = "to allocate the destination that early would raise the peak", "compute it later"
     # What came between later. The edit's `Reason` tells more.
+    NEEDED = "it has to be copied somewhere"
     REFUSED = "its place was refused"
     OWN_BUFFER = "an op on the way needs a buffer of its own", "compute it into a tensor.empty"
     SOURCE_COPIED = "it is itself a copy", "remove that copy first"

@@ -15,7 +15,7 @@ the buffer of either can be made *early*: an added op gets it, and the operand u
 result.
 """
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from dataclasses import replace
 from operator import attrgetter
 
@@ -26,21 +26,27 @@ from insitu.coalesce.pressure import Early
 from insitu.program.chains import Heads
 from insitu.program.indices import computable_from
 from insitu.program.models import Model
-from insitu.program.nodes import HIDDEN, Block, Op, Operand, Origin, Turn, Value
+from insitu.program.nodes import HIDDEN, Block, Op, Operand, Origin, Reason, Turn, Value
 from insitu.program.traits import Traits
 from insitu.program.types import TensorType
-from insitu.program.views import Memref, Reshape, Slice, View
+from insitu.program.views import CAST, Memref, Reshape, Slice, View
 from insitu.support.limits import SEARCH, give_up
 
 # All that an added op does is in its edits, so there is nothing to lower.
 ADDED = Model(lambda op, rewriter: None, traits=Traits(pure=True))
 
+ADDED_COPY = Model(
+    lambda op, rewriter: rewriter.insert(op.operands[1], lambda: rewriter.buffer(op.operands[0])),
+    traits=Traits(pure=True),
+)
+
 
 class Targets:
     """Builds a Problem from copies of another's tables. `draft` shows it as it is so far."""
 
-    def __init__(self, problem: Problem) -> None:
-        flow, contents = problem.flow, problem.contents
+    def __init__(self, problem: Problem, displaced: Mapping[Operand, Reason | None]) -> None:
+        """`displaced` has the reasons of operands that are fresh only until a target is found."""
+        flow, contents, self._displaced = problem.flow, problem.contents, displaced
         self._value, self._replaced = dict(flow.value), dict(flow.replaced)
         self._undefined, self._read = {*contents.undefined}, {*contents.read}
         self._needed, self._refilled = {*contents.needed}, {*problem.refilled}
@@ -61,18 +67,32 @@ class Targets:
 
     def finish(self) -> Problem:
         flow, filled = self._flow, {each for each in self._refilled if not each.inserted_at}
+        filled.update(op.destination for op in self._added if op.destination)
         uses = flow.uses.plus({v: [*flow.uses[v], *more] for v, more in self._more_uses.items()})
+        for copied in {op.operands[1].value for op in self._added if op.destination}:
+            uses[copied] = [use for use in uses[copied] if flow.named(use) is copied]
         flow = replace(flow, uses=uses, writes=flow.writes | filled, added=self._added)
         flow = schedule_added(flow, lambda use: True)
+        self._new.update({o: why for o, why in self._displaced.items() if o in self._new})
         return replace(self.draft, flow=flow)
 
-    def retarget(self, operand: Operand, target: Value, follows: Operand | None) -> None:
-        """Makes a fresh operand a candidate. If it stands for a splat, that is filled in there."""
-        if start_for(operand, self.draft) is Start.FILL:
+    def retarget(self, operand: Operand, candidate: Candidate) -> None:
+        """Makes a fresh operand a candidate. What it stands for is filled in or copied there."""
+        start, target = start_for(operand, self.draft), candidate.target
+        if start is Start.COPY or operand.op.is_exit:
+            made = self._split_off(operand, start)
+            self._earliest[made] = max(self._known_from(operand, start), self._earliest_of(target))
+            assert made.source is not None
+            operand = made.source
+        elif start is Start.FILL:
             self._refilled.add(operand)
         self._point(operand, target)
-        self._candidates[operand] = Candidate(target, follows)
+        self._candidates[operand] = candidate
         self._needed.discard(operand)
+
+    def detach(self, operand: Operand) -> None:
+        """Makes an operand of an edge fresh, so that it can be given a target."""
+        self._new[operand] = None
 
     def place_before(self, destination: Operand, start: int) -> Value | None:
         """A value in the same place as `destination` that exists, or can exist, before `start`.
@@ -119,14 +139,24 @@ class Targets:
         self._undefined.add(result)
         self._add_use(source, operand)
         known_from = view.known_from if isinstance(view, Slice | Memref) else 0
-        self._earliest[result] = max(self._earliest.get(source, source.point), known_from)
+        self._earliest[result] = max(self._earliest_of(source), known_from)
         if source in self.early:
             self.early[result] = self.early[source]
         self._added.append(op)
         return result
 
     def _exists_before(self, value: Value, start: int) -> bool:
-        return self._earliest.get(value, value.point) < start
+        return self._earliest_of(value) < start
+
+    def _earliest_of(self, value: Value) -> int:
+        return self._earliest.get(value, value.point)
+
+    def _known_from(self, operand: Operand, start: Start | None) -> int:
+        """From when on the operand's buffer could be given its sizes and its contents."""
+        named = self._flow.named(operand)
+        is_late = start is Start.COPY or not named.type.is_static
+        scalar = self.draft.contents.splats[named].known_from if start is Start.FILL else 0
+        return max(named.point if is_late else 0, computable_from(*named.extents or ()), scalar)
 
     def _is_retargeted(self, operand: Operand) -> bool:
         return operand in self._candidates and operand in self._replaced
@@ -136,38 +166,35 @@ class Targets:
         if operand.op.ir is None:
             (made,) = operand.op.results
             return made if self._exists_before(made, start) else None
-        named, contents = self._flow.named(operand), self.draft.contents
-        is_sized = named.type.is_static or contents.sizes.get(named) or named.extents
-        if operand.op.block is not block or not is_sized:
+        named, is_fresh = self._flow.named(operand), operand in self._new
+        filled = Start.FILL if operand in self._refilled else None
+        contents = start_for(operand, self.draft) if is_fresh else filled
+        is_sized = named.type.is_static or self.draft.contents.sizes.get(named) or named.extents
+        if operand.op.block is not block or not (is_sized or contents is Start.COPY):
             return None
-        is_fresh, value = operand in self._new, self._value[operand]
-        starts_filled = is_fresh and start_for(operand, self.draft) is Start.FILL
-        is_filled = starts_filled or (not is_fresh and operand in self._refilled)
+        target = self._value[operand]
         earliest = max(
-            0 if named.type.is_static else named.point,
-            computable_from(*named.extents or ()),
-            contents.splats[named].known_from if is_filled else 0,
-            0 if is_fresh else self._earliest.get(value, value.point),
+            self._known_from(operand, contents), 0 if is_fresh else self._earliest_of(target)
         )
         if earliest >= start:
             return None
-        if not (is_fresh or is_filled):
-            return value  # Its target is all that it needs.
-        made = self._split_off(operand, is_filled=is_filled)
+        if not (is_fresh or contents):
+            return target  # That is all that it needs.
+        made = self._split_off(operand, contents)
         self._earliest[made] = earliest
         if is_fresh:
             self.early[made] = Early(named.type.bytes or 0, operand.op.start)
         return made
 
-    def _split_off(self, operand: Operand, *, is_filled: bool) -> Value:
-        """An added op takes over getting and filling the buffer. The operand uses its result."""
+    def _split_off(self, operand: Operand, contents: Start | None) -> Value:
+        """An added op takes over getting the buffer and its contents, for the operand to use."""
         named = self._flow.named(operand)
         made = self.add_view(self._value[operand], None, named.type, operand.op.block)
         (maker,) = self._added[-1].operands
         maker.value = named
         if operand in self._new:
             self._new[maker] = None
-            self._needed.update([maker] if is_filled else [])
+            self._needed.update([maker] if contents is Start.FILL else [])
         else:
             self._candidates[maker], self._replaced[maker] = self._candidates.pop(operand), named
         self._read.add(made)
@@ -175,11 +202,24 @@ class Targets:
         self._urgent.add(operand)
         self._refilled.discard(operand)
         self._needed.discard(operand)
-        if is_filled:
-            self._refilled.add(maker)
+        if contents is not None:
             self._undefined.remove(made)
             self._needed.add(operand)
+        if contents is Start.FILL:
+            self._refilled.add(maker)
+        elif contents is Start.COPY:
+            del self._replaced[operand]  # The copy has the very elements that it names.
+            self._add_copy(maker, self._displaced.get(operand))
         return made
+
+    def _add_copy(self, maker: Operand, reason: Reason | None) -> None:
+        """The added op gets a second operand, which it inserts in its first."""
+        op, source = maker.op, Operand(maker.op, HIDDEN, maker.value, inserted_at=CAST)
+        op.name, op.model, op.destination, op.detail = "insitu.copy", ADDED_COPY, maker, reason
+        op.operands.append(source)
+        maker.writes, self._value[source] = True, source.value
+        self._needed.add(source)
+        self._add_use(source.value, source)
 
     def _point(self, operand: Operand, value: Value) -> None:
         self._replaced.setdefault(operand, self._value[operand])
@@ -209,7 +249,7 @@ def schedule_added(flow: Dataflow, is_live: Callable[[Operand], bool]) -> Datafl
         for use in flow.uses[result]:
             is_earlier = first is None or use.op.start < first.start
             if is_earlier and (use.op.ir or use.op in kept) and flow.value.get(use) is result:
-                first = use.op if is_live(use) else first
+                first = _statement_in(op.block, use.op) if is_live(use) else first
         if first is not None:
             kept[op], point = result, first.start - (first.ir is not None)
             has_moved |= op.start != point
@@ -226,3 +266,10 @@ def schedule_added(flow: Dataflow, is_live: Callable[[Operand], bool]) -> Datafl
             blocks[op.block].append(op)
     value = {o: flow.value[o] for op in ops for o in op.operands if o in flow.value}
     return replace(flow, ops=ops, values=values, value=value, added=added, blocks=blocks)
+
+
+def _statement_in(block: Block, op: Op) -> Op:
+    """The op itself, or the branch in `block` that holds it."""
+    while op.block is not block and op.block.parent is not None:
+        op = op.block.parent
+    return op

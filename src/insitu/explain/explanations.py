@@ -5,6 +5,7 @@ from functools import cached_property
 from math import inf
 
 from insitu.api.steps import plan_again
+from insitu.coalesce.obstacles import Obstacle
 from insitu.explain.copies import Copy, Spelled
 from insitu.explain.insertions import insertion_story
 from insitu.explain.listing import Listing
@@ -76,7 +77,7 @@ class _Narrator:
             name = self._listing.name_of(copy.at.value)
             message = f"{copy.at.op.name} only passes {name} on to another buffer"
             return Story(Cause.REQUESTED.value, message, f"use {name} itself")
-        if isinstance(copy, CopyInto):
+        if isinstance(copy, CopyInto) and copy.obstacle is not Obstacle.NEEDED:
             return insertion_story(copy, planned.buffer_of(copy.at), self._listing)
         story = Reasons(planned, self._plan.options, self._listing).story(copy.at, copy.reason)
         if not story.remedy.endswith(DONATE):

@@ -1,7 +1,7 @@
 """Puts into words why the source of a slice, concat or pad was not built in its place."""
 
 from insitu.coalesce.obstacles import USE_SLICE, Obstacle
-from insitu.explain.listing import Listing
+from insitu.explain.listing import Listing, op_name
 from insitu.explain.reasons import STORE_NEXT
 from insitu.explain.story import Pointer, Story
 from insitu.plan.edits import CopyInto
@@ -40,7 +40,7 @@ def insertion_story(copy: CopyInto, buffer: Buffer, listing: Listing) -> Story:
         why, remedy = _existing_buffer(source, buffer, listing)
     if reason and reason.read:
         pointers.append(Pointer("read", "the old contents are read here", reason.read.op.place))
-    message = f"{source.op.name} could not have {name} built in place: {why}"
+    message = f"{op_name(source.op)} could not have {name} built in place: {why}"
     return Story(CAUSE, message, remedy, pointers)
 
 

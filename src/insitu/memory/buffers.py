@@ -8,6 +8,7 @@ from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 
 from insitu.analysis.phis import Phis, is_in_scope
+from insitu.analysis.placement import Start
 from insitu.memory.typed import Typed
 from insitu.program.nodes import Buffer, Cause, Operand, Origin, Reason, Value, start_of
 from insitu.program.types import BufferType
@@ -22,6 +23,20 @@ class Assignment(Typed):
         if operand in self.new and not operand.unbufferized:
             return operand
         return self.buffers[self.flow.value[operand]]
+
+    def copies_into(self, source: Operand) -> bool:
+        """Whether an inserted operand has to be copied to its window."""
+        problem, destination = self.problem, source.op.destination
+        if self.starts.get(source) is Start.FILL or source.op in self.omitted:
+            return False
+        if self.flow.value[source] in problem.contents.undefined:
+            return False
+        is_beside = destination and self.buffer_of(destination) is self.buffer_of(source)
+        return not (is_beside and problem.is_settled(source))
+
+    def insertions(self) -> list[Operand]:
+        inserted = (o for o in self.flow.value if o.inserted_at or o.op.model.traits.assembles)
+        return [source for source in inserted if source.is_inserted() and self.copies_into(source)]
 
     def whole_type(self, buffer: Buffer) -> BufferType:
         return self.new_type(buffer) if isinstance(buffer, Operand) else self.types[buffer]

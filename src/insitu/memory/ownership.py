@@ -99,6 +99,7 @@ class _Walk:
         self._loans: dict[Op | Value | None, Claim] = {}  # what phis have borrowed
         self._passed: list[Operand] = []
         self._lenders: dict[Value | None, Sequence[Claim]] = {}  # to the next of an alias group
+        self._last_added = {op.end: op for op in flow.added if op not in assigned.omitted}
         self._collect_claims()
 
     def _collect_claims(self) -> None:
@@ -155,7 +156,9 @@ class _Walk:
             if op.end + POINTS_PER_OP == block.end and (block.parent or self._flow.function.name):
                 self._end_block(op, held, live)
                 return
-            dying = held.dying(op.end)
+            # Added ops may share one point. What they use ends with the last of them.
+            end = op.end - (op.ir is None and self._last_added[op.end] is not op)
+            dying = held.dying(end)
             gone = self._enter(op, held, dying) if op.edges else {}
             for operand in op.operands:
                 if operand in claims and operand not in self._owners.moves:
@@ -165,7 +168,7 @@ class _Walk:
             for result in op.results:
                 if result in claims:
                     self._begin(result, held)
-            dying += held.dying(op.end)  # What the op made may be dead at once.
+            dying += held.dying(end)  # What the op made may be dead at once.
             if dying:
                 self._free(op, held.release(dying, gone))
 

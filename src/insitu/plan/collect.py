@@ -1,10 +1,11 @@
 """Writes down what the stages have decided for one function, as edits. It decides nothing."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 from itertools import chain
 
 from insitu.analysis.placement import Start
 from insitu.calls.summaries import Summary
+from insitu.coalesce.destinations import Obstacles
 from insitu.coalesce.obstacles import Obstacle
 from insitu.memory.buffers import Assignment
 from insitu.memory.ownership import Owners
@@ -14,9 +15,7 @@ from insitu.plan.edits import Edit, Edits
 from insitu.program.nodes import Op, Operand, Ownership, Reason
 
 
-def collect_edits(
-    owners: Owners, homes: Homes, obstacles: Mapping[Operand, Obstacle], summary: Summary
-) -> Edits:
+def collect_edits(owners: Owners, homes: Homes, obstacles: Obstacles, summary: Summary) -> Edits:
     placing = chain(_of_operands(owners.assignment, homes), _of_ops(owners.assignment, obstacles))
     return Edits(chain(homes.storages, placing, _of_ownership(owners, homes, summary)))
 
@@ -51,14 +50,15 @@ def _of_new(operand: Operand, assigned: Assignment, homes: Homes) -> Iterator[Ed
         yield edits.Spare(operand, reason)
     else:
         types = (assigned.new_tensor(operand), assigned.new_type(operand))
-        is_asked = assigned.touches_value(operand)
+        is_copy = operand.op.ir is None and operand.op.destination is operand
+        is_asked = is_copy or assigned.touches_value(operand)
         sizes = None if is_asked else assigned.problem.contents.sizes.get(named, ())
         part, reuses = assigned.part(operand), homes.reuses.get(operand)
         storage, offset = homes.inside.get(operand, (None, 0))
         yield edits.Alloc(operand, *types, reason, part, sizes, reuses, storage, offset)
 
 
-def _of_ops(assigned: Assignment, obstacles: Mapping[Operand, Obstacle]) -> Iterator[Edit]:
+def _of_ops(assigned: Assignment, obstacles: Obstacles) -> Iterator[Edit]:
     flow = assigned.flow
     for op in flow.ops:
         if op in assigned.omitted:
@@ -76,7 +76,7 @@ def _of_ops(assigned: Assignment, obstacles: Mapping[Operand, Obstacle]) -> Iter
         for operand in op.operands:
             if operand not in flow.value:
                 yield edits.Drop(operand)
-            elif operand.is_inserted() and _needs_copy_into(operand, assigned):
+            elif operand.is_inserted() and assigned.copies_into(operand):
                 why = _why_not_built_there(operand, assigned, obstacles)
                 yield edits.CopyInto(operand, operand.value.type, *why)
     yield from map(edits.AssertApart, assigned.assertions)
@@ -89,25 +89,20 @@ def _copies_onto_itself(op: Op, assigned: Assignment) -> bool:
     return is_same and is_in_step and regions[source] is regions[destination]
 
 
-def _needs_copy_into(source: Operand, assigned: Assignment) -> bool:
-    problem, destination = assigned.problem, source.op.destination
-    if assigned.starts.get(source) is Start.FILL:
-        return False
-    if assigned.flow.value[source] in problem.contents.undefined:
-        return False
-    is_beside = destination and assigned.buffer_of(destination) is assigned.buffer_of(source)
-    return not (is_beside and problem.is_settled(source))
-
-
 def _why_not_built_there(
-    source: Operand, assigned: Assignment, obstacles: Mapping[Operand, Obstacle]
+    source: Operand, assigned: Assignment, obstacles: Obstacles
 ) -> tuple[Obstacle, Reason | None]:
     """The first thing that went against it, on the way from its buffer to the destination."""
     buffer, destination = assigned.buffer_of(source), source.op.destination
     if destination is None:
         return Obstacle.NO_DESTINATION, None
+    if source.op.ir is None:  # Planning added it, in place of a copy somewhere else.
+        return Obstacle.NEEDED if source.op.detail else Obstacle.EXISTS, source.op.detail
+    obstacle = obstacles.get(source)
+    if isinstance(obstacle, Reason):
+        return Obstacle.REFUSED, obstacle
     if not isinstance(buffer, Operand):  # It may have taken a dying argument only as second best.
-        return obstacles.get(source, Obstacle.EXISTS), None
+        return obstacle or Obstacle.EXISTS, None
     if source.inserted_at is None:
         return Obstacle.UNKNOWN_WINDOW, None
     reason, is_ours = assigned.new[buffer], buffer in assigned.flow.replaced or buffer.op.ir is None
@@ -115,7 +110,7 @@ def _why_not_built_there(
         return Obstacle.SOURCE_COPIED, reason
     if reason is not None and not is_ours:
         return Obstacle.OWN_BUFFER, reason
-    if obstacle := obstacles.get(source):
+    if obstacle is not None:
         # What existed already when it was asked is in a new buffer now, with no contents to copy.
         return Obstacle.TAKEN if obstacle is Obstacle.EXISTS else obstacle, None
     if not assigned.problem.options.forward_destinations:

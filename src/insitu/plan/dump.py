@@ -3,6 +3,7 @@
 from collections import defaultdict
 from collections.abc import Callable, Iterator
 
+from insitu.coalesce.obstacles import Obstacle
 from insitu.memory.storage import Storage
 from insitu.plan import edits
 from insitu.plan.result import FunctionPlan, Plan
@@ -86,6 +87,8 @@ class _Dump:
                 return f"use {name[value]} for {self._tensor(at)}"
             case edits.Copy(at, _, reason):
                 return f"copy {self._tensor(at)} to {name[at]}: {self._why(reason)}"
+            case edits.CopyInto(at, _, Obstacle.NEEDED, reason):
+                return f"copy {self._tensor(at)} there: {self._why(reason)}"
             case edits.CopyInto(at, _, obstacle, reason):
                 why = f"{obstacle.why}: {self._why(reason)}" if reason else obstacle.why
                 return f"copy {self._tensor(at)} into its window: {why}"

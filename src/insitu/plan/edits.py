@@ -216,7 +216,8 @@ class Edits:
     def keeps_buffer(self, operand: Operand) -> bool:
         """Whether it is in place in the buffer of the tensor that it names."""
         use = self.uses.get(operand)
-        return self.is_in_place(operand) and not (use and use.is_candidate)
+        is_elsewhere = use is not None and (use.is_candidate or use.value.ir is None)
+        return self.is_in_place(operand) and not is_elsewhere
 
     def ownership(self, buffer: Buffer) -> Ownership:
         if isinstance(buffer, Operand):

@@ -4,24 +4,23 @@ Invariant: a stage changes nothing that it is given. It returns its result, so t
 stages is that of their arguments. docs/architecture.md follows one small program through them.
 """
 
-from collections.abc import Mapping
 from dataclasses import replace
 from typing import NamedTuple
 
 from insitu.analysis.contents import trace_contents
 from insitu.analysis.decide import decide
-from insitu.analysis.problem import constrain
+from insitu.analysis.problem import Problem, constrain
 from insitu.analysis.stores import keep_memref_contents
 from insitu.calls import recursion
 from insitu.calls.binding import Interfaces, bind_calls, copies_at_boundaries
 from insitu.calls.passed_layouts import Copied
-from insitu.calls.signatures import choose_signatures
+from insitu.calls.signatures import Signature, choose_signatures
 from insitu.calls.summaries import FunctionSummaries, State, Summary
 from insitu.calls.summarize import Endings, promises, summarize, with_ownership
-from insitu.coalesce.destinations import propose_destinations
+from insitu.coalesce.destinations import Obstacles, propose_destinations
 from insitu.coalesce.folding import NO_FOLDS, Folds, choose_folds, fold_constants
 from insitu.coalesce.handover import hand_over_buffers
-from insitu.coalesce.obstacles import Obstacle
+from insitu.coalesce.lessons import Lessons
 from insitu.coalesce.rotation import phis_apart, separate_entries
 from insitu.coalesce.shared_outputs import read_shared_outputs
 from insitu.coalesce.sizes import fold_sizes
@@ -35,9 +34,10 @@ from insitu.memory.reuse import save_allocations
 from insitu.plan.collect import collect_edits
 from insitu.plan.misfits import wider_arguments
 from insitu.plan.result import FunctionPlan, Plan
-from insitu.program.nodes import Function, Operand, Program
+from insitu.plan.review import cost_of, learn
+from insitu.program.nodes import Function, Program
 from insitu.support.errors import InsituError, Note
-from insitu.support.limits import Reached
+from insitu.support.limits import SEARCH, Reached, give_up
 from insitu.support.options import Options
 
 
@@ -45,7 +45,7 @@ class Placed(NamedTuple):
     """A function up to where its summary is known. A recursive one gets here several times."""
 
     assignment: Assignment
-    obstacles: Mapping[Operand, Obstacle]
+    obstacles: Obstacles
     summary: Summary
     endings: Endings
 
@@ -58,13 +58,31 @@ def place(function: Function, known: Interfaces, folds: Folds = NO_FOLDS) -> Pla
     contents = trace_contents(flow, options)
     problem = constrain(flow, contents, copies_at_boundaries(flow, known), options)
     del flow, contents  # Later stages make their own, and the tables are large.
-    problem = propose_views(hand_over_buffers(unshare(problem)), folds)
-    problem, obstacles = propose_destinations(keep_memref_contents(problem), signature.spare)
+    problem = keep_memref_contents(propose_views(hand_over_buffers(unshare(problem)), folds))
+    assignment, obstacles = best_attempt(problem, signature)
+    assignment = copy_transient_results(assignment)
+    return Placed(assignment, obstacles, *summarize(assignment))
+
+
+def attempt(posed: Problem, signature: Signature, lessons: Lessons) -> tuple[Assignment, Obstacles]:
+    problem, obstacles = propose_destinations(posed, signature.spare, lessons)
     problem = separate_entries(problem)
     placement = decide(problem, phis_apart(problem))
-    typed = prune(lay_out(placement, signature.layouts))
-    assignment = copy_transient_results(assign_buffers(typed))
-    return Placed(assignment, obstacles, *summarize(assignment))
+    return assign_buffers(prune(lay_out(placement, signature.layouts))), obstacles
+
+
+def best_attempt(posed: Problem, signature: Signature) -> tuple[Assignment, Obstacles]:
+    """Tries again while an attempt shows what coalescing should have known."""
+    lessons, retries = Lessons(), 0
+    best = latest = attempt(posed, signature, lessons)
+    while (learnt := learn(latest[0], posed, lessons)) != lessons:
+        if retries == SEARCH.coalescing_retries:
+            give_up("coalescing_retries")
+            break
+        lessons, retries = learnt, retries + 1
+        latest = attempt(posed, signature, lessons)
+        best = min(latest, best, key=lambda each: cost_of(each[0]))
+    return best
 
 
 def complete(placed: Placed, summary: Summary, reached: Reached) -> tuple[FunctionPlan, Summary]:

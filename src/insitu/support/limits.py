@@ -37,6 +37,7 @@ class SearchLimits:
     view_users: int = 16  # of a transpose: it runs; of a half-written tensor: it is read
     covering_windows: int = 4  # that a run of updates keeps apart: it needs the old contents
     folded_steps: int = 16  # transposes and views in a row of one constant: the later ones run
+    coalescing_retries: int = 2  # attempts after the first, at placing a function: the best so far
     destination_views: int = 4  # views of a destination to take early: the part is copied there
     weighed_allocations: int = 4096  # while a part is live: it is placed without weighing the peak
     sunk_frees: int = 64  # frees to repeat in the branches of one op: they come after it

@@ -1,0 +1,64 @@
+"""Finds how each arm of a branch could build its result in a place that takes the result.
+
+    %r = scf.if %c -> tensor<4xf32> {
+      %sum = linalg.add ... outs(%empty)        // is pointed at the window of %t
+      scf.yield %sum
+    } else {
+      scf.yield %argument                       // is copied there, by an op that planning adds
+    }
+    tensor.insert_slice %r into %t[4] [4] [1]   // then has nothing to copy
+
+Invariant: at most one arm copies, so no path and no count has more copies than without this.
+"""
+
+from typing import NamedTuple
+
+from insitu.analysis.placement import Start, start_for
+from insitu.analysis.problem import Problem
+from insitu.program.memory_regions import MemoryRegion, Regions
+from insitu.program.nodes import Flow, Operand, Origin, Value
+from insitu.support.limits import SEARCH, give_up
+
+
+class Arms(NamedTuple):
+    built: list[Operand]  # the yields of tensors that lie in a fresh buffer of their own arm
+    copied: list[Operand]  # and of those that do not
+
+
+def is_branch_result(value: Value | None) -> bool:
+    op = value.op if value and value.origin is Origin.PHI else None
+    return op is not None and op.flow is Flow.BRANCH and all(len(r) == 1 for r in op.regions)
+
+
+def arms_of(result: Value, place: MemoryRegion, regions: Regions, draft: Problem) -> Arms | None:
+    """None if nothing would be gained. An arm that yields `place` itself is in neither list."""
+    arms, pending = Arms([], []), [(result, 0)]
+    for phi, depth in pending:
+        for yielded in phi.incoming:
+            region, block = regions[yielded], yielded.op.block
+            allocation, inner = region.root.allocation, region.root.value
+            if region is place:
+                continue
+            is_alone = sum(regions[each].root is region.root for each in yielded.op.operands) == 1
+            is_own = is_alone and region.frame is None and region.root.point > block.start
+            if is_own and inner and is_branch_result(inner) and inner.type is result.type:
+                if depth == SEARCH.destination_views:
+                    give_up("destination_views")
+                    return None
+                pending.append((inner, depth + 1))
+            elif is_own and allocation and _is_movable(allocation, yielded, draft):
+                arms.built.append(yielded)
+            else:
+                arms.copied.append(yielded)
+    starts = [start_for(each, draft) for each in arms.copied]
+    for yielded, start in zip(arms.copied, starts, strict=True):
+        type_ = yielded.value.type
+        is_sized = type_.is_static or (start is Start.COPY and type_.shape is not None)
+        if not is_sized or draft.turn(yielded) is None:
+            return None
+    return arms if starts.count(Start.COPY) <= 1 else None
+
+
+def _is_movable(allocation: Operand, yielded: Operand, draft: Problem) -> bool:
+    is_alike = allocation.new_type is yielded.value.type and not allocation.narrowed_to
+    return is_alike and allocation.op.block is yielded.op.block and draft.is_fresh(allocation)
