@@ -71,6 +71,18 @@ func.func @main(%t: tensor<4xi32>, %x: i32) {
   }
   return
 }"""
+UNUSED_FILL = """\
+func.func @main(%x: tensor<1xi32>, %k: i32) -> tensor<2xi32> {
+  %empty = tensor.empty() : tensor<4xi32>
+  %init = tensor.extract_slice %empty[0] [2] [1] : tensor<4xi32> to tensor<2xi32>
+  %r = scf.forall (%i) in (2) shared_outs(%out = %init) -> (tensor<2xi32>) {
+    %unused = linalg.fill ins(%k : i32) outs(%empty : tensor<4xi32>) -> tensor<4xi32>
+    scf.forall.in_parallel {
+      tensor.parallel_insert_slice %x into %out[%i] [1] [1] : tensor<1xi32> into tensor<2xi32>
+    }
+  }
+  return %r : tensor<2xi32>
+}"""
 BORROWING_SELECT = """\
 func.func @main(%t: tensor<4xi32>, %c: i1, %i: index) -> (i32, i32) {
   %a = arith.addi %t, %t : tensor<4xi32>
@@ -137,6 +149,7 @@ def test_right_plans_are_accepted(name):
         (UPDATE, {}, bad.move_changed, 0, "passes a buffer that is never owned", [3, 2]),
         (TILES_IN_LOOP.format(size=3), {"donate": True}, bad.copy_in_place, 0, "'linalg.add' reads a tensor that 'linalg.add' has overwritten", [7, 7]),
         (PARALLEL, {"donate": True}, bad.copy_in_place, 0, "writes memory that parallel iterations share", [3, 1]),
+        (UNUSED_FILL, {}, bad.copy_in_place, 0, "writes memory that parallel iterations share", [5, 2]),
         (BORROWING_SELECT, {}, bad.free_too_early, 0, "'tensor.extract' uses a buffer after it is freed", [5, 4, 3]),
         (CALL, {}, bad.false_summaries, 0, "reads a tensor that callers need not pass", [4, 1]),
         (CALL, {}, bad.false_summaries, 1, "writes argument 0 of @set, but the summary does not", [2]),

@@ -120,8 +120,10 @@ class Classes:
             return ANYWHERE
         problem, loop, floor = self._problem, write.op.block.loop, 0
         if loop and problem.options.check_parallel_regions:
-            # Nobody can tell that iterations race for a fill whose result is never read.
+            # Nobody can tell that iterations race for a fill whose result is never read, unless
+            # it hits their tiles. No conflict shows that: a shared output has a class of its own.
             is_dead = write.op.model.traits.pure and write.targets[0] not in problem.contents.read
+            is_dead = is_dead and not write.op.block.sees_shared_outputs
             floor = 0 if is_dead or write in self._flow.function.deposits else loop.parallel_from
         root = problem.regions[write].root
         owner = root.value

@@ -35,7 +35,8 @@ def check_permissions(cells: Cells, check_parallel: bool) -> set[Operand]:
         is_shared = loop is not None and source.point < loop.parallel_from
         # Where a materialization names the memory, the input answers for that too.
         if check_parallel and is_shared and write not in flow.function.deposits:
-            if not op.model.traits.pure:
+            # A shared output has a cell of its own, so no clobber would show a fill of its memory.
+            if not op.model.traits.pure or op.block.sees_shared_outputs:
                 does = "writes memory that parallel iterations share"
                 raise fault_of(op, does, origin_note(source.buffer))
             raced.add(write)

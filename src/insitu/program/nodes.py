@@ -304,6 +304,16 @@ class Block:
             return point
         return loop.outermost_after(defined).end
 
+    @property
+    def sees_shared_outputs(self) -> bool:
+        """Whether it lies in the body of a parallel loop that has any."""
+        block = self
+        while block.parent is not None:
+            if any(argument.mirrors for argument in block.arguments):
+                return True
+            block = block.parent.block
+        return False
+
 
 Callee: TypeAlias = str | tuple[IrType]  # its name, or for an indirect call its type
 
