@@ -6,6 +6,7 @@ for a counterexample among the first few, with a number put in for each index fr
 
 from contextlib import suppress
 from itertools import combinations, product
+from math import prod
 
 from insitu.check.faults import fault_of
 from insitu.check.replay import Replay
@@ -91,7 +92,7 @@ def _first_values(op: Op) -> list[range] | None:
 
 def _number(index: Index, body: Block, iteration: Iteration, *, is_size: bool = False) -> int:
     def of(symbol: Symbol) -> int:
-        if symbol.point < body.start:
+        if symbol.point < body.start and symbol.expansion is None and symbol.factors is None:
             return STAND_IN
         for counter, number in zip(body.ir.arguments, iteration, strict=False):
             if symbol.ir is not None and counter == symbol.ir:
@@ -103,10 +104,11 @@ def _number(index: Index, body: Block, iteration: Iteration, *, is_size: bool = 
             return max(0, _number(symbol.clamps, body, iteration, is_size=True))
         if is_size and symbol.bound is not None:
             return _number(symbol.bound, body, iteration)
+        if symbol.expansion is not None:
+            return _number(symbol.expansion, body, iteration)
         if symbol.factors is None:
             raise UnknownIndexError
-        left, right = (_number(factor, body, iteration) for factor in symbol.factors)
-        return left * right
+        return prod(map(of, symbol.factors))
 
     terms, constant = split(index)
     return constant + sum(scale * of(symbol) for symbol, scale in terms)
@@ -145,7 +147,8 @@ def _share_an_index(one: range | None, other: range | None) -> bool:
 
 def _stands_still(tile: Slice, body: Block, values: list[range]) -> bool:
     """Whether the first step of some counter leaves the tile where it is."""
-    if not all(values) or any(s.factors for span in tile.box for s, _ in split(span.offset)[0]):
+    sums = (s.expansion or 0 for span in tile.box for s, _ in split(span.offset)[0])
+    if not all(values) or any(s.factors for each in sums for s, _ in split(each)[0]):
         return False
     first = tuple([each[0] for each in values])
     nexts = [(*first[:n], each[1], *first[n + 1 :]) for n, each in enumerate(values) if each[1:]]

@@ -42,9 +42,13 @@ class Symbol:
     op: IrOperation | None = None
     inputs: "tuple[Symbol, ...]" = ()
     clones: int = 0  # how many ops that takes at most
-    bound: "Index | None" = None  # it is never larger
     interval: Interval = ANY_INDEX
-    factors: "tuple[Index, Index] | None" = None  # it is their product
+    bound: "Index | None" = None  # it is never larger
+    bounds: "tuple[Index, ...]" = ()  # nor than any of these
+    # For proofs, a product is multiplied out. Each product of two symbols in that is a symbol which
+    # no op computes.
+    expansion: "Index | None" = None
+    factors: "tuple[Symbol, Symbol] | None" = None
     clamps: "Index | None" = None  # it is the larger of this and 0
     least_of: "Sequence[Index]" = ()  # it is the least of these
     ceil_of: "tuple[Index | None, Index | None] | None" = None  # it is their quotient, rounded up

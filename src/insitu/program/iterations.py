@@ -21,6 +21,7 @@ from insitu.program.indices import (
     multiply,
     split,
 )
+from insitu.program.products import expanded, slope
 from insitu.program.windows import Box, Span
 
 
@@ -109,14 +110,14 @@ def _told_by(span: Span, varying: dict[Symbol, Counter], fixed: set[Symbol]) -> 
             if product is None:
                 return []
             scales.append(product)
-    width = add(1 - span.stride, most_elements(span.size), span.stride)
+    width = add(1 - span.stride, expanded(most_elements(span.size)), span.stride)
     if known_from(width) >= start or len(scales) > len({c.symbol for _, c in scales}):
         return []
     # Like the digits of a number, each counter must step over all that the finer ones reach.
     scales.sort(key=lambda pair: interval_of(multiply(pair[0], pair[1].counting.step) or 0).low)
     for factor, counter in scales:
         move = multiply(factor, counter.counting.step)
-        if move is None or not is_at_most(width, move):
+        if move is None or not is_at_most(width, expanded(move)):
             return []
         if counter is not scales[-1][1]:
             if not isinstance(factor, int) or factor * counter.travel > FAR:
@@ -127,9 +128,9 @@ def _told_by(span: Span, varying: dict[Symbol, Counter], fixed: set[Symbol]) -> 
 
 def _as_product(symbol: Symbol, varying: dict[Symbol, Counter]) -> tuple[Index, Counter] | None:
     """A counter times a tile size that is only known at run time."""
-    for first, second in (symbol.factors, symbol.factors[::-1]) if symbol.factors else ():
-        for counter in varying.values():
-            is_counter = first == Linear(((counter.symbol, 1),), 0)
-            if is_counter and known_from(second) < counter.symbol.point:
-                return second, counter
+    index, start = Linear(((symbol, 1),), 0), next(iter(varying)).point
+    for counter in varying.values():
+        factor = slope(index, counter.symbol, start)
+        if factor is not None and not isinstance(factor, int):
+            return factor, counter
     return None

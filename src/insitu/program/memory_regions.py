@@ -28,6 +28,7 @@ from insitu.program.indices import (
     upper_bound,
 )
 from insitu.program.nodes import Operand, Value
+from insitu.program.products import ends_before, moves_clear
 from insitu.program.types import Shape
 from insitu.program.unit_dims import extents_of, moved_box, plain_box, squeezed, with_other_units
 from insitu.program.views import Cast, Reshape, Returned, Slice, View
@@ -226,7 +227,9 @@ def _spans_miss(first: Span, second: Span) -> bool:
     if _spans_miss_exactly(first, second):
         return True
     widest = _widest(first), _widest(second)
-    return widest != (first, second) and _spans_miss_exactly(*widest)
+    if widest != (first, second) and _spans_miss_exactly(*widest):
+        return True
+    return ends_before(first, second) or ends_before(second, first)
 
 
 def _spans_miss_exactly(first: Span, second: Span) -> bool:
@@ -290,7 +293,10 @@ def misses_later_trips(now: MemoryRegion, later: MemoryRegion, trips: Trips) -> 
     pair = _in_one_frame(now, later)
     if pair is None or pair[0].box is None or pair[1].box is None or pair[0].frame is None:
         return False
-    misses = (_misses_later_span(*s, trips) for s in zip(pair[0].box, pair[1].box, strict=True))
+    misses = (
+        _misses_later_span(*spans, trips) or moves_clear(*spans, trips, pair[1].known_from)
+        for spans in zip(pair[0].box, pair[1].box, strict=True)
+    )
     return pair[0].frame.known_from < trips.start and any(misses)
 
 

@@ -1,6 +1,6 @@
 """The plain data that describes a window of a tensor, and how a loop moves one."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Collection, Mapping
 from typing import NamedTuple
 
 from insitu.program.indices import Index, Symbol, may_be_zero
@@ -29,3 +29,5 @@ class Trips(NamedTuple):
     step: Index
     # Of a parallel loop: whether no other iteration has an element of this window.
     is_own: Callable[[Box], bool] | None = None
+    # What each trip adds to an offset that stays in bounds, if one of these stretches runs at all.
+    moves: Mapping[Index, Collection[range]] = {}

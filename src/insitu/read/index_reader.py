@@ -9,6 +9,7 @@ Invariant: two equal expressions are equal at run time. Two unequal ones may be 
 
 from collections.abc import Callable, Hashable, Mapping, Sequence
 from functools import partial
+from itertools import product
 from typing import Any
 
 from insitu.program.chains import Heads
@@ -29,6 +30,7 @@ from insitu.program.indices import (
 from insitu.program.iterations import Counter, Counting
 from insitu.program.models import traits_of
 from insitu.program.nodes import HIDDEN, Block, Value
+from insitu.program.products import expanded
 from insitu.program.traits import Scalar, Traits
 from insitu.program.types import SLICE_LISTS, Shape, TensorType, extents, mark, mixed_lists
 from insitu.program.views import Slice
@@ -47,6 +49,7 @@ Definition = Callable[[IrValue], tuple[int, Block | None]]  # the point and the 
 class IndexReader:
     def __init__(self, ir: Any, tensors: Mapping[IrValue, Value], definition: Definition) -> None:
         self._ir = ir
+        self.has_products = False  # of two indices that are only known at run time
         self._tensors = tensors
         self._definition = definition
         self._indices: dict[IrValue, Index] = {}
@@ -160,17 +163,13 @@ class IndexReader:
             symbol.interval = Interval(low, max(low, high))
 
     def _study_result(self, symbol: Symbol, op: IrOperation, traits: Traits, depth: int) -> None:
-        """Notes the interval of a result that is not linear, and any bound or factors."""
+        """Notes the interval of a result that is not linear, and any bound or expansion."""
         computes = traits.computes
         inputs = [self.index(each.ir, depth) for each in symbol.inputs if self._is_index(each)]
         parts: Sequence[Index | None] = inputs
-        is_product = computes is Scalar.PRODUCT
         if traits.has_map:
             affine_map = op.attributes["map"].value
             results = list(affine_map.results)
-            is_product = computes is Scalar.APPLY and isinstance(results[0], self._ir.AffineMulExpr)
-            if is_product:
-                results = [results[0].lhs, results[0].rhs]
             parts = [self._evaluate(e, inputs, affine_map.n_dims, divides=True) for e in results]
             is_rounded = isinstance(affine_map.results[0], self._ir.AffineCeilDivExpr)
             if computes is Scalar.APPLY and is_rounded:
@@ -179,15 +178,18 @@ class IndexReader:
         known = [part for part in parts if part is not None]
         intervals = [ANY_INDEX if part is None else signed_interval(part) for part in parts]
         symbol.interval = result_interval(computes, intervals)
-        if is_product and len(known) == 2:
-            symbol.factors = known[0], known[1]
+        if computes is Scalar.PRODUCT:
+            symbol.expansion = self._product(*inputs)
+        elif computes is Scalar.APPLY and known:
+            symbol.expansion = expanded(known[0])
         elif computes is Scalar.MIN:
-            symbol.bound = min(known, key=known_from, default=None)
+            symbol.bound, symbol.bounds = min(known, key=known_from, default=None), tuple(known)
             symbol.least_of = known if len(known) == len(parts) else ()
         elif computes is Scalar.MAX and len(parts) == 2 and 0 in parts:
             symbol.clamps = parts[parts[0] == 0]
         elif computes is Scalar.UNSIGNED_MIN:
             symbol.bound = next((n for n in known if isinstance(n, int) and n >= 0), None)
+            symbol.bounds = tuple([each for each in known if signed_interval(each).low >= 0])
 
     def _expand(self, value: IrValue, depth: int) -> Index | None:
         """The value in terms of its op's operands, if the op is linear."""
@@ -235,7 +237,8 @@ class IndexReader:
     ) -> Index | None:
         """An affine expression of `inputs`, if it is linear.
 
-        With `divides`, a quotient counts as a symbol. No op computes that: it is only for proofs.
+        With `divides`, a quotient or a product counts as a symbol. No op computes that: it is only
+        for proofs.
         """
         ir = self._ir
         if isinstance(part, ir.AffineConstantExpr):
@@ -248,11 +251,28 @@ class IndexReader:
         if isinstance(part, ir.AffineAddExpr):
             return add(left, right)
         if isinstance(part, ir.AffineMulExpr):
-            return multiply(left, right)
+            return self._product(left, right) if divides else multiply(left, right)
         meaning = (type(part).__name__, left, right)
-        return self._quotient(meaning, known_from(left, right)) if divides else None
+        return self._stand_in(meaning, known_from(left, right)) if divides else None
 
-    def _quotient(self, meaning: Hashable, point: int) -> Linear:
+    def _product(self, left: Index, right: Index) -> Index | None:
+        """Multiplied out, unless that has too many terms."""
+        if (linear := multiply(left, right)) is not None:
+            return linear
+        left, right = expanded(left), expanded(right)
+        (left_terms, left_constant), (right_terms, right_constant) = split(left), split(right)
+        if len(left_terms) * len(right_terms) > SEARCH.index_terms:
+            give_up("index_terms")
+            return None
+        total = add(add(0, left, right_constant), add(right, right_constant, -1), left_constant)
+        for (one, scale), (other, other_scale) in product(left_terms, right_terms):
+            factors = (one, other) if one.number < other.number else (other, one)
+            term = self._stand_in(factors, max(one.point, other.point))
+            term.terms[0][0].factors, self.has_products = factors, True
+            total = add(total, term, scale * other_scale)
+        return total
+
+    def _stand_in(self, meaning: Hashable, point: int) -> Linear:
         if meaning not in self._by_meaning:
             number = -1 - len(self._by_meaning)
             self._by_meaning[meaning] = Symbol(None, number, point, in_loop=True, earliest=point)

@@ -37,6 +37,7 @@ from insitu.program.types import TensorType
 from insitu.program.views import Memref, View
 from insitu.program.windows import Trips
 from insitu.read.index_reader import IndexReader
+from insitu.read.moves import note_moves
 from insitu.read.type_reader import TypeReader
 from insitu.support.bindings import IrBlock, IrOperation, IrValue, items, ops_in
 from insitu.support.errors import InsituError, Note, place_of
@@ -95,6 +96,7 @@ class Reader:
                 function.pointers = {n: value for n, value in arguments if value.type in pointers}
             function.blocks += blocks
             self._read_region(layout, None)
+        note_moves(function, self.indices)
         del self.indices  # It leads back here, and the collector is off.
 
     def definition(self, value: IrValue) -> tuple[int, Block | None]:

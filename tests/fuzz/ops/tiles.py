@@ -8,9 +8,9 @@ import numpy as np
 from ..checksums import with_leftovers
 from ..producers import source_of
 from ..rules import add_statements, update, updated
-from ..scalars import index, linear
+from ..scalars import binary, index, linear
 from ..tensors import tensor_of
-from ..values import Index, Tensor, is_nonempty, known, listed, low, spliced, types_of
+from ..values import Extent, Index, Tensor, is_nonempty, known, listed, low, spliced, types_of
 from ..windows import any_window, extract_slice, insert_slice, is_sliceable, window_at
 from .scf import assignments, for_op
 
@@ -157,3 +157,45 @@ def forall(b, dest):
     first, *others = b.ops(text, [Tensor(dest.shape)] * len(inits), evaluate)
     b.publish(*others)
     return first
+
+
+def _multiple(b, position, size, shift=0):
+    """`(position + shift) * size`, in one of its spellings."""
+    type = Index(
+        (position.type.low + shift) * size.type.low, (position.type.high + shift) * size.type.high
+    )
+    if b.chance(0.4):
+        text = f"affine.apply affine_map<(d0)[s0] -> (d0 * s0 + {shift} * s0)>({position})[{size}]"
+        return b.op(text, type, lambda f: (f[position] + shift) * f[size])
+    return binary(b, "muli", *b.shuffled([linear(b, position, 1, shift), size]), type)
+
+
+@update("tile_loops", weight=4, nests=True)
+def tiles_of_run_time_size(b, dest):
+    """Each is cut from the original. It may be too long, or be cut where its neighbour goes."""
+    if not _is_tileable(dest) or (room := low(dest.shape[0])) < 2:
+        return None
+    excess, shift = (int(room > 2 and b.chance(0.15)) for _ in range(2))
+    most = 2 if room - excess >= 4 + 2 * shift else 1
+    count = min(3, (room - excess) // most - shift)
+    step = index(b, most, varying=1)
+    size = linear(b, step, 1, excess)
+    if b.chance(0.3):
+        pair = b.shuffled([size, index(b, most, varying=1)])
+        text = f"arith.minsi {listed(pair)} : index"
+        size = b.op(text, Index(0, size.type.high), lambda f: min(f.all(pair)))
+    extent, shifts = Extent(size.type.low, size.type.high, size), b.shuffled([0, shift])
+
+    def with_tile(position, into):
+        cut, put = (_band(b, dest, 0, _multiple(b, position, step, n), extent) for n in shifts)
+        tile = _new_tile(b, dest, replace(cut, shape=put.shape))
+        return insert_slice(b, tile, into, put)
+
+    if count < 1 or b.chance(0.4):
+        result = dest
+        for number in b.shuffled(range(count)):
+            result = with_tile(b.constant(number), result)
+        return result
+    with b.region([Index(0, count - 1), dest.type]) as body:
+        b.terminate("scf.yield", [with_tile(*body.arguments)])
+    return for_op(b, b.constant(count), [dest], body, [Tensor(dest.shape)])[0]
