@@ -3,11 +3,8 @@
 They run in `mlir-opt-22`, and schedules in a forked process, since either may abort.
 """
 
-import faulthandler
 import os
-import pickle
 import re
-import signal
 import subprocess
 import traceback
 from dataclasses import replace
@@ -15,6 +12,7 @@ from dataclasses import replace
 from mlir import ir
 from mlir.dialects import linalg
 
+from tests.check.corruptions import in_child
 from tests.support import parse
 
 from .schedules import scheduled
@@ -64,36 +62,24 @@ def after_pass(sample, name):
 
 def after_schedule(sample, name, seed):
     """The scheduled sample, and how often each step of the schedule changed it."""
-    text, applied = _in_child(lambda: scheduled(sample.text, name, seed))
+
+    def work():
+        os.dup2(os.open(os.devnull, os.O_WRONLY), 2)
+        try:
+            return scheduled(sample.text, name, seed)
+        except Exception:
+            return (
+                traceback.format_exc()
+            )  # A fault of the schedule itself, which is not upstream's.
+
+    answer = in_child(work, _PATIENCE)
+    if answer is None:
+        raise PassFailed("it aborts or does not end")
+    if isinstance(answer, str):
+        raise RuntimeError(answer)
+    text, applied = answer
     # Padding may copy its result back with a materialization, into a tensor that is still needed.
     return replace(sample, text=text, may_conflict="materialize_in" in text), applied
-
-
-def _in_child(function):
-    """What the function returns or raises. A worker is a daemon, so `multiprocessing` refuses."""
-    reading, writing = os.pipe()
-    if not (child := os.fork()):
-        try:
-            faulthandler.disable()
-            os.dup2(os.open(os.devnull, os.O_WRONLY), 2)
-            signal.signal(signal.SIGALRM, signal.SIG_DFL)
-            signal.alarm(_PATIENCE)
-            try:
-                answer = function()
-            except Exception:
-                answer = RuntimeError(traceback.format_exc())
-            with open(writing, "wb") as pipe:
-                pickle.dump(answer, pipe)
-        finally:
-            os._exit(0)
-    os.close(writing)
-    with open(reading, "rb") as pipe:
-        data = pipe.read()
-    if code := os.waitstatus_to_exitcode(os.waitpid(child, 0)[1]):
-        raise PassFailed(signal.strsignal(-code) if code < 0 else f"exit status {code}")
-    if isinstance(answer := pickle.loads(data), Exception):
-        raise answer
-    return answer
 
 
 def _mark_tileable(module):

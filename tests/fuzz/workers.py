@@ -34,7 +34,9 @@ class Worker:
     def judge(self, trial):
         """Blames a pass if its output is just as wrong with a private copy for every operand."""
         verdict = self._run(trial)
-        if trial.has_pass and verdict[0] in (Outcome.WRONG, Outcome.CRASH):
+        # A pass may put an index out of bounds, but it cannot make insitu leak or free wrongly.
+        only_overruns = "leaked_bytes=0, bad_frees=0, writes_after_free=0" in verdict[1]
+        if trial.has_pass and (verdict[0] in (Outcome.WRONG, Outcome.CRASH) or only_overruns):
             reference = replace(trial, is_reference=True)
             before = replace(reference, skips_pass=True)
             if self._run(reference)[0] == verdict[0] and self._run(before)[0] != verdict[0]:

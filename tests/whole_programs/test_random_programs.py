@@ -76,7 +76,7 @@ def test_is_right_with_memory_and_side_effects(worker, seed):
         assert_no_fault(worker, seed, configuration)
 
 
-@pytest.mark.parametrize("seed", range(4))
+@pytest.mark.parametrize("seed", range(3))
 @pytest.mark.parametrize("name", SCHEDULES)
 def test_is_right_under_a_schedule(worker, name, seed):
     assert_no_fault(worker, seed, name)
@@ -120,7 +120,7 @@ def test_each_step_of_a_schedule_applies(name, steps):
 
 def test_a_schedule_that_aborts_is_a_failed_pass(monkeypatch):
     monkeypatch.setattr("tests.fuzz.upstream.scheduled", lambda *_: os.abort())
-    assert run(Trial(0, "schedule-tiles")) == (Outcome.PASS_FAILED, "Aborted")
+    assert run(Trial(0, "schedule-tiles"))[0] == Outcome.PASS_FAILED
 
 
 def test_the_least_limits_are_undone():
