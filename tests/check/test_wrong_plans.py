@@ -295,3 +295,14 @@ def test_the_checker_does_not_follow_views_by_the_planners_code(monkeypatch):
     monkeypatch.delattr(Dataflow, "links")
     monkeypatch.delattr(Dataflow, "named")
     assert complaint(plan) is None
+
+
+def test_a_stride_is_asserted_only_for_a_write_that_the_program_demands():
+    def with_an_assertion(planned):
+        return edited(planned, (), [edits.AssertApart(planned.ops[0])])
+
+    text = """func.func @f(%t: tensor<4xi32>, %stride: index) -> i32 {
+        %window = tensor.extract_slice %t[0] [2] [%stride] : tensor<4xi32> to tensor<2xi32>
+        %r = tensor.extract %window[%stride] : tensor<2xi32>
+        return %r : i32 }"""
+    assert "asserts its strides" in complaint_about(text, with_an_assertion)
