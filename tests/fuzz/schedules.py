@@ -58,9 +58,12 @@ def _is_packable(op):
 def _is_fusible(producer, loop, inside):
     """Fusion aborts if it must add a result to an `scf.for`, or pass through one.
 
-    It changes the result if an `scf.forall` both reads the producer and takes it as `shared_outs`.
+    It changes the result if an `scf.forall` both reads the producer and takes it as `shared_outs`,
+    or if the producer adds to a `shared_outs`, whose other tiles it then reads.
     """
     if producer in inside or not _is_structured(producer):
+        return False
+    if _reduces(producer) and producer.operands[-1] in list(loop.operands):
         return False
     users = [use.owner.operation for result in producer.results for use in result.uses]
     if loop.name == "scf.for":

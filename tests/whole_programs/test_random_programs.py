@@ -102,12 +102,13 @@ def test_a_pass_rewrites_the_program(name, op):
     ("name", "steps"),
     [
         ("schedule-tiles", ["tile_using_for", "tile_using_forall num_threads", "interchange", "peel"]),
+        ("schedule-tiles", ["canonicalize", "cse", "fold-tensor-subset-ops"]),
         ("schedule-fusion", ["fuse", "fuse_into_containing_op", "fuse_into_containing_op fill"]),
         ("schedule-reduce", ["tile_reduction_using_for", "tile_reduction_using_forall"]),
         ("schedule-pad", ["pad", "hoist_pad"]),
         ("schedule-pack", ["pack", "lower_pack", "lower_unpack"]),
         ("schedule-vectors", ["vectorize", "vectorize masked", "loop-invariant-subset-hoisting"]),
-        ("schedule-vectors", ["vectorize_children_and_apply_patterns", "fold-tensor-subset-ops"]),
+        ("schedule-vectors", ["vectorize_children_and_apply_patterns"]),
     ],
 )  # fmt: skip
 def test_each_step_of_a_schedule_applies(name, steps):
