@@ -18,6 +18,7 @@ import insitu
 PLANNING = ("recompute_fills", "overwrite_inputs", "disjoint_windows", "forward_destinations")
 UPSTREAM = {
     **dict.fromkeys((*PLANNING, "strided_views", "reuse_buffers", "deallocate"), False),
+    "stack_limit": 0,
     "donate": True,
     "function_boundary_type_conversion": "infer-layout-map",
 }

@@ -236,7 +236,9 @@ def test_a_hoisted_buffer_must_lie_in_storage_around_it():
         return bad.edited(planned, *planned.edits.storages.values())
 
     text = TILES_IN_LOOP.format(size=3)
-    assert "outlives the storage that it lies in" in complaint_about(text, without_storage)
+    assert "outlives the storage that it lies in" in complaint_about(
+        text, without_storage, stack_limit=0
+    )
 
 
 def test_a_call_must_allow_for_its_callees_summary():

@@ -249,7 +249,7 @@ def test_a_pass_on_allocations_keeps_the_frees_right(name, bufferize):
 
 
 def test_a_free_is_hoisted_with_its_allocation():
-    module = after(LOOP, "-p", "builtin.module(insitu-bufferize,func.func(cse,buffer-loop-hoisting))")  # fmt: skip
+    module = after(LOOP, "-p", "builtin.module(insitu-bufferize{reuse-buffers=false stack-limit=0},func.func(cse,buffer-loop-hoisting))")  # fmt: skip
     before, body, rest = re.split(r"scf\.for|scf\.yield %\w+, %\w+.*: i32, memref", str(module))
     assert "memref.alloc(%arg0)" in before and "memref.alloc(%arg0)" not in body
     assert re.search(r"memref.dealloc .*memref<\?xi32>", rest)
@@ -257,7 +257,7 @@ def test_a_free_is_hoisted_with_its_allocation():
 
 
 def test_a_promoted_allocation_loses_its_free():
-    module = after(LOOP, "--insitu-bufferize", "--promote-buffers-to-stack")
+    module = after(LOOP, "--insitu-bufferize=stack-limit=0", "--promote-buffers-to-stack")
     assert re.findall(r"alloca\(.*: (.*)", str(module)) == ["memref<2xi32>"]
 
 

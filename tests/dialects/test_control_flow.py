@@ -77,7 +77,7 @@ def test_a_temporary_is_hoisted_out_of_nested_loops():
       }
       return %r : i32
     }"""
-    main = Compiled(text)
+    main = Compiled(text, stack_limit=0)
     assert main(4) == 24
     assert main.heap.report().allocations == 1
 

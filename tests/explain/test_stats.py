@@ -152,9 +152,11 @@ def test_a_hoisted_buffer_counts_once():
       }}
       return %sum : f32
     }}"""
-    figures = figures_of(text)
+    figures, runs = figures_of(text, stack_limit=0), [[np.ones(256, np.float32), 5]]
     assert (figures["allocations"], figures["copies"], figures["bytes_copied"]) == (1, 1, 1024)
-    assert figures["peak_bytes"] == heap_peak(text, [[np.ones(256, np.float32), 5]]) == 1024
+    assert figures["peak_bytes"] == heap_peak(text, runs, stack_limit=0) == 1024
+    figures = figures_of(text)
+    assert (figures["allocations"], figures["peak_bytes"], figures["stack_bytes"]) == (0, 0, 1024)
 
 
 def test_the_bound_lets_elementwise_ops_overwrite_intermediates_only():

@@ -14,6 +14,8 @@ from tests.support import DROP_IN, parse
 
 ORDERS = ("bottom-up", "top-down", "bottom-up-from-terminators", "fuzzer")
 SIZES = (4, 8, 12, 20, 30)
+# With no stack the checking heap sees every free, and with a small one the two kinds of memory meet.
+STACK_LIMITS = (0, 65536, 0, 192, 65536, 0, 65536)
 FAILED = "assertion failed: "
 
 
@@ -95,5 +97,8 @@ def assert_seed(seed, orders):
     for mix, order in enumerate(orders, seed // len(ORDERS)):
         settings = {"analysis_heuristic": order, "analysis_fuzzer_seed": seed}
         flags = {"arena": mix & 1, "donate": mix & 2, "all_strided_views": mix & 4}
-        assert_right(sample, **{name: bool(bit) for name, bit in flags.items()}, **settings)
+        stack = {"stack_limit": STACK_LIMITS[(seed + mix) % len(STACK_LIMITS)]}
+        assert_right(
+            sample, **{name: bool(bit) for name, bit in flags.items()}, **stack, **settings
+        )
     assert_right_as_drop_in(sample, **settings)

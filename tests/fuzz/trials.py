@@ -18,7 +18,14 @@ from .generator import (
     sample_from_draws,
     sample_from_seed,
 )
-from .harness import ORDERS, UncleanHeap, WrongResult, assert_right, assert_right_as_drop_in
+from .harness import (
+    ORDERS,
+    STACK_LIMITS,
+    UncleanHeap,
+    WrongResult,
+    assert_right,
+    assert_right_as_drop_in,
+)
 from .layers import layers_from_draws
 from .schedules import SCHEDULES
 from .upstream import PASSES, PassFailed, after_pass, after_schedule
@@ -100,13 +107,19 @@ class Trial:
     def options(self):
         if self.is_reference:
             # A reused buffer could hold the right numbers where a pass has dropped an init.
-            return {"private_copies": True, "reuse_buffers": False, "verify": False}
+            return {
+                "private_copies": True,
+                "reuse_buffers": False,
+                "stack_limit": 0,
+                "verify": False,
+            }
         turn = self.seed + CONFIGURATIONS.index(self.configuration)
         order = {"analysis_heuristic": ORDERS[turn % 4], "analysis_fuzzer_seed": self.seed}
         if self.is_drop_in:
             return order
         flags = {"arena": turn & 4, "donate": turn & 8, "all_strided_views": turn & 16}
-        return order | {name: bool(bit) for name, bit in flags.items()}
+        stack = {"stack_limit": STACK_LIMITS[turn % len(STACK_LIMITS)]}
+        return order | stack | {name: bool(bit) for name, bit in flags.items()}
 
     def sample(self):
         """The program before any pass. None if the draws make no valid one."""

@@ -105,7 +105,7 @@ TEMPORARIES = """func.func @f(%t: !T, %i: index) {
 
 def homes_of(begin="", end="", **options):
     s = Subject(TEMPORARIES.replace("BEGIN", begin).replace("END", end), **options)
-    return save_allocations(owners_of(s)), s["%a"].source, s["%b"].source
+    return save_allocations(owners_of(s), s.plan.chains), s["%a"].source, s["%b"].source
 
 
 def test_a_buffer_takes_over_a_dead_one():
@@ -114,7 +114,7 @@ def test_a_buffer_takes_over_a_dead_one():
 
 
 def test_a_loops_temporaries_are_hoisted_as_one():
-    homes, first, second = homes_of("scf.for %j = %i to %i step %i {", "}")
+    homes, first, second = homes_of("scf.for %j = %i to %i step %i {", "}", stack_limit=0)
     (storage,) = homes.storages
     assert storage.at.name == "scf.for"
     assert homes.inside == {first: (storage, 0), second: (storage, 0)}

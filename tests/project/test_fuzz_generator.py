@@ -16,6 +16,7 @@ from tests.fuzz.trials import Trial
 MARKS = {
     "affine": ["affine.for", "affine.if", "affine.apply"],
     "alloc_tensor": [r"alloc_tensor\(\) copy", r"alloc_tensor\(\) :"],
+    "alternation": ["%turn_at"],
     "arith": ["math.absi", "arith.extsi", "arith.cmpi .* : tensor"],
     "bitcast": ["tensor.bitcast"],
     "calls": ["func.call @"],

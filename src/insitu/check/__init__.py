@@ -7,8 +7,8 @@ Invariant: it goes by the Program and the edits. With the planner it shares the 
 module, what a summary means for a call, and the geometry of windows, but none of its reasoning.
 
 Read `replay`, `cells` and `control_flow` first, since every check builds on them. Contents are then
-proved by `sharing`, `clobbers` and `reads`, in that order, and frees by `owners` and `tenants`. The
-other modules are rules that each stand alone. docs/checking.md lists what is proved.
+proved by `sharing`, `clobbers` and `reads`, in that order, and frees by `owners`, `tenants` and
+`slots`. The other modules are rules that each stand alone. docs/checking.md lists what is proved.
 """
 
 from insitu.check.abandoned import check_abandoned_memrefs
@@ -27,6 +27,7 @@ from insitu.check.races import check_iterations
 from insitu.check.reads import check_contents
 from insitu.check.replay import Replay
 from insitu.check.routes import check_routes
+from insitu.check.slots import check_pools
 from insitu.check.tenants import check_storage
 from insitu.plan.result import Plan
 
@@ -63,5 +64,6 @@ def _check_function(replay: Replay, plan: Plan) -> None:
     if summary is not None:
         check_summary(replay, summary, cells, options)
     if options.convention.frees_buffers:
+        check_pools(plan.functions[function])
         tenancies = check_ownership(basic_blocks, cells, summary)
         check_storage(replay.edits, tenancies, options.buffer_alignment)

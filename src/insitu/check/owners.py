@@ -19,7 +19,7 @@ from insitu.check.control_flow import BasicBlock, Jump, simulate
 from insitu.check.faults import fault, fault_of, origin_note
 from insitu.check.shared_map import SharedMap
 from insitu.memory.lifetimes import Position
-from insitu.memory.storage import Storage
+from insitu.memory.storage import Slot, Storage
 from insitu.program.nodes import POINTS_PER_OP, Block, Buffer, Op, Operand, Origin, Ownership, Value
 from insitu.support.errors import InsituError, Note, SourceLocation
 
@@ -41,10 +41,12 @@ class State:
     lenders: Relation = field(default_factory=Relation)  # the owners that a cell may point into
     borrowers: Relation = field(default_factory=Relation)  # the reverse
     dangling: SharedMap[End] = field(default_factory=SharedMap)
+    occupants: Relation = field(default_factory=Relation)  # by slot: all that are held, and more
 
     def copy(self) -> "State":
         loans = (self.lenders.copy(), self.borrowers.copy())
-        return State(self.held.copy(), self.idle.copy(), *loans, self.dangling.copy())
+        rest = (self.dangling.copy(), self.occupants.copy())
+        return State(self.held.copy(), self.idle.copy(), *loans, *rest)
 
     def holds(self, cell: Cell) -> bool:
         return self.held.get(cell.number) is not None
@@ -88,6 +90,8 @@ class _Ownership:
             if self._edits.ownership(buffer) is not Ownership.NEVER and buffer not in left_to_input
         }
         self._ends: dict[Cell, End] = {}  # only to word a fault
+        slots = (slot for listed in self._edits.slots.values() for slot in listed)
+        self._slots = {slot: number for number, slot in enumerate(slots)}
 
     def run(self, basic_block: BasicBlock, state: State) -> None:
         block = basic_block.block
@@ -134,10 +138,27 @@ class _Ownership:
                 does = "reuses a buffer that is not dead and kept for it"
                 raise fault_of(op, does, origin_note(alloc.reuses))
             state.idle.put(before.number, None)
+        if draw := self._edits.draws.get(buffer):
+            avoided = {each for each in draw.avoids if self._edits.pool_of.get(each) is draw.pool}
+            for slot in draw.pool.slots:
+                for other in sorted(self._occupants(slot, state), key=lambda cell: cell.number):
+                    if other.buffer not in avoided:
+                        does = "may take the slot of a buffer that is still live"
+                        raise fault_of(op, does, origin_note(other.buffer))
         if cell := self._owners.get(buffer):
-            state.held.put(cell.number, cell)
+            self._hold(cell, state)
         if alloc.storage is not None:
             self.tenancies.setdefault(buffer, self._cells[buffer].last)
+
+    def _hold(self, cell: Cell, state: State) -> None:
+        state.held.put(cell.number, cell)
+        if pool := self._edits.pool_of.get(cell.buffer):
+            for slot in pool.slots:
+                state.occupants.put(self._slots[slot], self._occupants(slot, state) | {cell})
+
+    def _occupants(self, slot: Slot, state: State) -> frozenset[Cell]:
+        """The held buffers that may lie in the slot."""
+        return frozenset(filter(state.holds, state.occupants.get(self._slots[slot]) or NONE))
 
     def _finish(self, op: Op, state: State) -> None:
         grouped: dict[Value | None, frozenset[Cell]] = {}
@@ -172,7 +193,7 @@ class _Ownership:
 
     def _bind(self, cell: Cell, lenders: frozenset[Cell], state: State) -> None:
         if cell.buffer in self._owners:
-            state.held.put(cell.number, cell)
+            self._hold(cell, state)
         state.lenders.put(cell.number, None)
         state.lend(lenders, cell, cell.point)
 
@@ -192,7 +213,11 @@ class _Ownership:
         freed, end = [], End("freed", at)
         for _, buffer, _, keeps_memory in self._edits.frees.get(position, ()):
             freed.append(cell := self._release(buffer, end, state))
-            if self._storage_of(buffer) is not None:
+            if buffer in self._edits.pool_of:
+                if not keeps_memory:
+                    message = "a buffer is freed that lies in a slot"
+                    raise fault(message, _place(at), origin_note(buffer))
+            elif self._storage_of(buffer) is not None:
                 if not keeps_memory:
                     message = "a buffer is freed that lies in a storage"
                     raise fault(message, _place(at), origin_note(buffer))

@@ -39,6 +39,13 @@ def add_planning_arguments(parser: ArgumentParser) -> None:
         action="store_false",
         help="keep each constant as it is, and never transpose or pack it at compile time",
     )
+    add(
+        "--stack-limit",
+        type=int,
+        default=Options.stack_limit,
+        metavar="BYTES",
+        help="the most stack that buffers in loops may take (default: %(default)s; 0 for none)",
+    )
     add("--verify", action="store_true", help="prove the plan with the checker before using it")
     add(
         "--analysis-heuristic",

@@ -11,7 +11,7 @@ declare("affine.min", Role.NONE, computes=Scalar.MIN, has_map=True)
 declare("affine.max", Role.NONE, computes=Scalar.MAX, has_map=True)
 declare("affine.delinearize_index", Role.NONE, computes=Scalar.DELINEARIZE)
 declare("affine.linearize_index", Role.NONE, computes=Scalar.LINEARIZE)
-declare("affine.parallel", Role.NONE)
+declare("affine.parallel", Role.NONE, has_stack=True)
 declare("affine.load affine.prefetch affine.vector_load", Role.ACCESS)
 declare("affine.store affine.vector_store", Role.ACCESS, writes=1)
 

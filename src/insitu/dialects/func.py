@@ -10,7 +10,7 @@ from insitu.support.bindings import items
 CALLS = "func.call func.call_indirect"
 
 declare("func.*", at_boundary=True)
-declare("func.func", Role.NONE, function_like=True)
+declare("func.func", Role.NONE, function_like=True, has_stack=True)
 declare("func.call", callee="callee")
 
 

@@ -20,6 +20,8 @@ from insitu.rewriting.builder import UNSIGNED_LESS, Mixed
 from insitu.support.bindings import IrAttribute, IrValue, bindings_of, items
 from insitu.support.editing import entry_of
 
+WITH_BODIES = "linalg.generic linalg.map linalg.reduce"
+
 ZERO = -1  # in place of a loop, for an index that is always 0
 
 Loops = Sequence[int | None]  # the loop that indexes each dimension; None for anything else
@@ -143,7 +145,7 @@ def _permutation(source: Loops, result: Loops, shape: Shape) -> Permute | None:
 @model("linalg.fill", describe=describe, scalar_body=True, pure=True)
 @model("linalg.copy", describe=describe, scalar_body=True, copies=True)
 @model("linalg.*", describe=describe, scalar_body=True)
-@model("linalg.generic linalg.map linalg.reduce", describe=describe, element_body=True)
+@model(WITH_BODIES, describe=describe, element_body=True, has_stack=True)
 def lower(op: Op, b: Rewriter) -> None:
     if not op.results:
         retype(op, b)

@@ -4,6 +4,7 @@ from insitu.dialects.declare import Role, declare
 from insitu.program.traits import Timing
 
 declare("llvm.alloca llvm.mlir.constant llvm.mlir.undef llvm.mlir.zero", Role.NONE)
+declare("llvm.intr.stacksave llvm.intr.stackrestore", Role.NONE)
 declare("llvm.icmp", Role.INSPECT)
 declare("llvm.getelementptr llvm.inttoptr llvm.ptrtoint", Role.COMPUTE)
 declare("llvm.load", Role.DEREFERENCE)
@@ -17,6 +18,8 @@ declare("gpu.return gpu.terminator gpu.yield", Role.TERMINATE)
 declare("gpu.launch", timing=Timing.LAUNCH)
 declare("gpu.wait", timing=Timing.JOINS)
 declare("gpu.warp_execute_on_lane_0", timing=Timing.SYNCHRONOUS)
+declare("gpu.module gpu.func gpu.launch gpu.warp_execute_on_lane_0", on_gpu=lambda op: True)
+declare("gpu.func gpu.launch gpu.warp_execute_on_lane_0", has_stack=True)
 
 declare("amx.tile_load arm_sme.tile_load gpu.subgroup_mma_load_matrix nvgpu.ldmatrix", Role.ACCESS)
 declare("amx.tile_store", Role.ACCESS, writes=0)
@@ -29,3 +32,4 @@ declare("async.add_to_group", timing=Timing.GROUPS)
 declare("omp.task omp.taskloop", timing=Timing.DETACHED)
 declare("omp.critical omp.loop_nest omp.master omp.parallel omp.simd", timing=Timing.SYNCHRONOUS)
 declare("omp.section omp.sections omp.single omp.wsloop", timing=Timing.SYNCHRONOUS)
+declare("omp.loop_nest omp.parallel omp.wsloop", has_stack=True)

@@ -28,8 +28,13 @@ def bounds_of_forall(loop: IrOperation) -> MixedLists:
     return mixed_lists(static_lists(loop, names), loop.operands)
 
 
+def is_mapped_to_gpu(loop: IrOperation) -> bool:
+    return "mapping" in loop.attributes and "#gpu." in str(loop.attributes["mapping"])
+
+
 declare("scf.forall", Role.NONE, parallel=True, bounds=bounds_of_forall)
 declare("scf.parallel", Role.NONE, parallel=True, bounds=bounds_of_parallel)
+declare("scf.forall scf.parallel", has_stack=True, on_gpu=is_mapped_to_gpu)
 declare("scf.reduce scf.reduce.return", Role.TERMINATE)
 declare("scf.forall.in_parallel", Role.TERMINATE, closed_body=True)
 

@@ -6,7 +6,7 @@ from itertools import product
 
 import insitu.dialects.tensor  # noqa: F401  (declares the dialect's traits)
 from insitu.dialects.common import keeping_marks, move_blocks, take_space
-from insitu.dialects.declare import Op, Reader, Rewriter, Role, model
+from insitu.dialects.declare import Op, Reader, Rewriter, Role, declare, model
 from insitu.program.indices import Index, add, split
 from insitu.program.marks import marks_of
 from insitu.program.nodes import Cause, Operand, Splat, Value
@@ -20,6 +20,8 @@ from insitu.support.limits import SEARCH, give_up
 Window = Sequence[tuple[Mixed, Mixed]]  # the start and the size in each dimension
 WIDTHS = ("static_low", "static_high")
 PAD = "static_low static_high nofold"
+
+declare("tensor.generate tensor.pad", has_stack=True)
 
 
 def describe_empty(op: Op, reader: Reader) -> None:
@@ -72,7 +74,11 @@ def lower_from_elements(op: Op, b: Rewriter) -> None:
         b.store(element, memref, position)
 
 
-@model("tensor.generate")
+def describe_generate(op: Op, reader: Reader) -> None:
+    op.results[0].sizes = op.inputs
+
+
+@model("tensor.generate", describe=describe_generate)
 def lower_generate(op: Op, b: Rewriter) -> None:
     generate_into(op, b, b.result_buffer(op, sizes=op.inputs))
 

@@ -1,4 +1,4 @@
-"""What each function holds in memory at each point, its callees included.
+"""What each function holds on the heap at each point, its callees included.
 
 The peak is exact for straight-line code. Elsewhere it is an upper bound: every path counts.
 """
@@ -100,6 +100,7 @@ def _occupancy(plan: FunctionPlan, callees: Mapping[Function, Occupancy]) -> Occ
         held = (loop.start, loop.end + 1) if loop else (0, end)
         holder = Holder.HOISTED if loop else Holder.ARENA
         spans += [Span(*held, storage.bytes, holder, op=loop) for storage in storages]
+    spans += _slots(plan, sizes)
     results: dict[int, Size] = {}
     for operand in (operand for op in function.returns for operand in op.operands):
         handed = [results.get(operand.index, 0)]
@@ -110,6 +111,27 @@ def _occupancy(plan: FunctionPlan, callees: Mapping[Function, Occupancy]) -> Occ
             handed.append(_size(operand.value.type))
         results[operand.index] = max(handed, key=_magnitude)
     return Occupancy(spans, results)
+
+
+def _slots(plan: FunctionPlan, sizes: dict[Buffer, Size]) -> Iterator[Span]:
+    """What loops keep on the heap for their pools. An init counts by itself until it is moved."""
+    for loop, slots in plan.edits.slots.items():
+        if not isinstance(loop, Op):
+            continue
+        for slot in slots:
+            size = (
+                Unknown.DYNAMIC
+                if slot.sizes
+                else Unknown.ELEMENT
+                if slot.bytes is None
+                else slot.bytes
+            )
+            yield Span(loop.start + bool(slot.donor), loop.end + 1, size, Holder.HOISTED, op=loop)
+        donors = {slot.donor for slot in slots}
+        for init in (init for pool in plan.edits.pools[loop] for init in pool.entering):
+            if init not in donors:
+                size = sizes.get(plan.buffer_of(init), 0)
+                yield Span(loop.start + 1, loop.end + 1, size, Holder.HOISTED, op=loop)
 
 
 def _size(tensor: TensorType) -> Size:
@@ -165,6 +187,8 @@ def _buffers(plan: FunctionPlan, sizes: dict[Buffer, Size], end: int) -> Iterato
     lives, allocs = {life.buffer: life for life in plan.lifetimes()}, plan.edits.allocs
     for buffer, life in lives.items():
         size = sizes.get(buffer, 0)
+        if buffer in plan.edits.pool_of:
+            continue
         if not isinstance(buffer, Operand):
             # Until the point after, a phi's memory counts under the edge or call that brings it.
             yield Span(life.start + 1, life.end, size, Holder.BUFFER, buffer)

@@ -9,9 +9,10 @@ from insitu.explain.bound import live_bytes_bound
 from insitu.explain.copies import Copy, copies_in
 from insitu.explain.occupancy import Occupancy, Unknown, occupancies
 from insitu.explain.wording import counted, exact_size_text, printable, shortened, size_text
+from insitu.memory.storage import Slot
 from insitu.plan.edits import Edits
 from insitu.plan.result import Plan
-from insitu.program.nodes import Function
+from insitu.program.nodes import Function, Op, Ownership
 
 MAX_LISTED_FUNCTIONS = 20
 
@@ -23,6 +24,7 @@ class Figures:
     known_peak: int  # leaves out whatever is unknown
     unknown: Unknown | None
     bound: int | None
+    stack: int  # in bytes, which the peak leaves out
     limits_reached: Sequence[str] = ()
 
     @property
@@ -45,17 +47,25 @@ class Figures:
             "bytes_copied": self.bytes_copied,
             "peak_bytes": self.peak,
             "live_bytes_bound": self.bound,
+            "stack_bytes": self.stack,
             "peak_unknown_because": self.unknown and self.unknown.value,
         }
 
     def cells(self) -> list[str]:
         """One short text for each of `HEADINGS`."""
-        sizes = (self.bytes_copied, self.peak, self.bound)
+        sizes = (self.bytes_copied, self.peak, self.bound, self.stack)
         counts = [f"{self.allocations:,}", f"{len(self.copies):,}"]
         return counts + ["unknown" if size is None else size_text(size) for size in sizes]
 
 
-HEADINGS = ("allocations", "copies", "bytes copied", "peak bytes", "live-bytes bound")
+HEADINGS = (
+    "allocations",
+    "copies",
+    "bytes copied",
+    "peak bytes",
+    "live-bytes bound",
+    "stack bytes",
+)
 
 
 @dataclass(frozen=True, slots=True)
@@ -83,6 +93,7 @@ def measure(plan: Plan) -> Stats:
             memory[function].usage.peak,
             memory[function].unknown,
             bounds[function],
+            plan.chains.stack_bytes[function],
             planned.limits_reached,
         )
         for function, planned in plan.functions.items()
@@ -93,11 +104,20 @@ def measure(plan: Plan) -> Stats:
 
 
 def _count_allocations(edits: Edits) -> int:
-    own = [alloc.tensor for alloc in edits.allocs.values() if not (alloc.reuses or alloc.storage)]
+    """Those on the heap."""
+    unpooled = (alloc for at, alloc in edits.allocs.items() if at not in edits.draws)
+    own = [alloc.tensor for alloc in unpooled if not (alloc.reuses or alloc.storage)]
     own += [clone.tensor for clone in edits.clones.values()]
     # An unranked buffer takes a second allocation, for the list of its sizes.
     unranked = sum(tensor.shape is None for tensor in own)
-    return len(own) + unranked + sum(map(len, edits.storages.values()))
+    slots = (slot for at, listed in edits.slots.items() if isinstance(at, Op) for slot in listed)
+    for_loops = sum(not _is_given(slot, edits) for slot in slots)
+    return len(own) + unranked + for_loops + sum(map(len, edits.storages.values()))
+
+
+def _is_given(slot: Slot, edits: Edits) -> bool:
+    """Whether it is always the buffer of an init."""
+    return bool(slot.donor and edits.ownership(edits.moves[slot.donor].buffer) is Ownership.ALWAYS)
 
 
 def _total(parts: list[Figures]) -> Figures:
@@ -108,6 +128,7 @@ def _total(parts: list[Figures]) -> Figures:
         max((part.known_peak for part in parts), default=0),
         next((part.unknown for part in parts if part.unknown), None),
         None if None in bounds else max(filter(None, bounds), default=0),
+        max((part.stack for part in parts), default=0),
     )
 
 
@@ -132,7 +153,14 @@ def total_lines(total: Figures) -> list[str]:
     if total.unknown:
         peak = f"unknown: {total.unknown.value}; the rest peaks at {peak}"
     bound = "unknown" if total.bound is None else exact_size_text(total.bound)
-    texts = (total.allocations, len(total.copies), copied, peak, bound)
+    texts = (
+        total.allocations,
+        len(total.copies),
+        copied,
+        peak,
+        bound,
+        exact_size_text(total.stack),
+    )
     return [f"{heading + ':':<18}{text}" for heading, text in zip(HEADINGS, texts, strict=True)]
 
 

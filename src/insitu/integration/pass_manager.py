@@ -32,7 +32,9 @@ def add_to(pass_manager: Any, **options: Any) -> None:
     def run(op: IrOperation, this_pass: Any) -> None:
         try:
             _require_dialects(op.context)
-            bufferize(op, **options)
+            # Popping the stack takes ops of the llvm dialect, which a pass may not load either.
+            can_pop = op.context.is_registered_operation("llvm.intr.stacksave")
+            bufferize(op, **(options if can_pop else {**options, "stack_limit": 0}))
         except BaseException as error:  # It cannot travel through MLIR's C++ frames.
             _emit(error, op)
             this_pass.signal_pass_failure()

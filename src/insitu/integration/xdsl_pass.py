@@ -17,6 +17,7 @@ from insitu.api.plugins import load_plugins
 from insitu.api.steps import bufferize
 from insitu.source import Input, parse
 from insitu.support.errors import InsituError
+from insitu.support.options import Options
 
 
 @dataclass(frozen=True)
@@ -28,6 +29,7 @@ class BufferizePass(ModulePass):
     donate: bool = False
     deallocate: bool = True
     arena: bool = False
+    stack_limit: int = Options.stack_limit
     strided_views: bool = True
     all_strided_views: bool = False
     fold_constants: bool = True

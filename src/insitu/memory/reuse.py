@@ -1,5 +1,7 @@
 """Saves allocations: reuses dead buffers, hoists them out of loops, or packs them in an arena.
 
+Buffers that `pools` has put on the stack or in a loop's slots take no part in that.
+
 Invariant: two buffers share memory only if their lifetimes do not meet. No free is moved, so a
 buffer's lifetime is the same whatever memory it gets.
 """
@@ -8,24 +10,31 @@ from bisect import bisect_left
 
 from insitu.memory.arena import dominant_result, pack_arena
 from insitu.memory.buffers import Assignment
+from insitu.memory.families import plain_type
+from insitu.memory.frames import CallChains, Frames
 from insitu.memory.lifetimes import Lifetime, lifetimes
 from insitu.memory.ownership import Owners
+from insitu.memory.pools import loops_around, pool_buffers
 from insitu.memory.storage import Homes, Storage
-from insitu.program.marks import marks_of
-from insitu.program.nodes import Block, Buffer, Flow, Function, Op, Operand, Ownership
+from insitu.program.nodes import Block, Buffer, Function, Op, Operand, Ownership
 from insitu.program.types import BufferType
 from insitu.support.limits import SEARCH, give_up
 from insitu.support.usage import Usage
 
 
-def save_allocations(owners: Owners) -> Homes:
+def save_allocations(owners: Owners, chains: CallChains) -> Homes:
     assigned, homes = owners.assignment, Homes()
     function, options = assigned.flow.function, assigned.problem.options
-    if not (options.reuse_buffers or options.arena) or not (owners.frees or owners.moves):
+    frames = Frames(function, chains, options)
+    is_wanted = options.reuse_buffers or options.arena or options.stack_limit
+    if not is_wanted or not (owners.frees or owners.moves):
+        frames.finish()
         return homes
     moved = {operand: assigned.buffer_of(operand) for operand in owners.moves}
     moved = {o: buffer for o, buffer in moved.items() if owners.of(buffer) is not Ownership.NEVER}
     lives = lifetimes(function, assigned.flow.ops, owners.frees, moved, assigned.new_tensor)
+    pool_buffers(owners, lives, moved, frames, homes)
+    lives = [life for life in lives if life.buffer not in homes.pooled]
     types = {life: type_ for life in lives if (type_ := _fixed_type(life, assigned))}
     packs = options.arena and bool(function.returns)
     result = dominant_result(assigned, lives, types) if packs else None
@@ -44,10 +53,7 @@ def _fixed_type(life: Lifetime, assigned: Assignment) -> BufferType | None:
     operand = life.buffer
     if not isinstance(operand, Operand) or life.bytes is None or operand.op.is_exit:
         return None
-    if operand.reason is not None and operand.value.ir is None and marks_of(operand.op):
-        return None  # The user's attributes are on its allocation.
-    type_ = assigned.new_type(operand)
-    return type_ if type_.strides is None else None
+    return plain_type(operand, assigned)
 
 
 def _reuse(
@@ -95,21 +101,13 @@ def _reuse(
 
 def _hoist(types: dict[Lifetime, BufferType], homes: Homes) -> None:
     """A buffer that each trip allocates and frees is made once, with those that it has reused."""
-    outermost: dict[Block, Op | None] = {}
+    known: dict[Block, tuple[Op, ...]] = {}
     for life, type_ in types.items():
         buffer: Buffer | None = life.buffer
         is_last = buffer not in homes.reused and buffer not in homes.inside
-        if life.is_local and is_last and (loop := _outermost_loop(life.block, outermost)):
-            homes.storages.append(Storage(loop, type_, life.bytes or 0))
+        if life.is_local and is_last and (loops := loops_around(life.block, known)):
+            homes.storages.append(Storage(loops[0], type_, life.bytes or 0))
             while buffer is not None:
                 homes.inside[buffer] = (homes.storages[-1], 0)
                 homes.reused.discard(buffer)
                 buffer = homes.reuses.pop(buffer, None)
-
-
-def _outermost_loop(block: Block, known: dict[Block, Op | None]) -> Op | None:
-    """The furthest loop op that runs `block` on each trip, in order."""
-    if block not in known:
-        loop = block.parent if block.parent and block.parent.flow is Flow.LOOP else None
-        known[block] = loop and (_outermost_loop(loop.block, known) or loop)
-    return known[block]

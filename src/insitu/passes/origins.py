@@ -114,6 +114,8 @@ class Origins:
         name = op.name
         if name in _KEEP_NOTHING or name.startswith(("linalg.", "vector.")):
             return False
+        if name == "memref.extract_aligned_pointer_as_index":
+            return any(use.owner.name != "arith.cmpi" for use in op.result.uses)
         # An op that has a model only borrows its buffers, unless it hands them on.
         has_model = REGISTRY.find(name) is not None and not name.startswith("bufferization.")
         return not has_model or bool(len(op.regions) or _memrefs(op.results))

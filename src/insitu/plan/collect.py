@@ -17,7 +17,8 @@ from insitu.program.nodes import Op, Operand, Ownership, Reason
 
 def collect_edits(owners: Owners, homes: Homes, obstacles: Obstacles, summary: Summary) -> Edits:
     placing = chain(_of_operands(owners.assignment, homes), _of_ops(owners.assignment, obstacles))
-    return Edits(chain(homes.storages, placing, _of_ownership(owners, homes, summary)))
+    memory: Iterator[Edit] = chain(homes.storages, homes.pooling)
+    return Edits(chain(memory, placing, _of_ownership(owners, homes, summary)))
 
 
 def _of_operands(assigned: Assignment, homes: Homes) -> Iterator[Edit]:
@@ -137,5 +138,7 @@ def _of_ownership(owners: Owners, homes: Homes, summary: Summary) -> Iterator[Ed
             yield edits.Move(operand, buffer)
     for position, buffers in owners.frees.items():
         for buffer in buffers:
-            keeps_memory = buffer in homes.reused or buffer in homes.inside
+            keeps_memory = (
+                buffer in homes.reused or buffer in homes.inside or buffer in homes.pooled
+            )
             yield edits.Free(position, buffer, assigned.whole_type(buffer), keeps_memory)

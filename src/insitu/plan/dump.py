@@ -1,10 +1,11 @@
 """Prints a plan as text, op by op, for people and for tests. docs/explain.md has the format."""
 
 from collections import defaultdict
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
+from itertools import chain
 
 from insitu.coalesce.obstacles import Obstacle
-from insitu.memory.storage import Storage
+from insitu.memory.storage import Draw, Pool, Pop, Slot, Storage
 from insitu.plan import edits
 from insitu.plan.result import FunctionPlan, Plan
 from insitu.program.nodes import Block, Buffer, Op, Operand, Origin, Reason, Value
@@ -25,12 +26,13 @@ class _Dump:
         self._at: defaultdict[object, list[edits.Edit]] = defaultdict(list)
         for edit in plan.edits:
             self._at[edit.at].append(edit)
-        self._names: dict[Buffer | Storage | None, str] = {}
+        self._names: dict[Buffer | Storage | Slot | None, str] = {}
         for number, value in enumerate(plan.values):
             letter = "m" if value.origin is Origin.MEMREF else "v"
             self._names[value] = names(value) or f"{letter}{number}"
         self._names.update((at, f"b{n}") for n, at in enumerate(plan.edits.allocs))
-        storages = (storage for listed in plan.edits.storages.values() for storage in listed)
+        storages: list[Storage | Slot] = [*chain.from_iterable(plan.edits.storages.values())]
+        storages += chain.from_iterable(plan.edits.slots.values())
         self._names.update((storage, f"s{n}") for n, storage in enumerate(storages))
 
     def lines(self) -> Iterator[str]:
@@ -73,12 +75,25 @@ class _Dump:
     def _tensor(self, operand: Operand) -> str:
         return self._names.get(operand.value, "the result")
 
+    def _listed(self, nodes: Iterable[Buffer | Slot]) -> str:
+        return ", ".join(self._names[node] for node in nodes)
+
     def _text(self, edit: edits.Edit) -> str:
         name = self._names
         match edit:
             case Storage(at, type_, _, result):
                 end = "after this loop" if at else "by the caller" if result else "on return"
                 return f"alloc {name[edit]}: {type_.in_mlir()}, to be freed {end}"
+            case Slot(at, type_, _, _, donor):
+                where = "on the stack" if isinstance(at, Block) else "for this loop"
+                taken = f", unless {self._tensor(donor)} brings its own buffer" if donor else ""
+                return f"slot {name[edit]}: {type_.in_mlir()}, {where}{taken}"
+            case Pool(_, members, slots, _, leaving):
+                onward = f", to be handed on to {self._listed(leaving)}" if leaving else ""
+                return f"pool {self._listed(slots)} for {self._listed(members)}{onward}"
+            case Draw(at, _, avoids):
+                apart = f", apart from {self._listed(avoids)}" if avoids else ""
+                return f"draw {name[at]} from its pool{apart}"
             case edits.Alloc(at, _, type_, _, _, _, reuses, storage, offset):
                 home = f", in {name[storage]} at {offset}" if storage else ""
                 home += f", in the memory of {name[reuses]}" if reuses else ""
@@ -124,6 +139,7 @@ class _Dump:
 
 
 _WORDS: dict[type, str] = {
+    Pop: "pop the stack at the end",
     edits.Omit: "omit",
     edits.Skip: "skip",
     edits.FillBorder: "fill only the border",

@@ -7,14 +7,15 @@ node.
 
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping, Sequence
+from functools import cached_property
 from typing import Any, NamedTuple, get_args, get_origin
 
 from insitu.analysis.dataflow import Recipe
 from insitu.coalesce.obstacles import Obstacle
 from insitu.memory.lifetimes import Position
-from insitu.memory.storage import Storage
+from insitu.memory.storage import Draw, Pool, Pop, Slot, Storage
 from insitu.program import views
-from insitu.program.nodes import Buffer, Op, Operand, Ownership, Reason, Splat, Value
+from insitu.program.nodes import Block, Buffer, Op, Operand, Ownership, Reason, Splat, Value
 from insitu.program.types import BufferType, TensorType
 from insitu.support.bindings import IrValue
 
@@ -157,8 +158,11 @@ class AssertApart(NamedTuple):
 
 
 OfMemory = Storage | Use | Alloc | Copy | Fill | View | CopyInto | Move | CloneIfUnowned | Free
-Edit = OfMemory | Overwrite | Own | Spare | Drop | Omit | Skip | Fold | FillBorder | AssertApart
+OfPools = Slot | Pool | Draw | Pop
+OfOps = Omit | Skip | Fold | FillBorder | AssertApart
+Edit = OfMemory | OfPools | OfOps | Overwrite | Own | Spare | Drop
 
+_SEVERAL_AT_A_NODE = frozenset([Free, Storage, Slot, Pool])
 _NONE: Mapping[Any, Any] = {}
 
 
@@ -167,8 +171,12 @@ class Edits:
 
     # Most functions have few kinds, so the tables of the others are shared.
     storages: Mapping[Op | None, list[Storage]] = _NONE
+    pops: Mapping[Block, Pop] = _NONE
+    slots: Mapping[Block | Op, list[Slot]] = _NONE
+    pools: Mapping[Block | Op, list[Pool]] = _NONE
     uses: Mapping[Operand, Use] = _NONE
     allocs: Mapping[Operand, Alloc] = _NONE
+    draws: Mapping[Operand, Draw] = _NONE
     copies: Mapping[Operand, Copy] = _NONE
     fills: Mapping[Operand, Fill] = _NONE
     overwrites: Mapping[Operand, Overwrite] = _NONE
@@ -189,7 +197,7 @@ class Edits:
     def __init__(self, edits: Iterable[Edit]) -> None:
         tables: defaultdict[type, dict[Any, Any]] = defaultdict(dict)
         for edit in edits:
-            if type(edit) is Free or type(edit) is Storage:  # One node may have several.
+            if type(edit) in _SEVERAL_AT_A_NODE:
                 tables[type(edit)].setdefault(edit.at, []).append(edit)
             else:
                 tables[type(edit)][edit.at] = edit
@@ -204,6 +212,11 @@ class Edits:
     @property
     def arena(self) -> Storage | None:
         return self.storages[None][0] if None in self.storages else None
+
+    @cached_property
+    def pool_of(self) -> Mapping[Buffer, Pool]:
+        pools = (pool for listed in self.pools.values() for pool in listed)
+        return {member: pool for pool in pools for member in pool.members}
 
     def value_of(self, operand: Operand) -> Value:
         """The value whose memref the operand works in, or is copied from."""

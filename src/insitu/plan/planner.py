@@ -27,6 +27,7 @@ from insitu.coalesce.sizes import fold_sizes
 from insitu.coalesce.strided_views import propose_views
 from insitu.coalesce.unshare import unshare
 from insitu.memory.buffers import Assignment, assign_buffers, copy_transient_results
+from insitu.memory.frames import CallChains
 from insitu.memory.layouts import lay_out
 from insitu.memory.ownership import Owners, assign_owners
 from insitu.memory.prune import prune
@@ -85,7 +86,9 @@ def best_attempt(posed: Problem, signature: Signature) -> tuple[Assignment, Obst
     return best
 
 
-def complete(placed: Placed, summary: Summary, reached: Reached) -> tuple[FunctionPlan, Summary]:
+def complete(
+    placed: Placed, summary: Summary, reached: Reached, chains: CallChains
+) -> tuple[FunctionPlan, Summary]:
     """Who frees each buffer, and where its memory comes from. `summary` is what callers expect."""
     assignment, obstacles, _, endings = placed
     flow, problem = assignment.flow, assignment.problem
@@ -93,7 +96,7 @@ def complete(placed: Placed, summary: Summary, reached: Reached) -> tuple[Functi
     owners = assign_owners(assignment, endings, layouts)
     require_pins(owners)
     summary = with_ownership(summary, endings, owners)
-    edits = collect_edits(owners, save_allocations(owners), obstacles, summary)
+    edits = collect_edits(owners, save_allocations(owners, chains), obstacles, summary)
     tables = (flow.ops, flow.values, flow.blocks, assignment.types, flow.demand, assignment.buffers)
     sharers, limits = tuple(owners.assignment.sharers()), tuple(reached.names)
     return FunctionPlan(flow.function, edits, *tables, problem.regions, sharers, limits), summary
@@ -144,7 +147,9 @@ def _plan_group(group: list[Function], plan: Plan, folds: Folds) -> None:
         plan.summaries[group[0]] = analyse(group[0])
     for function in group:
         with reached[function]:
-            done = complete(placed.pop(function), plan.summaries[function], reached[function])
+            done = complete(
+                placed.pop(function), plan.summaries[function], reached[function], plan.chains
+            )
         plan.functions[function], plan.summaries[function] = done
 
 

@@ -13,6 +13,7 @@ from insitu.calls.binding import Interfaces, bind_calls
 from insitu.calls.signatures import Signature
 from insitu.calls.summaries import FunctionSummaries, Summary
 from insitu.memory.buffers import joined
+from insitu.memory.frames import CallChains
 from insitu.memory.lifetimes import Lifetime, lifetimes
 from insitu.plan.edits import Edits
 from insitu.program.memory_regions import Regions
@@ -83,6 +84,7 @@ class Plan:
         self.extensions = Extensions(self._decisions)
         self.summaries = self.extensions.get(FunctionSummaries).summaries
         self.interfaces = Interfaces(signatures, self.summaries, options)
+        self.chains = CallChains(program)
         self.functions: dict[Function, FunctionPlan] = {}  # in the order of the text
         self.fingerprint: object = None  # of the module as it was analysed
         self.is_applied = False

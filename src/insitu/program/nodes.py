@@ -14,7 +14,7 @@ from dataclasses import dataclass, field
 from enum import Enum, IntEnum, auto
 from typing import Any, NamedTuple, TypeAlias
 
-from insitu.program.indices import Index
+from insitu.program.indices import Index, Symbol
 from insitu.program.iterations import Counter
 from insitu.program.models import Model
 from insitu.program.releases import Exit, Flags, Receipt
@@ -372,6 +372,9 @@ class Function:
     calls: list[Op] = field(default_factory=list)
     returns: list[Op] = field(default_factory=list)
     size_queries: Sequence[Op] = ()  # whose answers are known without a buffer
+    # The dynamic sizes that tensors are made with, and the tensor and dimension behind a symbol.
+    given_sizes: dict[Value, Sequence[Index]] = field(default_factory=dict)
+    measured: Mapping[Symbol, tuple[Value, int]] = field(default_factory=dict)
     shared_outputs: Sequence[SharedOutput] = ()  # inner loops first
     callables: Sequence[IrValue] = ()  # function values that take tensors
     unreachable: Sequence[IrBlock] = ()

@@ -84,6 +84,8 @@ class Traits:
     parallel: bool = False  # its body runs once for each value of its counters, in any order
     # Of a loop that counts in signed indices: the lower bounds, upper bounds and steps.
     bounds: Callable[[IrOperation], MixedLists] | None = None
+    has_stack: bool = False  # each run of its body is done when the op is, on one thread's stack
+    on_gpu: Callable[[IrOperation], bool] | None = None  # whether its body is code of a kernel
     timing: Timing = Timing.UNKNOWN
 
     # Tensors.

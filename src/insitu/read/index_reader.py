@@ -57,6 +57,7 @@ class IndexReader:
         # The tensor that each takes its shape from.
         self._shapers = Heads(_shaped_by)
         self._by_meaning: dict[Hashable, Symbol] = {}
+        self.measured: dict[Symbol, tuple[Value, int]] = {}  # the sizes that only a buffer tells
         self._arrays: dict[IrAttribute, Shape] = {}
         self._slices: dict[tuple[Any, ...], Slice] = {}
 
@@ -222,7 +223,10 @@ class IndexReader:
             return None
         if (size := self.size(tensor, dim, depth)) is not None:
             return size
-        return self._first_of((self._shapers[tensor], dim), self._symbol(op.result, depth))
+        meaning = (self._shapers[tensor], dim)
+        first = self._first_of(meaning, self._symbol(op.result, depth))
+        self.measured[first.terms[0][0]] = meaning
+        return first
 
     def _first_of(self, meaning: Hashable, own: Symbol) -> Linear:
         """An earlier symbol that means the same as `own`, if one is in scope wherever that is."""

@@ -97,6 +97,7 @@ class Reader:
             function.blocks += blocks
             self._read_region(layout, None)
         note_moves(function, self.indices)
+        function.measured = self.indices.measured
         del self.indices  # It leads back here, and the collector is off.
 
     def definition(self, value: IrValue) -> tuple[int, Block | None]:
@@ -362,6 +363,8 @@ class Reader:
             result.point = op.end
             if result.source is None and result.origin is Origin.OPERAND:
                 self.allocate(op, result)
+            if result.sizes:
+                self.function.given_sizes[result] = [*map(self.indices.index, result.sizes)]
         self.function.values += op.results
 
     def apply_effect(self, operand: Operand, effect: Effect) -> None:

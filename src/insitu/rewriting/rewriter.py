@@ -33,6 +33,7 @@ from insitu.program.types import BufferType
 from insitu.program.views import Memref, View
 from insitu.rewriting.builder import Builder
 from insitu.rewriting.globals import Globals, folded_constants
+from insitu.rewriting.pool_ops import Pools
 from insitu.rewriting.release_ops import Releases
 from insitu.rewriting.view_ops import allocate_like, take_view
 from insitu.support.bindings import IrAttribute, IrOperation, IrValue
@@ -45,6 +46,7 @@ class Rewriter(Builder):
     function: Function
     plan: FunctionPlan
     edits: Edits
+    _pools: Pools
 
     def __init__(self, ir: Any, plan: Plan) -> None:
         super().__init__(ir, plan.options)
@@ -128,7 +130,8 @@ class Rewriter(Builder):
             self.copy(self.buffer(source), window())
 
     def has_flag(self, value: Value) -> bool:
-        return self.edits.ownership(value) is Ownership.SOMETIMES
+        is_unsure = self.edits.ownership(value) is Ownership.SOMETIMES
+        return is_unsure and not self._pools.needs_no_flag(value)
 
     def define_flag(self, value: Value, flag: IrValue) -> None:
         self._flags[value] = flag
@@ -199,9 +202,11 @@ class Rewriter(Builder):
 
     def free_at(self, position: Position) -> None:
         for free in self.edits.frees.get(position, ()):
+            if free.keeps_memory:
+                continue
             if free.buffer in self._flags:
                 self.branch(self._flags[free.buffer], (), partial(self._free, free))
-            elif not free.keeps_memory:
+            else:
                 self._free(free)
 
     def free_arena(self) -> None:
@@ -242,14 +247,25 @@ class Rewriter(Builder):
             if alloc.storage.at is None:
                 offset = self.index(alloc.offset)
                 memref = self.value("memref.view", self.memref_type(alloc.type), memref, offset)
+        elif draw := self.edits.draws.get(alloc.at):
+            memref = self._pools.draw(draw, alloc.type, partial(self._sizes, alloc, like, sizes))
         elif like is not None:
             memref = allocate_like(self, like, alloc.type)
         else:
-            if (extents := alloc.at.value.extents) and not sizes:
-                sizes = self.dynamic([*map(self.compute, extents)], alloc.tensor.shape or ())
-            memref = self.allocate(alloc.type, sizes or alloc.sizes or ())
+            memref = self.allocate(alloc.type, self._sizes(alloc, None, sizes))
         self._memrefs[alloc.at] = memref
         return memref
+
+    def _sizes(
+        self, alloc: Alloc, like: IrValue | None, given: Sequence[IrValue]
+    ) -> Sequence[IrValue]:
+        """The dynamic sizes of a new buffer that has a rank."""
+        shape = alloc.tensor.shape or ()
+        if like is not None:
+            return self.dynamic(self.sizes(like, shape), shape)
+        if (extents := alloc.at.value.extents) and not given:
+            return self.dynamic([*map(self.compute, extents)], shape)
+        return given or alloc.sizes or ()
 
     def _from_tensor(self, value: Value) -> IrValue:
         """The buffer behind a value that stays a tensor."""
@@ -264,6 +280,7 @@ class Rewriter(Builder):
     def rewrite_body(self, plan: FunctionPlan) -> None:
         function = self.function = plan.function
         self.plan, self.edits, self.loc = plan, plan.edits, function.ir.location
+        self._pools = Pools(self, plan, self._memrefs.__getitem__, self._flags.get)
         for flags in function.flags:
             self._releases.begin(flags)
         for terminator, _, exit_ in function.exits:
@@ -281,6 +298,7 @@ class Rewriter(Builder):
         self._erase_old()
         for action in self._clean_ups:
             action()
+        self._pools.pop_frames()
         self._memrefs, self._flags = {}, {}
         self._replaced, self._erased, self._clean_ups = [], [], []
 
@@ -305,6 +323,9 @@ class Rewriter(Builder):
                 self.define(phi, phi.ir)
                 if self.has_flag(phi):
                     self.define_flag(phi, block.ir.add_argument(self.bit_type, self.loc))
+        if block in self.edits.slots:
+            self.ip, self.point = self.ir.InsertionPoint.at_block_begin(block.ir), block.start + 1
+            self._pools.begin_frame(block)
         if block in self.edits.frees:
             self.ip = self.ir.InsertionPoint.at_block_begin(block.ir)
             self.free_at(block)
@@ -325,6 +346,8 @@ class Rewriter(Builder):
         for operand in op.operands:
             if (operand in edits.allocs or operand in edits.fills) and _comes_first(operand):
                 self.buffer(operand)
+        if op in edits.slots:
+            self._pools.begin_loop(op)
         self._is_kept = False
         if op in edits.views:
             self._take_view(op, edits.views[op].view)
@@ -343,10 +366,12 @@ class Rewriter(Builder):
         for result in op.results:
             if result.source is not None and result not in self._memrefs:
                 self._memrefs[result] = self.buffer(result.source)
-        if op in edits.frees or storages or op.receipts:
+        if op in edits.frees or storages or op.receipts or op in edits.slots:
             self.ip, self.loc = self.ir.InsertionPoint.after(anchor) if is_kept else ip, loc
             for receipt in op.receipts:
                 self._releases.receive(receipt)
+            if op in edits.slots:
+                self._pools.end_loop(op)
             self.free_at(op)
             for storage in storages:
                 self.free(self._memrefs[storage], storage.type)

@@ -42,6 +42,9 @@ class SearchLimits:
     weighed_allocations: int = 4096  # while a part is live: it is placed without weighing the peak
     sunk_frees: int = 64  # frees to repeat in the branches of one op: they come after it
     idle_allocations: int = 64  # while a dead buffer waits for reuse: it is freed
+    size_edges: int = 64  # edges that a tensor's dynamic size comes along: it may be any size
+    pool_slots: int = 8  # buffers that a loop or branch passes round at once: each is allocated
+    pool_depth: int = 16  # loops that can have no pool for a buffer: nor can those inside them
     memref_uses: int = 256  # of memrefs that may be a `to_buffer`: that gets a buffer of its own
     distinct_pairs: int = 32  # of memrefs behind two arguments of a call: they may be one memory
     summary_globals: int = 64  # globals that a callee touches: it may touch any

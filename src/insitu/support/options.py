@@ -31,6 +31,7 @@ class Options:
     fold_constants: bool = True
     reuse_buffers: bool = True
     arena: bool = False
+    stack_limit: int = 64 * 1024
 
     # These have the names and meanings of the options of `--one-shot-bufferize`.
     allow_unknown_ops: bool = False
@@ -65,6 +66,9 @@ class Options:
         if self.buffer_alignment not in _ALIGNMENTS:
             message = f"{self.buffer_alignment} is not a value of buffer-alignment"
             yield message, "give a power of two up to 2**32, or 0 for none"
+        if self.stack_limit < 0:
+            message = f"{self.stack_limit} is not a value of stack-limit"
+            yield message, "give a number of bytes, or 0 to keep every buffer on the heap"
         if self.dialect_filter and self.deallocate:
             message = "buffers cannot be freed while a dialect filter hides some control flow"
             yield message, "turn deallocate off, and free once all dialects are bufferized"
@@ -97,6 +101,7 @@ OPTIMISATIONS = (
 
 UPSTREAM_CONVENTIONS: dict[str, Any] = {
     **dict.fromkeys(OPTIMISATIONS, False),
+    "stack_limit": 0,
     "donate": True,
     "deallocate": False,
     "bufferize_function_boundaries": False,

@@ -9,6 +9,7 @@ from . import elements
 # isort: split
 from . import (
     affine,
+    alternation,
     arith,
     buffers,
     calls,
@@ -31,7 +32,7 @@ from . import (
 from . import accesses, aliases, assertions, bridges, chains, geometry, kernels, lifetimes
 
 __all__ = [
-    "accesses", "affine", "aliases", "arith", "assertions", "bridges", "buffers", "calls", "cf",
-    "chains", "elements", "generic", "geometry", "kernels", "lifetimes", "linalg", "pack",
-    "reshapes", "scf", "shape", "slices", "state", "sweeps", "tiles", "vector", "weights",
+    "accesses", "affine", "aliases", "alternation", "arith", "assertions", "bridges", "buffers",
+    "calls", "cf", "chains", "elements", "generic", "geometry", "kernels", "lifetimes", "linalg",
+    "pack", "reshapes", "scf", "shape", "slices", "state", "sweeps", "tiles", "vector", "weights",
 ]  # fmt: skip

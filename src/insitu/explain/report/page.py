@@ -63,7 +63,7 @@ def _figures(stats: Stats) -> Html:
 def _memory(plan: Plan, stats: Stats, quotes: Quotes) -> Html:
     functions = [function for function in by_weight(stats) if stats.functions[function].peak != 0]
     if not functions:
-        return aside("No function allocates anything.")
+        return aside("No function allocates anything on the heap.")
     packed = plan if plan.options.arena else plan_again(plan, arena=True)
     parts = []
     for function in functions[:MAX_CHARTED_FUNCTIONS]:

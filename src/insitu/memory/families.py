@@ -1,0 +1,139 @@
+"""Groups buffers by the moves between them, and finds how many of a group are held at once.
+
+    %r = scf.for ... iter_args(%a = %t) {
+      %b = ...         // new, while %a is still held: so two slots
+      scf.yield %b     // moved to %a and %r, so the three are one *family*
+    }
+
+Invariant: memory passes from one buffer to another only within a family.
+"""
+
+from collections.abc import Iterable, Mapping, Sequence
+from typing import NamedTuple
+
+from insitu.memory.buffers import Assignment
+from insitu.memory.lifetimes import Lifetime
+from insitu.memory.ownership import Owners
+from insitu.program.dominance import Dominance
+from insitu.program.lengths import Dim, Length, Lengths, tensor_in
+from insitu.program.marks import marks_of
+from insitu.program.nodes import Buffer, Operand, Origin, Value, start_of
+from insitu.program.types import BufferType
+from insitu.support.bindings import bindings_of
+from insitu.support.limits import SEARCH, give_up
+from insitu.support.partition import Partition, grouped
+
+Avoids = dict[Operand, list[Buffer]]  # for each new buffer, the others that may be held then
+
+
+class Need(NamedTuple):
+    """What each slot of some buffers must be."""
+
+    type: BufferType
+    bytes: int | None
+    sizes: tuple[Length, ...] = ()
+
+
+def plain_type(operand: Operand, assigned: Assignment) -> BufferType | None:
+    """The type of an allocation that any memory of that type could stand in for."""
+    if operand.reason is not None and operand.value.ir is None and marks_of(operand.op):
+        return None  # The user's attributes are on its allocation.
+    type_ = assigned.new_type(operand)
+    return type_ if type_.strides is None else None
+
+
+def row_of_bytes(count: int, like: BufferType) -> BufferType:
+    byte = bindings_of(like.element).IntegerType.get_signless(8, like.element.context)
+    return BufferType((count,), byte, like.space)
+
+
+class Families:
+    def __init__(
+        self, owners: Owners, lives: Sequence[Lifetime], moved: Mapping[Operand, Buffer]
+    ) -> None:
+        self._assigned, self.lives = owners.assignment, {life.buffer: life for life in lives}
+        self._lengths, self._dominance = Lengths(self._assigned.flow.function), Dominance()
+        self.sharing: Partition[Buffer] = Partition()
+        self._open: set[Buffer] = set()  # may come from elsewhere, or go to another owner
+        self._buffers = dict.fromkeys([*self.lives, *moved.values()])
+        for operand, buffer in moved.items():
+            for phi in operand.targets:
+                self.sharing.join(buffer, phi)
+                self._buffers[phi] = None
+            if operand in owners.clones or not operand.targets:
+                self._open.update([buffer, *operand.targets])
+        # What an unknown terminator is given may be in use for ever.
+        ops = self._assigned.flow.ops
+        self._is_sure = not any(
+            op.operands[0].unbufferized and len(op.block.region) > 1 and op is op.block.ops[-1]
+            for op in ops
+            if op.operands
+        )
+
+    def all(self) -> Iterable[list[Buffer]]:
+        """Each in the order of its members' starts."""
+        return grouped(sorted(self._buffers, key=start_of), self.sharing.find).values()
+
+    def can_pool(self, members: Sequence[Buffer]) -> bool:
+        """Whether all their memory is allocated by the function, and freed by it."""
+        return all(map(self._can_pool, members))
+
+    def _can_pool(self, buffer: Buffer) -> bool:
+        life = self.lives.get(buffer)
+        if life is None or buffer in self._open or not (life.is_local or self._is_sure):
+            return False
+        if isinstance(buffer, Value):
+            return buffer.origin is Origin.PHI and buffer.type.shape is not None
+        type_ = plain_type(buffer, self._assigned)
+        return type_ is not None and type_.shape is not None
+
+    def _tensor(self, buffer: Buffer) -> Value:
+        if isinstance(buffer, Value):
+            return buffer
+        return tensor_in(buffer, self._assigned.part(buffer))
+
+    def exact_need(self, buffers: Sequence[Buffer], point: int) -> Need | None:
+        """If they all have one type, and the same sizes, which can be computed at `point`."""
+        needs = set()
+        for buffer in buffers:
+            tensor = self._tensor(buffer)
+            sizes = self._lengths.before(point, tensor)
+            if sizes is None or not all(map(self._can_ask, sizes)):
+                return None
+            needs.add(Need(self._assigned.whole_type(buffer), tensor.type.bytes, sizes))
+        return needs.pop() if len(needs) == 1 else None
+
+    def _can_ask(self, length: Length) -> bool:
+        if not isinstance(length.base, Dim):
+            return True
+        tensor = length.base.tensor
+        return tensor.origin is not Origin.TENSOR and tensor.op not in self._assigned.omitted
+
+    def bounded_need(self, allocations: Sequence[Operand]) -> Need | None:
+        """If their sizes have a bound."""
+        first, *others = dict.fromkeys(map(self._assigned.new_type, allocations))
+        bounds = [self._lengths.most_bytes(self._tensor(each)) for each in allocations]
+        if None in bounds or any(other.space != first.space for other in others):
+            return None
+        most = max(bound or 0 for bound in bounds)
+        if not others and None not in (first.shape or ()):
+            return Need(first, most)
+        return Need(row_of_bytes(most, first), most)
+
+    def avoids(self, members: Sequence[Buffer]) -> Avoids | None:
+        """None if too many are held at once, or if one op makes two of them."""
+        found: Avoids = {}
+        alive: list[Lifetime] = []
+        for buffer in members:
+            life = self.lives[buffer]
+            alive = [other for other in alive if other.end > life.start]
+            if len(alive) >= max(SEARCH.pool_slots, 1):
+                give_up("pool_slots")
+                return None
+            if isinstance(buffer, Operand):
+                if any(other.start == life.start for other in alive):
+                    return None
+                covers = self._dominance.covers
+                found[buffer] = [each.buffer for each in alive if covers(each.block, life.start)]
+            alive.append(life)
+        return found

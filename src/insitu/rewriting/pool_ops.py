@@ -1,0 +1,165 @@
+"""Builds the ops of pools: their slots, the choice of a vacant one, and the frees after a loop.
+
+Which slot a phi lies in is told at run time, by its address. Slots are separate allocations, and a
+view keeps the address of the allocation that it shows.
+
+Invariant: a slot is chosen with no op at all where the other members' slots are known.
+"""
+
+from collections.abc import Callable, Iterable, Sequence
+from functools import partial, reduce
+
+from insitu.memory.arena import MIN_ALIGNMENT
+from insitu.memory.storage import Draw, Pool, Slot
+from insitu.plan.result import FunctionPlan
+from insitu.program.lengths import Dim, Length
+from insitu.program.nodes import Block, Buffer, Op, Operand, Value
+from insitu.program.types import BufferType
+from insitu.rewriting.builder import EQUAL, Builder
+from insitu.support.bindings import IrValue, items
+
+
+class Pools:
+    """Those of one function. It is shown the memrefs and ownership flags built so far."""
+
+    def __init__(
+        self,
+        b: Builder,
+        plan: FunctionPlan,
+        memref_of: Callable[[Buffer], IrValue],
+        flag_of: Callable[[Buffer], IrValue | None],
+    ) -> None:
+        self._b, self._memref_of, self._flag_of = b, memref_of, flag_of
+        self._plan, self._edits = plan, plan.edits
+        self._slots: dict[Slot, IrValue] = {}
+        self._marks: list[IrValue] = []
+        self._chosen: dict[Buffer, Slot] = {}  # where that is the same on every trip
+
+    def needs_no_flag(self, phi: Value) -> bool:
+        """Whether nothing will ever ask if the phi owns its buffer."""
+        pool = self._edits.pool_of.get(phi)
+        return pool is not None and not pool.leaving
+
+    def begin_frame(self, entry: Block) -> None:
+        b = self._b
+        if entry in self._edits.pops:
+            b.load_dialects("llvm")
+            mark = b.value("llvm.intr.stacksave", b.ir.Type.parse("!llvm.ptr"))
+            self._marks.append(mark)
+        alignment = b.integer(max(b.options.buffer_alignment, MIN_ALIGNMENT))
+        for slot in self._edits.slots[entry]:
+            sizes = list(map(self._size, slot.sizes))
+            marks = {"operandSegmentSizes": b.segments(len(sizes), 0), "alignment": alignment}
+            self._slots[slot] = b.value("memref.alloca", b.memref_type(slot.type), *sizes, **marks)
+
+    def pop_frames(self) -> None:
+        """Once the regions' last ops are built, so that nothing comes after this."""
+        b = self._b
+        for mark in self._marks:
+            for block in items(mark.owner.operation.block.region.blocks):
+                end = items(block.operations)[-1]
+                if not len(end.successors):
+                    b.ip, b.loc = b.ir.InsertionPoint(end), end.location
+                    b.create("llvm.intr.stackrestore", [mark])
+
+    def _size(self, length: Length) -> IrValue:
+        b, (base, more) = self._b, length
+        if isinstance(base, Dim):
+            size = b.value(
+                "memref.dim", b.index_type, self._memref_of(base.tensor), b.index(base.number)
+            )
+        else:
+            size = b.compute(base)
+        size = b.index(b.add(size, more))
+        if isinstance(base, Dim) and more >= 0:
+            return size
+        # It may be negative, if the op that would use it never runs.
+        return b.value("arith.maxsi", b.index_type, size, b.index(0))
+
+    def begin_loop(self, loop: Op) -> None:
+        for slot in self._edits.slots[loop]:
+            self._slots[slot] = self._allocate(slot)
+
+    def _allocate(self, slot: Slot) -> IrValue:
+        b = self._b
+
+        def allocate() -> list[IrValue]:
+            return [b.allocate(slot.type, list(map(self._size, slot.sizes)))]
+
+        if slot.donor is None:
+            return allocate()[0]
+        buffer = self._edits.moves[slot.donor].buffer
+        memref, flag = self._memref_of(buffer), self._flag_of(buffer)
+        return (
+            memref if flag is None else b.branch(flag, [memref.type], lambda: [memref], allocate)[0]
+        )
+
+    def draw(
+        self, draw: Draw, type_: BufferType, sizes: Callable[[], Sequence[IrValue]]
+    ) -> IrValue:
+        """Among one more slot than there are members in unknown ones, some slot is vacant."""
+        b = self._b
+        taken = [self._chosen[each] for each in draw.avoids if each in self._chosen]
+        unknown = [self._address(self._memref_of(o)) for o in draw.avoids if o not in self._chosen]
+        *others, last = [slot for slot in draw.pool.slots if slot not in taken][: len(unknown) + 1]
+        if not others:
+            self._chosen[draw.at] = last
+
+        def typed(slot: Slot) -> IrValue:
+            if slot.type == type_:
+                return self._slots[slot]
+            return b.value(
+                "memref.view", b.memref_type(type_), self._slots[slot], b.index(0), *sizes()
+            )
+
+        memref = typed(last)
+        for slot in reversed(others):
+            address = self._address(self._slots[slot])
+            is_taken = self._any(b.compare(EQUAL, address, each) for each in unknown)
+            memref = b.value("arith.select", memref.type, is_taken, memref, typed(slot))
+        return memref
+
+    def end_loop(self, loop: Op) -> None:
+        b = self._b
+        handed: set[Slot] = set()
+        for pool in self._edits.pools[loop]:
+            if pool.entering or pool.leaving:
+                self._hand_over(pool)
+                handed.update(pool.slots)
+        for slot in self._edits.slots[loop]:
+            if slot not in handed:
+                b.free(self._slots[slot], slot.type)
+
+    def _hand_over(self, pool: Pool) -> None:
+        """Frees the slots, and the inits that were moved in, unless a result now owns them."""
+        b, donors = self._b, {slot.donor for slot in pool.slots}
+        owned = [(self._slots[slot], slot.type, None) for slot in pool.slots]
+        for init in pool.entering:
+            if init not in donors:
+                buffer = self._edits.moves[init].buffer
+                type_ = (
+                    self._plan.type_of(buffer)
+                    if isinstance(buffer, Operand)
+                    else self._plan.types[buffer]
+                )
+                owned.append((self._memref_of(buffer), type_, self._flag_of(buffer)))
+        results = [(self._address(self._memref_of(r)), self._flag_of(r)) for r in pool.leaving]
+        for memref, type_, flag in owned:
+            address = self._address(memref)
+            tests = [self._both(b.compare(EQUAL, address, at), owns) for at, owns in results]
+            is_left = b.value("arith.xori", b.bit_type, self._any(tests), b.bit(True))
+            b.branch(self._both(is_left, flag), (), partial(self._free, memref, type_))
+
+    def _free(self, memref: IrValue, type_: BufferType) -> Sequence[IrValue]:
+        self._b.free(memref, type_)
+        return ()
+
+    def _address(self, memref: IrValue) -> IrValue:
+        return self._b.value("memref.extract_aligned_pointer_as_index", self._b.index_type, memref)
+
+    def _any(self, tests: Iterable[IrValue]) -> IrValue:
+        b, listed = self._b, list(tests)
+        return reduce(partial(b.value, "arith.ori", b.bit_type), listed) if listed else b.bit(False)
+
+    def _both(self, test: IrValue, flag: IrValue | None) -> IrValue:
+        return test if flag is None else self._b.value("arith.andi", self._b.bit_type, test, flag)
