@@ -10,10 +10,12 @@ The smaller class is tested against an index of the larger, so all merges take O
 
 from bisect import insort
 from collections.abc import Iterable
+from functools import cached_property
 from itertools import chain
 
 from insitu.analysis.conflicts import Conflicts
 from insitu.analysis.liveness import Liveness, LiveRange
+from insitu.analysis.own_memrefs import OwnMemrefs
 from insitu.analysis.problem import Problem
 from insitu.analysis.timelines import Bucket, Index
 from insitu.program.memory_regions import Apart, MemoryRegion
@@ -127,9 +129,15 @@ class Classes:
             floor = 0 if is_dead or write in self._flow.function.deposits else loop.parallel_from
         root = problem.regions[write].root
         owner = root.value
+        if floor and owner and owner.origin is Origin.MEMREF and problem.options.disjoint_windows:
+            floor = 0 if self._own_memrefs.holds(write, floor) else floor
         # A new allocation or a donated argument is writable, and no other root can be that memory.
         is_donated = owner and owner.origin is Origin.ARGUMENT and owner not in self._flow.read_only
         return ANYWHERE if (is_donated or not owner) and root.point >= floor else floor
+
+    @cached_property
+    def _own_memrefs(self) -> OwnMemrefs:
+        return OwnMemrefs(self._problem)
 
     def _find(self, value: Value) -> BufferClass:
         found = self._classes.get(value)

@@ -1,14 +1,16 @@
 """Checks the writes that tensor ops make in the input's memory, on the strength of a later store.
 
-Invariant: it goes forwards from each write to the store that makes up for it. The planner's
-vacancies, which go back from each store, are not used.
+Invariant: it goes forwards from each write to the store that makes up for it. It uses neither the
+planner's vacancies nor its list of each iteration's own memrefs.
 """
 
 from bisect import bisect_left
 
 from insitu.check.cells import Cells, heirs_of
 from insitu.check.faults import fault_of
-from insitu.program.nodes import Function, Op, Operand, Value
+from insitu.program.allocations import allocation_behind
+from insitu.program.memory_regions import contains, outermost_view
+from insitu.program.nodes import Function, Op, Operand, Origin, Value
 from insitu.support.errors import Note
 from insitu.support.partition import grouped
 
@@ -50,6 +52,45 @@ def _check_write(write: Operand, accesses: list[Op], stores: set[Op], function: 
     has_stop = bisect_left(function.stops, since) < bisect_left(function.stops, store.start)
     if has_stop or bisect_left(accesses, since, key=_start) < position:
         raise fault_of(op, does, Note("it is stored only here", store.place))
+
+
+class IterationStores:
+    """The stores to memrefs, by block. Each is a race unless the elements are its iteration's."""
+
+    def __init__(self, cells: Cells) -> None:
+        replay = self._replay = cells.replay
+        self._homes = dict(replay.function.memrefs)
+        taken = (b for b in replay.function.bridges if b.operand.targets)
+        kept = (b for b in taken if b.operand not in replay.edits.allocs)
+        self._taken = grouped(kept, lambda bridge: replay.regions[bridge.operand.targets[0]])
+        stores = (
+            write
+            for write in cells.writes
+            if (write.window and write.on_memref) or (write.op.is_seen and write in replay.pinned)
+        )
+        self._stores = grouped(stores, lambda w: (w.op.block, outermost_view(replay.written(w))))
+
+    def excuse(self, write: Operand, since: int) -> bool:
+        """Whether the iteration that starts at `since` allocates the memory, or stores to it."""
+        replay, block = self._replay, write.op.block
+        written = replay.written(write)
+        memref, owner = outermost_view(written), written.root.value
+        if memref is None or owner is None or owner.origin is not Origin.MEMREF:
+            return False
+        if bridges := self._taken.get(memref):
+            if bridges[0].operand.op.start < since:
+                return False
+            base = bridges[0].view.ir and allocation_behind(bridges[0].view.ir)
+            if base in self._homes and self._homes[base].start >= since:
+                return True
+        while block.start >= since and block.parent is not None:
+            stores = self._stores.get((block, memref), [])
+            first = bisect_left(stores, write.op.start, key=lambda store: store.op.start)
+            later = (stores[position] for position in range(first, len(stores)))
+            if any(contains(replay.written(store), written) for store in later):
+                return True
+            block = block.parent.block
+        return False
 
 
 def _start(op: Op) -> int:

@@ -7,7 +7,7 @@ Invariant: a write is judged by all the memory that may arrive in its cell, alon
 """
 
 from insitu.check.cells import Cells, heirs_of
-from insitu.check.early_stores import stored_globals
+from insitu.check.early_stores import IterationStores, stored_globals
 from insitu.check.faults import fault_of, origin_note
 from insitu.check.replay import Replay
 from insitu.program.indices import may_be_zero, split
@@ -20,6 +20,7 @@ from insitu.support.errors import Note
 def check_permissions(cells: Cells, check_parallel: bool) -> set[Operand]:
     """Gives the fills that iterations race for. These do no harm unless their results are read."""
     raced: set[Operand] = set()
+    stores: IterationStores | None = None
     flow, allocs = cells.replay.flow, cells.replay.edits.allocs
     frozen = {cell for cell in cells.all if cell.value in flow.read_only}
     stored = stored_globals(flow.function)  # `check_globals` judges the writes to those.
@@ -33,6 +34,9 @@ def check_permissions(cells: Cells, check_parallel: bool) -> set[Operand]:
         if source in frozen:
             raise fault_of(op, "writes read-only memory", origin_note(source.buffer))
         is_shared = loop is not None and source.point < loop.parallel_from
+        if loop and is_shared and flow.function.bridges:
+            stores = stores or IterationStores(cells)
+            is_shared = not stores.excuse(write, loop.parallel_from)
         # Where a materialization names the memory, the input answers for that too.
         if check_parallel and is_shared and write not in flow.function.deposits:
             # A shared output has a cell of its own, so no clobber would show a fill of its memory.

@@ -318,6 +318,15 @@ def enclosing(region: MemoryRegion) -> list[MemoryRegion]:
     return chain
 
 
+def outermost_view(region: MemoryRegion) -> MemoryRegion | None:
+    """The view of the root that it lies in. In the input's own memory, that is a memref."""
+    for _ in range(SEARCH.view_depth):
+        if region.frame is None or region.frame.frame is None:
+            return region.frame and region
+        region = region.frame
+    return None
+
+
 def contains(outer: MemoryRegion, inner: MemoryRegion) -> bool:
     """Whether every element of `inner` is one of `outer`."""
     if outer.root is not inner.root:

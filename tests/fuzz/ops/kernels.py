@@ -2,15 +2,16 @@
 
 from dataclasses import replace
 
-from ..checksums import digest, leftovers
+from ..checksums import checksum, digest, leftovers
 from ..edges import choose_slots
 from ..memory import element, lend, read, write
-from ..memrefs import any_memref, any_slot, hide_aliases, subview
-from ..rules import add_effect, add_statements, statement
+from ..memrefs import allocated, any_memref, any_slot, hide_aliases, materialize, subview, to_tensor
+from ..outlining import in_both_branches
+from ..rules import add_effect, add_statements, statement, updated
 from ..scalars import binary
-from ..values import I1, I32, Index, Tensor, listed
+from ..values import I1, I32, Index, Memref, Tensor, listed
 from ..windows import window_at
-from .bridges import land_through_tensor, materialize_result, update_in_memref
+from .bridges import WRITABLE, land_through_tensor, materialize_result, update_in_memref
 from .calls import call, new_function
 
 
@@ -73,3 +74,31 @@ def parallel_rows(b):
         head = f"scf.parallel ({position}) = ({b.constant(0)}) to ({b.constant(count)}) step ({b.constant(1)})"
     b.effect(f"{head} {body}", act)
     return ()
+
+
+@statement("parallel_memrefs", weight=3, nests=True)
+def update_own_rows(b):
+    """Each iteration updates its row through a tensor, and stores it back, perhaps in branches."""
+    count, width = b.between(2, 3), b.between(1, 3)
+    memref = allocated(b, Memref((count, width), root=b.name("r")))
+    is_stored_in_branch = b.chance(0.2)
+    with b.region([Index(0, count - 1)], parallel=True) as body:
+        (position,) = body.arguments
+        row = subview(b, memref, window_at(b, [position, 0], [1, width], shape=(width,)))
+        tensor = to_tensor(b, row, "restrict" if b.chance(0.15) else WRITABLE)
+        with b.enclosure():
+            new = updated(b, tensor) if b.chance(0.7) else binary(b, "addi", tensor, tensor)
+            new = updated(b, new) if b.chance(0.3) else new
+            if b.chance(0.15):
+                new = binary(b, "subi", new, tensor)
+            if is_stored_in_branch:
+                in_both_branches(b, lambda: materialize(b, new, row) or [])
+            else:
+                materialize(b, new, row)
+
+    def act(f):
+        for row_number in range(count):
+            body(f, row_number)
+
+    b.effect(f"scf.forall ({position}) in ({count}) {body}", act)
+    return checksum(b, memref)

@@ -40,7 +40,8 @@ class _Linker:
         self._accesses: dict[tuple[Op, Value], Operand] = {}
         self._added: list[Op] = []
         self._bridged = {bridge.operand.op for bridge in self._function.bridges}
-        self._memref_bridges = sum(not isinstance(b.memory, str) for b in self._function.bridges)
+        memrefs = (b.memory for b in self._function.bridges if not isinstance(b.memory, str))
+        self._bridged_classes = len({flow.classes.find(flow.nodes[memref]) for memref in memrefs})
 
     def link(self) -> None:
         function, flow = self._function, self._flow
@@ -112,8 +113,8 @@ class _Linker:
         if memory.origin is not Origin.MEMREF:
             operand.read_only = False  # The memref's own live range keeps its contents.
         if operand.writes and not bridge.is_restrict:
-            # Without the promise, another tensor may lie in this very memory.
-            operand.op.may_forward = self._memref_bridges == 1
+            # Without the promise, a tensor from another class may lie in this very memory.
+            operand.op.may_forward = self._bridged_classes == 1
 
     def _give_away(self, memref: Value, node: Node) -> None:
         """A memref that gets out of sight takes its buffer along."""
