@@ -164,7 +164,7 @@ def _multiple(b, position, size, shift=0):
     type = Index(
         (position.type.low + shift) * size.type.low, (position.type.high + shift) * size.type.high
     )
-    if b.chance(0.4):
+    if "affine" not in b.features and b.chance(0.4):  # An affine loop's counter is no symbol.
         text = f"affine.apply affine_map<(d0)[s0] -> (d0 * s0 + {shift} * s0)>({position})[{size}]"
         return b.op(text, type, lambda f: (f[position] + shift) * f[size])
     return binary(b, "muli", *b.shuffled([linear(b, position, 1, shift), size]), type)
