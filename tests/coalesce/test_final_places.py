@@ -29,6 +29,23 @@ PARTS = {
         case 1 {{ {SUM} scf.yield %s : {H} }} default {{ {PRODUCT} scf.yield %p : {H} }}""",
         0, [6, 8], [9, 16],
     ),
+    "cast and reshaped in the arms": (
+        branch(
+            (f"""%d = tensor.cast %h : {H} to tensor<?xi32>
+             %ds = arith.addi %d, %d : tensor<?xi32>
+             %s = tensor.cast %ds : tensor<?xi32> to {H}""", "%s"),
+            (f"""%e = tensor.expand_shape %h [[0, 1]] output_shape [1, 2] : {H} into tensor<1x2xi32>
+             %ep = arith.muli %e, %e : tensor<1x2xi32>
+             %p = tensor.collapse_shape %ep [[0, 1]] : tensor<1x2xi32> into {H}""", "%p"),
+        ),
+        0, [6, 8], [9, 16],
+    ),
+    "reshaped after the branch": (
+        branch((SUM, "%s"), (PRODUCT, "%p"), "%b") + f"""
+        %row = tensor.expand_shape %b [[0, 1]] output_shape [1, 2] : {H} into tensor<1x2xi32>
+        %part = tensor.collapse_shape %row [[0, 1]] : tensor<1x2xi32> into {H}""",
+        0, [6, 8], [9, 16],
+    ),
     "an arm yields a splat": (
         f"%zeros = arith.constant dense<0> : {H} " + branch((SUM, "%s"), ("", "%zeros")),
         0, [6, 8], [0, 0],
@@ -150,3 +167,14 @@ def test_a_result_takes_the_input_that_lies_in_a_donated_argument():
         %c = arith.addi %b, %a : !T
         return %c : !T }"""
     assert "insitu.donated = 0" in str(bufferized(text))
+
+
+def test_a_loop_whose_init_is_chosen_afterwards_copies_before_it_and_not_on_each_trip():
+    s = Subject("""func.func private @f(%t: !T, %x: i32, %n: index, %c: i1) -> !T {
+        %r = scf.for %i = %n to %n step %n iter_args(%a = %t) -> !T {
+          %b = tensor.insert %x into %a[%i] : !T
+          scf.yield %b : !T
+        }
+        %chosen = arith.select %c, %r, %t : !T
+        return %chosen : !T }""")
+    assert list(s.edits.copies) == [s["%r", 0]]

@@ -56,6 +56,11 @@ def produced(b, shape):
             return expand(b, b.leak(flat), 0, *shape[:2])
         split = updated(b, empty(b, (*factors(b, shape[0]), *shape[1:])))
         return collapse(b, b.leak(split), 0)
+    if shape and isinstance(shape[0], int) and b.maybe("casts", 0.15):
+        hidden = updated(
+            b, empty(b, (Extent(shape[0], shape[0], b.constant(shape[0])), *shape[1:]))
+        )
+        return spelled_as(b, b.leak(hidden), Tensor(shape))
     return updated(b, b.leak(empty(b, shape)))
 
 

@@ -11,13 +11,18 @@
 Invariant: at most one arm copies, so no path and no count has more copies than without this.
 """
 
+from collections.abc import Callable
 from typing import NamedTuple
 
 from insitu.analysis.placement import Start, start_for
 from insitu.analysis.problem import Problem
 from insitu.program.memory_regions import MemoryRegion, Regions
 from insitu.program.nodes import Flow, Operand, Origin, Value
+from insitu.program.types import TensorType
 from insitu.support.limits import SEARCH, give_up
+
+# Whether a buffer of this type, made at this point, can be a view of the place of this use.
+CanUndo = Callable[[TensorType, Operand, int], bool]
 
 
 class Arms(NamedTuple):
@@ -30,7 +35,9 @@ def is_branch_result(value: Value | None) -> bool:
     return op is not None and op.flow is Flow.BRANCH and all(len(r) == 1 for r in op.regions)
 
 
-def arms_of(result: Value, place: MemoryRegion, regions: Regions, draft: Problem) -> Arms | None:
+def arms_of(
+    result: Value, place: MemoryRegion | None, regions: Regions, draft: Problem, can_undo: CanUndo
+) -> Arms | None:
     """None if nothing would be gained. An arm that yields `place` itself is in neither list."""
     arms, pending = Arms([], []), [(result, 0)]
     for phi, depth in pending:
@@ -40,13 +47,13 @@ def arms_of(result: Value, place: MemoryRegion, regions: Regions, draft: Problem
             if region is place:
                 continue
             is_alone = sum(regions[each].root is region.root for each in yielded.op.operands) == 1
-            is_own = is_alone and region.frame is None and region.root.point > block.start
-            if is_own and inner and is_branch_result(inner) and inner.type is result.type:
+            is_own = is_alone and region.whole.frame is None and region.root.point > block.start
+            if is_own and inner and is_branch_result(inner) and inner is yielded.value:
                 if depth == SEARCH.destination_views:
                     give_up("destination_views")
                     return None
                 pending.append((inner, depth + 1))
-            elif is_own and allocation and _is_movable(allocation, yielded, draft):
+            elif is_own and allocation and _is_movable(allocation, yielded, draft, can_undo):
                 arms.built.append(yielded)
             else:
                 arms.copied.append(yielded)
@@ -59,6 +66,9 @@ def arms_of(result: Value, place: MemoryRegion, regions: Regions, draft: Problem
     return arms if starts.count(Start.COPY) <= 1 else None
 
 
-def _is_movable(allocation: Operand, yielded: Operand, draft: Problem) -> bool:
-    is_alike = allocation.new_type is yielded.value.type and not allocation.narrowed_to
-    return is_alike and allocation.op.block is yielded.op.block and draft.is_fresh(allocation)
+def _is_movable(allocation: Operand, yielded: Operand, draft: Problem, can_undo: CanUndo) -> bool:
+    if allocation.op.block is not yielded.op.block or allocation.narrowed_to:
+        return False
+    return draft.is_fresh(allocation) and can_undo(
+        allocation.new_type, yielded, allocation.op.start
+    )

@@ -17,9 +17,10 @@ from insitu.coalesce.lessons import Lessons
 from insitu.coalesce.obstacles import Obstacle
 from insitu.coalesce.pressure import SLACK_BYTES, Pressure
 from insitu.coalesce.targets import Targets
-from insitu.program.memory_regions import Root
+from insitu.program.memory_regions import MemoryRegion, Root
 from insitu.program.nodes import Op, Operand, Origin, Reason, Value
-from insitu.program.views import Cast, Memref, Reshape, Slice
+from insitu.program.types import TensorType, element_count
+from insitu.program.views import CAST, Cast, Memref, Reshape, Slice, View
 
 # By each inserted tensor that got no candidate. A reason is why an earlier attempt's was refused.
 Obstacles = dict[Operand, Obstacle | Reason]
@@ -33,7 +34,9 @@ def propose_destinations(
     # An op that may become a view has no use for a destination.
     ops = [op for op in problem.flow.ops if op.destination]
     ops = [op for op in ops if op.operands[0] not in problem.candidates]
-    if not ops or not (options.forward_destinations or options.overwrite_inputs):
+    if not (ops or lessons.movable) or not (
+        options.forward_destinations or options.overwrite_inputs
+    ):
         return problem, {}
     destinations = _Destinations(
         problem.with_new(dict.fromkeys(lessons.movable)), ops, spare, lessons
@@ -164,26 +167,36 @@ class _Destinations:
         if window is not None and not isinstance(window, Cast):
             target = self._targets.add_view(target, window, source.value.type, block)
         self._early_writes.note_forward(source, destination, start)
-        if arms:
+        if arms and result:
+            target = self._shaped(target, source, result.type)
             self._build_arms_in(Candidate(target, destination, source), arms)
         elif allocation:
-            if region.frame is not None or allocation.new_type is not source.value.type:
-                target = self._targets.add_view(target, Reshape(), allocation.new_type, block)
+            target = self._shaped(target, source, allocation.new_type)
             self._targets.retarget(allocation, Candidate(target, destination, source))
         return None
+
+    def _shaped(self, target: Value, use: Operand, made: TensorType) -> Value:
+        """`target` is the place of `use`. This undoes the reshapes and casts since `made`."""
+        if self._regions[use].frame is None and made is use.value.type:
+            return target
+        view = _way_back(made, use.value.type, self._regions[use])
+        return self._targets.add_view(target, view, made, use.op.block)
 
     def _arms_of(self, result: Value, source: Operand, destination: Operand) -> Arms | None:
         """If `source` is all of a branch's result, which no other place has taken."""
         region, window = self._regions[source], source.inserted_at
-        is_whole = region.frame is None and result.type is source.value.type
-        if not (is_whole and is_branch_result(result)) or result.block is not source.op.block:
+        if not is_branch_result(result) or result.block is not source.op.block:
+            return None
+        if region.whole.frame is not None or not self._can_undo(
+            result.type, source, result.op.start if result.op else 0
+        ):
             return None
         if result in self._placed or self._why_not_fitting(source, destination):
             return None
         if not self._early_writes.may_hold_branch(result, destination):
             return None
-        place = self._regions[destination].through(window)
-        arms = arms_of(result, place, self._regions, self._draft)
+        place = self._regions[destination].through(window) if region.frame is None else None
+        arms = arms_of(result, place, self._regions, self._draft, self._can_undo)
         return arms if arms and (window is not None or not arms.copied) else None
 
     def _build_arms_in(self, candidate: Candidate, arms: Arms) -> None:
@@ -193,7 +206,8 @@ class _Destinations:
         for yielded in arms.built:
             own = self._regions[yielded].root
             assert own.allocation is not None
-            self._targets.retarget(own.allocation, candidate)
+            target = self._shaped(candidate.target, yielded, own.allocation.new_type)
+            self._targets.retarget(own.allocation, candidate._replace(target=target))
             self._early_writes.note_arm(own, root)
         for yielded in arms.copied:
             self._targets.detach(yielded)
@@ -210,11 +224,20 @@ class _Destinations:
             return Obstacle.TAKEN
         if allocation.op.block is not source.op.block:
             return Obstacle.OTHER_BLOCK
-        made, wanted = allocation.new_type, source.value.type
-        is_reshaped = region.frame is not None or made is not wanted
-        if is_reshaped and not (made.is_static and wanted.is_static):
+        if not self._can_undo(allocation.new_type, source, allocation.op.start):
             return Obstacle.SHAPE
         return self._why_not_fitting(source, destination)
+
+    def _can_undo(self, made: TensorType, use: Operand, start: int) -> bool:
+        """Whether a view leads back from the type of `use` to that of the buffer that it is."""
+        region, wanted = self._regions[use], use.value.type
+        if region.frame is None and made is wanted:
+            return True
+        view = _way_back(made, wanted, region)
+        # An assertion on the way may be what makes a cast true.
+        return view is not None and (
+            view is not CAST or not self._early_writes.has_stop(start, use)
+        )
 
     def _why_not_fitting(self, source: Operand, destination: Operand) -> Obstacle | None:
         window, wanted = source.inserted_at, source.value.type
@@ -230,3 +253,18 @@ class _Destinations:
             return True
         part, in_step = self._regions[source].root, source.inserted_at is None
         return self._pressure.admit(part, early, source.op.start, in_step=in_step)
+
+
+def _way_back(made: TensorType, shown: TensorType, region: MemoryRegion) -> View | None:
+    """The view that has the type `made`, of a tensor of type `shown` that is all of such a one."""
+    if made.is_static and shown.is_static:
+        return (
+            Reshape()
+            if element_count(made.shape or ()) == element_count(shown.shape or ())
+            else None
+        )
+    if region.frame is not None or made.shape is None or shown.shape is None:
+        return None
+    pairs = zip(made.shape, shown.shape, strict=False)
+    is_compatible = all(one == other or None in (one, other) for one, other in pairs)
+    return CAST if is_compatible and len(made.shape) == len(shown.shape) else None

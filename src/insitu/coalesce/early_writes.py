@@ -83,9 +83,12 @@ class EarlyWrites:
         if own in self._overtaking:
             self._overtaking.add(root)
 
+    def has_stop(self, start: int, use: Operand) -> bool:
+        """Whether an op between the two may stop the program."""
+        return _has_point(self._function.stops, start, use.op.start)
+
     def _overtakes(self, source: Operand, start: int) -> bool:
-        has_stop = _has_point(self._function.stops, start, source.op.start)
-        return has_stop or self._root(source) in self._overtaking
+        return self.has_stop(start, source) or self._root(source) in self._overtaking
 
     def _is_guarded(self, source: Operand, destination: Operand) -> bool:
         """Whether the write could be seen after a stop, or be out of bounds without the stop."""

@@ -6,25 +6,33 @@ kept, so a lesson that leads nowhere costs only time.
 
 from collections.abc import Iterator
 
+from insitu.analysis.phis import is_loop_phi
 from insitu.analysis.placement import Start, start_for
 from insitu.analysis.problem import Problem
 from insitu.coalesce.lessons import Lessons
 from insitu.memory.buffers import Assignment
 from insitu.program.chains import chain
-from insitu.program.nodes import Cause, Operand, Reason, Turn
+from insitu.program.nodes import Cause, Op, Operand, Reason, Turn, Value
 from insitu.program.types import TensorType
 from insitu.support.limits import SEARCH
 
 DYNAMIC_BYTES = 1 << 20  # what a tensor of unknown size counts as
+TRIPS = 16  # what any loop counts as
+MAX_WEIGHED_DEPTH = 8
 _BY_ANALYSIS = (Cause.CONFLICT, Cause.READ_ONLY, Cause.SHARED, Cause.LIMIT)
 
 
 def cost_of(assigned: Assignment) -> tuple[int, int]:
     """The bytes that are copied, and then the number of buffers."""
     live = [o for o in assigned.new if o in assigned.flow.value and o.op not in assigned.omitted]
-    copied = [assigned.new_tensor(o) for o in live if assigned.starts.get(o) is Start.COPY]
-    copied += [source.value.type for source in assigned.insertions()]
-    return sum(map(_bytes, copied)), len(live)
+    copied = [(o, assigned.new_tensor(o)) for o in live if assigned.starts.get(o) is Start.COPY]
+    copied += [(source, source.value.type) for source in assigned.insertions()]
+    return sum(_bytes(tensor) * _runs(operand.op) for operand, tensor in copied), len(live)
+
+
+def _runs(op: Op) -> int:
+    loop = op.block.loop
+    return 1 if loop is None else int(TRIPS ** min(loop.depth + 1, MAX_WEIGHED_DEPTH))
 
 
 def _bytes(tensor: TensorType) -> int:
@@ -33,7 +41,8 @@ def _bytes(tensor: TensorType) -> int:
 
 def learn(assigned: Assignment, posed: Problem, known: Lessons) -> Lessons:
     """`known`, and what this attempt adds. `posed` is the problem before any lesson."""
-    if not (posed.options.forward_destinations and any(op.destination for op in posed.flow.ops)):
+    may_teach = assigned.new or any(op.destination for op in posed.flow.ops)
+    if not (posed.options.forward_destinations and may_teach):
         return known
     refused = {**known.refused, **dict(_refusals(assigned))}
     idle = {
@@ -93,10 +102,34 @@ def _worth_moving(assigned: Assignment) -> Iterator[tuple[Operand, Reason | None
             is_temporary = isinstance(assigned.buffer_of(named), Operand)
             if is_temporary and flow.uses[flow.value[named]][-1:] == [named]:
                 yield named, None
+        elif reason and op.block.loop and assigned.starts.get(operand) is Start.COPY:
+            yield from _init_behind(operand, reason, assigned)
         elif reason and op.destination is operand and operand.indexing and operand not in needed:
             inputs = (each for each in op.operands if each.value is not operand.value)
             if any(each.indexing == operand.indexing for each in inputs):
                 yield from _displaced(operand, assigned)
+
+
+def _init_behind(
+    operand: Operand, reason: Reason, assigned: Assignment
+) -> Iterator[tuple[Operand, Reason]]:
+    """A copy on each trip may only spare the loop's init, which one copy before it would too.
+
+    %r = scf.for ... iter_args(%a = %t) { ... tensor.insert %x into %a ... }
+    arith.select %c, %r, %t    // ties %r to %t before the loop is decided
+    """
+    flow, spared, outermost = assigned.flow, reason.value, None
+    if spared is None or reason.cause not in (Cause.CONFLICT, Cause.READ_ONLY):
+        return
+    value: Value | None = flow.value.get(operand)
+    for _ in range(SEARCH.update_chain * 2):
+        if value is None or value.point <= spared.point:
+            break
+        before = value.incoming[0] if is_loop_phi(value) else flow.source[value] or value.mirrors
+        outermost = before if is_loop_phi(value) else outermost
+        value = flow.value.get(before) if before else None
+    if outermost is not None and outermost.op.start > spared.point:
+        yield outermost, reason
 
 
 def _displaced(use: Operand, assigned: Assignment) -> Iterator[tuple[Operand, Reason]]:

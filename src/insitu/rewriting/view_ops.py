@@ -5,7 +5,7 @@ from itertools import pairwise
 from typing import Any
 
 from insitu.program.types import BufferType, Extent
-from insitu.program.views import Collapse, Memref, Permute, Slice, View
+from insitu.program.views import Cast, Collapse, Memref, Permute, Slice, View
 from insitu.rewriting.builder import Builder, Mixed
 from insitu.support.bindings import IrValue
 
@@ -20,6 +20,8 @@ def take_view(b: Builder, view: View, source: IrValue, old: BufferType, new: Buf
         pairs = [zip(*pair, strict=True) for pair in zip(columns, spelled, strict=True)]
         mixed = [[b.index(b.compute(i)) if n is None else n for i, n in each] for each in pairs]
         return subview(b, source, old, view.dims, *mixed)
+    if isinstance(view, Cast):
+        return b.cast(source, new)
     if isinstance(view, Permute):
         return _permute(b, view, source, old, new)
     return restride(b, source, old, new)
