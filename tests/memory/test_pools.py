@@ -321,6 +321,23 @@ def test_buffers_that_are_never_live_together_share_a_slot():
     assert figures(text).stack == 4096 * 11
 
 
+def test_the_frames_of_successive_loops_do_not_add_up():
+    loop = f"scf.forall (%i) in (%n) {{ {splat('s', 16000)} }}"
+    main = Compiled(summing(loop * 150, "", 2))
+    main()
+    assert "".join(main.printed).split() == ["1"] * 300 + ["0"]
+
+
+def test_a_function_that_returns_an_unranked_memref_does_not_pop_its_descriptor():
+    text = f"""func.func private @f(%t: {T}, %i: index) -> tensor<*xi32> {{
+      {CONSTANTS} {splat("s", 4)}
+      %u = tensor.cast %t : {T} to tensor<*xi32>
+      return %u : tensor<*xi32>
+    }}"""
+    call = f"%u = func.call @f(%t, %i) : ({T}, index) -> tensor<*xi32>"
+    assert not ops_in(bufferized(text + summing(AROUND["for"], call, 2)))["llvm.intr.stackrestore"]
+
+
 def test_a_chain_of_calls_shares_the_limit():
     call = "func.call @f{}(%i) : (index) -> ()"
     functions = "".join(

@@ -13,7 +13,7 @@ Memory that may be used after its block is neither moved nor popped.
 from typing import Any
 
 from insitu.support.bindings import IrBlock, IrOperation, IrValue
-from insitu.support.editing import OpsByName, entry_of, is_memref
+from insitu.support.editing import OpsByName, entry_of, is_memref, producer_of
 from insitu.support.op_builder import before
 
 # The descriptor of an unranked memref lies on the stack too.
@@ -27,6 +27,8 @@ def bound_stack(ops: OpsByName, ir: Any) -> None:
         results = (result for op in ops[name] for result in op.results)
         on_stack += [each for each in results if isinstance(each.type, ir.UnrankedMemRefType)]
 
+    restores = ops["llvm.intr.stackrestore"]
+    frames = {op.block: (producer_of(op.operands[0]), op) for op in restores}
     to_pop: dict[IrBlock, None] = {}
     pinned = set()  # blocks after which some of their stack may still be in use
     for value in on_stack:
@@ -34,6 +36,8 @@ def bound_stack(ops: OpsByName, ir: Any) -> None:
         *holders, function = _ancestors(op)
         if _may_outlive_block(value):
             pinned.update([op.block, *(holder.block for holder in holders)])
+        elif op.name == "memref.alloca" and _is_popped(op, frames):
+            continue  # At the entry, the frames of all loops would add up.
         elif op.name == "memref.alloca" and not op.operands:
             first = entry_of(function).operations[0].operation
             if first != op:
@@ -45,6 +49,14 @@ def bound_stack(ops: OpsByName, ir: Any) -> None:
             first, *_, terminator = block.operations
             mark = before(first).value("llvm.intr.stacksave", ir.Type.parse("!llvm.ptr"))
             before(terminator).create("llvm.intr.stackrestore", [mark])
+
+
+def _is_popped(op: IrOperation, frames: dict[IrBlock, tuple[IrOperation, IrOperation]]) -> bool:
+    """Whether the op stands between a stacksave and its stackrestore, in one block."""
+    save, restore = frames.get(op.block, (None, None))
+    if save is None or save.block != op.block:
+        return False
+    return bool(save.is_before_in_block(op) and op.is_before_in_block(restore))
 
 
 def _ancestors(op: IrOperation) -> list[IrOperation]:

@@ -30,7 +30,7 @@ OPTIONS of both bufferize passes, as in "a b=false c=x,y":
   and insitu's own:
   recompute-fills overwrite-inputs disjoint-windows
   forward-destinations strided-views all-strided-views fold-constants reuse-buffers arena
-  deallocate donate verify
+  stack-limit=BYTES deallocate donate verify
 
 options:
   -o OUT                          write here, and only on success (default: standard output)
