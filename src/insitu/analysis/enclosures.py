@@ -30,7 +30,9 @@ class _Taking(NamedTuple):
 
 def find_enclosures(flow: Dataflow, regions: Regions) -> None:
     """Completes the regions that `locate` has just made."""
-    slices = [(o, view) for o in flow.value for view in _slices_of(o, flow)]
+    has_windows = any(each.frame and each.whole.box is not None for each in regions.values())
+    operands = flow.value if has_windows else ()
+    slices = [(o, view) for o in operands for view in _slices_of(o, flow)]
     nested = {regions[o].root for o, _ in slices if regions[o].whole.box is not None}
     takings: dict[MemoryRegion, list[_Taking]] = {}
     for operand, view in slices if nested else ():
