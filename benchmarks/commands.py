@@ -55,14 +55,23 @@ def require_upstream() -> None:
         sys.exit(f"{MLIR_OPT} is not on PATH; on Debian, install mlir-22-tools")
 
 
+def _finished(words: list[str], text: str | None = None) -> subprocess.CompletedProcess[str]:
+    process = subprocess.run(words, input=text, capture_output=True, text=True, check=False)
+    if process.returncode:
+        sys.exit(f"failed: {' '.join(words)}\n{process.stderr}")
+    return process
+
+
+def piped(text: str, *flags: str) -> str:
+    """What upstream's `mlir-opt` makes of a module."""
+    return _finished([MLIR_OPT, *flags], text).stdout
+
+
 def run(command: Command, source: Path) -> tuple[str, str]:
     """What the command writes to its output file, and to stderr."""
     with TemporaryDirectory() as scratch:
         output = Path(scratch, "output.mlir")
-        words = command(source, output)
-        process = subprocess.run(words, capture_output=True, text=True, check=False)
-        if process.returncode:
-            sys.exit(f"failed: {' '.join(words)}\n{process.stderr}")
+        process = _finished(command(source, output))
         return output.read_text(), process.stderr
 
 

@@ -10,7 +10,7 @@ from mlir import ir
 from mlir.dialects import linalg
 
 _ALLOCATIONS = {"memref.alloc", "memref.alloca", "bufferization.clone"}
-_COPIES = {"memref.copy", "linalg.copy", "bufferization.clone"}
+COPIES = {"memref.copy", "linalg.copy", "bufferization.clone"}
 
 
 @dataclass
@@ -59,7 +59,7 @@ class _Walk:
         elif op.results and _is_memref(op.results[0]) and op.operands:
             self._viewed[op.results[0]] = self._buffer(op.operands[0])
 
-        if op.name in _COPIES:
+        if op.name in COPIES:
             self._copy(op.operands[0], op.result if op.results else op.operands[1])
         elif op.name.startswith("linalg."):
             self._visit_linalg(op)
@@ -132,7 +132,7 @@ def _is_indexed_like_output(op: ir.Operation, source: ir.Value) -> bool:
 def _require_no_traffic_inside(op: ir.Operation) -> None:
     pending = [op]
     for each in pending:
-        if each.name in _ALLOCATIONS | _COPIES | {"memref.dealloc"}:
+        if each.name in _ALLOCATIONS | COPIES | {"memref.dealloc"}:
             raise ValueError(f"not straight-line code: {each.name} inside {op.name}")
         pending += [
             inner.operation for region in each.regions for block in region for inner in block

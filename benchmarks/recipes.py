@@ -3,21 +3,23 @@
 All may overwrite the function's arguments, which is what `--donate` allows insitu.
 """
 
-from benchmarks.commands import MLIR_OPT, ONE_SHOT, writing
-from benchmarks.inputs import MODELS
+from pathlib import Path
 
-_BUFFERIZE = f"{ONE_SHOT} function-boundary-type-conversion=identity-layout-map"
+from benchmarks.commands import MLIR_OPT, ONE_SHOT, writing
+
+BUFFERIZE = f"{ONE_SHOT} function-boundary-type-conversion=identity-layout-map"
+_DECOMPOSE = Path(__file__).with_name("decompose_concat.mlir")
 _FREE = ("--buffer-deallocation-pipeline", "--optimize-allocation-liveness")
 _TUNED = (
     "--convert-tensor-to-linalg",
-    f"--transform-preload-library=transform-library-paths={MODELS}/recipe/decompose_concat.mlir",
+    f"--transform-preload-library=transform-library-paths={_DECOMPOSE}",
     "--transform-interpreter",
     "--eliminate-empty-tensors",
     "--linalg-fold-unit-extent-dims",
     "--linalg-generalize-named-ops",
     "--linalg-fold-unit-extent-dims",
     "--canonicalize",
-    f"{_BUFFERIZE} analysis-heuristic=top-down",
+    f"{BUFFERIZE} analysis-heuristic=top-down",
 )
 # Deallocation clones an argument that is returned, unless that result is dropped first.
 _DROPPED = (
@@ -30,8 +32,8 @@ _DROPPED = (
 _FUSE = "--linalg-fuse-elementwise-ops"
 
 RECIPES = {
-    "liveness": writing(MLIR_OPT, _BUFFERIZE, *_FREE),
-    "no-analysis": writing(MLIR_OPT, f"{_BUFFERIZE} copy-before-write", *_FREE),
+    "liveness": writing(MLIR_OPT, BUFFERIZE, *_FREE),
+    "no-analysis": writing(MLIR_OPT, f"{BUFFERIZE} copy-before-write", *_FREE),
     "tuned": writing(MLIR_OPT, *_TUNED, *_FREE),
     "dropped": writing(MLIR_OPT, *_DROPPED),
     "fused": writing(MLIR_OPT, _FUSE, *_DROPPED),
