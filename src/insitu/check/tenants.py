@@ -30,7 +30,7 @@ def check_storage(edits: Edits, tenancies: dict[Buffer, int], alignment: int) ->
     for alloc in sorted(edits.allocs.values(), key=lambda alloc: alloc.at.op.start):
         storage, before = alloc.storage, alloc.reuses
         if before is not None:
-            is_alike = isinstance(before, Operand) and edits.allocs[before].type == alloc.type
+            is_alike = isinstance(before, Operand) and _is_as_large(edits.allocs[before], alloc)
             if not is_alike or not alloc.tensor.is_static or storage is not None:
                 raise _misplaced(alloc, "does not fit the buffer that it reuses")
         if storage is None or alloc.at not in tenancies:
@@ -47,6 +47,15 @@ def check_storage(edits: Edits, tenancies: dict[Buffer, int], alignment: int) ->
         tenants.setdefault(storage, []).append(Tenant(alloc.at, until, alloc.offset, size))
     for sharing in tenants.values():
         _check_apart(sharing)
+
+
+def _is_as_large(one: Alloc, other: Alloc) -> bool:
+    """Whether they have one type, or are contiguous and differ only in how they are shaped."""
+    if one.type == other.type:
+        return True
+    is_plain = one.type.strides is None and bool(one.type.shape and other.type.shape)
+    is_alike = one.type._replace(shape=None) == other.type._replace(shape=None)
+    return is_plain and is_alike and one.tensor.bytes == other.tensor.bytes
 
 
 def _size_in_arena(alloc: Alloc, arena: Storage, alignment: int) -> int:

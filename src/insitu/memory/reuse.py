@@ -17,7 +17,7 @@ from insitu.memory.ownership import Owners
 from insitu.memory.pools import loops_around, pool_buffers
 from insitu.memory.storage import Homes, Storage
 from insitu.program.nodes import Block, Buffer, Function, Op, Operand, Ownership
-from insitu.program.types import BufferType
+from insitu.program.types import BufferType, element_count
 from insitu.support.limits import SEARCH, give_up
 from insitu.support.usage import Usage
 
@@ -73,13 +73,21 @@ def _reuse(
     barriers = [life.start for life in lives if life.bytes is None]
     barriers = sorted(barriers + [call.start for call in function.calls])
     dead: dict[tuple[Block, BufferType], list[Lifetime]] = {}
-    for life, type_ in types.items():
+
+    def kind(life: Lifetime) -> tuple[Block, BufferType]:
+        """A function's result may hold any shape of its size. Only the arena repays the reshape."""
+        type_ = types[life]
+        if only_into_results and life.block.parent is None and type_.shape:
+            type_ = type_.contiguous((element_count(type_.shape),)) if life.bytes else type_
+        return life.block, type_
+
+    for life in types:
         if life.is_local:
-            dead.setdefault((life.block, type_), []).append(life)
+            dead.setdefault(kind(life), []).append(life)
     for life in sorted(types, key=lambda life: -life.start):
         if only_into_results and not (life.is_moved or life.buffer in homes.reused):
             continue
-        pool = dead.get((life.block, types[life]), [])
+        pool = dead.get(kind(life), [])
         while pool and pool[-1].end > life.start:
             pool.pop()
         if not pool:

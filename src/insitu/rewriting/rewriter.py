@@ -35,7 +35,7 @@ from insitu.rewriting.builder import Builder
 from insitu.rewriting.globals import Globals, folded_constants
 from insitu.rewriting.pool_ops import Pools
 from insitu.rewriting.release_ops import Releases
-from insitu.rewriting.view_ops import allocate_like, take_view
+from insitu.rewriting.view_ops import allocate_like, reshape, take_view
 from insitu.support.bindings import IrAttribute, IrOperation, IrValue
 
 
@@ -241,7 +241,9 @@ class Rewriter(Builder):
 
     def _allocate(self, alloc: Alloc, like: IrValue | None, sizes: Sequence[IrValue]) -> IrValue:
         if alloc.reuses is not None:
-            memref = self._memrefs[alloc.reuses]
+            assert isinstance(alloc.reuses, Operand)
+            old = self.edits.allocs[alloc.reuses].type
+            memref = reshape(self, self._memrefs[alloc.reuses], old, alloc.type)
         elif alloc.storage is not None:
             memref = self._memrefs[alloc.storage]
             if alloc.storage.at is None:

@@ -4,10 +4,10 @@ from collections.abc import Sequence
 from itertools import pairwise
 from typing import Any
 
-from insitu.program.types import BufferType, Extent
+from insitu.program.types import BufferType, Extent, element_count
 from insitu.program.views import Cast, Collapse, Memref, Permute, Slice, View
 from insitu.rewriting.builder import Builder, Mixed
-from insitu.support.bindings import IrValue
+from insitu.support.bindings import IrAttribute, IrValue
 
 
 def take_view(b: Builder, view: View, source: IrValue, old: BufferType, new: BufferType) -> IrValue:
@@ -52,10 +52,31 @@ def subview(
     groups = [range(start, end) for start, end in pairwise([0, *kept[1:], len(sizes)])]
     collapsed = Collapse(groups).layout(full, window.shape)
     assert collapsed is not None
-    spelled = b.ir.ArrayAttr.get([b.ir.ArrayAttr.get([*map(b.integer, group)]) for group in groups])
-    type_ = b.memref_type(collapsed)
+    type_, spelled = b.memref_type(collapsed), _reassociation(b, groups)
     memref = b.value("memref.collapse_shape", type_, memref, reassociation=spelled)
     return b.cast(memref, window.layout(old))
+
+
+def _reassociation(b: Builder, groups: Sequence[range]) -> IrAttribute:
+    return b.ir.ArrayAttr.get([b.ir.ArrayAttr.get([*map(b.integer, group)]) for group in groups])
+
+
+def reshape(b: Builder, memref: IrValue, old: BufferType, new: BufferType) -> IrValue:
+    """A contiguous memref in another static shape, by way of one dimension."""
+    if old == new:
+        return memref
+    before, after = old.shape or (), new.shape or ()
+    if len(before) > 1:
+        flat = b.memref_type(old.contiguous((element_count(before),)))
+        groups = _reassociation(b, [range(len(before))])
+        memref = b.value("memref.collapse_shape", flat, memref, reassociation=groups)
+    if len(after) > 1:
+        attributes = {
+            "reassociation": _reassociation(b, [range(len(after))]),
+            "static_output_shape": b.ir.DenseI64ArrayAttr.get(after),
+        }
+        memref = b.value("memref.expand_shape", b.memref_type(new), memref, **attributes)
+    return memref
 
 
 def _drops_clearly(window: Slice, source: BufferType) -> bool:
