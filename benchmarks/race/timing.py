@@ -23,6 +23,7 @@ _TO_LLVM = """builtin.module(
     convert-vector-to-llvm{vector-contract-lowering=outerproduct}, convert-math-to-llvm,
     convert-math-to-libm, finalize-memref-to-llvm, convert-to-llvm, reconcile-unrealized-casts)"""
 _MOST_ROUNDS = 25
+_ALIGNMENT = 64
 
 
 class Entry(NamedTuple):
@@ -46,6 +47,14 @@ def entry_of(text: str) -> Entry:
     return Entry(function.name.value, arguments, function.type.results[0].rank)
 
 
+def _aligned_copy(array: NDArray[Any]) -> NDArray[Any]:
+    """Like the buffers that both sides allocate. NumPy's own alignment varies from call to call."""
+    room = np.empty(array.nbytes + _ALIGNMENT, np.uint8)
+    copy = np.ndarray(array.shape, array.dtype, room.data, -room.ctypes.data % _ALIGNMENT)
+    copy[...] = array
+    return copy
+
+
 class _Compiled:
     def __init__(self, text: str, entry: Entry) -> None:
         lowered = piped(text, f"--pass-pipeline={''.join(_TO_LLVM.split())}")
@@ -58,14 +67,18 @@ class _Compiled:
 
     def __call__(self) -> tuple[float, NDArray[Any]]:
         """The CPU seconds of one call, and its result."""
-        donated = [array.copy() for array in self._entry.arguments]
+        donated = [*map(_aligned_copy, self._entry.arguments)]
         result = runtime.make_nd_memref_descriptor(self._entry.result_rank, ctypes.c_float)()
         descriptors = [result, *map(runtime.get_ranked_memref_descriptor, donated)]
         pointers = [ctypes.pointer(ctypes.pointer(descriptor)) for descriptor in descriptors]
         started = time.thread_time()
         self._engine.invoke(self._entry.name, *pointers)
         seconds = time.thread_time() - started
-        return seconds, runtime.ranked_memref_to_numpy(pointers[0][0]).copy()
+        values = runtime.ranked_memref_to_numpy(pointers[0][0]).copy()
+        # Left to leak, it would give one side fresh pages to fault in, and the other used ones.
+        if result.allocated not in (array.ctypes.data for array in donated):
+            ctypes.CDLL(None).free(ctypes.c_void_p(result.allocated))
+        return seconds, values
 
 
 def least_seconds(texts: Sequence[str], entry: Entry, budget: float) -> list[float] | None:
