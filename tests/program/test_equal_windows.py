@@ -137,3 +137,17 @@ def test_a_branch_that_never_runs_may_cast_to_another_rank():
         PUTS["directly"],
     )
     assert copies(text) == 0
+
+
+def test_all_of_a_window_whose_run_time_size_is_at_most_one():
+    text = """!Band = tensor<1x4xi32> !Part = tensor<?x4xi32>
+    func.func @main(%t: !Band, %x: i32, %i: index, %n: index) -> !Band {
+      %s = tensor.extract_slice %t[%i, 0] [%n, 4] [1, 1] : !Band to !Part
+      %all = tensor.extract_slice %s[0, 0] [%n, 4] [1, 1] : !Part to !Part
+      %new = linalg.fill ins(%x : i32) outs(%all : !Part) -> !Part
+      %r = tensor.insert_slice %new into %t[%i, 0] [%n, 4] [1, 1] : !Part into !Band
+      return %r : !Band
+    }"""
+    run = Compiled(text)
+    assert run([[1, 2, 3, 4]], 7, 0, 1) == [[7, 7, 7, 7]]
+    assert run([[1, 2, 3, 4]], 7, 0, 0) == [[1, 2, 3, 4]]

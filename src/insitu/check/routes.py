@@ -37,8 +37,18 @@ def check_routes(replay: Replay) -> None:
             places[source] = _Place(source, 0, axes)
         if place := _moved(places[source], view, shape):
             known = places.setdefault(source.through(view, shape), place)
-            if known.start is place.start and known != place:
+            if known.start is place.start and not _agree(known, place):
                 raise fault_of(operand.op, "has a window that is not the region that the plan says")
+
+
+def _agree(first: _Place, second: _Place) -> bool:
+    """Where the steps began, a dynamic size has no number. A slice of all of it gives it one."""
+    if first.offset != second.offset or len(first.axes) != len(second.axes):
+        return False
+    return all(
+        stride == other_stride and (size == other_size or None in (size, other_size))
+        for (size, stride), (other_size, other_stride) in zip(first.axes, second.axes, strict=True)
+    )
 
 
 def _steps(replay: Replay) -> Iterator[tuple[Operand, View, Shape]]:
