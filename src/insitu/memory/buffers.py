@@ -35,8 +35,10 @@ class Assignment(Typed):
         return not (is_beside and problem.is_settled(source))
 
     def insertions(self) -> list[Operand]:
-        inserted = (o for o in self.flow.value if o.inserted_at or o.op.model.traits.assembles)
-        return [source for source in inserted if source.is_inserted() and self.copies_into(source)]
+        """The operands that are copied to a window."""
+        ops = (op for op in self.flow.ops if op.destination and not op.destination.indexing)
+        inserted = (source for op in ops for source in op.operands if source.is_inserted())
+        return list(filter(self.copies_into, inserted))
 
     def whole_type(self, buffer: Buffer) -> BufferType:
         return self.new_type(buffer) if isinstance(buffer, Operand) else self.types[buffer]
