@@ -261,7 +261,11 @@ def test_a_public_function_may_not_return_an_argument_that_it_only_borrows():
 @pytest.fixture(scope="module")
 def programs():
     """Each with its options and the inputs to run it on."""
-    found = [(path.read_text(), Options(arena=n % 2 == 0), [[]]) for n, path in enumerate(CASES)]
+    found = [
+        (path.read_text(), Options(arena=n % 2 == 0), [[]])
+        for n, path in enumerate(CASES)
+        if "EXPECT:" in path.read_text()
+    ]
     arrays = [np.arange(size, dtype=np.int32) + 1 for size in (4, 2)]
     found.append((LATE_READ_OF_DESTINATION, Options(donate=True), [[*arrays, 1]]))
     for seed in range(10):

@@ -5,7 +5,7 @@ import pytest
 import insitu
 from insitu.coalesce import shared_outputs
 from insitu.dialects import linalg, scf
-from insitu.plan import collect
+from insitu.memory.buffers import Assignment
 from insitu.program.views import Permute, Slice
 from tests.support import Compiled, bufferized
 
@@ -60,7 +60,7 @@ FAULTS = {
         "where another iteration may write it",
     ),
     "an inserted tensor is never copied": (
-        (collect, "_needs_copy_into", lambda *_: False),
+        (Assignment, "copies_into", lambda *_: False),
         (INSERT, [[7, 8]], [1, 7, 8, 4]),
         "copies nothing, but its source is not in its place",
     ),

@@ -278,8 +278,8 @@ def test_functions_of_unnamed_modules_keep_their_own_conventions(tmp_path, capfd
 
 
 def test_an_overrun_in_both_runs_points_at_the_inputs(insitu):
-    text = """func.func @main(%t: tensor<1xi32>, %x: i32, %i: index) -> tensor<1xi32> {
-        %r = tensor.insert %x into %t[%i] : tensor<1xi32>
-        return %r : tensor<1xi32> }"""
-    np.savez("in.npz", in0=np.zeros(1, np.int32), in1=np.int32(1), in2=np.int64(1))
+    text = """func.func @main(%t: tensor<2xi32>, %x: i32, %i: index) -> tensor<2xi32> {
+        %r = tensor.insert %x into %t[%i] : tensor<2xi32>
+        return %r : tensor<2xi32> }"""
+    np.savez("in.npz", in0=np.zeros(2, np.int32), in1=np.int32(1), in2=np.int64(2))
     assert "may be out of bounds" in insitu("check", text, "--run", "--inputs", "in.npz").err

@@ -178,3 +178,15 @@ def test_a_loop_whose_init_is_chosen_afterwards_copies_before_it_and_not_on_each
         %chosen = arith.select %c, %r, %t : !T
         return %chosen : !T }""")
     assert list(s.edits.copies) == [s["%r", 0]]
+
+
+def test_a_copy_is_not_made_before_the_tensor_that_it_copies():
+    text = f"""func.func @main(%t: tensor<8xi32> {{bufferization.writable = true}}, %h: {H}, %k: !T, %i: index)
+        -> (tensor<8xi32>, i32) {{
+        {SUM}
+        %late = arith.muli %k, %k : !T
+        %patched = tensor.insert_slice %s into %late[0] [2] [1] : {H} into !T
+        %old = tensor.extract %late[%i] : !T
+        %r = tensor.insert_slice %patched into %t[4] [4] [1] : !T into tensor<8xi32>
+        return %r, %old : tensor<8xi32>, i32 }}"""
+    assert Compiled(text)([0] * 8, [3, 4], [1, 2, 3, 4], 1) == ([0, 0, 0, 0, 6, 8, 9, 16], 4)

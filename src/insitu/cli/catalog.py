@@ -21,6 +21,7 @@ _WORDS = {
     "looks only at the shape": "tensor.dim tensor.rank",
     "copies operand 0 to a window of operand 1": "tensor.insert_slice tensor.parallel_insert_slice",
     "copies operand 0 to operand 1, a tensor or memref": "bufferization.materialize_in_destination",
+    "updates operand 1, or overwrites it if that has one element": "tensor.insert",
     "updates operand 0, giving result 0": "vector.scatter",
     "updates operand 1, or overwrites it where the vector covers it": "vector.transfer_write",
     "does what the masked op does": "vector.mask vector.yield",

@@ -80,8 +80,9 @@ class Targets:
         """Makes a fresh operand a candidate. What it stands for is filled in or copied there."""
         start, target = start_for(operand, self.draft), candidate.target
         if start is Start.COPY or operand.op.is_exit:
+            earliest = max(self._known_from(operand, start), self._earliest_of(target))
             made = self._split_off(operand, start)
-            self._earliest[made] = max(self._known_from(operand, start), self._earliest_of(target))
+            self._earliest[made] = earliest
             assert made.source is not None
             operand = made.source
         elif start is Start.FILL:

@@ -18,6 +18,12 @@ class Spelled(NamedTuple):
 Copy = edits.Copy | edits.CloneIfUnowned | edits.CopyInto | Spelled
 
 
+def operand_of(copy: Copy) -> Operand:
+    """The program's own operand that it is made for, even if an added op makes it ahead of that."""
+    op = copy.at.op
+    return op.results[0].uses[0] if op.ir is None else copy.at
+
+
 def copies_in(plan: FunctionPlan) -> list[Copy]:
     """In program order."""
     kinds = (plan.edits.copies, plan.edits.clones, plan.edits.insertions)

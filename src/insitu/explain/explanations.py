@@ -6,7 +6,7 @@ from math import inf
 
 from insitu.api.steps import plan_again
 from insitu.coalesce.obstacles import Obstacle
-from insitu.explain.copies import Copy, Spelled
+from insitu.explain.copies import Copy, Spelled, operand_of
 from insitu.explain.insertions import insertion_story
 from insitu.explain.listing import Listing
 from insitu.explain.reasons import DONATE, Reasons
@@ -49,7 +49,7 @@ def explain_copies(
         Explanation(
             function,
             copy,
-            copy.at.op.place or function.place or SourceLocation(listing.name),
+            operand_of(copy).op.place or function.place or SourceLocation(listing.name),
             copy.at.op.block.loop is not None or function in repeated,
             narrator.story(function, copy),
         )
@@ -79,16 +79,17 @@ class _Narrator:
             return Story(Cause.REQUESTED.value, message, f"use {name} itself")
         if isinstance(copy, CopyInto) and copy.obstacle is not Obstacle.NEEDED:
             return insertion_story(copy, planned.buffer_of(copy.at), self._listing)
-        story = Reasons(planned, self._plan.options, self._listing).story(copy.at, copy.reason)
+        operand = operand_of(copy)
+        story = Reasons(planned, self._plan.options, self._listing).story(operand, copy.reason)
         if not story.remedy.endswith(DONATE):
             return story
         # Being read-only is only the first obstacle that the analysis met.
         donated = self._donated.functions[function]
-        remaining = donated.edits.copies.get(copy.at) or donated.edits.clones.get(copy.at)
+        remaining = donated.edits.copies.get(operand) or donated.edits.clones.get(operand)
         if remaining is None:
             return story
         reasons = Reasons(donated, self._donated.options, self._listing)
-        behind = reasons.story(copy.at, remaining.reason)
+        behind = reasons.story(operand, remaining.reason)
         remedy = f"{story.remedy}; then also {behind.remedy}"
         reads = [pointer for pointer in behind.pointers if pointer.role == "read"]
         return story._replace(remedy=remedy, pointers=[*story.pointers, *reads])

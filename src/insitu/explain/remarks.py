@@ -4,6 +4,7 @@ import json
 from collections.abc import Iterator
 from typing import Any
 
+from insitu.explain.copies import operand_of
 from insitu.explain.explanations import Explanation
 from insitu.explain.listing import Listing, op_name
 from insitu.explain.stats import Stats, title_of, total_lines
@@ -68,7 +69,7 @@ def as_json(explanations: list[Explanation], stats: Stats, listing: Listing) -> 
         {
             **located(each.place),
             "function": each.function.path,
-            "op": op_name(each.copy.at.op),
+            "op": op_name(operand_of(each.copy).op),
             "type": str(each.copy.tensor.ir),
             "bytes": each.copy.tensor.bytes,
             "in_loop": each.in_loop,
