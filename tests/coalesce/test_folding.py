@@ -215,3 +215,10 @@ def test_the_checker_rejects_wrong_folds():
     ]:
         plan.functions[function] = wrong
         assert message in str(complaint(plan))
+
+
+def test_elements_of_no_bits_are_left_alone():
+    type_ = "tensor<2x2xi0>"
+    constant = f"%w = arith.constant dense<0> : {type_}"
+    text = main(constant, turn(old=type_, new=type_), result=f"%t : {type_}")
+    assert ops_in(bufferized(text))["memref.global"] == 1

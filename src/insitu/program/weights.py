@@ -29,7 +29,9 @@ def _is_dense(value: IrAttribute) -> bool:
 
 def holds_numbers(value: IrAttribute) -> bool:
     """Whether it is a `dense` that `read_data` can read, and not one of strings."""
-    return _is_dense(value) and element_bytes(value.type.element_type) is not None
+    if not _is_dense(value) or element_bytes(element := value.type.element_type) is None:
+        return False
+    return bool(getattr(element, "width", 1))  # An i0 has no bytes to move.
 
 
 def resource_of(value: IrAttribute) -> bytes | None:
