@@ -70,3 +70,46 @@ def test_an_offset_is_computed_early_only_if_that_cannot_trap(offset, is_early):
     counts = ops_in(bufferized(text))
     assert counts[offset.split()[0]] == 1 + is_early
     assert counts["memref.copy"] == 1 - is_early
+
+
+def lines(count, line):
+    return "\n".join(line.format(k=k, next=k + 1) for k in range(count))
+
+
+def wide_branch(count):
+    types, sums = ", ".join(["!T"] * count), ", ".join(f"%b{k}" for k in range(count))
+    arm = lines(count, "%b{k} = arith.addi %s, %s : !T") + f" scf.yield {sums} : {types}"
+    insert = "%r{next} = tensor.insert_slice %q#{k} into %r{k}[%i] [4] [1] : !T into tensor<8xi32>"
+    return f"""func.func @main(%r0: tensor<8xi32>, %s: !T, %i: index, %p: i1) -> tensor<8xi32> {{
+        %q:{count} = scf.if %p -> ({types}) {{ {arm} }} else {{ {arm} }}
+        {lines(count, insert)}
+        return %r{count} : tensor<8xi32> }}"""
+
+
+def unrolled_loop(count, source="%a0"):
+    step = f"""%j{{k}} = affine.apply affine_map<(i) -> (i + {{k}})>(%i)
+        %e{{k}} = tensor.extract {source}[%j{{k}}] : tensor<?xi32>
+        %f{{k}} = arith.addi %e{{k}}, %e{{k}} : i32
+        %a{{next}} = tensor.insert %f{{k}} into %a{{k}}[%j{{k}}] : tensor<?xi32>"""
+    return f"""func.func @main(%t: tensor<?xi32>, %n: index) -> tensor<?xi32> {{
+        %r = affine.for %i = 0 to %n iter_args(%a0 = %t) -> tensor<?xi32> {{
+          {lines(count, step)}
+          affine.yield %a{count} : tensor<?xi32> }}
+        return %r : tensor<?xi32> }}"""
+
+
+@pytest.mark.parametrize("program", [wide_branch, unrolled_loop])
+def test_many_results_and_many_windows_of_one_trip_take_linear_work(program):
+    def calls(count):
+        module, profile = parse(program(count)), cProfile.Profile()
+        profile.runcall(insitu.analyze, module)
+        return pstats.Stats(profile).total_calls
+
+    calls(2)
+    assert calls(400) < 4.5 * calls(100)
+
+
+@pytest.mark.parametrize(("source", "middle"), [("%a0", 4), ("%t", 2)])
+def test_windows_that_are_apart_in_one_trip_still_meet_across_trips(source, middle):
+    text = unrolled_loop(40, source)
+    assert Compiled(text, donate=True)([1] * 41, 2) == [2, *[middle] * 39, 2]

@@ -14,7 +14,7 @@ from functools import cached_property
 from itertools import chain
 
 from insitu.analysis.conflicts import Conflicts
-from insitu.analysis.liveness import Liveness, LiveRange
+from insitu.analysis.liveness import FOR_EVER, Liveness, LiveRange
 from insitu.analysis.own_memrefs import OwnMemrefs
 from insitu.analysis.problem import Problem
 from insitu.analysis.timelines import Bucket, Index
@@ -194,7 +194,9 @@ class Classes:
         """A conflict between one range and the writes of a class."""
         nearby: Iterable[int] = target.writes
         if len(target.writes) > FEW:
-            timelines = self._index(target).to_search(self._bucket_of(live.region))
+            timelines = self._index(target).to_search(
+                self._bucket_of(live.region, live.value.point)
+            )
             nearby = chain(*[timeline.writes_in(live) for timeline in timelines])
         writes = self._liveness.writes
         for rank in nearby:
@@ -218,10 +220,10 @@ class Classes:
         return Reason(Cause.LIMIT, live.value, write, read, reached.last)
 
     def _bucket_of_write(self, write: Operand) -> Bucket:
-        return self._bucket_of(self._problem.written(write)) if self._tiled else None
+        return self._bucket_of(self._problem.written(write), FOR_EVER) if self._tiled else None
 
-    def _bucket_of(self, region: MemoryRegion) -> Bucket:
-        return self._tiles.bucket_of(region) if region.root in self._tiled else None
+    def _bucket_of(self, region: MemoryRegion, since: int) -> Bucket:
+        return self._tiles.bucket_of(region, since) if region.root in self._tiled else None
 
     def _index(self, target: BufferClass) -> Index:
         index = target.index
@@ -229,7 +231,7 @@ class Classes:
             index = target.index = Index()
         if index.ranges < len(target.ranges):
             for live in target.ranges[index.ranges :]:
-                for timeline in index.to_file(self._bucket_of(live.region)):
+                for timeline in index.to_file(self._bucket_of(live.region, live.value.point)):
                     timeline.add_range(live)
             index.ranges = len(target.ranges)
         if index.writes < len(target.writes):

@@ -11,13 +11,14 @@
 Invariant: at most one arm copies, so no path and no count has more copies than without this.
 """
 
+from collections import Counter
 from collections.abc import Callable
 from typing import NamedTuple
 
 from insitu.analysis.placement import Start, start_for
 from insitu.analysis.problem import Problem
-from insitu.program.memory_regions import MemoryRegion, Regions
-from insitu.program.nodes import Flow, Operand, Origin, Value
+from insitu.program.memory_regions import MemoryRegion, Regions, Root
+from insitu.program.nodes import Flow, Op, Operand, Origin, Value
 from insitu.program.types import TensorType
 from insitu.support.limits import SEARCH, give_up
 
@@ -35,18 +36,32 @@ def is_branch_result(value: Value | None) -> bool:
     return op is not None and op.flow is Flow.BRANCH and all(len(r) == 1 for r in op.regions)
 
 
+class YieldedRoots(dict[Op, Counter[Root]]):
+    """How often each terminator passes each root. A branch may have thousands of results."""
+
+    def __init__(self, regions: Regions) -> None:
+        self.regions = regions
+
+    def __missing__(self, op: Op) -> Counter[Root]:
+        return self.setdefault(op, Counter(self.regions[each].root for each in op.operands))
+
+
 def arms_of(
-    result: Value, place: MemoryRegion | None, regions: Regions, draft: Problem, can_undo: CanUndo
+    result: Value,
+    place: MemoryRegion | None,
+    roots: YieldedRoots,
+    draft: Problem,
+    can_undo: CanUndo,
 ) -> Arms | None:
     """None if nothing would be gained. An arm that yields `place` itself is in neither list."""
     arms, pending = Arms([], []), [(result, 0)]
     for phi, depth in pending:
         for yielded in phi.incoming:
-            region, block = regions[yielded], yielded.op.block
+            region, block = roots.regions[yielded], yielded.op.block
             allocation, inner = region.root.allocation, region.root.value
             if region is place:
                 continue
-            is_alone = sum(regions[each].root is region.root for each in yielded.op.operands) == 1
+            is_alone = roots[yielded.op][region.root] == 1
             is_own = is_alone and region.whole.frame is None and region.root.point > block.start
             if is_own and inner and is_branch_result(inner) and inner is yielded.value:
                 if depth == SEARCH.destination_views:

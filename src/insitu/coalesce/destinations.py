@@ -11,7 +11,7 @@ from collections.abc import Collection
 from functools import cached_property
 
 from insitu.analysis.problem import Candidate, Problem
-from insitu.coalesce.branches import Arms, arms_of, is_branch_result
+from insitu.coalesce.branches import Arms, YieldedRoots, arms_of, is_branch_result
 from insitu.coalesce.early_writes import EarlyWrites
 from insitu.coalesce.lessons import Lessons
 from insitu.coalesce.obstacles import Obstacle
@@ -57,6 +57,7 @@ class _Destinations:
         self._targets = Targets(problem, lessons.movable)
         self._draft = self._targets.draft
         self._early_writes = EarlyWrites(problem)
+        self._yielded = YieldedRoots(problem.regions)
         self._last_use: dict[Root, int] = {}
         self._placed: set[Value | None] = set()  # the results of branches that have a target
         self._wanted: set[Root] = set()  # roots whose contents are copied somewhere
@@ -196,7 +197,7 @@ class _Destinations:
         if not self._early_writes.may_hold_branch(result, destination):
             return None
         place = self._regions[destination].through(window) if region.frame is None else None
-        arms = arms_of(result, place, self._regions, self._draft, self._can_undo)
+        arms = arms_of(result, place, self._yielded, self._draft, self._can_undo)
         return arms if arms and (window is not None or not arms.copied) else None
 
     def _build_arms_in(self, candidate: Candidate, arms: Arms) -> None:

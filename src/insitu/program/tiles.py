@@ -7,6 +7,7 @@ different buckets of one frame need no comparison.
 from collections import Counter
 from collections.abc import Iterable
 from math import prod
+from typing import NamedTuple
 
 from insitu.program.indices import FAR, Terms, split
 from insitu.program.memory_regions import MemoryRegion
@@ -20,20 +21,32 @@ Bounds = list[tuple[int, int]]  # in each dimension, the first index and the one
 Tile = tuple[MemoryRegion, Bounds]
 
 
+class _Sorted(NamedTuple):
+    """The windows of one frame."""
+
+    buckets: dict[MemoryRegion, int]
+    steady_from: int = 0  # the last point where a loop defines a symbol of their offsets
+
+
 class Tiles:
     def __init__(self) -> None:
-        self._buckets: dict[MemoryRegion, dict[MemoryRegion, int]] = {}
+        self._sorted: dict[MemoryRegion, _Sorted] = {}
 
-    def bucket_of(self, region: MemoryRegion) -> tuple[MemoryRegion, int] | None:
-        """The frame and the bucket of it that hold `region`, if the frame has many windows."""
+    def bucket_of(self, region: MemoryRegion, since: int = 0) -> tuple[MemoryRegion, int] | None:
+        """The frame and the bucket of it that hold `region`, if the frame has many windows.
+
+        `%t[%i]` and `%t[%i + 1]` are apart only within one trip. So they have buckets only for a
+        tensor that is defined anew with each `%i`. `since` is where the tensor is defined.
+        """
         for _ in range(SEARCH.view_depth):
             frame = region.frame
             if frame is None or frame.children is None:
                 break
             if len(frame.children) >= MIN_TILES:
-                if frame not in self._buckets:
-                    self._buckets[frame] = _buckets(frame.children.values())
-                bucket = self._buckets[frame].get(region)
+                if frame not in self._sorted:
+                    self._sorted[frame] = _sort(frame.children.values())
+                buckets, steady_from = self._sorted[frame]
+                bucket = buckets.get(region) if steady_from <= since else None
                 return None if bucket is None else (frame, bucket)
             region = frame
         return None
@@ -46,25 +59,32 @@ def _bounds(window: MemoryRegion) -> tuple[tuple[Terms, ...], Bounds] | None:
         terms, low = split(offset)
         if not isinstance(size, int) or not isinstance(stride, int) or stride <= 0:
             return None
-        if abs(low) > FAR or any(symbol.in_loop for symbol, _ in terms):
+        if abs(low) > FAR:
             return None
         bases.append(terms)
         bounds.append((low, low + (size - 1) * stride + 1))
     return (tuple(bases), bounds) if bounds else None
 
 
-def _buckets(windows: Iterable[MemoryRegion]) -> dict[MemoryRegion, int]:
+def _steady_from(bases: tuple[Terms, ...]) -> int:
+    return max((s.point for terms in bases for s, _ in terms if s.in_loop), default=0)
+
+
+def _sort(windows: Iterable[MemoryRegion]) -> _Sorted:
     measured = [(window, *extent) for window in windows if (extent := _bounds(window))]
     if not measured:
-        return {}
-    common, _ = Counter(bases for _, bases, _ in measured).most_common(1)[0]
+        return _Sorted({})
+    counts = Counter(bases for _, bases, _ in measured)
+    # Enough tiles that never move go first, since their buckets serve every tensor.
+    common = max(counts, key=lambda b: (counts[b] >= MIN_TILES and not _steady_from(b), counts[b]))
     tiles = [(window, bounds) for window, bases, bounds in measured if bases == common]
     volumes = [prod(high - low for low, high in bounds) for _, bounds in tiles]
     limit = OVERSIZE * sorted(volumes)[len(volumes) // 2]
     groups = [[tile for tile, volume in zip(tiles, volumes, strict=True) if volume <= limit]]
     for dim in range(len(common)):
         groups = [part for group in groups for part in _cut_at_gaps(group, dim)]
-    return {window: bucket for bucket, group in enumerate(groups) for window, _ in group}
+    buckets = {window: bucket for bucket, group in enumerate(groups) for window, _ in group}
+    return _Sorted(buckets, _steady_from(common))
 
 
 def _cut_at_gaps(tiles: list[Tile], dim: int) -> list[list[Tile]]:
