@@ -548,3 +548,26 @@ def test_an_empty_tensor_is_never_too_large():
     type_ = "tensor<4294967296x4294967296x0xf32>"
     module = bufferized(f"func.func private @f(%t: {type_}) -> {type_} {{ return %t : {type_} }}")
     assert "memref<4294967296x4294967296x0xf32>" in str(module)
+
+
+def test_a_tile_with_other_unit_dimensions_lies_in_its_own_hole(printed):
+    body = """%u = tensor.expand_shape %t [[0, 1]] output_shape [4, 1] : !T into tensor<4x1xi32>
+        %l = scf.forall (%i, %j) in (4, 2) shared_outs(%o = %u) -> tensor<4x1xi32> {
+          %old = tensor.extract_slice %u[%i, 0] [1, 1] [1, 1] : tensor<4x1xi32> to tensor<1x1xi32>
+          %new = tensor.insert %k7 into %old[%c0, %c0] : tensor<1x1xi32>
+          scf.forall.in_parallel {
+            tensor.parallel_insert_slice %new into %o[%i, 0] [1, 1] [1, 1] : tensor<1x1xi32> into tensor<4x1xi32>
+          }
+        }
+        %r = tensor.collapse_shape %l [[0, 1]] : tensor<4x1xi32> into !T"""
+    assert printed(program(body, 4), 0) == [7, 7, 7, 7]
+
+
+def test_one_update_in_a_loop_covers_all_of_a_tensor(printed):
+    body = """%r = scf.for %i = %c0 to %c2 step %c1 iter_args(%a = %t) -> !T {
+          %e = tensor.empty(%c4) : tensor<?xi32>
+          %f = linalg.fill ins(%k5 : i32) outs(%e : tensor<?xi32>) -> tensor<?xi32>
+          %b = tensor.insert_slice %f into %a[0] [%c4] [1] : tensor<?xi32> into !T
+          scf.yield %b : !T
+        }"""
+    assert printed(program(body, 4), 0) == [5, 5, 5, 5]

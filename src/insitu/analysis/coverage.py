@@ -67,7 +67,7 @@ class Coverage:
         source = value.source
         if source is None or not (source.passes and source.skips) or value.type.shape is None:
             return None
-        boxes = [skip.box for skip in source.skips if isinstance(skip, Slice)]
+        boxes = joined((), (skip.box for skip in source.skips if isinstance(skip, Slice)))
         return Run(source, boxes, self._written_by(op), value.type.shape or ())
 
     def _written_by(self, op: Op) -> Splat | None:

@@ -42,7 +42,7 @@ class Holes(NamedTuple):
     def hold(self, window: MemoryRegion, stable_before: int) -> bool:
         """Whether `window` lies in a hole whose symbols are all defined before `stable_before`."""
         return any(
-            self.table.get(outer, FOR_EVER) < self.owned and outer.known_from < stable_before
+            self.table.get(outer.whole, FOR_EVER) < self.owned and outer.known_from < stable_before
             for outer in enclosing(window)
         ) or any(
             hole.known_from < stable_before and contains(hole, window) for hole in self.nearest
