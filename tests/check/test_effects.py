@@ -122,3 +122,14 @@ def test_a_result_that_a_recursive_callee_hands_over_is_not_the_memref_that_it_w
     text = function("private @pick(%x: !T, %m: !M, %c: i1) -> (!T, !T)", recursive)
     text += function("@main(%x: !T, %m: !M) -> !T", main)
     assert Compiled(text)([0, 0, 0, 0], A) == [9, 2, 3, 4]
+
+
+def test_a_tensor_that_was_copied_out_of_a_memref_may_be_overwritten_after_a_store():
+    text = """func.func @main(%m: memref<4xi32>, %u: !T, %x: i32, %i: index) -> (!T, i32) {
+        %t = bufferization.to_tensor %m restrict writable : memref<4xi32> to !T
+        memref.store %x, %m[%i] : memref<4xi32>
+        %old = tensor.extract %t[%i] : !T
+        %once = tensor.insert_slice %u into %t[0] [4] [1] : !T into !T
+        %twice = tensor.insert_slice %once into %t[0] [4] [1] : !T into !T
+        return %twice, %old : !T, i32 }"""
+    assert Compiled(text)([1, 2, 3, 4], [5, 6, 7, 8], 9, 1) == ([5, 6, 7, 8], 2)

@@ -23,7 +23,7 @@ def check_memref_contents(replay: Replay, cells: Cells) -> None:
     if function.stops or function.bridges or function.seen:
         writes = [write for write in cells.writes if not write.on_memref]
         _check_writes_ahead(writes, replay, cells)
-        _check_updates(writes, replay)
+        _check_updates(writes, replay, cells)
 
 
 def _check_writes_ahead(writes: list[Operand], replay: Replay, cells: Cells) -> None:
@@ -84,7 +84,7 @@ def _check_early_write(
             raise fault_of(write.op, does, note)
 
 
-def _check_updates(writes: list[Operand], replay: Replay) -> None:
+def _check_updates(writes: list[Operand], replay: Replay, cells: Cells) -> None:
     """An op may overwrite the contents that its tensor shows, and not those of a later store.
 
     %t = bufferization.to_tensor %m restrict writable
@@ -102,10 +102,15 @@ def _check_updates(writes: list[Operand], replay: Replay) -> None:
     passed = (o for op in flow.ops for edge in op.edges for o in edge.operands)
     kept = (o for o in passed if (o.targets or function.is_called) and o not in replay.edits.clones)
     shown = replay.shown()
+    # A shared output is a cell of its own, and may be the input's memory unless it is allocated.
+    entries = (cells.of[v] for v in function.values if v.origin is Origin.MEMREF or v.mirrors)
+    behind = heirs_of(cell for cell in entries if isinstance(cell.buffer, Value))
     for update in (*writes, *filter(replay.edits.is_in_place, kept)):
         op, value, root = update.op, flow.value[update], regions[update].root
         if value not in function.seen or root not in accesses or replay.is_demanded(update):
             continue
+        if root.value and root.value.origin is Origin.MEMREF and cells.of[update] not in behind:
+            continue  # Its tensor was copied out of that memory.
         if update not in flow.replaced:
             _check_stale_update(update, shown[value].point, stores[root], replay)
         for load in _between(accesses[root], op.start, op.end + 1) if not op.edges else ():
