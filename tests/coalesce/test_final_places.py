@@ -190,3 +190,31 @@ def test_a_copy_is_not_made_before_the_tensor_that_it_copies():
         %r = tensor.insert_slice %patched into %t[4] [4] [1] : !T into tensor<8xi32>
         return %r, %old : tensor<8xi32>, i32 }}"""
     assert Compiled(text)([0] * 8, [3, 4], [1, 2, 3, 4], 1) == ([0, 0, 0, 0, 6, 8, 9, 16], 4)
+
+
+@pytest.mark.parametrize("donate", [False, True])
+@pytest.mark.parametrize(("p", "q"), [(False, False), (True, False), (True, True)])
+def test_an_inner_branch_that_is_wanted_in_two_places_gets_one(p, q, donate):
+    text = """!B = tensor<6xi32>
+    func.func @main(%t: !B, %u: !T, %p: i1, %q: i1) -> (!B, !T) {
+      %c0 = arith.constant 0 : index
+      %outer = scf.if %p -> !T {
+        %inner = scf.if %q -> !T {
+          %sum = arith.addi %u, %u : !T
+          scf.yield %sum : !T
+        } else {
+          scf.yield %u : !T
+        }
+        %also = tensor.insert_slice %inner into %t[0] [4] [1] : !T into !B
+        %first = tensor.extract %also[%c0] : !B
+        vector.print %first : i32
+        scf.yield %inner : !T
+      } else {
+        %square = arith.muli %u, %u : !T
+        scf.yield %square : !T
+      }
+      %r = tensor.insert_slice %outer into %t[2] [4] [1] : !T into !B
+      return %r, %u : !B, !T }"""
+    part = [2, 4, 6, 8] if q else [1, 2, 3, 4] if p else [1, 4, 9, 16]
+    found = Compiled(text, donate=donate)([0] * 6, [1, 2, 3, 4], p, q)
+    assert found == ([0, 0, *part], [1, 2, 3, 4])

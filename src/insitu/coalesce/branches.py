@@ -29,6 +29,7 @@ CanUndo = Callable[[TensorType, Operand, int], bool]
 class Arms(NamedTuple):
     built: list[Operand]  # the yields of tensors that lie in a fresh buffer of their own arm
     copied: list[Operand]  # and of those that do not
+    results: list[Value]  # the branch's, and those of the inner branches that its arms yield
 
 
 def is_branch_result(value: Value | None) -> bool:
@@ -54,8 +55,9 @@ def arms_of(
     can_undo: CanUndo,
 ) -> Arms | None:
     """None if nothing would be gained. An arm that yields `place` itself is in neither list."""
-    arms, pending = Arms([], []), [(result, 0)]
+    arms, pending = Arms([], [], []), [(result, 0)]
     for phi, depth in pending:
+        arms.results.append(phi)
         for yielded in phi.incoming:
             region, block = roots.regions[yielded], yielded.op.block
             allocation, inner = region.root.allocation, region.root.value

@@ -59,7 +59,7 @@ class _Destinations:
         self._early_writes = EarlyWrites(problem)
         self._yielded = YieldedRoots(problem.regions)
         self._last_use: dict[Root, int] = {}
-        self._placed: set[Value | None] = set()  # the results of branches that have a target
+        self._placed: set[Value] = set()  # the results of branches that have a target
         self._wanted: set[Root] = set()  # roots whose contents are copied somewhere
         for operand in problem.flow.value:
             root = self._regions[operand].root
@@ -203,7 +203,7 @@ class _Destinations:
     def _build_arms_in(self, candidate: Candidate, arms: Arms) -> None:
         assert candidate.carries is not None
         root = self._regions[candidate.carries].root
-        self._placed.add(root.value)
+        self._placed.update(arms.results)
         for yielded in arms.built:
             own = self._regions[yielded].root
             assert own.allocation is not None
