@@ -218,3 +218,15 @@ def test_an_inner_branch_that_is_wanted_in_two_places_gets_one(p, q, donate):
     part = [2, 4, 6, 8] if q else [1, 2, 3, 4] if p else [1, 4, 9, 16]
     found = Compiled(text, donate=donate)([0] * 6, [1, 2, 3, 4], p, q)
     assert found == ([0, 0, *part], [1, 2, 3, 4])
+
+
+def test_sizes_are_still_known_behind_a_copy_that_is_made_early():
+    text = """!D = tensor<?xi32> !S = tensor<2xi32>
+    func.func @main(%t: !D, %u: !S, %n: index, %x: i32) -> (!D, !D, !D) {
+      %e = tensor.empty(%n) : !D
+      %sum = linalg.add ins(%t, %t : !D, !D) outs(%e : !D) -> !D
+      %part = arith.muli %u, %u : !S
+      %r = tensor.insert_slice %part into %sum[1] [2] [1] : !S into !D
+      %filled = linalg.fill ins(%x : i32) outs(%r : !D) -> !D
+      return %sum, %r, %filled : !D, !D, !D }"""
+    assert Compiled(text)([1, 2, 3], [3, 4], 3, 7) == ([2, 4, 6], [2, 9, 16], [7, 7, 7])

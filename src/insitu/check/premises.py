@@ -96,6 +96,8 @@ def _is_sole_user(operand: Operand, replay: Replay) -> bool:
 def _has_sizes(operand: Operand, sizes: object, replay: Replay) -> bool:
     def same_shape(each: Value) -> Value | None:
         source, view = replay.flow.source[each], replay.flow.view[each]
+        if source and not view and source.op.ir is None:
+            return source.value  # An added op makes a buffer for this tensor ahead of its turn.
         return replay.named(source) if source and not view and source.index != HIDDEN else None
 
     return any(each.sizes is sizes for each in chain(replay.named(operand), same_shape))
