@@ -13,6 +13,7 @@ from insitu.cli.stages import Stages
 from insitu.plan.result import Plan
 from insitu.program.models import REGISTRY
 from insitu.source import Source, keep_until_exit, load
+from insitu.support.copy_ops import CopyOp
 from insitu.support.options import Heuristic, Options
 
 
@@ -45,6 +46,13 @@ def add_planning_arguments(parser: ArgumentParser) -> None:
         default=Options.stack_limit,
         metavar="BYTES",
         help="the most stack that buffers in loops may take (default: %(default)s; 0 for none)",
+    )
+    add(
+        "--copy-op",
+        choices=get_args(CopyOp),
+        default=Options.copy_op,
+        metavar="OP",
+        help="the op that copies a buffer: %(choices)s (default: %(default)s)",
     )
     add("--verify", action="store_true", help="prove the plan with the checker before using it")
     add(

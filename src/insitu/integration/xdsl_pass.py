@@ -33,6 +33,7 @@ class BufferizePass(ModulePass):
     strided_views: bool = True
     all_strided_views: bool = False
     fold_constants: bool = True
+    copy_op: str = Options.copy_op
     allow_unknown_ops: bool = False
     verify: bool = False
 

@@ -14,6 +14,7 @@ from insitu.passes.function_types import Function, changeable_functions, replace
 from insitu.passes.origins import Origins
 from insitu.passes.result_ownership import Handover, places_frees, plan_handover, release
 from insitu.support.bindings import IrAttribute, IrModule, IrOperation, IrType, IrValue, bindings_of
+from insitu.support.copy_ops import build_copy, require_copy_op
 from insitu.support.editing import callee_of, entry_of, has_identity_layout, producer_of, replace_op
 from insitu.support.errors import refusal
 from insitu.support.op_builder import before
@@ -39,8 +40,10 @@ def buffer_results_to_out_params(
     hoist_dynamic_allocs: bool = False,
     modify_public_functions: bool = False,
     deallocate: bool | None = None,
+    copy_op: str = "memref.copy",
 ) -> None:
     """`deallocate` says whether the module frees its own buffers. By default, its ops tell."""
+    require_copy_op(copy_op)
     root = module.operation
     functions, calls = changeable_functions(root, include_public=modify_public_functions)
     if deallocate is None:
@@ -57,7 +60,7 @@ def buffer_results_to_out_params(
     for call in calls:
         _check_sizes_are_known(call, plans[callee_of(call)])
     for name, params in plans.items():
-        _rewrite_function(functions[name], params, handovers[name], add_result_attr)
+        _rewrite_function(functions[name], params, handovers[name], add_result_attr, copy_op)
     for call in calls:
         name = callee_of(call)
         buffers = {result: _allocate(call, param) for result, param in plans[name].items()}
@@ -157,7 +160,11 @@ def _check_sizes_are_known(call: IrOperation, params: dict[int, _OutParam]) -> N
 
 
 def _rewrite_function(
-    function: Function, params: dict[int, _OutParam], handover: Handover, add_result_attr: bool
+    function: Function,
+    params: dict[int, _OutParam],
+    handover: Handover,
+    add_result_attr: bool,
+    copy_op: str,
 ) -> None:
     b = before(function.op)
     if not function.is_private:  # Callers that we cannot see must know where to find the result.
@@ -172,7 +179,7 @@ def _rewrite_function(
             replace_op(allocation, [argument])
         for return_op in function.returns:
             if return_op.operands[result] != argument:
-                before(return_op).create("memref.copy", [return_op.operands[result], argument])
+                build_copy(before(return_op), copy_op, return_op.operands[result], argument)
                 copies.append((return_op, result))
     for return_op, result in copies:  # After all copies, since two results may be one buffer.
         if result in handover.released:

@@ -13,6 +13,7 @@ from typing import Any
 from insitu.program.indices import Index, Symbol, split, wrap
 from insitu.program.types import DYNAMIC, BufferType, Extent
 from insitu.support.bindings import IrOperation, IrType, IrValue
+from insitu.support.copy_ops import build_copy
 from insitu.support.editing import Marks, attributes_of
 from insitu.support.hooks import Hooks
 from insitu.support.op_builder import AT_MOST, EQUAL, NOT_EQUAL, UNSIGNED_LESS, Mixed, OpBuilder
@@ -184,7 +185,7 @@ class Builder(OpBuilder):
 
     def copy(self, source: IrValue, target: IrValue) -> None:
         if self._hooks.copy is None:
-            self.create("memref.copy", (source, target))
+            build_copy(self, self.options.copy_op, source, target)
         else:
             with self.ip, self.loc:
                 self._hooks.copy(source, target)
@@ -192,16 +193,6 @@ class Builder(OpBuilder):
     def fill(self, scalar: IrValue, target: IrValue, attributes: Marks | None = None) -> None:
         """The scalar must have the target's element type."""
         self.move_elements("linalg.fill", scalar, target, attributes)
-
-    def move_elements(
-        self, name: str, source: IrValue, target: IrValue, attributes: Marks | None = None
-    ) -> None:
-        """A linalg.fill or linalg.copy, whose body just yields the source's element."""
-        attributes = {**(attributes or {}), "operandSegmentSizes": self.segments(1, 1)}
-        op = self.create(name, (source, target), (), attributes, regions=1)
-        body = self.new_block(op, [target.type.element_type] * 2)
-        with self.inside(body):
-            self.create("linalg.yield", [body.arguments[0]])
 
     def generic(
         self, inputs: Sequence[IrValue], outputs: Sequence[IrValue], rank: int, **attributes: Any

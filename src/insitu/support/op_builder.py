@@ -135,6 +135,20 @@ class OpBuilder:
     def store(self, scalar: IrValue, memref: IrValue, indices: Sequence[Mixed]) -> None:
         self.create("memref.store", [scalar, memref, *map(self.index, indices)])
 
+    def move_elements(
+        self,
+        name: str,
+        source: IrValue,
+        target: IrValue,
+        attributes: dict[str, IrAttribute] | None = None,
+    ) -> None:
+        """A linalg.fill or linalg.copy, whose body just yields the source's element."""
+        attributes = {**(attributes or {}), "operandSegmentSizes": self.segments(1, 1)}
+        op = self.create(name, (source, target), (), attributes, regions=1)
+        body = self.new_block(op, [target.type.element_type] * 2)
+        with self.inside(body):
+            self.create("linalg.yield", [body.arguments[0]])
+
     def enter(self, op: IrOperation, types: Sequence[IrType] = ()) -> IrBlock:
         """Gives an scf op a body that yields nothing, and builds in there from now on."""
         body = self.new_block(op, types)

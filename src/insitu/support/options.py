@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from typing import Any, Literal, get_args
 
 from insitu.support.conventions import INSITU, UPSTREAM, Convention
+from insitu.support.copy_ops import CopyOp
 from insitu.support.errors import InsituError, Note
 from insitu.support.hooks import Hooks
 
@@ -20,6 +21,7 @@ class Options:
     deallocate: bool = True
     verify: bool = False
     private_copies: bool = False
+    copy_op: CopyOp = "memref.copy"
 
     # Memory planning.
     recompute_fills: bool = True
@@ -89,6 +91,7 @@ class Options:
 _ALIGNMENTS = frozenset(2**power // 2 for power in range(34))
 _CHOICES = {
     "analysis_heuristic": Heuristic,
+    "copy_op": CopyOp,
     "function_boundary_type_conversion": LayoutChoice,
     "unknown_type_conversion": LayoutChoice,
 }

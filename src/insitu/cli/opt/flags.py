@@ -4,6 +4,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
+from insitu.cli.opt.copy_choice import with_copy_op
 from insitu.cli.opt.syntax import Nest, Pass, parse_bool, parse_count, parse_pipeline
 from insitu.cli.process import UsageError
 from insitu.support.errors import Note
@@ -19,6 +20,7 @@ class Settings:
     pipeline: Nest = Nest("builtin.module", ())  # noqa: RUF009 (a tuple)
     nests_implicitly: bool = True
     plugins: list[str] = field(default_factory=list)
+    copy_op: str | None = None
     split_marker: str = ""
     output_split_marker: str = SPLIT_MARKER
     verify_diagnostics: str = ""
@@ -63,6 +65,7 @@ _PRINTING_LIMITS = {
 _DUMPS = {"mlir-print-ir-before": "Before", "mlir-print-ir-after": "After"}
 _TAKE_A_VALUE = {
     *_PRINTING_LIMITS,
+    "copy-op",
     *("o", "p", "pass-pipeline", "plugin", "output-split-marker", "emit-bytecode-version"),
     *_DUMPS,
 }
@@ -105,6 +108,7 @@ def parse_flags(arguments: Sequence[str]) -> Settings:
             f"--{passes[0].name} is not an option, and no pass can stand beside --pass-pipeline",
             notes=[Note("put every pass in the pipeline; --help lists the options")],
         )
+    settings.pipeline = with_copy_op(settings.pipeline, settings.copy_op)
     return settings
 
 
@@ -138,6 +142,8 @@ def _apply(settings: Settings, name: str, value: str) -> bool:
         settings.output = value
     elif name in ("p", "pass-pipeline"):
         settings.pipeline, settings.nests_implicitly = parse_pipeline(value), False
+    elif name == "copy-op":
+        settings.copy_op = value
     elif name == "plugin":
         settings.plugins.append(value)
     elif name == "split-input-file":

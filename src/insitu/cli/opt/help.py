@@ -18,7 +18,7 @@ insitu's passes:
   --empty-tensor-to-alloc-tensor
   --drop-equivalent-buffer-results
   --buffer-results-to-out-params[="add-result-attr hoist-static-allocs hoist-dynamic-allocs
-                                   modify-public-functions deallocate"]
+                                   modify-public-functions deallocate copy-op=OP"]
   Any other --PASS[="OPTIONS"] runs in MLIR's pass manager.
 
 OPTIONS of both bufferize passes, as in "a b=false c=x,y":
@@ -30,11 +30,12 @@ OPTIONS of both bufferize passes, as in "a b=false c=x,y":
   and insitu's own:
   recompute-fills overwrite-inputs disjoint-windows
   forward-destinations strided-views all-strided-views fold-constants reuse-buffers arena
-  stack-limit=BYTES deallocate donate verify
+  stack-limit=BYTES deallocate donate verify copy-op=OP
 
 options:
   -o OUT                          write here, and only on success (default: standard output)
   -p, --pass-pipeline PIPELINE    the passes as one textual pipeline
+  --copy-op OP                    memref.copy or linalg.copy, for the copies of insitu's passes
   --plugin FILE.py                load op models from a file; may be repeated
   --split-input-file[=MARKER]     treat each chunk between "// -----" lines on its own
   --output-split-marker MARKER    what to print between the chunks
