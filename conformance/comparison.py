@@ -10,7 +10,7 @@ from typing import NamedTuple
 from conformance.outcomes import FunctionFacts, Outcome
 from conformance.suite import commands, is_ours, opt_arguments, stages
 from insitu.cli.opt.flags import SPLIT_MARKER, parse_flags
-from insitu.cli.opt.syntax import Nest, Pass
+from insitu.schedules.syntax import Nest, Pass
 from insitu.source import Input, parse
 from insitu.support.errors import InsituError
 

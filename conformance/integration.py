@@ -13,7 +13,7 @@ from tempfile import TemporaryDirectory
 
 from conformance.suite import DEFAULT_DIRECTORY, commands, is_ours, opt_arguments, stages
 from insitu.cli.opt.flags import parse_flags
-from insitu.cli.opt.syntax import Nest
+from insitu.schedules.syntax import Nest
 
 _TOOLS = ("mlir-opt", "mlir-runner", "FileCheck")
 _SUFFIX = "-22"

@@ -14,7 +14,7 @@ from mlir.passmanager import PassManager
 
 from insitu.cli.opt.flags import Settings
 from insitu.cli.opt.pipeline import build_pipeline
-from insitu.cli.opt.syntax import Nest
+from insitu.schedules.syntax import Nest
 from insitu.source import Input, parse
 from insitu.support.errors import InsituError
 

@@ -5,8 +5,8 @@ import shlex
 from collections.abc import Iterator
 from pathlib import Path
 
-from insitu.cli.opt.own_passes import OWN_PASSES
-from insitu.cli.opt.syntax import Nest, Pass
+from insitu.schedules.own_passes import OWN_PASSES
+from insitu.schedules.syntax import Nest, Pass
 
 DEFAULT_DIRECTORY = Path(__file__).resolve().parents[2] / "shared" / "upstream-tests"
 

@@ -8,7 +8,7 @@ from conformance.comparison import Kind, Mode, differences, runs_of
 from conformance.integration import rewritten
 from conformance.outcomes import outcome_of, run_upstream
 from conformance.suite import commands
-from insitu.cli.opt.syntax import parse_pipeline
+from insitu.schedules.syntax import parse_pipeline
 from insitu.source import Input
 
 UPDATE = b"""func.func @f(%t: tensor<4xf32>, %x: f32, %i: index) -> tensor<4xf32> {

@@ -20,6 +20,7 @@ LAYERS = [
     ["check", "runtime", "passes", "source"],
     ["api"],
     ["explain", "integration"],
+    ["schedules"],
 ]
 RANK = {name: rank for rank, names in enumerate(LAYERS) for name in names}
 PACKAGE = ROOT / "src/insitu"

@@ -15,6 +15,7 @@ from typing import NoReturn, TextIO
 
 from insitu.cli.output import refusing_failed_writes
 from insitu.support.errors import InsituError, Note
+from insitu.support.errors import UsageError as UsageError
 
 Command = Callable[[Sequence[str]], int | None]
 """Takes the arguments after the program's name. Returning nothing means success."""
@@ -22,10 +23,6 @@ Command = Callable[[Sequence[str]], int | None]
 INTERNAL_ERROR = 70  # EX_SOFTWARE of sysexits.h
 _LONGEST_CAUSE = 200
 _COLOURS = {"error": 31, "warning": 35, "remark": 34, "note": 36}
-
-
-class UsageError(InsituError):
-    """A wrong command line."""
 
 
 def run_command(command: Command) -> NoReturn:

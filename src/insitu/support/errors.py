@@ -54,6 +54,10 @@ class InsituError(Exception):
         return str(Diagnostic("error", self.message, self.place, self.notes))
 
 
+class UsageError(InsituError):
+    """A wrong command line, or a wrong option of a pass."""
+
+
 def refusal(op: IrOperation, message: str, way_out: str) -> InsituError:
     """An error at the op's place in the source."""
     return InsituError(message, place_of(op.location), [Note(way_out)])

@@ -4,9 +4,9 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
-from insitu.cli.opt.copy_choice import with_copy_op
-from insitu.cli.opt.syntax import Nest, Pass, parse_bool, parse_count, parse_pipeline
 from insitu.cli.process import UsageError
+from insitu.schedules.copy_choice import with_copy_op
+from insitu.schedules.syntax import Nest, Pass, parse_bool, parse_count, parse_pipeline
 from insitu.support.errors import Note
 
 SPLIT_MARKER = "// -----"

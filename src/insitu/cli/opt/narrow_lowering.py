@@ -8,9 +8,9 @@ such moment, and a module with narrow memrefs is refused.
 from itertools import chain
 
 import insitu.runtime.narrow_integers as narrow
-from insitu.cli.opt.own_passes import Step
-from insitu.cli.opt.scripts import INTERPRETER, uses_in_scripts
-from insitu.cli.opt.syntax import Pass
+from insitu.schedules.own_passes import Step
+from insitu.schedules.scripts import INTERPRETER, uses_in_scripts
+from insitu.schedules.syntax import Pass
 from insitu.support.bindings import IrOperation
 from insitu.support.editing import all_ops, ops_by_name, run_passes
 from insitu.support.errors import refusal

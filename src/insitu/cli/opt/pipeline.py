@@ -12,18 +12,18 @@ from typing import Any
 
 from insitu.cli.opt.flags import Settings
 from insitu.cli.opt.narrow_lowering import ANY_LOWERING, LOWERING_PIPELINES, lowering_as_upstream
-from insitu.cli.opt.own_passes import (
+from insitu.cli.output import verify
+from insitu.cli.process import UsageError
+from insitu.schedules.own_passes import (
     OWN_PASSES,
     Step,
     own_step,
     refuse_bufferizing_transforms,
     refuse_hidden_bufferization,
 )
-from insitu.cli.opt.placed_frees import BREAKING_FREES, keeping_frees
-from insitu.cli.opt.scripts import INTERPRETER, may_run
-from insitu.cli.opt.syntax import Nest, Pass, parse_pipeline
-from insitu.cli.output import verify
-from insitu.cli.process import UsageError
+from insitu.schedules.placed_frees import BREAKING_FREES, keeping_frees
+from insitu.schedules.scripts import INTERPRETER, may_run
+from insitu.schedules.syntax import Nest, Pass, parse_pipeline
 from insitu.support.bindings import IrOperation, bindings_of
 from insitu.support.editing import children_of
 from insitu.support.errors import InsituError, Note

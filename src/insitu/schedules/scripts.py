@@ -7,7 +7,7 @@ A pass may name others in its options, as `inline{default-pipeline=cse}` does, a
 import re
 from collections.abc import Collection
 
-from insitu.cli.opt.syntax import Pass
+from insitu.schedules.syntax import Pass
 from insitu.support.bindings import IrOperation
 from insitu.support.editing import all_ops
 

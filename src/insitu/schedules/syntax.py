@@ -7,8 +7,7 @@ import re
 from collections.abc import Mapping
 from typing import Any, NamedTuple
 
-from insitu.cli.process import UsageError
-from insitu.support.errors import Note
+from insitu.support.errors import Note, UsageError
 
 _CLOSERS = {"(": ")", "{": "}", "[": "]", '"': '"', "'": "'"}
 _TRUTHS = {"": True, "true": True, "1": True, "false": False, "0": False}

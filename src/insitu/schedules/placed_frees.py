@@ -7,11 +7,11 @@ other passes from owner to owner, and must stay as it is.
 from collections.abc import Callable
 from typing import NamedTuple
 
-from insitu.cli.opt.own_passes import Step
-from insitu.cli.opt.scripts import INTERPRETER, named_in_options, uses_in_scripts
-from insitu.cli.opt.syntax import Pass
 from insitu.program.models import traits_of
 from insitu.program.side_effects import Role
+from insitu.schedules.own_passes import Step
+from insitu.schedules.scripts import INTERPRETER, named_in_options, uses_in_scripts
+from insitu.schedules.syntax import Pass
 from insitu.support.bindings import IrBlock, IrOperation
 from insitu.support.editing import all_ops, entry_of, replace_op
 from insitu.support.errors import refusal

@@ -10,11 +10,10 @@ from functools import partial
 from typing import Any
 
 import insitu.passes as passes
-from insitu.cli.opt.scripts import named_in_options, uses_in_scripts
-from insitu.cli.opt.syntax import Pass, parse_options
-from insitu.cli.process import UsageError
+from insitu.schedules.scripts import named_in_options, uses_in_scripts
+from insitu.schedules.syntax import Pass, parse_options
 from insitu.support.bindings import IrOperation
-from insitu.support.errors import InsituError, Note, refusal
+from insitu.support.errors import InsituError, Note, UsageError, refusal
 from insitu.support.options import UPSTREAM_CONVENTIONS, Options
 
 Step = Callable[[IrOperation], object]

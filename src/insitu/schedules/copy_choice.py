@@ -5,10 +5,9 @@ The choice is that of `--copy-op`, until a pass of the pipeline makes another.
 
 import re
 
-from insitu.cli.opt.syntax import Nest, Pass
-from insitu.cli.process import UsageError
+from insitu.schedules.syntax import Nest, Pass
 from insitu.support.copy_ops import require_copy_op
-from insitu.support.errors import InsituError
+from insitu.support.errors import InsituError, UsageError
 
 _BUFFERIZING = ("one-shot-bufferize", "insitu-bufferize")
 _OUT_PARAMS = "buffer-results-to-out-params"
