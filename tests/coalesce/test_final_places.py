@@ -230,3 +230,16 @@ def test_sizes_are_still_known_behind_a_copy_that_is_made_early():
       %filled = linalg.fill ins(%x : i32) outs(%r : !D) -> !D
       return %sum, %r, %filled : !D, !D, !D }"""
     assert Compiled(text)([1, 2, 3], [3, 4], 3, 7) == ([2, 4, 6], [2, 9, 16], [7, 7, 7])
+
+
+def test_an_early_copy_stays_before_a_store_when_its_reason_is_gone():
+    text = """!S = tensor<2xi32> !One = tensor<1xi32>
+    func.func @main(%m: memref<4xi32>, %u: !S, %x: i32, %i: index, %j: index) -> (!T, !One, i32) {
+      %t = bufferization.to_tensor %m restrict : memref<4xi32> to !T
+      %part = tensor.insert %x into %u[%j] : !S
+      %one = tensor.extract_slice %part[1] [1] [1] : !S to !One
+      %old = tensor.extract %u[%j] : !S
+      memref.store %x, %m[%i] : memref<4xi32>
+      %r = tensor.insert_slice %part into %t[0] [2] [1] : !S into !T
+      return %r, %one, %old : !T, !One, i32 }"""
+    assert Compiled(text, donate=True)([1, 2, 3, 4], [5, 6], 9, 3, 0) == ([9, 6, 3, 4], [6], 5)

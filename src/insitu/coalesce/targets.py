@@ -242,7 +242,10 @@ def _can_repeat(value: Value, start: int) -> bool:
 
 
 def schedule_added(flow: Dataflow, is_live: Callable[[Operand], bool]) -> Dataflow:
-    """Puts each added op just before the first op that needs its result, or else drops it."""
+    """Puts each added op just before the first op that needs its result, or else drops it.
+
+    A copy is placed once, and after that can only be dropped.
+    """
     kept: dict[Op, Value] = {}
     has_moved = False
     for op in reversed(flow.added):
@@ -251,7 +254,9 @@ def schedule_added(flow: Dataflow, is_live: Callable[[Operand], bool]) -> Datafl
             is_earlier = first is None or use.op.start < first.start
             if is_earlier and (use.op.ir or use.op in kept) and flow.value.get(use) is result:
                 first = _statement_in(op.block, use.op) if is_live(use) else first
-        if first is not None:
+        if first is not None and op.destination and op.anchor is not None:
+            kept[op] = result  # The conflict test has kept its source intact only up to here.
+        elif first is not None:
             kept[op], point = result, first.start - (first.ir is not None)
             has_moved |= op.start != point
             op.anchor, op.start, op.point, op.end = first.anchor, point, point, point
