@@ -133,3 +133,14 @@ def test_a_tensor_that_was_copied_out_of_a_memref_may_be_overwritten_after_a_sto
         %twice = tensor.insert_slice %once into %t[0] [4] [1] : !T into !T
         return %twice, %old : !T, i32 }"""
     assert Compiled(text)([1, 2, 3, 4], [5, 6, 7, 8], 9, 1) == ([5, 6, 7, 8], 2)
+
+
+def test_a_window_that_was_updated_in_a_copy_is_not_put_back_over_a_store():
+    text = """func.func @main(%m: memref<4xi32>, %x: i32, %i: index) -> (!T, i32) {
+        %t = bufferization.to_tensor %m restrict writable : memref<4xi32> to !T
+        bufferization.materialize_in_destination %t in writable %m : (!T, memref<4xi32>) -> ()
+        %new = tensor.insert %x into %t[%i] : !T
+        %r = tensor.insert_slice %new into %t[0] [4] [1] : !T into !T
+        %stored = memref.load %m[%i] : memref<4xi32>
+        return %r, %stored : !T, i32 }"""
+    assert Compiled(text)([1, 2, 3, 4], 9, 1) == ([1, 9, 3, 4], 2)

@@ -53,12 +53,13 @@ def keep_memref_contents(problem: Problem) -> Problem:
     shown = Heads(flow.links(lambda _, source: source not in flow.writes and not source.on_memref))
     returns = set(function.returns if function.is_called else ())  # A caller may update those.
     new: dict[Operand, Reason | None] = {}
+    left: set[Root] = set()  # Once an update has left this memory, to put it back changes that.
     for use, value in flow.value.items():
         if value not in function.seen or problem.turn(use) not in _OPEN_TURNS:
             continue
         root, writes = regions[use].root, use in flow.writes
         is_passed_on = bool(use.op.edges and use.targets) or use.op in returns
-        may_change = not _puts_back(use, problem) if writes else is_passed_on
+        may_change = (root in left or not _puts_back(use, problem)) if writes else is_passed_on
         earlier = (put_backs if use in needed else stores).near(root)
         if writes and (load := _load_meanwhile(use, loads.near(root))):
             new[use] = Reason(Cause.CONFLICT, value, use, load)
@@ -66,6 +67,8 @@ def keep_memref_contents(problem: Problem) -> Problem:
             # One that needs nothing of its tensor may be built anywhere else.
             is_tied = use in needed or not value.type.is_static
             new[use] = Reason(Cause.LIFETIME) if is_tied else None
+        if use in new:
+            left.add(root)
     return problem.with_new(new)
 
 
