@@ -38,6 +38,12 @@ def test_is_right_with_one_step_of_planning_off(seed):
     assert_right(sample_from_seed(seed), **{OPTIMISATIONS[seed % len(OPTIMISATIONS)]: False})
 
 
+@pytest.mark.parametrize("seed", range(400, 430))
+def test_is_right_with_identity_layouts_and_linalg_copies(seed):
+    named = {"function_boundary_type_conversion": "identity-layout-map", "copy_op": "linalg.copy"}
+    assert_right(sample_from_seed(seed), donate=bool(seed % 2), **named)
+
+
 @pytest.mark.parametrize("seed", range(300, 330))
 def test_the_drop_in_is_right_with_its_options(seed):
     options = [

@@ -86,6 +86,7 @@ def _assume_equivalence(function: Function, summary: Summary, known: Interfaces)
             parameter, type_ = function.parameters[argument], function.result_types[index]
             if parameter.type is type_:
                 is_ours = options.convention.tailors_private_functions and function.is_private
+                is_ours &= not options.names_identity_layouts
                 own = known.signatures[function].layouts[argument]
                 layout = own if is_ours else boundary_layout(type_, options)
                 results[index] = as_argument(layout, argument)

@@ -23,7 +23,7 @@ class Signature(NamedTuple):
 
 def boundary_layout(type_: TensorType, options: Options) -> BufferType:
     """The layout of a parameter or result that is fixed by convention."""
-    if options.function_boundary_type_conversion != "identity-layout-map":
+    if options.function_boundary_type_conversion not in ("auto", "identity-layout-map"):
         return type_.plain.any_layout(type_.shape)
     is_trusted = type_.shape is not None or options.convention.is_self_contained
     return type_.plain if is_trusted else type_.plain.any_layout(None)
@@ -39,7 +39,9 @@ def choose_signatures(
         return requested or boundary_layout(value.type, options)
 
     needed, constants = needed_by_callers(functions, options), constants_to_copy(functions, options)
-    is_tailored = options.convention.tailors_private_functions
+    is_tailored = (
+        options.convention.tailors_private_functions and not options.names_identity_layouts
+    )
     strided = passed_layouts(functions, foreign, copies) if is_tailored else {}
     signatures = {}
     for function in functions:

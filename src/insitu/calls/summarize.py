@@ -97,6 +97,9 @@ def _add_aliases(
     read_only |= {group_of(op.results[0]) for op in flow.folded}
     if not assigned.problem.options.convention.hands_over_results:
         read_only |= borrowed
+    elif assigned.problem.options.names_identity_layouts:
+        # A memref is returned as a bare pointer to its allocation, and a global has none.
+        borrowed |= read_only
     new = {group_of(buffer_of(operand)) for operand in assigned.new if operand in flow.value}
     new |= {group_of(value) for value, handed in flow.handed.items() if handed.may_be_new}
     members: dict[Buffer, list[int]] = {}
@@ -120,19 +123,23 @@ def _may_return(
 ) -> bool:
     """Whether the function's convention lets a result be this argument's buffer."""
     function, options = assigned.flow.function, assigned.problem.options
-    if not options.convention.hands_over_results or function.has_known_callers:
+    if not options.convention.hands_over_results:
         return True
+    fits = all(assigned.type_of(o).fits(boundary_layout(o.value.type, options)) for o in operands)
+    if function.has_known_callers:
+        return fits or not options.names_identity_layouts
     if function.address_taken or argument in assigned.flow.read_only or argument.index in donated:
         return False
     donated.add(argument.index)
-    return all(assigned.type_of(o).fits(boundary_layout(o.value.type, options)) for o in operands)
+    return fits
 
 
 def _layout(assigned: Assignment, index: int, operands: list[Operand]) -> BufferType:
     function, options = assigned.flow.function, assigned.problem.options
     type_ = function.result_types[index]
     if options.convention.tailors_private_functions:
-        is_inferred, layouts = function.is_private, [*map(assigned.type_of, operands)]
+        is_inferred = function.is_private and not options.names_identity_layouts
+        layouts = [*map(assigned.type_of, operands)]
     else:
         is_asked = options.function_boundary_type_conversion == "infer-layout-map"
         is_inferred = is_asked and not function.recursive

@@ -14,7 +14,7 @@ from insitu.plan.result import Plan
 from insitu.program.models import REGISTRY
 from insitu.source import Source, keep_until_exit, load
 from insitu.support.copy_ops import CopyOp
-from insitu.support.options import Heuristic, Options
+from insitu.support.options import BoundaryChoice, Heuristic, Options
 
 
 def add_planning_arguments(parser: ArgumentParser) -> None:
@@ -53,6 +53,14 @@ def add_planning_arguments(parser: ArgumentParser) -> None:
         default=Options.copy_op,
         metavar="OP",
         help="the op that copies a buffer: %(choices)s (default: %(default)s)",
+    )
+    add(
+        "--function-boundary-type-conversion",
+        choices=get_args(BoundaryChoice),
+        default=Options.function_boundary_type_conversion,
+        metavar="LAYOUT",
+        help="the layouts in signatures: %(choices)s. identity-layout-map, which bare pointers "
+        "need, holds for private functions too",
     )
     add("--verify", action="store_true", help="prove the plan with the checker before using it")
     add(

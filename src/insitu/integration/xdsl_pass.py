@@ -34,6 +34,7 @@ class BufferizePass(ModulePass):
     all_strided_views: bool = False
     fold_constants: bool = True
     copy_op: str = Options.copy_op
+    function_boundary_type_conversion: str = Options.function_boundary_type_conversion
     allow_unknown_ops: bool = False
     verify: bool = False
 

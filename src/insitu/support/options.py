@@ -11,6 +11,7 @@ from insitu.support.hooks import Hooks
 
 Heuristic = Literal["bottom-up", "top-down", "bottom-up-from-terminators", "fuzzer"]
 LayoutChoice = Literal["infer-layout-map", "identity-layout-map", "fully-dynamic-layout-map"]
+BoundaryChoice = Literal["auto", LayoutChoice]
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -45,7 +46,7 @@ class Options:
     copy_before_write: bool = False
     dialect_filter: tuple[str, ...] = ()
     dump_alias_sets: bool = False
-    function_boundary_type_conversion: LayoutChoice = "identity-layout-map"
+    function_boundary_type_conversion: BoundaryChoice = "auto"
     must_infer_memory_space: bool = False
     no_analysis_func_filter: tuple[str, ...] = ()
     print_conflicts: bool = False
@@ -84,6 +85,11 @@ class Options:
     def convention(self) -> Convention:
         return INSITU if self.deallocate else UPSTREAM
 
+    @property
+    def names_identity_layouts(self) -> bool:
+        """If so, no function has a layout tailored to it, so all can take bare pointers."""
+        return self.function_boundary_type_conversion == "identity-layout-map"
+
     def copies_before_writes(self, function_name: str) -> bool:
         return self.copy_before_write or function_name in self.no_analysis_func_filter
 
@@ -92,7 +98,7 @@ _ALIGNMENTS = frozenset(2**power // 2 for power in range(34))
 _CHOICES = {
     "analysis_heuristic": Heuristic,
     "copy_op": CopyOp,
-    "function_boundary_type_conversion": LayoutChoice,
+    "function_boundary_type_conversion": BoundaryChoice,
     "unknown_type_conversion": LayoutChoice,
 }
 
