@@ -144,3 +144,14 @@ def test_a_window_that_was_updated_in_a_copy_is_not_put_back_over_a_store():
         %stored = memref.load %m[%i] : memref<4xi32>
         return %r, %stored : !T, i32 }"""
     assert Compiled(text)([1, 2, 3, 4], 9, 1) == ([1, 9, 3, 4], 2)
+
+
+def test_a_whole_tensor_that_a_store_got_copied_is_not_put_back_over_the_store():
+    text = """func.func @main(%m: memref<4xi32>, %x: i32, %i: index) -> (!T, i32) {
+        %t = bufferization.to_tensor %m restrict writable : memref<4xi32> to !T
+        %same = affine.for %j = 0 to 2 iter_args(%a = %t) -> !T { affine.yield %a : !T }
+        memref.store %x, %m[%i] : memref<4xi32>
+        %r = tensor.insert_slice %same into %t[0] [4] [1] : !T into !T
+        %stored = memref.load %m[%i] : memref<4xi32>
+        return %r, %stored : !T, i32 }"""
+    assert Compiled(text)([1, 2, 3, 4], 9, 1) == ([1, 2, 3, 4], 9)

@@ -59,7 +59,9 @@ def keep_memref_contents(problem: Problem) -> Problem:
             continue
         root, writes = regions[use].root, use in flow.writes
         is_passed_on = bool(use.op.edges and use.targets) or use.op in returns
-        may_change = (root in left or not _puts_back(use, problem)) if writes else is_passed_on
+        # If it needs nothing of its tensor, a store may instead get its source copied.
+        is_idle = use in needed and root not in left and _puts_back(use, problem)
+        may_change = not is_idle if writes else is_passed_on
         earlier = (put_backs if use in needed else stores).near(root)
         if writes and (load := _load_meanwhile(use, loads.near(root))):
             new[use] = Reason(Cause.CONFLICT, value, use, load)
