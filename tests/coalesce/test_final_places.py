@@ -243,3 +243,14 @@ def test_an_early_copy_stays_before_a_store_when_its_reason_is_gone():
       %r = tensor.insert_slice %part into %t[0] [2] [1] : !S into !T
       return %r, %one, %old : !T, !One, i32 }"""
     assert Compiled(text, donate=True)([1, 2, 3, 4], [5, 6], 9, 3, 0) == ([9, 6, 3, 4], [6], 5)
+
+
+def test_an_operand_that_leaves_an_early_copy_takes_the_contents_along():
+    text = """!S = tensor<2xi32>
+    func.func @main(%t: !T, %u: !S, %i: index) -> !T {
+      %same = tensor.extract_slice %t[0] [4] [0] : !T to !T
+      %old = tensor.extract_slice %same[%i] [2] [1] : !T to !S
+      %new = linalg.sub ins(%old, %u : !S, !S) outs(%old : !S) -> !S
+      %r = tensor.insert_slice %new into %same[%i] [2] [1] : !S into !T
+      return %r : !T }"""
+    assert Compiled(text, analysis_heuristic="top-down")([9, 0, 0, 0], [1, 2], 1) == [9, 8, 7, 9]

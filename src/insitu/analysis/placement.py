@@ -57,7 +57,8 @@ def start_for(operand: Operand, problem: Problem) -> Start | None:
     the views before it need no copy either, change `Dataflow.reads`.
     """
     value, contents, options = problem.flow.value[operand], problem.contents, problem.options
-    if operand.unbufferized or (value.ir is None and not operand.on_memref):
+    is_early_copy = value.op is not None and value.op.ir is None and value.op.destination
+    if operand.unbufferized or (value.ir is None and not (operand.on_memref or is_early_copy)):
         return None
     if options.private_copies:
         return Start.COPY
