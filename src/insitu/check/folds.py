@@ -11,11 +11,11 @@ from math import prod
 from insitu.check.addresses import Indices, in_row_major_order, of_maps, of_slice
 from insitu.check.faults import fault_of
 from insitu.check.replay import Replay
-from insitu.dialects.linalg import tiling_of
 from insitu.plan.edits import Fold
 from insitu.program.nodes import Op, Value
 from insitu.program.rearrangements import Rearrangement
 from insitu.program.views import Cast, Reshape, Slice
+from insitu.rewriting.pack_loops import tiling_of
 
 TRACED = 64
 SCATTER = 1_000_000_007  # a prime, so that its multiples fall all over any shape
@@ -87,9 +87,9 @@ def _by_op(op: Op, element: Indices) -> Indices | None:
         origins = of_maps(op, op.permutes, tuple(before), tuple(after))
         return origins(element) if origins else None
     if op.name == "linalg.pack":
-        return _from_tiles(element, after[len(before) :], *tiling_of(op, len(before)))
+        return _from_tiles(element, after[len(before) :], *tiling_of(op.anchor, len(before)))
     if op.name == "linalg.unpack":
-        return _to_tiles(element, before[len(after) :], *tiling_of(op, len(after)))
+        return _to_tiles(element, before[len(after) :], *tiling_of(op.anchor, len(after)))
     return None
 
 

@@ -4,20 +4,19 @@ The others are `softmax`, `pack` and `unpack`.
 """
 
 from collections.abc import Sequence
-from functools import reduce
 from typing import Any, NamedTuple
 
 from insitu.dialects.common import keeping_marks, rebuild, retype
 from insitu.dialects.declare import Op, Reader, Rewriter, Role, declare, model
-from insitu.program.marks import SEGMENTS, marks_of
+from insitu.program.marks import marks_of
 from insitu.program.models import READ_ONCE, overwrite
 from insitu.program.nodes import Operand, Splat
 from insitu.program.rearrangements import MAX_RANK, Rearrangement, sizes_of, transposition
 from insitu.program.side_effects import Writes
 from insitu.program.types import Shape, element_count
 from insitu.program.views import Permute
-from insitu.rewriting.builder import UNSIGNED_LESS, Mixed
-from insitu.support.bindings import IrAttribute, IrValue, bindings_of, items
+from insitu.rewriting.pack_loops import LOOPS, packs_memrefs, tiling_of
+from insitu.support.bindings import IrAttribute, bindings_of
 from insitu.support.editing import entry_of
 
 WITH_BODIES = "linalg.generic linalg.map linalg.reduce"
@@ -31,7 +30,7 @@ TILING = "inner_dims_pos outer_dims_perm static_inner_tiles"
 
 declare("linalg.*", Role.ACCESS, writes=Writes.OUTS, own_attributes=OWN)
 declare("linalg.broadcast linalg.map linalg.transpose", Role.ACCESS, writes=-1)
-declare("linalg.softmax", Role.ACCESS, writes=1)
+declare("linalg.pack linalg.softmax linalg.unpack", Role.ACCESS, writes=1)
 declare("linalg.index", Role.NONE, scalar=True)
 declare("linalg.yield", Role.TERMINATE, scalar=True)
 
@@ -156,20 +155,10 @@ def lower(op: Op, b: Rewriter) -> None:
 model("linalg.softmax", effects={1: overwrite()})(retype)
 
 
-# linalg.pack and linalg.unpack have no form on memrefs, so they become loops.
-
-
-def tiling_of(op: Op, rank: int) -> tuple[list[int], list[int]]:
-    """The plain dimension behind each outer and each inner dimension of the packed tensor."""
-    attributes = op.anchor.attributes
-    outer = items(attributes["outer_dims_perm"]) if "outer_dims_perm" in attributes else []
-    return outer or list(range(rank)), items(attributes["inner_dims_pos"])
-
-
 def _packing(op: Op, plain: Operand, packed: Operand) -> Rearrangement | None:
     """With no padding, a pack splits each tiled dimension in two and transposes the parts."""
     sizes, packed_sizes = sizes_of(plain.value) or (), sizes_of(packed.value) or ()
-    outer, inner = tiling_of(op, len(sizes))
+    outer, inner = tiling_of(op.anchor, len(sizes))
     tiles = dict(zip(inner, packed_sizes[len(sizes) :], strict=True))
     pairs = [(size // tiles.get(dim, 1), tiles.get(dim, 1)) for dim, size in enumerate(sizes)]
     shape = [size for pair in pairs for size in pair]
@@ -189,42 +178,12 @@ def unpacks(op: Op) -> Rearrangement | None:
     return transposition([shape[dim] for dim in order], [*map(order.index, range(len(order)))])
 
 
-def sizes_and_buffers(op: Op, b: Rewriter) -> list[tuple[list[Mixed], IrValue]]:
-    memrefs = [(b.buffer(operand), operand.value.type.shape or ()) for operand in op.operands]
-    return [(b.sizes(memref, shape), memref) for memref, shape in memrefs]
+@keeping_marks
+def lower_to_loops(op: Op, b: Rewriter) -> None:
+    LOOPS[op.name](b, op.anchor, *map(b.buffer, op.operands))
 
 
 @model("linalg.pack", {0: READ_ONCE, 1: overwrite()}, rearranges=packs, own_attributes=TILING)
-@keeping_marks
-def lower_pack(op: Op, b: Rewriter) -> None:
-    (plain_sizes, plain), (packed_sizes, packed) = sizes_and_buffers(op, b)
-    rank = len(plain_sizes)
-    outer, inner = tiling_of(op, rank)
-    padding = op.inputs[2] if op.anchor.attributes[SEGMENTS][2] else None
-    with b.loops(packed_sizes) as counters:
-        position: list[Mixed] = [counters[outer.index(dim)] for dim in range(rank)]
-        for dim, size, counter in zip(inner, packed_sizes[rank:], counters[rank:], strict=True):
-            position[dim] = b.add(b.multiply(position[dim], size), counter)
-        if padding is None or not inner:
-            element = b.load(plain, position)
-        else:
-            bounds = [(b.index(position[dim]), b.index(plain_sizes[dim])) for dim in inner]
-            tests = [b.compare(UNSIGNED_LESS, *pair) for pair in bounds]
-            inside = reduce(lambda one, other: b.value("arith.andi", b.bit_type, one, other), tests)
-            arms = (lambda: [b.load(plain, position)], lambda: [padding])
-            (element,) = b.branch(inside, [padding.type], *arms)
-        b.store(element, packed, counters)
-
-
 @model("linalg.unpack", {0: READ_ONCE, 1: overwrite()}, rearranges=unpacks, own_attributes=TILING)
-@keeping_marks
-def lower_unpack(op: Op, b: Rewriter) -> None:
-    (packed_sizes, packed), (plain_sizes, plain) = sizes_and_buffers(op, b)
-    rank = len(plain_sizes)
-    outer, inner = tiling_of(op, rank)
-    with b.loops(plain_sizes) as counters:
-        tiles, within = list(counters), []
-        for dim, size in zip(inner, map(b.index, packed_sizes[rank:]), strict=True):
-            tiles[dim] = b.value("arith.divui", b.index_type, counters[dim], size)
-            within.append(b.value("arith.remui", b.index_type, counters[dim], size))
-        b.store(b.load(packed, [tiles[dim] for dim in outer] + within), plain, counters)
+def lower_packing(op: Op, b: Rewriter) -> None:
+    (retype if packs_memrefs(b.ir) else lower_to_loops)(op, b)

@@ -9,6 +9,7 @@ from typing import Any
 
 from insitu.program.types import DYNAMIC, BufferType, extents
 from insitu.rewriting.builder import Builder
+from insitu.rewriting.pack_loops import LOOPS
 from insitu.support.bindings import IrOperation, IrValue
 from insitu.support.editing import OpsByName, children_of, has_identity_layout, replace_op
 from insitu.support.op_builder import Mixed
@@ -134,9 +135,17 @@ def _gather_or_scatter(b: Builder, op: IrOperation) -> _Replacements:
     return [b.value("vector.shape_cast", vector.type, gathered)] if is_gather else []
 
 
+def _pack_or_unpack(b: Builder, op: IrOperation) -> _Replacements:
+    """Not every build of MLIR that has these on memrefs can lower them."""
+    LOOPS[op.name](b, op, op.operands[0], op.operands[1])
+    return []
+
+
 _EXPANSIONS: dict[str, Callable[[Builder, IrOperation], _Replacements]] = {
     "memref.copy": _copy,
     "linalg.softmax": _softmax,
+    "linalg.pack": _pack_or_unpack,
+    "linalg.unpack": _pack_or_unpack,
     "vector.gather": _gather_or_scatter,
     "vector.scatter": _gather_or_scatter,
     "memref.expand_shape": _expand_shape,
