@@ -45,7 +45,8 @@ class BufferizePass(ModulePass):
             load_plugins(())
             generic = Input("<generic form>", text.getvalue().encode())
             module = parse(generic, allow_unregistered=True)
-            bufferize(module, **asdict(self))
+            # xDSL's `to_buffer` admits only the identity layout.
+            bufferize(module, unknown_type_conversion="identity-layout-map", **asdict(self))
             printed = module.operation.get_asm(print_generic_op_form=True)
             bufferized = Parser(ctx, printed, "<bufferized>").parse_module()
         except InsituError as error:
