@@ -11,6 +11,7 @@ from insitu.plan.result import Plan
 from insitu.program.models import overwrite, read, update, view
 from insitu.support.errors import InsituError
 from insitu.support.hooks import Hooks
+from insitu.support.torch_dialects import load_tm_tensor
 
 __all__ = [
     "Extension",
@@ -22,6 +23,7 @@ __all__ = [
     "analyze",
     "bufferize",
     "compile",
+    "load_tm_tensor",
     "model",
     "overwrite",
     "read",

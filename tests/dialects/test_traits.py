@@ -45,7 +45,8 @@ def test_the_core_names_no_op(part, is_op):
 
 
 def test_each_declared_name_is_an_op(is_op):
-    names = {name for name in REGISTRY.traits if not name.endswith(".*")}
+    ours = (name for name, traits in REGISTRY.traits.items() if not traits.foreign)
+    names = {name for name in ours if not name.endswith(".*")}
     assert {name for name in names if not is_op(name)} == {"insitu.unknown"}
 
 

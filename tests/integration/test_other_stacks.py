@@ -1,28 +1,25 @@
-"""Other projects' bindings, and xDSL. Each runs in its own process: two builds of MLIR may clash."""
+"""Other projects' bindings, and xDSL."""
 
-import subprocess
 import sys
-from importlib.util import find_spec
+from functools import cache
 from pathlib import Path
 
 import pytest
 
+from tests.stacks import (
+    each_stack,
+    in_stack,
+    needs_iree,
+    needs_torch_mlir,
+    needs_xdsl,
+    printed,
+    run,
+)
 from tests.support import ROOT
 
 pytestmark = pytest.mark.stacks
 BIN = Path(sys.executable).parent
 MODELS = sorted((ROOT / "examples/models").glob("*.mlir"))
-
-needs_torch = pytest.mark.skipif(not find_spec("torch_mlir"), reason="needs the extra 'torch'")
-needs_iree = pytest.mark.skipif(not find_spec("iree"), reason="needs the extra 'iree'")
-needs_xdsl = pytest.mark.skipif(not find_spec("xdsl"), reason="needs the extra 'xdsl'")
-each_stack = pytest.mark.parametrize(
-    "package",
-    [
-        pytest.param("torch_mlir", marks=needs_torch),
-        pytest.param("iree.compiler", marks=needs_iree),
-    ],
-)
 
 UPDATE = """func.func @main(%t: tensor<4xf32>, %x: f32, %i: index) -> tensor<4xf32> {
   %r = tensor.insert %x into %t[%i] : tensor<4xf32>
@@ -31,6 +28,28 @@ UPDATE = """func.func @main(%t: tensor<4xf32>, %x: f32, %i: index) -> tensor<4xf
 UNMODELLED = """func.func @main(%t: tensor<4xf32>) -> tensor<4xf32> {
   %r = "my.op"(%t) : (tensor<4xf32>) -> tensor<4xf32> loc(callsite("name"("net.py":3:4) at "main.py":1:1))
   return %r : tensor<4xf32>
+}"""
+# A transposed weight, a small and a large transposed operand, a buffer in a loop, and a copy.
+MIXED = """!B = tensor<256x256xf32>
+func.func @main(%t: tensor<2x2xf32>, %big: !B, %n: index) -> (tensor<2x2xf32>, tensor<2x2xf32>) {
+  %c0 = arith.constant 0 : index
+  %c1 = arith.constant 1 : index
+  %w = arith.constant dense<[[1.0, 2.0], [3.0, 4.0]]> : tensor<2x2xf32>
+  %e = tensor.empty() : tensor<2x2xf32>
+  %room = tensor.empty() : !B
+  %wt = linalg.transpose ins(%w : tensor<2x2xf32>) outs(%e : tensor<2x2xf32>) permutation = [1, 0]
+  %tt = linalg.transpose ins(%t : tensor<2x2xf32>) outs(%e : tensor<2x2xf32>) permutation = [1, 0]
+  %bt = linalg.transpose ins(%big : !B) outs(%room : !B) permutation = [1, 0]
+  %q = linalg.matmul ins(%big, %bt : !B, !B) outs(%big : !B) -> !B
+  %corner = tensor.extract %q[%n, %n] : !B
+  %filled = linalg.fill ins(%corner : f32) outs(%e : tensor<2x2xf32>) -> tensor<2x2xf32>
+  %p = linalg.matmul ins(%wt, %tt : tensor<2x2xf32>, tensor<2x2xf32>) outs(%filled : tensor<2x2xf32>) -> tensor<2x2xf32>
+  %r = scf.for %i = %c0 to %n step %c1 iter_args(%a = %t) -> (tensor<2x2xf32>) {
+    %s = arith.addf %a, %a : tensor<2x2xf32>
+    %b = linalg.matmul ins(%s, %wt : tensor<2x2xf32>, tensor<2x2xf32>) outs(%a : tensor<2x2xf32>) -> tensor<2x2xf32>
+    scf.yield %b : tensor<2x2xf32>
+  }
+  func.return %p, %r : tensor<2x2xf32>, tensor<2x2xf32>
 }"""
 SORT = """func.func @main(%t: tensor<4xi32>) -> tensor<4xi32> {
   %e = tensor.empty() : tensor<4xi32>
@@ -41,26 +60,6 @@ SORT = """func.func @main(%t: tensor<4xi32>) -> tensor<4xi32> {
   } -> tensor<4xi32>
   return %r : tensor<4xi32>
 }"""
-
-
-def run(command, text=""):
-    return subprocess.run(command, input=text, capture_output=True, text=True)
-
-
-def in_stack(package, text, code):
-    """Runs `code` with `module` parsed from `text`."""
-    start = f"""import sys, insitu
-from {package} import ir, passmanager
-context = ir.Context()
-context.allow_unregistered_dialects = True
-module = ir.Module.parse(sys.stdin.read(), context)
-"""
-    return run([sys.executable, "-c", f"{start}{code}\nassert 'mlir' not in sys.modules"], text)
-
-
-def printed(done):
-    assert done.returncode == 0, done.stderr
-    return done.stdout
 
 
 @each_stack
@@ -87,7 +86,7 @@ def test_an_error_has_a_place(package):
     assert "net.py:3:4: error: no bufferization model for 'my.op'" in done.stderr
 
 
-@needs_torch
+@needs_torch_mlir
 @pytest.mark.parametrize("path", MODELS, ids=lambda path: path.stem)
 def test_a_model_runs_on_the_engine_of_torch_mlir(path):
     code = f"""import numpy as np
@@ -101,7 +100,7 @@ print(program.heap.report().is_clean)"""
 
 
 @needs_iree
-def test_an_op_of_iree_takes_one_line():
+def test_a_users_model_of_an_op_of_iree_replaces_ours():
     code = """insitu.model("iree_linalg_ext.sort", outs=insitu.update())(insitu.retype)
 insitu.bufferize(module, verify=True)
 print(module)"""
@@ -120,6 +119,35 @@ def test_iree_has_nothing_to_compile_with():
 def test_xdsl_finds_the_pass(options, copies):
     text = printed(run([BIN / "xdsl-opt", "-p", f"insitu-bufferize{options}"], UPDATE))
     assert text.count("memref.copy") == copies and "tensor" not in text
+
+
+@cache
+def mixed_with(options):
+    return printed(run([BIN / "xdsl-opt", "-p", f"insitu-bufferize{{{options}}}"], MIXED))
+
+
+@needs_xdsl
+@pytest.mark.parametrize(
+    "option",
+    [
+        "deallocate=false",
+        "arena=true",
+        "stack_limit=0",
+        "strided_views=false",
+        "all_strided_views=true",
+        "fold_constants=false",
+        'copy_op="linalg.copy"',
+    ],
+)
+def test_each_option_of_the_xdsl_pass_reaches_insitu(option):
+    assert mixed_with(option) != mixed_with("verify=true")
+
+
+@needs_xdsl
+def test_xdsl_can_leave_an_op_on_tensors():
+    flags = ["--allow-unregistered-dialect", "-p", "insitu-bufferize{allow_unknown_ops=true}"]
+    text = printed(run([BIN / "xdsl-opt", *flags], UNMODELLED.replace("return", "func.return")))
+    assert "bufferization.to_tensor" in text
 
 
 @needs_xdsl

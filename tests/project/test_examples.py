@@ -3,11 +3,11 @@
 import re
 import subprocess
 import sys
-from importlib.util import find_spec
 from pathlib import Path
 
 import pytest
 
+from tests.stacks import needs_pytorch
 from tests.support import ROOT
 
 INSITU = Path(sys.executable).with_name("insitu")
@@ -37,7 +37,14 @@ def test_allocation_hooks():
 
 
 @pytest.mark.stacks
-@pytest.mark.skipif(not find_spec("torch_mlir"), reason="needs the extra 'torch'")
+@needs_pytorch
 def test_pytorch_model():
     printed = output_of(sys.executable, "pytorch_model.py")
     assert re.fullmatch(r"matches PyTorch: \d+ allocations, 0 leaks\n", printed)
+
+
+@pytest.mark.stacks
+@needs_pytorch
+def test_decode_step():
+    printed = output_of(sys.executable, "decode_step.py")
+    assert printed == "matches PyTorch with its caches updated in place: 0 leaks\n"

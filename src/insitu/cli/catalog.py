@@ -42,6 +42,17 @@ _WORDS = {
     "reads and writes every argument": "func.call_indirect",
     "gives the function the signature of a public one": "func.constant",
     "hands its operands to the caller": "func.return",
+    "reads its inputs; updates each output": "tm_tensor.scatter tm_tensor.sort tm_tensor.topk "
+    "iree_linalg_ext.arg_compare iree_linalg_ext.attention iree_linalg_ext.fft "
+    "iree_linalg_ext.map_store iree_linalg_ext.scatter iree_linalg_ext.topk",
+    "reads its inputs; overwrites its output": "iree_linalg_ext.map_load tm_tensor.attention",
+    "reads its input; overwrites its output; updates its accumulator": (
+        "iree_linalg_ext.scan tm_tensor.scan"
+    ),
+    "reads its inputs; overwrites its output, or updates it under a mask": "iree_linalg_ext.gather",
+    "reads its inputs; overwrites each output, or updates it if there are no inputs": (
+        "iree_linalg_ext.sort"
+    ),
     "becomes a `memref.global`": "ml_program.global",
     "the result is the global's memory, or a copy if a store comes too soon": (
         "ml_program.global_load"
@@ -55,7 +66,8 @@ def catalog() -> dict[str, str]:
     """By op name. `dialect.*` stands for each op of the dialect that is not listed."""
     models = REGISTRY.by_name | {f"{name}.*": each for name, each in REGISTRY.by_dialect.items()}
     names = sorted(models.keys() - {UNKNOWN})
-    return {name: _BY_NAME.get(name) or _from_effects(models[name]) for name in names}
+    ours = {name: _BY_NAME.get(name) for name in names if not models[name].is_users}
+    return {name: ours.get(name) or _from_effects(models[name]) for name in names}
 
 
 def _from_effects(model: Model) -> str:

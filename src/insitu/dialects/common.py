@@ -83,7 +83,8 @@ def rebuild(
     """An op like `op`, with other operands, results and attributes, that takes over its regions."""
     regions = op.anchor.regions
     parts = (op.name, operands, types, b.attributes(op) | changed, len(regions))
-    properties = properties_of(op.anchor, b) if op.model.is_users else ""
+    may_be_unregistered = op.model.is_users or op.model.traits.foreign
+    properties = properties_of(op.anchor, b) if may_be_unregistered else ""
     new = create_with_properties(b, *parts, properties) if properties else b.create(*parts)
     for index in range(len(regions)):
         move_blocks(regions[index], new.regions[index])

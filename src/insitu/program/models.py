@@ -109,19 +109,26 @@ class Registry:
     has_users_models: bool = False
 
     def declare(self, names: Sequence[str], declared: Model) -> None:
-        """Gives all of `names` the model, or none."""
+        """Gives all of `names` the model, or none. A user's replaces ours for a foreign op."""
         entries = []
         for name in names:
             dialect, dot, op = name.partition(".") if isinstance(name, str) else ("", "", "")
             if not (dialect and dot and op) or "*" in name.removesuffix(".*"):
                 raise inconsistent(f"{name!r} is not of the form 'dialect.op' or 'dialect.*'")
             table, key = (self.by_dialect, dialect) if op == "*" else (self.by_name, name)
-            if key in table:
+            if key in table and not (declared.is_users and table[key].traits.foreign):
                 raise inconsistent(f"'{name}' has a model already")
             entries.append((table, key))
         for table, key in entries:
+            if table is self.by_dialect and declared.is_users:
+                self._forget_foreign(key)
             table[key] = declared
         self.has_users_models |= declared.is_users
+
+    def _forget_foreign(self, dialect: str) -> None:
+        for name, model in list(self.by_name.items()):
+            if model.traits.foreign and name.partition(".")[0] == dialect:
+                del self.by_name[name]
 
     def find(self, name: str) -> Model | None:
         return self.by_name.get(name) or self.by_dialect.get(name.partition(".")[0])
@@ -129,6 +136,8 @@ class Registry:
     def traits_of(self, name: str) -> Traits:
         """An op has those that are declared for its name, or else those of its dialect."""
         found = self.traits.get(name) or self.traits.get(name.partition(".")[0] + ".*", NO_TRAITS)
+        if found.foreign and (model := self.find(name)) and model.is_users:
+            found = model.traits
         is_users = found.side_effects is WORST and self.find(name) is not None
         return replace(found, side_effects=DECLARED) if is_users else found
 

@@ -68,6 +68,7 @@ class Timing(Enum):
 class Traits:
     side_effects: SideEffects = WORST  # its role there tells if it is return-like or allocates
     own_attributes: str = ""  # their names, with spaces between; any other attribute is a user's
+    foreign: bool = False  # another project's: it may be unregistered, and a user's model wins
 
     # Functions and calls.
     module_like: bool = False  # holds functions, which call each other by name

@@ -15,6 +15,7 @@ from insitu.runtime.memory_spaces import drop_memory_spaces
 from insitu.runtime.narrow_integers import ACCESSES, widen_narrow_accesses
 from insitu.runtime.stack import bound_stack
 from insitu.runtime.symbols import rename_symbols
+from insitu.runtime.torch_loops import lower_tm_tensor, tm_tensor_ops, with_tm_tensor_registered
 from insitu.support.bindings import IrModule, IrOperation, bindings_of
 from insitu.support.editing import OpsByName, children_of, ops_by_name, run_passes
 from insitu.support.errors import InsituError, Note, place_of
@@ -59,7 +60,7 @@ class Lowered(NamedTuple):
 
 def lower(source: IrOperation, entries: Collection[str], checks_heap: bool) -> Lowered:
     """Keeps what the functions in `entries` need. Nested modules are left out."""
-    ir = bindings_of(source)
+    ir, source = bindings_of(source), with_tm_tensor_registered(source)
     with source.context, source.location:
         module = _copy_symbols(source, entries)
         root = module.operation
@@ -67,6 +68,9 @@ def lower(source: IrOperation, entries: Collection[str], checks_heap: bool) -> L
             root.verify()
             run_passes(root, _TO_MEMREF)
             ops = ops_by_name(root)
+            if tm_tensor_ops(ops):
+                lower_tm_tensor(root)
+                ops = ops_by_name(root)
             drop_memory_spaces(ops, ir)
             rename_symbols(ops, ir)
             alignment = _take_alignments(ops, ir) if checks_heap else 0
