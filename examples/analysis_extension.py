@@ -1,8 +1,9 @@
 """Counts, by op, the writes that the analysis puts in place and those that get another buffer.
 
-python examples/analysis_extension.py examples/models/mlp_train.mlir
+python examples/analysis_extension.py [FILE]    (default: examples/models/mlp_train.mlir)
 """
 
+import argparse
 import sys
 from collections import Counter
 from pathlib import Path
@@ -23,7 +24,13 @@ class WriteTally(insitu.Extension):
         self.out_of_place[operand.op.name] += operand.writes
 
 
-module = ir.Module.parse(Path(sys.argv[1]).read_text(), ir.Context())
-tally = insitu.analyze(module).extension(WriteTally)
+parser = argparse.ArgumentParser(description=__doc__)
+parser.add_argument("file", nargs="?", default=Path(__file__).parent / "models/mlp_train.mlir")
+path = parser.parse_args().file
+try:
+    module = ir.Module.parse(Path(path).read_text("utf-8-sig"), ir.Context())
+    tally = insitu.analyze(module).extension(WriteTally)
+except (OSError, UnicodeError, ir.MLIRError, insitu.InsituError) as error:
+    sys.exit(f"cannot analyze {path}: {error}")
 for name in sorted(tally.in_place + tally.out_of_place):
     print(f"{name}: {tally.in_place[name]} in place, {tally.out_of_place[name]} out of place")

@@ -4,12 +4,18 @@ pip install ".[torch]"
 python examples/pytorch_model.py
 """
 
+import sys
+
 import numpy as np
-import torch
-from torch import nn
-from torch_mlir import fx
 
 import insitu
+
+try:
+    import torch
+    from torch import nn
+    from torch_mlir import fx
+except ModuleNotFoundError as error:
+    sys.exit(f'this example needs {error.name}: pip install ".[torch]"')
 
 torch.manual_seed(0)
 model = nn.Sequential(

@@ -29,6 +29,14 @@ def test_analysis_extension():
     assert re.search(r"(?m)^linalg.matmul: \d+ in place, \d+ out of place$", printed)
 
 
+def test_analysis_extension_needs_no_argument_and_names_a_bad_one():
+    assert "linalg.matmul" in output_of(sys.executable, "analysis_extension.py")
+    command = [sys.executable, ROOT / "examples/analysis_extension.py", "absent.mlir"]
+    done = subprocess.run(command, capture_output=True, text=True)
+    assert done.returncode == 1
+    assert done.stderr.startswith("cannot analyze absent.mlir")
+
+
 def test_allocation_hooks():
     printed = output_of(sys.executable, "allocation_hooks.py")
     assert "result: 42.0" in printed

@@ -17,6 +17,7 @@ from insitu.runtime.heap import CheckingHeap
 from insitu.runtime.lowering import Lowered, located_errors
 from insitu.runtime.printing import PRINTERS
 from insitu.runtime.symbols import PREFIX
+from insitu.runtime.utilities import UTILITIES
 from insitu.support.bindings import bindings_of
 from insitu.support.editing import children_of, has_body
 from insitu.support.errors import InsituError, refusal
@@ -58,6 +59,8 @@ def _callbacks(
     }
     for name, printer in PRINTERS.items():
         table[name] = (partial(print_, printer.format), None, *printer.c_arguments)
+    for name, utility in UTILITIES.items():
+        table[name] = (utility.function, *utility.c_types)
     if heap is not None:
         table[_ALLOCATE] = (lambda _, size: heap.allocate(size, alignment), _Word, _Word, _Word)
         table[_FREE] = (heap.free, None, _Word)
@@ -99,7 +102,7 @@ class Engine:
                 raise refusal(
                     op,
                     f"the program needs the function '{name}', which the runtime lacks",
-                    "the runtime has the C math library and the print functions",
+                    "the runtime has the C math library and the runner utilities (docs/running.md)",
                 )
             self._callbacks.append(function)
             jit.raw_register_runtime(symbol, ctypes.cast(function, ctypes.c_void_p))

@@ -140,6 +140,8 @@ class Function:
                 array = _view_of_donated(descriptor, result, arrays[self._donated[index]])
             elif index in self._borrowed:
                 array = descriptor.view(element.storage).copy()
+                if self._heap is not None:
+                    self._heap.note_returned(allocated)
             elif self._heap is not None:
                 array = descriptor.view(element.storage).copy()
                 to_free.append(allocated)

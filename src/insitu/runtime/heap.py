@@ -39,7 +39,7 @@ class HeapReport:
 class _Block:
     """One buffer between two guards."""
 
-    __slots__ = ("address", "memory", "size", "start")
+    __slots__ = ("address", "is_returned", "memory", "size", "start")
 
     def __init__(self, size: int, alignment: int) -> None:
         self.memory = bytearray(_GUARD_BYTE) * (size + alignment + 2 * len(_GUARD))
@@ -47,6 +47,7 @@ class _Block:
         self.start = len(_GUARD) + -(base + len(_GUARD)) % alignment
         self.address = base + self.start
         self.size = size
+        self.is_returned = False
         self.fill(NEW_BYTE)
 
     def fill(self, byte: bytes) -> None:
@@ -97,16 +98,23 @@ class CheckingHeap:
                 self._overruns += oldest.is_overrun()
             self._quarantine.append(block)
 
+    def note_returned(self, address: int) -> None:
+        """A buffer that a call returned is no leak. It stays live, as the program may keep it."""
+        with self._lock:
+            if block := self._live.get(address):
+                block.is_returned = True
+
     def report(self) -> HeapReport:
-        """The state so far. Between calls, whatever is still allocated has leaked."""
+        """The state so far. Between calls, what is neither freed nor returned has leaked."""
         with self._lock:
             written = sum(block.is_written_since_free() for block in self._quarantine)
             overrun = sum(block.is_overrun() for block in (*self._live.values(), *self._quarantine))
+            leaked = [block.size for block in self._live.values() if not block.is_returned]
             return HeapReport(
                 allocations=self._allocations,
                 peak_bytes=self._peak_bytes,
-                leaks=len(self._live),
-                leaked_bytes=self._live_bytes,
+                leaks=len(leaked),
+                leaked_bytes=sum(leaked),
                 bad_frees=self._bad_frees,
                 writes_after_free=self._writes_after_free + written,
                 overruns=self._overruns + overrun,

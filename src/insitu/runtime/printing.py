@@ -7,8 +7,8 @@ from collections.abc import Callable
 from functools import partial
 from typing import Any, NamedTuple
 
-from insitu.runtime.descriptors import Descriptor
-from insitu.runtime.signature import element_named
+from insitu.runtime.descriptors import Descriptor, word_count
+from insitu.runtime.signature import Array, element_named
 
 
 class Printer(NamedTuple):
@@ -40,19 +40,45 @@ def _format_rows(rows: Any, rank: int, depth: int = 1) -> str:
     return f"[{separator.join(_format_rows(row, rank, depth + 1) for row in rows)}]"
 
 
-def _format_memref(element_name: str, rank: int, address: int) -> str:
+def elements_of(element_name: str, rank: int, address: int) -> Array:
+    """Those of an unranked memref."""
+    return _decode(element_name, Descriptor.from_unranked(rank, address))
+
+
+def _decode(element_name: str, memref: Descriptor) -> Array:
     element = element_named(element_name)
     assert element is not None
-    memref = Descriptor.from_unranked(rank, address)
-    rows = element.decode(memref.view(element.storage)).tolist()
+    return element.decode(memref.view(element.storage))
+
+
+def _format_layout(memref: Descriptor) -> str:
     return (
-        f"Unranked Memref base@ = {memref.aligned:#x} rank = {rank} offset = {memref.offset} "
-        f"sizes = {list(memref.sizes)} strides = {list(memref.strides)} data = \n"
-        f"{_format_rows(rows if rank else [rows], rank)}\n"
+        f"Memref base@ = {memref.aligned:#x} rank = {len(memref.sizes)} offset = {memref.offset} "
+        f"sizes = {list(memref.sizes)} strides = {list(memref.strides)}"
     )
 
 
-_MEMREF_ELEMENTS = {
+def _format_memref(element_name: str, memref: Descriptor) -> str:
+    rows, rank = _decode(element_name, memref).tolist(), len(memref.sizes)
+    return f"{_format_layout(memref)} data = \n{_format_rows(rows if rank else [rows], rank)}\n"
+
+
+def _format_ranked(element_name: str, *words: int) -> str:
+    return _format_memref(element_name, Descriptor.from_words(words))
+
+
+def _format_unranked(element_name: str, rank: int, address: int) -> str:
+    return f"Unranked {_format_memref(element_name, Descriptor.from_unranked(rank, address))}"
+
+
+def _format_shape(rank: int, address: int) -> str:
+    return f"Unranked {_format_layout(Descriptor.from_unranked(rank, address))}\n"
+
+
+UNRANKED = (ctypes.c_int64, ctypes.c_size_t)
+"""An unranked memref, as the arguments of a C function."""
+
+MEMREF_ELEMENTS = {
     **{name.upper(): name for name in ("i8", "i16", "i32", "i64", "f16", "bf16", "f32", "f64")},
     "Ind": "index",
     "C32": "complex<f32>",
@@ -71,10 +97,16 @@ PRINTERS = {
     "printClose": Printer("", (), lambda: " )"),
     "printComma": Printer("", (), lambda: ", "),
     "printNewline": Printer("", (), lambda: "\n"),
-    **{
-        f"printMemref{suffix}": Printer(
-            f"memref<*x{name}>", (ctypes.c_int64, ctypes.c_size_t), partial(_format_memref, name)
-        )
-        for suffix, name in _MEMREF_ELEMENTS.items()
-    },
 }
+for _suffix, _name in MEMREF_ELEMENTS.items():
+    _any_rank = f"memref<*x{_name}>"
+    PRINTERS[f"printMemref{_suffix}"] = Printer(
+        _any_rank, UNRANKED, partial(_format_unranked, _name)
+    )
+    PRINTERS[f"printMemrefShape{_suffix}"] = Printer(_any_rank, UNRANKED, _format_shape)
+    for _rank in range(5):
+        PRINTERS[f"printMemref{_rank}d{_suffix}"] = Printer(
+            f"memref<{'?x' * _rank}{_name}>",
+            (ctypes.c_int64,) * word_count(_rank),
+            partial(_format_ranked, _name),
+        )

@@ -5,6 +5,7 @@ from typing import Any
 
 from insitu.runtime.descriptors import PROCESS
 from insitu.runtime.printing import PRINTERS
+from insitu.runtime.utilities import UTILITIES
 from insitu.support.bindings import IrOperation
 from insitu.support.editing import OpsByName, has_body, visibility_of
 from insitu.support.errors import InsituError, Note, place_of
@@ -32,10 +33,13 @@ def rename_symbols(ops: OpsByName, ir: Any) -> None:
         if "llvm.emit_c_interface" in attributes:
             del attributes["llvm.emit_c_interface"]
         if name in first_use and not _is_defined(op, name):
+            way_out = "it is declared here; define it in the module"
+            if expected := _runtime_signature(name):
+                way_out += f", or declare it as the runtime has it: {expected}"
             raise InsituError(
                 f"cannot run a use of @{name}, which has no definition",
                 place_of(first_use[name].location),
-                [Note("it is declared here; define it in the module", place_of(op.location))],
+                [Note(way_out, place_of(op.location))],
             )
         if op.name == "func.func" and has_body(op) and visibility_of(op) != "public":
             attributes["llvm.linkage"] = internal
@@ -51,6 +55,12 @@ def _is_defined(op: IrOperation, name: str) -> bool:
     if has_body(op):
         return True
     signature = str(op.attributes["function_type"].value)
-    if name in PRINTERS:
-        return signature == f"({PRINTERS[name].mlir_arguments}) -> ()"
+    if expected := _runtime_signature(name):
+        return signature == expected
     return bool(_MATH_SIGNATURE.fullmatch(signature)) and hasattr(PROCESS, name)
+
+
+def _runtime_signature(name: str) -> str | None:
+    if name in PRINTERS:
+        return f"({PRINTERS[name].mlir_arguments}) -> ()"
+    return UTILITIES[name].signature if name in UTILITIES else None
