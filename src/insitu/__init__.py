@@ -1,5 +1,9 @@
 """In-place bufferization of MLIR tensor programs. docs/api.md describes each name."""
 
+from importlib import import_module
+from types import ModuleType
+from typing import TYPE_CHECKING
+
 from insitu.analysis.extensions import Extension
 from insitu.api.custom_ops import model
 from insitu.api.steps import analyze, bufferize, rewrite
@@ -32,3 +36,13 @@ __all__ = [
     "update",
     "view",
 ]
+
+if TYPE_CHECKING:
+    import insitu.passes as passes  # noqa: F401
+else:
+
+    def __getattr__(name: str) -> ModuleType:
+        """`insitu.passes` is imported on first use, since most programs never need it."""
+        if name != "passes":
+            raise AttributeError(f"module 'insitu' has no attribute '{name}'")
+        return import_module("insitu.passes")

@@ -45,7 +45,7 @@ def test_an_op_with_no_model_is_refused_and_the_output_is_untouched(tmp_path):
     "arguments", [[], ["frobnicate"], ["bufferize"], ["bufferize", "x", "--donut"]], ids=str
 )
 def test_a_wrong_command_line_exits_with_2(arguments):
-    done = insitu(*arguments, text=True)
+    done = insitu(*arguments, text=True, input="")
     assert done.returncode == 2
     assert done.stderr.startswith("error: ") and "--help" in done.stderr
 

@@ -55,7 +55,7 @@ def bufferize_calls(monkeypatch):
 
 
 def test_options_are_read_on_top_of_upstreams_conventions(opt, bufferize_calls):
-    written = """allow-unknown-ops  check-parallel-regions=false buffer-alignment=16 arena=1
+    written = """allow-unknown-ops  check-parallel-regions=false buffer-alignment=16 verify=1
       dialect-filter={scf, tensor} no-analysis-func-filter='a b',"c" analysis-heuristic="top-down"
       allow-return-allocs-from-loops=0"""
     assert opt(EMPTY, f"-one-shot-bufferize={written}").status == 0
@@ -64,7 +64,7 @@ def test_options_are_read_on_top_of_upstreams_conventions(opt, bufferize_calls):
         allow_unknown_ops=True,
         check_parallel_regions=False,
         buffer_alignment=16,
-        arena=True,
+        verify=True,
         dialect_filter=("scf", "tensor"),
         no_analysis_func_filter=("a b", "c"),
         analysis_heuristic="top-down",
@@ -105,7 +105,7 @@ def test_upstreams_deallocation_runs_after_our_bufferization(opt):
         (["--one-shot-bufferize=arena=maybe"], "true or false"),
         (["--one-shot-bufferize=buffer-alignment=-1"], "whole number"),
         (["--one-shot-bufferize=analysis-heuristic=best"], "choose from bottom-up"),
-        (["--drop-equivalent-buffer-results=x"], "takes no options"),
+        (["--eliminate-empty-tensors=x"], "takes no options"),
         (["--cse=x"], "MLIR does not accept cse{x}"),
         (["--emit-bytecode-version=99"], "from 0 to 6"),
         (["-o"], "needs a value"),

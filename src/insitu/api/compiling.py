@@ -27,7 +27,7 @@ def compile_module(
     ir: Any = bindings_of(root)
     package = ir.__name__.rpartition(".")[0]
     if find_spec(f"{package}.execution_engine") is None:
-        way_out = Note("use insitu.bufferize, and compile the result with that project's own tools")
+        way_out = Note("bufferize it, and compile the result with that project's own tools")
         raise InsituError(f"{package} has no execution engine to compile with", notes=[way_out])
     copy = root.clone(ip=False).operation
     plan = make_plan(copy, options)

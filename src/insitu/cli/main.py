@@ -6,6 +6,7 @@ from importlib import import_module
 from typing import NoReturn
 
 from insitu.cli.process import UsageError, run_command, version_text
+from insitu.source.builds import BINDINGS_HELP
 from insitu.support.errors import Note
 
 COMMANDS = {
@@ -36,6 +37,7 @@ class Parser(argparse.ArgumentParser):
 
 
 def run(arguments: Sequence[str]) -> int | None:
+    arguments = _command_first(arguments)
     if arguments and arguments[0] in COMMANDS:
         name, *rest = arguments
         command = import_module(f"insitu.cli.commands.{name}")
@@ -48,10 +50,20 @@ def run(arguments: Sequence[str]) -> int | None:
     parser = Parser("insitu", "In-place bufferization of MLIR.", epilog)
     parser.add_argument("command", nargs="?", choices=COMMANDS, metavar="COMMAND")
     parser.add_argument("--version", action="store_true", help="name this version and its MLIR")
-    if not parser.parse_args(arguments[:1]).version:
+    parser.add_argument("--bindings", metavar="PACKAGE", help=BINDINGS_HELP)
+    chosen = parser.parse_args(arguments)
+    if not chosen.version:
         parser.error(f"name a command: {', '.join(COMMANDS)}")
-    print(version_text("insitu"))
+    print(version_text("insitu", chosen.bindings))
     return 0
+
+
+def _command_first(arguments: Sequence[str]) -> Sequence[str]:
+    """`--bindings` may also stand before the command, as it does in an alias."""
+    if arguments and arguments[0].partition("=")[0] == "--bindings":
+        end = 1 if "=" in arguments[0] else 2
+        return [*arguments[end : end + 1], *arguments[:end], *arguments[end + 1 :]]
+    return arguments
 
 
 def main() -> NoReturn:

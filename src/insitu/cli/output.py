@@ -7,9 +7,11 @@ import stat
 import sys
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, suppress
+from mmap import ACCESS_READ, mmap
 from typing import Any, BinaryIO
 
 from insitu.source.diagnostics import InvalidIr, from_mlir
+from insitu.source.masks import has_hex_masks, spell_out_masks
 from insitu.support.bindings import IrModule, IrOperation, bindings_of
 from insitu.support.errors import InsituError, Note, SourceLocation
 
@@ -64,17 +66,19 @@ def render(op: IrOperation, *, bytecode: bool = False, **printing: Any) -> Itera
             op.write_bytecode(path, **printing)
         else:
             op.print(file=path, assume_verified=True, **printing)
+            if printing.get("print_generic_op_form"):
+                _make_portable(scratch)
         scratch.seek(0)
         yield scratch
 
 
 @contextmanager
-def open_output(path: str | None) -> Iterator[BinaryIO]:
+def open_output(path: str | None, way_out: str = "") -> Iterator[BinaryIO]:
     """A binary stream whose contents replace `path` if the block ends without an exception.
 
     `None` and `-` are standard output. Devices and pipes are written to directly.
     """
-    with refusing_failed_writes(path):
+    with refusing_failed_writes(path, way_out):
         if path is None or path == "-":
             if not sys.stdout:
                 raise OSError(errno.EBADF, "it is closed")
@@ -82,19 +86,31 @@ def open_output(path: str | None) -> Iterator[BinaryIO]:
             yield sys.stdout.buffer
             sys.stdout.buffer.flush()
         else:
-            with open(path, "ab") if _is_stream(path) else _replacing(path) as stream:
+            with open(path, "ab") if is_stream(path) else _replacing(path) as stream:
                 yield stream
 
 
 @contextmanager
-def refusing_failed_writes(path: str | None = None) -> Iterator[None]:
+def refusing_failed_writes(path: str | None = None, way_out: str = "") -> Iterator[None]:
     """Turns an OSError into an error about the output `path`."""
     try:
         yield
     except OSError as error:
-        way_out = _WAYS_OUT.get(error.errno or 0, "name an output that you may write with -o")
+        usual = _WAYS_OUT.get(error.errno or 0, "name an output that you may write with -o")
         place = SourceLocation("<stdout>" if path is None or path == "-" else path)
-        raise InsituError(f"cannot write it: {error.strerror}", place, [Note(way_out)]) from None
+        notes = [Note(way_out or usual)]
+        raise InsituError(f"cannot write it: {error.strerror}", place, notes) from None
+
+
+def _make_portable(scratch: BinaryIO) -> None:
+    """Generic form is for other versions of MLIR to read."""
+    with mmap(scratch.fileno(), 0, access=ACCESS_READ) as text:
+        if not has_hex_masks(text):
+            return
+        respelled = spell_out_masks(text)
+    scratch.seek(0)
+    scratch.write(respelled)
+    scratch.truncate()
 
 
 def _nameless_file() -> BinaryIO:
@@ -105,7 +121,7 @@ def _nameless_file() -> BinaryIO:
     return TemporaryFile()
 
 
-def _is_stream(path: str) -> bool:
+def is_stream(path: str) -> bool:
     """Whether the path names something that a renamed file must not take the place of."""
     # These may lead to a regular file, which the shell has open and may be appending to.
     if path.startswith(("/dev/stdout", "/dev/stderr", "/dev/fd/", "/proc/self/fd/")):

@@ -1,10 +1,11 @@
 """The arguments that every command on a module takes, and the plan that they ask for."""
 
+import sys
 from argparse import ArgumentParser, Namespace
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import fields
-from typing import get_args
+from typing import Any, get_args
 
 from insitu.api.plugins import load_plugins
 from insitu.api.steps import make_plan
@@ -13,13 +14,20 @@ from insitu.cli.stages import Stages
 from insitu.plan.result import Plan
 from insitu.program.models import REGISTRY
 from insitu.source import Source, keep_until_exit, load
+from insitu.source.builds import BINDINGS_HELP, load_build
 from insitu.support.copy_ops import CopyOp
+from insitu.support.errors import Note, UsageError
 from insitu.support.options import BoundaryChoice, Heuristic, Options
 
 
 def add_planning_arguments(parser: ArgumentParser) -> None:
     add = parser.add_argument
-    add("file", metavar="FILE", help="MLIR text or bytecode; - is standard input")
+    add(
+        "file",
+        nargs="?",
+        metavar="FILE",
+        help="MLIR text or bytecode (default: standard input)",
+    )
     add("--donate", action="store_true", help="let functions overwrite and return their arguments")
     add("--arena", action="store_true", help="put a function's temporaries in one allocation")
     views = parser.add_mutually_exclusive_group()
@@ -74,6 +82,7 @@ def add_planning_arguments(parser: ArgumentParser) -> None:
     add("--allow-unknown-ops", action="store_true", help="leave ops with no model on tensors")
     add("--allow-unregistered-dialect", action="store_true", help="accept ops of unknown dialects")
     add("--plugin", action="append", default=[], metavar="FILE.py", help="load op models from here")
+    add("--bindings", metavar="PACKAGE", help=BINDINGS_HELP)
     add("--timing", action="store_true", help="print the seconds of each stage on standard error")
 
 
@@ -83,10 +92,20 @@ def options_from(arguments: Namespace) -> Options:
 
 
 def load_source(arguments: Namespace, stages: Stages) -> Source:
-    load_plugins(arguments.plugin)
+    path = _piped_input() if arguments.file is None else arguments.file
     stages("parse")
+    build = load_build(arguments.bindings)
+    load_plugins(arguments.plugin)
     is_open = arguments.allow_unregistered_dialect or arguments.allow_unknown_ops
-    return load(arguments.file, allow_unregistered=is_open or REGISTRY.has_users_models)
+    return load(path, allow_unregistered=is_open or REGISTRY.has_users_models, build=build)
+
+
+def _piped_input() -> str:
+    stdin: Any = sys.stdin
+    if not stdin or stdin.isatty() or not stdin.buffer.peek(1):
+        way_out = Note("name a FILE or pipe a module in; --help has examples")
+        raise UsageError("there is no input", notes=[way_out])
+    return "-"
 
 
 @contextmanager

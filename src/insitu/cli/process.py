@@ -14,6 +14,7 @@ from io import TextIOWrapper
 from typing import NoReturn, TextIO
 
 from insitu.cli.output import refusing_failed_writes
+from insitu.source.builds import describe_build
 from insitu.support.errors import InsituError, Note
 from insitu.support.errors import UsageError as UsageError
 
@@ -94,10 +95,12 @@ def wants_colour(stream: TextIO | None) -> bool:
     return stream is not None and stream.isatty() and not os.environ.get("NO_COLOR")
 
 
-def version_text(program: str) -> str:
+def version_text(program: str, bindings: str | None) -> str:
     """The answer to `--version`. Looking it up is slow, so call this only when asked."""
-    from importlib.metadata import version
+    from importlib.metadata import PackageNotFoundError, version
 
-    bindings = version("xtc-mlir-python-bindings")
-    mlir = ".".join(bindings.split(".")[:3])
-    return f"{program} {version('insitu')} (MLIR {mlir}, xtc-mlir-python-bindings {bindings})"
+    try:
+        number = version("insitu")
+    except PackageNotFoundError:  # It runs from a checkout, beside another project's bindings.
+        number = "from source"
+    return f"{program} {number} ({describe_build(bindings)})"

@@ -18,8 +18,12 @@ _Dropped = dict[str, dict[int, int]]
 """For each function, the argument that each dropped result equals."""
 
 
-def drop_equivalent_buffer_results(module: IrModule | IrOperation) -> None:
-    functions, calls = changeable_functions(module.operation, include_public=False)
+def drop_equivalent_buffer_results(
+    module: IrModule | IrOperation, *, modify_public_functions: bool = False
+) -> None:
+    functions, calls = changeable_functions(
+        module.operation, include_public=modify_public_functions
+    )
     dropped: _Dropped = {}
     for name, function in functions.items():
         if equal := _equal_arguments(function, dropped):

@@ -22,13 +22,13 @@ _BUFFERIZE_DEFAULTS = {
     field.name: field.default
     for field in fields(Options)
     if field.name not in ("hooks", "extensions", "private_copies")
-} | {"allow_return_allocs_from_loops": True}
+} | {"allow_return_allocs_from_loops": True, "may_have_parallel_regions": True}
 _SPARSE_PIPELINES = ("sparsification-and-bufferization", "sparsifier")
 _BUFFERIZING_TRANSFORMS = (
     "transform.bufferization.one_shot_bufferize",
     "transform.bufferization.eliminate_empty_tensors",
 )
-_CONVENTIONS: dict[str, dict[str, Any]] = {
+CONVENTIONS: dict[str, dict[str, Any]] = {
     "one-shot-bufferize": UPSTREAM_CONVENTIONS,
     "insitu-bufferize": {},
 }
@@ -41,7 +41,7 @@ _SMALL_PASSES: dict[str, Callable[..., None]] = {
     "empty-tensor-to-alloc-tensor": passes.empty_tensor_to_alloc_tensor,
     **_ON_MODULES,
 }
-OWN_PASSES = (*_CONVENTIONS, *_SMALL_PASSES)
+OWN_PASSES = (*CONVENTIONS, *_SMALL_PASSES)
 
 
 def own_step(written: Pass, anchor: str, has_frees: bool | None) -> tuple[Step, bool | None]:
@@ -56,8 +56,7 @@ def own_step(written: Pass, anchor: str, has_frees: bool | None) -> tuple[Step, 
         defaults = function.__kwdefaults__ or {}
         known = {"deallocate": has_frees} if "deallocate" in defaults else {}
         return partial(function, **known | parse_options(written, defaults)), has_frees
-    keywords = _CONVENTIONS[written.name] | parse_options(written, _BUFFERIZE_DEFAULTS)
-    keywords.pop("allow_return_allocs_from_loops", None)  # No such loop is ever refused.
+    keywords = CONVENTIONS[written.name] | given_options(written)
     try:
         options = Options(**keywords)
     except InsituError as error:
@@ -65,6 +64,15 @@ def own_step(written: Pass, anchor: str, has_frees: bool | None) -> tuple[Step, 
     if not options.test_analysis_only:
         has_frees = has_frees or options.deallocate
     return partial(_bufferize, keywords), has_frees
+
+
+def given_options(written: Pass) -> dict[str, Any]:
+    """The fields of `Options` that a bufferize pass sets itself."""
+    given = parse_options(written, _BUFFERIZE_DEFAULTS)
+    given.pop("allow_return_allocs_from_loops", None)  # No such loop is ever refused.
+    if "may_have_parallel_regions" in given:  # Its name in later versions of MLIR.
+        given["check_parallel_regions"] = given.pop("may_have_parallel_regions")
+    return given
 
 
 def _bufferize(keywords: dict[str, Any], op: IrOperation) -> None:

@@ -10,22 +10,34 @@ import stat
 import sys
 from codecs import BOM_UTF8
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from mmap import ACCESS_READ, MADV_DONTNEED, mmap
 from typing import Any, BinaryIO
 
+from insitu.source.builds import Build, load_build
 from insitu.source.diagnostics import InvalidIr, from_mlir
+from insitu.source.lost_properties import first_lost, written_properties
+from insitu.source.masks import WRONG_SIZE, spell_out_masks
 from insitu.source.nesting import find_too_deep, leaves_braces_open
 from insitu.support.bindings import IrLocation, IrModule, bindings_of
 from insitu.support.editing import blocks_of
-from insitu.support.errors import Diagnostic, InsituError, Note, SourceLocation, place_of
+from insitu.support.errors import (
+    Diagnostic,
+    InsituError,
+    Note,
+    SourceLocation,
+    is_file_location,
+    place_of,
+)
 from insitu.support.limits import FLATTEN
 
 _BYTECODE_MAGIC = b"ML\xefR"
 _NAME_OF_BYTES = "-"
 _MAX_LINE_BYTES = 4096
 
+_OTHER_BUILD = "name its own build of MLIR with --bindings (docs/other-versions.md)"
+_OTHER_VERSION = f"If it is from another MLIR, print it in generic form there, or {_OTHER_BUILD}"
 _WAYS_OUT = {
     "does not reference a valid": "define that symbol in this file, or declare it: "
     "func.func private @name(...)",
@@ -96,10 +108,10 @@ class Source:
         return self.origin.name
 
 
-def load(path: str, *, allow_unregistered: bool = False) -> Source:
+def load(path: str, *, allow_unregistered: bool = False, build: Build | None = None) -> Source:
     """Parses and verifies a file of MLIR text or bytecode. `-` is standard input."""
     origin = read_input(path)
-    module = parse(origin, allow_unregistered=allow_unregistered)
+    module = parse(origin, allow_unregistered=allow_unregistered, build=build)
     keep_until_exit(module)
     return Source(module, origin)
 
@@ -129,15 +141,31 @@ def read_input(path: str) -> Input:
     return Input(name, data[len(BOM_UTF8) :] if data[: len(BOM_UTF8)] == BOM_UTF8 else data)
 
 
-def parse(origin: Input, *, allow_unregistered: bool = False) -> IrModule:
+def parse(
+    origin: Input, *, allow_unregistered: bool = False, build: Build | None = None
+) -> IrModule:
     """Parses and verifies the input, in a context of its own."""
-    from mlir import ir
-    from mlir._mlir_libs import _mlir
+    build = build or load_build()
+    if origin.is_bytecode:
+        return _parse(origin, build, allow_unregistered)
+    _check_text(origin)
+    written = written_properties(origin.data)
+    try:
+        module = _parse(origin, build, allow_unregistered)
+    except InvalidIr as error:
+        if WRONG_SIZE not in error.message:
+            raise
+        respelled = replace(origin, data=spell_out_masks(origin.data))
+        module = _parse(respelled, build, allow_unregistered)
+    if lost := first_lost(module, written):
+        message = f"in {build.title}, '{lost[0]}' has no property '{lost[1]}'"
+        way_out = Note(f"it would be lost: remove it, or {_OTHER_BUILD}")
+        raise InsituError(message, origin.place_at(written[lost]), [way_out])
+    return module
 
-    if not origin.is_bytecode:
-        _check_text(origin)
-    # Generic handles serve as well as each dialect's Python classes, which are slow to import.
-    _mlir.globals.dialect_search_modules = []
+
+def _parse(origin: Input, build: Build, allow_unregistered: bool) -> IrModule:
+    ir = build.ir
     context = ir.Context()
     # With threads, every type and attribute that Python asks for takes a lock.
     context.enable_multithreading(False)
@@ -148,7 +176,7 @@ def parse(origin: Input, *, allow_unregistered: bool = False) -> IrModule:
             return ir.Module.parseFile(origin.name, context)
         module = ir.Module.parse(origin.data, context)
     except ir.MLIRError as error:
-        raise _refusal(origin, error.error_diagnostics) from None
+        raise _refusal(origin, build, error.error_diagnostics) from None
     if not origin.is_bytecode:
         _rename_locations(module, origin)
     return module
@@ -170,7 +198,7 @@ def _check_text(origin: Input) -> None:
         raise InsituError(too_deep.message, origin.place_at(too_deep.offset), [Note(FLATTEN)])
 
 
-def _refusal(origin: Input, mlir_diagnostics: list[Any]) -> InvalidIr:
+def _refusal(origin: Input, build: Build, mlir_diagnostics: list[Any]) -> InvalidIr:
     def locate(location: IrLocation) -> SourceLocation | None:
         place = place_of(location) or SourceLocation(origin.name)
         return origin.place(place.line, place.column) if place.file == _NAME_OF_BYTES else place
@@ -178,18 +206,18 @@ def _refusal(origin: Input, mlir_diagnostics: list[Any]) -> InvalidIr:
     diagnostics = [from_mlir(diagnostic, locate) for diagnostic in mlir_diagnostics]
     unexplained = Diagnostic("error", "MLIR cannot read it", SourceLocation(origin.name))
     diagnostics = diagnostics or [unexplained]
-    return InvalidIr(diagnostics, _way_out(origin, diagnostics[0].message))
+    return InvalidIr(diagnostics, _way_out(origin, build, diagnostics[0].message))
 
 
-def _way_out(origin: Input, message: str) -> str:
+def _way_out(origin: Input, build: Build, message: str) -> str:
     for symptom, way_out in _WAYS_OUT.items():
         if symptom in message:
             return way_out
     if origin.is_bytecode:
-        return "the bytecode may be cut off, or from a newer MLIR: write it again, or as text"
+        return f"the bytecode may be cut off: write it again, or as text. {_OTHER_VERSION}"
     if leaves_braces_open(origin.data):
         return "a '{' is never closed: if the file was cut off, write it again"
-    return "correct the input: it must be valid for MLIR 22"
+    return f"correct the input: it must be valid for {build.title}. {_OTHER_VERSION}"
 
 
 def _rename_locations(module: IrModule, origin: Input) -> None:
@@ -197,7 +225,7 @@ def _rename_locations(module: IrModule, origin: Input) -> None:
     context = module.context
 
     def renamed(location: IrLocation) -> IrLocation:
-        if not location.is_a_file() or location.filename != _NAME_OF_BYTES:
+        if not is_file_location(location) or location.filename != _NAME_OF_BYTES:
             return location
         return ir.Location.file(*origin.place(location.start_line, location.start_col), context)
 

@@ -5,6 +5,7 @@ from collections.abc import Collection, Iterable
 from typing import Any, TypeAlias
 
 from insitu.support.bindings import IrAttribute, IrBlock, IrOperation, IrType, IrValue, bindings_of
+from insitu.support.errors import lacking
 
 OpsByName: TypeAlias = defaultdict[str, list[IrOperation]]
 Marks: TypeAlias = dict[str, IrAttribute]  # the attributes of one argument or result
@@ -120,4 +121,9 @@ def replace_op(op: IrOperation, values: Iterable[IrValue]) -> None:
 def run_passes(root: IrOperation, passes: str) -> None:
     """Runs MLIR's own passes, given as a comma-separated list."""
     manager = bindings_of(root, "passmanager").PassManager
-    manager.parse(f"any({' '.join(passes.split())})", root.context).run(root)
+    try:
+        pipeline = manager.parse(f"any({' '.join(passes.split())})", root.context)
+    except ValueError as error:
+        cause = str(error).strip().splitlines()[0].rpartition("error: ")[2]
+        raise lacking(root, f"a pass or an option that insitu needs: {cause}") from None
+    pipeline.run(root)

@@ -58,6 +58,13 @@ class UsageError(InsituError):
     """A wrong command line, or a wrong option of a pass."""
 
 
+def lacking(ir_object: object, what: str) -> InsituError:
+    """The error for a build of the bindings that was made without something that we need."""
+    package = bindings_of(ir_object).__name__.rpartition(".")[0]
+    way_out = Note("pass the module to a fuller build, as generic text (docs/other-versions.md)")
+    return InsituError(f"the MLIR of {package} lacks {what}", notes=[way_out])
+
+
 def refusal(op: IrOperation, message: str, way_out: str) -> InsituError:
     """An error at the op's place in the source."""
     return InsituError(message, place_of(op.location), [Note(way_out)])
@@ -81,7 +88,7 @@ def place_of(location: IrLocation) -> SourceLocation | None:
     pending = [location]
     while pending:
         location = pending.pop()
-        if _is_a(location, "file", "FileLineColLoc"):
+        if is_file_location(location):
             return SourceLocation(_file_name(location), location.start_line, location.start_col)
         if _is_a(location, "name", "NameLoc"):
             pending.append(location.child_loc)
@@ -90,6 +97,10 @@ def place_of(location: IrLocation) -> SourceLocation | None:
         elif _is_a(location, "fused", "FusedLoc"):
             pending += reversed(location.locations)
     return None
+
+
+def is_file_location(location: IrLocation) -> bool:
+    return _is_a(location, "file", "FileLineColLoc")
 
 
 def _file_name(location: IrLocation) -> str:

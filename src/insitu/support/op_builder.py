@@ -18,6 +18,7 @@ from insitu.support.bindings import (
     IrValue,
     bindings_of,
 )
+from insitu.support.errors import lacking
 
 Mixed = int | IrValue  # an index that is a constant in the op, or one of its operands
 EQUAL, NOT_EQUAL, AT_MOST, UNSIGNED_LESS = 0, 1, 3, 6  # arith.cmpi eq, ne, sle and ult
@@ -63,7 +64,10 @@ class OpBuilder:
     def load_dialects(self, *names: str) -> None:
         """An op can be built only once its dialect is loaded, and the input may not use it."""
         for name in names:
-            self._context.get_dialect_descriptor(name)
+            try:
+                self._context.get_dialect_descriptor(name)
+            except ValueError:
+                raise lacking(self._context, f"the dialect '{name}'") from None
 
     @contextmanager
     def recording(self) -> Iterator[list[IrOperation]]:

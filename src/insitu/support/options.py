@@ -75,6 +75,9 @@ class Options:
         if self.dialect_filter and self.deallocate:
             message = "buffers cannot be freed while a dialect filter hides some control flow"
             yield message, "turn deallocate off, and free once all dialects are bufferized"
+        if self.arena and not self.deallocate:
+            message = "arena needs deallocate: buffers share an arena by when they are freed"
+            yield message, "turn deallocate on, or drop arena"
         if self.all_strided_views and not self.strided_views:
             yield "all-strided-views needs strided-views", "turn that on, or drop all-strided-views"
         if self.must_infer_memory_space and self.use_encoding_for_memory_space:

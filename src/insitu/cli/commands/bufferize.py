@@ -12,6 +12,7 @@ examples:
   insitu bufferize model.mlir -o buffers.mlir
   insitu bufferize model.mlir --donate --arena --stats -o buffers.mlir
   some-exporter | insitu bufferize - --verify
+  my-opt --mlir-print-op-generic in.mlir | insitu bufferize --mlir-print-op-generic | my-opt
 """
 
 
@@ -28,6 +29,11 @@ def configure(parser: ArgumentParser) -> None:
     add("--stats=json", dest="stats", action="store_const", const="json", help="the same, as JSON")
     add("--emit-bytecode", action="store_true", help="write MLIR bytecode")
     add("--mlir-print-debuginfo", action="store_true", help="print each op's location")
+    add(
+        "--mlir-print-op-generic",
+        action="store_true",
+        help="print ops in generic form, which other versions of MLIR can read",
+    )
 
 
 def run(arguments: Namespace) -> None:
@@ -43,7 +49,12 @@ def run(arguments: Namespace) -> None:
         if arguments.output is None:
             stages.hide()
         bytecode = arguments.emit_bytecode  # It always holds the locations.
-        printing = {} if bytecode else {"enable_debug_info": arguments.mlir_print_debuginfo}
-        write_module(source.module, arguments.output, bytecode=bytecode, **printing)
+        printing = {
+            "enable_debug_info": arguments.mlir_print_debuginfo,
+            "print_generic_op_form": arguments.mlir_print_op_generic,
+        }
+        write_module(
+            source.module, arguments.output, bytecode=bytecode, **({} if bytecode else printing)
+        )
     if stats:
         print(stats, file=sys.stderr)

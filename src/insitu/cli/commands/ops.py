@@ -5,6 +5,7 @@ from argparse import ArgumentParser, Namespace
 from insitu.api.plugins import load_plugins
 from insitu.cli.catalog import catalog
 from insitu.cli.output import write_lines
+from insitu.source.builds import BINDINGS_HELP, load_build
 
 EXAMPLES = """\
 examples:
@@ -16,10 +17,12 @@ examples:
 def configure(parser: ArgumentParser) -> None:
     add = parser.add_argument
     add("--plugin", action="append", default=[], metavar="FILE.py", help="load op models from here")
+    add("--bindings", metavar="PACKAGE", help=BINDINGS_HELP)
     add("--markdown", action="store_true", help="print a Markdown table")
 
 
 def run(arguments: Namespace) -> None:
+    load_build(arguments.bindings)
     load_plugins(arguments.plugin)
     rows = catalog()
     if arguments.markdown:

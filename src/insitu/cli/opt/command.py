@@ -4,18 +4,22 @@ A chunk that fails does not stop the others. The output file is replaced only if
 """
 
 import sys
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from contextlib import AbstractContextManager, ExitStack, suppress
 from functools import cache
 from typing import Any, BinaryIO, NoReturn
 
 from insitu.cli.opt.flags import Settings, parse_flags
 from insitu.cli.opt.help import HELP
-from insitu.cli.opt.pipeline import PassFailed, build_pipeline
+from insitu.cli.opt.idle_options import idle_options
+from insitu.cli.opt.listings import dialects_line, pass_lines
+from insitu.cli.opt.pipeline import PassFailed, build_pipeline, spell_out
+from insitu.cli.opt.reproducers import crash_reproducer, with_stored_pipeline, write_reproducer
 from insitu.cli.output import copy_rest, open_output, render, verify, write_lines
 from insitu.cli.process import report, run_command, version_text
 from insitu.cli.stages import Stages
 from insitu.source import Input, keep_until_exit, parse, read_input
+from insitu.source.builds import load_build
 from insitu.source.diagnostics import InvalidIr, from_mlir
 from insitu.support.bindings import IrModule
 from insitu.support.errors import Diagnostic, InsituError
@@ -32,7 +36,11 @@ def main() -> NoReturn:
 def run(arguments: Sequence[str]) -> int:
     settings = parse_flags(arguments)
     if settings.help or settings.version:
-        write_lines([HELP if settings.help else version_text("insitu-opt")])
+        write_lines([HELP if settings.help else version_text("insitu-opt", settings.bindings)])
+        return 0
+    if settings.show_dialects or settings.list_passes:
+        build = load_build(settings.bindings)
+        write_lines([dialects_line(build)] if settings.show_dialects else pass_lines(build))
         return 0
     _prepare(settings)
     whole = read_input(settings.input)
@@ -61,13 +69,14 @@ def run(arguments: Sequence[str]) -> int:
 
 
 def _prepare(settings: Settings) -> None:
-    from mlir import ir
-
+    ir = load_build(settings.bindings).ir
     # A wrong pass or option is reported before any input is awaited.
     build_pipeline(settings, ir.Context(load_on_create_dialects=[]))
     for flag in settings.ignored:
         report(Diagnostic("warning", f"--{flag} has no effect in insitu-opt", None))
-    if settings.dump_pipeline:
+    for message in idle_options(settings.pipeline):
+        report(Diagnostic("warning", message, None))
+    if settings.dump_pipeline and not settings.run_reproducer:
         print(settings.pipeline, file=sys.stderr)
     from insitu.api.plugins import load_plugins
 
@@ -87,16 +96,20 @@ def _transform(chunk: Input, settings: Settings) -> tuple[IrModule | None, list[
             if settings.dumped:
                 stages.hide()
             stages("parse")
-            module = parse(chunk, allow_unregistered=settings.allow_unregistered)
+            build = load_build(settings.bindings)
+            module = parse(chunk, allow_unregistered=settings.allow_unregistered, build=build)
             if not settings.split_marker:
                 keep_until_exit(module)
             stages("passes")
-            with module.context.attach_diagnostic_handler(collect):
-                build_pipeline(settings, module.context)(module.operation)
-            verify(module.operation)
+            if settings.run_reproducer:
+                settings = with_stored_pipeline(settings, chunk, module.context)
+                if settings.dump_pipeline:
+                    print(settings.pipeline, file=sys.stderr)
+            _run_passes(module, settings, collect)
     except PassFailed as error:
         if not any(diagnostic.severity == "error" for diagnostic in diagnostics):
             diagnostics.append(Diagnostic("error", error.message, None))
+        diagnostics += (Diagnostic("note", note.message, None) for note in error.notes)
     except InsituError as error:
         diagnostics.append(Diagnostic("error", error.message, error.place, error.notes))
         if isinstance(error, InvalidIr):
@@ -104,6 +117,20 @@ def _transform(chunk: Input, settings: Settings) -> tuple[IrModule | None, list[
     else:
         return module, diagnostics
     return None, diagnostics
+
+
+def _run_passes(module: IrModule, settings: Settings, on_diagnostic: Callable[[Any], bool]) -> None:
+    root, context = module.operation, module.context
+    with ExitStack() as stack:
+        with context.attach_diagnostic_handler(on_diagnostic):
+            run_pipeline = build_pipeline(settings, context)
+            if path := settings.crash_reproducer:
+                pipeline = spell_out(settings, context)
+                stack.enter_context(crash_reproducer(path, root, pipeline, settings))
+            run_pipeline(root)
+        verify(root)
+    if path := settings.generate_reproducer:  # As in mlir-opt, it holds the IR after the passes.
+        write_reproducer(path, root, spell_out(settings, context), settings)
 
 
 def _judge(

@@ -21,6 +21,7 @@ class Settings:
     nests_implicitly: bool = True
     plugins: list[str] = field(default_factory=list)
     copy_op: str | None = None
+    bindings: str | None = None
     split_marker: str = ""
     output_split_marker: str = SPLIT_MARKER
     verify_diagnostics: str = ""
@@ -29,6 +30,9 @@ class Settings:
     bytecode_version: int | None = None
     dumped: set[tuple[str, str | None]] = field(default_factory=set)
     """When to print the IR: "Before" or "After", and the name of a pass or None for all."""
+    tree_dir: str | None = None
+    crash_reproducer: str | None = None
+    generate_reproducer: str | None = None
     ignored: list[str] = field(default_factory=list)
 
     help: bool = False
@@ -38,6 +42,10 @@ class Settings:
     verify_each: bool = True
     dump_pipeline: bool = False
     print_module_scope: bool = False
+    show_dialects: bool = False
+    list_passes: bool = False
+    local_reproducer: bool = False
+    run_reproducer: bool = False
 
 
 _SWITCHES = {
@@ -49,6 +57,16 @@ _SWITCHES = {
     "verify-each": "verify_each",
     "dump-pass-pipeline": "dump_pipeline",
     "mlir-print-ir-module-scope": "print_module_scope",
+    "show-dialects": "show_dialects",
+    "list-passes": "list_passes",
+    "mlir-pass-pipeline-local-reproducer": "local_reproducer",
+    "run-reproducer": "run_reproducer",
+}
+_TEXTS = {
+    "bindings": "bindings",
+    "mlir-print-ir-tree-dir": "tree_dir",
+    "mlir-pass-pipeline-crash-reproducer": "crash_reproducer",
+    "mlir-generate-reproducer": "generate_reproducer",
 }
 _PRINTING_SWITCHES = {
     "mlir-print-op-generic": "print_generic_op_form",
@@ -63,7 +81,16 @@ _PRINTING_LIMITS = {
     "mlir-elide-resource-strings-if-larger": "large_resource_limit",
 }
 _DUMPS = {"mlir-print-ir-before": "Before", "mlir-print-ir-after": "After"}
+_VALUES_WITHOUT_EFFECT = {
+    *("mlir-timing-display", "mlir-pass-statistics-display", "mlir-output-format"),
+    *("mlir-print-elementsattrs-with-hex-if-larger", "mlir-diagnostic-verbosity-level"),
+    *("log-actions-to", "log-mlir-actions-filter", "profile-actions-to"),
+    *("remark-format", "remark-policy", "remarks-output-file", "remarks-filter"),
+    *(f"remarks-filter-{kind}" for kind in ("analyse", "failed", "missed", "passed")),
+}
 _TAKE_A_VALUE = {
+    *_TEXTS,
+    *_VALUES_WITHOUT_EFFECT,
     *_PRINTING_LIMITS,
     "copy-op",
     *("o", "p", "pass-pipeline", "plugin", "output-split-marker", "emit-bytecode-version"),
@@ -71,19 +98,16 @@ _TAKE_A_VALUE = {
 }
 _ALWAYS_SO = {"mlir-disable-threading", "mlir-print-assume-verified", "color"}
 _WITHOUT_EFFECT = {
+    *_VALUES_WITHOUT_EFFECT,
     "mlir-timing",
-    "mlir-timing-display",
     "mlir-pass-statistics",
-    "mlir-pass-statistics-display",
     "mlir-print-ir-after-change",
     "mlir-print-ir-after-failure",
     "mlir-print-op-on-diagnostic",
     "mlir-print-stacktrace-on-diagnostic",
-    "mlir-print-elementsattrs-with-hex-if-larger",
     "mlir-print-unique-ssa-ids",
     "mlir-print-value-users",
-    "mlir-pass-pipeline-crash-reproducer",
-    "mlir-pass-pipeline-local-reproducer",
+    "mlir-disable-diagnostic-notes",
     "verify-roundtrip",
 }
 
@@ -144,6 +168,8 @@ def _apply(settings: Settings, name: str, value: str) -> bool:
         settings.pipeline, settings.nests_implicitly = parse_pipeline(value), False
     elif name == "copy-op":
         settings.copy_op = value
+    elif name in _TEXTS:
+        setattr(settings, _TEXTS[name], value or None)
     elif name == "plugin":
         settings.plugins.append(value)
     elif name == "split-input-file":

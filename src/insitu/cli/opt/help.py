@@ -16,7 +16,7 @@ insitu's passes:
   --insitu-bufferize[="OPTIONS"]    those of `insitu bufferize`: planned memory, all of it freed
   --eliminate-empty-tensors
   --empty-tensor-to-alloc-tensor
-  --drop-equivalent-buffer-results
+  --drop-equivalent-buffer-results[=modify-public-functions]
   --buffer-results-to-out-params[="add-result-attr hoist-static-allocs hoist-dynamic-allocs
                                    modify-public-functions deallocate copy-op=OP"]
   Any other --PASS[="OPTIONS"] runs in MLIR's pass manager.
@@ -27,6 +27,7 @@ OPTIONS of both bufferize passes, as in "a b=false c=x,y":
   dialect-filter=A,B dump-alias-sets function-boundary-type-conversion=LAYOUT
   must-infer-memory-space no-analysis-func-filter=F,G print-conflicts test-analysis-only
   unknown-type-conversion=LAYOUT use-encoding-for-memory-space
+  may-have-parallel-regions (a later name of check-parallel-regions)
   and insitu's own:
   recompute-fills overwrite-inputs disjoint-windows
   forward-destinations strided-views all-strided-views fold-constants reuse-buffers arena
@@ -37,6 +38,8 @@ options:
   -p, --pass-pipeline PIPELINE    the passes as one textual pipeline
   --copy-op OP                    memref.copy or linalg.copy, for the copies of insitu's passes
   --plugin FILE.py                load op models from a file; may be repeated
+  --bindings PACKAGE              run on another build of MLIR, such as iree.compiler or torch_mlir
+                                  (default: $INSITU_BINDINGS, or mlir)
   --split-input-file[=MARKER]     treat each chunk between "// -----" lines on its own
   --output-split-marker MARKER    what to print between the chunks
   --verify-diagnostics[=only-expected]
@@ -49,6 +52,11 @@ options:
   --mlir-elide-elementsattrs-if-larger N, --mlir-elide-resource-strings-if-larger N
   --mlir-print-ir-before PASS, --mlir-print-ir-before-all, --mlir-print-ir-module-scope,
   --mlir-print-ir-after PASS, --mlir-print-ir-after-all, --dump-pass-pipeline
+  --mlir-print-ir-tree-dir DIR    put those dumps in files under DIR
+  --mlir-pass-pipeline-crash-reproducer FILE, --mlir-pass-pipeline-local-reproducer
+                                  if a pass fails, save the input and the pipeline, or that pass
+  --mlir-generate-reproducer FILE, --run-reproducer
+  --show-dialects, --list-passes
   -h, --help, --version
 
 exit status: 0 on success, 1 for refused input or a failed pass, 2 for a wrong command line,

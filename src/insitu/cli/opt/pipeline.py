@@ -5,11 +5,11 @@ before anything runs. A nest of passes goes to MLIR whole unless one of them nee
 """
 
 import re
-import sys
 from collections.abc import Iterator
 from functools import partial
 from typing import Any
 
+from insitu.cli.opt.dumps import Dumps
 from insitu.cli.opt.flags import Settings
 from insitu.cli.opt.narrow_lowering import ANY_LOWERING, LOWERING_PIPELINES, lowering_as_upstream
 from insitu.cli.output import verify
@@ -38,10 +38,23 @@ def build_pipeline(settings: Settings, context: Any) -> Step:
     return _Steps(settings, context).sequence(settings.pipeline)
 
 
+def spell_out(settings: Settings, context: Any) -> str:
+    """The pipeline as `-p` takes it: passes that nest by themselves get their anchors."""
+    steps, anchor = _Steps(settings, context), settings.pipeline.anchor
+    elements: list[Pass | Nest] = []
+    for element in settings.pipeline.elements:
+        if isinstance(element, Nest) or element.name in OWN_PASSES:
+            elements.append(element)
+        else:
+            elements += parse_pipeline(str(steps.manager(element, anchor))).elements
+    return str(Nest(anchor, tuple(elements)))
+
+
 class _Steps:
     def __init__(self, settings: Settings, context: Any):
         self.settings = settings
         self.context = context
+        self.dump = Dumps(settings).steps
         self.has_frees: bool | None = None
         """Whether the passes built so far place frees. None until one of them bufferizes."""
 
@@ -117,18 +130,6 @@ class _Steps:
             raise _refused_by_mlir(element, str(error)) from None
         return manager
 
-    def dump(self, when: str, written: Pass) -> list[Step]:
-        settings = self.settings
-        is_wanted = not settings.dumped.isdisjoint([(when, None), (when, written.name)])
-
-        def dump(op: IrOperation) -> None:
-            while settings.print_module_scope and op.parent is not None:
-                op = op.parent
-            text = op.get_asm(**settings.printing).rstrip()
-            print(f"// -----// IR Dump {when} {written.name} //----- //\n{text}\n", file=sys.stderr)
-
-        return [dump] if is_wanted else []
-
 
 def _in_turn(steps: list[Step], op: IrOperation) -> None:
     for step in steps:
@@ -157,7 +158,7 @@ def _refused_by_mlir(element: Pass | Nest, complaint: str) -> UsageError:
 
         similar = get_close_matches(unknown[1], OWN_PASSES)
         notes = [Note(f"did you mean {name}?") for name in similar]
-        way_out = "--help lists the options; pipe through mlir-opt for a pass that only it has"
+        way_out = "--help lists the options; pipe through mlir-opt for a pass that this MLIR lacks"
         return UsageError(f"unknown option or pass '{unknown[1]}'", notes=[*notes, Note(way_out)])
     if restricted := re.search(r"pass '([^']+)' restricted to '([^']+)'", complaint):
         way_out = f"wrap it in {restricted[2]}(...)"

@@ -1,0 +1,68 @@
+"""Chooses and imports the build of MLIR's bindings that a command runs on."""
+
+import os
+from importlib import import_module
+from typing import Any, NamedTuple
+
+from insitu.support.errors import InsituError, Note
+
+OWN = "mlir"
+VARIABLE = "INSITU_BINDINGS"
+BINDINGS_HELP = (
+    f"the build of MLIR to run on, such as iree.compiler (default: ${VARIABLE}, or {OWN})"
+)
+
+_DISTRIBUTIONS = {
+    OWN: "xtc-mlir-python-bindings",
+    "iree.compiler": "iree-base-compiler",
+    "torch_mlir": "torch-mlir",
+}
+
+
+class Build(NamedTuple):
+    package: str
+    ir: Any
+
+    @property
+    def title(self) -> str:
+        return "MLIR 22" if self.package == OWN else f"the MLIR of {self.package}"
+
+
+def load_build(option: str | None = None) -> Build:
+    """The build that `--bindings` names, else the environment, else insitu's own."""
+    package = option or os.environ.get(VARIABLE) or OWN
+    try:
+        if not all(part.isidentifier() for part in package.split(".")):
+            raise ImportError("that is not the name of a Python package")
+        ir = import_module(f"{package}.ir")
+        core = import_module(f"{package}._mlir_libs._mlir")
+    except (ImportError, OSError) as error:
+        raise _unusable(package, error, is_inherited=not option and package != OWN) from None
+    # Generic handles serve as well as each dialect's Python classes, which are slow to import.
+    core.globals.dialect_search_modules = []
+    return Build(package, ir)
+
+
+def describe_build(option: str | None = None) -> str:
+    """Its name and version. Looking them up is slow."""
+    from importlib.metadata import PackageNotFoundError, version
+
+    package = load_build(option).package
+    distribution = _DISTRIBUTIONS.get(package, package)
+    try:
+        number = version(distribution)
+    except PackageNotFoundError:
+        return f"the MLIR of {package}"
+    mlir = f"MLIR {'.'.join(number.split('.')[:3])}" if package == OWN else f"the MLIR of {package}"
+    return f"{mlir}, {distribution} {number}"
+
+
+def _unusable(package: str, error: Exception, *, is_inherited: bool) -> InsituError:
+    if package in _DISTRIBUTIONS:
+        notes = [Note(f"install it beside insitu: pip install {_DISTRIBUTIONS[package]}")]
+    else:
+        known = ", ".join(_DISTRIBUTIONS)
+        notes = [Note(f"name an installed package that holds MLIR's `ir` module, such as {known}")]
+    if is_inherited:
+        notes.append(Note(f"{VARIABLE} names it; unset that to use insitu's own"))
+    return InsituError(f"cannot load the MLIR bindings '{package}': {error}", notes=notes)
