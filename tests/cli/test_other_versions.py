@@ -180,7 +180,7 @@ class TestIreeOpt:
     ("package", "dialect"),
     [
         pytest.param("iree.compiler", b",flow,", marks=needs_iree),
-        pytest.param("torch_mlir", b",torch,", marks=needs_torch),
+        pytest.param("torch_mlir", b",tm_tensor,torch,", marks=needs_torch),
     ],
 )
 def test_insitu_opt_runs_on_another_build(package, dialect):
@@ -188,6 +188,8 @@ def test_insitu_opt_runs_on_another_build(package, dialect):
     done = process("opt", *flags, data=MODEL.read_bytes(), INSITU_BINDINGS=package)
     assert b"memref.dealloc" in done.stdout and b'"<stdin>"' in done.stdout
     assert dialect in process("opt", "--bindings", package, "--show-dialects").stdout
+    refused = process("opt", "--bindings", package, data=b"\n  retrun")
+    assert refused.stderr.startswith(b"<stdin>:2:3: error: ")
 
 
 @pytest.mark.stacks

@@ -5,6 +5,7 @@ from importlib import import_module
 from typing import Any, NamedTuple
 
 from insitu.support.errors import InsituError, Note
+from insitu.support.torch_dialects import load_tm_tensor
 
 OWN = "mlir"
 VARIABLE = "INSITU_BINDINGS"
@@ -26,6 +27,13 @@ class Build(NamedTuple):
     @property
     def title(self) -> str:
         return "MLIR 22" if self.package == OWN else f"the MLIR of {self.package}"
+
+    def new_context(self, **keywords: Any) -> Any:
+        context = self.ir.Context(**keywords)
+        if self.package == "torch_mlir":  # Its contexts start without its own dialects.
+            import_module("torch_mlir._mlir_libs._torchMlir").register_dialect(context)
+            load_tm_tensor(context)
+        return context
 
 
 def load_build(option: str | None = None) -> Build:

@@ -166,7 +166,7 @@ def parse(
 
 def _parse(origin: Input, build: Build, allow_unregistered: bool) -> IrModule:
     ir = build.ir
-    context = ir.Context()
+    context = build.new_context()
     # With threads, every type and attribute that Python asks for takes a lock.
     context.enable_multithreading(False)
     context.allow_unregistered_dialects = allow_unregistered

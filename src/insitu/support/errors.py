@@ -87,7 +87,7 @@ def place_of(location: IrLocation) -> SourceLocation | None:
     """The first file position inside a location, looking through names, fusions and call sites."""
     pending = [location]
     while pending:
-        location = pending.pop()
+        location = _of_its_class(pending.pop())
         if is_file_location(location):
             return SourceLocation(_file_name(location), location.start_line, location.start_col)
         if _is_a(location, "name", "NameLoc"):
@@ -111,6 +111,17 @@ def _file_name(location: IrLocation) -> str:
         rb"\\(\\|..)", lambda m: m[1] if m[1] == b"\\" else bytes([int(m[1], 16)]), escaped
     )
     return name.decode(errors="replace")
+
+
+def _of_its_class(location: IrLocation) -> IrLocation:
+    """Later versions of MLIR give the location of a diagnostic as a plain `Location`."""
+    if hasattr(location, "is_a_file") or type(location).__name__ != "Location":
+        return location
+    ir = bindings_of(location)
+    kinds = ir.FileLineColLoc, ir.NameLoc, ir.CallSiteLoc, ir.FusedLoc
+    return next(
+        (kind(location) for kind in kinds if kind.static_typeid == location.typeid), location
+    )
 
 
 def _is_a(location: IrLocation, kind: str, class_name: str) -> bool:

@@ -69,9 +69,9 @@ def run(arguments: Sequence[str]) -> int:
 
 
 def _prepare(settings: Settings) -> None:
-    ir = load_build(settings.bindings).ir
+    build = load_build(settings.bindings)
     # A wrong pass or option is reported before any input is awaited.
-    build_pipeline(settings, ir.Context(load_on_create_dialects=[]))
+    build_pipeline(settings, build.new_context(load_on_create_dialects=[]))
     for flag in settings.ignored:
         report(Diagnostic("warning", f"--{flag} has no effect in insitu-opt", None))
     for message in idle_options(settings.pipeline):

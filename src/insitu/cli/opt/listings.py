@@ -20,7 +20,7 @@ def dialects_line(build: Build) -> str:
     """The parser lists them when it meets one that it lacks."""
     ir = build.ir
     try:
-        ir.Module.parse("no_such_dialect.op", ir.Context(load_on_create_dialects=[]))
+        ir.Module.parse("no_such_dialect.op", build.new_context(load_on_create_dialects=[]))
     except ir.MLIRError as error:
         if found := re.search(r"(?:Available|Registered) dialects: ([\w, ]+)", str(error)):
             return f"Available Dialects: {found[1].replace(' ', '')}"
