@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from conformance.outcomes import FunctionFacts, Outcome
-from conformance.suite import commands, is_ours, opt_arguments, stages
+from conformance.suite import bufferizing_passes, commands, is_ours, opt_arguments, stages
 from insitu.cli.opt.flags import SPLIT_MARKER, parse_flags
 from insitu.schedules.syntax import Nest, Pass
 from insitu.source import Input, parse
@@ -97,10 +97,11 @@ def _total(outcome: Outcome) -> Counter[str]:
 
 def _pipelines(text: str) -> Iterator[Nest]:
     """The passes of each RUN line, up to the last one that insitu replaces."""
+    ours = bufferizing_passes(text)
     for command in commands(text):
-        arguments = opt_arguments(stages(command)[0])
+        arguments = opt_arguments(stages(command)[0], ours)
         elements = list(parse_flags(arguments).pipeline.elements) if arguments else []
-        while elements and not is_ours(elements[-1]):
+        while elements and not is_ours(elements[-1], ours):
             elements.pop()
         if elements:
             yield Nest("builtin.module", tuple(map(_normalized, elements)))

@@ -13,6 +13,7 @@ from insitu.integration.numpy_calls import compile
 from insitu.integration.pass_manager import add_to
 from insitu.plan.result import Plan
 from insitu.program.models import overwrite, read, update, view
+from insitu.schedules.applying import apply_schedule
 from insitu.support.errors import InsituError
 from insitu.support.hooks import Hooks
 from insitu.support.torch_dialects import load_tm_tensor
@@ -25,6 +26,7 @@ __all__ = [
     "Plan",
     "add_to",
     "analyze",
+    "apply_schedule",
     "bufferize",
     "compile",
     "load_tm_tensor",

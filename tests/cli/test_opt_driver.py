@@ -153,18 +153,6 @@ def test_a_failure_in_one_of_mlirs_passes_is_located(opt):
     assert result.err.startswith("in.mlir:2:3: error: ")
 
 
-def test_a_transform_script_may_not_run_upstreams_bufferization(opt):
-    script = """module attributes {transform.with_named_sequence} {
-      transform.named_sequence @__transform_main(%root: !transform.any_op {transform.consumed}) {
-        %new = transform.bufferization.one_shot_bufferize %root : (!transform.any_op) -> !transform.any_op
-        transform.yield
-      }
-    }"""
-    assert opt(script, "--transform-interpreter").err.startswith(
-        "in.mlir:3:16: error: 'transform.buff"
-    )
-
-
 def test_chunks_go_on_after_a_failure_and_keep_their_lines(opt):
     result = opt(
         f"{EMPTY}// -----\n{BAD}// -----\n{EMPTY}", "--split-input-file", "--mlir-print-debuginfo"

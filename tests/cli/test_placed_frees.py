@@ -272,19 +272,28 @@ SCRIPT = """module attributes {{transform.with_named_sequence}} {{
 
 @pytest.mark.parametrize("bufferize", FREEING)
 @pytest.mark.parametrize(
-    ("flag", "script"),
+    "flag",
     [
-        ("--buffer-deallocation-pipeline", ""),
-        ("--ownership-based-buffer-deallocation", ""),
-        ("--composite-fixed-point-pass=pipeline=buffer-loop-hoisting", ""),
-        ("--transform-interpreter", SCRIPT("transform.bufferization.buffer_loop_hoisting %f : !transform.any_op")),
-        ("--transform-interpreter", SCRIPT('transform.apply_registered_pass "buffer-hoisting" to %f : (!transform.any_op) -> !transform.any_op')),
+        "--buffer-deallocation-pipeline",
+        "--ownership-based-buffer-deallocation",
+        "--composite-fixed-point-pass=pipeline=buffer-loop-hoisting",
     ],
-)  # fmt: skip
-def test_a_pass_that_cannot_keep_the_frees_is_refused_with_the_way_out(bufferize, flag, script):
+)
+def test_a_pass_that_cannot_keep_the_frees_is_refused_with_the_way_out(bufferize, flag):
     with pytest.raises(InsituError, match=r"(?s)placed.*deallocate=false") as raised:
-        after(LOOP + script, bufferize, flag)
+        after(LOOP, bufferize, flag)
     assert raised.value.place is not None
+
+
+@pytest.mark.parametrize("name", ["buffer-loop-hoisting", "promote-buffers-to-stack"])
+def test_a_pass_in_a_script_keeps_the_frees_too(name):
+    step = (
+        f'transform.apply_registered_pass "{name}" to %f : (!transform.any_op) -> !transform.any_op'
+    )
+    bufferize = "--insitu-bufferize=stack-limit=0 reuse-buffers=false"
+    scripted = after(LOOP + SCRIPT(step), bufferize, "--transform-interpreter")
+    assert str(scripted) == str(after(LOOP + SCRIPT(step), bufferize, f"--{name}"))
+    assert str(scripted) != str(after(LOOP + SCRIPT(step), bufferize))
 
 
 def test_the_way_out_works():

@@ -77,6 +77,13 @@ def test_each_distinct_pipeline_runs_on_each_chunk_that_parses(tmp_path):
     ]
 
 
+def test_a_schedule_is_compared_only_if_it_bufferizes(tmp_path):
+    for step, count in ((b"bufferization.one_shot_bufferize", 1), (b"structured.fuse", 0)):
+        head = b"// RUN: mlir-opt %s --transform-interpreter\n// transform." + step + b"\n"
+        (path := tmp_path / "test.mlir").write_bytes(head + UPDATE)
+        assert len(list(runs_of(path, "test.mlir"))) == count
+
+
 def test_only_the_bufferization_step_is_handed_over():
     (command,) = commands(
         "// DEFINE: %{last} = -cse\n// RUN: mlir-opt in.mlir -inline -one-shot-bufferize %{last}"

@@ -8,7 +8,7 @@ from typing import Any
 from insitu.api.keywords import options_of
 from insitu.api.steps import bufferize
 from insitu.rewriting.apply import EMITTED_DIALECTS
-from insitu.support.bindings import IrOperation, bindings_of
+from insitu.support.bindings import IrLocation, IrOperation, bindings_of
 from insitu.support.errors import InsituError, Note, format_diagnostic
 
 # The bindings cannot ask whether a dialect is loaded, but only then are its ops registered.
@@ -36,7 +36,7 @@ def add_to(pass_manager: Any, **options: Any) -> None:
             can_pop = op.context.is_registered_operation("llvm.intr.stacksave")
             bufferize(op, **(options if can_pop else {**options, "stack_limit": 0}))
         except BaseException as error:  # It cannot travel through MLIR's C++ frames.
-            _emit(error, op)
+            emit_error(error, op.location)
             this_pass.signal_pass_failure()
 
     pass_manager.add(run, "InsituBufferize", "insitu-bufferize", "Bufferize with insitu")
@@ -51,11 +51,11 @@ def _require_dialects(context: Any) -> None:
             )
 
 
-def _emit(error: BaseException, op: IrOperation) -> None:
+def emit_error(error: BaseException, location: IrLocation) -> None:
+    """Gives the error to MLIR's handlers, at `location` if it has no place of its own."""
     if not isinstance(error, InsituError):
         error = InsituError(f"insitu stopped with {error!r}")
-    location = op.location
     if error.place is not None:
-        location = bindings_of(op).Location.file(*error.place, op.context)
+        location = bindings_of(location).Location.file(*error.place, location.context)
     notes = [format_diagnostic("note", *note) for note in error.notes]
     location.emit_error("\n".join([error.message, *notes]))

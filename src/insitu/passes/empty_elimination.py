@@ -27,15 +27,20 @@ WINDOW = ("static_offsets", "static_sizes", "static_strides")
 
 
 def eliminate_empty_tensors(module: IrModule | IrOperation) -> None:
-    ops = all_ops(module.operation)
-    if not any(op.name == "tensor.empty" for op in ops):
-        return
-    elimination = _Elimination(ops)
-    for op in ops[:-1]:  # The last is the root, which stands in no block.
-        elimination.visit(op)
-    for empty in elimination.replaced:
+    for empty in replace_empty_tensors(module.operation):
         if next(empty.uses, None) is None:
             empty.owner.erase()
+
+
+def replace_empty_tensors(root: IrOperation) -> set[IrValue]:
+    """Erases no op, and gives the empty tensors that have lost a use."""
+    ops = all_ops(root)
+    if not any(op.name == "tensor.empty" for op in ops):
+        return set()
+    elimination = _Elimination(ops)
+    for op in ops[:-1]:  # The last is the root, which is not to be moved.
+        elimination.visit(op)
+    return elimination.replaced
 
 
 class _Elimination:

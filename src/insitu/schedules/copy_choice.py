@@ -14,22 +14,32 @@ _OUT_PARAMS = "buffer-results-to-out-params"
 _NAMED = re.compile(r"""(?:^|[\s{])copy-op=["'{]?([\w.]*)""")
 
 
+class CopyChoice:
+    """Takes the passes in the order that they run."""
+
+    def __init__(self, flag: str | None):
+        self._flag = flag
+        self._latest = flag  # that of the last pass to bufferize, which later passes keep to
+
+    def chosen(self, written: Pass) -> Pass:
+        if written.name not in (*_BUFFERIZING, _OUT_PARAMS):
+            return written
+        named = _NAMED.findall(written.options)
+        choice = named[-1] if named else self._latest if written.name == _OUT_PARAMS else self._flag
+        if written.name in _BUFFERIZING:
+            self._latest = choice
+        if choice is None or named:
+            return written
+        return Pass(written.name, f"copy-op={choice} {written.options}".rstrip())
+
+
 def with_copy_op(pipeline: Nest, flag: str | None) -> Nest:
-    latest = flag  # that of the last pass to bufferize, which later passes keep to
+    choice = CopyChoice(flag)
 
     def chosen(element: Pass | Nest) -> Pass | Nest:
-        nonlocal latest
         if isinstance(element, Nest):
             return Nest(element.anchor, tuple(map(chosen, element.elements)))
-        if element.name not in (*_BUFFERIZING, _OUT_PARAMS):
-            return element
-        named = _NAMED.findall(element.options)
-        choice = named[-1] if named else latest if element.name == _OUT_PARAMS else flag
-        if element.name in _BUFFERIZING:
-            latest = choice
-        if choice is None or named:
-            return element
-        return Pass(element.name, f"copy-op={choice} {element.options}".rstrip())
+        return choice.chosen(element)
 
     try:
         require_copy_op("memref.copy" if flag is None else flag)

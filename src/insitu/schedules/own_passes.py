@@ -1,7 +1,6 @@
 """The passes that insitu runs itself, and the guards that keep MLIR's versions from running.
 
-No pipeline reaches MLIR's own bufferization: one that would, through a pass's options or a
-transform script, is refused.
+No pipeline reaches MLIR's own bufferization: one that would, through a pass's options, is refused.
 """
 
 from collections.abc import Callable
@@ -10,10 +9,10 @@ from functools import partial
 from typing import Any
 
 import insitu.passes as passes
-from insitu.schedules.scripts import named_in_options, uses_in_scripts
+from insitu.schedules.scripts import named_in_options
 from insitu.schedules.syntax import Pass, parse_options
 from insitu.support.bindings import IrOperation
-from insitu.support.errors import InsituError, Note, UsageError, refusal
+from insitu.support.errors import InsituError, Note, UsageError
 from insitu.support.options import UPSTREAM_CONVENTIONS, Options
 
 Step = Callable[[IrOperation], object]
@@ -23,11 +22,7 @@ _BUFFERIZE_DEFAULTS = {
     for field in fields(Options)
     if field.name not in ("hooks", "extensions", "private_copies")
 } | {"allow_return_allocs_from_loops": True, "may_have_parallel_regions": True}
-_SPARSE_PIPELINES = ("sparsification-and-bufferization", "sparsifier")
-_BUFFERIZING_TRANSFORMS = (
-    "transform.bufferization.one_shot_bufferize",
-    "transform.bufferization.eliminate_empty_tensors",
-)
+SPARSE_PIPELINES = ("sparsification-and-bufferization", "sparsifier")
 CONVENTIONS: dict[str, dict[str, Any]] = {
     "one-shot-bufferize": UPSTREAM_CONVENTIONS,
     "insitu-bufferize": {},
@@ -83,16 +78,9 @@ def _bufferize(keywords: dict[str, Any], op: IrOperation) -> None:
 
 def refuse_hidden_bufferization(written: Pass) -> None:
     """Refuses a pass of MLIR's that would run one of those which insitu replaces."""
-    if written.name in _SPARSE_PIPELINES:
+    if written.name in SPARSE_PIPELINES:
         message = f"{written.name} bufferizes sparse tensors, which insitu does not"
         raise UsageError(message, notes=[Note("run this step with mlir-opt")])
     for name in named_in_options(written, OWN_PASSES):
         way_out = Note("make it a step of the pipeline itself")
         raise UsageError(f"{name} cannot run inside the options of {written.name}", notes=[way_out])
-
-
-def refuse_bufferizing_transforms(root: IrOperation) -> None:
-    """Refuses a transform script that would run one of the passes which insitu replaces."""
-    for _, op in uses_in_scripts(root, OWN_PASSES, _BUFFERIZING_TRANSFORMS):
-        way_out = "take it out of the script, and name the pass after --transform-interpreter"
-        raise refusal(op, f"'{op.name}' would run MLIR's bufferization, not insitu's", way_out)

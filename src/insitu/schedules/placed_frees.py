@@ -10,7 +10,7 @@ from typing import NamedTuple
 from insitu.program.models import traits_of
 from insitu.program.side_effects import Role
 from insitu.schedules.own_passes import Step
-from insitu.schedules.scripts import INTERPRETER, named_in_options, uses_in_scripts
+from insitu.schedules.scripts import named_in_options
 from insitu.schedules.syntax import Pass
 from insitu.support.bindings import IrBlock, IrOperation
 from insitu.support.editing import all_ops, entry_of, replace_op
@@ -19,7 +19,6 @@ from insitu.support.op_builder import before
 
 _ALLOCATIONS = ("memref.alloc", "memref.alloca")
 _DEALLOCATION = ("buffer-deallocation-pipeline", "ownership-based-buffer-deallocation")
-_HOISTING_TRANSFORM = "transform.bufferization.buffer_loop_hoisting"
 
 
 class _Allocation(NamedTuple):
@@ -36,12 +35,9 @@ def keeping_frees(written: Pass, step: Step, root: IrOperation) -> None:
     if written.name in _DEALLOCATION:
         message = f"{written.name} would free buffers again: bufferization has placed every free"
         raise refusal(root, message, "leave it out, or give the bufferize pass deallocate=false")
-    hidden = [(name, root) for name in named_in_options(written, BREAKING_FREES)]
-    if written.name == INTERPRETER:
-        hidden = uses_in_scripts(root, BREAKING_FREES, [_HOISTING_TRANSFORM])
-    for name, op in hidden:
+    for name in named_in_options(written, BREAKING_FREES):
         raise refusal(
-            op,
+            root,
             f"inside {written.name}, {name} would break the frees that bufferization placed",
             "make it a step of the pipeline, or bufferize with deallocate=false",
         )

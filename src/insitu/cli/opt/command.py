@@ -13,11 +13,12 @@ from insitu.cli.opt.flags import Settings, parse_flags
 from insitu.cli.opt.help import HELP
 from insitu.cli.opt.idle_options import idle_options
 from insitu.cli.opt.listings import dialects_line, pass_lines
-from insitu.cli.opt.pipeline import PassFailed, build_pipeline, spell_out
+from insitu.cli.opt.pipeline import build_pipeline, spell_out
 from insitu.cli.opt.reproducers import crash_reproducer, with_stored_pipeline, write_reproducer
 from insitu.cli.output import copy_rest, open_output, render, verify, write_lines
 from insitu.cli.process import report, run_command, version_text
 from insitu.cli.stages import Stages
+from insitu.schedules.interpreter import PassFailed
 from insitu.source import Input, keep_until_exit, parse, read_input
 from insitu.source.builds import load_build
 from insitu.source.diagnostics import InvalidIr, from_mlir

@@ -1,15 +1,16 @@
 """Makes the patched MLIR lower memrefs of narrow integers to LLVM as mlir-opt does.
 
 Just before a pass that lowers loads and stores, `runtime.narrow_integers` turns the narrow ones
-into accesses of bytes. Where the lowering is hidden in a script or in a pass's options, there is no
-such moment, and a module with narrow memrefs is refused.
+into accesses of bytes. Where the lowering is a set of patterns, or hidden in a pass's options,
+there is no such moment, and a module with narrow memrefs is refused.
 """
 
+from functools import partial
 from itertools import chain
 
 import insitu.runtime.narrow_integers as narrow
 from insitu.schedules.own_passes import Step
-from insitu.schedules.scripts import INTERPRETER, uses_in_scripts
+from insitu.schedules.scripts import CONVERTS, may_run
 from insitu.schedules.syntax import Pass
 from insitu.support.bindings import IrOperation
 from insitu.support.editing import all_ops, ops_by_name, run_passes
@@ -25,7 +26,12 @@ LOWERING_PIPELINES = ("gpu-lower-to-nvvm-pipeline", "gpu-lower-to-xevm-pipeline"
 """These make loads before they lower them, so their passes must run one by one."""
 
 ANY_LOWERING = (*_LOWERINGS, *LOWERING_PIPELINES)
-_LOWERING_TRANSFORM = "transform.apply_conversion_patterns.dialect_to_llvm"
+SCRIPTED_LOWERINGS = (*ANY_LOWERING, CONVERTS)
+
+
+def adapt_lowering(written: Pass, step: Step) -> Step:
+    may_lower = may_run(written, SCRIPTED_LOWERINGS)
+    return partial(lowering_as_upstream, written, step) if may_lower else step
 
 
 def lowering_as_upstream(written: Pass, step: Step, root: IrOperation) -> None:
@@ -54,11 +60,6 @@ def _refuse_narrow_reductions(root: IrOperation) -> None:
 
 
 def _refuse_hidden_lowering(written: Pass, root: IrOperation) -> None:
-    if written.name == INTERPRETER and not any(
-        name != _LOWERING_TRANSFORM or op.attributes["dialect_name"].value == "memref"
-        for name, op in uses_in_scripts(root, ANY_LOWERING, [_LOWERING_TRANSFORM])
-    ):
-        return
     for op in chain(*ops_by_name(root).values()):
         for type_ in filter(narrow.is_narrow_memref, (operand.type for operand in op.operands)):
             message = f"inside {written.name}, this build of MLIR would lower {type_} wrongly"

@@ -11,26 +11,23 @@ from typing import Any
 
 from insitu.cli.opt.dumps import Dumps
 from insitu.cli.opt.flags import Settings
-from insitu.cli.opt.narrow_lowering import ANY_LOWERING, LOWERING_PIPELINES, lowering_as_upstream
+from insitu.cli.opt.narrow_lowering import (
+    ANY_LOWERING,
+    LOWERING_PIPELINES,
+    SCRIPTED_LOWERINGS,
+    adapt_lowering,
+)
 from insitu.cli.output import verify
 from insitu.cli.process import UsageError
-from insitu.schedules.own_passes import (
-    OWN_PASSES,
-    Step,
-    own_step,
-    refuse_bufferizing_transforms,
-    refuse_hidden_bufferization,
-)
+from insitu.integration.pass_manager import emit_error
+from insitu.schedules.interpreter import Interpreter, run_manager
+from insitu.schedules.own_passes import OWN_PASSES, Step, own_step, refuse_hidden_bufferization
 from insitu.schedules.placed_frees import BREAKING_FREES, keeping_frees
-from insitu.schedules.scripts import INTERPRETER, may_run
+from insitu.schedules.scripts import INTERPRETER, PRELOAD, may_run
 from insitu.schedules.syntax import Nest, Pass, parse_pipeline
 from insitu.support.bindings import IrOperation, bindings_of
 from insitu.support.editing import children_of
-from insitu.support.errors import InsituError, Note
-
-
-class PassFailed(InsituError):
-    """One of MLIR's passes failed. It has said why to the context's diagnostic handlers."""
+from insitu.support.errors import Note
 
 
 def build_pipeline(settings: Settings, context: Any) -> Step:
@@ -57,6 +54,17 @@ class _Steps:
         self.dump = Dumps(settings).steps
         self.has_frees: bool | None = None
         """Whether the passes built so far place frees. None until one of them bufferizes."""
+        self.follows_script = False
+        """If so, only the run can tell whether frees are placed."""
+        nowhere = bindings_of(context).Location.unknown(context)
+        self.scripts = Interpreter(
+            context,
+            partial(emit_error, location=nowhere),
+            copy_op=settings.copy_op,
+            verify_each=settings.verify_each,
+            adapted=SCRIPTED_LOWERINGS,
+            adapt=adapt_lowering,
+        )
 
     def sequence(self, nest: Nest) -> Step:
         steps: list[Step] = []
@@ -74,7 +82,9 @@ class _Steps:
                 return [partial(_on_children, element.anchor, self.sequence(element))]
             return [self.in_mlir(element, anchor)]
         if element.name in OWN_PASSES:
-            step, self.has_frees = own_step(element, anchor, self.has_frees)
+            step = self.own(element, anchor)
+        elif element.name in (INTERPRETER, PRELOAD):
+            step = self.scripted(element, anchor)
         else:
             step = self.adapted(element, anchor)
         return [*self.dump("Before", element), step, *self.dump("After", element)]
@@ -82,38 +92,50 @@ class _Steps:
     def runs_alone(self, written: Pass) -> bool:
         """Whether we have work to do before or after the pass, or in its place."""
         is_dumped = bool(self.dump("Before", written) or self.dump("After", written))
-        breaks_frees = bool(self.has_frees) and may_run(written, BREAKING_FREES)
-        is_adapted = breaks_frees or may_run(written, ANY_LOWERING)
+        breaks_frees = self.may_break_frees(written)
+        is_adapted = breaks_frees or may_run(written, (*ANY_LOWERING, INTERPRETER, PRELOAD))
         return is_dumped or is_adapted or written.name in OWN_PASSES
+
+    def may_break_frees(self, written: Pass) -> bool:
+        return bool(self.has_frees or self.follows_script) and may_run(written, BREAKING_FREES)
+
+    def own(self, written: Pass, anchor: str) -> Step:
+        placed = self.has_frees
+        step, self.has_frees = own_step(written, anchor, placed)
+        if not self.follows_script:
+            return step
+        return lambda op: own_step(written, anchor, self.scripts.frees_with(placed))[0](op)
+
+    def scripted(self, written: Pass, anchor: str) -> Step:
+        self.manager(written, anchor)  # MLIR checks the options.
+        if written.name == PRELOAD:
+            return partial(self.scripts.preload, written)
+        self.follows_script = True
+        return partial(self.scripts.interpret, written, self.has_frees)
 
     def adapted(self, written: Pass, anchor: str) -> Step:
         """One of MLIR's passes, with what it needs to give the right result here."""
         if written.name in LOWERING_PIPELINES:
             return self.sequence(parse_pipeline(str(self.manager(written, "builtin.module"))))
-        step = self.in_mlir(written, anchor)
-        if may_run(written, ANY_LOWERING):
-            step = partial(lowering_as_upstream, written, step)
-        if self.has_frees and may_run(written, BREAKING_FREES):
-            step = partial(keeping_frees, written, step)
-        return step
+        step, placed = adapt_lowering(written, self.in_mlir(written, anchor)), self.has_frees
+
+        def minding_frees(op: IrOperation) -> None:
+            if self.scripts.frees_with(placed):
+                keeping_frees(written, step, op)
+            else:
+                step(op)
+
+        return minding_frees if self.may_break_frees(written) else step
 
     def in_mlir(self, element: Pass | Nest, anchor: str) -> Step:
         for written in _passes(element):
             refuse_hidden_bufferization(written)
         manager = self.manager(element, anchor)
-        runs_script = any(written.name == INTERPRETER for written in _passes(element))
 
         def run(op: IrOperation) -> None:
-            if runs_script:
-                refuse_bufferizing_transforms(op)
-            # To the handlers: the bindings would drop the errors of a pass that succeeds.
-            self.context.emit_error_diagnostics = True
-            try:
-                manager.run(op)
-            except bindings_of(op).MLIRError:
-                raise PassFailed(f"{element} failed") from None
-            finally:
-                self.context.emit_error_diagnostics = False
+            for written in _passes(element):
+                self.scripts.refuse_hidden_scripts(written, op)
+            run_manager(manager, element, op)
 
         return run
 

@@ -1,0 +1,255 @@
+"""`--transform-interpreter` and `--transform-preload-library`, with insitu bufferizing.
+
+MLIR interprets the script, and calls back for each step that is ours (see `stand_ins`). Libraries
+are kept here and never given to MLIR, so no route leads from one to MLIR's bufferization.
+"""
+
+from collections.abc import Callable, Collection, Iterator
+from contextlib import contextmanager
+from functools import partial
+from io import BytesIO
+from pathlib import Path
+from typing import Any
+
+from insitu.passes.empty_elimination import replace_empty_tensors
+from insitu.schedules import scripts
+from insitu.schedules.copy_choice import CopyChoice
+from insitu.schedules.own_passes import (
+    OWN_PASSES,
+    SPARSE_PIPELINES,
+    Step,
+    own_step,
+    refuse_hidden_bufferization,
+)
+from insitu.schedules.placed_frees import BREAKING_FREES, keeping_frees
+from insitu.schedules.scripts import INTERPRETER, PRELOAD, may_run, named_in_options
+from insitu.schedules.staging import merge_sequences, script_module, stage_script, staged_payload
+from insitu.schedules.stand_ins import StandIns
+from insitu.schedules.syntax import Pass, parse_options
+from insitu.source import parse, read_input
+from insitu.source.builds import Build
+from insitu.support.bindings import IrAttribute, IrModule, IrOperation, bindings_of
+from insitu.support.errors import InsituError, Note, place_of, refusal
+
+ENTRY_POINT = "__transform_main"
+_TAG = "transform.target_tag"
+_OPTIONS = {
+    "entry_point": ENTRY_POINT,
+    "debug_payload_root_tag": "",
+    "debug_bind_trailing_args": (),
+    "disable_expensive_checks": False,
+}
+
+
+class PassFailed(InsituError):
+    """One of MLIR's passes failed. It has said why to the context's diagnostic handlers."""
+
+
+def run_manager(manager: Any, name: object, op: IrOperation) -> None:
+    context = op.context
+    # To the handlers: the bindings would drop the errors of a pass that succeeds.
+    was_emitting, context.emit_error_diagnostics = context.emit_error_diagnostics, True
+    try:
+        manager.run(op)
+    except bindings_of(context).MLIRError:
+        raise PassFailed(f"{name} failed") from None
+    finally:
+        context.emit_error_diagnostics = was_emitting
+
+
+class Interpreter:
+    """Runs the scripts of one pipeline.
+
+    A step that fails goes to `report` at once, since the script may go on without it. `adapt` may
+    wrap the step of any pass or transform op that is named in `adapted`.
+    """
+
+    def __init__(
+        self,
+        context: Any,
+        report: Callable[[InsituError], None],
+        *,
+        copy_op: str | None = None,
+        verify_each: bool = True,
+        adapted: Collection[str] = (),
+        adapt: Callable[[Pass, Step], Step] = lambda _, step: step,
+    ):
+        self.has_frees: bool | None = None
+        """Whether the scripts so far placed frees. None until one bufferizes."""
+        self._context, self._report, self._adapt = context, report, adapt
+        self._copies = CopyChoice(copy_op)
+        self._verify_each = verify_each
+        self._library: IrModule | None = None
+        self._watched = {*OWN_PASSES, *SPARSE_PIPELINES, *BREAKING_FREES, *adapted}
+        self._watched |= {INTERPRETER, PRELOAD}
+
+    def frees_with(self, placed: bool | None) -> bool | None:
+        """What `has_frees` is, if other passes have given `placed`."""
+        return placed if self.has_frees is None else bool(placed or self.has_frees)
+
+    def preload(self, written: Pass, _: IrOperation) -> None:
+        options = parse_options(written, {"transform_library_paths": ()})
+        for path in options.get("transform_library_paths", ()):
+            folder = Path(path)
+            for file in sorted(folder.glob("*.mlir")) if folder.is_dir() else [path]:
+                self.add(self._read(str(file)).operation)
+
+    def _read(self, path: str) -> IrModule:
+        """Reads a file as the input is read. Bytecode then carries it to our context."""
+        unregistered, carried = self._context.allow_unregistered_dialects, BytesIO()
+        ir = bindings_of(self._context)
+        build = Build(ir.__name__.removesuffix(".ir"), ir)
+        module = parse(read_input(path), allow_unregistered=unregistered, build=build)
+        module.operation.write_bytecode(carried)
+        return ir.Module.parse(carried.getvalue(), self._context)
+
+    def add(self, library: IrOperation) -> None:
+        if self._library is None:
+            self._library = script_module(self._context)
+        merge_sequences(self._library.operation, library, library)
+
+    def interpret(self, written: Pass, placed: bool | None, root: IrOperation) -> None:
+        """Runs the interpreter pass. `placed` says whether the passes before it placed frees."""
+        if self._is_needed(root):
+            self.run(root, placed, **parse_options(written, _OPTIONS))
+        else:
+            self._in_mlir(written, root)
+
+    def refuse_hidden_scripts(self, written: Pass, root: IrOperation) -> None:
+        """Refuses a pass that would run a script, or load one, where we cannot step in."""
+        for name in named_in_options(written, [INTERPRETER, PRELOAD]):
+            if name == PRELOAD or self._is_needed(root):
+                message = f"{name} cannot run inside the options of {written.name}"
+                raise refusal(root, message, "make it a step of the pipeline itself")
+
+    def _is_needed(self, root: IrOperation) -> bool:
+        return self._library is not None or bool(scripts.steps_in(root, self._watched))
+
+    def run(
+        self,
+        root: IrOperation,
+        placed: bool | None = None,
+        *,
+        entry_point: str = ENTRY_POINT,
+        debug_payload_root_tag: str = "",
+        debug_bind_trailing_args: tuple[str, ...] = (),
+        disable_expensive_checks: bool = False,
+    ) -> None:
+        self._context.load_all_available_dialects()  # No pass may load one, nor may our steps.
+        stage = script_module(self._context)
+        script = self._staged_script(stage, root, entry_point)
+        if debug_payload_root_tag:
+            root = scripts.tagged(root, _TAG, debug_payload_root_tag)
+        with staged_payload(stage, root) as root:
+            stand_ins = StandIns(script, partial(self._step, placed), self._report_once)
+            token = stand_ins.token
+            for op in scripts.steps_in(script, self._watched):
+                stand_ins.replace(op)
+            # Under a name of its own, so that MLIR cannot take the user's for it.
+            original: IrOperation = scripts.sequence_named(script, entry_point)
+            ir = bindings_of(root)
+            entry = original.clone(ir.InsertionPoint(original)).operation
+            ir.SymbolTable.set_symbol_name(entry, token)
+            options = f"entry-point={token} debug-payload-root-tag={token}"
+            options += f" disable-expensive-checks={int(disable_expensive_checks)}"
+            options += "".join(
+                f" debug-bind-trailing-args={{{a}}}" for a in debug_bind_trailing_args
+            )
+            with _tagged(root, token) as untag:
+                stand_ins.call_first(entry, untag)
+                try:
+                    with self._context.attach_diagnostic_handler(stand_ins.handle):
+                        self._in_mlir(Pass(INTERPRETER, options), stage.operation)
+                finally:
+                    if stand_ins.fatal is not None:
+                        raise stand_ins.fatal
+
+    def _report_once(self, error: InsituError) -> None:
+        if not isinstance(error, PassFailed):
+            self._report(error)
+
+    def _staged_script(self, stage: IrModule, root: IrOperation, name: str) -> IrOperation:
+        library = None if self._library is None else self._library.operation
+        if (entry := scripts.sequence_named(root, name)) is not None:
+            script = stage_script(stage, entry.parent, library)
+        elif library is not None and (entry := scripts.sequence_named(library, name)) is not None:
+            script = stage_script(stage, entry.parent, None)
+        if entry is None or scripts.sequence_named(script, name) is None:
+            message = f"could not find a nested named sequence with name: {name}"
+            raise refusal(root, message, "define it, or name another as the entry point")
+        return script
+
+    def _step(
+        self,
+        placed: bool | None,
+        op: scripts.ScriptOp,
+        params: list[IrAttribute],
+        targets: list[IrOperation],
+    ) -> None:
+        written = self._copies.chosen(scripts.pass_of(op, params))
+        had_frees = self.frees_with(placed)
+        for target in targets:
+            is_whole = target.name == "builtin.module" or "function_type" in target.attributes
+            if op.name == scripts.BUFFERIZES and not is_whole:
+                notes = [Note("the target", place_of(target.location))]
+                notes.append(Note("take the function around it, with transform.get_parent_op"))
+                message = f"expected module or function target, not '{target.name}'"
+                raise InsituError(message, notes=notes)
+            if written.name in OWN_PASSES:
+                step, has_frees = own_step(written, target.name, had_frees)
+                step(target)
+                self.has_frees = self.frees_with(has_frees)
+            else:
+                self._other_step(written, op, had_frees)(target)
+
+    def _other_step(self, written: Pass, op: scripts.ScriptOp, has_frees: bool | None) -> Step:
+        if written.name == scripts.ELIMINATES:
+            return replace_empty_tensors  # It erases nothing, so every handle stays valid.
+        if written.name == scripts.HOISTS and has_frees:
+            raise refusal(
+                op,
+                f"'{op.name}' would break the frees that bufferization placed",
+                'apply the pass "buffer-loop-hoisting" instead, or bufferize with deallocate=false',
+            )
+        if written.name in (scripts.HOISTS, scripts.CONVERTS):
+            return self._adapt(written, lambda _: None)  # The stand-in runs it.
+        if written.name == INTERPRETER:
+            return partial(self.interpret, written, has_frees)
+        if written.name == PRELOAD:
+            return partial(self.preload, written)
+        refuse_hidden_bufferization(written)
+        step = self._adapt(written, partial(self._in_mlir, written))
+        if has_frees and may_run(written, BREAKING_FREES):
+            return partial(keeping_frees, written, step)
+        return step
+
+    def _in_mlir(self, written: Pass, op: IrOperation) -> None:
+        self.refuse_hidden_scripts(written, op)
+        manager = bindings_of(op, "passmanager").PassManager("any", self._context)
+        manager.enable_verifier(self._verify_each)
+        try:
+            manager.add(str(written))
+        except ValueError:
+            way_out = Note("mlir-opt --help lists MLIR's passes and their options")
+            raise InsituError(f"MLIR does not accept {written}", notes=[way_out]) from None
+        run_manager(manager, written.name, op)
+
+
+@contextmanager
+def _tagged(root: IrOperation, tag: str) -> Iterator[Callable[[], None]]:
+    """Tags the payload's root. The function that it gives undoes that, and may be called early."""
+    attributes = root.attributes
+    pending = [attributes[_TAG] if _TAG in attributes else None]  # noqa: SIM401 (it has no `get`)
+    attributes[_TAG] = bindings_of(root).StringAttr.get(tag, root.context)
+
+    def untag() -> None:
+        while pending:
+            if (old := pending.pop()) is None:
+                del attributes[_TAG]
+            else:
+                attributes[_TAG] = old
+
+    try:
+        yield untag
+    finally:
+        untag()

@@ -1,0 +1,76 @@
+"""Sets a copy of a script beside its payload, where MLIR's interpreter pass can find both.
+
+    module {                 // the stage, which the pass runs on
+      module { script }      // a copy, so the user's script stays as it is
+      module { payload }     // borrows the body and attributes of the user's outermost module
+    }
+
+A library would do for the script too, but it would stay in the user's context for good. And the
+bindings' `apply_named_sequence` keeps all diagnostics to itself.
+"""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+from insitu.schedules.scripts import SEQUENCE, copy_sequences
+from insitu.support.bindings import IrModule, IrOperation, bindings_of
+from insitu.support.editing import all_ops, attributes_of, children_of, entry_of, has_body
+from insitu.support.errors import refusal
+
+
+def script_module(context: object) -> IrModule:
+    text = "module attributes {transform.with_named_sequence} {} loc(unknown)"
+    return bindings_of(context).Module.parse(text, context)
+
+
+def merge_sequences(target: IrOperation, library: IrOperation, blamed: IrOperation) -> None:
+    """Adds copies of the library's sequences. They take the place of their declarations."""
+    interpreter = bindings_of(target, "_mlir_libs._mlirTransformInterpreter")
+    try:
+        interpreter.copy_symbols_and_merge_into(target, library)
+    except ValueError as error:
+        message = f"cannot link the library's sequences: {' '.join(str(error).split())}"
+        way_out = "define each public sequence once, and declare it with the same signature"
+        raise refusal(blamed, message, way_out) from None
+
+
+def stage_script(stage: IrModule, source: IrOperation, library: IrOperation | None) -> IrOperation:
+    """Puts a copy of the sequences of `source` on the stage, linked with the library."""
+    ir, blank = bindings_of(stage), script_module(stage.context)
+    script = blank.operation.clone(ir.InsertionPoint(stage.body)).operation
+    copy_sequences(source, script)
+    if library is not None:
+        merge_sequences(script, library, source)
+    # MLIR would fill these from a library in the context, which we cannot look into.
+    for declared in all_ops(script, [SEQUENCE]):
+        if not has_body(declared):
+            name = declared.attributes["sym_name"].value
+            for user in children_of(declared.parent):
+                ir.SymbolTable.replace_all_symbol_uses(name, f"{name}.undefined", user)
+            ir.SymbolTable.set_symbol_name(declared, f"{name}.undefined")
+    return script
+
+
+@contextmanager
+def staged_payload(stage: IrModule, root: IrOperation) -> Iterator[IrOperation]:
+    """Lends the payload to the stage, and gives the op that stands for `root` there."""
+    ir, top = bindings_of(root), root
+    while top.parent is not None:
+        top = top.parent
+    place = ir.InsertionPoint(stage.body)
+    borrower = ir.Operation.create(top.name, regions=1, loc=top.location, ip=place).operation
+    move_contents(top, borrower)
+    try:
+        yield borrower if root == top else root
+    finally:
+        move_contents(children_of(stage.operation)[-1], top)  # The script may have replaced it.
+
+
+def move_contents(source: IrOperation, target: IrOperation) -> None:
+    """Gives a module that has no block the block and the attributes of another."""
+    entry_of(source).append_to(target.regions[0])
+    for name in attributes_of(target):
+        del target.attributes[name]
+    for name, value in attributes_of(source).items():
+        target.attributes[name] = value
+    target.location = source.location
