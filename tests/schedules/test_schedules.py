@@ -300,6 +300,22 @@ def test_a_script_lowers_the_narrow_buffers_that_it_made(opt):
     assert "llvm.trunc" in out and "memref.load" not in out
 
 
+def test_a_script_tiles_bufferizes_frees_and_lowers(tmp_path):
+    tile = (
+        f"%t:2 = transform.structured.tile_using_for %add tile_sizes [1] : ({OP}) -> ({OP}, {OP})"
+    )
+    passes = "buffer-deallocation-pipeline convert-bufferization-to-memref convert-linalg-to-loops"
+    passes += " expand-strided-metadata lower-affine convert-scf-to-cf convert-to-llvm"
+    steps = [match("%add", "linalg.add"), tile, bufferize(options=WHOLE, result="%r0")]
+    steps += [apply(name, f"%r{n}", result=f"%r{n + 1}") for n, name in enumerate(passes.split())]
+    (path := tmp_path / "in.mlir").write_text(module(SWAP, sequence(*steps)))
+    # In a process of its own, since MLIR aborts if a pass extends the context too late.
+    command = [Path(sys.executable).with_name("insitu-opt"), path, RUN]
+    done = subprocess.run(command, capture_output=True, text=True)
+    assert done.returncode == 0, done.stderr
+    assert "llvm.func @swap" in done.stdout and "memref.load" not in done.stdout
+
+
 def test_python_runs_a_schedule_again_and_again_and_leaves_the_context_clean():
     with ir.Context() as context:
         schedule, threads = ir.Module.parse(ROUTES["module"]), context.get_num_threads()

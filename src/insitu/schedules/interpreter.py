@@ -23,7 +23,13 @@ from insitu.schedules.own_passes import (
 )
 from insitu.schedules.placed_frees import BREAKING_FREES, keeping_frees
 from insitu.schedules.scripts import INTERPRETER, PRELOAD, may_run, named_in_options
-from insitu.schedules.staging import merge_sequences, script_module, stage_script, staged_payload
+from insitu.schedules.staging import (
+    load_needs_of_passes,
+    merge_sequences,
+    script_module,
+    stage_script,
+    staged_payload,
+)
 from insitu.schedules.stand_ins import StandIns
 from insitu.schedules.syntax import Pass, parse_options
 from insitu.source import parse, read_input
@@ -113,6 +119,7 @@ class Interpreter:
         if self._is_needed(root):
             self.run(root, placed, **parse_options(written, _OPTIONS))
         else:
+            load_needs_of_passes(root)
             self._in_mlir(written, root)
 
     def refuse_hidden_scripts(self, written: Pass, root: IrOperation) -> None:
@@ -138,6 +145,7 @@ class Interpreter:
         self._context.load_all_available_dialects()  # No pass may load one, nor may our steps.
         stage = script_module(self._context)
         script = self._staged_script(stage, root, entry_point)
+        load_needs_of_passes(script)
         if debug_payload_root_tag:
             root = scripts.tagged(root, _TAG, debug_payload_root_tag)
         with staged_payload(stage, root) as root:

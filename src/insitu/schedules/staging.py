@@ -10,9 +10,9 @@ bindings' `apply_named_sequence` keeps all diagnostics to itself.
 """
 
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 
-from insitu.schedules.scripts import SEQUENCE, copy_sequences
+from insitu.schedules.scripts import APPLIES_PASS, SEQUENCE, ScriptOp, copy_sequences, pass_of
 from insitu.support.bindings import IrModule, IrOperation, bindings_of
 from insitu.support.editing import all_ops, attributes_of, children_of, entry_of, has_body
 from insitu.support.errors import refusal
@@ -21,6 +21,24 @@ from insitu.support.errors import refusal
 def script_module(context: object) -> IrModule:
     text = "module attributes {transform.with_named_sequence} {} loc(unknown)"
     return bindings_of(context).Module.parse(text, context)
+
+
+def load_needs_of_passes(script: IrOperation) -> None:
+    """Lets each pass that the script applies add its dialects and extensions to the context.
+
+    MLIR aborts if one does so under the interpreter. In a nest that matches no op, none runs.
+    """
+    ir, context = bindings_of(script), script.context
+    applying = all_ops(script, [APPLIES_PASS])
+    names = {op.attributes["pass_name"].value for op in applying}
+    names |= {str(pass_of(ScriptOp.of(op), [])) for op in applying if len(op.operands) == 1}
+    # What is wrong with a pass is said when the script reaches it.
+    with context.attach_diagnostic_handler(lambda _: True):
+        for name in sorted(names):
+            manager = bindings_of(script, "passmanager").PassManager("any", context)
+            with suppress(ValueError, ir.MLIRError):
+                manager.add(f"any({name})")
+                manager.run(script_module(context).operation)
 
 
 def merge_sequences(target: IrOperation, library: IrOperation, blamed: IrOperation) -> None:

@@ -27,6 +27,7 @@ Work = Callable[[ScriptOp, list[IrAttribute], list[IrOperation]], None]
 _MARK = "insitu.target"
 _ANY = "!transform.any_op"
 _NUMBER = "!transform.param<i64>"
+_NEARBY = 16  # ops, which allows for the globals that the last step added
 _RUNS = count()
 
 
@@ -45,6 +46,7 @@ class StandIns:
         self._ops: list[ScriptOp] = []
         self._params: list[IrAttribute] = []
         self._marked: list[IrOperation] = []
+        self._last_index = 0
         self._on_start: Callable[[], None]
 
     def call_first(self, sequence: IrOperation, on_start: Callable[[], None]) -> None:
@@ -194,11 +196,26 @@ class StandIns:
             del target.attributes[_MARK]
         self._marked = []
 
+    def _find_in_order(self) -> IrOperation | None:
+        """A loop takes the functions in order, so this search starts where the last one ended."""
+        ops = entry_of(children_of(self._stage)[-1]).operations
+        for index in range(self._last_index, min(self._last_index + _NEARBY, len(ops))):
+            if _MARK in (op := ops[index].operation).attributes:
+                self._last_index = index
+                return op
+        for index, view in enumerate(ops):
+            if _MARK in view.attributes:
+                self._last_index = index
+                return view.operation
+        return None
+
     def _find_marked(self, count: int) -> list[IrOperation]:
         """Inner ops come first, since work on an outer one may erase them.
 
         Targets are mostly modules and functions, so the search goes level by level.
         """
+        if count == 1 and (only := self._find_in_order()) is not None:
+            return [only]
         found: list[IrOperation] = []
         level = [self._stage]
         while level:
