@@ -46,6 +46,26 @@ def one_of_the_batch(cache, position, new):
     return cache
 
 
+def one_position(cache, position, new):
+    cache = cache.clone()
+    cache[:, :, 5] = new[:, :, 0]
+    return cache
+
+
+def stacked_layers(cache, position, new):
+    cache = cache.clone()
+    for layer in range(SHAPE[0]):
+        cache[layer].index_copy_(1, position, new[layer])
+    return cache
+
+
+def stacked_twice(cache, position, new):
+    cache = cache.clone()
+    cache[1, 2, position] = new[1, 2]
+    cache[0, 3, position] = new[0, 3]
+    return cache
+
+
 class Step(torch.nn.Module):
     def __init__(self, update):
         super().__init__()
@@ -75,6 +95,9 @@ UPDATES = [
     slice_assignment,
     reshaped,
     one_of_the_batch,
+    one_position,
+    stacked_layers,
+    stacked_twice,
 ]
 for update in UPDATES:
     print(f"{update.__name__}: {verdict(update)}")

@@ -8,13 +8,14 @@ from typing import Any, NamedTuple
 
 from insitu.dialects.common import keeping_marks, rebuild, retype
 from insitu.dialects.declare import Op, Reader, Rewriter, Role, declare, model
+from insitu.dialects.selected_slices import describe_selection, find_selection, lower_selection
 from insitu.program.marks import marks_of
 from insitu.program.models import READ_ONCE, overwrite
 from insitu.program.nodes import Operand, Splat
 from insitu.program.rearrangements import MAX_RANK, Rearrangement, sizes_of, transposition
 from insitu.program.side_effects import Writes
 from insitu.program.types import Shape, element_count
-from insitu.program.views import Permute
+from insitu.program.views import Permute, Slice
 from insitu.rewriting.pack_loops import LOOPS, packs_memrefs, tiling_of
 from insitu.support.bindings import IrAttribute, bindings_of
 from insitu.support.editing import entry_of
@@ -59,12 +60,15 @@ def describe(op: Op, reader: Reader) -> None:
     first = len(op.operands) - len(op.results)
     # An external routine goes through its operands as it likes, so it also overwrites no input.
     is_external = "library_call" in ir_op.attributes
-    for position, (operand, walk) in enumerate(zip(op.operands, walks, strict=True)):
+    for operand, walk in zip(op.operands, walks, strict=True):
         operand.indexing, operand.visits = walk.indexing, None if is_external else walk.visits
-        if position >= first:
-            operand.writes = True
-            operand.reads = not walk.covers or _is_used(operand, reader)
-            reader.alias(operand, op.results[position - first])
+    if first == 3 and reader.options.disjoint_windows and (found := find_selection(op, reader.ir)):
+        describe_selection(op, reader, found)
+        return
+    for operand, walk, result in zip(op.operands[first:], walks[first:], op.results, strict=True):
+        operand.writes = True
+        operand.reads = not walk.covers or _is_used(operand, reader)
+        reader.alias(operand, result)
     if len(op.results) == 1 and not is_external:
         op.destination = op.operands[-1]
     if op.name == "linalg.fill":
@@ -148,6 +152,8 @@ def _permutation(source: Loops, result: Loops, shape: Shape) -> Permute | None:
 def lower(op: Op, b: Rewriter) -> None:
     if not op.results:
         retype(op, b)
+    elif isinstance(op.detail, Slice):
+        lower_selection(op, b)
     else:
         rebuild(op, b, b.operands(op), ())
 

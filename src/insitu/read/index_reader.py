@@ -291,7 +291,7 @@ class IndexReader:
         if known is None:
             spelled, shape = list(map(self._extents, arrays)), tile.shape or ()
             box = tuple(map(Span, *map(self._each, mixed_lists(spelled, dynamic))))
-            known = self._slices[key] = Slice(box, _kept_dims(spelled[1], shape), shape, *spelled)
+            known = self._slices[key] = Slice(box, kept_dims(spelled[1], shape), shape, *spelled)
         return known
 
     def _extents(self, array: IrAttribute) -> Shape:
@@ -311,7 +311,7 @@ def dense_slice(offsets: Sequence[Index], sizes: Sequence[Index], shape: Shape) 
     return Slice(box, tuple(range(len(box))), shape, spelled, shape, (1,) * len(box))
 
 
-def _kept_dims(sizes: Shape, shape: Shape) -> tuple[int, ...]:
+def kept_dims(sizes: Shape, shape: Shape) -> tuple[int, ...]:
     """A slice of `sizes` may drop dimensions of size 1, to have the given `shape`."""
     kept: list[int] = []
     for dim, size in enumerate(sizes):
