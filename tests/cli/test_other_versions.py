@@ -3,7 +3,6 @@
 import os
 import subprocess
 import sys
-from importlib.util import find_spec
 from pathlib import Path
 
 import numpy as np
@@ -14,6 +13,7 @@ from insitu.cli.main import COMMANDS, run
 from insitu.cli.process import exit_status
 from insitu.support.editing import run_passes
 from insitu.support.op_builder import OpBuilder
+from tests.stacks import needs_iree, needs_torch_mlir
 from tests.support import ROOT, parse
 
 IREE_OPT = Path(sys.executable).with_name("iree-opt")
@@ -21,8 +21,6 @@ GENERIC = "--mlir-print-op-generic"
 MODEL = ROOT / "examples/models/mlp_train.mlir"
 PROGRAMS = sorted([*ROOT.glob("examples/models/*.mlir"), *ROOT.glob("tests/cases/*.mlir")])
 
-needs_iree = pytest.mark.skipif(not find_spec("iree"), reason="needs the extra 'iree'")
-needs_torch = pytest.mark.skipif(not find_spec("torch_mlir"), reason="needs torch-mlir")
 
 OWN_DIALECT = """\
 func.func @f(%t: tensor<4xf32>, %s: !my.state<3>, %i: index) -> tensor<4xf32> attributes {my.a = #my.hint<x>} {
@@ -180,7 +178,7 @@ class TestIreeOpt:
     ("package", "dialect"),
     [
         pytest.param("iree.compiler", b",flow,", marks=needs_iree),
-        pytest.param("torch_mlir", b",tm_tensor,torch,", marks=needs_torch),
+        pytest.param("torch_mlir", b",tm_tensor,torch,", marks=needs_torch_mlir),
     ],
 )
 def test_insitu_opt_runs_on_another_build(package, dialect):
@@ -193,7 +191,7 @@ def test_insitu_opt_runs_on_another_build(package, dialect):
 
 
 @pytest.mark.stacks
-@needs_torch
+@needs_torch_mlir
 def test_a_program_runs_on_torch_mlirs_build():
     done = process("main", "check", MODEL, "--run", "--bindings", "torch_mlir")
     assert b"runs as with private copies" in done.stdout
