@@ -15,7 +15,7 @@ from insitu.plan.result import Plan
 from insitu.program.models import overwrite, read, update, view
 from insitu.schedules.applying import apply_schedule
 from insitu.support.errors import InsituError
-from insitu.support.hooks import Hooks
+from insitu.support.hooks import Hooks, register_hooks
 from insitu.support.torch_dialects import load_tm_tensor
 
 __all__ = [
@@ -33,6 +33,7 @@ __all__ = [
     "model",
     "overwrite",
     "read",
+    "register_hooks",
     "retype",
     "rewrite",
     "update",

@@ -24,6 +24,21 @@ def test_custom_ops():
     assert "( 10, 9, 7, 4 )" in printed
 
 
+def test_encodings_as_layouts():
+    files = ("encodings_as_layouts.mlir", "--plugin", "encodings_as_layouts.py")
+    assert output_of(INSITU, "run", *files, "--verify", "--heap").split()[0] == "8"
+    printed = output_of(INSITU.with_name("insitu-opt"), *files, "--insitu-bufferize")
+    marks = ("dense<[1, 4, 2, 5, 3, 6]>", "strided<[8, 1]>", "floordiv", "memref<2x3xi32, 3>")
+    assert all(mark in printed for mark in marks)
+
+
+def test_own_tensor_type():
+    files = ("own_tensor_type.mlir", "--plugin", "own_tensor_type.py")
+    printed = output_of(INSITU, "bufferize", *files, "--verify")
+    assert re.findall(r'"mylib.(\w+)"', printed) == ["add", "alloc", "copy", "sum", "free"]
+    assert "mylib.tensor" not in printed
+
+
 def test_analysis_extension():
     printed = output_of(sys.executable, "analysis_extension.py", "models/mlp_train.mlir")
     assert re.search(r"(?m)^linalg.matmul: \d+ in place, \d+ out of place$", printed)

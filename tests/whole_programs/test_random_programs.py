@@ -13,6 +13,7 @@ from hypothesis import strategies as st
 from insitu.support import limits
 from insitu.support.options import OPTIMISATIONS
 from tests.fuzz.__main__ import main
+from tests.fuzz.buffer_types import STYLES, hooks_for
 from tests.fuzz.generator import programs, sample_from_seed
 from tests.fuzz.harness import (
     ORDERS,
@@ -42,6 +43,14 @@ def test_is_right_with_one_step_of_planning_off(seed):
 def test_is_right_with_identity_layouts_and_linalg_copies(seed):
     named = {"function_boundary_type_conversion": "identity-layout-map", "copy_op": "linalg.copy"}
     assert_right(sample_from_seed(seed), donate=bool(seed % 2), **named)
+
+
+@pytest.mark.parametrize("seed", range(100, 140))
+def test_is_right_where_a_hook_chooses_layouts(seed):
+    sample = sample_from_seed(seed, size=(4, 8, 12, 20)[seed // 4 % 4])
+    hooks = hooks_for(STYLES[seed % len(STYLES)])
+    assert_right(sample, hooks=hooks, arena=seed % 3 == 0, donate=seed % 7 < 3)
+    assert_right_as_drop_in(sample, hooks=hooks)
 
 
 @pytest.mark.parametrize("seed", range(300, 330))

@@ -18,6 +18,7 @@ from insitu.rewriting.apply import apply_plan
 from insitu.support.bindings import IrModule, IrOperation, bindings_of
 from insitu.support.editing import all_ops
 from insitu.support.errors import InsituError, Note, require_valid
+from insitu.support.hooks import with_registered
 from insitu.support.limits import MAX_NESTING
 from insitu.support.options import Options
 
@@ -62,6 +63,7 @@ def verified(module: IrModule) -> IrOperation:
 
 def make_plan(root: IrOperation, options: Options, progress: Progress = lambda _: None) -> Plan:
     """Plans an op that is known to verify."""
+    options = replace(options, hooks=with_registered(options.hooks))
     with _room_for_large_programs(), root.context, bindings_of(root).Location.unknown():
         progress("read")
         program = read_program(root, options)

@@ -61,6 +61,8 @@ def _has_strides(layout: BufferType) -> bool:
 
 
 def _may_be_strided(value: Value, function: Function) -> bool:
+    if value.type.layout is not None:
+        return True
     if value.origin is Origin.ARGUMENT:
         return function.parameters[value.index].requested_layout is not None
     return isinstance(value.view, Slice | Memref)
@@ -134,7 +136,8 @@ class _Ways:
     ) -> BufferType:
         plain = target.type.plain
         view = target.view if target.source is use and target.view else CAST
-        arriving = view.layout(given, plain.shape) or plain
+        is_foreign = given.is_opaque or plain.is_opaque
+        arriving = plain if is_foreign else view.layout(given, plain.shape) or plain
         if target not in self._flexible:
             return arriving if known is None else known.joined(arriving)
         if use in self._pinned and _has_strides(arriving):  # It can never be copied to fit.
@@ -163,7 +166,7 @@ def _own_layout(
     if source is None:
         return None if value.origin is Origin.PHI else _or_plain(foreign(function, value), plain)
     if source.constraint in (Constraint.FRESH, Constraint.OWN):
-        return plain
+        return _or_plain(value.type.fresh, plain)
     return _or_plain(value.view.type, plain) if isinstance(value.view, Memref) else None
 
 

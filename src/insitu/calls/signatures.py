@@ -23,6 +23,8 @@ class Signature(NamedTuple):
 
 def boundary_layout(type_: TensorType, options: Options) -> BufferType:
     """The layout of a parameter or result that is fixed by convention."""
+    if type_.is_hooked and type_.shape is not None:
+        return type_.fresh
     if options.function_boundary_type_conversion not in ("auto", "identity-layout-map"):
         return type_.plain.any_layout(type_.shape)
     is_trusted = type_.shape is not None or options.convention.is_self_contained

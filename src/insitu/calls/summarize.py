@@ -144,7 +144,7 @@ def _layout(assigned: Assignment, index: int, operands: list[Operand]) -> Buffer
         is_asked = options.function_boundary_type_conversion == "infer-layout-map"
         is_inferred = is_asked and not function.recursive
         layouts = [_before_cast(operand, assigned) for operand in operands]
-    if not operands or not is_inferred or function.address_taken:
+    if not operands or not is_inferred or function.address_taken or type_.layout:
         return boundary_layout(type_, options)
     if options.convention.tailors_private_functions:
         return reduce(BufferType.joined, layouts)

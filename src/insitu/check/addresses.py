@@ -33,7 +33,10 @@ def check_types(replay: Replay) -> None:
         alloc, type_ = replay.edits.allocs.get(source) if source else None, plan.types.get(value)
         # A global has no other layout to give.
         is_fixed = value.origin is Origin.CONSTANT or value.op in replay.edits.folds
-        if not type_ or type_.shape != value.type.shape or (is_fixed and type_.strides is not None):
+        is_misplaced = (
+            is_fixed and type_ and type_.strides is not None and type_ != value.type.stored
+        )
+        if not type_ or type_.shape != value.type.shape or is_misplaced:
             raise fault("this tensor gets a memref of another shape or layout", value.place)
         if source and _is_in_wrong_space(value, source, replay):
             raise fault_of(source.op, "has a result not in the memory space of its encoding")
@@ -64,6 +67,8 @@ def _is_in_wrong_space(result: Value, source: Operand, replay: Replay) -> bool:
 
     if is_as_encoded(result) or source.on_memref or source in replay.flow.demand:
         return False
+    if source.op.ir is None and replay.flow.view[result]:
+        return False  # A view that planning adds is no tensor of the program. Its users count.
     before, wanted = source.value, result.type.plain.space
     if before.ir is None:
         return wanted is not None and (source.like is None or is_as_encoded(source.like))

@@ -13,7 +13,7 @@ from insitu.check.replay import Replay
 from insitu.program.indices import may_be_zero, split
 from insitu.program.nodes import Operand, Origin, Value
 from insitu.program.strides import is_nested, overlaps_itself
-from insitu.program.views import Memref, Permute, Slice, View
+from insitu.program.views import Cast, Memref, Permute, Returned, Slice, View
 from insitu.support.errors import Note
 
 
@@ -95,6 +95,19 @@ def _overlapping(replay: Replay) -> dict[Value, Value]:
     return replay.lying_in([*found, *(each for each in suspects if each not in trusted)])
 
 
+def _lacks_strides(operand: Operand, view: View, replay: Replay) -> bool:
+    """A part is viewed before it is copied. A cast that keeps the layout needs no strides."""
+    plan, alloc = replay.plan, replay.edits.allocs.get(operand)
+    viewed = (
+        plan.types[replay.flow.value[operand]] if alloc and alloc.part else plan.type_of(operand)
+    )
+    if viewed.is_strided or not isinstance(view, Cast):
+        return not viewed.is_strided
+    return any(
+        plan.types[each].spelling != viewed.spelling for each in replay.flow.targets[operand]
+    )
+
+
 def _check_windows(replay: Replay) -> None:
     flow = replay.flow
     insertions = (operand for operand in flow.value if operand.op.destination is operand)
@@ -104,7 +117,7 @@ def _check_windows(replay: Replay) -> None:
             raise fault_of(operand.op, "is taken to overwrite everything, but a stride may be 0")
     taken = ((o, view) for v in flow.values if (view := flow.view[v]) and (o := flow.source[v]))
     for operand, view in (*written, *taken):
-        if not isinstance(view, Memref) and not replay.plan.type_of(operand).is_strided:
+        if not isinstance(view, Memref | Returned) and _lacks_strides(operand, view, replay):
             raise fault_of(operand.op, "takes a view of memory that is not strided")
         if isinstance(view, Slice) and not _is_in_64_bits(view):
             raise fault_of(operand.op, "has a window that ignores that indices wrap")

@@ -13,6 +13,7 @@ from insitu.check.faults import fault, origin_note
 from insitu.memory.storage import Storage
 from insitu.plan.edits import Alloc, Edits
 from insitu.program.nodes import Buffer, Operand
+from insitu.program.types import element_bytes
 from insitu.support.errors import InsituError
 
 
@@ -61,7 +62,11 @@ def _is_as_large(one: Alloc, other: Alloc) -> bool:
 def _size_in_arena(alloc: Alloc, arena: Storage, alignment: int) -> int:
     offset, size = alloc.offset, alloc.tensor.bytes
     room, *more = arena.type.shape or (0,)
-    is_plain = not more and alloc.type.strides is None and alloc.type.space == arena.type.space
+    is_plain = not more and alloc.type.is_static and alloc.type.space == arena.type.space
+    if size and is_plain and alloc.type.strides is not None:  # It reaches to its last element.
+        steps = zip(alloc.type.shape or (), alloc.type.strides, strict=True)
+        last = (alloc.type.offset or 0) + sum(max(((n or 0) - 1) * (by or 0), 0) for n, by in steps)
+        size = (last + 1) * (element_bytes(alloc.type.element) or 0)
     if size is None or not is_plain or not 0 <= offset <= (room or 0) - size:
         raise _misplaced(alloc, "does not fit in the arena")
     if (room or 0) >= 2**63:

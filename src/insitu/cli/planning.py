@@ -17,6 +17,7 @@ from insitu.source import Source, keep_until_exit, load
 from insitu.source.builds import BINDINGS_HELP, load_build
 from insitu.support.copy_ops import CopyOp
 from insitu.support.errors import Note, UsageError
+from insitu.support.hooks import REGISTERED
 from insitu.support.options import BoundaryChoice, Heuristic, Options
 
 
@@ -97,6 +98,7 @@ def load_source(arguments: Namespace, stages: Stages) -> Source:
     build = load_build(arguments.bindings)
     load_plugins(arguments.plugin)
     is_open = arguments.allow_unregistered_dialect or arguments.allow_unknown_ops
+    is_open = is_open or bool(REGISTERED)  # Their types and encodings may be of any dialect.
     return load(path, allow_unregistered=is_open or REGISTRY.has_users_models, build=build)
 
 

@@ -30,7 +30,7 @@ def describe_alloc_tensor(op: Op, reader: Reader) -> None:
     operand.needs_own_buffer(Cause.REQUESTED)
     if "memory_space" in attributes:
         space = reader.types.memory_space(attributes["memory_space"])
-        operand.demand = result.type.plain._replace(space=space)
+        operand.demand = result.type.fresh._replace(space=space)
 
 
 @model("bufferization.alloc_tensor", describe=describe_alloc_tensor)

@@ -190,4 +190,4 @@ def lower_unknown(op: Op, b: Rewriter) -> None:
         if operand.index == HIDDEN or (value.origin is Origin.TENSOR and value not in shown):
             continue
         memref = b.buffer(shown.get(value, operand))
-        op.ir.operands[operand.index] = b.value("bufferization.to_tensor", value.type.ir, memref)
+        op.ir.operands[operand.index] = b.to_tensor(memref, value.type)

@@ -4,7 +4,8 @@ from insitu.dialects.common import keeping_marks
 from insitu.dialects.declare import Op, Reader, Rewriter, Role, declare, model
 from insitu.program.nodes import Origin
 from insitu.program.types import TensorType
-from insitu.rewriting.view_ops import get_global
+from insitu.rewriting.globals import global_data
+from insitu.rewriting.view_ops import get_global, global_type
 from insitu.support.errors import refusal
 
 declare("ml_program.*", own_attributes="global")
@@ -24,13 +25,15 @@ def lower_global(op: Op, b: Rewriter) -> None:
         b.keep()
         return
     attributes, unit = b.attributes(op), b.ir.UnitAttr.get()
-    attributes["type"] = b.ir.TypeAttr.get(b.memref_type(op.detail.plain))
+    attributes["type"] = b.ir.TypeAttr.get(b.memref_type(global_type(op.detail.stored)))
     if attributes.pop("is_mutable", None) is None:
         attributes["constant"] = unit
     value = attributes.pop("value", unit)
     is_elements = isinstance(value, b.ir.DenseElementsAttr | b.ir.DenseResourceElementsAttr)
     if is_elements or not str(value).startswith("#ml_program.extern"):
-        attributes["initial_value"] = value
+        attributes["initial_value"] = (
+            value if value is unit else global_data(b, value, op.detail.stored)
+        )
     b.create("memref.global", attributes=attributes)
 
 
@@ -62,7 +65,7 @@ def describe_load(op: Op, reader: Reader) -> None:
 @model("ml_program.global_load", describe=describe_load, role=Role.VARIABLE)
 @keeping_marks
 def lower_load(op: Op, b: Rewriter) -> None:
-    b.define(op.results[0], get_global(b, name_of(op), op.results[0].type.plain))
+    b.define(op.results[0], get_global(b, name_of(op), op.results[0].type.stored))
 
 
 def describe_store(op: Op, reader: Reader) -> None:
@@ -73,5 +76,5 @@ def describe_store(op: Op, reader: Reader) -> None:
 @keeping_marks
 def lower_store(op: Op, b: Rewriter) -> None:
     source = op.operands[0]
-    target = get_global(b, name_of(op), source.value.type.plain)
+    target = get_global(b, name_of(op), source.value.type.stored)
     b.insert(source, lambda: target)

@@ -10,6 +10,7 @@ from insitu.program.chains import chain
 from insitu.program.marks import marks_of
 from insitu.program.models import PATCH, READ_ONCE, SHAPE_ONLY, update
 from insitu.program.nodes import Constraint, Flow, Operand, Splat, Value
+from insitu.program.strides import why_not_allocatable
 from insitu.program.types import SLICE_LISTS, Shape, element_count, mixed_lists
 from insitu.program.views import CAST, Collapse, Expand, Reshape, Slice, View
 from insitu.read.index_reader import dense_slice
@@ -203,6 +204,9 @@ def show(op: Op, reader: Reader, view: View) -> None:
     reader.alias(source, result, view)
     if result.type.plain.space != source.value.type.plain.space:  # Its encoding names another.
         source.demand = source.value.type.plain._replace(space=result.type.plain.space)
+    if view is CAST and result.type.layout and source.value.type.shape is not None:
+        wanted = result.type.layout._replace(shape=source.value.type.shape)
+        source.demand = source.demand if why_not_allocatable(wanted) else wanted
 
 
 def describe_extract_slice(op: Op, reader: Reader) -> None:

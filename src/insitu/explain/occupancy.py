@@ -12,7 +12,8 @@ from typing import NamedTuple
 from insitu.plan.edits import Alloc
 from insitu.plan.result import FunctionPlan
 from insitu.program.nodes import Buffer, Function, Op, Operand
-from insitu.program.types import TensorType, element_bytes
+from insitu.program.strides import allocated_bytes
+from insitu.program.types import TensorType
 from insitu.support.usage import Usage
 
 
@@ -30,6 +31,7 @@ class Unknown(Enum):
 
     DYNAMIC = "a buffer has a dynamic size"
     ELEMENT = "the size of an element depends on the target"
+    OPAQUE = "a buffer has a dialect's own type"
     RECURSION = "a recursive function allocates"
     INDIRECT = "a call is indirect"
     UNFREED = "a loop leaves buffers for the input to free"
@@ -137,6 +139,8 @@ def _slots(plan: FunctionPlan, sizes: dict[Buffer, Size]) -> Iterator[Span]:
 def _size(tensor: TensorType) -> Size:
     if tensor.bytes is not None:
         return tensor.bytes
+    if tensor.plain.is_opaque:
+        return Unknown.OPAQUE
     return Unknown.ELEMENT if tensor.is_static else Unknown.DYNAMIC
 
 
@@ -145,11 +149,7 @@ def _allocated_size(alloc: Alloc) -> Size:
     type_ = alloc.type
     if alloc.tensor.bytes is None or type_.strides is None:
         return _size(alloc.tensor)
-    extent = 1
-    for count, stride in zip(reversed(type_.shape or ()), reversed(type_.strides), strict=True):
-        step = extent if stride is None else stride
-        extent += (count or 0) * (abs(step) if type_.offset is None else max(step, 0))
-    return (extent + (type_.offset or 0)) * (element_bytes(type_.element) or 0)
+    return allocated_bytes(type_)
 
 
 def _magnitude(size: Size) -> float:

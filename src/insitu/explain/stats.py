@@ -109,7 +109,7 @@ def _count_allocations(edits: Edits) -> int:
     own = [alloc.tensor for alloc in unpooled if not (alloc.reuses or alloc.storage)]
     own += [clone.tensor for clone in edits.clones.values()]
     # An unranked buffer takes a second allocation, for the list of its sizes.
-    unranked = sum(tensor.shape is None for tensor in own)
+    unranked = sum(tensor.shape is None and not tensor.plain.is_opaque for tensor in own)
     slots = (slot for at, listed in edits.slots.items() if isinstance(at, Op) for slot in listed)
     for_loops = sum(not _is_given(slot, edits) for slot in slots)
     return len(own) + unranked + for_loops + sum(map(len, edits.storages.values()))

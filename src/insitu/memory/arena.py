@@ -31,6 +31,7 @@ def dominant_result(
     returned = set(map(assigned.buffer_of, function.returns[0].operands))
     results = [life for life in types if life.buffer in returned and life.is_moved]
     results = [life for life in results if types[life].space is None and life.block.loop is None]
+    results = [life for life in results if types[life].strides is None]
     largest = max(results, key=lambda life: life.bytes or 0, default=None)
     if largest is None:
         return None
@@ -55,6 +56,7 @@ def pack_arena(
     from insitu.memory import packing
 
     tenants = [life for life in types if types[life].space is None and _can_pack(life, homes)]
+    tenants = [life for life in tenants if types[life].is_static]
     alignment = max(alignment, MIN_ALIGNMENT)
     tenants = _addressable(tenants, MAX_INDEX - (result.bytes or 0 if result else 0), alignment)
     if not tenants:

@@ -34,12 +34,14 @@ class Need(NamedTuple):
     sizes: tuple[Length, ...] = ()
 
 
-def plain_type(operand: Operand, assigned: Assignment) -> BufferType | None:
+def plain_type(
+    operand: Operand, assigned: Assignment, or_layout: BufferType | None = None
+) -> BufferType | None:
     """The type of an allocation that any memory of that type could stand in for."""
     if operand.reason is not None and operand.value.ir is None and marks_of(operand.op):
         return None  # The user's attributes are on its allocation.
     type_ = assigned.new_type(operand)
-    return type_ if type_.strides is None else None
+    return type_ if type_.strides is None or type_ == or_layout else None
 
 
 def row_of_bytes(count: int, like: BufferType) -> BufferType:

@@ -11,12 +11,13 @@ from dataclasses import replace
 
 from insitu.analysis.phis import is_loop_phi
 from insitu.analysis.placement import Placement
-from insitu.memory.irregular import unfit_uses
+from insitu.memory.irregular import unfit_uses, wants_strides
 from insitu.memory.typed import Typed
 from insitu.program.nodes import HIDDEN, Cause, Operand, Origin, Reason, Value
 from insitu.program.strides import why_not_allocatable, with_room_for
 from insitu.program.types import BufferType
 from insitu.program.views import Slice
+from insitu.program.weights import movable_data
 from insitu.support.errors import InsituError, Note
 from insitu.support.limits import SEARCH, give_up
 
@@ -62,6 +63,7 @@ class _Layouts:
                 continue
             unfit = unfit_uses(typed, self._candidates)
             unfit += filter(self._changes_space, self._candidates)
+            unfit += filter(self._changes_layout, self._candidates)
             unfit += filter(self._slows_readers, self._candidates)
             if not unfit:
                 break
@@ -118,10 +120,24 @@ class _Layouts:
         op, flow = operand.op, self._flow
         # Without encodings, only a copy says where its result is to be.
         is_copy = op.permutes is not None and not self._candidates[operand].follows
-        if operand in self._new or not (is_copy or self._options.use_encoding_for_memory_space):
+        options = self._options
+        is_encoded = options.use_encoding_for_memory_space or (
+            options.hooks and options.hooks.buffer_type
+        )
+        if operand in self._new or not (is_copy or is_encoded):
             return False
         destination = operand if operand in flow.replaced else op.operands[1]
         return self._types[flow.value[operand]].space != self._typed.new_type(destination).space
+
+    def _changes_layout(self, operand: Operand) -> bool:
+        """Whether the candidate takes a tensor out of its hook's layout, other than to a window."""
+        flow = self._flow
+        is_moved = operand in flow.replaced
+        value = flow.value[operand] if is_moved else self._candidates[operand].target
+        wanted = (operand.value if is_moved else value).type.layout
+        if wanted is None or operand in self._new or isinstance(flow.view[value], Slice):
+            return False
+        return not self._types[value].fits(wanted)
 
     def _slows_readers(self, operand: Operand) -> bool:
         candidate = self._candidates[operand]
@@ -129,13 +145,21 @@ class _Layouts:
 
     def _move_out(self, operands: list[Operand]) -> None:
         for operand in operands:
-            if operand in self._candidates:
+            if operand in self._candidates and operand not in self._new:
                 self._refused.add(operand)
                 continue
-            part, viewed = operand.narrowed_to, self._types[self._flow.value[operand]]
-            if part and isinstance(part.view, Slice) and not viewed.is_strided:
+            part, value = operand.narrowed_to, self._flow.value[operand]
+            if part and isinstance(part.view, Slice) and not self._types[value].is_strided:
                 self._typed.copied_whole[operand] = None
-            self._force(operand)
+            if not self._typed.new_type(operand).is_strided and wants_strides(self._typed, operand):
+                self._make_contiguous(operand)
+            if operand not in self._new:
+                self._force(operand)
+
+    def _make_contiguous(self, operand: Operand) -> None:
+        """The operand's new buffer cannot have the layout that the user's hook asks for."""
+        type_ = self._typed.new_type(operand)
+        self._typed.demands[operand] = type_.contiguous(type_.shape)
 
     def _derived(self, value: Value, source: Operand) -> BufferType:
         typed, view = self._typed, self._flow.view[value]
@@ -143,13 +167,18 @@ class _Layouts:
             self._meet_demand(source)
         layout: BufferType | None = typed.type_of(source)
         assert layout is not None
+        if view is not None and (layout.is_opaque or value.type.plain.is_opaque):
+            return value.type.plain.any_layout(value.type.shape)
         if view is not None and not (source in self._new and typed.part(source)):
             layout = view.layout(layout, value.type.shape)
             if layout is None:
                 self._misfit(source)
+                if view.layout(typed.new_type(source), value.type.shape) is None:
+                    self._make_contiguous(source)
                 layout = view.layout(typed.new_type(source), value.type.shape)
                 assert layout is not None
-        if layout.strides is not None and (culprit := self._culprit(source)):
+        is_window = layout.strides is not None and layout != value.type.layout
+        if is_window and (culprit := self._culprit(source)):
             self._blame[value] = culprit
         return layout
 
@@ -165,6 +194,10 @@ class _Layouts:
             return self._parameters[value.index]
         if value.origin is Origin.RETURNED:
             return self._flow.handed[value].type
+        if value.origin is Origin.CONSTANT:
+            return _constant_layout(value)
+        if value.type.is_hooked and plain.shape is not None:
+            return value.type.fresh
         is_identity = self._options.unknown_type_conversion == "identity-layout-map"
         if value.origin is Origin.TENSOR and not (is_identity and plain.shape is not None):
             return plain.any_layout(plain.shape)
@@ -185,15 +218,19 @@ class _Layouts:
             self._misfit(operand)
 
     def _returns_elsewhere(self) -> Iterator[Operand]:
-        """Demands of each return the memory space of the first, or that of a fixed signature."""
+        """Demands of each return the memory space of the first, or what the signature fixes."""
         function = self._flow.function
         hands_over = self._options.convention.hands_over_results
         is_fixed = (function.address_taken or function.recursive) and not hands_over
         first = {index: type_.plain for index, type_ in function.result_types.items() if is_fixed}
-        for op in function.returns if first or function.returns[1:] else ():
+        laid_out = {n: t.layout for n, t in function.result_types.items() if t.layout}
+        for op in function.returns if first or laid_out or function.returns[1:] else ():
             for operand in op.edges[0].operands:
                 type_ = self._typed.type_of(operand)
-                if first.setdefault(operand.index, type_).space != type_.space:
+                if operand.index in laid_out:
+                    self._typed.demands[operand] = laid_out[operand.index]
+                    yield operand
+                elif first.setdefault(operand.index, type_).space != type_.space:
                     self._typed.demands[operand] = first[operand.index].any_layout(type_.shape)
                     yield operand
 
@@ -250,6 +287,15 @@ class _Layouts:
                 [Note("give it a contiguous tensor, such as a bufferization.alloc_tensor copy")],
             )
         self._typed.leave_place(operand, Reason(Cause.LAYOUT, self._flow.value[operand]))
+
+
+def _constant_layout(value: Value) -> BufferType:
+    """Data that cannot be read cannot be put in another order, so that is left to a copy."""
+    stored, op = value.type.stored, value.op
+    is_moved = stored.strides is not None and stored.is_strided
+    if is_moved and op and op.model.traits.constant and movable_data(op.detail) is None:
+        return value.type.plain
+    return stored
 
 
 def _require_allocatable(typed: Typed) -> None:

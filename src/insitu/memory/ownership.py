@@ -337,7 +337,9 @@ class _Walk:
 
     def _is_whole(self, operand: Operand) -> bool:
         """Windows always have strided types, so the plain type means a whole allocation."""
-        return self._assigned.type_of(operand) == operand.value.type.plain
+        type_, tensor = self._assigned.type_of(operand), operand.value.type
+        # A window may have the layout of a hook. It is then freed by its base, as all such are.
+        return type_ == tensor.fresh or (type_ == tensor.plain and type_.fits(tensor.fresh))
 
     def _reason_to_copy(self, operand: Operand) -> Reason:
         holder, cause = self._assigned.buffer_of(operand), Cause.OWNERSHIP

@@ -17,6 +17,7 @@ from insitu.memory.ownership import Owners
 from insitu.memory.pools import loops_around, pool_buffers
 from insitu.memory.storage import Homes, Storage
 from insitu.program.nodes import Block, Buffer, Function, Op, Operand, Ownership
+from insitu.program.strides import allocated_bytes
 from insitu.program.types import BufferType, element_count
 from insitu.support.limits import SEARCH, give_up
 from insitu.support.usage import Usage
@@ -36,6 +37,8 @@ def save_allocations(owners: Owners, chains: CallChains) -> Homes:
     pool_buffers(owners, lives, moved, frames, homes)
     lives = [life for life in lives if life.buffer not in homes.pooled]
     types = {life: type_ for life in lives if (type_ := _fixed_type(life, assigned))}
+    for life, type_ in types.items():
+        life.bytes = life.bytes if type_.strides is None else allocated_bytes(type_)
     packs = options.arena and bool(function.returns)
     result = dominant_result(assigned, lives, types) if packs else None
     if options.reuse_buffers and len(types) > 1:
@@ -53,7 +56,7 @@ def _fixed_type(life: Lifetime, assigned: Assignment) -> BufferType | None:
     operand = life.buffer
     if not isinstance(operand, Operand) or life.bytes is None or operand.op.is_exit:
         return None
-    return plain_type(operand, assigned)
+    return plain_type(operand, assigned, or_layout=assigned.new_tensor(operand).layout)
 
 
 def _reuse(
@@ -77,7 +80,7 @@ def _reuse(
     def kind(life: Lifetime) -> tuple[Block, BufferType]:
         """A function's result may hold any shape of its size. Only the arena repays the reshape."""
         type_ = types[life]
-        if only_into_results and life.block.parent is None and type_.shape:
+        if only_into_results and life.block.parent is None and type_.shape and not type_.strides:
             type_ = type_.contiguous((element_count(type_.shape),)) if life.bytes else type_
         return life.block, type_
 

@@ -41,13 +41,17 @@ class Typed(Placement):
     def new_type(self, operand: Operand) -> BufferType:
         """The type of the buffer that the operand gets if it is out of place."""
         part, demand = self.part(operand), self.demands.get(operand)
-        plain = (part or operand.value).type.plain
+        tensor = (part or operand.value).type
+        fresh = tensor.fresh
         if demand is not None:
-            fresh = plain._replace(space=demand.space)
-            return fresh if fresh.fits(demand) else demand
+            liked = (tensor.plain,) if demand.strides is None else (fresh, tensor.plain)
+            choices = (each._replace(space=demand.space) for each in liked)
+            return next((each for each in choices if each.fits(demand)), demand)
         like = part.view.type if part and isinstance(part.view, Memref) else None
         like = like or self.types.get(operand.like or self.flow.named(operand))
-        return plain if not like or like.space == plain.space else plain._replace(space=like.space)
+        if not like or like.space == fresh.space or like.is_opaque or fresh.is_opaque:
+            return fresh
+        return fresh._replace(space=like.space)
 
     def touches_value(self, operand: Operand) -> bool:
         """Whether the buffer of the operand's value must exist when its op runs."""

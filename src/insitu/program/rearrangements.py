@@ -48,6 +48,8 @@ def rearrangement_of(op: Op) -> Rearrangement | None:
     before, after = sizes_of(source.value), sizes_of(result)
     if before is None or after is None or source.value.type.plain.space != result.type.plain.space:
         return None
+    if source.value.type.layout or result.type.layout:
+        return None
     view = result.view if result.source is source and traits.pure else None
     if isinstance(view, Slice):
         return _of_slice(view, before)

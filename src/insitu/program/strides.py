@@ -6,7 +6,7 @@ A buffer that overlaps itself can be read, but a write to one element would chan
 """
 
 from collections.abc import Sequence
-from math import inf
+from math import inf, prod
 from operator import itemgetter
 from typing import Any
 
@@ -14,7 +14,15 @@ from insitu.program.index_ops import constant_of
 from insitu.program.indices import MAX_INDEX
 from insitu.program.models import traits_of
 from insitu.program.traits import Shows
-from insitu.program.types import BufferType, Extent, extents, mixed_lists, static_lists
+from insitu.program.types import (
+    BufferType,
+    Extent,
+    element_bytes,
+    element_count,
+    extents,
+    mixed_lists,
+    static_lists,
+)
 from insitu.support.bindings import IrOperation, IrValue, bindings_of
 from insitu.support.limits import SEARCH, give_up
 
@@ -95,6 +103,22 @@ def why_not_allocatable(type_: BufferType) -> str | None:
     for stride, size in zip(type_.strides or (), type_.shape or (), strict=False):
         span = span if stride is not None else (span + 1) * (size or 1)
     return "no index can hold its size" if span * MAX_ELEMENT_BYTES > MAX_INDEX else None
+
+
+def flat_type(type_: BufferType) -> BufferType:
+    """The allocation that a new strided buffer is a view of. Its shape must be static."""
+    pairs = [*zip(type_.shape or (), type_.explicit_strides(), strict=True)]
+    reaches = [max((size or 0) - 1, 0) * stride for size, stride in pairs if stride]
+    extent = (1 + sum(map(abs, reaches))) * prod(n or 0 for n, by in pairs if by is None)
+    offset = -sum(n for n in reaches if n < 0) if type_.offset is None else type_.offset
+    return type_.contiguous((extent + offset,))
+
+
+def allocated_bytes(type_: BufferType) -> int:
+    """Of a new buffer of a static shape, with the gaps between its strides."""
+    has_gaps = type_.strides is not None and type_.is_strided
+    count = element_count((flat_type(type_) if has_gaps else type_).shape or ())
+    return (count or 0) * (element_bytes(type_.element) or 0)
 
 
 def with_room_for(layout: BufferType, other: BufferType) -> BufferType:

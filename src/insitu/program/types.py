@@ -37,15 +37,24 @@ class BufferType(NamedTuple):
     offset: Extent = 0
     spelling: Mark | None = None  # the user's affine map for these strides
     is_strided: bool = True  # False: only `spelling` tells where an element is, so it has no views
+    is_opaque: bool = False  # a dialect's own buffer type, which is `element`; it has no shape
+
+    @property
+    def is_static(self) -> bool:
+        """Whether its sizes, strides and offset are all known."""
+        numbers = (*(self.shape or ()), *(self.strides or ()), self.offset)
+        return self.shape is not None and None not in numbers
 
     def explicit_strides(self) -> Shape:
         return row_major(self.shape or ()) if self.strides is None else self.strides
 
     def strided(self, shape: Shape | None, strides: Iterable[Extent], offset: Extent) -> Self:
+        if self.is_opaque:
+            return self
         return type(self)(shape, self.element, self.space, tuple(strides), offset)
 
     def contiguous(self, shape: Shape | None) -> "BufferType":
-        return BufferType(shape, self.element, self.space)
+        return self if self.is_opaque else BufferType(shape, self.element, self.space)
 
     def any_layout(self, shape: Shape | None) -> "BufferType":
         return self.strided(shape, [None] * len(shape or ()), None)
@@ -64,6 +73,8 @@ class BufferType(NamedTuple):
         return self.strided(self.shape, strides, offset)
 
     def in_mlir(self) -> IrType:
+        if self.is_opaque:
+            return self.element
         ir, space = bindings_of(self.element), self.space and self.space.ir
         layout, loc = self.spelling and self.spelling.ir, ir.Location.unknown(self.element.context)
         if self.shape is None:
@@ -96,9 +107,25 @@ class TensorType:
 
     ir: IrType
     shape: Shape | None
-    plain: BufferType  # what a new buffer for it looks like
+    plain: BufferType  # a contiguous buffer for it
     is_static: bool
     bytes: int | None  # None if the size is dynamic, or the element's is unknown
+    is_hooked: bool = False  # the user's hook has named its buffer type
+    layout: BufferType | None = None  # what the hook asks for, if that is not `plain`
+    is_users: bool = False  # it or its buffer type is a dialect's own
+
+    @property
+    def fresh(self) -> BufferType:
+        """What a new buffer for it looks like."""
+        return self.layout or self.plain
+
+    @property
+    def stored(self) -> BufferType:
+        """What a global for it looks like. Strides must tell now where each element's bytes go."""
+        layout = self.layout
+        if layout is None or not layout.is_strided:
+            return self.fresh
+        return layout if self.bytes and layout.is_static else self.plain
 
 
 def times(left: Extent, right: Extent) -> Extent:

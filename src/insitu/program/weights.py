@@ -8,13 +8,13 @@ Invariant: elements are moved as bytes and never interpreted, so every bit of th
 
 import re
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from io import BytesIO
 from math import prod
 from typing import Any
 
 from insitu.program.rearrangements import Rearrangement
-from insitu.program.types import element_bytes
+from insitu.program.types import BufferType, element_bytes
 from insitu.support.bindings import IrAttribute, IrOperation, IrType, bindings_of
 
 _RESOURCE = re.compile(rb'dense_resource<("(?:[^"\\]|\\.)*"|[^>]*)>')
@@ -76,10 +76,46 @@ def has_whole_elements(value: IrAttribute, data: memoryview) -> bool:
     return width is not None and len(data) == width * prod(value.type.shape)
 
 
+def movable_data(value: IrAttribute) -> memoryview | None:
+    """The bytes of a constant whose elements can be put in another order."""
+    if holds_numbers(value):
+        return read_data(value)
+    data = None if resource_of(value) is None else read_data(value)
+    return data if data and has_whole_elements(value, data) else None
+
+
 def rearranged(
     value: IrAttribute, data: memoryview, steps: Sequence[Rearrangement], type_: IrType
 ) -> IrAttribute:
     """A constant of the kind of `value`, whose `data` has gone through `steps`."""
+
+    def move(array: Any) -> Any:
+        for shape, window, order in steps:
+            cuts = tuple([slice(span.start, span.stop, span.step) for span in window])
+            array = array.reshape(shape)[(*cuts, ...)].transpose(order)
+        return array
+
+    return _moved(value, data, move, type_)
+
+
+def laid_out(value: IrAttribute, data: memoryview, layout: BufferType, flat: IrType) -> IrAttribute:
+    """A `flat` constant with each element of `value` where the static `layout` has it."""
+
+    def move(array: Any) -> Any:
+        import numpy as np
+
+        memory, shape = np.zeros(flat.shape, array.dtype), value.type.shape
+        strides = [(stride or 0) * array.itemsize for stride in layout.explicit_strides()]
+        window = np.lib.stride_tricks.as_strided(memory[layout.offset :], shape, strides)
+        window[...] = array.reshape(shape)
+        return memory
+
+    return _moved(value, data, move, flat)
+
+
+def _moved(
+    value: IrAttribute, data: memoryview, move: Callable[[Any], Any], type_: IrType
+) -> IrAttribute:
     import numpy as np  # Late: it takes longer to import than most modules do to bufferize.
 
     ir, resource, count = bindings_of(value), resource_of(value), prod(value.type.shape)
@@ -91,10 +127,7 @@ def rearranged(
         array = np.unpackbits(array, count=count, bitorder="little")
     width = len(array) // count
     array = array.view(f"u{width}" if width in (1, 2, 4, 8) else f"V{width}")
-    for shape, window, order in steps:
-        cuts = tuple([slice(span.start, span.stop, span.step) for span in window])
-        array = array.reshape(shape)[(*cuts, ...)].transpose(order)
-    array = array.flatten().view(np.uint8)
+    array = move(array).flatten().view(np.uint8)
     if resource is None:
         array = np.packbits(array, bitorder="little") if is_bits else array
         return ir.DenseElementsAttr.get(array, type=type_, context=value.context)

@@ -16,6 +16,7 @@ from insitu.read.memrefs.points_to import PointsTo
 from insitu.read.reader import Reader, drop_scalar_bodies
 from insitu.read.type_reader import TypeReader
 from insitu.support.bindings import IrOperation, bindings_of
+from insitu.support.errors import InsituError
 from insitu.support.graphs import components
 from insitu.support.options import Options
 from insitu.support.partition import grouped
@@ -26,7 +27,11 @@ def read_program(root: IrOperation, options: Options) -> Program:
     functions = list(find_functions(root, types))
     for function in functions:
         with function.limits_reached:
-            Reader(function, types, options).read()
+            try:
+                Reader(function, types, options).read()
+            except InsituError as error:  # One about a type may not know where that stands.
+                error.place = error.place or function.place
+                raise
     for members in grouped(functions, lambda function: id(function.scope)).values():
         _follow_effects(members, types)
     pin_materializations(functions, donate=options.donate)

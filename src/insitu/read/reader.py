@@ -36,6 +36,7 @@ from insitu.program.traits import Traits
 from insitu.program.types import TensorType
 from insitu.program.views import Memref, View
 from insitu.program.windows import Trips
+from insitu.read.hooked_types import can_take_its_types
 from insitu.read.index_reader import IndexReader
 from insitu.read.moves import note_moves
 from insitu.read.type_reader import TypeReader
@@ -126,7 +127,7 @@ class Reader:
         """`op` takes `tensor` from a memref or a global of this name, or copies it there."""
         if memory not in self._views:
             if isinstance(memory, str):
-                self._views[memory] = Memref(None, tensor.type.plain, 0, memory)
+                self._views[memory] = Memref(None, tensor.type.stored, 0, memory)
             else:
                 type_ = self.types.buffer_type(memory.type)
                 self._views[memory] = Memref(memory, type_, self.definition(memory)[0])
@@ -344,7 +345,7 @@ class Reader:
             made = (self._make_blocks(region, op) for region in items(op.anchor.regions))
             layouts = [layout for layout in made if layout]
             op.regions = [[b for b in layout if isinstance(b, Block)] for layout in layouts]
-        if model is None:
+        if model is None or (self.types.has_users_types and not can_take_its_types(op)):
             self.leave_on_tensors(op)
         else:
             for operand in op.operands if model.effects else ():

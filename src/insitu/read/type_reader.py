@@ -1,11 +1,15 @@
 """Turns MLIR's types into the Program's, once for each."""
 
+from dataclasses import replace
 from math import prod
 from typing import Any
 
 from insitu.program.indices import MAX_INDEX
+from insitu.program.strides import why_not_allocatable
 from insitu.program.types import BufferType, Mark, Shape, TensorType, element_bytes, extents, mark
+from insitu.read.hooked_types import ask_buffer_type, bad_answer, is_of_a_dialect
 from insitu.support.bindings import IrType, allow_complex_constants
+from insitu.support.editing import is_memref
 from insitu.support.errors import InsituError, Note
 from insitu.support.options import Options
 
@@ -21,10 +25,14 @@ class TypeReader(dict[IrType, TensorType | bool | None]):
         self.options = options
         self.memo: dict[Any, Any] = {}  # for models, keyed by types and attributes
         self.pointers: set[IrType] = set()  # the `!llvm.ptr` types met so far
+        self.has_users_types = False  # among those met so far
+        self._hook = options.hooks and options.hooks.buffer_type
 
     def __missing__(self, type_: IrType) -> TensorType | bool | None:
         found: TensorType | bool | None = False
-        if isinstance(type_, self.ir.RankedTensorType):
+        if self._hook and (hooked := self._hooked(type_)):
+            found = hooked
+        elif isinstance(type_, self.ir.RankedTensorType):
             found = self._tensor(type_, extents(type_.shape), type_.encoding)
         elif isinstance(type_, self.ir.UnrankedTensorType):
             found = self._tensor(type_, None, None)
@@ -36,6 +44,28 @@ class TypeReader(dict[IrType, TensorType | bool | None]):
             self.pointers.add(type_)
         self[type_] = found
         return found
+
+    def _hooked(self, type_: IrType) -> TensorType | None:
+        """The type as the user's hook has it, if that has a buffer type for it."""
+        is_tensor = isinstance(type_, self.ir.RankedTensorType | self.ir.UnrankedTensorType)
+        if not self._hook or not (is_tensor or is_of_a_dialect(type_)):
+            return None
+        answer = ask_buffer_type(self._hook, type_)
+        if answer is None:
+            return None
+        self.has_users_types |= not (is_tensor and is_memref(answer))
+        if not is_memref(answer):
+            opaque = BufferType(None, answer, is_opaque=True)
+            return TensorType(type_, None, opaque, False, None, is_hooked=True, is_users=True)
+        with type_.context, self.ir.Location.unknown():
+            wanted = self.buffer_type(answer)
+        tensor = self._tensor(answer, wanted.shape, getattr(type_, "encoding", None))
+        plain = wanted.contiguous(wanted.shape)
+        layout = None if wanted.shape is None or wanted == plain else wanted
+        if problem := layout and why_not_allocatable(layout):
+            raise bad_answer(type_, answer, f"no new buffer can have: {problem}")
+        tensor = replace(tensor, ir=type_, plain=plain, layout=layout)
+        return replace(tensor, is_hooked=True, is_users=not is_tensor)
 
     def _tensor(self, type_: IrType, shape: Shape | None, encoding: Any) -> TensorType:
         if encoding is not None and str(encoding).startswith("#sparse_tensor"):

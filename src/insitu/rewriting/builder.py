@@ -11,15 +11,20 @@ from math import gcd
 from typing import Any
 
 from insitu.program.indices import Index, Symbol, split, wrap
-from insitu.program.types import DYNAMIC, BufferType, Extent
+from insitu.program.strides import flat_type
+from insitu.program.types import DYNAMIC, BufferType, Extent, TensorType
 from insitu.support.bindings import IrOperation, IrType, IrValue
 from insitu.support.copy_ops import build_copy
-from insitu.support.editing import Marks, attributes_of
+from insitu.support.editing import Marks, attributes_of, is_memref
+from insitu.support.errors import InsituError, Note, place_of
 from insitu.support.hooks import Hooks
 from insitu.support.op_builder import AT_MOST, EQUAL, NOT_EQUAL, UNSIGNED_LESS, Mixed, OpBuilder
 from insitu.support.options import Options
 
 __all__ = ["AT_MOST", "EQUAL", "NOT_EQUAL", "UNSIGNED_LESS", "Builder", "Mixed"]
+
+# The bufferization dialect takes only types with its C++ interfaces, which we cannot ask for.
+_ANY_CAST = "builtin.unrealized_conversion_cast"
 
 
 class Builder(OpBuilder):
@@ -108,15 +113,49 @@ class Builder(OpBuilder):
         types += [self.index_type] * (1 + 2 * len(type_.shape or ()))
         return list(self.create("memref.extract_strided_metadata", [memref], types).results)
 
+    def _hooked(self, name: str, type_: IrType, *arguments: Any) -> Any:
+        """What the user's hook gives for a buffer of this type. NotImplemented leaves it to us."""
+        if self.options.hooks is None:
+            return NotImplemented
+        answer, hook = NotImplemented, getattr(self._hooks, name)
+        if hook is not None:
+            with self.ip, self.loc:
+                answer = hook(*arguments)
+        if answer is NotImplemented and not is_memref(type_):
+            way_out = Note(f"give insitu.Hooks a function `{name}` for it (docs/buffer-types.md)")
+            message = f"this needs to {name} a {type_}, and no {name} hook takes that type"
+            raise InsituError(message, place_of(self.loc), [way_out])
+        return answer
+
+    def to_buffer(self, tensor: IrValue, kind: TensorType, type_: BufferType) -> IrValue:
+        """The buffer behind a value that stays a tensor, only to be read."""
+        if kind.is_users:
+            return self.value(_ANY_CAST, self.memref_type(type_), tensor)
+        mark = self.ir.UnitAttr.get()
+        return self.value(
+            "bufferization.to_buffer", self.memref_type(type_), tensor, read_only=mark
+        )
+
+    def to_tensor(self, memref: IrValue, kind: TensorType) -> IrValue:
+        return self.value(
+            _ANY_CAST if kind.is_users else "bufferization.to_tensor", kind.ir, memref
+        )
+
+    def lay_over(self, flat: IrValue, type_: BufferType) -> IrValue:
+        """A flat buffer as one of a strided type whose numbers are all static."""
+        numbers = [type_.offset], type_.shape or (), type_.explicit_strides()
+        strided = type_._replace(spelling=None)
+        return self.cast(self.strided_op("memref.reinterpret_cast", flat, strided, *numbers), type_)
+
     def allocate(self, type_: BufferType, sizes: Sequence[IrValue] = ()) -> IrValue:
-        if type_.shape is None:  # Any rank will do.
+        if type_.shape is None and not type_.is_opaque:  # Any rank will do.
             return self.cast(self.allocate(type_.contiguous(())), type_)
         if type_.strides is not None and type_.is_strided:
             return self._allocate_strided(type_, sizes)
         memref_type, alignment = self.memref_type(type_), self.options.buffer_alignment
-        if self._hooks.allocate is not None:
-            with self.ip, self.loc:
-                return self._hooks.allocate(memref_type, sizes, alignment)
+        made = self._hooked("allocate", memref_type, memref_type, sizes, alignment)
+        if made is not NotImplemented:
+            return made
         attributes = {"operandSegmentSizes": self.segments(len(sizes), 0)}
         if alignment:
             attributes["alignment"] = self.integer(alignment)
@@ -128,6 +167,8 @@ class Builder(OpBuilder):
         %flat = memref.alloc(%extent) : memref<?xf32>
         memref.reinterpret_cast %flat to offset: [0], sizes: [4], strides: [2]
         """
+        if type_.is_static:
+            return self.lay_over(self.allocate(flat_type(type_)), type_)
         given = iter(dynamic)
         sizes: list[Mixed] = [next(given) if size is None else size for size in type_.shape or ()]
         static = [(n, by) for n, by in zip(sizes, type_.explicit_strides(), strict=True) if by]
@@ -177,18 +218,12 @@ class Builder(OpBuilder):
     def free(self, memref: IrValue, type_: BufferType) -> None:
         if type_.strides is not None and type_.shape is not None and type_.is_strided:
             memref = self.metadata(memref, type_)[0]
-        if self._hooks.free is None:
+        if self._hooked("free", memref.type, memref) is NotImplemented:
             self.create("memref.dealloc", (memref,))
-        else:
-            with self.ip, self.loc:
-                self._hooks.free(memref)
 
     def copy(self, source: IrValue, target: IrValue) -> None:
-        if self._hooks.copy is None:
+        if self._hooked("copy", target.type, source, target) is NotImplemented:
             build_copy(self, self.options.copy_op, source, target)
-        else:
-            with self.ip, self.loc:
-                self._hooks.copy(source, target)
 
     def fill(self, scalar: IrValue, target: IrValue, attributes: Marks | None = None) -> None:
         """The scalar must have the target's element type."""

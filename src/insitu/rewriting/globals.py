@@ -7,9 +7,11 @@ from insitu.plan.edits import Fold
 from insitu.plan.result import Plan
 from insitu.program.nodes import Op
 from insitu.program.types import BufferType
-from insitu.program.weights import read_data, rearranged
+from insitu.program.weights import laid_out, movable_data, read_data, rearranged
 from insitu.rewriting.builder import Builder
+from insitu.rewriting.view_ops import global_type
 from insitu.support.bindings import IrAttribute, IrOperation
+from insitu.support.errors import InsituError, Note, place_of
 
 
 def folded_constants(plan: Plan) -> dict[Op, IrAttribute]:
@@ -29,13 +31,25 @@ def folded_constants(plan: Plan) -> dict[Op, IrAttribute]:
     return {op: made[recipe.key(op)] for folds in by_weight.values() for op, recipe in folds}
 
 
+def global_data(b: Builder, value: IrAttribute, type_: BufferType) -> IrAttribute:
+    """The initial value of a global that holds `value` as a buffer of this type."""
+    flat = global_type(type_)
+    if flat is type_:
+        return value
+    if (data := movable_data(value)) is None:
+        message = "the data of this global cannot be read, so it cannot be given its layout"
+        way_out = Note("give it dense data, or let the buffer_type hook keep it contiguous")
+        raise InsituError(message, place_of(b.loc), [way_out])
+    return laid_out(value, data, type_, b.ir.RankedTensorType.get(flat.shape, flat.element))
+
+
 class Globals:
     def __init__(self, builder: Builder) -> None:
         self._builder = builder
         self._tables: dict[IrOperation, _Table] = {}
 
     def constant(self, module: IrOperation, value: IrAttribute, type_: BufferType) -> IrAttribute:
-        """A reference to a global of `module` that holds `value`. The data is never looked at."""
+        """A reference to a global of `module` with `value`. Only a layout makes it look at data."""
         b = self._builder
         if module not in self._tables:
             self._tables[module] = _Table(module)
@@ -47,8 +61,8 @@ class Globals:
             attributes = {
                 "sym_name": b.ir.StringAttr.get(name),
                 "sym_visibility": b.ir.StringAttr.get("private"),
-                "type": b.ir.TypeAttr.get(b.memref_type(type_)),
-                "initial_value": value,
+                "type": b.ir.TypeAttr.get(b.memref_type(global_type(type_))),
+                "initial_value": global_data(b, value, type_),
                 "constant": b.ir.UnitAttr.get(),
             }
             if b.options.buffer_alignment:

@@ -83,7 +83,8 @@ class _GuardedRewriter(Rewriter):
             returned = hook(*arguments)
         except Exception as error:
             raise blame(f"the {name} hook", error, place_of(self.loc)) from error
-        if name == "allocate" and not self._is_of_type(returned, arguments[0]):
+        is_made = name == "allocate" and returned is not NotImplemented
+        if is_made and not self._is_of_type(returned, arguments[0]):
             message = f"the allocate hook must return a value of type {arguments[0]}"
             raise InsituError(f"{message}, not {self._shown(returned)}", place_of(self.loc))
         return returned

@@ -35,7 +35,7 @@ from insitu.rewriting.builder import Builder
 from insitu.rewriting.globals import Globals, folded_constants
 from insitu.rewriting.pool_ops import Pools
 from insitu.rewriting.release_ops import Releases
-from insitu.rewriting.view_ops import allocate_like, reshape, take_view
+from insitu.rewriting.view_ops import allocate_like, get_global, reshape, take_bytes, take_view
 from insitu.support.bindings import IrAttribute, IrOperation, IrValue
 
 
@@ -119,8 +119,7 @@ class Rewriter(Builder):
     def define_constant(self, result: Value, data: IrAttribute, /, **marks: IrAttribute) -> None:
         type_ = self.type_of(result)
         name = self.globals.constant(self.function.module, data, type_)
-        memref = self.value("memref.get_global", self.memref_type(type_), **marks, name=name)
-        self.define(result, memref)
+        self.define(result, get_global(self, name.value, type_, **marks))
 
     def insert(self, source: Operand, window: Callable[[], IrValue]) -> None:
         """Brings `source` to the memref that `window` builds, if the plan says so."""
@@ -247,8 +246,7 @@ class Rewriter(Builder):
         elif alloc.storage is not None:
             memref = self._memrefs[alloc.storage]
             if alloc.storage.at is None:
-                offset = self.index(alloc.offset)
-                memref = self.value("memref.view", self.memref_type(alloc.type), memref, offset)
+                memref = take_bytes(self, memref, alloc.offset, alloc.type)
         elif draw := self.edits.draws.get(alloc.at):
             memref = self._pools.draw(draw, alloc.type, partial(self._sizes, alloc, like, sizes))
         elif like is not None:
@@ -274,8 +272,7 @@ class Rewriter(Builder):
         assert value.origin is Origin.TENSOR and value.ir is not None
         points, outer = self.ir.InsertionPoint, self.ip
         self.ip = points.after(value.op.ir) if value.op else points.at_block_begin(value.block.ir)
-        type_, mark = self.memref_type(self.plan.types[value]), self.ir.UnitAttr.get()
-        memref = self.value("bufferization.to_buffer", type_, value.ir, read_only=mark)
+        memref = self.to_buffer(value.ir, value.type, self.plan.types[value])
         self.ip = outer
         return memref
 

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from itertools import pairwise
 from typing import Any
 
+from insitu.program.strides import flat_type
 from insitu.program.types import BufferType, Extent, element_count
 from insitu.program.views import Cast, Collapse, Memref, Permute, Slice, View
 from insitu.rewriting.builder import Builder, Mixed
@@ -27,9 +28,22 @@ def take_view(b: Builder, view: View, source: IrValue, old: BufferType, new: Buf
     return restride(b, source, old, new)
 
 
-def get_global(b: Builder, name: str, type_: BufferType) -> IrValue:
-    symbol = b.ir.FlatSymbolRefAttr.get(name)
-    return b.value("memref.get_global", b.memref_type(type_), name=symbol)
+def global_type(type_: BufferType) -> BufferType:
+    """MLIR lowers a global's data in row-major order, so one with strides is kept flat."""
+    return flat_type(type_) if type_.strides is not None and type_.is_strided else type_
+
+
+def get_global(b: Builder, name: str, type_: BufferType, /, **marks: IrAttribute) -> IrValue:
+    symbol, stored = b.ir.FlatSymbolRefAttr.get(name), global_type(type_)
+    memref = b.value("memref.get_global", b.memref_type(stored), **marks, name=symbol)
+    return memref if stored is type_ else b.lay_over(memref, type_)
+
+
+def take_bytes(b: Builder, arena: IrValue, offset: int, type_: BufferType) -> IrValue:
+    """A buffer of a static type that starts at this byte of the arena."""
+    flat = type_ if type_.strides is None else flat_type(type_)
+    memref = b.value("memref.view", b.memref_type(flat), arena, b.index(offset))
+    return memref if flat is type_ else b.lay_over(memref, type_)
 
 
 def subview(
@@ -114,6 +128,8 @@ def _permute(
 
 
 def allocate_like(b: Builder, memref: IrValue, type_: BufferType) -> IrValue:
+    if type_.is_opaque:  # Only the hook can ask it for its sizes.
+        return b.allocate(type_, [memref])
     if type_.shape is None:
         return _allocate_unranked(b, memref, type_)
     return b.allocate(type_, b.dynamic(b.sizes(memref, type_.shape), type_.shape))

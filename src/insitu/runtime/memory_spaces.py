@@ -1,5 +1,10 @@
-"""Puts every memref in the default memory space: the host has no other."""
+"""Puts every memref in the default memory space: the host has no other.
 
+A layout of tiles goes too. MLIR cannot lower it, and since it has no views no op can tell it from
+the identity.
+"""
+
+import re
 from itertools import chain
 from typing import Any
 
@@ -26,10 +31,25 @@ def drop_memory_spaces(ops: OpsByName, ir: Any) -> None:
             value.set_type(_without_space(value.type))
 
 
+def is_tiled(memref: IrType) -> bool:
+    """Whether its layout is a map to several indices that is sure to keep all elements apart.
+
+    Each dimension must be among them whole, or as a quotient and its remainder.
+    """
+    layout = memref.layout
+    if not isinstance(layout, bindings_of(memref).AffineMapAttr) or layout.value.n_symbols:
+        return False
+    results = {str(result) for result in layout.value.results}
+    quotients = (each for each in results if re.fullmatch(r"d\d+ floordiv \d+", each))
+    split = {each.split()[0] for each in quotients if each.replace("floordiv", "mod") in results}
+    return len(results) > 1 and all(f"d{dim}" in results | split for dim in range(memref.rank))
+
+
 def _without_space(type_: IrType) -> IrType:
     ir = bindings_of(type_)
     if isinstance(type_, ir.MemRefType):
-        return ir.MemRefType.get(type_.shape, _without_space(type_.element_type), type_.layout)
+        layout = None if is_tiled(type_) else type_.layout
+        return ir.MemRefType.get(type_.shape, _without_space(type_.element_type), layout)
     if isinstance(type_, ir.UnrankedMemRefType):
         return ir.UnrankedMemRefType.get(type_.element_type, None)
     if isinstance(type_, ir.FunctionType):

@@ -11,6 +11,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from insitu.program.types import DYNAMIC, extents
+from insitu.runtime.memory_spaces import is_tiled
 from insitu.support.bindings import IrType
 from insitu.support.editing import has_identity_layout, is_memref
 
@@ -110,7 +111,7 @@ def describe(type_: IrType) -> Parameter | None:
     if not type_.has_rank:
         return Parameter(str(type_), element, is_array, shape=None)
     shape = extents(type_.shape)
-    if has_identity_layout(type_):
+    if has_identity_layout(type_) or is_tiled(type_):
         return Parameter(str(type_), element, is_array, shape)
     try:
         strides, offset = type_.get_strides_and_offset()

@@ -1,7 +1,9 @@
-"""Replacements for the ops that allocate, free and copy."""
+"""Users' replacements for the type of a buffer, and for the ops that allocate, free and copy it."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, fields
+from functools import partial
+from typing import Any
 
 from insitu.support.bindings import IrType, IrValue
 from insitu.support.errors import InsituError
@@ -9,18 +11,53 @@ from insitu.support.errors import InsituError
 
 @dataclass(frozen=True, kw_only=True)
 class Hooks:
-    """Each hook runs with MLIR's insertion point and location set, so it can just build ops."""
+    """Each hook runs with MLIR's context and location set, and its insertion point if it builds.
+
+    One that returns `NotImplemented` leaves the case to the next hook, or to the default.
+    """
 
     allocate: Callable[[IrType, Sequence[IrValue], int], IrValue] | None = None
-    """Takes a memref type, its dynamic sizes and an alignment. Gives a memref of that type."""
+    """Takes a buffer type, its dynamic sizes and an alignment. Gives a buffer of that type."""
 
     free: Callable[[IrValue], object] | None = None
-    """Takes a memref that starts where `allocate`'s did. Its shape may differ."""
+    """Takes a buffer that starts where `allocate`'s did. Its shape may differ."""
 
     copy: Callable[[IrValue, IrValue], object] | None = None
     """Takes a source and a target of the same shape. Either may be strided."""
+
+    buffer_type: Callable[[IrType], IrType | None] | None = None
+    """Takes a tensor type or a dialect's type. Gives the type of its buffers, or None."""
 
     def __post_init__(self) -> None:
         for name, hook in vars(self).items():
             if hook is not None and not callable(hook):
                 raise InsituError(f"the {name} hook must be a function, not {hook!r}")
+
+
+REGISTERED: list[Hooks] = []
+
+
+def register_hooks(hooks: Hooks) -> None:
+    """Applies `hooks` to every later bufferization in this process. A plugin calls it."""
+    if not isinstance(hooks, Hooks):
+        raise InsituError(f"register_hooks takes an insitu.Hooks, not {hooks!r}")
+    if hooks not in REGISTERED:
+        REGISTERED.append(hooks)
+
+
+def with_registered(given: Hooks | None) -> Hooks | None:
+    """Hooks that ask those of the call first, and then the registered ones from the latest on."""
+    if not REGISTERED:
+        return given
+    asked = [*filter(None, [given]), *reversed(REGISTERED)]
+    chains = {f.name: [*filter(None, (getattr(h, f.name) for h in asked))] for f in fields(Hooks)}
+    return Hooks(**{name: partial(_first, name, chain) for name, chain in chains.items() if chain})
+
+
+def _first(name: str, chain: Sequence[Callable[..., Any]], *arguments: Any) -> Any:
+    for hook in chain:
+        answer = hook(*arguments)
+        # A free or a copy that is done returns None too.
+        if answer is not NotImplemented and (answer is not None or name != "buffer_type"):
+            return answer
+    return NotImplemented
