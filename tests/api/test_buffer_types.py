@@ -256,3 +256,14 @@ def test_a_calls_hooks_come_before_the_registered_ones():
     text = encoded('func.func private @f(!M, tensor<2x3xi32, "padded">)', "shared")
     printed = str(bufferized(text, hooks=Hooks(buffer_type=in_space_five)))
     assert f"(memref<2x3xi32, 5>, {BUFFERS['padded']})" in printed
+
+
+def test_a_window_of_the_inputs_tiles_is_copied_from_a_contiguous_buffer():
+    text = """!B = memref<4xi32, affine_map<(i) -> (i floordiv 2, i mod 2)>>
+    func.func @main(%m: !B, %x: i32, %i: index) -> tensor<2xi32> {
+      %t = bufferization.to_tensor %m restrict : !B to !T
+      %w = tensor.extract_slice %t[1] [2] [1] : !T to tensor<2xi32>
+      %r = tensor.insert %x into %w[%i] : tensor<2xi32>
+      return %r : tensor<2xi32>
+    }"""
+    assert Compiled(text)([1, 2, 3, 4], 9, 0) == [9, 3]
