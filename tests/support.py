@@ -1,6 +1,9 @@
 """What the tests of the bufferizer share. The checker is on in all of it."""
 
 from collections import Counter
+from contextlib import contextmanager
+from copy import copy
+from dataclasses import fields
 from pathlib import Path
 
 import numpy as np
@@ -8,6 +11,7 @@ from mlir import ir
 
 import insitu
 from insitu.api.compiling import compile_module
+from insitu.program.models import REGISTRY
 from insitu.runtime.heap import CheckingHeap
 from insitu.support.options import UPSTREAM_CONVENTIONS, Options
 
@@ -17,6 +21,19 @@ DROP_IN = {**UPSTREAM_CONVENTIONS, "bufferize_function_boundaries": True}
 CONTEXT = ir.Context()
 CONTEXT.enable_multithreading(False)
 CONTEXT.allow_unregistered_dialects = True
+
+
+@contextmanager
+def own_registry():
+    """Forgets the ops that are declared meanwhile."""
+    before = {field.name: getattr(REGISTRY, field.name) for field in fields(REGISTRY)}
+    for name, value in before.items():
+        setattr(REGISTRY, name, copy(value))
+    try:
+        yield
+    finally:
+        for name, value in before.items():
+            setattr(REGISTRY, name, value)
 
 
 def parse(text):

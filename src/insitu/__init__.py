@@ -9,6 +9,8 @@ from insitu.api.custom_ops import model
 from insitu.api.steps import analyze, bufferize, rewrite
 from insitu.calls.summaries import FunctionSummaries
 from insitu.dialects.common import retype
+from insitu.dialects.control_like import branch_like, loop_like, return_like
+from insitu.dialects.function_like import call_like, function_like, module_like
 from insitu.integration.numpy_calls import compile
 from insitu.integration.pass_manager import add_to
 from insitu.plan.result import Plan
@@ -27,13 +29,19 @@ __all__ = [
     "add_to",
     "analyze",
     "apply_schedule",
+    "branch_like",
     "bufferize",
+    "call_like",
     "compile",
+    "function_like",
     "load_tm_tensor",
+    "loop_like",
     "model",
+    "module_like",
     "overwrite",
     "read",
     "register_hooks",
+    "return_like",
     "retype",
     "rewrite",
     "update",

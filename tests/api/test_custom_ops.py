@@ -9,14 +9,22 @@ from mlir import ir
 import insitu
 from insitu import InsituError, model, overwrite, read, retype, update, view
 from insitu.program.models import REGISTRY
-from tests.support import ROOT, Compiled, allocations, bufferized, copies, ops_in, parse
+from tests.support import (
+    ROOT,
+    Compiled,
+    allocations,
+    bufferized,
+    copies,
+    ops_in,
+    own_registry,
+    parse,
+)
 
 
 @pytest.fixture(autouse=True)
-def _forget_models(monkeypatch):
-    monkeypatch.setattr(REGISTRY, "by_name", dict(REGISTRY.by_name))
-    monkeypatch.setattr(REGISTRY, "by_dialect", dict(REGISTRY.by_dialect))
-    monkeypatch.setattr(REGISTRY, "has_users_models", False)
+def _forget_models():
+    with own_registry():
+        yield
 
 
 def function(line, results="%r : !T"):

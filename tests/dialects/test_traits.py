@@ -46,7 +46,7 @@ def test_the_core_names_no_op(part, is_op):
 
 def test_each_declared_name_is_an_op(is_op):
     ours = (name for name, traits in REGISTRY.traits.items() if not traits.foreign)
-    names = {name for name in ours if not name.endswith(".*")}
+    names = {name.partition("#")[0] for name in ours if not name.endswith(".*")}
     assert {name for name in names if not is_op(name)} == {"insitu.unknown"}
 
 

@@ -61,7 +61,7 @@ def _assert_run(program, inputs, expected, ending):
     return passed
 
 
-def assert_right(sample, **options):
+def assert_right(sample, compile_module=compile_module, **options):
     """The checker passes, the values match, the inputs survive and nothing leaks."""
     heap = CheckingHeap()
     settings = Options(**{"verify": True, **options})

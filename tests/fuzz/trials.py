@@ -11,6 +11,7 @@ from itertools import chain, repeat
 from insitu import InsituError
 from insitu.support import limits
 
+from .disguises import compile_in_disguise
 from .generator import (
     CORNER_FEATURES,
     FEATURES,
@@ -30,14 +31,14 @@ from .layers import layers_from_draws
 from .schedules import SCHEDULES
 from .upstream import PASSES, PassFailed, after_pass, after_schedule
 
-CONFIGURATIONS = ("defaults", "drop-in", "least-limits", *PASSES, *SCHEDULES)
+CONFIGURATIONS = ("defaults", "drop-in", "least-limits", *PASSES, *SCHEDULES, "disguised")
 # Its length shares no factor with those of SIZES and ORDERS, so that all mixes occur.
 _ROTATION = (*("drop-in", "least-limits") * 4, *PASSES)
 SIZES = (3, 5, 8, 12, 18)
 # A schedule makes many ops of each layer.
 LAYERS = (2, 3, 4, 5, 7)
 # Their regions must stay one block, or hold a `shared_outs`, which has no form in `cf`.
-_STRUCTURED_ONLY = {"affine", "forall", "generate", "pad", "shape", "shared_windows"}
+_STRUCTURED_ONLY = {"affine", "forall", "generate", "pad", "reductions", "shape", "shared_windows"}
 
 
 class Outcome(StrEnum):
@@ -58,9 +59,14 @@ class Outcome(StrEnum):
 
 
 def configurations_of(seed):
-    """Every third seed also has a program of layers, under a schedule."""
+    """Every third seed also has a program of layers, under a schedule, and some a disguise."""
     schedules = [] if seed % 3 else [list(SCHEDULES)[seed // 3 % len(SCHEDULES)]]
-    return "defaults", _ROTATION[seed % len(_ROTATION)], *schedules
+    return (
+        "defaults",
+        _ROTATION[seed % len(_ROTATION)],
+        *schedules,
+        *["disguised"] * (seed % 11 < 2),
+    )
 
 
 def features_of(seed):
@@ -175,6 +181,8 @@ def run(trial):
         elif trial.configuration == "least-limits":
             with least_limits():
                 assert_right(sample, **trial.options)
+        elif trial.configuration == "disguised":
+            assert_right(sample, compile_in_disguise, **trial.options)
         else:
             assert_right(sample, **trial.options)
     except PassFailed as error:

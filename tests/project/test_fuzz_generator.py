@@ -48,6 +48,7 @@ MARKS = {
     "producers": ["tensor.empty"],
     "public_callees": ["func.func @f"],
     "recursion": [r"(?s)func.func private @(f\d+)\((?:(?!func\.func).)*func.call @\1\("],
+    "reductions": [r"scf.reduce.return .* : tensor"],
     "reshapes": ["tensor.collapse_shape", "tensor.expand_shape", "tensor.reshape"],
     "scf_for": [r"scf.for .* -> \(tensor"],
     "scf_if": ["scf.if"],

@@ -34,7 +34,7 @@ def compile_module(
     written, borrowed = {}, {}
     for name, function in callable_functions(plan).items():
         if function.converts_signature:
-            signature = function.ir.attributes["function_type"].value
+            signature = function.type
             inputs, results = (
                 {
                     i

@@ -53,7 +53,7 @@ def _describe(describe: Describe | None, op: Op, reader: Reader) -> None:
         raise reader.error(
             op,
             f"a region of '{op.name}' takes a tensor, and a model cannot give that a buffer",
-            "lower the op to scf first, or let its region capture the tensor",
+            "declare it with insitu.branch_like or loop_like, or let its region capture the tensor",
         )
 
 

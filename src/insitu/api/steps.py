@@ -17,10 +17,11 @@ from insitu.read.module import read_program
 from insitu.rewriting.apply import apply_plan
 from insitu.support.bindings import IrModule, IrOperation, bindings_of
 from insitu.support.editing import all_ops
-from insitu.support.errors import InsituError, Note, require_valid
+from insitu.support.errors import InsituError, Note
 from insitu.support.hooks import with_registered
 from insitu.support.limits import MAX_NESTING
 from insitu.support.options import Options
+from insitu.support.verifying import require_valid
 
 Progress = Callable[[str], None]  # is called with the name of each stage as that begins
 FRAMES_PER_REGION = 8

@@ -44,7 +44,11 @@ def summarize(assigned: Assignment) -> tuple[Summary, Endings]:
         return Summary(), {}
     if not function.blocks:
         accesses = {index: each.declared_access for index, each in function.parameters.items()}
-        return unseen_summary(accesses, function.result_types, assigned.problem.options), {}
+        summary = unseen_summary(accesses, function.result_types, assigned.problem.options)
+        tied = {
+            n: ResultSummary(summary.results[n].layout, tie) for n, tie in function.ties.items()
+        }
+        return Summary(summary.reads, summary.writes, {**summary.results, **tied}), {}
 
     def may_be(buffer: Buffer) -> Iterable[Buffer]:
         arriving = flow.incoming.get(buffer, ()) if isinstance(buffer, Value) else ()

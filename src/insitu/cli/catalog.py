@@ -1,6 +1,8 @@
 """What each modelled op does to its tensors, in words, for `insitu ops`."""
 
 from insitu.api.custom_ops import apply_checked
+from insitu.dialects.control_like import describe_branch, describe_loop, describe_yield
+from insitu.dialects.function_like import describe_call
 from insitu.program.models import REGISTRY, UNKNOWN, Effect, Model
 
 # The built-in models whose effects are code, not data, or whose data does not tell all.
@@ -32,16 +34,11 @@ _WORDS = {
     "frees the buffer if `deallocate` is off, and else does nothing": (
         "bufferization.dealloc_tensor"
     ),
-    "passes its tensors round a loop": "affine.for scf.for scf.while",
-    "takes its results from the region that runs": "affine.if scf.execute_region scf.if "
-    "scf.index_switch shape.assuming",
-    "passes its operands on, with no copy unless two would clash": "affine.yield cf.br cf.cond_br "
-    "cf.switch llvm.br llvm.cond_br llvm.switch scf.condition scf.yield shape.assuming_yield",
+    "if it reduces tensors, a nest of `scf.for` carries each total": "scf.parallel scf.reduce",
     "updates each shared output": "scf.forall scf.forall.in_parallel",
-    "does what the callee's summary says": "func.call",
+    "its kernel only reads its tensors": "gpu.launch_func",
     "reads and writes every argument": "func.call_indirect",
     "gives the function the signature of a public one": "func.constant",
-    "hands its operands to the caller": "func.return",
     "reads its inputs; updates each output": "tm_tensor.scatter tm_tensor.sort tm_tensor.topk "
     "iree_linalg_ext.arg_compare iree_linalg_ext.attention iree_linalg_ext.fft "
     "iree_linalg_ext.map_store iree_linalg_ext.scatter iree_linalg_ext.topk",
@@ -60,17 +57,31 @@ _WORDS = {
     "copies its operand to the global": "ml_program.global_store",
 }
 _BY_NAME = {name: words for words, names in _WORDS.items() for name in names.split()}
+_FUNCTION = "a function: it gets a summary, and takes and returns memrefs"
+_BY_KIND: dict[object, str] = {
+    describe_call: "a call: does what the callee's summary says",
+    describe_branch: "a branch: passes its tensors to the region or block that runs",
+    describe_loop: "a loop: passes its tensors round",
+    describe_yield: "a return: passes its operands on, with no copy unless two would clash",
+}
 
 
 def catalog() -> dict[str, str]:
     """By op name. `dialect.*` stands for each op of the dialect that is not listed."""
     models = REGISTRY.by_name | {f"{name}.*": each for name, each in REGISTRY.by_dialect.items()}
-    names = sorted(models.keys() - {UNKNOWN})
-    ours = {name: _BY_NAME.get(name) for name in names if not models[name].is_users}
-    return {name: ours.get(name) or _from_effects(models[name]) for name in names}
+    found = {key.partition("#")[0]: _from_effects(models[key]) for key in sorted(models)[::-1]}
+    found |= {name: _FUNCTION for name, traits in REGISTRY.traits.items() if traits.signature}
+    ours = {
+        name: _BY_NAME.get(name)
+        for name in found
+        if name not in models or not models[name].is_users
+    }
+    return {name: ours.get(name) or found[name] for name in sorted(found.keys() - {UNKNOWN})}
 
 
 def _from_effects(model: Model) -> str:
+    if words := _BY_KIND.get(getattr(model.describe, "func", model.describe)):
+        return words
     parts = [
         _words(effect, f"operand {number}", f"result {effect.result}")
         for number, effect in model.effects.items()

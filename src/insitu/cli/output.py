@@ -14,6 +14,7 @@ from insitu.source.diagnostics import InvalidIr, from_mlir
 from insitu.source.masks import has_hex_masks, spell_out_masks
 from insitu.support.bindings import IrModule, IrOperation, bindings_of
 from insitu.support.errors import InsituError, Note, SourceLocation
+from insitu.support.verifying import verify_op
 
 _WAYS_OUT = {
     errno.EBADF: "leave standard output open, or send it to a file",
@@ -46,7 +47,7 @@ def copy_rest(source: BinaryIO, target: BinaryIO) -> None:
 
 def verify(op: IrOperation) -> None:
     try:
-        op.verify()
+        verify_op(op)
     except bindings_of(op).MLIRError as error:
         diagnostics = [from_mlir(diagnostic) for diagnostic in error.error_diagnostics]
         way_out = "the input was valid, so this is a fault in insitu or a plugin: please report it"

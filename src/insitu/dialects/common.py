@@ -2,15 +2,14 @@
 
 from collections.abc import Sequence
 from functools import wraps
-from typing import Any
 
-from insitu.dialects.declare import Describe, Lower, Op, Reader, Rewriter, Role, model
-from insitu.program.marks import SEGMENTS, marks_of
+from insitu.dialects.declare import Lower, Op, Reader, Rewriter, model
+from insitu.program.marks import marks_of
 from insitu.program.models import UNKNOWN
-from insitu.program.nodes import HIDDEN, Block, Flow, Operand, Origin, Turn
+from insitu.program.nodes import HIDDEN, Operand, Origin
 from insitu.program.views import Memref
 from insitu.rewriting.properties import create_with_properties, properties_of
-from insitu.support.bindings import IrAttribute, IrOperation, IrType, IrValue, items
+from insitu.support.bindings import IrAttribute, IrBlock, IrOperation, IrType, IrValue, items
 
 
 def keeping_marks(lower: Lower) -> Lower:
@@ -78,14 +77,19 @@ def retype(op: Op, b: Rewriter) -> None:
 
 
 def rebuild(
-    op: Op, b: Rewriter, operands: list[IrValue], types: Sequence[IrType], **changed: IrAttribute
+    op: Op,
+    b: Rewriter,
+    operands: list[IrValue],
+    types: Sequence[IrType],
+    successors: Sequence[IrBlock] | None = None,
+    /,
+    **changed: IrAttribute,
 ) -> IrOperation:
     """An op like `op`, with other operands, results and attributes, that takes over its regions."""
     regions = op.anchor.regions
-    parts = (op.name, operands, types, b.attributes(op) | changed, len(regions))
-    may_be_unregistered = op.model.is_users or op.model.traits.foreign
-    properties = properties_of(op.anchor, b) if may_be_unregistered else ""
-    new = create_with_properties(b, *parts, properties) if properties else b.create(*parts)
+    parts = (op.name, operands, types, b.attributes(op) | changed, len(regions), successors)
+    properties = "" if b.is_registered(op.name) else properties_of(op.anchor, b)
+    new = create_with_properties(b, properties, *parts) if properties else b.create(*parts)
     for index in range(len(regions)):
         move_blocks(regions[index], new.regions[index])
     return new
@@ -94,67 +98,6 @@ def rebuild(
 def move_blocks(source: IrOperation, target: IrOperation) -> None:
     for block in items(source.blocks):
         block.append_to(target)
-
-
-def region_ops(names: str, describe: Describe, **traits: Any) -> None:
-    """Declares loops or branches, whose `describe` says which way control goes."""
-    model(names, None, describe, role=Role.CONTROL, **traits)(lower_region_op)
-
-
-def yield_ops(names: str) -> None:
-    """Declares the terminators of their regions."""
-    model(names, None, describe_yield, role=Role.TERMINATE, steers=True)(lower_yield)
-
-
-def describe_branches(op: Op, reader: Reader, *, may_skip: bool = False) -> None:
-    """Runs one of the op's regions, and takes its results from there."""
-    op.flow = Flow.BRANCH
-    entries: list[Block | None] = [region[0] for region in op.regions]
-    reader.connect(op, 0, 0, [*entries, None] if may_skip else entries)
-    for region in op.regions:
-        for block in region:
-            block.exits = (None,)
-
-
-def describe_if(op: Op, reader: Reader) -> None:
-    describe_branches(op, reader, may_skip=len(op.regions) < 2)
-
-
-def describe_counted_loop(op: Op, reader: Reader) -> None:
-    op.flow = Flow.LOOP
-    body = op.regions[0][0]
-    body.exits = (body, None)
-    reader.connect(op, 0, op.arity, body.exits)
-
-
-def describe_yield(op: Op, reader: Reader) -> None:
-    if op.block.exits is None:
-        reader.leave_on_tensors(op, is_error=False)  # Its parent has been dealt with.
-        return
-    for operand in reader.connect(op, 0, op.arity, op.block.exits).operands:
-        operand.turn = Turn.EDGE
-
-
-def lower_yield(op: Op, b: Rewriter) -> None:
-    (edge,) = op.edges
-    operands = b.pass_edge(edge, op.inputs)
-    if edge.operands:
-        b.create(op.name, operands, (), b.attributes(op))
-    else:
-        b.keep()
-
-
-def lower_region_op(op: Op, b: Rewriter) -> None:
-    """Retypes a loop or branch. Ownership flags go after its other operands and results."""
-    (edge,) = op.edges
-    if not edge.operands and not op.results:
-        b.keep()
-        return
-    operands, changed = b.pass_edge(edge, op.inputs), {}
-    if SEGMENTS in op.anchor.attributes:
-        *others, inits = items(op.anchor.attributes[SEGMENTS])
-        changed[SEGMENTS] = b.segments(*others, inits + len(operands) - op.arity)
-    take_results(op, b, rebuild(op, b, operands, result_types(op, b), **changed).results)
 
 
 def result_types(op: Op, b: Rewriter) -> list[IrType]:

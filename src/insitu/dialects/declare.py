@@ -4,11 +4,12 @@ Names are given in one string, with spaces between them. `dialect.*` stands for 
 dialect that is not named.
 """
 
-from collections.abc import Callable, Mapping
+import re
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
-from insitu.program.models import REGISTRY, Effect, Model, traits_of
+from insitu.program.models import REGISTRY, Effect, Model, inconsistent, traits_of
 from insitu.program.nodes import Op
 from insitu.program.side_effects import Role, SideEffects, Writes
 from insitu.program.traits import Scalar
@@ -52,3 +53,44 @@ def model(
         return lower
 
     return add_models
+
+
+def declare_like(
+    names: Sequence[str],
+    describe: Describe | None = None,
+    lower: Lower | None = None,
+    word: str = "",
+    /,
+    **traits: Any,
+) -> None:
+    """What the public declarations of functions and control flow share: all `names`, or none.
+
+    With a `word`, it is that variant of ops that have just been declared.
+    """
+    if not names:
+        raise inconsistent("it names no op")
+    for name in () if word else names:
+        if not isinstance(name, str) or not re.fullmatch(r"[^.\s*#]+\.[^\s*#]+", name):
+            raise inconsistent(f"{name!r} is not of the form 'dialect.op'")
+        known = traits_of(name)
+        if (
+            name in REGISTRY.by_name
+            or known.signature
+            or known.module_like
+            or names.count(name) > 1
+        ):
+            raise inconsistent(f"'{name}' has a model already")
+    for name in names:
+        key = f"{name}#{word}" if word else name
+        REGISTRY.traits[key] = replace(traits_of(name), variant=None)
+        declare(key, **traits)
+        if lower is not None:
+            REGISTRY.declare([key], Model(lower, {}, describe, traits_of(key)))
+    if REGISTRY.is_open:
+        REGISTRY.users_names.update(names)
+        REGISTRY.has_users_models = True
+
+
+def require_name(keyword: str, attribute: object) -> None:
+    if not isinstance(attribute, str) or not attribute:
+        raise inconsistent(f"`{keyword}` takes the name of an attribute, not {attribute!r}")

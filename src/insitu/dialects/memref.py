@@ -3,7 +3,6 @@
 from insitu.dialects.declare import Role, Scalar, declare
 from insitu.program.traits import Shows
 
-declare("builtin.module", Role.NONE, module_like=True)
 declare("builtin.unrealized_conversion_cast", Role.SHIFT)
 
 declare("memref.alloc", Role.ALLOCATE)

@@ -1,7 +1,9 @@
 """ml_program: global tensors, which become global memrefs."""
 
 from insitu.dialects.common import keeping_marks
+from insitu.dialects.control_like import return_like
 from insitu.dialects.declare import Op, Reader, Rewriter, Role, declare, model
+from insitu.dialects.function_like import function_like
 from insitu.program.nodes import Origin
 from insitu.program.types import TensorType
 from insitu.rewriting.globals import global_data
@@ -9,6 +11,8 @@ from insitu.rewriting.view_ops import get_global, global_type
 from insitu.support.errors import refusal
 
 declare("ml_program.*", own_attributes="global")
+function_like("ml_program.func")
+return_like("ml_program.return")
 
 
 def describe_global(op: Op, reader: Reader) -> None:

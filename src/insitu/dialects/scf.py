@@ -1,12 +1,13 @@
 """scf: structured loops and branches."""
 
 from insitu.dialects import common
+from insitu.dialects.control_like import Bound, branch_like, loop_like, return_like
 from insitu.dialects.declare import Op, Reader, Rewriter, Role, declare, model
 from insitu.program.enumeration import do_windows_meet
 from insitu.program.iterations import Counter, are_apart, may_meet
 from insitu.program.marks import SEGMENTS
 from insitu.program.models import update
-from insitu.program.nodes import Edge, Flow, SharedOutput
+from insitu.program.nodes import Edge, SharedOutput
 from insitu.program.types import MixedLists, mixed_lists, static_lists
 from insitu.program.views import Slice
 from insitu.read.reader import appended
@@ -14,8 +15,9 @@ from insitu.support.bindings import IrOperation, items
 from insitu.support.editing import entry_of
 
 
-def bounds_of_for(loop: IrOperation) -> MixedLists:
-    return [] if "unsignedCmp" in loop.attributes else [[bound] for bound in loop.operands[:3]]
+def bounds_of_for(loop: IrOperation) -> tuple[Bound, Bound, Bound]:
+    lower, upper, step = loop.operands[:3]
+    return (None, None, step) if "unsignedCmp" in loop.attributes else (lower, upper, step)
 
 
 def bounds_of_parallel(loop: IrOperation) -> MixedLists:
@@ -39,24 +41,10 @@ declare("scf.reduce scf.reduce.return", Role.TERMINATE)
 declare("scf.forall.in_parallel", Role.TERMINATE, closed_body=True)
 
 
-def describe_for(op: Op, reader: Reader) -> None:
-    common.describe_counted_loop(op, reader)
-    lower, upper, op.step = map(reader.indices.index, op.inputs[:3])
-    op.may_skip = not (isinstance(lower, int) and isinstance(upper, int) and 0 <= lower < upper)
-
-
-def describe_while(op: Op, reader: Reader) -> None:
-    op.flow = Flow.LOOP
-    (before,), (after,) = op.regions
-    before.exits, after.exits = (after, None), (before,)
-    reader.connect(op, 0, op.arity, after.exits)
-
-
-common.region_ops("scf.for", describe_for, bounds=bounds_of_for)
-common.region_ops("scf.while", describe_while, may_stop=True)  # It may never end.
-common.region_ops("scf.if", common.describe_if)
-common.region_ops("scf.index_switch scf.execute_region", common.describe_branches)
-common.yield_ops("scf.yield scf.condition")
+loop_like("scf.for", bounds=bounds_of_for, may_stop=False)
+loop_like("scf.while")
+branch_like("scf.if", "scf.index_switch", "scf.execute_region", exhaustive=True, may_stop=False)
+return_like("scf.yield", "scf.condition")
 
 
 def describe_forall(op: Op, reader: Reader) -> None:

@@ -146,8 +146,7 @@ class Frames:
 
     def _returns_unranked(self) -> bool:
         """The descriptor of such a memref lies on the stack, and is needed up to the return."""
-        results = self._function.ir.attributes["function_type"].value.results
-        return any("<*x" in str(type_) for type_ in results)
+        return any("<*x" in str(type_) for type_ in self._function.type.results)
 
     def close(self, frame: Frame) -> None:
         if (outer := frame.outer) is not None:

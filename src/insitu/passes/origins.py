@@ -38,6 +38,7 @@ _YIELDS = {
     "shape.assuming_yield",
     "memref.alloca_scope.return",
 }
+_HAND_ON = (Role.CALL, Role.CONTROL, Role.TERMINATE, Role.UNKNOWN)
 _STORES = {"memref.store", "affine.store"}  # They keep only the value that they store.
 _KEEP_NOTHING = {
     *("memref.load", "memref.copy", "memref.dim", "memref.rank", "memref.dealloc", "affine.load"),
@@ -118,6 +119,7 @@ class Origins:
             return any(use.owner.name != "arith.cmpi" for use in op.result.uses)
         # An op that has a model only borrows its buffers, unless it hands them on.
         has_model = REGISTRY.find(name) is not None and not name.startswith("bufferization.")
+        has_model &= traits_of(name).side_effects.role not in _HAND_ON
         return not has_model or bool(len(op.regions) or _memrefs(op.results))
 
     def _read_call(self, call: IrOperation, operands: list[IrValue]) -> None:

@@ -6,6 +6,7 @@ from typing import Any
 
 from insitu.program.side_effects import DECLARED, WORST
 from insitu.program.traits import Traits
+from insitu.support.bindings import IrOperation
 from insitu.support.errors import InsituError, Note
 
 # Takes an op, and the reader or the rewriter. `insitu.dialects.declare` has their exact types.
@@ -107,6 +108,8 @@ class Registry:
     by_dialect: dict[str, Model] = field(default_factory=dict)  # for names ending in ".*"
     traits: dict[str, Traits] = field(default_factory=dict)  # by name, or by "dialect.*"
     has_users_models: bool = False
+    is_open: bool = False  # The built-in ops are declared, so any more are users'.
+    users_names: set[str] = field(default_factory=set)  # their functions, calls, branches and loops
 
     def declare(self, names: Sequence[str], declared: Model) -> None:
         """Gives all of `names` the model, or none. A user's replaces ours for a foreign op."""
@@ -145,6 +148,11 @@ class Registry:
 REGISTRY = Registry()
 traits_of = REGISTRY.traits_of
 UNKNOWN = "insitu.unknown"  # the name of the model for ops that stay on tensors
+
+
+def is_unverified(op: IrOperation) -> bool:
+    """Whether no verifier vouches that the op has the shape that it is declared with."""
+    return op.name in REGISTRY.users_names or not op.context.is_registered_operation(op.name)
 
 
 def inconsistent(reason: str) -> InsituError:

@@ -16,7 +16,7 @@ from typing import Any, NamedTuple, TypeAlias
 
 from insitu.program.indices import Index, Symbol
 from insitu.program.iterations import Counter
-from insitu.program.models import Model
+from insitu.program.models import Model, traits_of
 from insitu.program.releases import Exit, Flags, Receipt
 from insitu.program.side_effects import SideEffects
 from insitu.program.types import BufferType, TensorType
@@ -361,6 +361,11 @@ class Function:
     prefix: str = ""  # the names of the nested modules around it
     is_private: bool = False
     address_taken: bool = False
+    has_unseen_callers: bool = False  # ops of the module that are not followed as its calls
+    is_kernel: bool = False  # many threads run it on the same arguments
+    ties: Mapping[int, int] = field(
+        default_factory=dict
+    )  # without a body: results that are arguments
     is_called: bool = False  # by a function of the module
     recursive: bool = False
     has_sweeps: bool = False  # some loop of it has `counters`
@@ -407,7 +412,8 @@ class Function:
     def is_writable(self, index: int, *, donate: bool) -> bool:
         """Whether callers give up this argument."""
         mark = self.parameters[index].attributes.get("writable")
-        return donate or self.is_private if mark is None else bool(mark.value)
+        is_given = donate or self.is_private if mark is None else bool(mark.value)
+        return is_given and not self.is_kernel
 
     def callee(self, call: Op) -> Function | None:
         """None for an indirect call."""
@@ -416,6 +422,14 @@ class Function:
     @property
     def has_known_callers(self) -> bool:
         return self.is_private and not self.address_taken
+
+    @property
+    def type(self) -> IrType:
+        return self.ir.attributes[self.type_attribute].value
+
+    @property
+    def type_attribute(self) -> str:
+        return traits_of(self.ir.name).signature or "function_type"
 
     @property
     def path(self) -> str:

@@ -70,15 +70,23 @@ class Traits:
     own_attributes: str = ""  # their names, with spaces between; any other attribute is a user's
     foreign: bool = False  # another project's: it may be unregistered, and a user's model wins
 
+    # For an op that means different things in different places. From the op and its `Block` to a
+    # word: the traits and the model of "name#word" then hold, unless it is empty.
+    variant: Callable[[IrOperation, Any], str] | None = None
+
     # Functions and calls.
     module_like: bool = False  # holds functions, which call each other by name
-    function_like: bool = False  # its signature and its calls can be converted
+    signature: str = ""  # the attribute with its type, if it is a function that can be converted
+    ties: str = ""  # the attribute that lists for each result the operand whose memory it has
+    is_kernel: Callable[[IrOperation], bool] | None = None  # many threads share its arguments
     call_like: bool = False
     callee: str = ""  # the attribute that names it; without one it is the first operand
     at_boundary: bool = False  # is bufferized only if the signatures of functions are
 
     # Regions and control flow.
     steers: bool = False  # shapes control flow, so it counts even without tensors
+    segments: tuple[str, ...] = ()  # the attributes with the sizes of its last groups of operands
+    misprints: bool = False  # what it passes to its first successor may not parse again
     scalar_body: bool = False  # its regions are implied by its name and hold no tensors
     element_body: bool = False  # its body computes one element from others
     closed_body: bool = False  # its region admits only certain ops, so new ones go before it

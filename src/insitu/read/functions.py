@@ -7,13 +7,14 @@ from collections.abc import Iterator
 from dataclasses import replace
 from typing import Any
 
-from insitu.program.models import traits_of
+from insitu.program.models import is_unverified, traits_of
 from insitu.program.nodes import Function, Parameter
 from insitu.program.types import DYNAMIC, TensorType
+from insitu.read.callees import CORRECT
 from insitu.read.reader import is_plain_function
 from insitu.read.type_reader import TypeReader
 from insitu.support.bindings import IrAttribute, IrOperation, IrType, items, ops_in
-from insitu.support.editing import entry_of, visibility_of
+from insitu.support.editing import entry_of, has_body, visibility_of
 from insitu.support.errors import InsituError, refusal
 
 
@@ -23,27 +24,56 @@ def find_functions(root: IrOperation, types: TypeReader) -> Iterator[Function]:
     wanted = not options.dialect_filter or "func" in options.dialect_filter
     converts = options.bufferize_function_boundaries and wanted
     if not traits_of(root.name).module_like:
-        yield Function(root, _name(root), _symbol_table(root), {}, converts_signature=False)
+        yield _noted(Function(root, _name(root), _symbol_table(root), {}, converts_signature=False))
         return
     modules = [(root, "")]
     while modules:
         module, prefix = modules.pop()
         scope: dict[str, Function] = {}
+        if len(module.regions) != 1 or len(module.regions[0].blocks) != 1:
+            raise refusal(module, f"'{module.name}' does not hold just one block", CORRECT)
         for op in ops_in(entry_of(module)):
             traits = traits_of(op.name)
-            if traits.function_like:
-                function = Function(op, _name(op), module, scope, converts, converts, prefix)
+            if traits.signature:
+                if is_unverified(op):
+                    _require_signature(op, traits.signature, types)
+                name = _name(op) or op.name  # Nothing can call a module's initializer.
+                function = Function(op, name, module, scope, converts, converts, prefix)
                 scope[function.name] = function
                 if converts:
                     _read_signature(function, types)
-                yield function
+                yield _noted(function)
             elif traits.module_like:
                 modules.append((op, f"{prefix}{_name(op)}::"))
             elif is_plain_function(op, types):
-                yield Function(op, _name(op), module, scope, False, converts, prefix)
+                yield _noted(Function(op, _name(op), module, scope, False, converts, prefix))
             else:
                 _name(op)  # Globals are looked up by name too.
-        yield Function(module, "", module, scope, False, converts)
+        yield _noted(Function(module, "", module, scope, False, converts))
+
+
+def _noted(function: Function) -> Function:
+    """A function that nobody has declared is called by ops that are not followed either."""
+    traits = traits_of(function.ir.name)
+    function.has_unseen_callers = (
+        not traits.signature and "gpu.kernel" not in function.ir.attributes
+    )
+    if traits.is_kernel and traits.is_kernel(function.ir):  # Its launches go by its type alone.
+        function.is_kernel, function.is_private = True, False
+        function.address_taken = bool(function.parameters)
+    return function
+
+
+def _require_signature(op: IrOperation, name: str, types: TypeReader) -> None:
+    type_ = getattr(op.attributes[name], "value", None) if name in op.attributes else None
+    if not isinstance(type_, types.ir.FunctionType):
+        raise refusal(op, f"'{op.name}' has no function type in an attribute '{name}'", CORRECT)
+    if len(op.regions) != 1 or len(op.operands) or len(op.results):
+        raise refusal(op, f"'{op.name}' is a function only with one region and no values", CORRECT)
+    if has_body(op):
+        arguments, count = list(entry_of(op).arguments.types), len(type_.inputs)
+        if arguments[:count] != type_.inputs or _tensors(arguments[count:], types):
+            raise refusal(op, f"the arguments of '{op.name}' do not match its type", CORRECT)
 
 
 def _name(op: IrOperation) -> str:
@@ -64,7 +94,8 @@ def _read_signature(function: Function, types: TypeReader) -> None:
     """Functions of one type and with the same marks share their parameters and result types."""
     attributes = function.ir.attributes
     function.is_private = visibility_of(function.ir) == "private"
-    key = tuple([attributes[name] for name in ("function_type", "arg_attrs") if name in attributes])
+    names = (function.type_attribute, "arg_attrs")
+    key = tuple([attributes[name] for name in names if name in attributes])
     if key not in types.memo:
         try:
             signature, marks = key[0].value, key[1:]
@@ -74,6 +105,21 @@ def _read_signature(function: Function, types: TypeReader) -> None:
             raise
         types.memo[key] = _parameters(inputs, *marks), results
     function.parameters, function.result_types = types.memo[key]
+    ties = traits_of(function.ir.name).ties
+    if ties and ties in attributes and not has_body(function.ir):
+        function.ties = _read_ties(function, [tie.value for tie in items(attributes[ties])])
+
+
+def _read_ties(function: Function, listed: list[int]) -> dict[int, int]:
+    """Code that is out of sight returns these arguments' own buffers, so none is freed twice."""
+    ties = {n: tie for n, tie in enumerate(listed) if tie >= 0 and n in function.result_types}
+    for index, tie in ties.items():
+        if tie not in function.parameters or (
+            function.parameters[tie].type is not function.result_types[index]
+        ):
+            problem = f"result {index} of @{function.name} is tied to an argument of another type"
+            raise refusal(function.ir, problem, "give both one type, and reshape after the call")
+    return ties
 
 
 def _parameters(inputs: dict[int, TensorType], marks: IrAttribute = None) -> dict[int, Parameter]:

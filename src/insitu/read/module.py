@@ -6,6 +6,7 @@ This is the last code that writes to the nodes, and the last that walks the inpu
 from collections.abc import Iterable
 
 from insitu.program.nodes import Function, Program
+from insitu.read.callees import resolve_references
 from insitu.read.concurrency import hold_captured_tensors
 from insitu.read.functions import find_functions, read_requested_layouts
 from insitu.read.memrefs.call_graph import CallGraph
@@ -32,6 +33,7 @@ def read_program(root: IrOperation, options: Options) -> Program:
             except InsituError as error:  # One about a type may not know where that stands.
                 error.place = error.place or function.place
                 raise
+    resolve_references(root, functions, is_tailored=options.convention.tailors_private_functions)
     for members in grouped(functions, lambda function: id(function.scope)).values():
         _follow_effects(members, types)
     pin_materializations(functions, donate=options.donate)

@@ -13,7 +13,7 @@ from typing import Any, NamedTuple, TypeVar
 
 from insitu.program.indices import split
 from insitu.program.iterations import are_apart
-from insitu.program.models import REGISTRY, UNKNOWN, Effect, Model, traits_of
+from insitu.program.models import REGISTRY, UNKNOWN, Effect, Model, is_unverified, traits_of
 from insitu.program.nodes import (
     HIDDEN,
     POINTS_PER_OP,
@@ -36,6 +36,7 @@ from insitu.program.traits import Traits
 from insitu.program.types import TensorType
 from insitu.program.views import Memref, View
 from insitu.program.windows import Trips
+from insitu.read.callees import CORRECT, callee_name
 from insitu.read.hooked_types import can_take_its_types
 from insitu.read.index_reader import IndexReader
 from insitu.read.moves import note_moves
@@ -108,8 +109,32 @@ class Reader:
         point, block = self._others[value]
         return block.start if point is None else point, block
 
+    def define(self, ir_values: Sequence[IrValue], block: Block) -> list[Value]:
+        """Notes values that count as arguments of `block`. Gives the tensors."""
+        return self._define(ir_values, None, block)
+
+    def tensor(self, ir_value: IrValue) -> Value | None:
+        return self._values.get(ir_value)
+
+    def rename(self, name: IrValue, ir_value: IrValue, block: Block) -> None:
+        """From here on, `name` stands for `ir_value`."""
+        if ir_value in self._values:
+            self._values[name] = self._values[ir_value]
+        else:
+            self._define([name], self._point, block)
+
     def error(self, op: Op, message: str, way_out: str) -> InsituError:
         return InsituError(message, op.place, [Note(way_out)])
+
+    def misfit(self, op: Op, rule: str) -> InsituError:
+        """For an op that breaks a rule of the kind that it is declared as."""
+        return self.error(op, f"'{op.name}' does not keep to the rule that {rule}", CORRECT)
+
+    def is_unverified(self, op: Op) -> bool:
+        known: dict[str, bool] = self.types.memo.setdefault(is_unverified, {})
+        if op.name not in known:
+            known[op.name] = is_unverified(op.anchor)
+        return known[op.name]
 
     def alias(self, operand: Operand, result: Value, view: View | None = None) -> None:
         """Puts `result` in the buffer of `operand`."""
@@ -181,7 +206,7 @@ class Reader:
         options = self.options
         phis = [phi for region in op.regions for phi in region[0].arguments] + op.results
         is_allowed = options.allow_unknown_ops or options.test_analysis_only
-        is_error = is_error and not is_allowed and self.is_wanted(op.name)
+        is_error = is_error and not is_allowed and self.is_wanted(self._key_of(op))
         if is_error and (op.operands or phis):
             way_out = "declare a model for it (docs/custom-ops.md), "
             way_out += "or pass --allow-unknown-ops to leave it on tensors"
@@ -205,12 +230,12 @@ class Reader:
             phi.alias_group = phis[0]
 
     def is_wanted(self, name: str) -> bool:
-        """Whether the options ask for ops of this name to be bufferized."""
+        """Whether the options ask for ops of this name, or this variant, to be bufferized."""
         dialect, traits, function = name.partition(".")[0], traits_of(name), self.function
         is_return = traits.side_effects.role is Role.RETURN
         converts = function.converts_signature if is_return else function.converts_calls
-        if traits.at_boundary and not converts:
-            return False
+        if traits.at_boundary:
+            return converts
         return not self.options.dialect_filter or dialect in self.options.dialect_filter
 
     def _make_blocks(self, region: Any, parent: Op | None) -> list[Block | Mark]:
@@ -302,19 +327,22 @@ class Reader:
             name = ir_op.name
             point = self._point = self._point + POINTS_PER_OP
             name, model, traits, is_site = kinds.get(name) or self._kind_of(name)
+            if traits.variant and (word := traits.variant(ir_op, block)):
+                key = f"{name}#{word}"
+                _, model, traits, is_site = kinds.get(key) or self._kind_of(key)
             results = self._define(ir_op.results, point, block)
             site = None
             if is_site or function.memrefs or function.pointers:
                 site = Site(ir_op, traits.side_effects, point, block)
                 function.sites = appended(function.sites, site)
                 if traits.callee:
-                    site.callee = str(ir_op.attributes[traits.callee].value)
+                    site.callee = callee_name(ir_op, traits.callee)
                 elif traits.call_like:
-                    site.callee = (ir_op.operands[0].type,)
+                    site.callee = (ir_op.operands[0].type if len(ir_op.operands) else None,)
             if traits.scalar and not results:
                 continue
             used = list(map(values.get, ir_op.operands))
-            is_read_apart = traits.function_like or traits.module_like
+            is_read_apart = traits.signature or traits.module_like
             has_regions = len(ir_op.regions) > 0 and not is_read_apart
             if has_regions and not function.name and is_plain_function(ir_op, self.types):
                 continue
@@ -324,12 +352,21 @@ class Reader:
             known = model or self._unknown
             op = Op(ir_op, name, known, block, point, point, point, [], results, ir_op)
             if site is not None:
-                site.op = op
+                site.op, number = op, len(function.sites) - 1
             for index, value in enumerate(used):
                 if value is not None:
                     op.operands.append(operand := Operand(op, index, value))
                     value.uses.append(operand)
             self._read_op(op, model, has_regions)
+            if site is not None and op.start != point:  # It comes after the ops that it has read.
+                function.sites.append(function.sites.pop(number))  # type: ignore[attr-defined]
+                site.point = op.start
+
+    def _key_of(self, op: Op) -> str:
+        variant = traits_of(op.name).variant
+        return (
+            f"{op.name}#{word}" if variant and (word := variant(op.anchor, op.block)) else op.name
+        )
 
     def _kind_of(self, name: str) -> Kind:
         model, traits = REGISTRY.find(name) if self.is_wanted(name) else None, traits_of(name)
@@ -409,7 +446,7 @@ class Reader:
             elif traits_of(op.name).parallel:
                 counters = self.indices.counters(op.regions[0][0].ir)
                 loop.trips = loop.trips._replace(is_own=partial(are_apart, counters=counters))
-            if op.results and op.model.traits.bounds:
+            if op.model.traits.bounds and len(op.results) == len(op.operands) > 0:
                 op.counters = self.indices.counters(op.regions[0][0].ir)
                 self.function.has_sweeps = True
                 op.sizes = [self.indices.sizes(init.value) for init in op.operands]

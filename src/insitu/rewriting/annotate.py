@@ -49,7 +49,7 @@ def _annotate_boundary(planned: FunctionPlan, plan: Plan, ir: Any) -> None:
             marks = [ir.IntegerAttr.get(integer, number) for number in numbers]
             op.anchor.attributes["__equivalent_func_args__"] = ir.ArrayAttr.get(marks)
     if function.parameters:
-        arity = len(function.ir.attributes["function_type"].value.inputs)
+        arity = len(function.type.inputs)
         marks, summary = signature_marks(function.ir, "arg_attrs", arity), plan.summaries[function]
         for index in function.parameters:
             marks[index]["bufferization.access"] = ir.StringAttr.get(summary.access(index))

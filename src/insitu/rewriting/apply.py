@@ -2,10 +2,12 @@
 
 from insitu.calls.signatures import boundary_layout
 from insitu.plan.result import Plan
+from insitu.program.models import traits_of
 from insitu.program.nodes import Function, Ownership
 from insitu.program.types import TensorType
 from insitu.read.type_reader import TypeReader
 from insitu.rewriting.rewriter import Rewriter
+from insitu.rewriting.ties import tied_operands
 from insitu.support.bindings import IrOperation, IrType, bindings_of
 from insitu.support.conventions import DONATED
 from insitu.support.editing import Marks, set_signature_marks, signature_marks
@@ -42,7 +44,7 @@ def _converted(type_: IrType, b: Rewriter, types: TypeReader) -> IrType:
 
 def _rewrite_signature(function: Function, plan: Plan, b: Rewriter, types: TypeReader) -> None:
     ir, attributes = b.ir, function.ir.attributes
-    signature = attributes["function_type"].value
+    signature = function.type
     if not types[signature]:
         return
     summary = plan.summaries[function]
@@ -59,7 +61,10 @@ def _rewrite_signature(function: Function, plan: Plan, b: Rewriter, types: TypeR
             results.append(b.bit_type)
         if result.equivalent is not None and marks_donations:
             marks[index] = {DONATED: b.integer(result.equivalent)}
-    attributes["function_type"] = ir.TypeAttr.get(ir.FunctionType.get(inputs, results))
+    attributes[function.type_attribute] = ir.TypeAttr.get(ir.FunctionType.get(inputs, results))
+    if (ties := traits_of(function.ir.name).ties) and ties in attributes:
+        tensors = summary.results
+        attributes[ties] = tied_operands(attributes[ties], tensors, tensors, inputs, results)
     if "arg_attrs" in attributes:
         _edit_marks(function.ir, "arg_attrs", len(inputs), {})
     if marks:

@@ -15,8 +15,9 @@ from insitu.rewriting.apply import apply_plan
 from insitu.rewriting.rewriter import Rewriter
 from insitu.support.bindings import IrOperation, IrType, IrValue
 from insitu.support.blame import blame
-from insitu.support.errors import InsituError, Note, place_of, require_valid
+from insitu.support.errors import InsituError, Note, place_of
 from insitu.support.hooks import Hooks
+from insitu.support.verifying import require_valid
 
 # Half-rewritten bodies. They are never erased, since the user may hold handles into them.
 _WRECKS: list[IrOperation] = []

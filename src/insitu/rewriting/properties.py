@@ -3,14 +3,13 @@
 from collections.abc import Sequence
 
 from insitu.rewriting.builder import Builder
-from insitu.support.bindings import IrAttribute, IrOperation, IrType, IrValue
+from insitu.support.bindings import IrAttribute, IrBlock, IrOperation, IrType, IrValue
+from insitu.support.editing import entry_of
 from insitu.support.errors import InsituError, Note, place_of
 
 
 def properties_of(op: IrOperation, b: Builder) -> str:
-    """Such as `<{dimension = 1}>`, or nothing."""
-    if op.context.is_registered_operation(op.name):
-        return ""
+    """Of an unregistered op: such as `<{dimension = 1}>`, or nothing."""
     bare = op.clone(ip=False).operation  # Printing the op itself numbers its whole function.
     for name in list(bare.attributes):
         del bare.attributes[name]
@@ -18,8 +17,9 @@ def properties_of(op: IrOperation, b: Builder) -> str:
     signature = b.ir.FunctionType.get([value.type for value in op.operands], list(op.results.types))
     bare.erase()
     text = text.rstrip().removesuffix(str(signature))
-    start = text.index(")", text.index('"(')) + 1
-    properties = str(text[start : text.rfind(">") + 1].strip())
+    operands_end = text.index(")", text.index('"('))
+    _, opening, rest = text[operands_end : text.rfind(">") + 1].partition(" <")
+    properties = str(opening + rest).strip()
     # The parser would make a new one of either, with no data or another identity.
     if lost := next((kind for kind in ("dense_resource<", "distinct[") if kind in properties), ""):
         raise InsituError(
@@ -32,21 +32,27 @@ def properties_of(op: IrOperation, b: Builder) -> str:
 
 def create_with_properties(
     b: Builder,
+    properties: str,
     name: str,
     operands: Sequence[IrValue],
     types: Sequence[IrType],
     attributes: dict[str, IrAttribute],
     regions: int,
-    properties: str,
+    successors: Sequence[IrBlock] | None,
 ) -> IrOperation:
     """Only the parser can set them, so the op is parsed, with one value for all its operands."""
     bodies = f"({', '.join(['{}'] * regions)})" if regions else ""
+    jumps = f"[{', '.join(['^next'] * len(successors))}]" if successors else ""
     holder = b.ir.Module.parse(
-        f"""%0 = builtin.unrealized_conversion_cast to none
-        {b.ir.StringAttr.get(name)}({", ".join(["%0"] * len(operands))}) {properties} {bodies}
-        : ({", ".join(["none"] * len(operands))}) -> ({", ".join(["none"] * len(types))})"""
+        f""""insitu.holder"() ({{
+        %0 = builtin.unrealized_conversion_cast to none
+        {b.ir.StringAttr.get(name)}({", ".join(["%0"] * len(operands))}) {jumps} {properties}
+        {bodies} : ({", ".join(["none"] * len(operands))}) -> ({", ".join(["none"] * len(types))})
+        ^next: "insitu.end"() : () -> () }}) : () -> ()"""
     )
-    op = holder.body.operations[1].operation.clone(ip=b.ip).operation
+    op = entry_of(holder.body.operations[0]).operations[1].operation.clone(ip=b.ip).operation
+    for index, successor in enumerate(successors or ()):
+        op.successors[index] = successor
     op.location = b.loc
     for index, operand in enumerate(operands):
         op.operands[index] = operand

@@ -10,6 +10,7 @@ from typing import Any
 
 import numpy as np
 
+from insitu.program.models import traits_of
 from insitu.runtime.arguments import (
     MismatchError,
     checked_array,
@@ -48,7 +49,7 @@ class Function:
         self.results: tuple[Parameter, ...] = ()
         self.refusal: str | None = None  # why it cannot be called
         self.entry: Callable[[Any], None] | None = None  # set once it is compiled
-        signature = func.attributes["function_type"].value
+        signature = func.attributes[traits_of(func.name).signature].value
         try:
             self.arguments, self.results = (
                 _parameters("argument", signature.inputs),

@@ -10,6 +10,7 @@ from contextlib import contextmanager
 from typing import Any, NamedTuple
 
 from insitu.runtime.assertions import reroute_assertions
+from insitu.runtime.declared_functions import is_function, spell_as_func
 from insitu.runtime.expansions import expand_ops
 from insitu.runtime.memory_spaces import drop_memory_spaces
 from insitu.runtime.narrow_integers import ACCESSES, widen_narrow_accesses
@@ -90,10 +91,11 @@ def _copy_symbols(source: IrOperation, entries: Collection[str]) -> IrModule:
     module = ir.Module.create()
     end = ir.InsertionPoint(module.body)
     for child in children_of(source):
-        if child.name in ("func.func", "memref.global") or child.name.startswith("llvm."):
+        if is_function(child) or child.name == "memref.global" or child.name.startswith("llvm."):
             attributes = child.clone(end).attributes
             if "sym_name" in attributes and attributes["sym_name"].value not in entries:
                 attributes["sym_visibility"] = ir.StringAttr.get("private")
+    spell_as_func(module.operation)
     return module
 
 

@@ -3,12 +3,13 @@
 import sys
 from collections.abc import Callable, Collection, Iterator, Mapping
 
+from insitu.runtime.declared_functions import is_function
 from insitu.runtime.engine import Engine
 from insitu.runtime.function import Function
 from insitu.runtime.heap import CheckingHeap
 from insitu.runtime.lowering import lower
 from insitu.support.bindings import IrModule, IrOperation
-from insitu.support.editing import children_of, defined_functions, visibility_of
+from insitu.support.editing import children_of, has_body, visibility_of
 from insitu.support.errors import InsituError, Note
 
 
@@ -80,11 +81,10 @@ def public_functions(module: IrModule) -> dict[str, IrOperation]:
     functions: dict[str, IrOperation] = {}
     units = [("", module.operation)]  # outermost first, each with the prefix of its names
     for scope, unit in units:
-        for symbol, func in defined_functions(unit).items():
-            if visibility_of(func) == "public":
-                functions.setdefault(scope + symbol, func)
         for child in children_of(unit):
-            if child.name == "builtin.module":
+            if is_function(child) and has_body(child) and visibility_of(child) == "public":
+                functions.setdefault(scope + child.attributes["sym_name"].value, child)
+            elif child.name == "builtin.module":
                 attributes = child.attributes
                 own = f"{attributes['sym_name'].value}::" if "sym_name" in attributes else ""
                 units.append((scope + own, child))

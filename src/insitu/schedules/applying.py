@@ -5,7 +5,8 @@ from contextlib import contextmanager
 from typing import Any
 
 from insitu.support.bindings import IrModule, IrOperation, bindings_of
-from insitu.support.errors import InsituError, Note, require_valid
+from insitu.support.errors import InsituError, Note
+from insitu.support.verifying import require_valid
 
 
 def apply_schedule(

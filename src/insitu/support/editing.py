@@ -46,6 +46,10 @@ def children_of(op: IrOperation) -> list[IrOperation]:
     return [view.operation for block in blocks_of(op) for view in block.operations]
 
 
+def operand_types(op: IrOperation) -> list[IrType]:
+    return [operand.type for operand in op.operands]
+
+
 def entry_of(op: IrOperation, region: int = 0) -> IrBlock:
     return op.regions[region].blocks[0]
 
@@ -85,6 +89,8 @@ def signature_marks(op: IrOperation, key: str, count: int = 0) -> list[Marks]:
 def set_signature_marks(op: IrOperation, key: str, marks: list[Marks], keep: bool = False) -> None:
     """An array that says nothing is left out, unless it is to be kept."""
     ir = bindings_of(op)
+    # To remove a property of an unregistered op aborts the process.
+    keep |= key in op.attributes and not op.context.is_registered_operation(op.name)
     if keep or any(marks):
         each = [ir.DictAttr.get(of_one, op.context) for of_one in marks]
         op.attributes[key] = ir.ArrayAttr.get(each, op.context)

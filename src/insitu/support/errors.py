@@ -70,15 +70,6 @@ def refusal(op: IrOperation, message: str, way_out: str) -> InsituError:
     return InsituError(message, place_of(op.location), [Note(way_out)])
 
 
-def require_valid(root: IrOperation, way_out: str, prefix: str = "") -> None:
-    """Refuses IR that does not verify, with the first of MLIR's complaints."""
-    try:
-        root.verify()
-    except bindings_of(root).MLIRError as error:
-        first, notes = error.error_diagnostics[0], [Note(way_out)]
-        raise InsituError(prefix + first.message, place_of(first.location), notes) from None
-
-
 def format_diagnostic(severity: str, message: str, place: SourceLocation | None) -> str:
     return f"{place}: {severity}: {message}" if place else f"{severity}: {message}"
 

@@ -61,6 +61,9 @@ class OpBuilder:
         """The value as that type, through the cast op `name` unless it has the type already."""
         return value if value.type == type_ else self.value(name, type_, value)
 
+    def is_registered(self, name: str) -> bool:
+        return bool(self._context.is_registered_operation(name))
+
     def load_dialects(self, *names: str) -> None:
         """An op can be built only once its dialect is loaded, and the input may not use it."""
         for name in names:

@@ -17,6 +17,7 @@ from . import (
     generic,
     linalg,
     pack,
+    reductions,
     reshapes,
     scf,
     shape,
@@ -34,5 +35,6 @@ from . import accesses, aliases, assertions, bridges, chains, geometry, kernels,
 __all__ = [
     "accesses", "affine", "aliases", "alternation", "arith", "assertions", "bridges", "buffers",
     "calls", "cf", "chains", "elements", "generic", "geometry", "kernels", "lifetimes", "linalg",
-    "pack", "reshapes", "scf", "shape", "slices", "state", "sweeps", "tiles", "vector", "weights",
+    "pack", "reductions", "reshapes", "scf", "shape", "slices", "state", "sweeps", "tiles",
+    "vector", "weights",
 ]  # fmt: skip

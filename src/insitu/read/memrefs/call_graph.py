@@ -16,7 +16,7 @@ class CallGraph:
         self._taken: dict[Callee, list[Function]] = {}  # by type, those whose address is taken
         for function in functions:
             if function.address_taken:
-                self._taken.setdefault((type_of(function),), []).append(function)
+                self._taken.setdefault((function.type,), []).append(function)
         self._is_open = bool(self._taken) and any(_may_import_function(f, ir) for f in functions)
         # For each function, what it calls, and the functions that each such call may run.
         self._calls: dict[Function, dict[Callee, list[Function | None]]] = {}
@@ -52,14 +52,10 @@ class CallGraph:
         return [f for targets in self._calls[function].values() for f in targets if f is not None]
 
 
-def type_of(function: Function) -> Any:
-    return function.ir.attributes["function_type"].value
-
-
 def _may_import_function(function: Function, ir: Any) -> bool:
     """Whether a function value may come in from outside the module, through this signature."""
     if not function.name or (function.is_private and function.blocks):
         return False
-    type_ = type_of(function)
+    type_ = function.type
     types = (*type_.inputs, *type_.results) if isinstance(type_, ir.FunctionType) else ()
     return any(isinstance(inner, ir.FunctionType) for inner in types)

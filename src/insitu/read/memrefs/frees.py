@@ -10,6 +10,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass, field
 
 from insitu.program.dominance import Dominance, block_at
+from insitu.program.models import traits_of
 from insitu.program.nodes import Block, Flow
 from insitu.program.releases import Exit, Flag, Flags, Heir, Receipt, Release
 from insitu.read.memrefs.fates import Fates, leaves_scope
@@ -175,7 +176,8 @@ class _FreePlanner:
             block = block.parent.block
         entry = block.region[0]
         if entry not in self._scopes:
-            self._scopes[entry] = Flags(entry.ir, on_heap=entry.parent is not None)
+            has_stack = entry.parent is None and traits_of(entry.ir.owner.operation.name).has_stack
+            self._scopes[entry] = Flags(entry.ir, on_heap=not has_stack)
             self.frees.flags.append(self._scopes[entry])
         flags = self._scopes[entry]
         flags.count += 1

@@ -12,7 +12,6 @@ loops and calls. Memory is named by a `to_tensor`, and by an argument of a publi
 from collections.abc import Iterable, Iterator
 
 from insitu.program.nodes import HIDDEN, Cause, Function, Op, Operand, Origin, Reason, Value
-from insitu.read.memrefs.call_graph import type_of
 from insitu.support.errors import InsituError, Note
 from insitu.support.graphs import closure
 
@@ -218,7 +217,7 @@ class _Ways:
 def _indirect_callees(caller: Function, call: Op) -> list[Function]:
     type_ = call.anchor.operands[0].type
     taken = (function for function in caller.scope.values() if function.address_taken)
-    return [f for f in taken if type_of(f) == type_]
+    return [f for f in taken if f.type == type_]
 
 
 def _argument_number(operand: Operand) -> int:

@@ -12,7 +12,6 @@ from dataclasses import replace
 from itertools import combinations, starmap
 from typing import Any
 
-from insitu.program.models import traits_of
 from insitu.program.nodes import Callee, Function, Site
 from insitu.program.side_effects import Role
 from insitu.read.memrefs.call_graph import PRINTERS, CallGraph
@@ -126,7 +125,7 @@ class PointsTo:
         for flow in flows:
             for name in escaped.intersection(flow.globals):
                 flow.classes.join(flow.escaped, flow.globals[name])
-            if _has_unseen_callers(flow.function):
+            if flow.function.has_unseen_callers:
                 for _, node in flow.ports:
                     flow.classes.join(flow.escaped, node)
                     flow.passed_together.join(flow.escaped, node)
@@ -191,12 +190,6 @@ def _tell_memory(
                 grew |= callee.classes.find(node) is not callee.classes.find(parameter)
                 callee.classes.join(node, parameter)
     return grew
-
-
-def _has_unseen_callers(function: Function) -> bool:
-    """A function of another dialect is called by ops that are not followed, unless a kernel."""
-    op = function.ir
-    return not traits_of(op.name).function_like and "gpu.kernel" not in op.attributes
 
 
 def _worst_summary(given: list[Port], returned: list[Port], *, may_keep: bool) -> MemrefSummary:

@@ -1,0 +1,128 @@
+"""scf.parallel, where it reduces tensors. It becomes a nest of scf.for that carries the totals.
+
+    scf.parallel (%i) = ... init (%z) {           scf.for %i = ... iter_args(%total = %z) {
+      scf.reduce(%row) { ^bb0(%total, %part):       %sum = linalg.add ins(%total, %row) ...
+        %sum = linalg.add ins(%total, %part) ...    scf.yield %sum
+        scf.reduce.return %sum
+
+That is one of the orders that the op allows. In any other, each iteration would need a buffer of
+its own for its part, and none of MLIR's lowerings runs a reduction of memrefs in parallel anyway.
+"""
+
+from functools import partial
+
+from insitu.dialects.common import move_blocks, result_types, take_results
+from insitu.dialects.declare import Op, Reader, Rewriter, Role, declare, declare_like
+from insitu.program.marks import SEGMENTS
+from insitu.program.nodes import Block, Flow, Operand, Turn
+from insitu.support.bindings import IrBlock, IrOperation, IrValue, bindings_of, items, ops_in
+from insitu.support.editing import entry_of
+
+WORD = "tensors"
+
+
+def loop_variant(loop: IrOperation, _: Block) -> str:
+    ir = bindings_of(loop)
+    tensor_types = (ir.RankedTensorType, ir.UnrankedTensorType)
+    return WORD if any(isinstance(type_, tensor_types) for type_ in loop.results.types) else ""
+
+
+def terminator_variant(_: IrOperation, block: Block) -> str:
+    parent = block.parent
+    return WORD if parent is not None and parent.model.describe is describe_loop else ""
+
+
+def _reductions(body: IrBlock) -> tuple[IrOperation, list[IrBlock]]:
+    """The loop's scf.reduce, and the block of each result."""
+    *_, end = ops_in(body)
+    return end, [region.blocks[0] for region in items(end.regions)]
+
+
+def describe_loop(op: Op, reader: Reader) -> None:
+    """The first argument of each reduction is the total so far, and so a phi of the body."""
+    op.flow, body = Flow.LOOP, op.regions[0][0]
+    op.detail = _reductions(body.ir)
+    body.arguments = reader.define([block.arguments[0] for block in op.detail[1]], body)
+    body.exits = (body, None)
+    _connect(op, reader, op.arity - len(op.anchor.results))
+
+
+def _connect(op: Op, reader: Reader, first: int) -> None:
+    """MLIR's block has no such arguments, so memrefs that are reduced cannot be followed."""
+    body = op.regions[0][0] if op.regions else op.block
+    reader.connect(op, first, op.arity, (body, None)).span = range(0)
+
+
+def describe_reduce(op: Op, reader: Reader) -> None:
+    """Its regions are read as the end of the body, and it passes on what they return."""
+    assert op.block.parent is not None
+    blocks = op.block.parent.detail[1]
+    for operand in op.operands:
+        operand.value.uses.remove(operand)
+    op.operands.clear()
+    for block, part in zip(blocks, op.inputs, strict=True):
+        reader.rename(block.arguments[1], part, op.block)
+        reader.read_ops(block, op.block)
+    op.detail = [end for block in blocks for end in list(ops_in(block))[-1:]]
+    for index, end in enumerate(op.detail):
+        if (total := reader.tensor(end.operands[0])) is not None:
+            op.operands.append(Operand(op, index, total, turn=Turn.EDGE))
+            total.uses.append(op.operands[-1])
+    _connect(op, reader, 0)
+
+
+def lower_loop(op: Op, b: Rewriter) -> None:
+    (reduce, blocks), body = op.detail, op.regions[0][0]
+    counters, inputs = items(body.ir.arguments), b.pass_edge(op.edges[0], op.inputs)
+    rank, types = len(counters), result_types(op, b)
+    # The flags of the body's phis are added when it is rewritten.
+    totals = [body.ir.add_argument(type_, b.loc) for type_ in types[: len(blocks)]]
+    for block, total, part in zip(blocks, totals, list(reduce.operands), strict=True):
+        block.arguments[0].set_type(total.type)
+        b.replace(block.arguments[0], total)
+        if isinstance(part.type, b.ir.RankedTensorType | b.ir.UnrankedTensorType):
+            block.arguments[1].replace_all_uses_with(part)  # An op may stay on tensors.
+        for inner in list(ops_in(block))[:-1]:
+            inner.move_before(reduce)
+
+    def nest(dim: int, carried: list[IrValue]) -> list[IrValue]:
+        marks = {} if dim else b.attributes(op, [SEGMENTS])
+        loop = b.create("scf.for", [*inputs[dim : 3 * rank : rank], *carried], types, marks, 1)
+        if dim == rank - 1:
+            move_blocks(op.anchor.regions[0], loop.regions[0])
+            return list(loop.results)
+        with b.inside(b.new_block(loop, [b.index_type, *types])):
+            counter, *inner = entry_of(loop).arguments
+            b.replace(counters[dim], counter)
+            b.create("scf.yield", nest(dim + 1, inner))
+        b.clean_up(partial(body.ir.erase_argument, 0))
+        return list(loop.results)
+
+    take_results(op, b, nest(0, inputs[3 * rank :]))
+
+
+def lower_reduce(op: Op, b: Rewriter) -> None:
+    reduce = op.anchor
+    b.create("scf.yield", b.pass_edge(op.edges[0], [end.operands[0] for end in op.detail]))
+    for index, end in enumerate(op.detail):
+        b.erase(end)
+        if not isinstance(end.operands[0].type, b.ir.RankedTensorType | b.ir.UnrankedTensorType):
+            continue
+        reduce.operands[index] = entry_of(reduce, index).arguments[0]  # Its tensor is erased.
+
+    def remove() -> None:
+        """Only now does it have the scalars that have replaced its operands."""
+        for index, part in enumerate(list(reduce.operands)):
+            entry_of(reduce, index).arguments[1].replace_all_uses_with(part)
+        reduce.erase()
+
+    b.keep()
+    b.clean_up(remove)
+
+
+declare("scf.parallel", variant=loop_variant)
+declare("scf.reduce scf.reduce.return", variant=terminator_variant)
+declare_like(["scf.parallel"], describe_loop, lower_loop, WORD, role=Role.CONTROL, parallel=False)
+ENDS_BODY = {"role": Role.TERMINATE, "steers": True, "scalar_body": True}
+declare_like(["scf.reduce"], describe_reduce, lower_reduce, WORD, **ENDS_BODY)
+declare("scf.reduce.return#" + WORD, Role.NONE, scalar=True)

@@ -1,0 +1,89 @@
+"""Ties calls to the functions that they name, and finds the functions that other ops name.
+
+Invariant: a function has a convention of its own only if every op that names it is a call that is
+rewritten with it.
+"""
+
+import re
+from collections import Counter
+from collections.abc import Sequence
+
+from insitu.program.models import is_unverified, traits_of
+from insitu.program.nodes import Function, Site
+from insitu.program.side_effects import Role
+from insitu.support.bindings import IrOperation, bindings_of
+from insitu.support.editing import operand_types, terminator_of
+from insitu.support.errors import refusal
+
+CORRECT = "correct the op or its declaration (docs/custom-ops.md)"
+_REFERENCE = re.compile(rb'@(?:[\w$.-]+|"(?:[^"\\]|\\.)*")')
+
+
+def callee_name(call: IrOperation, attribute: str) -> str:
+    """That of a function in another module is a path, which no scope has."""
+    found = call.attributes[attribute] if attribute in call.attributes else None  # noqa: SIM401
+    name = getattr(found, "value", None)
+    if isinstance(name, list):
+        return "::".join(name)
+    if not isinstance(name, str):
+        raise refusal(call, f"'{call.name}' has no symbol in an attribute '{attribute}'", CORRECT)
+    return name
+
+
+def resolve_references(
+    root: IrOperation, functions: Sequence[Function], *, is_tailored: bool
+) -> None:
+    """`is_tailored` tells whether private functions have conventions of their own."""
+    followed: Counter[str] = Counter()
+    distant: set[str] = set()
+    has_unknown_ops = False
+    for function in functions:
+        if function.result_types and is_unverified(function.ir):
+            _require_returns(function)
+        for site in function.sites:
+            has_unknown_ops |= site.effects.role is Role.UNKNOWN
+            if site.callee is None:
+                continue
+            callee = function.scope.get(site.callee) if isinstance(site.callee, str) else None
+            if is_unverified(site.ir):
+                _require_fit(site, callee)
+            if callee is not None:
+                followed[callee.name] += 1
+            elif isinstance(site.callee, str):
+                distant.add(site.callee.rpartition("::")[2])
+    for function in functions if distant else ():
+        if function.name in distant:  # Its caller knows no more of it than of an indirect callee.
+            function.address_taken = function.has_unseen_callers = True
+    private = [each for each in functions if each.is_private and not each.address_taken]
+    if private and has_unknown_ops and is_tailored:
+        references, ir = _references(root), bindings_of(root)
+        for function in private:
+            spelled = str(ir.FlatSymbolRefAttr.get(function.name)).encode()
+            if references[spelled] > followed[function.name]:
+                function.is_private, function.has_unseen_callers = False, True
+
+
+def _require_returns(function: Function) -> None:
+    """One that stayed on tensors would not match the function's new type."""
+    for block in function.blocks:
+        end = block.ops[-1] if block.ops and not block.successors else None
+        if end and end.operands and not end.edges and end.ir == terminator_of(block.ir):
+            raise refusal(end.anchor, f"'{end.name}' is not declared as return-like", CORRECT)
+
+
+def _references(root: IrOperation) -> Counter[bytes]:
+    """Counted in the text, since nothing else shows the properties of an unregistered op."""
+    brief = {"large_elements_limit": 0, "large_resource_limit": 0}
+    text = root.get_asm(binary=True, print_generic_op_form=True, assume_verified=True, **brief)
+    return Counter(_REFERENCE.findall(text))
+
+
+def _require_fit(site: Site, callee: Function | None) -> None:
+    call, ir = site.ir, bindings_of(site.ir)
+    passed, wanted = operand_types(call), callee and callee.type
+    if not traits_of(call.name).callee:
+        wanted = passed.pop(0) if passed else None
+    elif callee is None:
+        return
+    if wanted != ir.FunctionType.get(passed, list(call.results.types)):
+        raise refusal(call, f"'{call.name}' does not match its callee's type, {wanted}", CORRECT)

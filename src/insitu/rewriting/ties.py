@@ -1,0 +1,25 @@
+"""Keeps true the attribute in which a function or call ties results to its operands' memory."""
+
+from collections.abc import Collection, Mapping, Sequence
+
+from insitu.calls.summaries import ResultSummary
+from insitu.support.bindings import IrAttribute, IrType, bindings_of, items
+
+UNTIED = -1
+
+
+def tied_operands(
+    old: IrAttribute,
+    tensors: Collection[int],
+    promises: Mapping[int, ResultSummary],
+    inputs: Sequence[IrType],
+    results: Sequence[IrType],
+) -> IrAttribute:
+    """A result that was a tensor is tied if it is sure to be that argument's memref."""
+    ir, ties = bindings_of(old), [each.value for each in items(old)]
+    ties += [UNTIED] * (len(results) - len(ties))
+    for index in tensors:
+        same = promises[index].equivalent if index in promises else None
+        ties[index] = same if same is not None and inputs[same] == results[index] else UNTIED
+    type_ = old[0].type if len(old) else ir.IndexType.get()
+    return ir.ArrayAttr.get([ir.IntegerAttr.get(type_, tie) for tie in ties])
