@@ -7,6 +7,7 @@ import pytest
 
 import insitu
 from insitu import InsituError
+from insitu.passes import buffer_results_to_out_params, drop_equivalent_buffer_results
 from tests.fuzz.trials import Outcome, Trial, run
 from tests.support import DROP_IN, Compiled, bufferized, copies, ops_in, own_registry, parse
 
@@ -81,6 +82,19 @@ def test_a_private_function_that_an_unknown_op_names_keeps_its_argument(mention)
     assert copies(callee + f'"other.export"() {mention} : () -> ()') == 1
 
 
+@pytest.mark.parametrize("run_pass", [buffer_results_to_out_params, drop_equivalent_buffer_results])
+def test_a_pass_keeps_the_type_of_a_function_that_a_property_names(run_pass):
+    callee = """func.func private @patch(%t: !T, %x: i32) -> (!T, !T) {
+      %new = tensor.splat %x : !T
+      return %t, %new : !T, !T
+    }"""
+    call = CALL.replace("%r", "%r, %s").replace("-> !T", "-> (!T, !T)")
+    module = bufferized(callee + returning(call))
+    before = str(module)
+    run_pass(module)
+    assert str(module) == before
+
+
 def test_a_loop_reads_its_other_tensors_for_as_long_as_it_runs():
     body = f"""%n = "my.repeat"(%t, %x) ({{ ^bb0(%sum: i32):
         {PATCH}
@@ -121,6 +135,15 @@ MISFITS = {
         '"my.if"(%t) ({ ^bb0(%a: !T): "my.return"() : () -> () }) : (!T) -> ()\n'
         '"my.return"(%t) : (!T) -> ()',
     ),
+    "a terminator ends its block": function("main", '"my.return"(%t) : (!T) -> ()\n' * 2),
+    "no regions and no results": region_op("my.if", '%r = "my.return"(%t) : (!T) -> !T'),
+    "'sym_name' is not a string": CALLEE.replace('"patch"', "3"),
+    "'arg_attrs' of 'my.func' is not a list of 2": CALLEE.replace("}>", ", arg_attrs = []}>"),
+    "'res_attrs' of 'my.call' is not a list of 1": CALLEE
+    + returning(CALL.replace("}>", ", res_attrs = [1]}>")),
+    "'tied_operands' of 'util.func' is not a list of integers": CALLEE.replace(
+        "my.func", "util.func"
+    ).replace("}>", ', tied_operands = ["a"]}>'),
     "the operands that it passes match": function(
         "main", f'"my.goto"(%x) [^next] : (i32) -> ()\n^next(%a: !T): {YIELD}'
     ),
@@ -158,6 +181,27 @@ def test_bounds_that_raise_are_blamed():
     insitu.loop_like("my.for", bounds=lambda loop: loop.operands[:1])
     with pytest.raises(InsituError, match=r"finding the bounds of 'my.for' raised ValueError"):
         bufferized(region_op("my.for", f"^bb0(%i: index, %a: !T): {YIELD}"))
+
+
+CONSTANT_IN_LOOP = """func.func @main(%t: !T) -> !T {
+  %r = "my.repeat"(%t) ({ ^bb0(%a: !T):
+    %w = arith.constant dense<[5, 6, 7, 8]> : !T
+    %b = arith.addi %a, %w : !T
+    "my.return"(%b) : (!T) -> ()
+  }) : (!T) -> !T
+  return %r : !T
+}"""
+
+
+@pytest.mark.parametrize("options", [{}, DROP_IN])
+def test_a_constant_in_an_unregistered_loop_is_loaded_where_mlir_finds_its_global(options):
+    text = str(bufferized(CONSTANT_IN_LOOP, **options))
+    assert text.index("memref.get_global") < text.index("my.repeat")
+
+
+def test_a_declared_loop_that_cannot_be_run_is_named():
+    with pytest.raises(InsituError, match=r":2:8: .* no lowering to LLVM for this 'my.repeat'"):
+        Compiled(CONSTANT_IN_LOOP)
 
 
 KERNEL = f"""module attributes {{gpu.container_module}} {{
@@ -205,6 +249,12 @@ def test_irees_ties_say_where_each_result_lies():
     assert text.count("tied_operands = [-1 : index]") == 1
 
 
+@pytest.mark.parametrize("width", [32, 64])
+def test_ties_may_be_a_dense_array(width):
+    text = CALLEE.replace("my.", "util.").replace("}>", f", tied_operands = array<i{width}: -1>}}>")
+    assert f"tied_operands = array<i{width}: 0>" in str(bufferized(text))
+
+
 def test_the_tied_result_of_a_function_with_no_body_is_not_freed_twice():
     marks = f'sym_name = "patch", function_type = (!T, i32) -> !T {PRIVATE}'
     external = f'"util.func"() <{{{marks}, tied_operands = [0 : index]}}> ({{}}) : () -> ()'
@@ -242,3 +292,41 @@ def test_a_parallel_loop_reduces_tensors_and_scalars_with_no_buffer_in_the_loop(
     module = bufferized(SUMS, donate=True)
     assert ops_in(module)["memref.alloc"] + ops_in(module)["memref.alloca"] == 0
     assert "{mine}" in str(module)
+
+
+def reducing(type_, part, total):
+    return f"""func.func @main(%t: {type_}, %n: index) -> {type_} {{
+      %c1 = arith.constant 1 : index
+      %r = scf.parallel (%i) = (%c1) to (%n) step (%c1) init (%t) -> {type_} {{
+        %part = {part}
+        scf.reduce(%part : {type_}) {{ ^bb0(%a: {type_}, %b: {type_}):
+          scf.reduce.return {total} : {type_}
+        }}
+      }}
+      return %r : {type_}
+    }}"""
+
+
+@pytest.mark.parametrize(("total", "factor"), [("%a", 1), ("%b", 2), ("%t", 1)])
+def test_a_reduction_may_pass_on_a_tensor_as_it_is(total, factor):
+    text = reducing("!T", "arith.addi %t, %t : !T", total)
+    assert Compiled(text)([1, 2, 3, 4], 3) == [factor * n for n in (1, 2, 3, 4)]
+
+
+OWN_KERNEL = """module attributes {gpu.container_module} {
+  gpu.module @device { gpu.func @kernel(%t: !my.tensor) kernel { gpu.return } }
+  func.func @host(%t: !my.tensor, %n: index) {
+    gpu.launch_func @device::@kernel blocks in (%n, %n, %n) threads in (%n, %n, %n) args(%t : !my.tensor)
+    return
+  }
+}"""
+OWN_REDUCTION = reducing("!my.tensor", "func.call @main(%t, %i) : (!my.tensor, index) -> !my.tensor", "%a")  # fmt: skip
+
+
+@pytest.mark.parametrize("text", [OWN_KERNEL, OWN_REDUCTION])
+def test_a_dialects_own_tensors_are_launched_and_reduced(text):
+    def buffer_type(type_):
+        return type_.parse("!my.buffer") if str(type_) == "!my.tensor" else None
+
+    module = bufferized(text, donate=True, hooks=insitu.Hooks(buffer_type=buffer_type))
+    assert "!my.tensor" not in str(module)

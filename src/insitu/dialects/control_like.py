@@ -20,7 +20,7 @@ from insitu.program.nodes import HIDDEN, Block, Edge, Flow, Ownership, Turn
 from insitu.program.types import MixedLists
 from insitu.support.bindings import IrAttribute, IrOperation, IrValue, items, ops_in
 from insitu.support.blame import blame
-from insitu.support.editing import operand_types
+from insitu.support.editing import operand_types, terminator_of
 from insitu.support.errors import place_of
 
 Bound = IrValue | int | None
@@ -31,7 +31,7 @@ def return_like(*names: str) -> None:
     """Declares terminators that hand their operands to the function's caller, or to the branch or
     loop that they stand in."""
 
-    def variant(_: IrOperation, block: Block) -> str:
+    def variant(_op: IrOperation, block: Block, _gives_tensors: bool) -> str:
         return "function" if block.parent is None else ""
 
     yielding = {"role": Role.TERMINATE, "steers": True, "variant": variant}
@@ -52,7 +52,7 @@ def branch_like(
     `segments` are the attributes that list the sizes of the last groups of operands.
     """
 
-    def variant(op: IrOperation, _: Block) -> str:
+    def variant(op: IrOperation, _block: Block, _gives_tensors: bool) -> str:
         return "jump" if len(op.successors) else ""
 
     for name in segments:
@@ -170,6 +170,11 @@ def _require_fit(
             raise reader.misfit(op, f"the operands that it passes match {where}: ({wanted})")
 
 
+def _require_last(op: Op, reader: Reader) -> None:
+    if op.anchor != terminator_of(op.block.ir) or op.regions or len(op.anchor.results):
+        raise reader.misfit(op, "a terminator ends its block, and has no regions and no results")
+
+
 def _require_passed(op: Op, reader: Reader) -> None:
     """A buffer may be freed on an edge, which comes before the terminator that would read it."""
     if any(not operand.targets for operand in op.operands):
@@ -212,6 +217,7 @@ def describe_yield(op: Op, reader: Reader) -> None:
     count = len(parent.anchor.results) if None in exits else len(parent.edges[0].span)
     span = range(op.arity - count, op.arity)
     if is_unverified := reader.is_unverified(op) or reader.is_unverified(parent):
+        _require_last(op, reader)
         _require_fit(op, reader, span, exits, whole=False)
     for operand in reader.connect(op, span.start, span.stop, exits).operands:
         operand.turn = Turn.EDGE
@@ -234,8 +240,10 @@ def lower_yield(op: Op, b: Rewriter) -> None:
 
 def describe_return(op: Op, reader: Reader) -> None:
     options, function = reader.options, reader.function
-    if reader.is_unverified(op) and operand_types(op.anchor) != function.type.results:
-        raise reader.misfit(op, f"its operands match the results of @{function.name}")
+    if reader.is_unverified(op):
+        _require_last(op, reader)
+        if operand_types(op.anchor) != function.type.results:
+            raise reader.misfit(op, f"its operands match the results of @{function.name}")
     op.edges = (Edge(list(op.operands), ()),)
     function.returns.append(op)
     is_fixed = options.function_boundary_type_conversion != "infer-layout-map"
@@ -261,9 +269,8 @@ def describe_jump(op: Op, reader: Reader) -> None:
     """Each successor takes as many operands as it has arguments, in their order."""
     counts = [len(successor.ir.arguments) for successor in op.block.successors]
     spans = pairwise(accumulate(counts, initial=op.arity - sum(counts)))
-    is_unverified = reader.is_unverified(op)
-    if is_unverified and (op.regions or len(op.anchor.results)):
-        raise reader.misfit(op, "a branch to other blocks has no regions and no results")
+    if is_unverified := reader.is_unverified(op):
+        _require_last(op, reader)
     for (first, end), successor in zip(spans, op.block.successors, strict=True):
         if is_unverified:
             _require_fit(op, reader, range(first, end), (successor,), whole=True)

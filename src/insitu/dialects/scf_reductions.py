@@ -15,19 +15,17 @@ from insitu.dialects.common import move_blocks, result_types, take_results
 from insitu.dialects.declare import Op, Reader, Rewriter, Role, declare, declare_like
 from insitu.program.marks import SEGMENTS
 from insitu.program.nodes import Block, Flow, Operand, Turn
-from insitu.support.bindings import IrBlock, IrOperation, IrValue, bindings_of, items, ops_in
+from insitu.support.bindings import IrBlock, IrOperation, IrValue, items, ops_in
 from insitu.support.editing import entry_of
 
 WORD = "tensors"
 
 
-def loop_variant(loop: IrOperation, _: Block) -> str:
-    ir = bindings_of(loop)
-    tensor_types = (ir.RankedTensorType, ir.UnrankedTensorType)
-    return WORD if any(isinstance(type_, tensor_types) for type_ in loop.results.types) else ""
+def loop_variant(_op: IrOperation, _block: Block, gives_tensors: bool) -> str:
+    return WORD if gives_tensors else ""
 
 
-def terminator_variant(_: IrOperation, block: Block) -> str:
+def terminator_variant(_op: IrOperation, block: Block, _gives_tensors: bool) -> str:
     parent = block.parent
     return WORD if parent is not None and parent.model.describe is describe_loop else ""
 
@@ -77,11 +75,11 @@ def lower_loop(op: Op, b: Rewriter) -> None:
     rank, types = len(counters), result_types(op, b)
     # The flags of the body's phis are added when it is rewritten.
     totals = [body.ir.add_argument(type_, b.loc) for type_ in types[: len(blocks)]]
-    for block, total, part in zip(blocks, totals, list(reduce.operands), strict=True):
+    for result in op.results:  # An op in the reduction may stay on tensors.
+        blocks[result.index].arguments[1].replace_all_uses_with(reduce.operands[result.index])
+    for block, total in zip(blocks, totals, strict=True):
         block.arguments[0].set_type(total.type)
         b.replace(block.arguments[0], total)
-        if isinstance(part.type, b.ir.RankedTensorType | b.ir.UnrankedTensorType):
-            block.arguments[1].replace_all_uses_with(part)  # An op may stay on tensors.
         for inner in list(ops_in(block))[:-1]:
             inner.move_before(reduce)
 
@@ -104,10 +102,9 @@ def lower_loop(op: Op, b: Rewriter) -> None:
 def lower_reduce(op: Op, b: Rewriter) -> None:
     reduce = op.anchor
     b.create("scf.yield", b.pass_edge(op.edges[0], [end.operands[0] for end in op.detail]))
-    for index, end in enumerate(op.detail):
+    for end in op.detail:
         b.erase(end)
-        if not isinstance(end.operands[0].type, b.ir.RankedTensorType | b.ir.UnrankedTensorType):
-            continue
+    for index in (total.index for total in op.edges[0].operands):
         reduce.operands[index] = entry_of(reduce, index).arguments[0]  # Its tensor is erased.
 
     def remove() -> None:

@@ -3,9 +3,11 @@
 A signature may change only if every use of the function is a `func.call` that we can update.
 """
 
+from collections import Counter
 from collections.abc import Collection, Iterable, Mapping
 from typing import Any
 
+from insitu.read.callees import named_elsewhere
 from insitu.support.bindings import (
     IrAttribute,
     IrOperation,
@@ -124,10 +126,11 @@ def _symbol_uses(module: IrOperation) -> tuple[list[IrOperation], set[str]]:
     allow_complex_constants(module)  # Every attribute is looked at.
     calls = []
     inner_tables = set()
+    names = set()
     attributes: set[IrAttribute] = set()
 
     def visit(op: IrOperation) -> Any:
-        name = op.name
+        names.add(name := op.name)
         found = attributes_of(op)
         if name == "func.call":
             calls.append(op)
@@ -144,9 +147,11 @@ def _symbol_uses(module: IrOperation) -> tuple[list[IrOperation], set[str]]:
         return bool(op == module)
 
     module.walk(visit, ir.WalkOrder.PRE_ORDER)
-    if inner_tables:
-        calls = list(filter(resolves_here, calls))
-    return calls, _symbols_in(ir, list(attributes))
+    symbols = _symbols_in(ir, list(attributes))
+    if not all(map(module.context.is_registered_operation, names)):
+        counts = Counter(map(callee_of, calls))
+        symbols |= named_elsewhere(module, defined_functions(module), counts)
+    return list(filter(resolves_here, calls)) if inner_tables else calls, symbols
 
 
 def _symbols_in(ir: Any, pending: list[IrAttribute]) -> set[str]:

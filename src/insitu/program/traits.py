@@ -70,9 +70,9 @@ class Traits:
     own_attributes: str = ""  # their names, with spaces between; any other attribute is a user's
     foreign: bool = False  # another project's: it may be unregistered, and a user's model wins
 
-    # For an op that means different things in different places. From the op and its `Block` to a
-    # word: the traits and the model of "name#word" then hold, unless it is empty.
-    variant: Callable[[IrOperation, Any], str] | None = None
+    # For an op whose meaning depends on where it stands. From the op, its `Block` and whether
+    # it gives tensors, to a word. Unless that is empty, the traits and model of "name#word" hold.
+    variant: Callable[[IrOperation, Any, bool], str] | None = None
 
     # Functions and calls.
     module_like: bool = False  # holds functions, which call each other by name

@@ -6,13 +6,13 @@ rewritten with it.
 
 import re
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 
 from insitu.program.models import is_unverified, traits_of
 from insitu.program.nodes import Function, Site
 from insitu.program.side_effects import Role
-from insitu.support.bindings import IrOperation, bindings_of
-from insitu.support.editing import operand_types, terminator_of
+from insitu.support.bindings import IrOperation, bindings_of, items
+from insitu.support.editing import listed_integers, operand_types, terminator_of
 from insitu.support.errors import refusal
 
 CORRECT = "correct the op or its declaration (docs/custom-ops.md)"
@@ -56,10 +56,9 @@ def resolve_references(
             function.address_taken = function.has_unseen_callers = True
     private = [each for each in functions if each.is_private and not each.address_taken]
     if private and has_unknown_ops and is_tailored:
-        references, ir = _references(root), bindings_of(root)
+        named = named_elsewhere(root, [function.name for function in private], followed)
         for function in private:
-            spelled = str(ir.FlatSymbolRefAttr.get(function.name)).encode()
-            if references[spelled] > followed[function.name]:
+            if function.name in named:
                 function.is_private, function.has_unseen_callers = False, True
 
 
@@ -71,11 +70,30 @@ def _require_returns(function: Function) -> None:
             raise refusal(end.anchor, f"'{end.name}' is not declared as return-like", CORRECT)
 
 
-def _references(root: IrOperation) -> Counter[bytes]:
-    """Counted in the text, since nothing else shows the properties of an unregistered op."""
+def named_elsewhere(root: IrOperation, names: Iterable[str], calls: Counter[str]) -> set[str]:
+    """Those of the symbols that are referred to more often than by their known `calls`.
+
+    They are counted in the text, since nothing else shows the properties of an unregistered op.
+    """
     brief = {"large_elements_limit": 0, "large_resource_limit": 0}
     text = root.get_asm(binary=True, print_generic_op_form=True, assume_verified=True, **brief)
-    return Counter(_REFERENCE.findall(text))
+    references, symbol = Counter(_REFERENCE.findall(text)), bindings_of(root).FlatSymbolRefAttr
+    spelled = {name: str(symbol.get(name, root.context)).encode() for name in names}
+    return {name for name, spelling in spelled.items() if references[spelling] > calls[name]}
+
+
+def require_lists(op: IrOperation, arguments: int, results: int) -> None:
+    """Of a function or call that no verifier has seen: its lists by argument and by result."""
+    ir, attributes, ties = bindings_of(op), op.attributes, traits_of(op.name).ties
+    for name, count in (("arg_attrs", arguments), ("res_attrs", results)):
+        if name in attributes:
+            marks = attributes[name]
+            fits = isinstance(marks, ir.ArrayAttr) and len(marks) == count
+            if not (fits and all(isinstance(each, ir.DictAttr) for each in items(marks))):
+                problem = f"'{name}' of '{op.name}' is not a list of {count} dictionaries"
+                raise refusal(op, problem, CORRECT)
+    if ties and ties in attributes and listed_integers(attributes[ties]) is None:
+        raise refusal(op, f"'{ties}' of '{op.name}' is not a list of integers", CORRECT)
 
 
 def _require_fit(site: Site, callee: Function | None) -> None:
@@ -83,7 +101,8 @@ def _require_fit(site: Site, callee: Function | None) -> None:
     passed, wanted = operand_types(call), callee and callee.type
     if not traits_of(call.name).callee:
         wanted = passed.pop(0) if passed else None
-    elif callee is None:
+    require_lists(call, len(passed), len(call.results))
+    if callee is None and traits_of(call.name).callee:
         return
     if wanted != ir.FunctionType.get(passed, list(call.results.types)):
         raise refusal(call, f"'{call.name}' does not match its callee's type, {wanted}", CORRECT)

@@ -10,11 +10,11 @@ from typing import Any
 from insitu.program.models import is_unverified, traits_of
 from insitu.program.nodes import Function, Parameter
 from insitu.program.types import DYNAMIC, TensorType
-from insitu.read.callees import CORRECT
+from insitu.read.callees import CORRECT, require_lists
 from insitu.read.reader import is_plain_function
 from insitu.read.type_reader import TypeReader
 from insitu.support.bindings import IrAttribute, IrOperation, IrType, items, ops_in
-from insitu.support.editing import entry_of, has_body, visibility_of
+from insitu.support.editing import entry_of, has_body, listed_integers, visibility_of
 from insitu.support.errors import InsituError, refusal
 
 
@@ -70,6 +70,7 @@ def _require_signature(op: IrOperation, name: str, types: TypeReader) -> None:
         raise refusal(op, f"'{op.name}' has no function type in an attribute '{name}'", CORRECT)
     if len(op.regions) != 1 or len(op.operands) or len(op.results):
         raise refusal(op, f"'{op.name}' is a function only with one region and no values", CORRECT)
+    require_lists(op, len(type_.inputs), len(type_.results))
     if has_body(op):
         arguments, count = list(entry_of(op).arguments.types), len(type_.inputs)
         if arguments[:count] != type_.inputs or _tensors(arguments[count:], types):
@@ -82,6 +83,8 @@ def _name(op: IrOperation) -> str:
         return str(attributes["sym_name"].value_bytes, "utf-8") if "sym_name" in attributes else ""
     except UnicodeDecodeError:
         raise refusal(op, "this name is not UTF-8", "rename it") from None
+    except AttributeError:
+        raise refusal(op, "this 'sym_name' is not a string", "put the name in quotes") from None
 
 
 def _symbol_table(op: IrOperation | None) -> IrOperation | None:
@@ -107,7 +110,7 @@ def _read_signature(function: Function, types: TypeReader) -> None:
     function.parameters, function.result_types = types.memo[key]
     ties = traits_of(function.ir.name).ties
     if ties and ties in attributes and not has_body(function.ir):
-        function.ties = _read_ties(function, [tie.value for tie in items(attributes[ties])])
+        function.ties = _read_ties(function, listed_integers(attributes[ties]) or [])
 
 
 def _read_ties(function: Function, listed: list[int]) -> dict[int, int]:

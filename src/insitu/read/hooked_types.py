@@ -55,7 +55,7 @@ def bad_answer(type_: IrType, answer: object, problem: str) -> InsituError:
 def can_take_its_types(op: Op) -> bool:
     """Our own models know nothing of a user's own type, so they can only pass it on."""
     traits = op.model.traits
-    passes_on = traits.steers or traits.call_like or traits.side_effects.role is Role.CONTROL
+    passes_on = traits.steers or traits.at_boundary or traits.side_effects.role is Role.CONTROL
     if op.model.is_users or passes_on or traits.computes is Scalar.SELECT:
         return True
     values = (*op.results, *(operand.value for operand in op.operands))

@@ -327,10 +327,10 @@ class Reader:
             name = ir_op.name
             point = self._point = self._point + POINTS_PER_OP
             name, model, traits, is_site = kinds.get(name) or self._kind_of(name)
-            if traits.variant and (word := traits.variant(ir_op, block)):
+            results = self._define(ir_op.results, point, block)
+            if traits.variant and (word := traits.variant(ir_op, block, bool(results))):
                 key = f"{name}#{word}"
                 _, model, traits, is_site = kinds.get(key) or self._kind_of(key)
-            results = self._define(ir_op.results, point, block)
             site = None
             if is_site or function.memrefs or function.pointers:
                 site = Site(ir_op, traits.side_effects, point, block)
@@ -364,9 +364,8 @@ class Reader:
 
     def _key_of(self, op: Op) -> str:
         variant = traits_of(op.name).variant
-        return (
-            f"{op.name}#{word}" if variant and (word := variant(op.anchor, op.block)) else op.name
-        )
+        word = variant and variant(op.anchor, op.block, bool(op.results))
+        return f"{op.name}#{word}" if word else op.name
 
     def _kind_of(self, name: str) -> Kind:
         model, traits = REGISTRY.find(name) if self.is_wanted(name) else None, traits_of(name)

@@ -16,6 +16,7 @@ from insitu.memory.storage import Storage
 from insitu.plan.edits import Alloc, Edits, Free
 from insitu.plan.result import FunctionPlan, Plan
 from insitu.program.marks import marks_of
+from insitu.program.models import REGISTRY, traits_of
 from insitu.program.nodes import (
     HIDDEN,
     Block,
@@ -29,6 +30,7 @@ from insitu.program.nodes import (
     Splat,
     Value,
 )
+from insitu.program.side_effects import Role
 from insitu.program.types import BufferType
 from insitu.program.views import Memref, View
 from insitu.rewriting.builder import Builder
@@ -119,7 +121,12 @@ class Rewriter(Builder):
     def define_constant(self, result: Value, data: IrAttribute, /, **marks: IrAttribute) -> None:
         type_ = self.type_of(result)
         name = self.globals.constant(self.function.module, data, type_)
-        self.define(result, get_global(self, name.value, type_, **marks))
+        outer = self.ip
+        if result.op and (blind := _outermost_unregistered(result.op.anchor)):
+            self.ip = self.ir.InsertionPoint(blind)
+        memref = get_global(self, name.value, type_, **marks)
+        self.ip = outer
+        self.define(result, memref)
 
     def insert(self, source: Operand, window: Callable[[], IrValue]) -> None:
         """Brings `source` to the memref that `window` builds, if the plan says so."""
@@ -383,6 +390,18 @@ class Rewriter(Builder):
         memref = None if isinstance(view, Memref) else self.buffer(source)
         old, new = self.type_of(source), self.type_of(result)
         self.define(result, take_view(self, view, memref, old, new))
+
+
+def _outermost_unregistered(op: IrOperation) -> IrOperation | None:
+    """Of the loops and branches around `op`. MLIR may look for no symbol from inside such a one."""
+    found = None
+    while REGISTRY.users_names and (op := op.parent) is not None:
+        traits = traits_of(op.name)
+        if traits.side_effects.role is not Role.CONTROL and not traits.parallel:
+            break  # It may be isolated from above.
+        if not op.context.is_registered_operation(op.name):
+            found = op
+    return found
 
 
 def _comes_first(operand: Operand) -> bool:

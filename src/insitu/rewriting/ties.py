@@ -3,7 +3,8 @@
 from collections.abc import Collection, Mapping, Sequence
 
 from insitu.calls.summaries import ResultSummary
-from insitu.support.bindings import IrAttribute, IrType, bindings_of, items
+from insitu.support.bindings import IrAttribute, IrType, bindings_of
+from insitu.support.editing import listed_integers
 
 UNTIED = -1
 
@@ -16,10 +17,12 @@ def tied_operands(
     results: Sequence[IrType],
 ) -> IrAttribute:
     """A result that was a tensor is tied if it is sure to be that argument's memref."""
-    ir, ties = bindings_of(old), [each.value for each in items(old)]
+    ir, ties = bindings_of(old), listed_integers(old) or []
     ties += [UNTIED] * (len(results) - len(ties))
     for index in tensors:
         same = promises[index].equivalent if index in promises else None
         ties[index] = same if same is not None and inputs[same] == results[index] else UNTIED
+    if not isinstance(old, ir.ArrayAttr):
+        return type(old).get(ties)
     type_ = old[0].type if len(old) else ir.IndexType.get()
     return ir.ArrayAttr.get([ir.IntegerAttr.get(type_, tie) for tie in ties])

@@ -5,7 +5,7 @@ passes would get wrong, lower slowly or abort on. No step removes an allocation 
 function that can run, so a checking heap sees them all.
 """
 
-from collections.abc import Collection, Iterator
+from collections.abc import Callable, Collection, Iterator
 from contextlib import contextmanager
 from typing import Any, NamedTuple
 
@@ -128,17 +128,28 @@ def located_errors(module: IrModule) -> Iterator[None]:
         reported = failure.error_diagnostics
         errors += [Note(each.message, place_of(each.location)) for each in reported]
         message, place = errors[0] if errors else Note(failure.message)
+        if "unknown symbol table" in message:  # MLIR points at the function, not at the op.
+            message, place = _first_unlowered(module, _is_unregistered) or (message, place)
         raise InsituError(f"cannot compile the program: {message}", place) from None
     except RuntimeError as failure:
-        message, place = _first_unlowered(module) or (errors[0] if errors else Note(str(failure)))
+        unlowered = _first_unlowered(module, _is_above_llvm)
+        message, place = unlowered or (errors[0] if errors else Note(str(failure)))
         raise InsituError(f"cannot compile the program: {message}", place) from None
     finally:
         handler.detach()
 
 
-def _first_unlowered(module: IrModule) -> Note | None:
+def _is_unregistered(op: IrOperation) -> bool:
+    return not op.context.is_registered_operation(op.name)
+
+
+def _is_above_llvm(op: IrOperation) -> bool:
     """LLVM's own complaint is about the casts around such an op, which the user never wrote."""
+    return not op.name.startswith(("llvm.", "builtin.", "func."))
+
+
+def _first_unlowered(module: IrModule, is_unlowered: Callable[[IrOperation], bool]) -> Note | None:
     for name, ops in ops_by_name(module.operation).items():
-        if not name.startswith(("llvm.", "builtin.", "func.")):
+        if is_unlowered(ops[0]):
             return Note(f"no lowering to LLVM for this '{name}'", place_of(ops[0].location))
     return None

@@ -79,6 +79,18 @@ def attributes_of(op: IrOperation) -> dict[str, IrAttribute]:
     return dict(op.attributes.items())
 
 
+def listed_integers(attribute: IrAttribute) -> list[int] | None:
+    """The numbers of `[0, -1]` or `array<i64: 0, -1>`. None for any other kind of attribute."""
+    ir = bindings_of(attribute)
+    if isinstance(attribute, ir.DenseI32ArrayAttr | ir.DenseI64ArrayAttr):
+        return list(attribute)
+    if isinstance(attribute, ir.ArrayAttr) and all(
+        isinstance(n, ir.IntegerAttr) for n in attribute
+    ):
+        return [number.value for number in attribute]
+    return None
+
+
 def signature_marks(op: IrOperation, key: str, count: int = 0) -> list[Marks]:
     """A function's or call's `arg_attrs` or `res_attrs`. If it has none, `count` empty ones."""
     if key not in op.attributes:
