@@ -95,6 +95,36 @@ def test_a_pass_keeps_the_type_of_a_function_that_a_property_names(run_pass):
     assert str(module) == before
 
 
+SORT = '%r = "tm_tensor.sort"(%t) ({ ^bb0(%a: i32): "tm_tensor.yield"(%a) : (i32) -> () }) : (!T) -> !T'
+NEW = '%n = tensor.splat %x : !T\n"my.return"(%n) : (!T) -> ()'
+MAKERS = {
+    "body": SORT,
+    "call": CALL,
+    "loop": f'%r = "my.repeat"(%t) ({{ ^bb0(%a: !T): {NEW} }}) : (!T) -> !T',
+    "branch": f'%r = "my.if"(%x) ({{ {NEW} }}, {{ {NEW} }}) : (i32) -> !T',
+    "jump": '%n = tensor.splat %x : !T\n"my.goto"(%n) [^next] : (!T) -> ()\n^next(%r: !T):',
+}
+
+
+@pytest.mark.parametrize("maker", MAKERS)
+def test_out_params_free_a_result_that_came_through_a_declared_op(maker):
+    main = f"func.func @main(%t: !T, %x: i32) -> !T {{ {MAKERS[maker]}\nreturn %r : !T }}"
+    module = bufferized(CALLEE + main)
+    frees = ops_in(module)["memref.dealloc"]
+    buffer_results_to_out_params(module, modify_public_functions=True, deallocate=True)
+    assert module.operation.verify() and ops_in(module)["memref.dealloc"] == frees + 1
+
+
+def test_out_params_do_not_free_an_argument_that_a_result_is_tied_to():
+    module = parse("""func.func @main(%m: memref<4xi32>) -> memref<4xi32> {
+      %r = "util.call"(%m) <{callee = @away, tied_operands = [0 : index]}>
+        : (memref<4xi32>) -> memref<4xi32>
+      return %r : memref<4xi32>
+    }""")
+    buffer_results_to_out_params(module, modify_public_functions=True, deallocate=True)
+    assert (ops_in(module)["memref.copy"], ops_in(module)["memref.dealloc"]) == (1, 0)
+
+
 def test_a_loop_reads_its_other_tensors_for_as_long_as_it_runs():
     body = f"""%n = "my.repeat"(%t, %x) ({{ ^bb0(%sum: i32):
         {PATCH}

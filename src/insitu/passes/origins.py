@@ -9,15 +9,17 @@ from collections.abc import Iterable, Iterator
 from enum import Enum, auto
 from typing import Any, NamedTuple
 
-from insitu.program.models import REGISTRY, traits_of
+from insitu.program.models import REGISTRY, is_function, is_return_like, traits_of
 from insitu.program.side_effects import Role
-from insitu.support.bindings import IrOperation, IrValue
+from insitu.read.callees import callee_name
+from insitu.support.bindings import IrOperation, IrValue, items
 from insitu.support.editing import (
     all_ops,
-    callee_of,
-    defined_functions,
+    children_of,
     entry_of,
+    has_body,
     is_memref,
+    listed_integers,
     producer_of,
 )
 from insitu.support.graphs import closure
@@ -83,7 +85,8 @@ class Origins:
         self._passed: dict[IrValue, list[IrValue]] = defaultdict(list)  # to each argument
         self._kept: set[IrValue] = set()  # by an op that may hold on to them
         self._summaries: dict[_Result, set[Origin]] = defaultdict(set)
-        self._functions = defined_functions(module)
+        functions = filter(is_function, children_of(module))
+        self._functions = {op.attributes["sym_name"].value: op for op in functions if has_body(op)}
         for function in self._functions.values():
             self.parameters |= {value: i for i, value in enumerate(entry_of(function).arguments)}
             for op in all_ops(function):
@@ -96,10 +99,10 @@ class Origins:
 
     def _read_op(self, op: IrOperation, function: IrOperation) -> None:
         name, operands = op.name, list(op.operands)
-        if name == "func.return" and op.parent == function:
+        if is_return_like(name) and op.parent == function:
             for index, operand in _memrefs(operands):
                 self._returned[function, index].append(operand)
-        elif name == "func.call":
+        elif traits_of(name).callee:
             self._read_call(op, operands)
         elif flows := list(_flows(op, operands)):
             for targets, sources in flows:
@@ -120,16 +123,23 @@ class Origins:
         # An op that has a model only borrows its buffers, unless it hands them on.
         has_model = REGISTRY.find(name) is not None and not name.startswith("bufferization.")
         has_model &= traits_of(name).side_effects.role not in _HAND_ON
-        return not has_model or bool(len(op.regions) or _memrefs(op.results))
+        given = [*op.results, *(argument for taken in _entries(op) for argument in taken)]
+        return not has_model or bool(_memrefs(given))
 
     def _read_call(self, call: IrOperation, operands: list[IrValue]) -> None:
-        callee = self._functions.get(callee_of(call))
+        callee = self._functions.get(callee_name(call, traits_of(call.name).callee))
         if callee is not None:
             parameters = entry_of(callee).arguments
             for index, operand in _memrefs(operands):
                 self._passed[parameters[index]].append(operand)
             for index, result in _memrefs(call.results):
                 self._calls[result] = callee, index
+        elif (ties := traits_of(call.name).ties) and ties in call.attributes:
+            listed = listed_integers(call.attributes[ties]) or ()
+            for result, tie in zip(call.results, listed, strict=False):
+                if 0 <= tie < len(operands):  # It has that memory, perhaps in another shape.
+                    self._sources[result].append(operands[tie])
+                    self._views.add(result)
 
     def _flowing_into(self, value: IrValue) -> list[IrValue]:
         returned = self._returned[self._calls[value]] if value in self._calls else []
@@ -186,9 +196,13 @@ def _flows(op: IrOperation, operands: list[IrValue]) -> Iterator[tuple[Any, list
         yield [op.results[0]], operands
     elif name == "arith.select":
         yield [op.result, op.result], operands[1:]
-    elif name in _BRANCHES:
+    elif name in _BRANCHES or (_is_users_control(op) and len(op.successors)):
         arguments = [argument for block in op.successors for argument in block.arguments]
         yield arguments, operands[len(operands) - len(arguments) :]
+    elif _is_users_control(op):
+        yield from _declared_flows(op, operands)
+    elif is_return_like(name) and _is_users_control(op.parent):
+        yield from _declared_flows(op.parent, operands)
     elif name == "scf.while":
         yield entry_of(op).arguments, operands
     elif name in ("scf.for", "affine.for"):
@@ -205,6 +219,22 @@ def _flows(op: IrOperation, operands: list[IrValue]) -> Iterator[tuple[Any, list
             yield parent.results, operands
             if parent.name in ("scf.for", "affine.for"):
                 yield entry_of(parent).arguments[1:], operands
+
+
+def _is_users_control(op: IrOperation) -> bool:
+    return op.name in REGISTRY.users_names and _is_control_flow(op)
+
+
+def _declared_flows(op: IrOperation, passed: list[IrValue]) -> Iterator[tuple[Any, list[IrValue]]]:
+    """Passed values come last, and may arrive in any region of a user's op or in its results."""
+    for targets in (list(op.results), *_entries(op)):
+        pairs = zip(reversed(targets), reversed(passed), strict=False)
+        yield from (([target], [source]) for target, source in pairs if target.type == source.type)
+
+
+def _entries(op: IrOperation) -> list[list[IrValue]]:
+    """The arguments of each region that has a block."""
+    return [list(region.blocks[0].arguments) for region in items(op.regions) if len(region.blocks)]
 
 
 def _is_control_flow(op: IrOperation) -> bool:

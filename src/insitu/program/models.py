@@ -4,7 +4,7 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any
 
-from insitu.program.side_effects import DECLARED, WORST
+from insitu.program.side_effects import DECLARED, WORST, Role
 from insitu.program.traits import Traits
 from insitu.support.bindings import IrOperation
 from insitu.support.errors import InsituError, Note
@@ -148,6 +148,15 @@ class Registry:
 REGISTRY = Registry()
 traits_of = REGISTRY.traits_of
 UNKNOWN = "insitu.unknown"  # the name of the model for ops that stay on tensors
+
+
+def is_function(op: IrOperation) -> bool:
+    """Whether it is of a declared kind of function, and has a name to be called by."""
+    return bool(traits_of(op.name).signature) and "sym_name" in op.attributes
+
+
+def is_return_like(name: str) -> bool:
+    return traits_of(f"{name}#function").side_effects.role is Role.RETURN
 
 
 def is_unverified(op: IrOperation) -> bool:

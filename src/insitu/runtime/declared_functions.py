@@ -1,17 +1,12 @@
 """Spells the functions, calls and returns of other dialects as those of func, to compile them."""
 
-from insitu.program.models import REGISTRY, traits_of
-from insitu.program.side_effects import Role
+from insitu.program.models import REGISTRY, is_function, is_return_like, traits_of
 from insitu.read.callees import callee_name
 from insitu.support.bindings import IrAttribute, IrOperation, bindings_of, items
 from insitu.support.editing import all_ops, children_of, replace_op, terminator_of
 from insitu.support.op_builder import before
 
 _KEPT = ("sym_name", "sym_visibility", "arg_attrs", "res_attrs")
-
-
-def is_function(op: IrOperation) -> bool:
-    return bool(traits_of(op.name).signature) and "sym_name" in op.attributes
 
 
 def spell_as_func(module: IrOperation) -> None:
@@ -23,7 +18,7 @@ def spell_as_func(module: IrOperation) -> None:
         new = _replace(old, "func.func", attributes, regions=1)
         for block in items(new.regions[0].blocks):
             end = terminator_of(block)
-            if traits_of(f"{end.name}#function").side_effects.role is Role.RETURN:
+            if is_return_like(end.name):
                 _replace(end, "func.return", {})
     for op in all_ops(module) if declared or REGISTRY.users_names else ():
         traits = traits_of(op.name)

@@ -9,8 +9,9 @@ from collections.abc import Callable, Collection, Iterator
 from contextlib import contextmanager
 from typing import Any, NamedTuple
 
+from insitu.program.models import is_function
 from insitu.runtime.assertions import reroute_assertions
-from insitu.runtime.declared_functions import is_function, spell_as_func
+from insitu.runtime.declared_functions import spell_as_func
 from insitu.runtime.expansions import expand_ops
 from insitu.runtime.memory_spaces import drop_memory_spaces
 from insitu.runtime.narrow_integers import ACCESSES, widen_narrow_accesses

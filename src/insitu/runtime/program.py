@@ -3,7 +3,7 @@
 import sys
 from collections.abc import Callable, Collection, Iterator, Mapping
 
-from insitu.runtime.declared_functions import is_function
+from insitu.program.models import is_function
 from insitu.runtime.engine import Engine
 from insitu.runtime.function import Function
 from insitu.runtime.heap import CheckingHeap
