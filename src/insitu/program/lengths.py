@@ -37,6 +37,16 @@ def tensor_in(buffer: Operand, part: Value | None) -> Value:
     return part or (buffer.targets[0] if is_result else buffer.value)
 
 
+def sized_like(tensor: Value) -> Value | None:
+    """An earlier tensor of the input that has the same sizes."""
+    source = tensor.source or tensor.mirrors
+    if source is None or not (tensor.view is None or isinstance(tensor.view, Cast)):
+        return None
+    if source.index == HIDDEN and source.indexing is not None:  # an elementwise op's result
+        source = next(each for each in source.op.operands if each.indexing == source.indexing)
+    return None if source.value.ir is None else source.value
+
+
 class Lengths:
     def __init__(self, function: Function) -> None:
         self._function = function
@@ -110,13 +120,8 @@ class Lengths:
             return self._of_index(tensor.extents[number])
         if sizes := self._function.given_sizes.get(tensor):
             return self._of_index(sizes[shape[:number].count(None)])
-        source = tensor.source or tensor.mirrors
-        if source is None or not (view is None or isinstance(view, Cast)):
-            return None
-        if source.index == HIDDEN and source.indexing is not None:  # an elementwise op's result
-            source = next(each for each in source.op.operands if each.indexing == source.indexing)
-        is_alike = source.value.ir is not None and source.value.type.shape is not None
-        return Length(Dim(source.value, number)) if is_alike else None
+        source = sized_like(tensor)
+        return Length(Dim(source, number)) if source and source.type.shape is not None else None
 
     def _of_index(self, index: Index) -> Length:
         terms, constant = split(index)

@@ -43,6 +43,8 @@ class SearchLimits:
     sunk_frees: int = 64  # frees to repeat in the branches of one op: they come after it
     idle_allocations: int = 64  # while a dead buffer waits for reuse: it is freed
     size_edges: int = 64  # edges that a tensor's dynamic size comes along: it may be any size
+    size_rounds: int = 8  # times that the bounds of a size in a loop widen: likewise
+    formula_nodes: int = 20_000  # in a callee's formula: it may come to anything at a call
     pool_slots: int = 8  # buffers that a loop or branch passes round at once: each is allocated
     pool_depth: int = 16  # loops that can have no pool for a buffer: nor can those inside them
     memref_uses: int = 256  # of memrefs that may be a `to_buffer`: that gets a buffer of its own

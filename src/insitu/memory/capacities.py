@@ -1,0 +1,188 @@
+"""How large the tensors of a function can be, as formulas that can be computed on entry.
+
+Invariant: each answer holds on every path and every trip. None means that it depends on data.
+Nothing is worked out before it is asked for, and nothing twice.
+"""
+
+from collections import deque
+from functools import cached_property
+
+from insitu.memory.size_rules import ResultShapes, Rule, Rules, Subject, subject_of
+from insitu.program import integers
+from insitu.program.formula_nodes import Formula, Kind, Size, in_order, low_of
+from insitu.program.formulas import as_count, product
+from insitu.program.indices import MAX_INDEX
+from insitu.program.lengths import Dim
+from insitu.program.models import traits_of
+from insitu.program.nodes import Function, Op, Value
+from insitu.program.ranges import ANY, Range, applied, either, exactly
+from insitu.program.side_effects import Role
+from insitu.program.types import element_bytes
+from insitu.program.views import Cast, Reshape
+from insitu.support.graphs import components
+from insitu.support.limits import SEARCH, give_up
+
+_MODEST = 2**16  # A number that cannot pass this makes no size absurd.
+_GROW_GENTLY = {
+    *(Kind.SUM, Kind.PRODUCT, Kind.LARGEST, Kind.ADD, Kind.SUBTRACT, Kind.MULTIPLY),
+    *(Kind.MIN, Kind.MAX),
+}
+
+
+class Capacities:
+    def __init__(self, function: Function, result_shapes: ResultShapes) -> None:
+        """`result_shapes` gives those of a callee's results that are known, by result number."""
+        self._function, self._rules = function, Rules(function, result_shapes)
+        self._ranges: dict[Subject, Range] = {}
+        self._bytes: dict[Value, Size | None] = {}
+        self._tame: dict[Formula, tuple[bool, bool]] = {}
+
+    def shape(self, tensor: Value) -> tuple[Size, ...] | None:
+        if tensor.type.shape is None:
+            return None
+        sizes = self._sizes(tensor)
+        return None if any(n.exact is None for n in sizes) else tuple(n.low for n in sizes)
+
+    def most_bytes(self, tensor: Value) -> Size | None:
+        """A bound on the bytes of a contiguous buffer for it."""
+        if tensor.type.is_static:
+            return tensor.type.bytes
+        walked, each = [], tensor
+        while each not in self._bytes:
+            walked.append(each)
+            self._bytes[each] = self._bytes_by_sizes(each)
+            is_regrouped = isinstance(each.view, Reshape | Cast) and self.shape(each) is None
+            if is_regrouped and each.source:  # It has as many elements as its source.
+                each = each.source.value
+        found = self._bytes[each]
+        for each in reversed(walked):
+            found = self._bytes[each] = self._bytes[each] if found is None else found
+        return found
+
+    def at_call(self, call: Op, size: Size) -> Size | None:
+        """A bound on a count of the callee's, in terms of this function's arguments."""
+        if isinstance(size, int):
+            return size
+        return _most(self._apply(self._rules.at_call(call, size)))
+
+    def trips(self, loop: Op) -> list[Size] | None:
+        """A bound on the number of values that each counter of a loop takes."""
+        bounds = traits_of(loop.name).bounds
+        columns = bounds(loop.anchor) if bounds else ()
+        counts = []
+        for mixed in zip(*columns, strict=True):
+            lower, upper, step = (self._range(subject_of(each)) for each in mixed)
+            length = applied(integers.subtract, upper, lower)
+            if _most(length) is None:
+                return None
+            least_step = integers.maximum(step.low, 1)
+            length = exactly(integers.maximum(length.high, 0))
+            counts.append(as_count(applied(integers.ceil_divide, length, exactly(least_step)).high))
+        return counts if columns else None
+
+    def is_speculative(self, tensor: Value) -> bool:
+        """Whether its size on entry could be absurd in a run that never makes it.
+
+        scf.if %is_small { tensor.empty(%n) }
+        """
+        size = self.most_bytes(tensor)
+        return size is not None and self.is_speculative_at(self._rules.made_as(tensor), size)
+
+    def is_speculative_at(self, made: Value | Op, size: Size) -> bool:
+        """Likewise for any count that is needed only there, such as a callee's at its call."""
+        if isinstance(size, int):
+            return False
+        if made.block is self._function.blocks[0] and made.point <= self._first_stop:
+            return False
+        for each in in_order([size], self._tame):
+            self._tame[each] = self._tameness(each)
+        return not self._tame[size][1]
+
+    @cached_property
+    def _first_stop(self) -> int:
+        sites = self._function.sites
+        stops = (s.point for s in sites if s.effects.may_stop or s.effects.role is Role.CALL)
+        return min(stops, default=MAX_INDEX)
+
+    def _tameness(self, formula: Formula) -> tuple[bool, bool]:
+        """Whether the arguments' dimensions keep it from going far down, and from going far up."""
+        kind = formula.kind
+        parts = [(True, True) if isinstance(n, int) else self._tame[n] for n in formula.operands]
+        if kind is Kind.INPUT:
+            down = up = formula.input.dim is not None
+        elif kind in (Kind.DIVIDE, Kind.SHIFT_RIGHT):
+            down = up = all(parts[0])
+        elif kind is Kind.SELECT:
+            down, up = map(all, zip(*parts[1:], strict=True))
+        elif kind in (Kind.MIN, Kind.MAX):
+            downs, ups = zip(*parts, strict=True)
+            down, up = (all(downs), any(ups)) if kind is Kind.MIN else (any(downs), all(ups))
+        else:
+            is_plain = kind in _GROW_GENTLY or min(map(low_of, formula.operands)) >= 0
+            down = up = is_plain and kind is not Kind.SHIFT_LEFT and all(map(all, parts))
+        return down or formula.low >= -_MODEST, up or formula.high <= _MODEST
+
+    def _sizes(self, tensor: Value) -> list[Range]:
+        shape = enumerate(tensor.type.shape or ())
+        return [self._range(Dim(tensor, dim)) if n is None else exactly(n) for dim, n in shape]
+
+    def _bytes_by_sizes(self, tensor: Value) -> Size | None:
+        if tensor.type.shape is None or tensor.type.plain.is_opaque:
+            return None
+        factors = [element_bytes(tensor.type.plain.element), *map(_most, self._sizes(tensor))]
+        known = [factor for factor in factors if factor is not None]
+        return product(*known) if len(known) == len(factors) or 0 in known else None
+
+    def _apply(self, rule: Rule) -> Range:
+        return rule.compute(*map(self._range, rule.sources))
+
+    def _range(self, subject: Subject) -> Range:
+        ranges, rules = self._ranges, dict[Subject, Rule]()
+
+        def open_sources(each: Subject) -> list[Subject]:
+            rules[each] = self._rules.of(each)
+            return [source for source in rules[each].sources if source not in ranges]
+
+        for group in () if subject in ranges else components([subject], open_sources):
+            self._settle({each: rules.pop(each) for each in reversed(group)})
+        return ranges[subject]
+
+    def _settle(self, group: dict[Subject, Rule]) -> None:
+        """Subjects that depend on each other through a loop, or just one.
+
+        A phi starts as what comes from outside the loop, and widens until every rule holds.
+        """
+        ranges, changes = self._ranges, dict.fromkeys(group, 0)
+        users: dict[Subject, list[Subject]] = {each: [] for each in group}
+        for each, rule in group.items():
+            for source in filter(users.__contains__, rule.sources):
+                users[source].append(each)
+        pending, queued = deque(group), set(group)
+        while pending:
+            queued.remove(each := pending.popleft())
+            sources, compute = group[each]
+            known = [ranges[source] for source in sources if source in ranges]
+            if len(known) < len(sources) and not (known and compute is either):
+                continue
+            found = ANY if changes[each] > SEARCH.size_rounds else compute(*known)
+            if isinstance(each, Dim) and found.exact is None:
+                found = Range(integers.maximum(found.low, 0), found.high)
+            if found != ranges.get(each):
+                ranges[each] = found
+                changes[each] += 1
+                fresh = [user for user in dict.fromkeys(users[each]) if user not in queued]
+                pending += fresh
+                queued.update(fresh)
+        if max(changes.values()) > SEARCH.size_rounds + 1:
+            give_up("size_rounds")
+        ranges.update({each: ANY for each in group if each not in ranges})
+
+
+def _most(value: Range) -> Size | None:
+    """A bound that only the width of an integer sets is as good as none."""
+    if value.exact is None and low_of(value.high) >= _UNBOUNDED:
+        return None
+    return as_count(value.high)
+
+
+_UNBOUNDED = 2**31 - 1
