@@ -115,7 +115,10 @@ def test_upstreams_deallocation_runs_after_our_bufferization(opt):
         (["-p", "builtin.module(buffer-loop-hoisting)"], "wrap it in func.func"),
         (["-p", "builtin.module(func.func(buffer-results-to-out-params))"], "runs on a module"),
         (["-p", "builtin.module(cse)", "--cse"], "beside --pass-pipeline"),
+        (["--transform-preload-library=transform-library-paths=my lib.mlir"], "quote a value"),
         (["--sparsifier"], "run this step with mlir-opt"),
+        (["--composite-fixed-point-pass=pipeline=cse,sparsifier"], "run this step with mlir-opt"),
+        (["--inline=default-pipeline=sparsification-and-bufferization"], "bufferizes sparse"),
         (["--composite-fixed-point-pass=pipeline=one-shot-bufferize"], "cannot run inside"),
     ],
 )

@@ -146,6 +146,51 @@ def test_a_folder_of_libraries_defines_what_the_script_declares(opt):
     assert is_bufferized(succeeded(opt(text, flag, RUN)))
 
 
+def include(name):
+    return f"transform.include @{name} failures(propagate) (%root) : ({OP}) -> ()"
+
+
+def declaration(name, effect="consumed"):
+    return f"transform.named_sequence private @{name}(%root: {OP} {{transform.{effect}}})\n"
+
+
+@pytest.mark.parametrize("is_in_library", [True, False])
+def test_a_sequence_that_draws_a_warning_links(opt, is_in_library):
+    idle = module(sequence(FUNCTIONS, bufferize("%fs")))
+    other = module(sequence(name="other", arguments=""))
+    Path("lib.mlir").write_text(idle if is_in_library else other)
+    result = opt(SWAP + ("" if is_in_library else idle), PRELOAD, RUN)
+    assert result.status == 0 and is_bufferized(result.out)
+    assert result.err.count("is not consumed") == 1
+
+
+def test_private_sequences_of_one_name_stay_apart(opt):
+    def helper(step):
+        return sequence(step, name="helper").replace("@helper", "private @helper")
+
+    lower = sequence(include("helper"), name="lower")
+    Path("lib.mlir").write_text(module(helper(bufferize()), lower))
+    steps = [include("lower").replace("%root", "%fs")]
+    main = sequence(FUNCTIONS, *steps, arguments=f"%root: {OP} {{transform.readonly}}")
+    text = SWAP + module(helper(apply("cse")), declaration("lower"), main)
+    assert is_bufferized(succeeded(opt(text, PRELOAD, RUN)))
+
+
+@pytest.mark.parametrize(
+    ("own", "library", "said"),
+    [
+        (declaration("lower", "readonly"), sequence(bufferize(), name="lower"), "another signature"),
+        (declaration("lower"), sequence(name="lower", arguments=""), "another signature"),
+        (sequence(bufferize(), name="lower"), sequence(bufferize(), name="lower"), "defined twice"),
+        (declaration("lower"), declaration("__transform_main") + sequence(include("__transform_main"), name="lower"), "recursion"),
+    ],
+)  # fmt: skip
+def test_sequences_that_do_not_fit_together_are_refused(opt, own, library, said):
+    Path("lib.mlir").write_text(module(library))
+    result = opt(SWAP + module(own, sequence(include("lower"))), PRELOAD, RUN)
+    assert result.status == 1 and said in result.err and ": error: cannot link" in result.err
+
+
 def test_a_bad_library_is_refused_at_its_place(opt):
     assert opt(SWAP, PRELOAD, RUN).err.startswith("lib.mlir: error: cannot read it")
     Path("lib.mlir").write_text("\nnonsense")
@@ -247,14 +292,22 @@ def test_eliminating_empty_tensors_keeps_every_handle(opt):
     ("steps", "said"),
     [
         ([match("%add", "linalg.add"), bufferize("%add")], "in.mlir:13:9: error: expected module or function"),
+        ([match("%loop", "scf.for"), apply("one-shot-bufferize", "%loop")], "in.mlir:13:9: error: expected module or function"),
+        ([match("%add", "linalg.add"), apply("eliminate-empty-tensors", "%add")], "in.mlir:13:9: error: expected module or function"),
         ([FUNCTIONS, apply("insitu-bufferize", "%fs", '"nonsense" = 1')], "in.mlir:13:9: error: insitu-bufferize has no option"),
         ([FUNCTIONS, bufferize("%fs", '{memcpy_op = "linalg.copy"}'), apply("sparsifier", "%done", result="%x")], "in.mlir:14:6: error: sparsifier"),
+        ([FUNCTIONS, apply("composite-fixed-point-pass", "%fs", '"pipeline" = "sparsifier"')], "in.mlir:13:9: error: sparsifier"),
         ([FUNCTIONS, apply("composite-fixed-point-pass", "%fs", '"pipeline" = "one-shot-bufferize"')], "cannot run inside"),
     ],
 )  # fmt: skip
 def test_a_wrong_step_is_refused_at_its_place(opt, steps, said):
     result = opt(SWAP + script(*steps), RUN, "-o", "out.mlir")
     assert result.status == 1 and said in result.err and not Path("out.mlir").exists()
+
+
+def test_no_pipeline_bufferizes_a_loop_apart_from_its_function(opt):
+    result = opt(SWAP, "-p", "builtin.module(func.func(scf.for(one-shot-bufferize)))")
+    assert result.status == 1 and "in.mlir:4:10: error: expected a module or a func" in result.err
 
 
 def test_a_trial_on_a_copy_is_refused_even_if_another_alternative_works(opt):

@@ -16,8 +16,8 @@ from insitu.program.models import REGISTRY
 from insitu.read.module import read_program
 from insitu.rewriting.apply import apply_plan
 from insitu.support.bindings import IrModule, IrOperation, bindings_of
-from insitu.support.editing import all_ops
-from insitu.support.errors import InsituError, Note
+from insitu.support.editing import all_ops, is_isolated
+from insitu.support.errors import InsituError, Note, refusal
 from insitu.support.hooks import with_registered
 from insitu.support.limits import MAX_NESTING
 from insitu.support.options import Options
@@ -106,7 +106,11 @@ def _root_of(module: IrModule) -> IrOperation:
     if not hasattr(module, "operation"):
         way_out = Note("parse text first, with mlir.ir.Module.parse")
         raise InsituError(f"expected an MLIR module, got {type(module).__name__}", notes=[way_out])
-    return module.operation
+    root = module.operation
+    if not is_isolated(root):
+        message = f"expected a module or a function, got '{root.name}'"
+        raise refusal(root, message, "bufferize the function around it")
+    return root
 
 
 def _fingerprint(root: IrOperation) -> object:

@@ -14,6 +14,7 @@ from typing import Any
 from insitu.passes.empty_elimination import replace_empty_tensors
 from insitu.schedules import scripts
 from insitu.schedules.copy_choice import CopyChoice
+from insitu.schedules.linking import link
 from insitu.schedules.own_passes import (
     OWN_PASSES,
     SPARSE_PIPELINES,
@@ -25,7 +26,6 @@ from insitu.schedules.placed_frees import BREAKING_FREES, keeping_frees
 from insitu.schedules.scripts import INTERPRETER, PRELOAD, may_run, named_in_options
 from insitu.schedules.staging import (
     load_needs_of_passes,
-    merge_sequences,
     script_module,
     stage_script,
     staged_payload,
@@ -35,7 +35,9 @@ from insitu.schedules.syntax import Pass, parse_options
 from insitu.source import parse, read_input
 from insitu.source.builds import Build
 from insitu.support.bindings import IrAttribute, IrModule, IrOperation, bindings_of
+from insitu.support.editing import is_isolated
 from insitu.support.errors import InsituError, Note, place_of, refusal
+from insitu.support.verifying import without_warnings
 
 ENTRY_POINT = "__transform_main"
 _TAG = "transform.target_tag"
@@ -107,12 +109,13 @@ class Interpreter:
         build = Build(ir.__name__.removesuffix(".ir"), ir)
         module = parse(read_input(path), allow_unregistered=unregistered, build=build)
         module.operation.write_bytecode(carried)
-        return ir.Module.parse(carried.getvalue(), self._context)
+        with without_warnings(self._context):
+            return ir.Module.parse(carried.getvalue(), self._context)
 
     def add(self, library: IrOperation) -> None:
         if self._library is None:
             self._library = script_module(self._context)
-        merge_sequences(self._library.operation, library, library)
+        link(self._library.operation, library)
 
     def interpret(self, written: Pass, placed: bool | None, root: IrOperation) -> None:
         """Runs the interpreter pass. `placed` says whether the passes before it placed frees."""
@@ -197,13 +200,8 @@ class Interpreter:
         written = self._copies.chosen(scripts.pass_of(op, params))
         had_frees = self.frees_with(placed)
         for target in targets:
-            is_whole = target.name == "builtin.module" or "function_type" in target.attributes
-            if op.name == scripts.BUFFERIZES and not is_whole:
-                notes = [Note("the target", place_of(target.location))]
-                notes.append(Note("take the function around it, with transform.get_parent_op"))
-                message = f"expected module or function target, not '{target.name}'"
-                raise InsituError(message, notes=notes)
             if written.name in OWN_PASSES:
+                _require_whole(op, target)
                 step, has_frees = own_step(written, target.name, had_frees)
                 step(target)
                 self.has_frees = self.frees_with(has_frees)
@@ -241,6 +239,15 @@ class Interpreter:
             way_out = Note("mlir-opt --help lists MLIR's passes and their options")
             raise InsituError(f"MLIR does not accept {written}", notes=[way_out]) from None
         run_manager(manager, written.name, op)
+
+
+def _require_whole(op: scripts.ScriptOp, target: IrOperation) -> None:
+    """As in MLIR, a pass takes any isolated op, and `one_shot_bufferize` only these two kinds."""
+    is_whole = target.name == "builtin.module" or "function_type" in target.attributes
+    if not (is_whole or (op.name == scripts.APPLIES_PASS and is_isolated(target))):
+        notes = [Note("the target", place_of(target.location))]
+        notes.append(Note("take the function around it, with transform.get_parent_op"))
+        raise InsituError(f"expected module or function target, not '{target.name}'", notes=notes)
 
 
 @contextmanager

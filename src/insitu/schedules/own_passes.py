@@ -9,7 +9,7 @@ from functools import partial
 from typing import Any
 
 import insitu.passes as passes
-from insitu.schedules.scripts import named_in_options
+from insitu.schedules.scripts import may_run, named_in_options
 from insitu.schedules.syntax import Pass, parse_options
 from insitu.support.bindings import IrOperation
 from insitu.support.errors import InsituError, Note, UsageError
@@ -78,9 +78,10 @@ def _bufferize(keywords: dict[str, Any], op: IrOperation) -> None:
 
 def refuse_hidden_bufferization(written: Pass) -> None:
     """Refuses a pass of MLIR's that would run one of those which insitu replaces."""
-    if written.name in SPARSE_PIPELINES:
-        message = f"{written.name} bufferizes sparse tensors, which insitu does not"
-        raise UsageError(message, notes=[Note("run this step with mlir-opt")])
+    for name in SPARSE_PIPELINES:
+        if may_run(written, [name]):
+            message = f"{name} bufferizes sparse tensors, which insitu does not"
+            raise UsageError(message, notes=[Note("run this step with mlir-opt")])
     for name in named_in_options(written, OWN_PASSES):
         way_out = Note("make it a step of the pipeline itself")
         raise UsageError(f"{name} cannot run inside the options of {written.name}", notes=[way_out])

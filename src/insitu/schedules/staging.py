@@ -12,10 +12,10 @@ bindings' `apply_named_sequence` keeps all diagnostics to itself.
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 
+from insitu.schedules.linking import link, rename
 from insitu.schedules.scripts import APPLIES_PASS, SEQUENCE, ScriptOp, copy_sequences, pass_of
 from insitu.support.bindings import IrModule, IrOperation, bindings_of
 from insitu.support.editing import all_ops, attributes_of, children_of, entry_of, has_body
-from insitu.support.errors import refusal
 
 
 def script_module(context: object) -> IrModule:
@@ -41,31 +41,17 @@ def load_needs_of_passes(script: IrOperation) -> None:
                 manager.run(script_module(context).operation)
 
 
-def merge_sequences(target: IrOperation, library: IrOperation, blamed: IrOperation) -> None:
-    """Adds copies of the library's sequences. They take the place of their declarations."""
-    interpreter = bindings_of(target, "_mlir_libs._mlirTransformInterpreter")
-    try:
-        interpreter.copy_symbols_and_merge_into(target, library)
-    except ValueError as error:
-        message = f"cannot link the library's sequences: {' '.join(str(error).split())}"
-        way_out = "define each public sequence once, and declare it with the same signature"
-        raise refusal(blamed, message, way_out) from None
-
-
 def stage_script(stage: IrModule, source: IrOperation, library: IrOperation | None) -> IrOperation:
     """Puts a copy of the sequences of `source` on the stage, linked with the library."""
     ir, blank = bindings_of(stage), script_module(stage.context)
     script = blank.operation.clone(ir.InsertionPoint(stage.body)).operation
     copy_sequences(source, script)
     if library is not None:
-        merge_sequences(script, library, source)
+        link(script, library)
     # MLIR would fill these from a library in the context, which we cannot look into.
     for declared in all_ops(script, [SEQUENCE]):
         if not has_body(declared):
-            name = declared.attributes["sym_name"].value
-            for user in children_of(declared.parent):
-                ir.SymbolTable.replace_all_symbol_uses(name, f"{name}.undefined", user)
-            ir.SymbolTable.set_symbol_name(declared, f"{name}.undefined")
+            rename(declared, f"{declared.attributes['sym_name'].value}.undefined")
     return script
 
 

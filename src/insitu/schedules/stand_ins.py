@@ -20,6 +20,7 @@ from insitu.schedules.signals import signals_for
 from insitu.support.bindings import IrAttribute, IrOperation, bindings_of
 from insitu.support.editing import children_of, entry_of, replace_op, terminator_of
 from insitu.support.errors import InsituError, place_of, refusal
+from insitu.support.verifying import without_warnings
 
 Work = Callable[[ScriptOp, list[IrAttribute], list[IrOperation]], None]
 """Takes the script's op, an array for each of its params, and its targets."""
@@ -124,7 +125,7 @@ class StandIns:
             {SEQUENCE} @holder({arguments}) {{ {body} \n transform.yield }} {beside} }}"""
         context = self._stage.context
         # MLIR would warn of arguments that are not consumed after all.
-        with context.attach_diagnostic_handler(lambda said: said.severity.name == "WARNING"):
+        with without_warnings(context):
             return self._ir.Module.parse(text, context)
 
     def handle(self, diagnostic: Any) -> bool:

@@ -115,6 +115,11 @@ def visibility_of(symbol: IrOperation) -> str:
     return str(attributes["sym_visibility"].value) if "sym_visibility" in attributes else "public"
 
 
+def is_isolated(op: IrOperation) -> bool:
+    """Whether it is isolated from above. The bindings cannot ask; modules and symbols are."""
+    return op.name == "builtin.module" or (len(op.regions) > 0 and "sym_name" in op.attributes)
+
+
 def has_body(function: IrOperation) -> bool:
     return len(function.regions[0].blocks) > 0
 

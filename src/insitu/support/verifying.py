@@ -1,5 +1,7 @@
 """Runs MLIR's verifier."""
 
+from typing import Any
+
 from insitu.support.bindings import IrOperation, bindings_of
 from insitu.support.editing import all_ops, children_of
 from insitu.support.errors import InsituError, Note, place_of
@@ -28,3 +30,8 @@ def require_valid(root: IrOperation, way_out: str, prefix: str = "") -> None:
     except bindings_of(root).MLIRError as error:
         first, notes = error.error_diagnostics[0], [Note(way_out)]
         raise InsituError(prefix + first.message, place_of(first.location), notes) from None
+
+
+def without_warnings(context: Any) -> Any:
+    """A context manager that drops MLIR's warnings, for IR that is a copy or our own."""
+    return context.attach_diagnostic_handler(lambda said: said.severity.name == "WARNING")

@@ -87,9 +87,13 @@ def _prepare(settings: Settings) -> None:
 def _transform(chunk: Input, settings: Settings) -> tuple[IrModule | None, list[Diagnostic]]:
     """The module after the passes, unless something failed, and all that was reported."""
     diagnostics: list[Diagnostic] = []
+    warned: set[Diagnostic] = set()
 
     def collect(diagnostic: Any) -> bool:
-        diagnostics.append(from_mlir(diagnostic))
+        if (said := from_mlir(diagnostic)) not in warned:
+            diagnostics.append(said)
+        if said.severity == "warning":  # The verifier repeats these after every pass.
+            warned.add(said)
         return True
 
     try:

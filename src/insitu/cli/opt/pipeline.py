@@ -26,7 +26,7 @@ from insitu.schedules.placed_frees import BREAKING_FREES, keeping_frees
 from insitu.schedules.scripts import INTERPRETER, PRELOAD, may_run
 from insitu.schedules.syntax import Nest, Pass, parse_pipeline
 from insitu.support.bindings import IrOperation, bindings_of
-from insitu.support.editing import children_of
+from insitu.support.editing import children_of, is_isolated
 from insitu.support.errors import Note
 
 
@@ -160,9 +160,7 @@ def _in_turn(steps: list[Step], op: IrOperation) -> None:
 
 def _on_children(anchor: str, step: Step, parent: IrOperation) -> None:
     for op in children_of(parent):
-        # The bindings cannot ask whether an op is isolated from above; modules and symbols are.
-        is_isolated = op.name == "builtin.module" or (op.regions and "sym_name" in op.attributes)
-        if op.name == anchor or (anchor == "any" and is_isolated):
+        if op.name == anchor or (anchor == "any" and is_isolated(op)):
             step(op)
 
 
@@ -185,5 +183,5 @@ def _refused_by_mlir(element: Pass | Nest, complaint: str) -> UsageError:
     if restricted := re.search(r"pass '([^']+)' restricted to '([^']+)'", complaint):
         way_out = f"wrap it in {restricted[2]}(...)"
         return UsageError(f"{restricted[1]} runs only on {restricted[2]}", notes=[Note(way_out)])
-    way_out = "mlir-opt --help lists the options of MLIR's passes"
+    way_out = "mlir-opt --help lists the options of MLIR's passes; quote a value that has spaces"
     return UsageError(f"MLIR does not accept {element}", notes=[Note(way_out)])
