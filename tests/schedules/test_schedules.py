@@ -270,6 +270,18 @@ def test_a_pass_takes_options_from_attributes_and_params(opt):
     assert "{alignment = 16 :" in out and "memref.dealloc" not in out
 
 
+def test_a_param_may_hold_a_list(opt):
+    step = f"""%a = transform.param.constant "swap" -> !transform.any_param
+      %b = transform.param.constant "other" -> !transform.any_param
+      %both = transform.merge_handles %a, %b : !transform.any_param
+      %done = transform.apply_registered_pass "one-shot-bufferize"
+        with options = {{"bufferize-function-boundaries" = true, "no-analysis-func-filter" = %both}}
+        to %root : ({OP}, !transform.any_param) -> {OP}"""
+    flag = "--one-shot-bufferize=bufferize-function-boundaries no-analysis-func-filter=swap,other"
+    text = SWAP + OTHER + module(sequence(step))
+    assert succeeded(opt(text, RUN)) == succeeded(opt(text, flag))
+
+
 def test_the_commands_copy_op_holds_in_a_script(opt):
     out = succeeded(opt(SWAP + ROUTES["functions"], RUN, "--copy-op=linalg.copy"))
     assert "linalg.copy" in out and "memref.copy " not in out
@@ -424,8 +436,11 @@ def test_python_runs_on_other_bindings(package):
     )
     step = f'%done = "transform.bufferization.one_shot_bufferize"(%root) {options} {TO}'
     again = f"""%p = transform.param.constant true -> !transform.any_param
-      %x = transform.apply_registered_pass "insitu-bufferize" with options = {{"donate" = %p}}
-        to %done : ({OP}, !transform.any_param) -> {OP}"""
+      %a = transform.param.constant "f" -> !transform.any_param
+      %both = transform.merge_handles %a, %a : !transform.any_param
+      %x = transform.apply_registered_pass "insitu-bufferize"
+        with options = {{"donate" = %p, "no-analysis-func-filter" = %both}}
+        to %done : ({OP}, !transform.any_param, !transform.any_param) -> {OP}"""
     schedule = module(sequence(step, again))
     code = f"""import insitu; from {package} import ir
 with ir.Context():

@@ -5,11 +5,11 @@ The choice is that of `--copy-op`, until a pass of the pipeline makes another.
 
 import re
 
+from insitu.schedules.own_passes import CONVENTIONS
 from insitu.schedules.syntax import Nest, Pass
 from insitu.support.copy_ops import require_copy_op
 from insitu.support.errors import InsituError, UsageError
 
-_BUFFERIZING = ("one-shot-bufferize", "insitu-bufferize")
 _OUT_PARAMS = "buffer-results-to-out-params"
 _NAMED = re.compile(r"""(?:^|[\s{])copy-op=["'{]?([\w.]*)""")
 
@@ -22,11 +22,11 @@ class CopyChoice:
         self._latest = flag  # that of the last pass to bufferize, which later passes keep to
 
     def chosen(self, written: Pass) -> Pass:
-        if written.name not in (*_BUFFERIZING, _OUT_PARAMS):
+        if written.name not in (*CONVENTIONS, _OUT_PARAMS):
             return written
         named = _NAMED.findall(written.options)
         choice = named[-1] if named else self._latest if written.name == _OUT_PARAMS else self._flag
-        if written.name in _BUFFERIZING:
+        if written.name in CONVENTIONS:
             self._latest = choice
         if choice is None or named:
             return written

@@ -34,7 +34,7 @@ from insitu.schedules.stand_ins import StandIns
 from insitu.schedules.syntax import Pass, parse_options
 from insitu.source import parse, read_input
 from insitu.source.builds import Build
-from insitu.support.bindings import IrAttribute, IrModule, IrOperation, bindings_of
+from insitu.support.bindings import IrModule, IrOperation, bindings_of
 from insitu.support.editing import is_isolated
 from insitu.support.errors import InsituError, Note, place_of, refusal
 from insitu.support.verifying import without_warnings
@@ -194,7 +194,7 @@ class Interpreter:
         self,
         placed: bool | None,
         op: scripts.ScriptOp,
-        params: list[IrAttribute],
+        params: scripts.Params,
         targets: list[IrOperation],
     ) -> None:
         written = self._copies.chosen(scripts.pass_of(op, params))

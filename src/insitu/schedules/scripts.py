@@ -1,7 +1,7 @@
 """Reads transform scripts: finds their sequences, and says which pass each op stands for."""
 
 import re
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from typing import NamedTuple
 
 from insitu.schedules.syntax import Pass
@@ -26,6 +26,9 @@ _LAYOUTS = {  # MLIR prints the number or the name, depending on its version.
     r"^1\b|Identity": "identity-layout-map",
     r"^2\b|FullyDynamic": "fully-dynamic-layout-map",
 }
+
+Params = Mapping[int, Sequence[IrAttribute]]
+"""By the position of each param that an op takes, its values."""
 
 
 class ScriptOp(NamedTuple):
@@ -55,7 +58,7 @@ def steps_in(root: IrOperation, passes: Collection[str]) -> list[IrOperation]:
 
     def is_step(op: IrOperation) -> bool:
         if op.name == APPLIES_PASS:  # Options from params may turn out to name any pass.
-            return len(op.operands) > 1 or may_run(pass_of(ScriptOp.of(op), []), passes)
+            return len(op.operands) > 1 or may_run(pass_of(ScriptOp.of(op), {}), passes)
         if op.name == CONVERTS:
             dialects = [each.attributes["dialect_name"].value for each in all_ops(op, [_TO_LLVM])]
             return CONVERTS in passes and "memref" in dialects
@@ -65,8 +68,8 @@ def steps_in(root: IrOperation, passes: Collection[str]) -> list[IrOperation]:
     return list(filter(is_step, all_ops(root, names)))
 
 
-def pass_of(op: ScriptOp, params: Sequence[IrAttribute]) -> Pass:
-    """The pass that does what the op does. `params` has an array for each param that it takes."""
+def pass_of(op: ScriptOp, params: Params) -> Pass:
+    """The pass that does what the op does."""
     attributes = op.attributes
     if op.name == APPLIES_PASS:
         options = items(attributes["options"]) if "options" in attributes else []
@@ -75,7 +78,7 @@ def pass_of(op: ScriptOp, params: Sequence[IrAttribute]) -> Pass:
     if op.name != BUFFERIZES:
         return Pass(op.name)
     # A name with a dot is some dialect's note on the op, and no option.
-    values = {name: _spelt(value, []) for name, value in attributes.items() if "." not in name}
+    values = {name: _spelt(value, {}) for name, value in attributes.items() if "." not in name}
     if _LAYOUT in values:
         found = (name for form, name in _LAYOUTS.items() if re.search(form, values[_LAYOUT]))
         values[_LAYOUT] = next(found, values[_LAYOUT])
@@ -86,7 +89,7 @@ def pass_of(op: ScriptOp, params: Sequence[IrAttribute]) -> Pass:
     return Pass("one-shot-bufferize", " ".join(options))
 
 
-def _spelt(value: IrAttribute, params: Sequence[IrAttribute]) -> str:
+def _spelt(value: IrAttribute, params: Params) -> str:
     """An option's value as a command line has it."""
     ir = bindings_of(value)
     if isinstance(value, ir.StringAttr):
@@ -96,7 +99,7 @@ def _spelt(value: IrAttribute, params: Sequence[IrAttribute]) -> str:
     if isinstance(value, ir.UnitAttr):
         return "true"
     if param := re.fullmatch(r"#transform\.param_operand<index *= *(\d+).*>", str(value)):
-        return _spelt(params[int(param[1])], params)
+        return ",".join(_spelt(each, params) for each in params.get(int(param[1]), ()))
     is_number = isinstance(value, ir.IntegerAttr | ir.FloatAttr)
     return str(value).partition(" : ")[0] if is_number else str(value)
 

@@ -31,7 +31,7 @@ def load_needs_of_passes(script: IrOperation) -> None:
     ir, context = bindings_of(script), script.context
     applying = all_ops(script, [APPLIES_PASS])
     names = {op.attributes["pass_name"].value for op in applying}
-    names |= {str(pass_of(ScriptOp.of(op), [])) for op in applying if len(op.operands) == 1}
+    names |= {str(pass_of(ScriptOp.of(op), {})) for op in applying if len(op.operands) == 1}
     # What is wrong with a pass is said when the script reaches it.
     with context.attach_diagnostic_handler(lambda _: True):
         for name in sorted(names):

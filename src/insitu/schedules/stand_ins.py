@@ -11,19 +11,28 @@ as the diagnostic is emitted. So each op that we take over gives way to a *stand
 The interpreter thus keeps all other handles and params, and runs all control flow itself.
 """
 
+from collections import defaultdict
 from collections.abc import Callable
 from itertools import count
 from typing import Any
 
-from insitu.schedules.scripts import APPLIES_PASS, BUFFERIZES, CONVERTS, HOISTS, SEQUENCE, ScriptOp
+from insitu.schedules.scripts import (
+    APPLIES_PASS,
+    BUFFERIZES,
+    CONVERTS,
+    HOISTS,
+    SEQUENCE,
+    Params,
+    ScriptOp,
+)
 from insitu.schedules.signals import signals_for
 from insitu.support.bindings import IrAttribute, IrOperation, bindings_of
 from insitu.support.editing import children_of, entry_of, replace_op, terminator_of
 from insitu.support.errors import InsituError, place_of, refusal
 from insitu.support.verifying import without_warnings
 
-Work = Callable[[ScriptOp, list[IrAttribute], list[IrOperation]], None]
-"""Takes the script's op, an array for each of its params, and its targets."""
+Work = Callable[[ScriptOp, Params, list[IrOperation]], None]
+"""Takes the script's op, its params, and its targets."""
 
 _MARK = "insitu.target"
 _ANY = "!transform.any_op"
@@ -45,7 +54,7 @@ class StandIns:
         self._stage, self._work, self._report = script.parent, work, report
         self._ir = bindings_of(script)
         self._ops: list[ScriptOp] = []
-        self._params: list[IrAttribute] = []
+        self._params: defaultdict[int, list[IrAttribute]] = defaultdict(list)
         self._marked: list[IrOperation] = []
         self._last_index = 0
         self._on_start: Callable[[], None]
@@ -87,9 +96,11 @@ class StandIns:
 
     def _text(self, op: IrOperation) -> str:
         number, handle, here = len(self._ops), op.operands[0].type, str(op.location)
-        params = (
-            self._send(f"param {number}", f"%in{n}", op.operands[n].type)
-            for n in range(1, len(op.operands))
+        params = (  # A signal carries one value, and a param may hold any number.
+            f"""transform.foreach %in{n} : {operand.type} {{ ^bb0(%value: {operand.type}):
+                {self._send(f"param {n - 1}", "%value", operand.type)} }}"""
+            for n, operand in enumerate(op.operands)
+            if n > 0
         )
         gives, end = "", ""
         if op.name in (BUFFERIZES, APPLIES_PASS):
@@ -157,14 +168,14 @@ class StandIns:
         if event == "start":
             self._on_start()
         elif event == "param":
-            self._params.append(self._ir.Attribute.parse(f"[{value}]", self._stage.context))
+            self._params[number].append(self._ir.Attribute.parse(value, self._stage.context))
         elif event == "unmark":
             self._unmark()
         else:
             self._run(self._ops[number], int(value.split()[0]))
 
     def _run(self, op: ScriptOp, count: int) -> None:
-        params, self._params = self._params, []
+        params, self._params = self._params, defaultdict(list)
         targets = self._marked = self._find_marked(count)
         if self.fatal is not None:
             return
