@@ -178,6 +178,27 @@ def test_a_public_result_of_unknown_owner_is_refused_before_any_change():
     assert str(module) == str(parse(text))
 
 
+def test_a_public_result_that_is_copied_when_it_is_on_the_stack_becomes_an_out_param():
+    text = """!M = memref<4xi32>
+    func.func @main(%x: i32, %is_owned: i1) -> !M {
+      %stack = memref.alloca() : !M
+      %m = scf.if %is_owned -> !M {
+        %heap = memref.alloc() : !M
+        scf.yield %heap : !M
+      } else { scf.yield %stack : !M }
+      linalg.fill ins(%x : i32) outs(%m : !M)
+      %r = scf.if %is_owned -> !M { scf.yield %m : !M } else {
+        %copy = memref.alloc() : !M
+        memref.copy %m, %copy : !M to !M
+        scf.yield %copy : !M }
+      return %r : !M }"""
+    run = checked_main(after(text, f"{OUT_PARAMS}=deallocate {PUBLIC}"))
+    for is_owned in (False, True):
+        out = np.zeros(4, np.int32)
+        run(7, is_owned, out)
+        assert out.tolist() == [7] * 4
+
+
 def assert_right_with_public_out_params(seed):
     sample = sample_from_seed(seed)
     bufferize = f"--insitu-bufferize=arena={seed & 1} donate={seed >> 1 & 1}"
