@@ -52,6 +52,10 @@ _TO_LLVM = """
     reconcile-unrealized-casts
 """
 
+# The sizes of allocations are folded before the JIT names its target. LLVM's default layout would
+# then give an i65 12 bytes, where 64-bit targets step by 16.
+_DATA_LAYOUT = "e-i64:64-i128:128"
+
 
 class Lowered(NamedTuple):
     module: IrModule
@@ -84,6 +88,7 @@ def lower(source: IrOperation, entries: Collection[str], checks_heap: bool) -> L
             widen_narrow_accesses(op for name in ACCESSES for op in ops[name])
             allocator = "use-aligned-alloc use-generic-functions" if checks_heap else ""
             run_passes(root, _TO_LLVM.replace("ALLOCATOR", allocator))
+            root.attributes["llvm.data_layout"] = ir.StringAttr.get(_DATA_LAYOUT)
     return Lowered(module, assertions, alignment)
 
 
