@@ -3,6 +3,7 @@
 from insitu.analysis.locate import locate
 from insitu.program.memory_regions import are_disjoint, contains
 from tests.stages import Subject
+from tests.support import Compiled
 
 HALVES = """func.func @f(%t: !T, %x: i32, %i: index) {
     %low = tensor.extract_slice %t[0] [2] [1] : !T to !H
@@ -43,3 +44,21 @@ def test_a_phi_that_gets_another_tensor_may_be_any():
     s = Subject(LOOP.replace("DESTINATION", "%u"))
     root = s.problem().regions[s["%r"]].root
     assert root.may_be_any and root.value is s["%r"]
+
+
+def test_a_loop_that_gets_two_names_of_a_changing_tensor_keeps_neither_region():
+    text = """func.func @main(%t: !T, %n: index) -> !T {
+      %c0 = arith.constant 0 : index
+      %c1 = arith.constant 1 : index
+      %r:3 = scf.while (%i = %c0, %a = %t) : (index, !T) -> (index, !T, !T) {
+        %goes_on = arith.cmpi slt, %i, %n : index
+        scf.condition(%goes_on) %i, %a, %a : index, !T, !T
+      } do {
+      ^bb0(%j: index, %one: !T, %other: !T):
+        %either = scf.for %k = %c0 to %j step %c1 iter_args(%b = %other) -> !T {
+          scf.yield %one : !T }
+        %sum = arith.addi %either, %one : !T
+        %next = arith.addi %j, %c1 : index
+        scf.yield %next, %sum : index, !T }
+      return %r#1 : !T }"""
+    assert Compiled(text)([1, 2, 3, 4], 2) == [4, 8, 12, 16]

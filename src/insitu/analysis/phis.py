@@ -57,6 +57,8 @@ class Phis(Generic[Thing]):
                 self._trivial.add(phi)
             elif thing in undecided and phi.op is None and not phi.incoming[1:]:
                 same.join(thing, own)
+                # If that phi is not trivial after all, two arguments that get it will differ.
+                undecided.remove(thing)
         return any(map(is_loop_phi, self._trivial))
 
 
