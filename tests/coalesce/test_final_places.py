@@ -254,3 +254,15 @@ def test_an_operand_that_leaves_an_early_copy_takes_the_contents_along():
       %r = tensor.insert_slice %new into %same[%i] [2] [1] : !S into !T
       return %r : !T }"""
     assert Compiled(text, analysis_heuristic="top-down")([9, 0, 0, 0], [1, 2], 1) == [9, 8, 7, 9]
+
+
+def test_a_dynamic_tensor_is_built_in_a_window_whose_stride_is_not_known():
+    text = """!D = tensor<?xi32> !S = tensor<2xi32>
+    func.func @main(%t: !T, %u: !S, %n: index) -> !T {
+      %c1 = arith.constant 1 : index
+      %empty = tensor.empty(%n) : !D
+      %sum = linalg.add ins(%u, %u : !S, !S) outs(%empty : !D) -> !D
+      %part = tensor.cast %sum : !D to !S
+      %r = tensor.insert_slice %part into %t[1] [2] [%c1] : !S into !T
+      return %r : !T }"""
+    assert Compiled(text, donate=True)([1, 2, 3, 4], [5, 6], 2) == [1, 10, 12, 4]

@@ -46,8 +46,8 @@ def check_types(replay: Replay) -> None:
             if key not in tested and not _shows_right_elements(view, old, type_, source.op):
                 raise fault_of(source.op, "takes a view that has wrong strides or a wrong offset")
             tested.add(key)
-            # An edit spells any other view by its strides, so it must know them.
-            is_by_strides = source.op in replay.edits.views and isinstance(view, Reshape | Cast)
+            # An edit spells a reshape by its strides, so it must know them.
+            is_by_strides = source.op in replay.edits.views and isinstance(view, Reshape)
             if is_by_strides and None in type_.explicit_strides() and 0 not in (type_.shape or ()):
                 raise fault_of(source.op, "takes a view whose strides are not known")
         elif source and type_ != (alloc.type if alloc else plan.type_of(source)):
