@@ -102,7 +102,7 @@ def unrolled_loop(count, source="%a0"):
 def test_many_results_and_many_windows_of_one_trip_take_linear_work(program):
     def calls(count):
         module, profile = parse(program(count)), cProfile.Profile()
-        profile.runcall(insitu.analyze, module)
+        profile.runcall(insitu.analyze, module, verify=program is unrolled_loop)
         return pstats.Stats(profile).total_calls
 
     calls(2)

@@ -15,7 +15,7 @@ from itertools import count, groupby
 
 from insitu.check.cells import Cell, Cells
 from insitu.check.control_flow import has_tensors_inside, runs_body_meanwhile
-from insitu.check.damage import Buckets, Clobber, Harm
+from insitu.check.damage import FOR_EVER, Buckets, Clobber, Harm
 from insitu.check.faults import fault_of
 from insitu.check.replay import Replay
 from insitu.check.sharing import Sharers
@@ -25,8 +25,6 @@ from insitu.program.types import element_count
 from insitu.program.views import Slice
 from insitu.support.errors import InsituError, Note
 from insitu.support.limits import SEARCH
-
-FOR_EVER = 1 << 62
 
 Clobbered = dict[Op, list[tuple[Value, Clobber]]]
 

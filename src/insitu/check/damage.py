@@ -27,6 +27,7 @@ from insitu.support.errors import Note
 from insitu.support.limits import SEARCH
 
 LOOSE = 0  # the bucket of a window that may overlap any other
+FOR_EVER = 1 << 62  # a point after all others
 
 
 class Harm(Enum):
@@ -91,8 +92,12 @@ def _varies(region: MemoryRegion, loop: Loop) -> bool:
 class Buckets(Tiles):
     """Numbers the buckets of tiles. Windows in different buckets of one frame are disjoint."""
 
-    def of(self, window: MemoryRegion | None) -> tuple[MemoryRegion | None, int]:
-        bucket = self.bucket_of(window) if window is not None and window.frame else None
+    def of(
+        self, window: MemoryRegion | None, *, is_current: bool = True
+    ) -> tuple[MemoryRegion | None, int]:
+        """A window that moves with a loop has a bucket only while its own trip is current."""
+        since = FOR_EVER if is_current else 0
+        bucket = self.bucket_of(window, since) if window is not None and window.frame else None
         return (None, LOOSE) if bucket is None else (bucket[0], bucket[1] + 1)
 
 
@@ -121,7 +126,7 @@ class Damage:
         """This very object if it has them all."""
         grown = self
         for clobber in clobbers:
-            frame, bucket = self._buckets.of(clobber.window)
+            frame, bucket = self._buckets.of(clobber.window, is_current=clobber.trip_of is None)
             bucket = bucket if grown._frame in (None, frame) else LOOSE
             known = grown._by_bucket.get(bucket) or ()
             if clobber not in known:
