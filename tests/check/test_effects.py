@@ -155,3 +155,27 @@ def test_a_whole_tensor_that_a_store_got_copied_is_not_put_back_over_the_store()
         %stored = memref.load %m[%i] : memref<4xi32>
         return %r, %stored : !T, i32 }"""
     assert Compiled(text)([1, 2, 3, 4], 9, 1) == ([1, 2, 3, 4], 9)
+
+
+PUT_BACK_FROM_A_BRANCH = """!S = tensor<2xi32>
+func.func @main(%m: memref<4xi32>, %x: i32, %i: index, %c: i1) -> (!T, i32) {
+  %t = bufferization.to_tensor %m restrict writable : memref<4xi32> to !T
+  %old = tensor.extract_slice %t[0] [2] [1] : !T to !S
+  %new = scf.if %c -> !S {
+    %updated = tensor.insert %x into %old[%i] : !S
+    scf.yield %updated : !S
+  } else { scf.yield %old : !S }
+  bufferization.materialize_in_destination %t in writable %m : (!T, memref<4xi32>) -> ()
+  %r = tensor.insert_slice %new into %t[0] [2] [1] : !S into !T
+  %stored = memref.load %m[%i] : memref<4xi32>
+  return %r, %stored : !T, i32 }"""
+
+
+def test_a_window_that_a_conflict_moves_to_a_copy_is_not_put_back_over_a_store():
+    assert Compiled(PUT_BACK_FROM_A_BRANCH)([1, 2, 3, 4], 9, 1, True) == ([1, 9, 3, 4], 2)
+
+
+def test_the_checker_sees_a_window_that_is_copied_back_over_a_store(monkeypatch):
+    monkeypatch.setattr(planner, "keep_memref_contents", lambda problem: problem)
+    with pytest.raises(insitu.InsituError, match="overwrites what was stored after its tensor"):
+        Compiled(PUT_BACK_FROM_A_BRANCH)

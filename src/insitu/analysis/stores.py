@@ -11,6 +11,9 @@ them. That leaves some cases, which the conflict test cannot see since no tensor
     %u = tensor.insert %x into %t[%i]                    // likewise: that store is of %t itself
 
     %r = linalg.generic ... outs(%t) { memref.load %m }  // would load what it has written itself
+
+Invariant: no later decision makes a write that is let through here harmful. So an op that only puts
+a window back counts as writing it: its source may yet be moved to a copy.
 """
 
 from bisect import bisect_left, bisect_right
@@ -53,24 +56,18 @@ def keep_memref_contents(problem: Problem) -> Problem:
     shown = Heads(flow.links(lambda _, source: source not in flow.writes and not source.on_memref))
     returns = set(function.returns if function.is_called else ())  # A caller may update those.
     new: dict[Operand, Reason | None] = {}
-    left: set[Root] = set()  # Once an update has left this memory, to put it back changes that.
     for use, value in flow.value.items():
         if value not in function.seen or problem.turn(use) not in _OPEN_TURNS:
             continue
         root, writes = regions[use].root, use in flow.writes
         is_passed_on = bool(use.op.edges and use.targets) or use.op in returns
-        # If it needs nothing of its tensor, a store may instead get its source copied.
-        is_idle = use in needed and root not in left and _puts_back(use, problem)
-        may_change = not is_idle if writes else is_passed_on
         earlier = (put_backs if use in needed else stores).near(root)
         if writes and (load := _load_meanwhile(use, loads.near(root))):
             new[use] = Reason(Cause.CONFLICT, value, use, load)
-        elif may_change and _hits_store(use, shown[value].point, earlier, problem):
+        elif (writes or is_passed_on) and _hits_store(use, shown[value].point, earlier, problem):
             # One that needs nothing of its tensor may be built anywhere else.
             is_tied = use in needed or not value.type.is_static
             new[use] = Reason(Cause.LIFETIME) if is_tied else None
-        if use in new:
-            left.add(root)
     return problem.with_new(new)
 
 

@@ -121,8 +121,10 @@ def _check_updates(writes: list[Operand], replay: Replay, cells: Cells) -> None:
 
 def _check_stale_update(update: Operand, since: int, stores: list[Operand], replay: Replay) -> None:
     op, written, loop = update.op, replay.written(update), update.op.block.loop
-    if op.destination is update and replay.is_in_its_window(op.operands[0]):
-        return  # It only puts a window back.
+    source = op.operands[0]
+    is_put_back = op.destination is update and replay.is_in_its_window(source)
+    if is_put_back and source not in replay.edits.insertions:
+        return  # The window never left, so nothing is written.
     # Windows that are apart on one trip of a loop may meet on the next, unless they stay put.
     varies_from = loop.outermost_after(since).start if loop else op.end + 1
     for store in _between(stores, since + 1, op.block.lasts_until(op.start, since)):

@@ -28,7 +28,7 @@ from ..producers import produced, source_of
 from ..rules import add_effect, add_statements, statement, updated
 from ..scalars import MAX_TRIPS, binary, indices_into, insert_at, scalar, trip_count
 from ..tensors import empty, splat, tensor_of
-from ..values import Index, Tensor, known
+from ..values import Index, Memref, Tensor, known
 from ..windows import extract_slice, insert_slice, window_of_shape
 from .accesses import any_load, any_store, store
 from .scf import for_op
@@ -198,6 +198,39 @@ def _in_place_step(b, tensor, depth=0):
     if kind == "call" and "memref_calls" in b.features:
         return outlined(b, deeper, tensor)[0]
     return insert_at(b, scalar(b), tensor, indices_into(b, sizes))
+
+
+def _passed_through_loop(b, tensor):
+    trips = trip_count(b)
+    with b.region([Index(0, MAX_TRIPS - 1), tensor.type]) as body:
+        b.terminate("scf.yield", [body.arguments[1]])
+    return for_op(b, trips, [tensor], body, [tensor.type])[0]
+
+
+@statement("writable_tensors", weight=4)
+def put_back_after_store(b):
+    """A window goes back to its tensor after a store to the memref, which must keep the store."""
+    sizes = any_sizes(b)
+    if not sizes:
+        return None
+    memref = allocated(b, Memref(sizes, root=b.name("r")))
+    tensor = to_tensor(b, memref, WRITABLE)
+    window = window_of_shape(b, sizes, sizes if b.chance(0.4) else part_sizes(b, sizes))
+    is_whole = window.shape == sizes and b.chance(0.7)
+    part = tensor if is_whole else extract_slice(b, tensor, window)
+
+    def moved_on(part):
+        part = _passed_through_loop(b, part) if b.chance(0.3) else part
+        return _in_place_step(b, part) if b.chance(0.3) else part
+
+    part = moved_on(part)
+    if b.chance(0.3):
+        fill(b, memref)
+    else:
+        stored = tensor if b.chance(0.6) else part if is_whole else splat(b, sizes)
+        materialize(b, stored, memref)
+    result = insert_slice(b, moved_on(part), tensor, window)
+    return checksum(b, result), checksum(b, memref)
 
 
 def _materialize_in_tensor(b, source, dest):
