@@ -4,7 +4,9 @@ from dataclasses import replace
 
 import pytest
 
+from insitu import InsituError
 from insitu.analysis.dataflow import Dataflow
+from insitu.check.slots import check_pools
 from insitu.coalesce import handover
 from insitu.coalesce.early_writes import EarlyWrites
 from insitu.coalesce.targets import Targets
@@ -14,7 +16,7 @@ from insitu.program.nodes import Constraint, Origin
 from insitu.program.views import CAST, Memref, Reshape
 from insitu.support.options import Options
 from tests.check.corruptions import changed, complaint, corrupt, edited
-from tests.check.test_checker import UPDATE, complaint_about
+from tests.check.test_checker import UPDATE, complaint_about, first_of
 from tests.mutants.subjects import Subject
 from tests.mutants.verdicts import trouble_in
 from tests.whole_programs.test_faults import CASES
@@ -306,3 +308,45 @@ def test_a_stride_is_asserted_only_for_a_write_that_the_program_demands():
         %r = tensor.extract %window[%stride] : tensor<2xi32>
         return %r : i32 }"""
     assert "asserts its strides" in complaint_about(text, with_an_assertion)
+
+
+def test_an_operand_is_given_only_a_tensor_that_exists():
+    def with_nothing(planned):
+        (init,) = planned.edits.overwrites
+        return edited(planned, (), [edits.Use(init, None, is_candidate=False)])
+
+    text = """func.func @f(%t: tensor<4xi32>, %x: i32) -> tensor<4xi32> {
+      %r = affine.for %i = 0 to 4 iter_args(%a = %t) -> tensor<4xi32> {
+        %b = tensor.insert %x into %a[%i] : tensor<4xi32>
+        affine.yield %b : tensor<4xi32> }
+      return %r : tensor<4xi32> }"""
+    assert "another shape or element type" in complaint_about(text, with_nothing)
+
+
+def test_an_early_copy_is_not_replaced_by_a_view():
+    def with_a_view(planned):
+        (copy,) = (op for op in planned.ops if op.ir is None and op.destination)
+        return edited(planned, (), [edits.View(copy, None)])
+
+    text = """!T = tensor<4xi32> !S = tensor<2xi32>
+    func.func @f(%s: !S, %t: !T {bufferization.writable = true}, %x: i32, %i: index) -> !T {
+      %part = tensor.insert %x into %s[%i] : !S
+      %r = tensor.insert_slice %part into %t[0] [2] [1] : !S into !T
+      return %r : !T }"""
+    assert "takes none" in complaint_about(text, with_a_view)
+
+
+@pytest.mark.parametrize("change", ["unranked", "not allocated"])
+def test_a_pool_holds_only_new_buffers_of_a_known_rank(change):
+    text = """func.func @f(%t: tensor<4xi32>) {
+      affine.for %i = 0 to 4 {
+        %twice = arith.addi %t, %t : tensor<4xi32>
+        %e = tensor.extract %twice[%i] : tensor<4xi32>
+        vector.print %e : i32 }
+      return }"""
+    _, plan = corrupt(text, Options())
+    planned = first_of(plan)
+    (alloc,) = planned.edits.allocs.values()
+    unranked = [alloc._replace(type=alloc.type._replace(shape=None))] * (change == "unranked")
+    with pytest.raises(InsituError, match="no new buffer of a known rank"):
+        check_pools(edited(planned, [alloc], unranked))

@@ -22,7 +22,13 @@ from insitu.check.effects import check_materializations, check_memref_contents, 
 from insitu.check.folds import check_folds
 from insitu.check.owners import check_ownership
 from insitu.check.permissions import check_geometry, check_permissions
-from insitu.check.premises import check_buffers, check_edits, check_insertions, check_regions
+from insitu.check.premises import (
+    check_buffers,
+    check_edits,
+    check_insertions,
+    check_regions,
+    check_replayable,
+)
 from insitu.check.races import check_iterations
 from insitu.check.reads import check_contents
 from insitu.check.replay import Replay
@@ -35,6 +41,8 @@ from insitu.plan.result import Plan
 def check_plan(plan: Plan) -> None:
     """Raises an InsituError for the first fault that it finds. It changes nothing."""
     check_aliases(plan.program.functions)
+    for planned in plan.functions.values():
+        check_replayable(planned)
     replays = {function: Replay(function, plan) for function in plan.program.functions}
     check_materializations(replays)
     for function, replay in replays.items():

@@ -7,6 +7,7 @@ from insitu.check.cells import Cells
 from insitu.check.faults import fault, fault_of
 from insitu.check.folds import only_moves_elements
 from insitu.check.replay import Replay
+from insitu.plan.result import FunctionPlan
 from insitu.program.chains import chain
 from insitu.program.memory_regions import Root
 from insitu.program.nodes import HIDDEN, Constraint, Op, Operand, Origin, Value
@@ -16,12 +17,19 @@ from insitu.support.errors import Note
 NOT_THERE = "copies nothing, but its source is not in its place"
 
 
-def check_edits(replay: Replay) -> None:
-    _check_left_out(replay)
-    for operand, use in replay.edits.uses.items():
-        given, wanted = replay.plan.types.get(use.value), operand.value.type.plain
+def check_replayable(plan: FunctionPlan) -> None:
+    """A Replay follows these edits, so they are tested before it is made."""
+    for operand, use in plan.edits.uses.items():
+        given, wanted = plan.types.get(use.value), operand.value.type.plain
         if given is None or (given.shape, given.element) != (wanted.shape, wanted.element):
             raise fault_of(operand.op, "is given a tensor of another shape or element type")
+    for op, edit in plan.edits.views.items():
+        if not edit.view or (op.ir is None and op.destination):
+            raise fault_of(op, "is replaced by a view, but takes none")
+
+
+def check_edits(replay: Replay) -> None:
+    _check_left_out(replay)
     for operand, (_, splat) in replay.edits.fills.items():
         op = operand.op
         if not splat or splat != replay.splats.get(operand.value) or splat.known_from > op.start:

@@ -86,7 +86,10 @@ class _Pools:
             if member.origin is not Origin.PHI:
                 yield member, "is the result of a call"
             return
-        draw, alloc = self._edits.draws.get(member), self._edits.allocs[member]
+        draw, alloc = self._edits.draws.get(member), self._edits.allocs.get(member)
+        if alloc is None or alloc.type.shape is None:
+            yield member, "is no new buffer of a known rank"
+            return
         if draw is None or alloc.storage or alloc.reuses:
             yield member, "has other memory than a slot"
         elif len(set(pool.slots)) <= len(draw.avoids):
