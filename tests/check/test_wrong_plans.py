@@ -13,7 +13,7 @@ from insitu.coalesce.targets import Targets
 from insitu.memory import layouts
 from insitu.plan import edits, planner
 from insitu.program.nodes import Constraint, Origin
-from insitu.program.views import CAST, Memref, Reshape
+from insitu.program.views import Expand, Memref, Reshape
 from insitu.support.options import Options
 from tests.check.corruptions import changed, complaint, corrupt, edited
 from tests.check.test_checker import UPDATE, complaint_about, first_of
@@ -249,7 +249,7 @@ def test_a_view_that_planning_adds_must_be_an_edit():
 @pytest.mark.parametrize(
     ("layout", "view", "shape", "message"),
     [
-        (", strided<[?, 1]>", CAST, (2, 2), "whose strides are not known"),
+        (", strided<[?, 1]>", Expand([[0], [1]]), (2, 2), "whose strides are not known"),
         ("", Reshape(), (2, 3), "wrong strides"),
     ],
 )
