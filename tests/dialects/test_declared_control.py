@@ -75,6 +75,17 @@ def test_a_declared_module_is_a_scope_of_its_own():
     assert str(module).count("(memref<4xi32>, i32) -> memref<4xi32>") == 3
 
 
+@pytest.mark.parametrize("options", [{}, {"donate": True, "arena": True}, DROP_IN])
+@pytest.mark.parametrize("wrapped", ["BODY", "module { BODY }"])
+def test_a_function_that_an_unknown_op_holds_is_bufferized_but_for_its_type(wrapped, options):
+    inner = f"func.func @patch(%t: !T, %x: i32) -> !T {{ {PATCH}\nreturn %r : !T }}"
+    holder = f'"other.variant"() ({{ {wrapped.replace("BODY", inner)} }}) : () -> ()'
+    module = bufferized(holder, **options)
+    ops = ops_in(module)
+    assert (ops["memref.store"], ops["memref.copy"], ops["memref.dealloc"]) == (1, 1, 0)
+    assert "(%arg0: tensor<4xi32>, %arg1: i32) -> tensor<4xi32>" in str(module)
+
+
 @pytest.mark.parametrize("mention", ["{target = @patch}", "<{targets = [@patch]}>"])
 def test_a_private_function_that_an_unknown_op_names_keeps_its_argument(mention):
     callee = f"func.func private @patch(%t: !T, %x: i32) -> !T {{ {PATCH}\nreturn %r : !T }}"

@@ -18,15 +18,22 @@ from insitu.support.editing import entry_of, has_body, listed_integers, visibili
 from insitu.support.errors import InsituError, refusal
 
 
-def find_functions(root: IrOperation, types: TypeReader) -> Iterator[Function]:
-    """Every function at or below `root`, and one for the other ops of each module."""
+def find_functions(
+    root: IrOperation, types: TypeReader, *, is_buried: bool = False
+) -> Iterator[Function]:
+    """Every function at or below `root`, and one for the other ops of each module.
+
+    An unknown op holds a root that `is_buried`, and may rely on the types of its functions.
+    """
     options = types.options
     wanted = not options.dialect_filter or "func" in options.dialect_filter
-    converts = options.bufferize_function_boundaries and wanted
+    converts = options.bufferize_function_boundaries and wanted and not is_buried
+    prefix = f"{_name(root.parent) or root.parent.name}::" if is_buried else ""
     if not traits_of(root.name).module_like:
-        yield _noted(Function(root, _name(root), _symbol_table(root), {}, converts_signature=False))
+        module = _symbol_table(root)
+        yield _noted(Function(root, _name(root), module, {}, False, False, prefix))
         return
-    modules = [(root, "")]
+    modules = [(root, prefix)]
     while modules:
         module, prefix = modules.pop()
         scope: dict[str, Function] = {}

@@ -26,13 +26,16 @@ from insitu.support.partition import grouped
 def read_program(root: IrOperation, options: Options) -> Program:
     types = TypeReader(bindings_of(root), options)
     functions = list(find_functions(root, types))
-    for function in functions:
+    for function in functions:  # It grows meanwhile.
+        reader = Reader(function, types, options)
         with function.limits_reached:
             try:
-                Reader(function, types, options).read()
+                reader.read()
             except InsituError as error:  # One about a type may not know where that stands.
                 error.place = error.place or function.place
                 raise
+        for op in reader.buried:
+            functions += find_functions(op, types, is_buried=True)
     resolve_references(root, functions, is_tailored=options.convention.tailors_private_functions)
     for members in grouped(functions, lambda function: id(function.scope)).values():
         _follow_effects(members, types)

@@ -84,6 +84,7 @@ class Reader:
         self._nothings: dict[TensorType, Value] = {}  # what new tensors are made from
         self._unknown = REGISTRY.by_name[UNKNOWN]
         self._point = 0
+        self.buried: list[IrOperation] = []  # functions and modules that an unknown op holds
 
     def read(self) -> None:
         function = self.function
@@ -343,6 +344,8 @@ class Reader:
                 continue
             used = list(map(values.get, ir_op.operands))
             is_read_apart = traits.signature or traits.module_like
+            if is_read_apart and block.parent and block.parent.model is self._unknown:
+                self.buried.append(ir_op)
             has_regions = len(ir_op.regions) > 0 and not is_read_apart
             if has_regions and not function.name and is_plain_function(ir_op, self.types):
                 continue
