@@ -165,6 +165,17 @@ def test_an_allocation_that_the_input_keeps_is_not_freed():
     assert str(after(text, f"{OUT_PARAMS}=deallocate")) == str(parse(text))
 
 
+def test_a_stack_slot_that_is_never_returned_does_not_hide_the_owner():
+    text = """func.func @g(%c: i1) -> memref<4xi32> {
+      %new = memref.alloc() : memref<4xi32>
+      %slot = memref.alloca() : memref<4xi32>
+      %either = arith.select %c, %new, %slot : memref<4xi32>
+      %m = arith.select %c, %either, %new : memref<4xi32>
+      return %m : memref<4xi32>
+    }"""
+    assert ops_in(after(text, f"{OUT_PARAMS}={PUBLIC} deallocate"))["memref.dealloc"] == 1
+
+
 def test_a_public_result_of_unknown_owner_is_refused_before_any_change():
     text = """func.func @g(%slot: memref<memref<4xi32>>, %c: i1) -> memref<4xi32> {
       %new = memref.alloc() : memref<4xi32>

@@ -97,7 +97,9 @@ class Origins:
         self._summarize()
 
     def of_result(self, function: IrOperation, index: int) -> set[Origin]:
-        return self._summaries[function, index]
+        """A stack slot may meet the result in a loop, but a valid program never returns it."""
+        found = self._summaries[function, index]
+        return {origin for origin in found if not _is_on_stack(origin.value)} or found
 
     def _read_op(self, op: IrOperation, function: IrOperation) -> None:
         name, operands = op.name, list(op.operands)
@@ -221,6 +223,11 @@ def _flows(op: IrOperation, operands: list[IrValue]) -> Iterator[tuple[Any, list
             yield parent.results, operands
             if parent.name in ("scf.for", "affine.for"):
                 yield entry_of(parent).arguments[1:], operands
+
+
+def _is_on_stack(value: IrValue) -> bool:
+    op = producer_of(value)
+    return op is not None and traits_of(op.name).side_effects.role is Role.STACK
 
 
 def _is_users_control(op: IrOperation) -> bool:
