@@ -350,3 +350,10 @@ def test_a_pool_holds_only_new_buffers_of_a_known_rank(change):
     unranked = [alloc._replace(type=alloc.type._replace(shape=None))] * (change == "unranked")
     with pytest.raises(InsituError, match="no new buffer of a known rank"):
         check_pools(edited(planned, [alloc], unranked))
+
+
+def test_only_an_op_with_a_result_is_folded():
+    def with_the_return_folded(planned):
+        return edited(planned, (), [edits.Fold(planned.ops[-1], None)])
+
+    assert "gives none" in complaint_about(TWO_SUMS, with_the_return_folded)

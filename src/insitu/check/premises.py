@@ -24,8 +24,11 @@ def check_replayable(plan: FunctionPlan) -> None:
         if given is None or (given.shape, given.element) != (wanted.shape, wanted.element):
             raise fault_of(operand.op, "is given a tensor of another shape or element type")
     for op, edit in plan.edits.views.items():
-        if not edit.view or (op.ir is None and op.destination):
+        if not (edit.view and op.operands and op.results) or (op.ir is None and op.destination):
             raise fault_of(op, "is replaced by a view, but takes none")
+    for op, fold in plan.edits.folds.items():
+        if not (fold.recipe and op.results):
+            raise fault_of(op, "is replaced by a constant, but gives none")
 
 
 def check_edits(replay: Replay) -> None:
