@@ -3,10 +3,10 @@
 from insitu.analysis.decide import decide
 from insitu.coalesce.unshare import unshare
 from insitu.memory.buffers import assign_buffers
+from insitu.memory.housing import house_buffers
 from insitu.memory.layouts import lay_out
 from insitu.memory.ownership import assign_owners
 from insitu.memory.prune import prune
-from insitu.memory.reuse import save_allocations
 from insitu.program.nodes import Cause, Ownership
 from tests.stages import Subject
 
@@ -105,7 +105,13 @@ TEMPORARIES = """func.func @f(%t: !T, %i: index) {
 
 def homes_of(begin="", end="", **options):
     s = Subject(TEMPORARIES.replace("BEGIN", begin).replace("END", end), **options)
-    return save_allocations(owners_of(s), s.plan.chains), s["%a"].source, s["%b"].source
+    owners, plan = owners_of(s), s.plan
+    sizes = plan.capacities(owners.assignment.flow.function)
+    return (
+        house_buffers(owners, plan.chains, plan.provisions, sizes),
+        s["%a"].source,
+        s["%b"].source,
+    )
 
 
 def test_a_buffer_takes_over_a_dead_one():

@@ -26,6 +26,8 @@ def _checked(name: str, value: Any) -> Any:
     elif name == "extensions":
         wanted = "a list of subclasses of insitu.Extension"
         fits = is_list and all(isinstance(x, type) and issubclass(x, Extension) for x in value)
+    elif name == "workspace":
+        wanted, fits = 'True, False or "global"', isinstance(value, bool | str)
     elif isinstance(default, tuple):
         wanted, fits = "a list of names", is_list and all(isinstance(x, str) for x in value)
     else:

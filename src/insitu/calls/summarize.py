@@ -175,7 +175,8 @@ def promises(
         endings = {
             index: Ending.FRESH if result.equivalent is None else Ending.ARGUMENT
             for index, result in summary.results.items()
-        }
+            if endings.get(index) is not Ending.DELIVERED
+        } | {index: each for index, each in endings.items() if each is Ending.DELIVERED}
     layouts = {index: result.layout for index, result in summary.results.items()}
     for index, ending in endings.items():
         if ending is Ending.FRESH:

@@ -7,8 +7,9 @@ Invariant: it goes by the Program and the edits. With the planner it shares the 
 module, what a summary means for a call, and the geometry of windows, but none of its reasoning.
 
 Read `replay`, `cells` and `control_flow` first, since every check builds on them. Contents are then
-proved by `sharing`, `clobbers` and `reads`, in that order, and frees by `owners`, `tenants` and
-`slots`. The other modules are rules that each stand alone. docs/checking.md lists what is proved.
+proved by `sharing`, `clobbers` and `reads`, in that order, and frees by `owners`, `tenants`,
+`slots` and `provided`. The other modules are rules that each stand alone. docs/checking.md lists
+what is proved.
 """
 
 from insitu.check.abandoned import check_abandoned_memrefs
@@ -29,6 +30,7 @@ from insitu.check.premises import (
     check_regions,
     check_replayable,
 )
+from insitu.check.provided import check_provisions
 from insitu.check.races import check_iterations
 from insitu.check.reads import check_contents
 from insitu.check.replay import Replay
@@ -74,4 +76,5 @@ def _check_function(replay: Replay, plan: Plan) -> None:
     if options.convention.frees_buffers:
         check_pools(plan.functions[function])
         tenancies = check_ownership(basic_blocks, cells, summary)
-        check_storage(replay.edits, tenancies, options.buffer_alignment)
+        check_storage(replay, tenancies, plan.capacities(function), options.buffer_alignment)
+        check_provisions(replay, cells, plan)

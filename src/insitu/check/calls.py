@@ -25,7 +25,8 @@ def check_summary(replay: Replay, summary: Summary, cells: Cells, options: Optio
             _check_equivalent(operand, promised, cells)
         elif promised.ownership is not Ownership.ALWAYS:
             _check_aliases(operand, summary, cells, reached_by)
-        if options.convention.tailors_private_functions:  # Upstream's look through a last cast.
+        # Upstream's layouts look through a last cast.
+        if options.convention.tailors_private_functions and operand not in replay.edits.deliveries:
             require_fit(operand.op, replay.plan.type_of(operand), promised.layout)
     if not function.has_known_callers and options.convention.hands_over_results and replay.returned:
         _check_public(function, summary, options)

@@ -146,7 +146,8 @@ def check_transient(replay: Replay, cells: Cells) -> None:
         is_owned = edits.ownership(cell.buffer) is Ownership.ALWAYS
         return () if is_owned and cell.value in replay.flow.handed else cell.sources
 
-    returned = {cells.of[each]: each for each in replay.returned if each not in edits.clones}
+    passed = (o for o in replay.returned if o not in edits.clones and o not in edits.deliveries)
+    returned = {cells.of[each]: each for each in passed}
     for cell, result in first_to_reach(returned, lenders).items():
         if cell.value in function.transient:
             message = f"result {returned[result].index} lies in memory that may yet change"

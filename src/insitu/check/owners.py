@@ -70,7 +70,7 @@ class Parcel(NamedTuple):
 def check_ownership(
     basic_blocks: list[BasicBlock], cells: Cells, summary: Summary | None
 ) -> dict[Buffer, int]:
-    """Gives the last point at which each buffer that lies in a storage is held."""
+    """Gives the last point at which each buffer that lies in a storage or a slot is held."""
     simulation = _Ownership(cells, summary)
     simulate(basic_blocks, simulation, State())
     return simulation.tenancies
@@ -119,7 +119,8 @@ class _Ownership:
             self._allocate(operand, state)
 
     def _storage_of(self, buffer: Buffer) -> Storage | None:
-        return self._edits.allocs[buffer].storage if isinstance(buffer, Operand) else None
+        home = self._edits.home_of(buffer)
+        return home and home.storage
 
     def _use(self, buffer: Buffer, op: Op, state: State) -> None:
         cell = self._cells[buffer]
@@ -138,6 +139,11 @@ class _Ownership:
                 does = "reuses a buffer that is not dead and kept for it"
                 raise fault_of(op, does, origin_note(alloc.reuses))
             state.idle.put(before.number, None)
+        self._draw(buffer, op, state)
+        if cell := self._owners.get(buffer):
+            self._hold(cell, state)
+
+    def _draw(self, buffer: Buffer, op: Op, state: State) -> None:
         if draw := self._edits.draws.get(buffer):
             avoided = {each for each in draw.avoids if self._edits.pool_of.get(each) is draw.pool}
             for slot in draw.pool.slots:
@@ -145,10 +151,12 @@ class _Ownership:
                     if other.buffer not in avoided:
                         does = "may take the slot of a buffer that is still live"
                         raise fault_of(op, does, origin_note(other.buffer))
-        if cell := self._owners.get(buffer):
-            self._hold(cell, state)
-        if alloc.storage is not None:
+        if buffer in self._cells and (draw or self._storage_of(buffer)):
             self.tenancies.setdefault(buffer, self._cells[buffer].last)
+
+    def _hold_until(self, cell: Cell, block: Block, point: int) -> None:
+        until = block.lasts_until(point, cell.point)
+        self.tenancies[cell.buffer] = max(self.tenancies.get(cell.buffer, 0), until)
 
     def _hold(self, cell: Cell, state: State) -> None:
         state.held.put(cell.number, cell)
@@ -182,6 +190,7 @@ class _Ownership:
             does = f"gives a buffer that is {_told(ownership)}, but the plan says otherwise"
             raise fault_of(op, does)
         cell = self._cells[result]
+        self._draw(result, op, state)
         self._bind(cell, NONE if ownership is Ownership.ALWAYS else lenders, state)
         if group is not None:
             grouped[group] = lenders | {cell} if result in self._owners else lenders
@@ -213,17 +222,17 @@ class _Ownership:
         freed, end = [], End("freed", at)
         for _, buffer, _, keeps_memory in self._edits.frees.get(position, ()):
             freed.append(cell := self._release(buffer, end, state))
-            if buffer in self._edits.pool_of:
+            is_pooled = buffer in self._edits.pool_of
+            if is_pooled or self._storage_of(buffer) is not None:
                 if not keeps_memory:
-                    message = "a buffer is freed that lies in a slot"
+                    message = (
+                        f"a buffer is freed that lies in a {'slot' if is_pooled else 'storage'}"
+                    )
                     raise fault(message, _place(at), origin_note(buffer))
-            elif self._storage_of(buffer) is not None:
-                if not keeps_memory:
-                    message = "a buffer is freed that lies in a storage"
-                    raise fault(message, _place(at), origin_note(buffer))
-                block, point = (at.block, at.end) if isinstance(at, Op) else (at, at.start)
-                until = block.lasts_until(point, cell.point)
-                self.tenancies[buffer] = max(self.tenancies.get(buffer, 0), until)
+                if isinstance(at, Op):
+                    self._hold_until(cell, at.block, at.end if at is position else at.start)
+                else:
+                    self._hold_until(cell, at, at.start)
             elif keeps_memory:
                 state.idle.put(cell.number, cell)
             for borrower in self._end_loans(cell, state):
@@ -258,6 +267,8 @@ class _Ownership:
             if not op.regions:
                 for operand in op.operands if len(op.edges) == 1 else edge.operands:
                     self._prepare(operand, state)
+            for operand in filter(self._edits.clones.__contains__, edge.operands):
+                self._draw(operand, op, state)
             if jump.target is None:
                 self._return(op, state)
             elif edge.operands or edge in self._edits.frees:
@@ -272,6 +283,8 @@ class _Ownership:
         if move is None:
             return Parcel(Ownership.NEVER, None, self._pointees(buffer, state))
         moved = self._release(move.buffer, End("handed on", operand.op), state)
+        if buffer in self._edits.pool_of:
+            self._hold_until(moved, operand.op.block, operand.op.start)
         storage = self._storage_of(buffer)
         if storage is not None and storage.result is buffer and not operand.targets:
             self.tenancies[buffer] = operand.op.end  # The whole arena goes with it.
@@ -323,6 +336,9 @@ class _Ownership:
         handed: dict[Cell, int | None] = {}  # each buffer so far, with its result's alias group
         for operand, parcel in parcels:
             promised = self._results[operand.index]
+            if operand in self._edits.deliveries:  # The caller gets only its contents.
+                self._check_arrival(parcel.ownership, Ownership.NEVER, op, self._of[operand].buffer)
+                continue
             self._check_arrival(parcel.ownership, promised.ownership, op, self._of[operand].buffer)
             for lender in sorted(parcel.lenders, key=lambda cell: cell.number):
                 if promised.alias_group is None or handed.get(lender) != promised.alias_group:

@@ -9,7 +9,7 @@ pool's loop hands it on to. So no slot is freed by a member, or outlived by one.
 from collections.abc import Iterator
 
 from insitu.check.faults import fault, origin_note
-from insitu.memory.storage import Pool, Slot
+from insitu.memory.storage import Draw, Pool, Slot
 from insitu.plan.result import FunctionPlan
 from insitu.program.lengths import Lengths, tensor_in
 from insitu.program.models import traits_of
@@ -43,6 +43,7 @@ class _Pools:
             for member in pool.members:
                 yield from self._of_member(member, pool)
         for at, draw in self._edits.draws.items():
+            yield from self._of_rivals(draw)
             if self._edits.pool_of.get(at) is not draw.pool:
                 yield at, "draws from another pool"
         yield from self._of_moves()
@@ -57,6 +58,8 @@ class _Pools:
                 yield first, "changes hands elsewhere than at its loop"
         elif pool.entering or pool.leaving:
             yield first, "changes hands, but is on the stack"
+        elif all(slot.home for slot in pool.slots):
+            pass  # `tenants` proves their places.
         elif at.loop and at not in self._edits.pops and not _is_in_kernel(at):
             yield first, "grows the stack with each trip"
         elif function.recursive and any(_holds(at, call.start) for call in function.calls):
@@ -66,6 +69,17 @@ class _Pools:
         for slot in pool.slots:
             if slot.donor and not (slot.donor in pool.entering and self._is_like(slot.donor, slot)):
                 yield first, "takes an init's buffer that it may not have, or does not fit"
+
+    def _of_rivals(self, draw: Draw) -> Problems:
+        """The rewriter may make the buffers of one op in any order."""
+        at, draws = draw.at, self._edits.draws
+        rivals = [each for each in draw.avoids if each in draws and start_of(each) == start_of(at)]
+        if isinstance(at, Operand) and at in self._edits.clones:
+            (edge,) = (edge for edge in at.op.edges if at in edge.operands)
+            rivals += (o for o in edge.operands if o in draws and draws[o].pool is draw.pool)
+        for other in (each for each in rivals if each is not at):
+            if at not in draws[other].avoids or other not in draw.avoids:
+                yield at, "may take the slot of another that its op makes"
 
     def _is_like(self, init: Operand, slot: Slot) -> bool:
         buffer = self._edits.moves[init].buffer
@@ -82,20 +96,22 @@ class _Pools:
             yield member, "outlives its slot"
         if loop is not None and loop.parallel_from > at.start:
             yield member, "lies in memory that parallel iterations share"
-        if not isinstance(member, Operand):
-            if member.origin is not Origin.PHI:
-                yield member, "is the result of a call"
+        if not isinstance(member, Operand) and member.origin is Origin.PHI:
             return
-        draw, alloc = self._edits.draws.get(member), self._edits.allocs.get(member)
-        if alloc is None or alloc.type.shape is None:
-            yield member, "is no new buffer of a known rank"
-            return
-        if draw is None or alloc.storage or alloc.reuses:
+        edits = self._edits
+        draw, alloc = edits.draws.get(member), edits.allocs.get(member)  # type: ignore[arg-type]
+        if alloc is None and not (
+            all(s.home for s in pool.slots) and (member in edits.supplies or member in edits.clones)
+        ):
+            yield member, "is the result of a call"
+        elif draw is None or edits.home_of(member) or (alloc and alloc.reuses):
             yield member, "has other memory than a slot"
         elif len(set(pool.slots)) <= len(draw.avoids):
             yield member, "may find no vacant slot"
-        tensor = tensor_in(member, alloc.part)
-        for slot in pool.slots:
+        if alloc is None:
+            return
+        tensor = tensor_in(alloc.at, alloc.part)
+        for slot in (slot for slot in pool.slots if slot.home is None):
             if slot.type == alloc.type:
                 point = at.start + isinstance(at, Block)
                 fits = self._lengths.before(point, tensor) == slot.sizes
@@ -115,12 +131,14 @@ class _Pools:
             buffer = self._plan.buffer_of(operand)
             own = edits.pool_of.get(buffer)
             source = givers.get(operand, own)
-            if own and (not operand.targets or operand in edits.clones or operand in givers):
+            is_stray = operand in edits.clones and edits.pool_of.get(operand) is not own
+            is_stray |= operand in edits.clones and bool(own and not own.needs_flags)
+            if own and (not operand.targets or is_stray or operand in givers):
                 yield buffer, "is handed to another owner"
             for phi in operand.targets:
                 if takers.get(phi, edits.pool_of.get(phi)) is not source:
                     yield phi, "changes hands with one that is not in it"
-                elif source and operand in edits.clones:
+                elif source and operand in edits.clones and not own:
                     yield phi, "may be a clone"
 
 

@@ -1,53 +1,56 @@
 """Checks that each buffer fits the memory that it takes over, and has that memory to itself.
 
-A *tenant* is a buffer that lies in a storage: the arena, or an allocation hoisted out of a loop.
+A *tenant* is whatever lies in a storage: a buffer, a pool's slot, a callee's workspace, or the
+storages of all iterations of a parallel loop. How large a tensor can be is geometry, which it
+shares with the planner.
 
 Invariant: two tenants of one storage that are held at one point have no byte in common.
 """
 
 from bisect import bisect_left
-from heapq import heappop, heappush
+from collections.abc import Iterator, Mapping
 from typing import NamedTuple
 
 from insitu.check.faults import fault, origin_note
-from insitu.memory.storage import Storage
-from insitu.plan.edits import Alloc, Edits
-from insitu.program.nodes import Buffer, Operand
-from insitu.program.types import element_bytes
+from insitu.check.replay import Replay
+from insitu.memory.capacities import Capacities
+from insitu.memory.lodgers import bytes_for
+from insitu.memory.storage import Delivery, Home, Lend, Pool, Storage
+from insitu.plan.edits import Alloc
+from insitu.program.formulas import Size, find_overlap, is_at_most, is_multiple, product
+from insitu.program.lengths import tensor_in
+from insitu.program.models import traits_of
+from insitu.program.nodes import Block, Buffer, Op, Operand, Value, start_of
+from insitu.program.types import BufferType, element_bytes
 from insitu.support.errors import InsituError
+from insitu.support.partition import grouped
 
 
 class Tenant(NamedTuple):
-    buffer: Operand
+    op: Op  # that makes it
+    home: Home
+    first: int
     until: int
-    offset: int
-    size: int
+    size: Size
+    buffer: Buffer | None = None
 
 
-def check_storage(edits: Edits, tenancies: dict[Buffer, int], alignment: int) -> None:
+def check_storage(
+    replay: Replay, tenancies: Mapping[Buffer, int], sizes: Capacities, alignment: int
+) -> None:
     """`tenancies` has the last point at which each buffer that lies in a storage is held."""
+    edits = replay.edits
+    for alloc in (alloc for alloc in edits.allocs.values() if alloc.reuses is not None):
+        before = alloc.reuses
+        is_alike = isinstance(before, Operand) and _is_as_large(edits.allocs[before], alloc)
+        if not is_alike or not alloc.tensor.is_static or alloc.storage is not None:
+            raise _misplaced(alloc.at.op, "does not fit the buffer that it reuses")
     made = {storage for storages in edits.storages.values() for storage in storages}
-    tenants: dict[Storage, list[Tenant]] = {}
-    for alloc in sorted(edits.allocs.values(), key=lambda alloc: alloc.at.op.start):
-        storage, before = alloc.storage, alloc.reuses
-        if before is not None:
-            is_alike = isinstance(before, Operand) and _is_as_large(edits.allocs[before], alloc)
-            if not is_alike or not alloc.tensor.is_static or storage is not None:
-                raise _misplaced(alloc, "does not fit the buffer that it reuses")
-        if storage is None or alloc.at not in tenancies:
-            continue
-        until, loop, around = tenancies[alloc.at], alloc.at.op.block.loop, storage.at
-        is_within = not around or around.start <= alloc.at.op.start <= until <= around.end
-        if storage not in made or not is_within:
-            raise _misplaced(alloc, "outlives the storage that it lies in")
-        if loop is not None and loop.parallel_from > (around.start if around else 0):
-            raise _misplaced(alloc, "lies in memory that parallel iterations share")
-        if around is not None and (alloc.type != storage.type or not alloc.tensor.is_static):
-            raise _misplaced(alloc, "does not fit the storage that it lies in")
-        size = 1 if around else _size_in_arena(alloc, storage, alignment)
-        tenants.setdefault(storage, []).append(Tenant(alloc.at, until, alloc.offset, size))
-    for sharing in tenants.values():
-        _check_apart(sharing)
+    tenants = _Tenants(replay, tenancies, sizes).all()
+    for storage, sharing in grouped(tenants, lambda tenant: tenant.home.storage).items():
+        for tenant in sharing:
+            _check_place(tenant, storage in made, alignment)
+        _check_apart(storage, sharing)
 
 
 def _is_as_large(one: Alloc, other: Alloc) -> bool:
@@ -59,44 +62,163 @@ def _is_as_large(one: Alloc, other: Alloc) -> bool:
     return is_plain and is_alike and one.tensor.bytes == other.tensor.bytes
 
 
-def _size_in_arena(alloc: Alloc, arena: Storage, alignment: int) -> int:
-    offset, size = alloc.offset, alloc.tensor.bytes
-    room, *more = arena.type.shape or (0,)
-    is_plain = not more and alloc.type.is_static and alloc.type.space == arena.type.space
-    if size and is_plain and alloc.type.strides is not None:  # It reaches to its last element.
-        steps = zip(alloc.type.shape or (), alloc.type.strides, strict=True)
-        last = (alloc.type.offset or 0) + sum(max(((n or 0) - 1) * (by or 0), 0) for n, by in steps)
-        size = (last + 1) * (element_bytes(alloc.type.element) or 0)
-    if size is None or not is_plain or not 0 <= offset <= (room or 0) - size:
-        raise _misplaced(alloc, "does not fit in the arena")
+def _is_row(storage: Storage) -> bool:
+    """Whether it is a row of bytes. Any other holds one buffer at a time."""
+    return not storage.is_result and not isinstance(storage.at, Op)
+
+
+class _Tenants:
+    def __init__(self, replay: Replay, tenancies: Mapping[Buffer, int], sizes: Capacities) -> None:
+        self._replay, self._edits = replay, replay.edits
+        self._tenancies, self._sizes = tenancies, sizes
+
+    def all(self) -> Iterator[Tenant]:
+        edits = self._edits
+        buffers: list[Buffer] = [*edits.allocs, *edits.supplies]
+        for buffer in buffers:
+            if buffer in self._tenancies and (home := edits.home_of(buffer)):
+                until, size = self._tenancies[buffer], self._size_in(buffer, home.storage)
+                yield Tenant(_maker(buffer), home, start_of(buffer), until, size, buffer)
+        for pool in (pool for listed in edits.pools.values() for pool in listed):
+            yield from self._of_pool(pool)
+        for lend in (lend for listed in edits.lends.values() for lend in listed if lend.home):
+            yield self._of_lend(lend)
+        for at, storages in edits.storages.items():
+            for storage in storages if isinstance(at, Block) else ():
+                yield self._of_iterations(storage)
+        for operand, out, delivery in edits.deliveries.values():
+            if delivery is Delivery.COPY:
+                yield Tenant(operand.op, Home(out, 0), operand.op.start, operand.op.start, 1)
+
+    def _made(self, buffer: Buffer) -> tuple[BufferType, Value]:
+        edits = self._edits
+        if not isinstance(buffer, Operand):
+            return edits.supplies[buffer].out.type, buffer
+        if clone := edits.clones.get(buffer):
+            return clone.type, buffer.value
+        return edits.allocs[buffer].type, tensor_in(buffer, edits.allocs[buffer].part)
+
+    def _size_in(self, buffer: Buffer, storage: Storage) -> Size:
+        type_, tensor = self._made(buffer)
+        is_sized = type_.shape is not None and type_.is_strided and element_bytes(type_.element)
+        if type_.is_static and is_sized:  # It reaches to its last element.
+            steps = zip(type_.shape or (), type_.explicit_strides(), strict=True)
+            last = sum(max(((n or 0) - 1) * (by or 0), 0) for n, by in steps) + (type_.offset or 0)
+            size: Size | None = tensor.type.bytes and (last + 1) * (
+                element_bytes(type_.element) or 0
+            )
+        else:
+            size = bytes_for(type_, tensor, self._sizes) if is_sized else None
+        if _is_row(storage):
+            if size is None or type_.space != storage.type.space:
+                raise _misplaced(_maker(buffer), "does not fit in the arena")
+            return size
+        is_same = type_ == storage.type and tensor.type.is_static
+        is_plain = type_.strides is None and type_._replace(shape=None) == storage.type._replace(
+            shape=None
+        )
+        is_smaller = size is not None and is_at_most(size, storage.bytes)
+        is_viewed = storage.is_result and is_plain
+        if not (is_same or (is_viewed and (is_smaller or self._is_result(buffer, storage)))):
+            raise _misplaced(_maker(buffer), "does not fit the storage that it lies in")
+        return 1
+
+    def _is_result(self, buffer: Buffer, out: Storage) -> bool:
+        """Whether all of it is sure to be that out param's result, which has the same size."""
+        function, plan = self._replay.function, self._replay.plan
+        is_sure = len(function.blocks) == 1 and _maker(buffer).block.parent is None
+        is_sure &= bisect_left(function.stops, start_of(buffer)) == len(function.stops)
+        there = (
+            d.at
+            for d in self._edits.deliveries.values()
+            if d.out is out and d.delivery is Delivery.THERE
+        )
+        return is_sure and any(plan.buffer_of(operand) is buffer for operand in there)
+
+    def _of_pool(self, pool: Pool) -> Iterator[Tenant]:
+        """A draw takes no further slot than it has buffers to avoid."""
+        draws = [draw for each in pool.members if (draw := self._edits.draws.get(each))]
+        begins = min(map(start_of, pool.members))
+        until = max(self._tenancies.get(each, start_of(each)) for each in pool.members)
+        for number, slot in enumerate(pool.slots):
+            takers = [draw.at for draw in draws if len(draw.avoids) >= number]
+            if slot.home is None or not takers:
+                continue
+            sizes = {taker: self._size_in(taker, slot.home.storage) for taker in takers}
+            room = slot.room if _is_row(slot.home.storage) else 1
+            for taker in (taker for taker in takers if not is_at_most(sizes[taker], room)):
+                raise _misplaced(_maker(taker), "does not fit its slot")
+            first = min(map(_carried_back, takers)) if number else begins
+            yield Tenant(_maker(takers[0]), slot.home, max(first, begins), until, room, takers[0])
+
+    def _of_lend(self, lend: Lend) -> Tenant:
+        call, workspace, home, size = lend
+        needed = self._sizes.at_call(call, workspace.bytes)
+        is_alike = (
+            home and _is_row(home.storage) and home.storage.type.space == workspace.type.space
+        )
+        if home is None or needed is None or not is_alike or not is_at_most(needed, size):
+            raise _misplaced(call, "is smaller than the workspace that its callee needs")
+        return Tenant(call, home, call.start, call.end, size)
+
+    def _of_iterations(self, storage: Storage) -> Tenant:
+        assert isinstance(storage.at, Block) and storage.at.parent is not None
+        loop, home = storage.at.parent, storage.home
+        trips = self._sizes.trips(loop) if traits_of(loop.name).parallel else None
+        is_alike = home and _is_row(home.storage) and home.storage.type.space == storage.type.space
+        if home is None or not is_alike or trips is None or tuple(trips) != storage.sizes:
+            raise _misplaced(loop, "does not give each iteration a part of its own")
+        return Tenant(loop, home, loop.start, loop.end, product(storage.bytes, *trips))
+
+
+def _maker(buffer: Buffer) -> Op:
+    assert buffer.op is not None
+    return buffer.op
+
+
+def _carried_back(buffer: Buffer) -> int:
+    """The earliest point that a path from where it is made can get to."""
+    loop = _maker(buffer).block.loop
+    return loop.outermost_after(0).start if loop else start_of(buffer)
+
+
+def _check_place(tenant: Tenant, is_made: bool, alignment: int) -> None:
+    (storage, offset), op = tenant.home, tenant.op
+    around, loop = storage.at, op.block.loop
+    end = around.region[-1].end if isinstance(around, Block) else around and around.end
+    if not is_made or (around and not around.start <= tenant.first <= tenant.until <= (end or 0)):
+        raise _misplaced(op, "outlives the storage that it lies in")
+    if loop is not None and loop.parallel_from > (around.start if around else 0):
+        raise _misplaced(op, "lies in memory that parallel iterations share")
+    if not _is_row(storage):
+        return
+    (room,) = storage.type.shape or (0,)
+    if room != (storage.bytes if isinstance(storage.bytes, int) else None):
+        raise _misplaced(op, "does not fit in the arena")
     if (room or 0) >= 2**63:
-        raise _misplaced(alloc, "lies in an arena whose size no index can hold")
-    if arena.result is alloc.at and offset:
-        raise _misplaced(alloc, "is to be freed in the arena's stead, but is not at its start")
-    if offset % max(alignment, 1):
-        raise _misplaced(alloc, "is not aligned in the arena")
-    return size
+        raise _misplaced(op, "lies in an arena whose size no index can hold")
+    if storage.result is tenant.buffer is not None and offset:
+        raise _misplaced(op, "is to be freed in the arena's stead, but is not at its start")
+    numbers = (offset, storage.bytes) if around else (offset,)
+    if not all(is_multiple(number, max(alignment, 1)) for number in numbers):
+        raise _misplaced(op, "is not aligned in the arena")
 
 
-def _misplaced(alloc: Alloc, problem: str) -> InsituError:
-    return fault(f"the buffer for '{alloc.at.op.name}' {problem}", alloc.at.op.place)
+def _misplaced(op: Op, problem: str) -> InsituError:
+    return fault(f"the buffer for '{op.name}' {problem}", op.place)
 
 
-def _check_apart(tenants: list[Tenant]) -> None:
-    """Those present are disjoint and sorted by address, so a newcomer has only two to meet."""
-    offsets: list[int] = []
-    present: dict[int, Tenant] = {}
-    departures: list[tuple[int, int]] = []
-    for tenant in (tenant for tenant in tenants if tenant.size):
-        while departures and departures[0][0] < tenant.buffer.op.start:
-            del offsets[bisect_left(offsets, heappop(departures)[1])]
-        position = bisect_left(offsets, tenant.offset)
-        for offset in offsets[max(position - 1, 0) : position + 1]:
-            other = present[offset]
-            if offset < tenant.offset + tenant.size and tenant.offset < offset + other.size:
-                op = tenant.buffer.op
-                message = f"the buffer for '{op.name}' overlaps one that is still live"
-                raise fault(message, op.place, origin_note(other.buffer))
-        offsets.insert(position, tenant.offset)
-        present[tenant.offset] = tenant
-        heappush(departures, (tenant.until, tenant.offset))
+def _check_apart(storage: Storage, tenants: list[Tenant]) -> None:
+    is_row, spans = _is_row(storage), [(each.first, each.until + 1) for each in tenants]
+    offsets = [tenant.home.offset if is_row else 0 for tenant in tenants]
+    found = find_overlap(
+        spans, [each.size for each in tenants], offsets, storage.bytes if is_row else 1
+    )
+    if found is None:
+        return
+    if found[1] is None:
+        raise _misplaced(tenants[found[0]].op, "does not fit in the arena")
+    older, newer = sorted((tenants[found[0]], tenants[found[1]]), key=lambda tenant: tenant.first)
+    notes = [origin_note(older.buffer)] if older.buffer else []
+    message = f"the buffer for '{newer.op.name}' overlaps one that is still live"
+    raise fault(message, newer.op.place, *notes)

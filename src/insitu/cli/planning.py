@@ -31,6 +31,18 @@ def add_planning_arguments(parser: ArgumentParser) -> None:
     )
     add("--donate", action="store_true", help="let functions overwrite and return their arguments")
     add("--arena", action="store_true", help="put a function's temporaries in one allocation")
+    add("--out-params", action="store_true", help="pass in a buffer for each public tensor result")
+    workspace = parser.add_mutually_exclusive_group()
+    workspace.add_argument(
+        "--workspace", action="store_true", help="pass in one buffer that holds every temporary"
+    )
+    workspace.add_argument(
+        "--workspace=global",
+        dest="workspace",
+        action="store_const",
+        const="global",
+        help="keep that buffer in a memref.global instead",
+    )
     views = parser.add_mutually_exclusive_group()
     views.add_argument(
         "--all-strided-views",

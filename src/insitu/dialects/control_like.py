@@ -255,14 +255,18 @@ def describe_return(op: Op, reader: Reader) -> None:
 def lower_return(op: Op, b: Rewriter) -> None:
     (edge,) = op.edges
     operands, results = op.inputs, b.summaries[b.function].results
+    provisions = b.provisions[b.function]
     for operand in edge.operands:
         result = results[operand.index]
-        operands[operand.index] = b.pass_operand(operand, result.layout)
+        if operand in b.edits.deliveries:
+            operands[operand.index] = b.deliver(operand)
+        elif provisions.is_returned(operand.index):
+            operands[operand.index] = b.pass_operand(operand, result.layout)
         if result.ownership is Ownership.SOMETIMES:
             operands.append(b.pass_flag(operand))
     b.leave(edge)
-    b.free_arena()
-    rebuild(op, b, operands, ())
+    b.free_arenas()
+    rebuild(op, b, provisions.returned(operands), ())
 
 
 def describe_jump(op: Op, reader: Reader) -> None:

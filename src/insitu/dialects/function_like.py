@@ -10,7 +10,8 @@ from insitu.dialects.declare import Op, Reader, Rewriter, Role, declare_like, re
 from insitu.program.nodes import HIDDEN, Origin
 from insitu.read.callees import callee_name
 from insitu.rewriting.ties import tied_operands
-from insitu.support.bindings import IrAttribute, items
+from insitu.rewriting.view_ops import lay_plain
+from insitu.support.bindings import IrAttribute, IrType, IrValue, items
 
 
 def module_like(*names: str) -> None:
@@ -53,7 +54,7 @@ def describe_call(op: Op, reader: Reader) -> None:
 
 def lower_call(op: Op, b: Rewriter) -> None:
     named = {operand.index: operand for operand in op.operands if operand.index != HIDDEN}
-    if not named and not op.results:
+    if not (named or op.results or op in b.edits.lends):
         b.keep()
         return
     operands = op.inputs
@@ -66,18 +67,46 @@ def lower_call(op: Op, b: Rewriter) -> None:
         layout = promises[result.index].layout if callee else b.type_of(result)
         types[result.index] = b.memref_type(layout)
     flags = [b.bit_type for result in op.results if b.has_flag(result)]
-    attributes, ties = op.anchor.attributes, op.model.traits.ties
-    changed: dict[str, IrAttribute] = {}
-    if flags and "res_attrs" in attributes:
-        marks = [*items(attributes["res_attrs"]), *[b.ir.DictAttr.get({})] * len(flags)]
-        changed["res_attrs"] = b.ir.ArrayAttr.get(marks)
+    provisions, types = b.provisions.at(op, b.function), types + flags
+    more = b.supply(op, operands) if provisions.outs or provisions.workspaces else []
+    changed = _lists_of_call(op, b, operands + more, types)
+    made = iter(rebuild(op, b, operands + more, provisions.returned(types), **changed).results)
+    b.end_call()
+    results = [next(made) if provisions.is_returned(index) else None for index in range(len(types))]
+    for result in op.results if callee else ():
+        promised, index = promises[result.index], result.index
+        same = None if promised.equivalent is None else named[promised.equivalent]
+        if index in provisions.outs:
+            results[index] = b.memref(result)
+        elif same and returned_view(promised, same, result, b.options) is None:
+            results[index] = b.buffer(same)  # Its type here may be more precise.
+        elif same and index in provisions.held:
+            passed = operands[same.index]
+            results[index] = (
+                lay_plain(b, passed, promised.layout, ()) if promised.reshaped else passed
+            )
+    take_results(op, b, results)
+
+
+def _lists_of_call(
+    op: Op, b: Rewriter, operands: list[IrValue], types: list[IrType]
+) -> dict[str, IrAttribute]:
+    """The attributes that have an entry for each operand or result. `types` is of all results."""
+    attributes, ties, changed = op.anchor.attributes, op.model.traits.ties, {}
+    callee, provisions = b.function.callee(op), b.provisions.at(op, b.function)
+    if "arg_attrs" in attributes and len(operands) > op.arity:
+        marks = items(attributes["arg_attrs"]) + [b.ir.DictAttr.get({})] * (
+            len(operands) - op.arity
+        )
+        changed["arg_attrs"] = b.ir.ArrayAttr.get(marks)
+    if "res_attrs" in attributes:
+        marks = items(attributes["res_attrs"])
+        marks += [b.ir.DictAttr.get({})] * (len(types) - len(marks))
+        changed["res_attrs"] = b.ir.ArrayAttr.get(provisions.returned(marks))
     if ties and ties in attributes:
         tensors, inputs = [each.index for each in op.results], [each.type for each in operands]
-        changed[ties] = tied_operands(attributes[ties], tensors, promises, inputs, types + flags)
-    results = list(rebuild(op, b, operands, types + flags, **changed).results)
-    for result in op.results if callee else ():
-        promised = promises[result.index]
-        same = None if promised.equivalent is None else named[promised.equivalent]
-        if same and returned_view(promised, same, result, b.options) is None:
-            results[result.index] = b.buffer(same)  # Its type here may be more precise.
-    take_results(op, b, results)
+        promises = b.summaries[callee].results if callee else {}
+        changed[ties] = tied_operands(
+            attributes[ties], tensors, promises, inputs, types, provisions
+        )
+    return changed

@@ -9,9 +9,10 @@ from enum import Enum
 from math import inf
 from typing import NamedTuple
 
+from insitu.memory.storage import Storage
 from insitu.plan.edits import Alloc
 from insitu.plan.result import FunctionPlan
-from insitu.program.nodes import Buffer, Function, Op, Operand
+from insitu.program.nodes import Block, Buffer, Function, Op, Operand
 from insitu.program.strides import allocated_bytes
 from insitu.program.types import TensorType
 from insitu.support.usage import Usage
@@ -99,16 +100,18 @@ def _occupancy(plan: FunctionPlan, callees: Mapping[Function, Occupancy]) -> Occ
         op = at.op
         spans.append(Span(op.start, op.start + 1, _size(clone.tensor), Holder.BUFFER, op=op))
     for loop, storages in edits.storages.items():
+        if isinstance(loop, Block):
+            continue  # It lies in one of the function's.
         held = (loop.start, loop.end + 1) if loop else (0, end)
         holder = Holder.HOISTED if loop else Holder.ARENA
-        spans += [Span(*held, storage.bytes, holder, op=loop) for storage in storages]
+        spans += [Span(*held, _bytes(storage), holder, op=loop) for storage in storages]
     spans += _slots(plan, sizes)
     results: dict[int, Size] = {}
     for operand in (operand for op in function.returns for operand in op.operands):
         handed = [results.get(operand.index, 0)]
         if move := edits.moves.get(operand) or edits.clones.get(operand):
             arena, size = edits.arena, sizes.get(move.buffer, 0)
-            handed.append(arena.bytes if arena and arena.result is move.buffer else size)
+            handed.append(_bytes(arena) if arena and arena.result is move.buffer else size)
         if operand in edits.clones:
             handed.append(_size(operand.value.type))
         results[operand.index] = max(handed, key=_magnitude)
@@ -134,6 +137,10 @@ def _slots(plan: FunctionPlan, sizes: dict[Buffer, Size]) -> Iterator[Span]:
             if init not in donors:
                 size = sizes.get(plan.buffer_of(init), 0)
                 yield Span(loop.start + 1, loop.end + 1, size, Holder.HOISTED, op=loop)
+
+
+def _bytes(storage: Storage) -> Size:
+    return storage.bytes if isinstance(storage.bytes, int) else Unknown.DYNAMIC
 
 
 def _size(tensor: TensorType) -> Size:

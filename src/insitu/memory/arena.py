@@ -1,14 +1,28 @@
-"""Packs a function's fixed-size temporaries into one allocation."""
+"""Packs a function's temporaries into one row of bytes for each memory space.
 
-from typing import Any
+Under a workspace, the body of a parallel loop is packed likewise, and each iteration gets its own
+part of the function's row.
+
+Invariant: every offset follows from the function's arguments, so it can be computed on entry.
+"""
+
+from collections.abc import Sequence
+from typing import Any, NamedTuple
 
 from insitu.memory.buffers import Assignment
+from insitu.memory.frames import Frame
 from insitu.memory.lifetimes import Lifetime
-from insitu.memory.storage import Homes, Storage
+from insitu.memory.lodgers import Homeless, Lodger, Lodgers
+from insitu.memory.storage import Home, Homes, Source, Storage
+from insitu.program.formulas import Size, aligned, product
 from insitu.program.indices import MAX_INDEX
+from insitu.program.models import traits_of
 from insitu.program.nodes import Function
-from insitu.program.types import BufferType
+from insitu.program.types import BufferType, Mark
 from insitu.support.bindings import bindings_of
+from insitu.support.graphs import closure
+from insitu.support.options import Options
+from insitu.support.partition import grouped
 from insitu.support.usage import Usage
 
 MIN_ALIGNMENT = 16  # enough for any element, whatever the options say
@@ -46,60 +60,122 @@ def _peak(lives: list[Lifetime]) -> int:
     return Usage((life.start, life.end, life.bytes or 0) for life in lives).peak
 
 
-def pack_arena(
-    function: Function,
-    types: dict[Lifetime, BufferType],
-    result: Lifetime | None,
-    homes: Homes,
-    alignment: int,
-) -> None:
-    from insitu.memory import packing
+def alignment_of(options: Options) -> int:
+    return max(options.buffer_alignment, MIN_ALIGNMENT)
 
-    tenants = [life for life in types if types[life].space is None and _can_pack(life, homes)]
-    tenants = [life for life in tenants if types[life].is_static]
-    alignment = max(alignment, MIN_ALIGNMENT)
-    tenants = _addressable(tenants, MAX_INDEX - (result.bytes or 0 if result else 0), alignment)
-    if not tenants:
-        return
-    blocks = [packing.Block(life.start, life.end, life.bytes or 0) for life in tenants]
-    if result is None:
-        packed = packing.pack(blocks, alignment)
-        offsets, size = list(packed.offsets), packed.size
-    else:
-        offsets, size = _pack_above(result, blocks, alignment)
+
+def _row(function: Function, size: Size, space: Mark | None) -> BufferType:
     byte = bindings_of(function.ir).IntegerType.get_signless(8, function.ir.context)
-    arena = Storage(None, BufferType((size,), byte), size, result.buffer if result else None)
-    homes.storages.append(arena)
-    for life, offset in zip(tenants, offsets, strict=True):
-        homes.inside[life.buffer] = (arena, offset)
-    if result is not None:
-        homes.inside[result.buffer] = (arena, 0)
+    return BufferType((size if isinstance(size, int) else None,), byte, space)
 
 
-def _addressable(lives: list[Lifetime], room: int, alignment: int) -> list[Lifetime]:
-    """The arena's size must be an index. Buffers that could take it past that stay outside."""
-    kept = []
-    for life in lives:
-        if (needed := (life.bytes or 0) + 2 * alignment) <= room:
-            kept.append(life)
-            room -= needed
-    return kept
+def empty_workspace(function: Function) -> Storage:
+    return Storage(None, _row(function, 0, None), 0, None, Source.WORKSPACE)
 
 
-def _pack_above(result: Lifetime, blocks: list[Any], alignment: int) -> tuple[list[int], int]:
+class _Packed(NamedTuple):
+    """The lodgers of one frame in one memory space."""
+
+    lodgers: Sequence[Lodger]
+    offsets: Sequence[Size]  # of each slot that has no home yet
+    size: Size
+    holder: Lodger | None  # for all iterations together, in the frame around
+    result: Lifetime | None
+
+
+class Arenas:
+    """Those of one function."""
+
+    def __init__(self, function: Function, lodgers: Lodgers, options: Options) -> None:
+        self._function, self._lodgers, self._options = function, lodgers, options
+        self._alignment = alignment_of(options)
+        self._trips: dict[Frame, list[Size] | None] = {}
+        self._room = MAX_INDEX
+
+    def admits(self, lodger: Lodger) -> bool:
+        """If not, it notes why."""
+        size = lodger.bytes if isinstance(lodger.bytes, int) else 0
+        needed = len(lodger.spans) * (size + 2 * self._alignment)
+        if lodger.frame.outer is not None and self._trips_of(lodger.frame) is None:
+            self._lodgers.turn_away(lodger, Homeless.CONCURRENT)
+        elif needed > self._room // 2:  # A result may lie below all the rest.
+            self._lodgers.turn_away(lodger, Homeless.LARGE)
+        else:
+            self._room -= needed
+            return True
+        return False
+
+    def _trips_of(self, frame: Frame) -> list[Size] | None:
+        """An arena that served all iterations at once would be larger than what they need."""
+        if frame not in self._trips:
+            loop, outer = frame.entry.parent, frame.outer
+            assert loop is not None and outer is not None
+            is_counted = self._options.workspace and traits_of(loop.name).parallel
+            is_counted = is_counted and (outer.outer is None or self._trips_of(outer) is not None)
+            self._trips[frame] = self._lodgers.sizes.trips(loop) if is_counted else None
+        return self._trips[frame]
+
+    def fill(
+        self, lodgers: Sequence[Lodger], source: Source, result: Lifetime | None, homes: Homes
+    ) -> None:
+        """`result` is to lie at the start of the default space's arena, if it can."""
+        by_frame = grouped(lodgers, lambda lodger: lodger.frame)
+        frames = closure(list(by_frame), lambda frame: [frame.outer] if frame.outer else [])
+        packed: list[_Packed] = []
+        for frame in sorted(frames, key=lambda frame: -frame.entry.start):
+            by_space = grouped(by_frame[frame], lambda lodger: lodger.space)
+            for space in sorted(by_space, key=lambda space: "" if space is None else str(space.ir)):
+                below = result if space is None and frame.outer is None else None
+                packed.append(self._pack(by_space[space], below))
+                if holder := packed[-1].holder:
+                    by_frame.setdefault(holder.frame, []).append(holder)
+        for each in reversed(packed):
+            self._settle(each, source, homes)
+
+    def _pack(self, lodgers: Sequence[Lodger], result: Lifetime | None) -> _Packed:
+        from insitu.memory.packing.stacking import pack_formulas
+
+        slots = [(span, each.bytes) for each in lodgers for span in each.spans[len(each.homes) :]]
+        sizes, frame = [size for _, size in slots], lodgers[0].frame
+        offsets: Sequence[Size]
+        if result is not None and all(isinstance(size, int) for size in sizes):
+            offsets, size = _pack_above(result, slots, self._alignment)
+            return _Packed(lodgers, offsets, size, None, result)
+        offsets, most = pack_formulas([span for span, _ in slots], sizes, self._alignment)
+        if frame.outer is None or (loop := frame.entry.parent) is None:
+            return _Packed(lodgers, offsets, most, None, None)
+        most = aligned(most, self._alignment)
+        all_trips = product(most, *self._trips[frame] or ())
+        holder = Lodger((), frame.outer, lodgers[0].space, all_trips, [(loop.start, loop.end + 1)])
+        return _Packed(lodgers, offsets, most, holder, None)
+
+    def _settle(self, packed: _Packed, source: Source, homes: Homes) -> None:
+        lodgers, offsets, size, holder, result = packed
+        row, frame = _row(self._function, size, lodgers[0].space), lodgers[0].frame
+        if holder is None:
+            storage = Storage(None, row, size, result.buffer if result else None, source)
+        else:
+            trips = tuple(self._trips[frame] or ())
+            storage = Storage(
+                frame.entry, row, size, None, Source.ITERATION, trips, holder.homes[0]
+            )
+        homes.storages.append(storage)
+        if result is not None:
+            homes.inside[result.buffer] = Home(storage, 0)
+        places = (Home(storage, offset) for offset in offsets)
+        for lodger in lodgers:
+            lodger.homes += [next(places) for _ in lodger.spans[len(lodger.homes) :]]
+            self._lodgers.settle(lodger, homes)
+
+
+def _pack_above(result: Lifetime, slots: list[Any], alignment: int) -> tuple[list[int], int]:
     """The result lies at offset 0, and whatever is live beside it lies above all the rest."""
     from insitu.memory import packing
 
+    blocks = [packing.Block(start, end, size) for (start, end), size in slots]
     early = packing.pack([block for block in blocks if block.end <= result.start], alignment)
     late = packing.pack([block for block in blocks if block.end > result.start], alignment)
     floor = -(-max(early.size, result.bytes or 0) // alignment) * alignment
     below, above = iter(early.offsets), iter(late.offsets)
     offsets = [next(below) if b.end <= result.start else floor + next(above) for b in blocks]
     return offsets, floor + late.size
-
-
-def _can_pack(life: Lifetime, homes: Homes) -> bool:
-    loop = life.block.loop
-    is_parallel = loop is not None and loop.parallel_from > 0
-    is_shared = life.buffer in homes.reused or life.buffer in homes.reuses
-    return not (life.is_moved or is_shared or is_parallel)

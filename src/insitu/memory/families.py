@@ -23,7 +23,7 @@ from insitu.support.bindings import bindings_of
 from insitu.support.limits import SEARCH, give_up
 from insitu.support.partition import Partition, grouped
 
-Avoids = dict[Operand, list[Buffer]]  # for each new buffer, the others that may be held then
+Avoids = dict[Buffer, list[Buffer]]  # for each new buffer, the others that may be held then
 
 
 class Need(NamedTuple):
@@ -38,10 +38,15 @@ def plain_type(
     operand: Operand, assigned: Assignment, or_layout: BufferType | None = None
 ) -> BufferType | None:
     """The type of an allocation that any memory of that type could stand in for."""
-    if operand.reason is not None and operand.value.ir is None and marks_of(operand.op):
-        return None  # The user's attributes are on its allocation.
     type_ = assigned.new_type(operand)
-    return type_ if type_.strides is None or type_ == or_layout else None
+    return (
+        type_ if (type_.strides is None or type_ == or_layout) and not has_marks(operand) else None
+    )
+
+
+def has_marks(operand: Operand) -> bool:
+    """Whether the user's attributes are to go on its allocation."""
+    return operand.reason is not None and operand.value.ir is None and bool(marks_of(operand.op))
 
 
 def row_of_bytes(count: int, like: BufferType) -> BufferType:
@@ -57,11 +62,19 @@ class Families:
         self._lengths, self._dominance = Lengths(self._assigned.flow.function), Dominance()
         self.sharing: Partition[Buffer] = Partition()
         self._open: set[Buffer] = set()  # may come from elsewhere, or go to another owner
+        self.returned: set[Buffer] = set()
+        self._cloned: dict[Buffer, list[Operand]] = {}  # the edges that may copy each to a phi
         self._buffers = dict.fromkeys([*self.lives, *moved.values()])
         for operand, buffer in moved.items():
             for phi in operand.targets:
                 self.sharing.join(buffer, phi)
                 self._buffers[phi] = None
+            if not operand.targets:
+                self.returned.add(buffer)
+            elif operand in owners.clones:
+                self._cloned.setdefault(buffer, []).append(operand)
+                start = operand.op.start
+                self.lives[operand] = Lifetime(operand, operand.op.block, start, start + 1, None)
             if operand in owners.clones or not operand.targets:
                 self._open.update([buffer, *operand.targets])
         # What an unknown terminator is given may be in use for ever.
@@ -80,9 +93,18 @@ class Families:
         """Whether all their memory is allocated by the function, and freed by it."""
         return all(map(self._can_pool, members))
 
-    def _can_pool(self, buffer: Buffer) -> bool:
+    def is_bounded(self, buffer: Buffer) -> bool:
+        """Whether its lifetime tells where it ends on every path."""
         life = self.lives.get(buffer)
-        if life is None or buffer in self._open or not (life.is_local or self._is_sure):
+        return life is not None and (life.is_local or self._is_sure)
+
+    def with_clones(self, family: Sequence[Buffer]) -> Sequence[Buffer]:
+        """Its members, and the edges that may make a copy for one of its phis."""
+        clones = [edge for member in family for edge in self._cloned.get(member, ())]
+        return sorted([*family, *clones], key=start_of) if clones else family
+
+    def _can_pool(self, buffer: Buffer) -> bool:
+        if buffer in self._open or not self.is_bounded(buffer):
             return False
         if isinstance(buffer, Value):
             return buffer.origin is Origin.PHI and buffer.type.shape is not None
@@ -124,18 +146,34 @@ class Families:
 
     def avoids(self, members: Sequence[Buffer]) -> Avoids | None:
         """None if too many are held at once, or if one op makes two of them."""
+        found = self.all_avoids(members, is_limited=True)
+        starts = {self.lives[made].start for made in found or ()}
+        return found if found is not None and len(starts) == len(found) else None
+
+    def all_avoids(self, members: Sequence[Buffer], *, is_limited: bool) -> Avoids | None:
+        """Two that are made at one point avoid each other, since either may be made first."""
         found: Avoids = {}
         alive: list[Lifetime] = []
         for buffer in members:
             life = self.lives[buffer]
             alive = [other for other in alive if other.end > life.start]
-            if len(alive) >= max(SEARCH.pool_slots, 1):
+            if is_limited and len(alive) >= max(SEARCH.pool_slots, 1):
                 give_up("pool_slots")
                 return None
-            if isinstance(buffer, Operand):
-                if any(other.start == life.start for other in alive):
-                    return None
+            if isinstance(buffer, Operand) or buffer.origin is not Origin.PHI:
                 covers = self._dominance.covers
-                found[buffer] = [each.buffer for each in alive if covers(each.block, life.start)]
+                held = [each for each in alive if covers(each.block, life.start)]
+                held = [each for each in held if not _are_on_other_edges(each.buffer, buffer)]
+                found[buffer] = [each.buffer for each in held]
+                for other in (each.buffer for each in held if each.start == life.start):
+                    found.get(other, []).append(buffer)
             alive.append(life)
         return found
+
+
+def _are_on_other_edges(one: Buffer, other: Buffer) -> bool:
+    """Whether one op makes them for two of its edges, of which it takes only one."""
+    if not (isinstance(one, Operand) and isinstance(other, Operand) and one.op is other.op):
+        return False
+    edges = one.op.edges
+    return bool(edges[1:]) and not any(one in e.operands and other in e.operands for e in edges)

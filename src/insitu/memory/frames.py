@@ -33,6 +33,7 @@ class CallChains:
         self._context = program.root.context
         self.repeated: set[Function] = set()  # called from a loop, if only through others
         self.reentered: set[Function] = set()  # may run at any depth of a recursion
+        self.concurrent: set[Function] = set()  # likewise from a region that threads may share
         self.stack_bytes: dict[Function, int] = {}  # of one call, with its callees'
         for function in (each for group in reversed(program.groups) for each in group):
             if function.recursive or function.address_taken:
@@ -41,6 +42,9 @@ class CallChains:
                 if callee := function.callee(call):
                     if call.block.loop or function in self.repeated:
                         self.repeated.add(callee)
+                    loop = call.block.loop
+                    if (loop and loop.parallel_from) or function in self.concurrent:
+                        self.concurrent.add(callee)
                     if function in self.reentered:
                         self.reentered.add(callee)
 

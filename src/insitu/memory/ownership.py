@@ -48,6 +48,7 @@ class Ending(Enum):
 
     ARGUMENT = auto()  # always the buffer of one argument
     FRESH = auto()  # a whole buffer that the caller now owns
+    DELIVERED = auto()  # nothing: the return only reads it, to bring it to an out param
     ANY = auto()
 
 
@@ -286,12 +287,15 @@ class _Walk:
         successor = edge.destinations[0] if op.block.successors else None
         staying = with_lenders(live[successor], successor) if successor else {}
         moved: dict[Claim, Operand] = {}
+        made: list[Buffer] = []  # on the edge, only to be delivered
         for operand in edge.operands:
             ending = None if operand.targets else self._endings[operand.index]
             if ending is Ending.ARGUMENT or not self._changes_hands(operand):
                 continue
             claim = self._claim_of(operand)
-            if operand in self._assigned.new:
+            if ending is Ending.DELIVERED:
+                made += [operand] * (operand in self._assigned.new)
+            elif operand in self._assigned.new:
                 if ending is Ending.FRESH:  # Its copy might otherwise be in another memory space.
                     self._assigned.demands[operand] = self._results[operand.index]
                 self._move(operand)
@@ -303,7 +307,7 @@ class _Walk:
                 stays = claim in staying or not claim.is_held_by(op.block)
                 self._hand_over(operand, claim, ending, held.depth, moved, stays)
         ending_here = (c for c in held.alive if c not in staying and c not in moved)
-        self._free(edge, [claim.buffer for claim in ending_here if claim.buffer])
+        self._free(edge, [*(claim.buffer for claim in ending_here if claim.buffer), *made])
 
     def _hand_over(
         self,

@@ -22,10 +22,9 @@ from heapq import heappop, heappush
 from operator import itemgetter
 from typing import NamedTuple
 
-from insitu.memory.arena import MIN_ALIGNMENT
+from insitu.memory.arena import alignment_of
 from insitu.memory.families import Avoids, Families, Need, row_of_bytes
 from insitu.memory.frames import Frame, Frames, is_gpu_space
-from insitu.memory.lifetimes import Lifetime
 from insitu.memory.ownership import Owners
 from insitu.memory.storage import Draw, Homes, Pool, Pop, Slot
 from insitu.program.lengths import Dim
@@ -60,28 +59,6 @@ class _LoopPool:
     entering: Sequence[Operand]
     leaving: Sequence[Value]
     lodgers: list[Buffer] = field(default_factory=list)  # temporaries that need no further slot
-
-
-def pool_buffers(
-    owners: Owners,
-    lives: Sequence[Lifetime],
-    moved: Mapping[Operand, Buffer],
-    frames: Frames,
-    homes: Homes,
-) -> None:
-    options = owners.assignment.problem.options
-    has_hooks = options.hooks and (options.hooks.allocate or options.hooks.free)
-    hot = {
-        o for life in lives if isinstance(o := life.buffer, Operand) and frames.is_hot(life.block)
-    }
-    if hot and not has_hooks:
-        pooler = _Pooler(owners, Families(owners, lives, moved), moved, homes)
-        families = [family for family in pooler.families.all() if not hot.isdisjoint(family)]
-        if options.stack_limit:
-            pooler.fill_stack(families, frames)
-        if options.reuse_buffers:
-            pooler.fill_loops([family for family in families if family[0] not in homes.pooled])
-    frames.finish()
 
 
 def loops_around(block: Block, known: dict[Block, tuple[Op, ...]]) -> tuple[Op, ...]:
@@ -156,7 +133,7 @@ class _Shelf:
             slot.type = row_of_bytes(slot.bytes, slot.type)
 
 
-class _Pooler:
+class Pooler:
     def __init__(
         self, owners: Owners, families: Families, moved: Mapping[Operand, Buffer], homes: Homes
     ) -> None:
@@ -179,9 +156,11 @@ class _Pooler:
 
     def fill_stack(self, families: list[list[Buffer]], frames: Frames) -> None:
         lives = self.families.lives
-        alignment = max(self._options.buffer_alignment, MIN_ALIGNMENT)
+        alignment = alignment_of(self._options)
         closed = filter(self.families.can_pool, families)
         by_frame = grouped(closed, lambda family: frames.of(lives[family[0]].block))
+        if self._options.workspace:  # It is for all but what each thread needs for itself.
+            by_frame = {f: by_frame[f] for f in by_frame if f.outer is not None or f.on_gpu}
         for frame in frames.inner_first():
             if frame in by_frame and (room := frames.room(frame)) is not None:
                 shelf = _Shelf(frame.entry, alignment, room)
@@ -253,12 +232,11 @@ class _Pooler:
         return False
 
     def _is_left_to_reuse(self, single: Buffer) -> bool:
-        """Whether `reuse` will hoist it, or pack it in the arena."""
+        """Whether `reuse` will hoist it."""
         life = self.families.lives[single]
         if life.bytes is None or not isinstance(single, Operand) or single.op.is_exit:
             return False
-        is_parallel = life.block.loop is not None and life.block.loop.parallel_from > 0
-        return life.is_local or (self._options.arena and not is_parallel)
+        return life.is_local
 
     def _in_loops(self, family: list[Buffer]) -> Iterator[_LoopPool]:
         """Each part of the family, in the outermost loop that can have a pool for it."""

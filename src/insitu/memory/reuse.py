@@ -1,54 +1,28 @@
-"""Saves allocations: reuses dead buffers, hoists them out of loops, or packs them in an arena.
+"""Saves allocations on the heap: reuses dead buffers, and hoists them out of loops.
 
-Buffers that `pools` has put on the stack or in a loop's slots take no part in that.
-
-Invariant: two buffers share memory only if their lifetimes do not meet. No free is moved, so a
-buffer's lifetime is the same whatever memory it gets.
+Invariant: two buffers share memory only if their lifetimes do not meet.
 """
 
 from bisect import bisect_left
 
-from insitu.memory.arena import dominant_result, pack_arena
 from insitu.memory.buffers import Assignment
 from insitu.memory.families import plain_type
-from insitu.memory.frames import CallChains, Frames
-from insitu.memory.lifetimes import Lifetime, lifetimes
-from insitu.memory.ownership import Owners
-from insitu.memory.pools import loops_around, pool_buffers
-from insitu.memory.storage import Homes, Storage
-from insitu.program.nodes import Block, Buffer, Function, Op, Operand, Ownership
+from insitu.memory.lifetimes import Lifetime
+from insitu.memory.pools import loops_around
+from insitu.memory.storage import Home, Homes, Storage
+from insitu.program.nodes import Block, Buffer, Function, Op, Operand
 from insitu.program.strides import allocated_bytes
 from insitu.program.types import BufferType, element_count
 from insitu.support.limits import SEARCH, give_up
 from insitu.support.usage import Usage
 
 
-def save_allocations(owners: Owners, chains: CallChains) -> Homes:
-    assigned, homes = owners.assignment, Homes()
-    function, options = assigned.flow.function, assigned.problem.options
-    frames = Frames(function, chains, options)
-    is_wanted = options.reuse_buffers or options.arena or options.stack_limit
-    if not is_wanted or not (owners.frees or owners.moves):
-        frames.finish()
-        return homes
-    moved = {operand: assigned.buffer_of(operand) for operand in owners.moves}
-    moved = {o: buffer for o, buffer in moved.items() if owners.of(buffer) is not Ownership.NEVER}
-    lives = lifetimes(function, assigned.flow.ops, owners.frees, moved, assigned.new_tensor)
-    pool_buffers(owners, lives, moved, frames, homes)
-    lives = [life for life in lives if life.buffer not in homes.pooled]
+def fixed_types(lives: list[Lifetime], assigned: Assignment) -> dict[Lifetime, BufferType]:
+    """Of those that take part. Each is told the bytes that its strides reach."""
     types = {life: type_ for life in lives if (type_ := _fixed_type(life, assigned))}
     for life, type_ in types.items():
         life.bytes = life.bytes if type_.strides is None else allocated_bytes(type_)
-    packs = options.arena and bool(function.returns)
-    result = dominant_result(assigned, lives, types) if packs else None
-    if options.reuse_buffers and len(types) > 1:
-        others = {life: type_ for life, type_ in types.items() if life is not result}
-        _reuse(function, lives, others, homes, only_into_results=packs)
-    if packs:
-        pack_arena(function, types, result, homes, options.buffer_alignment)
-    if options.reuse_buffers:
-        _hoist(types, homes)
-    return homes
+    return types
 
 
 def _fixed_type(life: Lifetime, assigned: Assignment) -> BufferType | None:
@@ -59,7 +33,7 @@ def _fixed_type(life: Lifetime, assigned: Assignment) -> BufferType | None:
     return plain_type(operand, assigned, or_layout=assigned.new_tensor(operand).layout)
 
 
-def _reuse(
+def reuse(
     function: Function,
     lives: list[Lifetime],
     types: dict[Lifetime, BufferType],
@@ -110,7 +84,7 @@ def _reuse(
         homes.reused.add(before.buffer)
 
 
-def _hoist(types: dict[Lifetime, BufferType], homes: Homes) -> None:
+def hoist(types: dict[Lifetime, BufferType], homes: Homes) -> None:
     """A buffer that each trip allocates and frees is made once, with those that it has reused."""
     known: dict[Block, tuple[Op, ...]] = {}
     for life, type_ in types.items():
@@ -119,6 +93,6 @@ def _hoist(types: dict[Lifetime, BufferType], homes: Homes) -> None:
         if life.is_local and is_last and (loops := loops_around(life.block, known)):
             homes.storages.append(Storage(loops[0], type_, life.bytes or 0))
             while buffer is not None:
-                homes.inside[buffer] = (homes.storages[-1], 0)
+                homes.inside[buffer] = Home(homes.storages[-1], 0)
                 homes.reused.discard(buffer)
                 buffer = homes.reuses.pop(buffer, None)

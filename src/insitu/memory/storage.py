@@ -2,22 +2,81 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field
+from enum import Enum, auto
 from typing import NamedTuple
 
+from insitu.program.formulas import Size
 from insitu.program.lengths import Length
 from insitu.program.nodes import Block, Buffer, Op, Operand, Value
 from insitu.program.types import BufferType
 from insitu.support.records import record
 
 
+class Source(Enum):
+    """Where a storage's memory comes from."""
+
+    HEAP = auto()
+    WORKSPACE = auto()  # a parameter
+    OUT_PARAM = auto()
+    RESULT = auto()  # like an out param, but allocated on entry and returned
+    GLOBAL = auto()
+    ITERATION = auto()  # each iteration of a parallel loop has its own part of `home`
+
+
 @record
 class Storage:
-    """Memory that outlives the buffers in it: hoisted out of a loop, or a function's arena."""
+    """Memory that outlives the buffers in it."""
 
-    at: Op | None  # is allocated before this loop and freed after it; None for the arena
+    # It is allocated before this loop and freed after it; or it lasts for one run of this body, or
+    # for the whole function.
+    at: Op | Block | None
     type: BufferType
-    bytes: int
+    bytes: Size
     result: Buffer | None = None  # lies at the arena's start, so the caller frees the arena
+    source: Source = Source.HEAP
+    sizes: tuple[Size, ...] = ()  # an out param's shape, or the most trips of each counter
+    home: "Home | None" = None
+
+    @property
+    def is_result(self) -> bool:
+        """Whether it has a result's type, and so holds one buffer at a time."""
+        return self.source in (Source.OUT_PARAM, Source.RESULT)
+
+
+class Home(NamedTuple):
+    storage: Storage
+    offset: Size  # in bytes
+
+
+class Supply(NamedTuple):
+    """The call's result lies in a buffer that the caller makes, and passes as an out param."""
+
+    at: Value
+    out: Storage  # the callee's parameter
+    home: Home | None  # With none, it is drawn from a pool or allocated.
+
+
+class Lend(NamedTuple):
+    """The call passes its callee a workspace."""
+
+    at: Op
+    workspace: Storage  # the callee's parameter
+    home: Home | None = None  # With none, it is allocated for the call, unless it is empty.
+    bytes: Size = 0  # that it has there
+
+
+class Delivery(Enum):
+    THERE = auto()
+    COPY = auto()
+    COPY_UNLESS_THERE = auto()  # as the addresses tell at run time
+
+
+class Deliver(NamedTuple):
+    """The operand of a return gets to its out param, before the edge frees anything."""
+
+    at: Operand
+    out: Storage
+    delivery: Delivery
 
 
 @dataclass(slots=True, eq=False)
@@ -29,6 +88,8 @@ class Slot:
     bytes: int | None
     sizes: Sequence[Length] = ()  # the dynamic ones of `type`
     donor: Operand | None = None  # the loop's init whose buffer it is, whenever that is owned
+    home: Home | None = None  # With one, it takes no memory of its own and has no use for a type.
+    room: Size = 0  # the bytes that it has there
 
 
 @record
@@ -44,12 +105,13 @@ class Pool:
     slots: Sequence[Slot]
     entering: Sequence[Operand] = ()
     leaving: Sequence[Value] = ()
+    needs_flags: bool = False  # An edge clones into it, unless the flag of a phi says not to.
 
 
 class Draw(NamedTuple):
-    """The operand's new buffer is a slot of the pool in which none of `avoids` lies."""
+    """A new buffer, a clone or a call's result takes a slot in which none of `avoids` lies."""
 
-    at: Operand
+    at: Buffer
     pool: Pool
     avoids: Sequence[Buffer]
 
@@ -65,7 +127,10 @@ class Homes:
     """Where the buffers lie that are not allocated on their own."""
 
     storages: list[Storage] = field(default_factory=list)
-    inside: dict[Buffer, tuple[Storage, int]] = field(default_factory=dict)  # at that many bytes
+    inside: dict[Buffer, Home] = field(default_factory=dict)
+    supplies: list[Supply] = field(default_factory=list)
+    lends: dict[tuple[Op, Storage], Lend] = field(default_factory=dict)
+    deliveries: list[Deliver] = field(default_factory=list)
     reuses: dict[Buffer, Buffer] = field(default_factory=dict)  # a dead buffer, and its free
     reused: set[Buffer] = field(default_factory=set)
     pooling: list[Slot | Pool | Draw | Pop] = field(default_factory=list)

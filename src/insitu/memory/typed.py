@@ -53,6 +53,11 @@ class Typed(Placement):
             return fresh
         return fresh._replace(space=like.space)
 
+    def clone_type(self, operand: Operand, wanted: BufferType) -> BufferType:
+        """Of the copy that an edge makes for a phi or result of the `wanted` type."""
+        plain = wanted.contiguous(operand.value.type.shape)
+        return plain if plain.fits(wanted) else wanted
+
     def touches_value(self, operand: Operand) -> bool:
         """Whether the buffer of the operand's value must exist when its op runs."""
         start, value = self.starts.get(operand), self.flow.value.get(operand)

@@ -14,12 +14,11 @@ from insitu.passes.function_types import Function, changeable_functions, replace
 from insitu.passes.origins import Origins
 from insitu.passes.result_ownership import Handover, places_frees, plan_handover, release
 from insitu.support.bindings import IrAttribute, IrModule, IrOperation, IrType, IrValue, bindings_of
+from insitu.support.conventions import OUT_PARAM, RESULT
 from insitu.support.copy_ops import build_copy, require_copy_op
 from insitu.support.editing import callee_of, entry_of, has_identity_layout, producer_of, replace_op
 from insitu.support.errors import refusal
 from insitu.support.op_builder import before
-
-_HOLDS_RESULT = "insitu.result"
 
 
 @dataclass(slots=True)
@@ -169,8 +168,8 @@ def _rewrite_function(
     b = before(function.op)
     if not function.is_private:  # Callers that we cannot see must know where to find the result.
         for result, position in handover.dropped.items():
-            function.argument_marks[position][_HOLDS_RESULT] = b.integer(result)
-    mark = {"bufferize.result": b.attribute("UnitAttr")} if add_result_attr else {}
+            function.argument_marks[position][RESULT] = b.integer(result)
+    mark = {OUT_PARAM: b.attribute("UnitAttr")} if add_result_attr else {}
     copies = []
     for result, param in params.items():
         argument = entry_of(function.op).add_argument(param.type, function.op.location)

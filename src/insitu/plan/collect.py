@@ -17,7 +17,9 @@ from insitu.program.nodes import Op, Operand, Ownership, Reason
 
 def collect_edits(owners: Owners, homes: Homes, obstacles: Obstacles, summary: Summary) -> Edits:
     placing = chain(_of_operands(owners.assignment, homes), _of_ops(owners.assignment, obstacles))
-    memory: Iterator[Edit] = chain(homes.storages, homes.pooling)
+    memory: Iterator[Edit] = chain(
+        homes.storages, homes.pooling, homes.supplies, homes.lends.values(), homes.deliveries
+    )
     return Edits(chain(memory, placing, _of_ownership(owners, homes, summary)))
 
 
@@ -131,8 +133,7 @@ def _of_ownership(owners: Owners, homes: Homes, summary: Summary) -> Iterator[Ed
         if operand in owners.clones:
             phis = operand.targets
             wanted = assigned.types[phis[0]] if phis else summary.results[operand.index].layout
-            plain = wanted.contiguous(tensor.shape)
-            type_ = plain if plain.fits(wanted) else wanted
+            type_ = assigned.clone_type(operand, wanted)
             yield edits.CloneIfUnowned(operand, tensor, owners.clones[operand], buffer, type_)
         elif owners.of(buffer) is not Ownership.NEVER:
             yield edits.Move(operand, buffer)

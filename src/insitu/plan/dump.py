@@ -5,9 +5,21 @@ from collections.abc import Callable, Iterable, Iterator
 from itertools import chain
 
 from insitu.coalesce.obstacles import Obstacle
-from insitu.memory.storage import Draw, Pool, Pop, Slot, Storage
+from insitu.memory.storage import (
+    Deliver,
+    Draw,
+    Home,
+    Lend,
+    Pool,
+    Pop,
+    Slot,
+    Source,
+    Storage,
+    Supply,
+)
 from insitu.plan import edits
 from insitu.plan.result import FunctionPlan, Plan
+from insitu.program.formulas import spell
 from insitu.program.nodes import Block, Buffer, Op, Operand, Origin, Reason, Value
 
 Names = Callable[[Value], str | None]  # what the user's text calls a value, if it tells
@@ -31,6 +43,8 @@ class _Dump:
             letter = "m" if value.origin is Origin.MEMREF else "v"
             self._names[value] = names(value) or f"{letter}{number}"
         self._names.update((at, f"b{n}") for n, at in enumerate(plan.edits.allocs))
+        clones = filter(plan.edits.clones.__contains__, plan.edits.draws)
+        self._names.update((at, f"c{n}") for n, at in enumerate(clones))
         storages: list[Storage | Slot] = [*chain.from_iterable(plan.edits.storages.values())]
         storages += chain.from_iterable(plan.edits.slots.values())
         self._names.update((storage, f"s{n}") for n, storage in enumerate(storages))
@@ -81,9 +95,21 @@ class _Dump:
     def _text(self, edit: edits.Edit) -> str:
         name = self._names
         match edit:
-            case Storage(at, type_, _, result):
+            case Storage(at, type_, _, result, Source.HEAP):
                 end = "after this loop" if at else "by the caller" if result else "on return"
-                return f"alloc {name[edit]}: {type_.in_mlir()}, to be freed {end}"
+                return f"alloc {name[edit]}: {self._typed(edit)}, to be freed {end}"
+            case Storage(_, _, _, _, source, _, home):
+                kind = source.name.lower().replace("_", " ")
+                return f"{kind} {name[edit]}: {self._typed(edit)}{self._in(home)}"
+            case Supply(at, out, home):
+                return f"supply {name[at]} as an out param{self._in(home)}"
+            case Lend(_, workspace, home):
+                return f"lend a workspace: {workspace.type.in_mlir()}{self._in(home)}"
+            case Deliver(at, out, delivery):
+                how = delivery.name.lower().replace("_", " ")
+                return f"deliver {self._tensor(at)} to {name[out]}: {how}"
+            case Slot(home=home, room=room) if home is not None:
+                return f"slot {name[edit]}: {spell(room)} bytes{self._in(home)}"
             case Slot(at, type_, _, _, donor):
                 where = "on the stack" if isinstance(at, Block) else "for this loop"
                 taken = f", unless {self._tensor(donor)} brings its own buffer" if donor else ""
@@ -95,9 +121,9 @@ class _Dump:
                 apart = f", apart from {self._listed(avoids)}" if avoids else ""
                 return f"draw {name[at]} from its pool{apart}"
             case edits.Alloc(at, _, type_, _, _, _, reuses, storage, offset):
-                home = f", in {name[storage]} at {offset}" if storage else ""
-                home += f", in the memory of {name[reuses]}" if reuses else ""
-                return f"alloc {name[at]} for {self._tensor(at)}: {type_.in_mlir()}{home}"
+                where = self._in(Home(storage, offset) if storage else None)
+                where += f", in the memory of {name[reuses]}" if reuses else ""
+                return f"alloc {name[at]} for {self._tensor(at)}: {type_.in_mlir()}{where}"
             case edits.Use(at, value):
                 return f"use {name[value]} for {self._tensor(at)}"
             case edits.Copy(at, _, reason):
@@ -127,6 +153,13 @@ class _Dump:
             case edits.Spare(at) | edits.Drop(at):
                 return f"{type(edit).__name__.lower()} {self._tensor(at)}"
         return _WORDS[type(edit)]
+
+    def _typed(self, storage: Storage) -> str:
+        size = "" if isinstance(storage.bytes, int) else f" of {spell(storage.bytes)} bytes"
+        return f"{storage.type.in_mlir()}{size}"
+
+    def _in(self, home: Home | None) -> str:
+        return f", in {self._names[home.storage]} at {spell(home.offset)}" if home else ""
 
     def _why(self, reason: Reason | None) -> str:
         if reason is None:

@@ -13,8 +13,19 @@ from typing import Any, NamedTuple, get_args, get_origin
 from insitu.analysis.dataflow import Recipe
 from insitu.coalesce.obstacles import Obstacle
 from insitu.memory.lifetimes import Position
-from insitu.memory.storage import Draw, Pool, Pop, Slot, Storage
+from insitu.memory.storage import (
+    Deliver,
+    Draw,
+    Home,
+    Lend,
+    Pool,
+    Pop,
+    Slot,
+    Storage,
+    Supply,
+)
 from insitu.program import views
+from insitu.program.formulas import Size
 from insitu.program.nodes import Block, Buffer, Op, Operand, Ownership, Reason, Splat, Value
 from insitu.program.types import BufferType, TensorType
 from insitu.support.bindings import IrValue
@@ -40,7 +51,7 @@ class Alloc(NamedTuple):
     sizes: Sequence[IrValue] | None  # its dynamic sizes, unless the old memref tells them
     reuses: Buffer | None = None  # Its memory is that of this dead buffer,
     storage: Storage | None = None  # or lies in this,
-    offset: int = 0  # at so many bytes.
+    offset: Size = 0  # at so many bytes.
 
 
 class Copy(NamedTuple):
@@ -159,10 +170,11 @@ class AssertApart(NamedTuple):
 
 OfMemory = Storage | Use | Alloc | Copy | Fill | View | CopyInto | Move | CloneIfUnowned | Free
 OfPools = Slot | Pool | Draw | Pop
+OfCalls = Supply | Lend | Deliver
 OfOps = Omit | Skip | Fold | FillBorder | AssertApart
-Edit = OfMemory | OfPools | OfOps | Overwrite | Own | Spare | Drop
+Edit = OfMemory | OfPools | OfCalls | OfOps | Overwrite | Own | Spare | Drop
 
-_SEVERAL_AT_A_NODE = frozenset([Free, Storage, Slot, Pool])
+_SEVERAL_AT_A_NODE = frozenset([Free, Storage, Slot, Pool, Lend])
 _NONE: Mapping[Any, Any] = {}
 
 
@@ -170,19 +182,22 @@ class Edits:
     """A function's edits: each kind of them, by the node that it is at."""
 
     # Most functions have few kinds, so the tables of the others are shared.
-    storages: Mapping[Op | None, list[Storage]] = _NONE
+    storages: Mapping[Op | Block | None, list[Storage]] = _NONE
     pops: Mapping[Block, Pop] = _NONE
     slots: Mapping[Block | Op, list[Slot]] = _NONE
     pools: Mapping[Block | Op, list[Pool]] = _NONE
     uses: Mapping[Operand, Use] = _NONE
     allocs: Mapping[Operand, Alloc] = _NONE
-    draws: Mapping[Operand, Draw] = _NONE
+    supplies: Mapping[Value, Supply] = _NONE
+    lends: Mapping[Op, list[Lend]] = _NONE
+    draws: Mapping[Buffer, Draw] = _NONE
     copies: Mapping[Operand, Copy] = _NONE
     fills: Mapping[Operand, Fill] = _NONE
     overwrites: Mapping[Operand, Overwrite] = _NONE
     views: Mapping[Op, View] = _NONE
     folds: Mapping[Op, Fold] = _NONE
     insertions: Mapping[Operand, CopyInto] = _NONE
+    deliveries: Mapping[Operand, Deliver] = _NONE
     moves: Mapping[Operand, Move] = _NONE
     clones: Mapping[Operand, CloneIfUnowned] = _NONE
     frees: Mapping[Position, list[Free]] = _NONE
@@ -210,13 +225,26 @@ class Edits:
                 yield from found if isinstance(found, list) else [found]
 
     @property
+    def arenas(self) -> list[Storage]:
+        """The rows of bytes that last for the whole function, one for each memory space."""
+        return [s for s in self.storages.get(None, ()) if not s.is_result]
+
+    @property
     def arena(self) -> Storage | None:
-        return self.storages[None][0] if None in self.storages else None
+        """That of the default memory space."""
+        return next((arena for arena in self.arenas if arena.type.space is None), None)
 
     @cached_property
     def pool_of(self) -> Mapping[Buffer, Pool]:
         pools = (pool for listed in self.pools.values() for pool in listed)
         return {member: pool for pool in pools for member in pool.members}
+
+    def home_of(self, buffer: Buffer) -> Home | None:
+        """Where it lies, if that is one place in a storage."""
+        if not isinstance(buffer, Operand):
+            return self.supplies[buffer].home if buffer in self.supplies else None
+        alloc = self.allocs.get(buffer)
+        return Home(alloc.storage, alloc.offset) if alloc and alloc.storage else None
 
     def value_of(self, operand: Operand) -> Value:
         """The value whose memref the operand works in, or is copied from."""

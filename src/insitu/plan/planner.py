@@ -14,6 +14,7 @@ from insitu.analysis.stores import keep_memref_contents
 from insitu.calls import recursion
 from insitu.calls.binding import Interfaces, bind_calls, copies_at_boundaries
 from insitu.calls.passed_layouts import Copied
+from insitu.calls.providing import provide
 from insitu.calls.signatures import Signature, choose_signatures
 from insitu.calls.summaries import FunctionSummaries, State, Summary
 from insitu.calls.summarize import Endings, promises, summarize, with_ownership
@@ -27,11 +28,10 @@ from insitu.coalesce.sizes import fold_sizes
 from insitu.coalesce.strided_views import propose_views
 from insitu.coalesce.unshare import unshare
 from insitu.memory.buffers import Assignment, assign_buffers, copy_transient_results
-from insitu.memory.frames import CallChains
+from insitu.memory.housing import house_buffers
 from insitu.memory.layouts import lay_out
 from insitu.memory.ownership import Owners, assign_owners
 from insitu.memory.prune import prune
-from insitu.memory.reuse import save_allocations
 from insitu.plan.collect import collect_edits
 from insitu.plan.misfits import wider_arguments
 from insitu.plan.result import FunctionPlan, Plan
@@ -87,16 +87,17 @@ def best_attempt(posed: Problem, signature: Signature) -> tuple[Assignment, Obst
 
 
 def complete(
-    placed: Placed, summary: Summary, reached: Reached, chains: CallChains
+    placed: Placed, summary: Summary, reached: Reached, plan: Plan
 ) -> tuple[FunctionPlan, Summary]:
     """Who frees each buffer, and where its memory comes from. `summary` is what callers expect."""
     assignment, obstacles, _, endings = placed
-    flow, problem = assignment.flow, assignment.problem
+    flow, problem, provided = assignment.flow, assignment.problem, plan.provisions
     endings, layouts = promises(flow.function, summary, endings, problem.options)
     owners = assign_owners(assignment, endings, layouts)
     require_pins(owners)
     summary = with_ownership(summary, endings, owners)
-    edits = collect_edits(owners, save_allocations(owners, chains), obstacles, summary)
+    homes = house_buffers(owners, plan.chains, provided, plan.capacities(flow.function))
+    edits = collect_edits(owners, homes, obstacles, summary)
     tables = (flow.ops, flow.values, flow.blocks, assignment.types, flow.demand, assignment.buffers)
     sharers, limits = tuple(owners.assignment.sharers()), tuple(reached.names)
     return FunctionPlan(flow.function, edits, *tables, problem.regions, sharers, limits), summary
@@ -145,12 +146,18 @@ def _plan_group(group: list[Function], plan: Plan, folds: Folds) -> None:
         recursion.solve(group, plan.interfaces, analyse)
     else:
         plan.summaries[group[0]] = analyse(group[0])
+    for function in group if plan.options.plans_memory else ():
+        assignment, _, _, endings = placed[function]
+        provided = provide(assignment, plan.summaries[function], endings, plan.capacities(function))
+        plan.provisions[function], plan.summaries[function], endings = provided
+        placed[function] = placed[function]._replace(endings=endings)
     for function in group:
         with reached[function]:
-            done = complete(
-                placed.pop(function), plan.summaries[function], reached[function], plan.chains
-            )
+            done = complete(placed.pop(function), plan.summaries[function], reached[function], plan)
         plan.functions[function], plan.summaries[function] = done
+        if plan.options.plans_memory:
+            arenas = plan.functions[function].edits.arenas
+            plan.provisions[function] = plan.provisions[function].with_arenas(arenas)
 
 
 def require_pins(owners: Owners) -> None:

@@ -13,8 +13,10 @@ from insitu.calls.binding import Interfaces, bind_calls
 from insitu.calls.signatures import Signature
 from insitu.calls.summaries import FunctionSummaries, Summary
 from insitu.memory.buffers import joined
+from insitu.memory.capacities import Capacities
 from insitu.memory.frames import CallChains
 from insitu.memory.lifetimes import Lifetime, lifetimes
+from insitu.memory.provisions import Provided
 from insitu.plan.edits import Edits
 from insitu.program.memory_regions import Regions
 from insitu.program.nodes import (
@@ -85,6 +87,7 @@ class Plan:
         self.summaries = self.extensions.get(FunctionSummaries).summaries
         self.interfaces = Interfaces(signatures, self.summaries, options)
         self.chains = CallChains(program)
+        self.provisions = Provided()
         self.functions: dict[Function, FunctionPlan] = {}  # in the order of the text
         self.fingerprint: object = None  # of the module as it was analysed
         self.is_applied = False
@@ -93,6 +96,9 @@ class Plan:
         """What the Program and the summaries say of a function, before any edit."""
         planned = self.functions[function]
         return bind_calls(function, planned.ops, planned.values, self.interfaces)
+
+    def capacities(self, function: Function) -> Capacities:
+        return Capacities(function, self.provisions.result_shapes)
 
     def _decisions(self, function: Function) -> Iterator[Decided]:
         flow, edits = self.dataflow(function), self.functions[function].edits

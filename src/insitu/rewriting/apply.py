@@ -1,15 +1,18 @@
 """Rewrites a whole module: each function's signature, then its body."""
 
 from insitu.calls.signatures import boundary_layout
+from insitu.memory.arena import alignment_of
+from insitu.memory.provisions import Provisions
 from insitu.plan.result import Plan
 from insitu.program.models import traits_of
 from insitu.program.nodes import Function, Ownership
 from insitu.program.types import TensorType
 from insitu.read.type_reader import TypeReader
+from insitu.rewriting.companions import add_companions
 from insitu.rewriting.rewriter import Rewriter
 from insitu.rewriting.ties import tied_operands
-from insitu.support.bindings import IrOperation, IrType, bindings_of
-from insitu.support.conventions import DONATED
+from insitu.support.bindings import IrType, bindings_of
+from insitu.support.conventions import DONATED, OUT_PARAM, RESULT, RESULT_TYPE, WORKSPACE
 from insitu.support.editing import Marks, set_signature_marks, signature_marks
 
 CONSUMED_MARKS = ("bufferization.writable", "bufferization.buffer_layout")
@@ -23,6 +26,8 @@ def apply_plan(plan: Plan, rewriter: type[Rewriter] = Rewriter) -> None:
         b.load_dialects(*EMITTED_DIALECTS)
         types = TypeReader(ir, plan.options)
         for function, planned in plan.functions.items():
+            if function.converts_signature and plan.options.plans_memory:
+                add_companions(function, plan.provisions[function], b, b.globals)
             if function.converts_signature:
                 _rewrite_signature(function, plan, b, types)
             for value in function.callables if function.converts_calls else ():
@@ -45,7 +50,8 @@ def _converted(type_: IrType, b: Rewriter, types: TypeReader) -> IrType:
 def _rewrite_signature(function: Function, plan: Plan, b: Rewriter, types: TypeReader) -> None:
     ir, attributes = b.ir, function.ir.attributes
     signature = function.type
-    if not types[signature]:
+    provisions = plan.provisions[function]
+    if not (types[signature] or provisions.workspaces):
         return
     summary = plan.summaries[function]
     inputs = [_converted(type_, b, types) for type_ in signature.inputs]
@@ -61,18 +67,48 @@ def _rewrite_signature(function: Function, plan: Plan, b: Rewriter, types: TypeR
             results.append(b.bit_type)
         if result.equivalent is not None and marks_donations:
             marks[index] = {DONATED: b.integer(result.equivalent)}
-    attributes[function.type_attribute] = ir.TypeAttr.get(ir.FunctionType.get(inputs, results))
     if (ties := traits_of(function.ir.name).ties) and ties in attributes:
         tensors = summary.results
-        attributes[ties] = tied_operands(attributes[ties], tensors, tensors, inputs, results)
-    if "arg_attrs" in attributes:
-        _edit_marks(function.ir, "arg_attrs", len(inputs), {})
-    if marks:
-        _edit_marks(function.ir, "res_attrs", len(results), marks)
+        attributes[ties] = tied_operands(
+            attributes[ties], tensors, tensors, inputs, results, provisions
+        )
+    more = provisions.parameters
+    if more or marks or "arg_attrs" in attributes or provisions.held:
+        of_inputs = _marks(function, "arg_attrs", len(inputs))
+        of_results = [
+            each | marks.get(n, {})
+            for n, each in enumerate(_marks(function, "res_attrs", len(results)))
+        ]
+        of_inputs = _with_provisions(provisions, b, inputs, results, of_inputs, of_results)
+        set_signature_marks(function.ir, "arg_attrs", of_inputs)
+        if marks or provisions.outs or provisions.held:
+            set_signature_marks(function.ir, "res_attrs", provisions.returned(of_results))
+    inputs += [b.memref_type(storage.type) for storage in more]
+    type_ = ir.FunctionType.get(inputs, provisions.returned(results))
+    attributes[function.type_attribute] = ir.TypeAttr.get(type_)
 
 
-def _edit_marks(op: IrOperation, key: str, count: int, added: dict[int, Marks]) -> None:
-    old = signature_marks(op, key)
+def _marks(function: Function, key: str, count: int) -> list[Marks]:
+    old = signature_marks(function.ir, key)
     kept = [{name: each[name] for name in each if name not in CONSUMED_MARKS} for each in old]
-    kept += [{}] * (count - len(kept))
-    set_signature_marks(op, key, [each | added.get(index, {}) for index, each in enumerate(kept)])
+    return kept + [{}] * (count - len(kept))
+
+
+def _with_provisions(
+    provisions: Provisions,
+    b: Rewriter,
+    inputs: list[IrType],
+    results: list[IrType],
+    of_inputs: list[Marks],
+    of_results: list[Marks],
+) -> list[Marks]:
+    """The marks of all parameters. One that holds a result gets that result's own too."""
+    marks = list(of_inputs)
+    for index, argument in provisions.held.items():
+        own = {name: mark for name, mark in of_results[index].items() if name != DONATED}
+        marks[argument] = own | marks[argument] | {RESULT: b.integer(index)}
+        if results[index] != inputs[argument]:
+            marks[argument][RESULT_TYPE] = b.ir.TypeAttr.get(results[index])
+    for index in provisions.outs:
+        marks.append(of_results[index] | {OUT_PARAM: b.ir.UnitAttr.get(), RESULT: b.integer(index)})
+    return marks + [{WORKSPACE: b.integer(alignment_of(b.options))} for _ in provisions.workspaces]

@@ -5,7 +5,7 @@ copies and frees go through the hooks, if there are any. Index arithmetic folds 
 static size costs no op.
 """
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from itertools import combinations
 from math import gcd
 from typing import Any
@@ -15,7 +15,7 @@ from insitu.program.strides import flat_type
 from insitu.program.types import DYNAMIC, BufferType, Extent, TensorType
 from insitu.support.bindings import IrOperation, IrType, IrValue
 from insitu.support.copy_ops import build_copy
-from insitu.support.editing import Marks, attributes_of, is_memref
+from insitu.support.editing import Marks, attributes_of, has_identity_layout, is_memref
 from insitu.support.errors import InsituError, Note, place_of
 from insitu.support.hooks import Hooks
 from insitu.support.op_builder import AT_MOST, EQUAL, NOT_EQUAL, UNSIGNED_LESS, Mixed, OpBuilder
@@ -23,8 +23,13 @@ from insitu.support.options import Options
 
 __all__ = ["AT_MOST", "EQUAL", "NOT_EQUAL", "UNSIGNED_LESS", "Builder", "Mixed"]
 
+Memory = Callable[[BufferType, Sequence[IrValue]], IrValue]  # takes a type and its dynamic sizes
 # The bufferization dialect takes only types with its C++ interfaces, which we cannot ask for.
 _ANY_CAST = "builtin.unrealized_conversion_cast"
+
+
+def _is_contiguous(memref: IrValue) -> bool:
+    return hasattr(memref.type, "layout") and has_identity_layout(memref.type)
 
 
 class Builder(OpBuilder):
@@ -147,11 +152,16 @@ class Builder(OpBuilder):
         strided = type_._replace(spelling=None)
         return self.cast(self.strided_op("memref.reinterpret_cast", flat, strided, *numbers), type_)
 
-    def allocate(self, type_: BufferType, sizes: Sequence[IrValue] = ()) -> IrValue:
+    def allocate(
+        self, type_: BufferType, sizes: Sequence[IrValue] = (), memory: Memory | None = None
+    ) -> IrValue:
+        """`memory` gives a contiguous buffer in place of a new allocation."""
         if type_.shape is None and not type_.is_opaque:  # Any rank will do.
-            return self.cast(self.allocate(type_.contiguous(())), type_)
+            return self.cast(self.allocate(type_.contiguous(()), (), memory), type_)
         if type_.strides is not None and type_.is_strided:
-            return self._allocate_strided(type_, sizes)
+            return self._allocate_strided(type_, sizes, memory)
+        if memory is not None:
+            return memory(type_, sizes)
         memref_type, alignment = self.memref_type(type_), self.options.buffer_alignment
         made = self._hooked("allocate", memref_type, memref_type, sizes, alignment)
         if made is not NotImplemented:
@@ -161,14 +171,16 @@ class Builder(OpBuilder):
             attributes["alignment"] = self.integer(alignment)
         return self.create("memref.alloc", sizes, (memref_type,), attributes).result
 
-    def _allocate_strided(self, type_: BufferType, dynamic: Sequence[IrValue]) -> IrValue:
+    def _allocate_strided(
+        self, type_: BufferType, dynamic: Sequence[IrValue], memory: Memory | None
+    ) -> IrValue:
         """An allocation has no layout of its own, so this is a view of a large enough flat one.
 
         %flat = memref.alloc(%extent) : memref<?xf32>
         memref.reinterpret_cast %flat to offset: [0], sizes: [4], strides: [2]
         """
         if type_.is_static:
-            return self.lay_over(self.allocate(flat_type(type_)), type_)
+            return self.lay_over(self.allocate(flat_type(type_), (), memory), type_)
         given = iter(dynamic)
         sizes: list[Mixed] = [next(given) if size is None else size for size in type_.shape or ()]
         static = [(n, by) for n, by in zip(sizes, type_.explicit_strides(), strict=True) if by]
@@ -185,7 +197,9 @@ class Builder(OpBuilder):
             strides.insert(0, self.index(extent) if stride is None else stride)
             extent = self.multiply(extent, size) if stride is None else extent
         offset = self.index(backwards) if type_.offset is None else type_.offset
-        flat = self.allocate(type_.contiguous((None,)), [self.index(self.add(extent, offset))])
+        flat = self.allocate(
+            type_.contiguous((None,)), [self.index(self.add(extent, offset))], memory
+        )
         strided = type_._replace(spelling=None)
         view = self.strided_op("memref.reinterpret_cast", flat, strided, [offset], sizes, strides)
         return self.cast(view, type_)
@@ -223,7 +237,9 @@ class Builder(OpBuilder):
 
     def copy(self, source: IrValue, target: IrValue) -> None:
         if self._hooked("copy", target.type, source, target) is NotImplemented:
-            build_copy(self, self.options.copy_op, source, target)
+            # A memref.copy with strides is lowered to a call of MLIR's runtime library.
+            is_bare = self.options.workspace and not all(map(_is_contiguous, (source, target)))
+            build_copy(self, "linalg.copy" if is_bare else self.options.copy_op, source, target)
 
     def fill(self, scalar: IrValue, target: IrValue, attributes: Marks | None = None) -> None:
         """The scalar must have the target's element type."""

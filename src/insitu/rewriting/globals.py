@@ -9,8 +9,9 @@ from insitu.program.nodes import Op
 from insitu.program.types import BufferType
 from insitu.program.weights import laid_out, movable_data, read_data, rearranged
 from insitu.rewriting.builder import Builder
-from insitu.rewriting.view_ops import global_type
-from insitu.support.bindings import IrAttribute, IrOperation
+from insitu.rewriting.view_ops import get_global, global_type
+from insitu.support.bindings import IrAttribute, IrOperation, IrValue
+from insitu.support.editing import Marks
 from insitu.support.errors import InsituError, Note, place_of
 
 
@@ -48,28 +49,45 @@ class Globals:
         self._builder = builder
         self._tables: dict[IrOperation, _Table] = {}
 
-    def constant(self, module: IrOperation, value: IrAttribute, type_: BufferType) -> IrAttribute:
-        """A reference to a global of `module` with `value`. Only a layout makes it look at data."""
-        b = self._builder
+    def _table(self, module: IrOperation) -> "_Table":
         if module not in self._tables:
             self._tables[module] = _Table(module)
-        table = self._tables[module]
+        return self._tables[module]
+
+    def unused_name(self, module: IrOperation, stem: str) -> str:
+        return self._table(module).unused_name(stem)
+
+    def variable(
+        self, module: IrOperation, stem: str, type_: BufferType, alignment: int
+    ) -> IrValue:
+        """The memref of a new global with no contents."""
+        b, name = self._builder, self.unused_name(module, stem)
+        marks = {"initial_value": b.ir.UnitAttr.get(), "alignment": b.integer(alignment)}
+        self._declare(module, name, type_, marks)
+        return get_global(b, name, type_)
+
+    def _declare(self, module: IrOperation, name: str, type_: BufferType, marks: Marks) -> None:
+        b = self._builder
+        attributes = {
+            "sym_name": b.ir.StringAttr.get(name),
+            "sym_visibility": b.ir.StringAttr.get("private"),
+            "type": b.ir.TypeAttr.get(b.memref_type(type_)),
+        }
+        outer, b.ip = b.ip, b.ir.InsertionPoint.at_block_begin(self._table(module).body)
+        b.create("memref.global", attributes=attributes | marks)
+        b.ip = outer
+
+    def constant(self, module: IrOperation, value: IrAttribute, type_: BufferType) -> IrAttribute:
+        """A reference to a global of `module` with `value`. Only a layout makes it look at data."""
+        b, table = self._builder, self._table(module)
         if (value, type_) not in table.constants:
             shape = "x".join(map(str, type_.shape or ()))
             element = "".join(letter for letter in str(type_.element) if letter.isalnum())
             name = table.unused_name(f"__constant_{shape}x{element}")
-            attributes = {
-                "sym_name": b.ir.StringAttr.get(name),
-                "sym_visibility": b.ir.StringAttr.get("private"),
-                "type": b.ir.TypeAttr.get(b.memref_type(global_type(type_))),
-                "initial_value": global_data(b, value, type_),
-                "constant": b.ir.UnitAttr.get(),
-            }
+            marks = {"initial_value": global_data(b, value, type_), "constant": b.ir.UnitAttr.get()}
             if b.options.buffer_alignment:
-                attributes["alignment"] = b.integer(b.options.buffer_alignment)
-            outer, b.ip = b.ip, b.ir.InsertionPoint.at_block_begin(table.body)
-            b.create("memref.global", attributes=attributes)
-            b.ip = outer
+                marks["alignment"] = b.integer(b.options.buffer_alignment)
+            self._declare(module, name, global_type(type_), marks)
             table.constants[value, type_] = b.ir.FlatSymbolRefAttr.get(name)
         return table.constants[value, type_]
 

@@ -1,21 +1,23 @@
 """Builds the ops of pools: their slots, the choice of a vacant one, and the frees after a loop.
 
-Which slot a phi lies in is told at run time, by its address. Slots are separate allocations, and a
-view keeps the address of the allocation that it shows.
+Which slot a phi lies in is told at run time, by its address. A slot is an allocation or a
+`memref.view`, each with an address of its own, and any other view keeps the address of what it
+shows.
 
 Invariant: a slot is chosen with no op at all where the other members' slots are known.
 """
 
-from collections.abc import Callable, Iterable, Sequence
-from functools import partial, reduce
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from functools import cache, partial, reduce
 
-from insitu.memory.arena import MIN_ALIGNMENT
+from insitu.memory.arena import alignment_of
 from insitu.memory.storage import Draw, Pool, Slot
 from insitu.plan.result import FunctionPlan
 from insitu.program.lengths import Dim, Length
 from insitu.program.nodes import Block, Buffer, Op, Operand, Value
 from insitu.program.types import BufferType
 from insitu.rewriting.builder import EQUAL, Builder
+from insitu.rewriting.storage_ops import Storages
 from insitu.support.bindings import IrValue, items
 
 
@@ -26,10 +28,12 @@ class Pools:
         self,
         b: Builder,
         plan: FunctionPlan,
-        memref_of: Callable[[Buffer], IrValue],
+        storages: Storages,
+        memrefs: Mapping[Buffer, IrValue],
         flag_of: Callable[[Buffer], IrValue | None],
     ) -> None:
-        self._b, self._memref_of, self._flag_of = b, memref_of, flag_of
+        self._b, self._storages, self._flag_of = b, storages, flag_of
+        self._memrefs, self._memref_of = memrefs, memrefs.__getitem__
         self._plan, self._edits = plan, plan.edits
         self._slots: dict[Slot, IrValue] = {}
         self._marks: list[IrValue] = []
@@ -38,7 +42,7 @@ class Pools:
     def needs_no_flag(self, phi: Value) -> bool:
         """Whether nothing will ever ask if the phi owns its buffer."""
         pool = self._edits.pool_of.get(phi)
-        return pool is not None and not pool.leaving
+        return pool is not None and not (pool.leaving or pool.needs_flags)
 
     def begin_frame(self, entry: Block) -> None:
         b = self._b
@@ -46,8 +50,8 @@ class Pools:
             b.load_dialects("llvm")
             mark = b.value("llvm.intr.stacksave", b.ir.Type.parse("!llvm.ptr"))
             self._marks.append(mark)
-        alignment = b.integer(max(b.options.buffer_alignment, MIN_ALIGNMENT))
-        for slot in self._edits.slots[entry]:
+        alignment = b.integer(alignment_of(b.options))
+        for slot in (slot for slot in self._edits.slots[entry] if slot.home is None):
             sizes = list(map(self._size, slot.sizes))
             marks = {"operandSegmentSizes": b.segments(len(sizes), 0), "alignment": alignment}
             self._slots[slot] = b.value("memref.alloca", b.memref_type(slot.type), *sizes, **marks)
@@ -99,13 +103,19 @@ class Pools:
     ) -> IrValue:
         """Among one more slot than there are members in unknown ones, some slot is vacant."""
         b = self._b
-        taken = [self._chosen[each] for each in draw.avoids if each in self._chosen]
-        unknown = [self._address(self._memref_of(o)) for o in draw.avoids if o not in self._chosen]
+        # Of two that one op makes, the first has nothing to avoid yet.
+        held = [each for each in draw.avoids if each in self._memrefs]
+        taken = {self._chosen[each] for each in held if each in self._chosen}
+        unknown = [self.address(self._memrefs[each]) for each in held if each not in self._chosen]
         *others, last = [slot for slot in draw.pool.slots if slot not in taken][: len(unknown) + 1]
-        if not others:
+        if not others and draw.at not in self._edits.clones:
             self._chosen[draw.at] = last
+        sizes = cache(sizes)
 
+        @cache
         def typed(slot: Slot) -> IrValue:
+            if slot.home is not None:
+                return self._storages.take(slot.home, type_, sizes())
             if slot.type == type_:
                 return self._slots[slot]
             return b.value(
@@ -114,7 +124,7 @@ class Pools:
 
         memref = typed(last)
         for slot in reversed(others):
-            address = self._address(self._slots[slot])
+            address = self.address(typed(slot) if slot.home else self._slots[slot])
             is_taken = self._any(b.compare(EQUAL, address, each) for each in unknown)
             memref = b.value("arith.select", memref.type, is_taken, memref, typed(slot))
         return memref
@@ -143,9 +153,9 @@ class Pools:
                     else self._plan.types[buffer]
                 )
                 owned.append((self._memref_of(buffer), type_, self._flag_of(buffer)))
-        results = [(self._address(self._memref_of(r)), self._flag_of(r)) for r in pool.leaving]
+        results = [(self.address(self._memref_of(r)), self._flag_of(r)) for r in pool.leaving]
         for memref, type_, flag in owned:
-            address = self._address(memref)
+            address = self.address(memref)
             tests = [self._both(b.compare(EQUAL, address, at), owns) for at, owns in results]
             is_left = b.value("arith.xori", b.bit_type, self._any(tests), b.bit(True))
             b.branch(self._both(is_left, flag), (), partial(self._free, memref, type_))
@@ -154,7 +164,7 @@ class Pools:
         self._b.free(memref, type_)
         return ()
 
-    def _address(self, memref: IrValue) -> IrValue:
+    def address(self, memref: IrValue) -> IrValue:
         return self._b.value("memref.extract_aligned_pointer_as_index", self._b.index_type, memref)
 
     def _any(self, tests: Iterable[IrValue]) -> IrValue:

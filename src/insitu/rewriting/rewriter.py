@@ -12,9 +12,10 @@ from functools import partial
 from typing import Any
 
 from insitu.memory.lifetimes import Position
-from insitu.memory.storage import Storage
+from insitu.memory.storage import Delivery, Home
 from insitu.plan.edits import Alloc, Edits, Free
 from insitu.plan.result import FunctionPlan, Plan
+from insitu.program.formulas import Size
 from insitu.program.marks import marks_of
 from insitu.program.models import REGISTRY, traits_of
 from insitu.program.nodes import (
@@ -33,11 +34,13 @@ from insitu.program.nodes import (
 from insitu.program.side_effects import Role
 from insitu.program.types import BufferType
 from insitu.program.views import Memref, View
-from insitu.rewriting.builder import Builder
+from insitu.rewriting.builder import NOT_EQUAL, Builder
+from insitu.rewriting.formula_ops import Formulas
 from insitu.rewriting.globals import Globals, folded_constants
 from insitu.rewriting.pool_ops import Pools
 from insitu.rewriting.release_ops import Releases
-from insitu.rewriting.view_ops import allocate_like, get_global, reshape, take_bytes, take_view
+from insitu.rewriting.storage_ops import Storages, input_value
+from insitu.rewriting.view_ops import allocate_like, get_global, reshape, take_view
 from insitu.support.bindings import IrAttribute, IrOperation, IrValue
 
 
@@ -49,13 +52,14 @@ class Rewriter(Builder):
     plan: FunctionPlan
     edits: Edits
     _pools: Pools
+    _storages: Storages
 
     def __init__(self, ir: Any, plan: Plan) -> None:
         super().__init__(ir, plan.options)
-        self.summaries = plan.summaries
+        self.summaries, self.provisions = plan.summaries, plan.provisions
         self.globals = Globals(self)
         self._folded = folded_constants(plan)
-        self._memrefs: dict[Value | Operand | Storage, IrValue] = {}
+        self._memrefs: dict[Value | Operand, IrValue] = {}
         self._flags: dict[Buffer, IrValue] = {}
         self._replaced: list[tuple[IrValue, IrValue]] = []
         self._erased: list[IrOperation] = []
@@ -63,6 +67,7 @@ class Rewriter(Builder):
         self._is_kept = False
         self._releases = Releases(self)
         self._left: set[Edge] = set()
+        self._lent: list[tuple[IrValue, BufferType]] = []
 
     def type_of(self, node: Value | Operand) -> BufferType:
         """The type of a value's memref, or of the one that `buffer` gives for an operand."""
@@ -164,12 +169,74 @@ class Rewriter(Builder):
             return self.cast(memref, type_)
 
         def copied() -> list[IrValue]:
-            fresh = allocate_like(self, memref, clone.type)
+            if draw := self.edits.draws.get(operand):
+                shape = clone.type.shape or ()
+                sizes = self.dynamic(self.sizes(memref, shape), shape)
+                fresh = self._pools.draw(draw, clone.type, lambda: sizes)
+            else:
+                fresh = allocate_like(self, memref, clone.type)
             self.copy(memref, fresh)
             return [self.cast(fresh, type_)]
 
         flag, types = self._flags[clone.buffer], [self.memref_type(type_)]
-        return self.branch(flag, types, lambda: [self.cast(memref, type_)], copied)[0]
+        (passed,) = self.branch(flag, types, lambda: [self.cast(memref, type_)], copied)
+        self._memrefs[operand] = passed  # Another draw on this edge avoids it.
+        return passed
+
+    def deliver(self, operand: Operand) -> IrValue:
+        """Brings the operand of a return to its out param, and gives that."""
+        _, out, delivery = self.edits.deliveries[operand]
+        memref, target = self.buffer(operand), self._storages.memrefs[out]
+
+        def copied() -> Sequence[IrValue]:
+            self.copy(memref, target)
+            return ()
+
+        if delivery is Delivery.COPY:
+            copied()
+        elif delivery is Delivery.COPY_UNLESS_THERE:
+            addresses = map(self._pools.address, (memref, target))
+            self.branch(self.compare(NOT_EQUAL, *addresses), (), copied)
+        return target
+
+    def supply(self, call: Op, arguments: Sequence[IrValue]) -> list[IrValue]:
+        """The out params and the workspaces that a call passes after its `arguments`."""
+        formulas, passed = Formulas(self, partial(input_value, self, arguments)), []
+
+        def dynamic(sizes: Sequence[Size], type_: BufferType) -> list[IrValue]:
+            pairs = zip(sizes, type_.shape or (), strict=True)
+            return [self.index(formulas.build(size)) for size, known in pairs if known is None]
+
+        for result in filter(self.edits.supplies.__contains__, call.results):
+            _, out, home = self.edits.supplies[result]
+            sizes = dynamic(out.sizes, out.type)
+            if draw := self.edits.draws.get(result):
+                memref = self._pools.draw(draw, out.type, partial(list, sizes))
+            else:
+                memref = (
+                    self._storages.take(home, out.type, sizes)
+                    if home
+                    else self.allocate(out.type, sizes)
+                )
+            self._memrefs[result] = memref
+            passed.append(memref)
+        for _, workspace, home, size in self.edits.lends.get(call, ()):
+            type_ = workspace.type
+            if home is not None:
+                sizes = self.dynamic([self._storages.size(size)], type_.shape or ())
+                passed.append(self._storages.take(home, type_, sizes))
+            elif workspace.bytes == 0:
+                marks = {"operandSegmentSizes": self.segments(0, 0)}
+                passed.append(self.value("memref.alloca", self.memref_type(type_), **marks))
+            else:
+                passed.append(self.allocate(type_, dynamic([workspace.bytes], type_)))
+                self._lent.append((passed[-1], type_))
+        return passed
+
+    def end_call(self) -> None:
+        """Frees the workspaces that were allocated for it alone."""
+        while self._lent:
+            self.free(*self._lent.pop())
 
     def pass_flag(self, operand: Operand) -> IrValue:
         """Whether the other end of an edge owns what `operand` passes."""
@@ -215,10 +282,8 @@ class Rewriter(Builder):
             else:
                 self._free(free)
 
-    def free_arena(self) -> None:
-        arena = self.edits.arena
-        if arena is not None and arena.result is None:
-            self.free(self._memrefs[arena], arena.type)
+    def free_arenas(self) -> None:
+        self._storages.end()
 
     def _free(self, free: Free) -> Sequence[IrValue]:
         self.free(self._memrefs[free.buffer], free.type)
@@ -251,9 +316,8 @@ class Rewriter(Builder):
             old = self.edits.allocs[alloc.reuses].type
             memref = reshape(self, self._memrefs[alloc.reuses], old, alloc.type)
         elif alloc.storage is not None:
-            memref = self._memrefs[alloc.storage]
-            if alloc.storage.at is None:
-                memref = take_bytes(self, memref, alloc.offset, alloc.type)
+            home = Home(alloc.storage, alloc.offset)
+            memref = self._storages.take(home, alloc.type, self._sizes(alloc, like, sizes))
         elif draw := self.edits.draws.get(alloc.at):
             memref = self._pools.draw(draw, alloc.type, partial(self._sizes, alloc, like, sizes))
         elif like is not None:
@@ -286,16 +350,14 @@ class Rewriter(Builder):
     def rewrite_body(self, plan: FunctionPlan) -> None:
         function = self.function = plan.function
         self.plan, self.edits, self.loc = plan, plan.edits, function.ir.location
-        self._pools = Pools(self, plan, self._memrefs.__getitem__, self._flags.get)
+        self._storages = Storages(self, plan)
+        self._pools = Pools(self, plan, self._storages, self._memrefs, self._flags.get)
         for flags in function.flags:
             self._releases.begin(flags)
         for terminator, _, exit_ in function.exits:
             self.ip, self.loc = self.ir.InsertionPoint(terminator), terminator.location
             self._releases.leave(exit_)
         self.loc = function.ir.location
-        if arena := plan.edits.arena:
-            self.ip = self.ir.InsertionPoint.at_block_begin(function.blocks[0].ir)
-            self._memrefs[arena] = self.allocate(arena.type)
         for block in function.blocks:
             self._rewrite_block(block)
         for old, new in reversed(self._replaced):
@@ -329,6 +391,13 @@ class Rewriter(Builder):
                 self.define(phi, phi.ir)
                 if self.has_flag(phi):
                     self.define_flag(phi, block.ir.add_argument(self.bit_type, self.loc))
+        is_entry = block is self.function.blocks[0] and self.options.plans_memory
+        if is_entry or block in self.edits.storages:
+            self.ip = self.ir.InsertionPoint.at_block_begin(block.ir)
+            if is_entry:
+                self._storages.begin(self.provisions[self.function], self.globals)
+            else:
+                self._storages.begin_iteration(block)
         if block in self.edits.slots:
             self.ip, self.point = self.ir.InsertionPoint.at_block_begin(block.ir), block.start + 1
             self._pools.begin_frame(block)
@@ -348,7 +417,7 @@ class Rewriter(Builder):
         loc = self.loc = (op.ir or anchor).location
         storages = edits.storages.get(op, ())
         for storage in storages:
-            self._memrefs[storage] = self.allocate(storage.type)
+            self._storages.memrefs[storage] = self.allocate(storage.type)
         for operand in op.operands:
             if (operand in edits.allocs or operand in edits.fills) and _comes_first(operand):
                 self.buffer(operand)
@@ -380,7 +449,7 @@ class Rewriter(Builder):
                 self._pools.end_loop(op)
             self.free_at(op)
             for storage in storages:
-                self.free(self._memrefs[storage], storage.type)
+                self.free(self._storages.memrefs[storage], storage.type)
 
     def _lower(self, op: Op) -> None:
         op.model.lower(op, self)

@@ -39,11 +39,20 @@ def get_global(b: Builder, name: str, type_: BufferType, /, **marks: IrAttribute
     return memref if stored is type_ else b.lay_over(memref, type_)
 
 
-def take_bytes(b: Builder, arena: IrValue, offset: int, type_: BufferType) -> IrValue:
-    """A buffer of a static type that starts at this byte of the arena."""
-    flat = type_ if type_.strides is None else flat_type(type_)
-    memref = b.value("memref.view", b.memref_type(flat), arena, b.index(offset))
-    return memref if flat is type_ else b.lay_over(memref, type_)
+def lay_plain(
+    b: Builder, memref: IrValue, type_: BufferType, dynamic: Sequence[IrValue]
+) -> IrValue:
+    """The start of a contiguous memref, as one of another shape that is no larger."""
+    if memref.type == b.memref_type(type_) and not dynamic:
+        return memref
+    given = iter(dynamic)
+    sizes: list[Mixed] = [next(given) if size is None else size for size in type_.shape or ()]
+    strides: list[Mixed] = []
+    step: Mixed = 1
+    for size, known in zip(reversed(sizes), reversed(type_.explicit_strides()), strict=True):
+        strides.insert(0, b.index(step) if known is None else known)
+        step = b.multiply(step, size) if len(strides) < len(sizes) else step
+    return b.strided_op("memref.reinterpret_cast", memref, type_, [0], sizes, strides)
 
 
 def subview(

@@ -6,6 +6,16 @@ Every stage asks the convention, so a new one needs no new test of an option in 
 from dataclasses import dataclass
 
 DONATED = "insitu.donated"  # marks a result with the number of the argument that it is
+RESULT = "insitu.result"  # marks a parameter with the number of the result that it holds on return
+RESULT_TYPE = "insitu.result_type"  # and with that result's type, if it has another
+OUT_PARAM = "bufferize.result"  # marks a parameter that is only there for that, as upstream does
+WORKSPACE = "insitu.workspace"  # marks a workspace, with the alignment that it must have
+# These mark a function with the names of its companions, and their arguments with what they are.
+WORKSPACE_SIZE, RESULT_SIZES, SIZE_OF = (
+    "insitu.workspace_size",
+    "insitu.result_sizes",
+    "insitu.size_of",
+)
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -34,6 +34,8 @@ class Options:
     fold_constants: bool = True
     reuse_buffers: bool = True
     arena: bool = False
+    out_params: bool = False
+    workspace: bool | Literal["global"] = False
     stack_limit: int = 64 * 1024
 
     # These have the names and meanings of the options of `--one-shot-bufferize`.
@@ -75,6 +77,17 @@ class Options:
         if self.dialect_filter and self.deallocate:
             message = "buffers cannot be freed while a dialect filter hides some control flow"
             yield message, "turn deallocate off, and free once all dialects are bufferized"
+        if self.workspace not in (False, True, "global"):
+            yield (
+                f"'{self.workspace}' is not a value of workspace",
+                "choose from true, false, global",
+            )
+        for name in filter(self.__getattribute__, ("out_params", "workspace")):
+            if not (self.deallocate and self.bufferize_function_boundaries):
+                message = (
+                    f"{name.replace('_', '-')} changes the signatures that insitu gives functions"
+                )
+                yield message, "turn deallocate and bufferize-function-boundaries on, or drop it"
         if self.arena and not self.deallocate:
             message = "arena needs deallocate: buffers share an arena by when they are freed"
             yield message, "turn deallocate on, or drop arena"
@@ -92,6 +105,11 @@ class Options:
     def names_identity_layouts(self) -> bool:
         """If so, no function has a layout tailored to it, so all can take bare pointers."""
         return self.function_boundary_type_conversion == "identity-layout-map"
+
+    @property
+    def plans_memory(self) -> bool:
+        """Whether buffers get homes in memory that is made beforehand."""
+        return self.arena or self.out_params or bool(self.workspace)
 
     def copies_before_writes(self, function_name: str) -> bool:
         return self.copy_before_write or function_name in self.no_analysis_func_filter

@@ -107,8 +107,11 @@ def arena_map(plan: FunctionPlan, listing: Listing, *, is_requested: bool) -> Ht
     if plan.edits.arena is None:
         return join([title, aside("None: the function has no temporaries of a fixed size.")])
     size, tenants = plan.edits.arena.bytes, _tenants(plan)
+    if not isinstance(size, int):
+        return join([title, aside("Its size and its offsets are computed on entry.")])
     labels, chart = Labels(plan, listing), Chart(plan, size, listing.name)
-    offsets: dict[object, int] = {at: alloc.offset for at, alloc in plan.edits.allocs.items()}
+    allocs = plan.edits.allocs.items()
+    offsets: dict[object, int] = {at: a.offset for at, a in allocs if isinstance(a.offset, int)}
     shapes = []
     for number, life in enumerate(nlargest(MAX_BOXES, tenants, key=lambda life: life.bytes or 0)):
         (name, type_, place), offset = labels.of_buffer(life.buffer), offsets[life.buffer]

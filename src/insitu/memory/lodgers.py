@@ -1,0 +1,225 @@
+"""What needs a home in memory that is made beforehand, how much, and from when to when.
+
+A *lodger* is one buffer, a family that takes turns in a few slots, or the workspace of a call.
+
+Invariant: a lodger's slots cover each of its members on every path. Where that cannot be shown,
+`Lodgers.homeless` has the reason, and the members stay on the heap.
+"""
+
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
+from enum import Enum
+
+from insitu.memory.capacities import Capacities
+from insitu.memory.families import Avoids, Families, has_marks
+from insitu.memory.frames import Frame, Frames
+from insitu.memory.lifetimes import Lifetime
+from insitu.memory.ownership import Owners
+from insitu.memory.provisions import Provided
+from insitu.memory.storage import Draw, Home, Homes, Lend, Pool, Slot, Storage
+from insitu.program.formulas import Size, largest, product, total
+from insitu.program.lengths import tensor_in
+from insitu.program.nodes import Buffer, Op, Operand, Origin, Value, start_of
+from insitu.program.strides import allocated_bytes
+from insitu.program.types import BufferType, Mark, element_bytes
+
+# Past this, the bound of a dynamic size comes from the width of an integer and not from the
+# program.
+ABSURD_BYTES = 2**30
+
+
+class Homeless(Enum):
+    """Why a buffer stays on the heap, and the way out."""
+
+    SIZE = (
+        "its size does not follow from the sizes of the arguments",
+        "bound the size with affine.min, or use a tensor of the largest size",
+    )
+    GUARDED = ("a branch or assertion may be what keeps its size sensible", "use --workspace")
+    TYPE = (
+        "no bytes can be viewed as its type",
+        "give it a ranked, strided type of plain elements",
+    )
+    UNENDING = (
+        "nothing tells when it ends",
+        "use it only in ops that insitu knows, and let no memref of it escape",
+    )
+    RETURNED = (
+        "it may be returned as a new buffer",
+        "use --out-params on functions that can take them",
+    )
+    CALLED = (
+        "it may be a buffer that a callee allocates",
+        "call a function that can take out params",
+    )
+    CONCURRENT = (
+        "its region may run many times at once, and nothing tells how many",
+        "give the loop bounds that follow from the arguments, or raise --stack-limit",
+    )
+    MARKED = ("its allocation has your attributes", "use --workspace")
+    FIXED = (
+        "its function can take no workspace",
+        "call that function only by name, and launch no kernel that needs a buffer",
+    )
+    RECURSIVE = ("its function is recursive", "turn the recursion into a loop")
+    CROWDED = ("too many buffers take turns in its loop", "use --workspace")
+    LARGE = ("no index can hold the size of all buffers together", "use smaller tensors")
+
+
+@dataclass(slots=True, eq=False)
+class Lodger:
+    members: Sequence[Buffer]  # none for a call's workspace
+    frame: Frame
+    space: Mark | None
+    bytes: Size  # of each slot
+    spans: list[tuple[int, int]]  # for each slot, the points [start, end)
+    avoids: Avoids = field(default_factory=dict)
+    needs_flags: bool = False
+    lent: tuple[Op, Storage] | None = None  # the call, and its callee's parameter
+    homes: list[Home] = field(default_factory=list)  # of the first slots
+
+
+class Lodgers:
+    """Those of one function."""
+
+    def __init__(
+        self,
+        owners: Owners,
+        families: Families,
+        frames: Frames,
+        sizes: Capacities,
+        provided: Provided,
+    ) -> None:
+        self.homeless: dict[Buffer | Op, Homeless] = {}
+        self.sizes, self._families, self._frames = sizes, families, frames
+        self._assigned, self._provided, self._clones = owners.assignment, provided, owners.clones
+        self._function = function = self._assigned.flow.function
+        self._options = self._assigned.problem.options
+        self.supplied: dict[Buffer, BufferType] = {
+            result: out.type
+            for call in function.calls
+            for result in call.results
+            if (out := provided.at(call, function).outs.get(result.index))
+        }
+
+    def type_of(self, made: Buffer) -> BufferType:
+        """Of a member that is no phi."""
+        if made in self._clones and isinstance(made, Operand):
+            return self._assigned.clone_type(made, self._assigned.types[made.targets[0]])
+        return self._assigned.new_type(made) if isinstance(made, Operand) else self.supplied[made]
+
+    def tensor_of(self, made: Buffer) -> Value:
+        if isinstance(made, Value):
+            return made
+        return made.value if made in self._clones else tensor_in(made, self._assigned.part(made))
+
+    def of_family(self, family: Sequence[Buffer], *, is_result: bool = False) -> Lodger | None:
+        is_optional = not (self._options.workspace or is_result)
+        members, lives = self._families.with_clones(family), self._families.lives
+        made = [each for each in members if not _is_phi(each)]
+        sizes = [
+            self._why_open(each) or (0 if _is_phi(each) else self._bytes(each, is_optional))
+            for each in members
+        ]
+        why = next((size for size in sizes if isinstance(size, Homeless)), None)
+        if why is None and len({self.type_of(each).space for each in made}) != 1:
+            why = Homeless.TYPE
+        avoids: Avoids | None = {}
+        if why is None and members[1:]:
+            avoids = self._families.all_avoids(members, is_limited=not self._options.workspace)
+        if why is not None or avoids is None:
+            self.homeless.update(dict.fromkeys(made, why or Homeless.CROWDED))
+            return None
+        first, end = lives[members[0]], max(lives[each].end for each in members)
+        spans = [(start, end) for start in _first_uses(first.start, avoids, lives)]
+        most = largest(*(size for size in sizes if not isinstance(size, Homeless)))
+        space, frame = self.type_of(made[0]).space, self._frames.of(first.block)
+        return Lodger(members, frame, space, most, spans, avoids, len(members) > len(family))
+
+    def _why_open(self, buffer: Buffer) -> Homeless | None:
+        """Whether its memory may come from elsewhere, or go to another owner."""
+        if buffer in self._families.returned:
+            return Homeless.RETURNED
+        if isinstance(buffer, Value) and not _is_phi(buffer) and buffer not in self.supplied:
+            return Homeless.CALLED
+        return None if self._families.is_bounded(buffer) else Homeless.UNENDING
+
+    def _bytes(self, made: Buffer, is_optional: bool) -> Size | Homeless:
+        type_, tensor = self.type_of(made), self.tensor_of(made)
+        if element_bytes(type_.element) is None or type_.shape is None or not type_.is_strided:
+            return Homeless.TYPE
+        if is_optional and isinstance(made, Operand) and has_marks(made):
+            return Homeless.MARKED
+        if is_optional and not tensor.type.is_static and self.sizes.is_speculative(tensor):
+            return Homeless.GUARDED
+        most = bytes_for(type_, tensor, self.sizes)
+        is_absurd = isinstance(most, int) and most > ABSURD_BYTES and None in type_.shape
+        return Homeless.SIZE if most is None or is_absurd else most
+
+    def of_calls(self) -> Iterator[Lodger]:
+        function = self._function
+        for call in function.calls:
+            for workspace in self._provided.at(call, function).workspaces:
+                size = self.sizes.at_call(call, workspace.bytes)
+                if workspace.bytes == 0:
+                    continue
+                if size is None:
+                    self.homeless[call] = Homeless.SIZE
+                elif not self._options.workspace and self.sizes.is_speculative_at(call, size):
+                    self.homeless[call] = Homeless.GUARDED
+                else:
+                    frame, span = self._frames.of(call.block), (call.start, call.start + 1)
+                    yield Lodger(
+                        (), frame, workspace.type.space, size, [span], lent=(call, workspace)
+                    )
+
+    def turn_away(self, lodger: Lodger, why: Homeless) -> None:
+        nodes: Sequence[Buffer | Op] = lodger.lent[:1] if lodger.lent else lodger.members
+        self.homeless.update(dict.fromkeys(nodes, why))
+
+    def settle(self, lodger: Lodger, homes: Homes) -> None:
+        """Notes the homes that each of its slots has been given."""
+        if lodger.lent is not None:
+            homes.lends[lodger.lent] = Lend(*lodger.lent, lodger.homes[0], lodger.bytes)
+        elif not lodger.members[1:]:
+            homes.inside.update(dict.fromkeys(lodger.members, lodger.homes[0]))
+        else:
+            at = lodger.frame.entry
+            slots = [
+                Slot(at, home.storage.type, None, home=home, room=lodger.bytes)
+                for home in lodger.homes
+            ]
+            pool = Pool(at, lodger.members, slots, needs_flags=lodger.needs_flags)
+            homes.pooled.update(lodger.members)
+            homes.pooling.extend([*slots, pool])
+            homes.pooling.extend(Draw(made, pool, held) for made, held in lodger.avoids.items())
+
+
+def _is_phi(buffer: Buffer) -> bool:
+    return isinstance(buffer, Value) and buffer.origin is Origin.PHI
+
+
+def _first_uses(start: int, avoids: Avoids, lives: Mapping[Buffer, Lifetime]) -> list[int]:
+    """For each slot. A member takes no further one than it has others to avoid."""
+    starts = [start]
+    for made, held in avoids.items():
+        loop = lives[made].block.loop  # It may be carried back to the start of any around it.
+        first = max(start, loop.outermost_after(0).start) if loop else start_of(made)
+        starts += [first] * (len(held) + 1 - len(starts))
+    return starts
+
+
+def bytes_for(type_: BufferType, tensor: Value, sizes: Capacities) -> Size | None:
+    """The most that such a buffer takes. With strides, as `Builder.allocate` lays it out."""
+    if None not in (type_.shape or ()):
+        return allocated_bytes(type_)
+    if type_.strides is None:
+        return sizes.most_bytes(tensor)
+    if (shape := sizes.shape(tensor)) is None:
+        return None
+    pairs = list(zip(shape, type_.explicit_strides(), strict=True))
+    reach = total(1, *(product(size, abs(stride)) for size, stride in pairs if stride))
+    extent = product(reach, *(size for size, stride in pairs if stride is None))
+    goes_back = type_.offset is None and any(stride and stride < 0 for _, stride in pairs)
+    count = total(extent, reach if goes_back else type_.offset or 0)
+    return product(element_bytes(type_.element) or 0, count)

@@ -1,0 +1,73 @@
+"""Refuses a function that has a workspace, and still needs the heap.
+
+Without out params, a result that a public function returns is its caller's and lies on the heap.
+So does whatever takes turns with it.
+"""
+
+from collections.abc import Mapping
+
+from insitu.memory.frames import CallChains
+from insitu.memory.lodgers import Homeless
+from insitu.memory.ownership import Owners
+from insitu.memory.provisions import is_public
+from insitu.memory.storage import Homes, Source
+from insitu.program.nodes import Buffer, Function, Op, Operand, Value, start_of
+from insitu.program.side_effects import Role
+from insitu.support.errors import InsituError, Note, refusal
+
+
+def require_no_heap(
+    owners: Owners, homes: Homes, homeless: Mapping[Buffer | Op, Homeless], chains: CallChains
+) -> None:
+    assigned = owners.assignment
+    function, options = assigned.flow.function, assigned.problem.options
+    may_return = not options.out_params and (is_public(function) or function.address_taken)
+    allowed = {Homeless.RETURNED} if may_return else set()
+    allowed |= set() if options.out_params else {Homeless.CALLED}
+    made = (o for o in assigned.new if assigned.allocates(o) and o.op not in assigned.omitted)
+    unending: dict[Buffer | Op, Homeless] = {
+        o: Homeless.UNENDING for o in made if o in assigned.flow.value
+    }
+    for node, why in sorted({**unending, **homeless}.items(), key=lambda pair: _start(pair[0])):
+        is_housed = node in homes.inside or node in homes.pooled or node in homes.reused
+        if why not in allowed and not is_housed:
+            raise _needs_heap(node, why, function)
+    _require_static_globals(function, homes, chains)
+    for site in function.sites if options.out_params else ():
+        if site.effects.role in (Role.ALLOCATE, Role.REALLOCATE):
+            way_out = "use a tensor.empty or a memref.alloca, or pass the memref in"
+            raise refusal(site.ir, f"the workspace cannot hold this '{site.ir.name}'", way_out)
+
+
+def _start(node: Buffer | Op) -> int:
+    return node.start if isinstance(node, Op) else start_of(node)
+
+
+def _needs_heap(node: Buffer | Op, why: Homeless, function: Function) -> InsituError:
+    op = node if isinstance(node, Op) else node.op
+    place = op.place if op else function.place
+    if isinstance(node, Op):
+        what = f"what @{node.detail} needs at this call"
+    else:
+        what = f"the {'result of' if isinstance(node, Value) else 'buffer for'} '{op and op.name}'"
+    if why is Homeless.RETURNED and not is_public(function) and not function.address_taken:
+        why = Homeless.SIZE  # Nothing else keeps a private function from taking an out param.
+    problem, way_out = why.value
+    return InsituError(f"the workspace cannot hold {what}: {problem}", place, [Note(way_out)])
+
+
+def _require_static_globals(function: Function, homes: Homes, chains: CallChains) -> None:
+    way_out = [Note("use --workspace, so that each caller passes its own")]
+    for storage in (each for each in homes.storages if each.source is Source.GLOBAL):
+        if function in chains.concurrent:
+            message = f"@{function.name} has a global workspace, but may run many times at once"
+            raise InsituError(message, function.place, way_out)
+        if not isinstance(storage.bytes, int):
+            inside = (each for each, home in homes.inside.items() if home.storage is storage)
+            dynamic = (
+                each for each in inside if isinstance(each, Operand) and not each.new_type.is_static
+            )
+            place = next((each.op.place for each in dynamic), function.place)
+            raise InsituError(
+                "a global workspace cannot hold a buffer of dynamic size", place, way_out
+            )

@@ -1,0 +1,151 @@
+"""Builds each result in its out param, and lets temporaries use that memory until then.
+
+No op views a memref as another element type or from another address. So an out param holds one
+buffer at a time, from its start, and only of its own element type.
+
+Invariant: at a return, an out param holds nothing but the family of its own result. So a result
+that has to be copied there overwrites nothing that another still needs.
+"""
+
+from bisect import bisect_left, insort
+from collections import Counter
+from collections.abc import Iterable, Mapping, Sequence
+
+from insitu.memory.buffers import joined
+from insitu.memory.families import Families
+from insitu.memory.lodgers import Lodger, Lodgers
+from insitu.memory.ownership import Owners
+from insitu.memory.storage import Deliver, Delivery, Home, Homes, Storage
+from insitu.program.formulas import Size, is_at_most
+from insitu.program.indices import MAX_INDEX
+from insitu.program.nodes import Buffer, Operand, Ownership
+from insitu.support.limits import SEARCH, give_up
+from insitu.support.partition import grouped
+
+Span = tuple[int, int]
+
+
+class Outputs:
+    """The out params of one function, and when each is taken."""
+
+    def __init__(self, owners: Owners, lodgers: Lodgers, outs: Mapping[int, Storage]) -> None:
+        self._owners, self._assigned = owners, owners.assignment
+        self._lodgers, self._outs = lodgers, outs
+        self._function = function = self._assigned.flow.function
+        self._taken: dict[Storage, list[Span]] = {out: [] for out in outs.values()}
+        self._returns = [op.start for op in function.returns]
+        self._delivered = [
+            o for op in function.returns for o in op.edges[0].operands if o.index in outs
+        ]
+
+    def house_results(self, families: Families) -> list[Lodger]:
+        """Gives each family that is returned its first slot in that result's out param."""
+        assigned, housed = self._assigned, []
+        members = {families.sharing.find(family[0]): family for family in families.all()}
+        sharing = joined(assigned.sharers())
+        returned = (o for op in self._function.returns for o in op.edges[0].operands)
+        passes = Counter((o.op, sharing.find(assigned.buffer_of(o))) for o in returned)
+        by_family = grouped(self._delivered, lambda o: families.sharing.find(assigned.buffer_of(o)))
+        # A buffer that is made on the return's own edge has nowhere else to go.
+        for root, operands in sorted(
+            by_family.items(), key=lambda pair: pair[1][0] not in assigned.new
+        ):
+            first, family = operands[0], members.get(root)
+            is_shared = any(passes[o.op, sharing.find(assigned.buffer_of(o))] > 1 for o in operands)
+            lodger = self._lodgers.of_family(family, is_result=True) if family else None
+            if lodger is None or (is_shared and lodger.members[1:]) or lodger.frame.outer:
+                continue
+            own = [each for each in operands if each.index == first.index]
+            out = self._outs[first.index]
+            is_whole = all(self._is_all_of(each, out) for each in own)
+            fits = is_whole and (self._fits(lodger, out) or self._is_result(lodger, own))
+            if fits and self._take(out, lodger.spans[0], len({each.op for each in own})):
+                lodger.homes.append(Home(out, 0))
+                housed.append(lodger)
+        return housed
+
+    def _is_all_of(self, operand: Operand, out: Storage) -> bool:
+        """Windows always have strided types, so the type of a new buffer means a whole one."""
+        type_ = self._assigned.type_of(operand)
+        return type_ == operand.value.type.fresh or (
+            type_.strides is None and out.type.strides is None
+        )
+
+    def _made(self, lodger: Lodger) -> Iterable[Buffer]:
+        return lodger.avoids or lodger.members
+
+    def _can_view(self, lodger: Lodger, out: Storage) -> bool:
+        plain = out.type._replace(shape=None)
+        return all(
+            (type_ == out.type and None not in (type_.shape or ()))
+            or (out.type.strides is None and type_._replace(shape=None) == plain)
+            for type_ in map(self._lodgers.type_of, self._made(lodger))
+        )
+
+    def _fits(self, lodger: Lodger, out: Storage) -> bool:
+        is_same = all(self._lodgers.type_of(each) == out.type for each in self._made(lodger))
+        return self._can_view(lodger, out) and (
+            (is_same and isinstance(out.bytes, int)) or is_at_most(lodger.bytes, out.bytes)
+        )
+
+    def _is_result(self, lodger: Lodger, operands: Sequence[Operand]) -> bool:
+        """Whether its one buffer is sure to be returned, and so has the result's size."""
+        function, out = self._function, self._outs[operands[0].index]
+        stops = function.stops
+        is_sure = len(function.blocks) == 1 and bisect_left(stops, lodger.spans[0][0]) == len(stops)
+        return is_sure and not lodger.members[1:] and self._can_view(lodger, out)
+
+    def _take(self, out: Storage, span: Span, returns: int = 0) -> bool:
+        """Takes it for the span, if it is vacant and no more than so many returns fall in that."""
+        (start, end), taken = span, self._taken[out]
+        at = bisect_left(taken, span)
+        is_vacant = (not at or taken[at - 1][1] <= start) and (
+            at == len(taken) or end <= taken[at][0]
+        )
+        if (
+            not is_vacant
+            or bisect_left(self._returns, end) - bisect_left(self._returns, start) > returns
+        ):
+            return False
+        insort(taken, span)
+        return True
+
+    def house_scratch(self, lodgers: Iterable[Lodger]) -> None:
+        """The largest temporaries go first, each in the smallest out param that is vacant."""
+        outs = sorted(self._outs.values(), key=lambda out: _rank(out.bytes))
+        by_kind = grouped(outs, lambda out: (out.type.element, out.type.space))
+        singles = [each for each in lodgers if len(each.members) == 1 and not each.frame.outer]
+        for lodger in sorted(singles, key=lambda each: -_rank(each.bytes)):
+            kind = by_kind.get((self._lodgers.type_of(lodger.members[0]).element, lodger.space), [])
+            first = bisect_left(kind, _rank(lodger.bytes), key=lambda out: _rank(out.bytes))
+            for out in kind[first : first + SEARCH.scratch_outputs]:
+                if self._fits(lodger, out) and self._take(out, lodger.spans[0]):
+                    lodger.homes.append(Home(out, 0))
+                    break
+            else:
+                if first + SEARCH.scratch_outputs < len(kind):
+                    give_up("scratch_outputs")
+
+    def deliver(self, homes: Homes, housed: Sequence[Lodger]) -> None:
+        """Says of each result whether it still has to be copied to its out param."""
+        lodger_of = {member: lodger for lodger in housed for member in lodger.members}
+        for operand in self._delivered:
+            out, lodger = (
+                self._outs[operand.index],
+                lodger_of.get(self._assigned.buffer_of(operand)),
+            )
+            if lodger is None or lodger.homes[0].storage is not out:
+                delivery = Delivery.COPY
+            elif lodger.spans[1:] or self._may_borrow(lodger):
+                delivery = Delivery.COPY_UNLESS_THERE
+            else:
+                delivery = Delivery.THERE
+            homes.deliveries.append(Deliver(operand, out, delivery))
+
+    def _may_borrow(self, lodger: Lodger) -> bool:
+        return not all(self._owners.of(member) is Ownership.ALWAYS for member in lodger.members)
+
+
+def _rank(size: Size) -> int:
+    """Orders sizes. All that are only known on entry come last."""
+    return size if isinstance(size, int) else MAX_INDEX

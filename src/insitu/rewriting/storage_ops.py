@@ -1,0 +1,150 @@
+"""Builds a function's arenas, workspaces and out params, and the views of them that buffers are.
+
+Invariant: each size and offset is computed once, on entry, so it can be used anywhere in the body.
+"""
+
+from collections.abc import Iterator, Sequence
+from functools import partial
+
+from insitu.memory.arena import alignment_of
+from insitu.memory.provisions import Provisions, is_public
+from insitu.memory.storage import Home, Lend, Slot, Source, Storage, Supply
+from insitu.plan.result import FunctionPlan
+from insitu.program.formulas import Input, Size
+from insitu.program.models import traits_of
+from insitu.program.nodes import Block
+from insitu.program.types import BufferType
+from insitu.rewriting.builder import AT_MOST, EQUAL, Builder, Mixed
+from insitu.rewriting.formula_ops import Formulas
+from insitu.rewriting.globals import Globals
+from insitu.rewriting.view_ops import lay_plain
+from insitu.support.bindings import IrValue
+
+
+def input_value(b: Builder, arguments: Sequence[IrValue], wanted: Input) -> IrValue:
+    argument = arguments[wanted.argument]
+    if wanted.dim is None:
+        return argument
+    is_tensor = isinstance(argument.type, b.ir.RankedTensorType)
+    return b.value(
+        "tensor.dim" if is_tensor else "memref.dim", b.index_type, argument, b.index(wanted.dim)
+    )
+
+
+class Storages:
+    """Those of one function."""
+
+    def __init__(self, b: Builder, plan: FunctionPlan) -> None:
+        self._b, self._plan, self._edits = b, plan, plan.edits
+        self.memrefs: dict[Storage, IrValue] = {}
+        self._starts: dict[Storage, Mixed] = {}  # of this iteration's part, in its memref
+        self._sizes: dict[Size, Mixed] = {}
+
+    def begin(self, provisions: Provisions, globals_: Globals) -> None:
+        """At the start of the body, once its arguments have their types."""
+        b, function = self._b, self._plan.function
+        entry = function.blocks[0].ir
+        formulas = Formulas(b, partial(input_value, b, list(entry.arguments)))
+        self._sizes = {size: formulas.build(size) for size in self._dynamic_sizes()}
+        for storage in provisions.parameters:
+            self.memrefs[storage] = entry.add_argument(b.memref_type(storage.type), b.loc)
+            if is_public(function):
+                self._assert_fit(storage)
+        for result in provisions.allocated.values():
+            sizes = b.dynamic([*map(self.size, result.sizes)], result.type.shape or ())
+            self.memrefs[result] = b.allocate(result.type, sizes)
+        for arena in self._edits.arenas:
+            if arena.source is Source.HEAP:
+                self.memrefs[arena] = b.allocate(arena.type, self._dynamic(arena))
+            elif arena.source is Source.GLOBAL:
+                stem, alignment = f"{function.name}_workspace", alignment_of(b.options)
+                self.memrefs[arena] = globals_.variable(
+                    function.module, stem, arena.type, alignment
+                )
+
+    def _dynamic_sizes(self) -> Iterator[Size]:
+        edits, is_asserted = self._edits, is_public(self._plan.function)
+        lends = [lend for listed in edits.lends.values() for lend in listed]
+        slots = (slot for listed in edits.slots.values() for slot in listed)
+        storages = [storage for listed in edits.storages.values() for storage in listed]
+        housed: list[Slot | Lend | Storage | Supply] = [*slots, *lends, *storages]
+        housed += edits.supplies.values()
+        homes = (each.home for each in housed)
+        sizes: list[Size] = [alloc.offset for alloc in edits.allocs.values()]
+        sizes += [home.offset for home in homes if home] + [lend.bytes for lend in lends]
+        for storage in storages:
+            if storage.source not in (Source.OUT_PARAM, Source.WORKSPACE) or is_asserted:
+                sizes += storage.sizes
+                sizes += [storage.bytes] * (not storage.is_result)
+        return (size for size in sizes if not isinstance(size, int))
+
+    def size(self, size: Size) -> Mixed:
+        return size if isinstance(size, int) else self._sizes[size]
+
+    def _dynamic(self, row: Storage) -> list[IrValue]:
+        return self._b.dynamic([self.size(row.bytes)], row.type.shape or ())
+
+    def _assert_fit(self, storage: Storage) -> None:
+        """The types tell of all that is static."""
+        b, shape = self._b, storage.type.shape or ()
+        is_out = storage.source is Source.OUT_PARAM
+        wanted = storage.sizes if is_out else (storage.bytes,)
+        for dim in (dim for dim, size in enumerate(shape) if size is None):
+            given = b.value("memref.dim", b.index_type, self.memrefs[storage], b.index(dim))
+            test = b.compare(EQUAL if is_out else AT_MOST, self.size(wanted[dim]), given)
+            problem = (
+                "an out param does not have its result's sizes"
+                if is_out
+                else "the workspace is too small"
+            )
+            b.assert_any([test], problem)
+
+    def begin_iteration(self, body: Block) -> None:
+        b, loop = self._b, body.parent
+        bounds = traits_of(loop.name).bounds if loop else None
+        assert loop is not None and bounds is not None
+        lowers, _, steps = bounds(loop.anchor)
+        for storage in self._edits.storages[body]:
+            number: Mixed = 0
+            for counter, *columns in zip(
+                body.ir.arguments, lowers, steps, storage.sizes, strict=False
+            ):
+                number = b.add(
+                    b.multiply(number, self.size(columns[2])), self._trip(counter, *columns[:2])
+                )
+            assert storage.home is not None
+            self.memrefs[storage] = self.memrefs[storage.home.storage]
+            self._starts[storage] = b.add(
+                self._offset(storage.home), b.multiply(number, self.size(storage.bytes))
+            )
+
+    def _trip(self, counter: IrValue, lower: Mixed, step: Mixed) -> IrValue:
+        b = self._b
+        if not (isinstance(lower, int) and lower == 0):
+            counter = b.value("arith.subi", b.index_type, counter, b.index(lower))
+        if not (isinstance(step, int) and step == 1):
+            counter = b.value("arith.divui", b.index_type, counter, b.index(step))
+        return counter
+
+    def _offset(self, home: Home) -> Mixed:
+        return self._b.add(self._starts.get(home.storage, 0), self.size(home.offset))
+
+    def take(self, home: Home, type_: BufferType, sizes: Sequence[IrValue]) -> IrValue:
+        """A buffer of this type and these dynamic sizes, which lies there."""
+        b, storage, memref = self._b, home.storage, self.memrefs[home.storage]
+        if storage.is_result:
+            return memref if type_.strides is not None else lay_plain(b, memref, type_, sizes)
+        if storage.source is Source.HEAP and storage.at is not None:
+            return memref  # It is hoisted out of a loop, and has that very type.
+
+        def view(plain: BufferType, dynamic: Sequence[IrValue]) -> IrValue:
+            offset = b.index(self._offset(home))
+            return b.value("memref.view", b.memref_type(plain), memref, offset, *dynamic)
+
+        return b.allocate(type_, sizes, view)
+
+    def end(self) -> None:
+        """At a return."""
+        for arena in self._edits.arenas:
+            if arena.source is Source.HEAP and arena.result is None:
+                self._b.free(self.memrefs[arena], arena.type)
