@@ -55,7 +55,6 @@ class Kind(Enum):
     EXTERNAL = auto()  # from a function that is out of sight, and fresh only by convention
     ARGUMENT = auto()
     GLOBAL = auto()
-    STACK = auto()
     UNKNOWN = auto()
 
 
@@ -73,7 +72,6 @@ _KIND_BY_ROLE = {
     Role.REALLOCATE: Kind.ALLOCATION,
     Role.CALL: Kind.EXTERNAL,
     Role.GLOBAL: Kind.GLOBAL,
-    Role.STACK: Kind.STACK,
 }
 
 

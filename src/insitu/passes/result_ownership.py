@@ -78,7 +78,6 @@ def plan_handover(
                 handover.released[index] = Release()
         elif fresh[index] or Kind.UNKNOWN in kinds:
             # A public function that allocates a result hands over a fresh buffer on every path.
-            # So a stack buffer among its origins is on a path that never runs.
             twins = [i for i in everything if is_shared and i != index and fresh[i] & fresh[index]]
             _require_known(function, index, kinds, twins)
             handover.copied.append(index)
