@@ -52,7 +52,7 @@ def check_provisions(replay: Replay, cells: Cells, plan: Plan) -> None:
 
 def _check_in_place(deliver: Deliver, replay: Replay, cells: Cells) -> None:
     """The result is all of the out param, if it lies there at all."""
-    operand, out, delivery = deliver
+    operand, out, delivery, _ = deliver
     edits, buffer, type_ = replay.edits, cells.of[operand].buffer, replay.plan.type_of(operand)
     pool = edits.pool_of.get(buffer)
     homes = [slot.home for slot in pool.slots] if pool else [edits.home_of(buffer)]

@@ -86,7 +86,7 @@ class _Tenants:
         for at, storages in edits.storages.items():
             for storage in storages if isinstance(at, Block) else ():
                 yield self._of_iterations(storage)
-        for operand, out, delivery in edits.deliveries.values():
+        for operand, out, delivery, _ in edits.deliveries.values():
             if delivery is Delivery.COPY:
                 yield Tenant(operand.op, Home(out, 0), operand.op.start, operand.op.start, 1)
 

@@ -2,6 +2,7 @@
 
 from typing import NamedTuple
 
+from insitu.memory.storage import Deliver, Delivery
 from insitu.plan import edits
 from insitu.plan.result import FunctionPlan
 from insitu.program.nodes import Op, Operand
@@ -15,7 +16,22 @@ class Spelled(NamedTuple):
     tensor: TensorType
 
 
-Copy = edits.Copy | edits.CloneIfUnowned | edits.CopyInto | Spelled
+class Delivered(NamedTuple):
+    """A result that has to be copied to its out param."""
+
+    at: Operand
+    tensor: TensorType
+    edit: Deliver
+
+
+Copy = edits.Copy | edits.CloneIfUnowned | edits.CopyInto | Spelled | Delivered
+
+
+def condition_of(copy: Copy) -> str | None:
+    """What decides at run time whether it is made."""
+    if isinstance(copy, Delivered) and copy.edit.delivery is Delivery.COPY_UNLESS_THERE:
+        return "unless it is there already"
+    return "if not owned at run time" if isinstance(copy, edits.CloneIfUnowned) else None
 
 
 def operand_of(copy: Copy) -> Operand:
@@ -33,6 +49,9 @@ def copies_in(plan: FunctionPlan) -> list[Copy]:
         copies += [kind[operand] for operand in op.operands for kind in kinds if operand in kind]
         if _is_copy(op) and not any(op in kind for kind in idle):
             copies.append(Spelled(op.operands[0], op.results[0].type))
+        for deliver in filter(None, map(plan.edits.deliveries.get, op.operands)):
+            if deliver.delivery is not Delivery.THERE:
+                copies.append(Delivered(deliver.at, deliver.at.value.type, deliver))
     return copies
 
 

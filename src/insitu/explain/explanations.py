@@ -6,14 +6,15 @@ from math import inf
 
 from insitu.api.steps import plan_again
 from insitu.coalesce.obstacles import Obstacle
-from insitu.explain.copies import Copy, Spelled, operand_of
+from insitu.explain.copies import Copy, Delivered, Spelled, condition_of, operand_of
+from insitu.explain.deliveries import delivery_story
 from insitu.explain.insertions import insertion_story
 from insitu.explain.listing import Listing
 from insitu.explain.reasons import DONATE, Reasons
 from insitu.explain.stats import Stats
 from insitu.explain.story import Story
 from insitu.explain.wording import shortened, size_text
-from insitu.plan.edits import CloneIfUnowned, CopyInto
+from insitu.plan.edits import CopyInto
 from insitu.plan.result import Plan
 from insitu.program.nodes import Cause, Function
 from insitu.support.errors import SourceLocation
@@ -34,8 +35,7 @@ class Explanation:
 
     @property
     def circumstances(self) -> list[str]:
-        is_conditional = isinstance(self.copy, CloneIfUnowned)
-        return ["in a loop"] * self.in_loop + ["if not owned at run time"] * is_conditional
+        return ["in a loop"] * self.in_loop + [*filter(None, [condition_of(self.copy)])]
 
 
 def explain_copies(
@@ -80,16 +80,22 @@ class _Narrator:
         if isinstance(copy, CopyInto) and copy.obstacle is not Obstacle.NEEDED:
             return insertion_story(copy, planned.buffer_of(copy.at), self._listing)
         operand = operand_of(copy)
-        story = Reasons(planned, self._plan.options, self._listing).story(operand, copy.reason)
+        if isinstance(copy, Delivered):
+            story = delivery_story(copy.edit, planned, self._plan.options, self._listing)
+        else:
+            story = Reasons(planned, self._plan.options, self._listing).story(operand, copy.reason)
         if not story.remedy.endswith(DONATE):
             return story
         # Being read-only is only the first obstacle that the analysis met.
         donated = self._donated.functions[function]
         remaining = donated.edits.copies.get(operand) or donated.edits.clones.get(operand)
-        if remaining is None:
+        options, deliver = self._donated.options, donated.edits.deliveries.get(operand)
+        if remaining is not None:
+            behind = Reasons(donated, options, self._listing).story(operand, remaining.reason)
+        elif deliver is not None and deliver.detour is not None:
+            behind = delivery_story(deliver, donated, options, self._listing)
+        else:
             return story
-        reasons = Reasons(donated, self._donated.options, self._listing)
-        behind = reasons.story(operand, remaining.reason)
         remedy = f"{story.remedy}; then also {behind.remedy}"
         reads = [pointer for pointer in behind.pointers if pointer.role == "read"]
         return story._replace(remedy=remedy, pointers=[*story.pointers, *reads])

@@ -4,12 +4,11 @@ import json
 from collections.abc import Iterator
 from typing import Any
 
-from insitu.explain.copies import operand_of
+from insitu.explain.copies import condition_of, operand_of
 from insitu.explain.explanations import Explanation
 from insitu.explain.listing import Listing, op_name
 from insitu.explain.stats import Stats, title_of, total_lines
 from insitu.explain.wording import printable
-from insitu.plan.edits import CloneIfUnowned
 from insitu.support.errors import SourceLocation
 
 BOLD, REMARK, NOTE, CARET = "1", "1;34", "1;36", "1;32"
@@ -73,7 +72,7 @@ def as_json(explanations: list[Explanation], stats: Stats, listing: Listing) -> 
             "type": str(each.copy.tensor.ir),
             "bytes": each.copy.tensor.bytes,
             "in_loop": each.in_loop,
-            "conditional": isinstance(each.copy, CloneIfUnowned),
+            "conditional": condition_of(each.copy) is not None,
             "cause": each.story.cause,
             "message": each.story.message,
             "notes": [

@@ -9,7 +9,7 @@ from insitu.explain.bound import live_bytes_bound
 from insitu.explain.copies import Copy, copies_in
 from insitu.explain.occupancy import Occupancy, Unknown, occupancies
 from insitu.explain.wording import counted, exact_size_text, printable, shortened, size_text
-from insitu.memory.storage import Slot
+from insitu.memory.storage import Slot, Source
 from insitu.plan.edits import Edits
 from insitu.plan.result import Plan
 from insitu.program.nodes import Function, Op, Ownership
@@ -107,12 +107,17 @@ def _count_allocations(edits: Edits) -> int:
     """Those on the heap."""
     unpooled = (alloc for at, alloc in edits.allocs.items() if at not in edits.draws)
     own = [alloc.tensor for alloc in unpooled if not (alloc.reuses or alloc.storage)]
-    own += [clone.tensor for clone in edits.clones.values()]
+    own += [clone.tensor for at, clone in edits.clones.items() if at not in edits.draws]
     # An unranked buffer takes a second allocation, for the list of its sizes.
     unranked = sum(tensor.shape is None and not tensor.plain.is_opaque for tensor in own)
     slots = (slot for at, listed in edits.slots.items() if isinstance(at, Op) for slot in listed)
-    for_loops = sum(not _is_given(slot, edits) for slot in slots)
-    return len(own) + unranked + for_loops + sum(map(len, edits.storages.values()))
+    for_loops = sum(not (slot.home or _is_given(slot, edits)) for slot in slots)
+    sources = [storage.source for listed in edits.storages.values() for storage in listed]
+    storages = sources.count(Source.HEAP) + sources.count(Source.RESULT)
+    for_calls = sum(not (each.home or at in edits.draws) for at, each in edits.supplies.items())
+    lends = (lend for listed in edits.lends.values() for lend in listed)
+    for_calls += sum(not lend.home and lend.workspace.bytes != 0 for lend in lends)
+    return len(own) + unranked + for_loops + storages + for_calls
 
 
 def _is_given(slot: Slot, edits: Edits) -> bool:

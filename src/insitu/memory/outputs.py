@@ -15,7 +15,7 @@ from insitu.memory.buffers import joined
 from insitu.memory.families import Families
 from insitu.memory.lodgers import Lodger, Lodgers
 from insitu.memory.ownership import Owners
-from insitu.memory.storage import Deliver, Delivery, Home, Homes, Storage
+from insitu.memory.storage import Deliver, Delivery, Detour, Home, Homes, Storage
 from insitu.program.formulas import Size, is_at_most
 from insitu.program.indices import MAX_INDEX
 from insitu.program.nodes import Buffer, Operand, Ownership
@@ -33,6 +33,7 @@ class Outputs:
         self._lodgers, self._outs = lodgers, outs
         self._function = function = self._assigned.flow.function
         self._taken: dict[Storage, list[Span]] = {out: [] for out in outs.values()}
+        self._detours: dict[Operand, Detour] = {}
         self._returns = [op.start for op in function.returns]
         self._delivered = [
             o for op in function.returns for o in op.edges[0].operands if o.index in outs
@@ -54,6 +55,8 @@ class Outputs:
             is_shared = any(passes[o.op, sharing.find(assigned.buffer_of(o))] > 1 for o in operands)
             lodger = self._lodgers.of_family(family, is_result=True) if family else None
             if lodger is None or (is_shared and lodger.members[1:]) or lodger.frame.outer:
+                why = Detour.TWICE if is_shared else Detour.UNPLANNED
+                self._detours.update(dict.fromkeys(operands, why if family else Detour.GIVEN))
                 continue
             own = [each for each in operands if each.index == first.index]
             out = self._outs[first.index]
@@ -62,6 +65,10 @@ class Outputs:
             if fits and self._take(out, lodger.spans[0], len({each.op for each in own})):
                 lodger.homes.append(Home(out, 0))
                 housed.append(lodger)
+                why = Detour.TWICE  # for the other results of the family
+            else:
+                why = Detour.TAKEN if fits else Detour.MISFIT if is_whole else Detour.WINDOW
+            self._detours.update(dict.fromkeys(operands, why))
         return housed
 
     def _is_all_of(self, operand: Operand, out: Storage) -> bool:
@@ -135,12 +142,13 @@ class Outputs:
                 lodger_of.get(self._assigned.buffer_of(operand)),
             )
             if lodger is None or lodger.homes[0].storage is not out:
-                delivery = Delivery.COPY
+                delivery, detour = Delivery.COPY, self._detours.get(operand)
             elif lodger.spans[1:] or self._may_borrow(lodger):
                 delivery = Delivery.COPY_UNLESS_THERE
+                detour = Detour.TURNS if lodger.spans[1:] else Detour.BORROWED
             else:
-                delivery = Delivery.THERE
-            homes.deliveries.append(Deliver(operand, out, delivery))
+                delivery, detour = Delivery.THERE, None
+            homes.deliveries.append(Deliver(operand, out, delivery, detour))
 
     def _may_borrow(self, lodger: Lodger) -> bool:
         return not all(self._owners.of(member) is Ownership.ALWAYS for member in lodger.members)

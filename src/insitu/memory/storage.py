@@ -71,12 +71,47 @@ class Delivery(Enum):
     COPY_UNLESS_THERE = auto()  # as the addresses tell at run time
 
 
+class Detour(Enum):
+    """Why a result may not be built in its out param, and the way out."""
+
+    GIVEN = (
+        "it lies in memory that the function does not make",
+        "let the caller use that memory directly, without having it returned",
+    )
+    WINDOW = (
+        "it is only a window of a buffer, or has another layout",
+        "return the whole tensor, or compute only the part that is returned",
+    )
+    TWICE = ("its buffer may be another result too", "return each buffer once")
+    TURNS = (
+        "a loop or branch keeps it in several buffers, and it may end in any",
+        "update it in place, with no read of the old contents after the write",
+    )
+    BORROWED = (
+        "on some path it may lie in a buffer that was there before",
+        "compute it anew on every path, or donate the argument that it starts from",
+    )
+    UNPLANNED = (
+        "it may lie in a buffer that only the heap can hold",
+        "compute it in this function, from tensors whose sizes follow from the arguments",
+    )
+    MISFIT = (
+        "a buffer that it may lie in has another type, or may be larger",
+        "give it the result's type and sizes on every path",
+    )
+    TAKEN = (
+        "another return needs that memory meanwhile",
+        "return in one place, or compute the result just before its return",
+    )
+
+
 class Deliver(NamedTuple):
     """The operand of a return gets to its out param, before the edge frees anything."""
 
     at: Operand
     out: Storage
     delivery: Delivery
+    detour: Detour | None = None  # unless it is there
 
 
 @dataclass(slots=True, eq=False)

@@ -7,6 +7,8 @@ from itertools import chain
 from insitu.coalesce.obstacles import Obstacle
 from insitu.memory.storage import (
     Deliver,
+    Delivery,
+    Detour,
     Draw,
     Home,
     Lend,
@@ -105,9 +107,11 @@ class _Dump:
                 return f"supply {name[at]} as an out param{self._in(home)}"
             case Lend(_, workspace, home):
                 return f"lend a workspace: {workspace.type.in_mlir()}{self._in(home)}"
-            case Deliver(at, out, delivery):
-                how = delivery.name.lower().replace("_", " ")
-                return f"deliver {self._tensor(at)} to {name[out]}: {how}"
+            case Deliver(at, out, delivery, Detour() as detour):
+                unless = " unless it is there" * (delivery is Delivery.COPY_UNLESS_THERE)
+                return f"copy {self._tensor(at)} to {name[out]}{unless}: {detour.value[0]}"
+            case Deliver(at, out):
+                return f"deliver {self._tensor(at)}, which is in {name[out]} already"
             case Slot(home=home, room=room) if home is not None:
                 return f"slot {name[edit]}: {spell(room)} bytes{self._in(home)}"
             case Slot(at, type_, _, _, donor):

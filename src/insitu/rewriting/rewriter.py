@@ -185,7 +185,7 @@ class Rewriter(Builder):
 
     def deliver(self, operand: Operand) -> IrValue:
         """Brings the operand of a return to its out param, and gives that."""
-        _, out, delivery = self.edits.deliveries[operand]
+        _, out, delivery, _ = self.edits.deliveries[operand]
         memref, target = self.buffer(operand), self._storages.memrefs[out]
 
         def copied() -> Sequence[IrValue]:
