@@ -126,7 +126,7 @@ def compare_runs(
 def _trusting_nothing(options: Options) -> Options:
     """Windows stay told apart, since a materialization in a loop may be refused otherwise."""
     off: dict[str, Any] = {name: False for name in OPTIMISATIONS if name != "disjoint_windows"}
-    off |= {"all_strided_views": False, "stack_limit": 0}
+    off |= {"all_strided_views": False, "stack_limit": 0, "out_params": False, "workspace": False}
     return replace(options, private_copies=True, verify=False, arena=False, **off)
 
 

@@ -19,6 +19,7 @@ from insitu.rewriting.formula_ops import Formulas
 from insitu.rewriting.globals import Globals
 from insitu.rewriting.view_ops import lay_plain
 from insitu.support.bindings import IrValue
+from insitu.support.conventions import SMALL_WORKSPACE, WRONG_OUT_PARAM
 
 
 def input_value(b: Builder, arguments: Sequence[IrValue], wanted: Input) -> IrValue:
@@ -92,12 +93,7 @@ class Storages:
         for dim in (dim for dim, size in enumerate(shape) if size is None):
             given = b.value("memref.dim", b.index_type, self.memrefs[storage], b.index(dim))
             test = b.compare(EQUAL if is_out else AT_MOST, self.size(wanted[dim]), given)
-            problem = (
-                "an out param does not have its result's sizes"
-                if is_out
-                else "the workspace is too small"
-            )
-            b.assert_any([test], problem)
+            b.assert_any([test], WRONG_OUT_PARAM if is_out else SMALL_WORKSPACE)
 
     def begin_iteration(self, body: Block) -> None:
         b, loop = self._b, body.parent

@@ -7,7 +7,8 @@ with an argument that is written. Any other is copied.
 import math
 import numbers
 import struct
-from collections.abc import Collection, Mapping
+from collections.abc import Callable, Collection, Mapping
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -101,26 +102,35 @@ def private_copy(array: Array, parameter: Parameter) -> Array:
     if parameter.strides is None or array.size == 0:
         return np.array(array, element.storage, order="C")
 
-    # The dimensions whose stride is free go outside all those whose stride is given.
-    strides = [stride or 0 for stride in parameter.strides]
-    reaches = [stride * (size - 1) for stride, size in zip(strides, array.shape, strict=True)]
-    extent = 1 + sum(map(abs, reaches))
-    for dim in reversed(range(array.ndim)):
-        if parameter.strides[dim] is None:
-            strides[dim] = extent
-            extent *= array.shape[dim]
-    size = element.storage.itemsize
-    copy: Array = np.ndarray(
-        array.shape,
-        element.storage,
-        buffer=np.zeros(extent, element.storage),
-        offset=-size * sum(reach for reach in reaches if reach < 0),
-        strides=[stride * size for stride in strides],
-    )
+    copy = laid_out(array.shape, parameter, partial(np.zeros, dtype=np.uint8))
     copy[...] = array
     if copy.tobytes() != array.astype(element.storage).tobytes():
         raise MismatchError("has different values in elements that its layout overlaps")
     return copy
+
+
+def laid_out(shape: tuple[int, ...], parameter: Parameter, take: Callable[[int], Array]) -> Array:
+    """An array in the parameter's layout and encoding. `take` gives it so many bytes."""
+    storage = parameter.element.storage
+    size = storage.itemsize
+    if parameter.strides is None or 0 in shape:
+        return np.ndarray(shape, storage, buffer=take(size * math.prod(shape)))
+
+    # The dimensions whose stride is free go outside all those whose stride is given.
+    strides = [stride or 0 for stride in parameter.strides]
+    reaches = [stride * (count - 1) for stride, count in zip(strides, shape, strict=True)]
+    extent = 1 + sum(map(abs, reaches))
+    for dim in reversed(range(len(shape))):
+        if parameter.strides[dim] is None:
+            strides[dim] = extent
+            extent *= shape[dim]
+    return np.ndarray(
+        shape,
+        storage,
+        buffer=take(size * extent),
+        offset=-size * sum(reach for reach in reaches if reach < 0),
+        strides=[stride * size for stride in strides],
+    )
 
 
 def overlapping(arrays: Mapping[int, Array], written: Collection[int]) -> list[int]:

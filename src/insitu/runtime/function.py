@@ -19,6 +19,7 @@ from insitu.runtime.arguments import (
     private_copy,
     scalar_bytes,
 )
+from insitu.runtime.caller_memory import Memory, Provisions, held_result
 from insitu.runtime.descriptors import Allocation, Descriptor, free, words_of
 from insitu.runtime.frame import Frames
 from insitu.runtime.heap import CheckingHeap
@@ -51,37 +52,91 @@ class Function:
         self.entry: Callable[[Any], None] | None = None  # set once it is compiled
         signature = func.attributes[traits_of(func.name).signature].value
         try:
-            self.arguments, self.results = (
-                _parameters("argument", signature.inputs),
-                _parameters("result", signature.results),
-            )
+            parameters = _parameters("argument", signature.inputs)
+            self._returned = _parameters("result", signature.results)
+            self.provisions = provisions = Provisions(name, func, parameters, self._returned)
         except MismatchError as mismatch:
             self.refusal = f"@{name} cannot be called from Python: {mismatch}"
             return
+        self.arguments, self.results = provisions.arguments, provisions.results
         arrays = {index for index, argument in enumerate(self.arguments) if argument.is_array}
         self._donated = _donations(func, arrays)
-        self._written = arrays & {*written, *self._donated.values()}
-        self._borrowed = set(borrowed)
+        self._donors = {*self._donated.values(), *provisions.held.values()}
+        self._written = arrays & {*written, *self._donors}
+        self._borrowed = {n for n, index in enumerate(provisions.returned) if index in borrowed}
+        self._is_plain = not (provisions.parameters or provisions.held)
         self._heap = heap
-        self._frames = Frames(self.arguments, self.results)
+        self._frames = Frames(parameters, self._returned)
 
     def __repr__(self) -> str:
         return f"<compiled function @{self.name}>"
 
-    def __call__(self, *values: Any) -> Any:
-        if self.entry is None:
-            way_out = Note("call it from a function that takes and returns only arrays and scalars")
-            raise InsituError(str(self.refusal), self.place, [way_out])
+    def __call__(self, *values: Any, out: Any = None, workspace: Any = None) -> Any:
+        """`out` and `workspace` are the caller's own buffers. Any that it leaves out is made."""
         fields, arrays, originals = self._prepare(values)
-        results = self._collect(self._frames.call(self.entry, fields), arrays)
+        if self._is_plain and out is None and workspace is None:
+            results = self._run(fields, arrays)
+        else:
+            results = self._run_provided(values, fields, arrays, originals, out, workspace)
         for index, original in originals.items():
             self._write_back(index, original, arrays)
-        return tuple(results) if len(results) > 1 else results[0] if results else None
+        return _one_or_all(results)
+
+    def workspace_size(self, *values: Any) -> Any:
+        """The bytes that a call with these arguments needs. A tuple for several memory spaces."""
+        self._prepare(values)
+        return _one_or_all(self.provisions.workspace_sizes(values)) or 0
+
+    def new_workspace(self, *values: Any) -> Any:
+        """A `workspace` for calls that need no more than one with these arguments."""
+        self._prepare(values)
+        return _one_or_all(self.provisions.new_workspaces(values, Memory(None)))
+
+    def new_out(self, *values: Any) -> Any:
+        """An `out` for calls whose results have the sizes that these arguments give."""
+        self._prepare(values)
+        return _one_or_all(self.provisions.new_outs(values))
+
+    def _run(self, fields: list[Any], arrays: dict[int, Array]) -> list[Any]:
+        assert self.entry is not None
+        return self._collect(self._frames.call(self.entry, fields), arrays)
+
+    def _run_provided(
+        self,
+        values: tuple[Any, ...],
+        fields: list[Any],
+        arrays: dict[int, Array],
+        originals: dict[int, Array],
+        out: Any,
+        workspace: Any,
+    ) -> list[Any]:
+        """Gives the results that the function had on tensors."""
+        provisions, memory = self.provisions, Memory(self._heap)
+        own = {} if out is None else provisions.own_outs(out)
+        provided = provisions.provide(values, arrays | originals, own, workspace, memory)
+        for array, parameter in zip(provided, provisions.parameters, strict=True):
+            fields += words_of(array, parameter)
+        try:
+            results = dict(zip(provisions.returned, self._run(fields, arrays), strict=True))
+        finally:
+            memory.release()
+        for index, argument in provisions.held.items():
+            result = self.results[index]
+            results[index] = result.element.decode(held_result(arrays[argument], result))
+        for index, array in zip(provisions.outs, provided, strict=False):
+            decoded = self.results[index].element.decode(array)
+            results[index] = own.get(index, decoded)
+            if results[index] is not decoded:
+                results[index][...] = decoded
+        return [results[index] for index in range(len(results))]
 
     def _prepare(
         self, values: tuple[Any, ...]
     ) -> tuple[list[Any], dict[int, Array], dict[int, Array]]:
         """The frame's fields, the memory that they point to, and the arrays that were copied."""
+        if self.entry is None:
+            way_out = Note("call it from a function that takes and returns only arrays and scalars")
+            raise InsituError(str(self.refusal), self.place, [way_out])
         if len(values) != (count := len(self.arguments)):
             raise InsituError(
                 f"@{self.name} takes {count} argument{'s' * (count != 1)}, but got {len(values)}",
@@ -125,7 +180,7 @@ class Function:
         results: list[Any] = []
         owned = set(_NOT_ALLOCATED)
         to_free = []
-        for index, result in enumerate(self.results):
+        for index, result in enumerate(self._returned):
             fields, element = returned[index], result.element
             if not result.is_array:
                 results.append(element.decode(np.frombuffer(fields[0], element.storage)).item())
@@ -162,10 +217,14 @@ class Function:
         """Shows the caller what the function stored in an argument that had to be copied."""
         if index not in self._written or not original.flags.writeable:
             return
-        donors = self._donated.values()
+        donors = self._donors
         if index in donors or any(np.may_share_memory(original, arrays[i]) for i in donors):
             return
         original[...] = self.arguments[index].element.decode(arrays[index])
+
+
+def _one_or_all(items: list[Any]) -> Any:
+    return tuple(items) if len(items) > 1 else items[0] if items else None
 
 
 def _parameters(role: str, types: list[IrType]) -> tuple[Parameter, ...]:

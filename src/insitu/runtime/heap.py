@@ -7,6 +7,7 @@ wait in a quarantine. A fault is counted, never raised.
 import ctypes
 import threading
 from collections import deque
+from collections.abc import Iterable
 from dataclasses import dataclass
 
 # Read as any float type, these bytes are huge or NaN, so they cannot hide in a sum.
@@ -36,7 +37,7 @@ class HeapReport:
         return not (self.leaks or self.bad_frees or self.writes_after_free or self.overruns)
 
 
-class _Block:
+class Block:
     """One buffer between two guards."""
 
     __slots__ = ("address", "is_returned", "memory", "size", "start")
@@ -66,14 +67,14 @@ class CheckingHeap:
 
     def __init__(self, quarantine_bytes: int = 64 << 20) -> None:
         self._lock = threading.Lock()
-        self._live: dict[int, _Block] = {}
-        self._quarantine: deque[_Block] = deque()
+        self._live: dict[int, Block] = {}
+        self._quarantine: deque[Block] = deque()
         self._quarantine_room = quarantine_bytes
         self._allocations = self._live_bytes = self._peak_bytes = 0
         self._bad_frees = self._writes_after_free = self._overruns = 0
 
     def allocate(self, size: int, alignment: int = 64) -> int:
-        block = _Block(size, alignment)
+        block = Block(size, alignment)
         with self._lock:
             self._live[block.address] = block
             self._allocations += 1
@@ -97,6 +98,14 @@ class CheckingHeap:
                 self._writes_after_free += oldest.is_written_since_free()
                 self._overruns += oldest.is_overrun()
             self._quarantine.append(block)
+
+    def lend(self, size: int, alignment: int) -> Block:
+        """Memory for an out param or a workspace. It is no allocation of the program's."""
+        return Block(size, alignment)
+
+    def take_back(self, lent: Iterable[Block]) -> None:
+        with self._lock:
+            self._overruns += sum(block.is_overrun() for block in lent)
 
     def note_returned(self, address: int) -> None:
         """A buffer that a call returned is no leak. It stays live, as the program may keep it."""

@@ -4,6 +4,7 @@ import sys
 from collections.abc import Callable, Collection, Iterator, Mapping
 
 from insitu.program.models import is_function
+from insitu.runtime.caller_memory import Companion, companion_inputs, companion_names
 from insitu.runtime.engine import Engine
 from insitu.runtime.function import Function
 from insitu.runtime.heap import CheckingHeap
@@ -18,6 +19,7 @@ class Program:
 
     By function name, `written` lists the arguments that a function may overwrite, and `borrowed`
     the results that are not the caller's to free. A function of `module @inner` is `inner::name`.
+    The companions, which give sizes, are not listed, but `program["name"]` has them.
     """
 
     def __init__(
@@ -36,18 +38,36 @@ class Program:
         self.heap = heap
         self.functions: dict[str, Function] = {}
         units: dict[IrOperation, dict[str, Function]] = {}  # Each module is compiled on its own.
-        for name, func in public_functions(module).items():
+        public = public_functions(module)
+        for name, func in public.items():
             function = Function(name, func, written.get(name, ()), borrowed.get(name, ()), heap)
             self.functions[name] = function
             if function.refusal is None:
                 units.setdefault(func.parent, {})[func.attributes["sym_name"].value] = function
+        self.companions: dict[str, Function] = {}
+        self._link_companions(public)
         for unit, functions in units.items():
             lowered = lower(unit, functions, checks_heap=heap is not None)
             engine = Engine(lowered, heap, on_print or _write_to_stdout, opt_level)
             for symbol, function in functions.items():
                 function.entry = engine.entry(symbol)
 
+    def _link_companions(self, public: Mapping[str, IrOperation]) -> None:
+        """Hands each function those that give its sizes, and takes them off `functions`."""
+        for name, func in public.items():
+            scope = name.removesuffix(func.attributes["sym_name"].value)
+            for mark, symbol in companion_names(func).items():
+                if (other := scope + symbol) in public:
+                    self.companions[other] = self.functions[other]
+                    if self.functions[name].refusal is None:
+                        companion = Companion(self[other], companion_inputs(public[other]))
+                        self.functions[name].provisions.companions[mark] = companion
+        for name in self.companions:
+            del self.functions[name]
+
     def __getitem__(self, name: str) -> Function:
+        if name in self.companions:
+            return self.companions[name]
         if name not in self.functions:
             raise InsituError(f"no public function @{name}", notes=[Note(self._choices())])
         return self.functions[name]

@@ -16,6 +16,9 @@ WORKSPACE_SIZE, RESULT_SIZES, SIZE_OF = (
     "insitu.result_sizes",
     "insitu.size_of",
 )
+# What a function asserts on entry.
+SMALL_WORKSPACE = "the workspace is too small"
+WRONG_OUT_PARAM = "an out param does not have its result's sizes"
 
 
 @dataclass(frozen=True, kw_only=True)
