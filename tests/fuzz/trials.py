@@ -31,7 +31,25 @@ from .layers import layers_from_draws
 from .schedules import SCHEDULES
 from .upstream import PASSES, PassFailed, after_pass, after_schedule
 
-CONFIGURATIONS = ("defaults", "drop-in", "least-limits", *PASSES, *SCHEDULES, "disguised")
+DEPLOYMENTS = {
+    "no-heap": {"out_params": True, "workspace": True},
+    "out-params": {"out_params": True},
+    "workspace": {"workspace": True},
+    "global-workspace": {"out_params": True, "workspace": "global"},
+}
+# What cannot be planned, such as a size that depends on data, is refused in these words.
+UNPLANNED = re.compile(
+    "workspace cannot hold|can have no out param|cannot take (a workspace|out params)|has a global workspace"
+)
+CONFIGURATIONS = (
+    "defaults",
+    "drop-in",
+    "least-limits",
+    *PASSES,
+    *SCHEDULES,
+    "disguised",
+    *DEPLOYMENTS,
+)
 # Its length shares no factor with those of SIZES and ORDERS, so that all mixes occur.
 _ROTATION = (*("drop-in", "least-limits") * 4, *PASSES)
 SIZES = (3, 5, 8, 12, 18)
@@ -44,6 +62,7 @@ _STRUCTURED_ONLY = {"affine", "forall", "generate", "pad", "reductions", "shape"
 class Outcome(StrEnum):
     RIGHT = "right"
     CONFLICT = "refused as promised"
+    UNPLANNED = "needs the heap"
     PASS_FAILED = "the pass failed"
     PASS_CHANGED = "the pass changed the result"
     WRONG = "wrong"
@@ -55,11 +74,12 @@ class Outcome(StrEnum):
 
     @property
     def is_fault(self):
-        return self not in (self.RIGHT, self.CONFLICT, self.PASS_FAILED, self.PASS_CHANGED)
+        excused = (self.CONFLICT, self.UNPLANNED, self.PASS_FAILED, self.PASS_CHANGED)
+        return self not in (self.RIGHT, *excused)
 
 
 def configurations_of(seed):
-    """Every third seed also has a program of layers, under a schedule, and some a disguise."""
+    """Every third seed also has a program of layers, under a schedule, and some a disguise or a deployment."""
     schedules = [] if seed % 3 else [list(SCHEDULES)[seed // 3 % len(SCHEDULES)]]
     return (
         "defaults",
@@ -125,7 +145,8 @@ class Trial:
             return order
         flags = {"arena": turn & 4, "donate": turn & 8, "all_strided_views": turn & 16}
         stack = {"stack_limit": STACK_LIMITS[turn % len(STACK_LIMITS)]}
-        return order | stack | {name: bool(bit) for name, bit in flags.items()}
+        chosen = {name: bool(bit) for name, bit in flags.items()}
+        return order | stack | chosen | DEPLOYMENTS.get(self.configuration, {})
 
     def sample(self):
         """The program before any pass. None if the draws make no valid one."""
@@ -196,6 +217,8 @@ def run(trial):
         is_changed = " leaks=0," in str(error) and _is_round_trip_folded(original.text, sample.text)
         return Outcome.PASS_CHANGED if is_changed else Outcome.UNCLEAN, str(error)
     except InsituError as error:
+        if trial.configuration in DEPLOYMENTS and UNPLANNED.search(error.message):
+            return Outcome.UNPLANNED, error.message
         is_promised = sample.may_conflict and "must work in" in error.message
         return Outcome.CONFLICT if is_promised else Outcome.REFUSED, str(error).partition("\n")[0]
     except Exception as error:

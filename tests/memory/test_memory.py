@@ -1,7 +1,5 @@
 """Memory planning: each step saves what it should, and is off for the drop-in."""
 
-import re
-
 import pytest
 
 from benchmarks.shapes import SHAPES
@@ -165,7 +163,7 @@ def test_a_large_destination_is_not_held_across_a_larger_peak():
     assert main.heap.report().peak_bytes == 4 * (65536 + 2 * 1048576)
 
 
-def test_the_arena_holds_every_fixed_size_temporary_at_an_aligned_offset():
+def test_the_arena_holds_every_temporary_at_an_aligned_offset():
     text = """func.func @main(%a: !T, %d: tensor<?xi32>, %i: index) -> i32 {
       %one = arith.addi %a, %a : !T
       %two = arith.extsi %a : !T to tensor<4xi64>
@@ -180,9 +178,7 @@ def test_the_arena_holds_every_fixed_size_temporary_at_an_aligned_offset():
     }"""
     assert Compiled(text, arena=True)(A, B, 1) == 46
     module = bufferized(text, arena=True)
-    (size,) = re.findall(r"memref.alloc\(\).* : memref<(\d+)xi8>", str(module))
-    assert int(size) in (64 + 16, 64 + 32)
-    assert (ops_in(module)["memref.alloc"], ops_in(module)["memref.view"]) == (2, 2)
+    assert (ops_in(module)["memref.alloc"], ops_in(module)["memref.view"]) == (1, 3)
 
 
 def test_a_result_that_dwarfs_the_temporaries_takes_them_in():

@@ -484,7 +484,7 @@ def nothing(*_):
         ),
         ((scf, "do_tiles_meet", nothing), doubling("2, 2", "i", "%o"), "another iteration"),
         ((layouts, "unfit_uses", nothing), in_tiled_memory(NEED_STRIDES["slice"]), "not strided"),
-        ((arena, "_addressable", lambda lives, *_: lives), THREE_HUGE, "no index can hold"),
+        ((arena.Arenas, "admits", lambda *_: True), THREE_HUGE, "no index can hold"),
     ],
     ids=range(10),
 )

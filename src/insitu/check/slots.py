@@ -99,11 +99,12 @@ class _Pools:
         if not isinstance(member, Operand) and member.origin is Origin.PHI:
             return
         edits = self._edits
-        draw, alloc = edits.draws.get(member), edits.allocs.get(member)  # type: ignore[arg-type]
-        if alloc is None and not (
-            all(s.home for s in pool.slots) and (member in edits.supplies or member in edits.clones)
-        ):
-            yield member, "is the result of a call"
+        draw = edits.draws.get(member)
+        alloc = edits.allocs.get(member) if isinstance(member, Operand) else None
+        is_housed = all(slot.home for slot in pool.slots)
+        is_made = is_housed and (member in edits.supplies or member in edits.clones)
+        if not is_made and (alloc is None or alloc.type.shape is None):
+            yield member, "is no new buffer of a known rank"
         elif draw is None or edits.home_of(member) or (alloc and alloc.reuses):
             yield member, "has other memory than a slot"
         elif len(set(pool.slots)) <= len(draw.avoids):

@@ -17,7 +17,7 @@ from insitu.memory.capacities import Capacities
 from insitu.memory.lodgers import bytes_for
 from insitu.memory.storage import Delivery, Home, Lend, Pool, Storage
 from insitu.plan.edits import Alloc
-from insitu.program.formulas import Size, find_overlap, is_at_most, is_multiple, product
+from insitu.program.formulas import HUGE, Size, find_overlap, is_at_most, is_multiple, product
 from insitu.program.lengths import tensor_in
 from insitu.program.models import traits_of
 from insitu.program.nodes import Block, Buffer, Op, Operand, Value, start_of
@@ -195,7 +195,7 @@ def _check_place(tenant: Tenant, is_made: bool, alignment: int) -> None:
     (room,) = storage.type.shape or (0,)
     if room != (storage.bytes if isinstance(storage.bytes, int) else None):
         raise _misplaced(op, "does not fit in the arena")
-    if (room or 0) >= 2**63:
+    if (room or 0) >= HUGE:
         raise _misplaced(op, "lies in an arena whose size no index can hold")
     if storage.result is tenant.buffer is not None and offset:
         raise _misplaced(op, "is to be freed in the arena's stead, but is not at its start")

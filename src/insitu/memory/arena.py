@@ -14,8 +14,7 @@ from insitu.memory.frames import Frame
 from insitu.memory.lifetimes import Lifetime
 from insitu.memory.lodgers import Homeless, Lodger, Lodgers
 from insitu.memory.storage import Home, Homes, Source, Storage
-from insitu.program.formulas import Size, aligned, product
-from insitu.program.indices import MAX_INDEX
+from insitu.program.formulas import HUGE, Size, aligned, product
 from insitu.program.models import traits_of
 from insitu.program.nodes import Function
 from insitu.program.types import BufferType, Mark
@@ -90,7 +89,7 @@ class Arenas:
         self._function, self._lodgers, self._options = function, lodgers, options
         self._alignment = alignment_of(options)
         self._trips: dict[Frame, list[Size] | None] = {}
-        self._room = MAX_INDEX
+        self._room = HUGE
 
     def admits(self, lodger: Lodger) -> bool:
         """If not, it notes why."""
