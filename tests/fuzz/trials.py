@@ -79,14 +79,11 @@ class Outcome(StrEnum):
 
 
 def configurations_of(seed):
-    """Every third seed also has a program of layers, under a schedule, and some a disguise or a deployment."""
+    """Some seeds also have a program of layers under a schedule, a disguise, or a deployment."""
     schedules = [] if seed % 3 else [list(SCHEDULES)[seed // 3 % len(SCHEDULES)]]
-    return (
-        "defaults",
-        _ROTATION[seed % len(_ROTATION)],
-        *schedules,
-        *["disguised"] * (seed % 11 < 2),
-    )
+    deployments = [list(DEPLOYMENTS)[seed // 2 % len(DEPLOYMENTS)]] * (seed % 2)
+    disguises = ["disguised"] * (seed % 11 < 2)
+    return "defaults", _ROTATION[seed % len(_ROTATION)], *schedules, *disguises, *deployments
 
 
 def features_of(seed):
