@@ -178,15 +178,15 @@ def test_a_global_workspace_takes_no_parameter():
 
 
 def test_each_memory_space_has_its_own_workspace_and_the_default_comes_last():
-    text = f"""func.func @main(%t: !T, %i: index) -> i32 {{
-      %near = bufferization.alloc_tensor() copy(%t) {{memory_space = 1 : i64}} : !T
+    text = """func.func @main(%t: !T, %i: index) -> i32 {
+      %near = bufferization.alloc_tensor() copy(%t) {memory_space = 1 : i64} : !T
       %far = arith.extsi %t : !T to tensor<4xi64>
       %x = tensor.extract %near[%i] : !T
       %wide = tensor.extract %far[%i] : tensor<4xi64>
       %y = arith.trunci %wide : i64 to i32
       %r = arith.addi %x, %y : i32
       return %r : i32
-    }}"""
+    }"""
     line = signature(bufferized(text, workspace=True))
     assert re.findall(r"memref<(\d+xi8.*?)> \{insitu.workspace", line) == ["16xi8, 1", "32xi8"]
     assert Compiled(text, workspace=True)(A, 2) == 6
