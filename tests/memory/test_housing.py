@@ -131,6 +131,21 @@ def test_an_out_param_is_scratch_until_its_result_is_made():
     assert Compiled(text, **NO_HEAP)(A) == [4] * 8
 
 
+def test_temporaries_lie_side_by_side_in_a_large_out_param():
+    text = f"""func.func @main(%t: !T) -> tensor<64xi32> {{ {CONSTANTS}
+      %a = arith.addi %t, %t : !T
+      %b = arith.muli %t, %t : !T
+      %half = tensor.extract_slice %b[2] [2] [1] : !T to tensor<2xi32>
+      %x = tensor.extract %a[%c1] : !T
+      %y = tensor.extract %half[%c1] : tensor<2xi32>
+      %z = arith.subi %y, %x : i32
+      %r = tensor.splat %z : tensor<64xi32>
+      return %r : tensor<64xi32>
+    }}"""
+    assert workspace_bytes(text) == 0
+    assert Compiled(text, **NO_HEAP)(A) == [12] * 64
+
+
 @pytest.mark.parametrize("trips", range(3))
 def test_results_that_a_loop_swaps_do_not_overwrite_each_other(trips):
     text = f"""{REVERSE}

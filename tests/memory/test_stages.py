@@ -108,7 +108,7 @@ def homes_of(begin="", end="", **options):
     owners, plan = owners_of(s), s.plan
     sizes = plan.capacities(owners.assignment.flow.function)
     return (
-        house_buffers(owners, plan.chains, plan.provisions, sizes),
+        house_buffers(owners, plan.chains, plan.provisions, sizes)[1],
         s["%a"].source,
         s["%b"].source,
     )

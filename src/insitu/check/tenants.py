@@ -63,8 +63,13 @@ def _is_as_large(one: Alloc, other: Alloc) -> bool:
 
 
 def _is_row(storage: Storage) -> bool:
-    """Whether it is a row of bytes. Any other holds one buffer at a time."""
+    """Whether it is a row of bytes. Any other has the type of a buffer."""
     return not storage.is_result and not isinstance(storage.at, Op)
+
+
+def _all_of(storage: Storage) -> Size:
+    """Its bytes. Where an element's are not known, any number above 0 will do."""
+    return storage.bytes if _is_row(storage) or storage.bytes else 1
 
 
 class _Tenants:
@@ -88,7 +93,9 @@ class _Tenants:
                 yield self._of_iterations(storage)
         for operand, out, delivery, _ in edits.deliveries.values():
             if delivery is Delivery.COPY:
-                yield Tenant(operand.op, Home(out, 0), operand.op.start, operand.op.start, 1)
+                yield Tenant(
+                    operand.op, Home(out, 0), operand.op.start, operand.op.start, _all_of(out)
+                )
 
     def _made(self, buffer: Buffer) -> tuple[BufferType, Value]:
         edits = self._edits
@@ -113,6 +120,19 @@ class _Tenants:
             if size is None or type_.space != storage.type.space:
                 raise _misplaced(_maker(buffer), "does not fit in the arena")
             return size
+        home, unit = self._edits.home_of(buffer), element_bytes(type_.element) or 0
+        if home and home.offset:  # Its layout must say the same, since its base stays.
+            plain = type_.contiguous(type_.shape)
+            is_alike = plain._replace(shape=None) == storage.type._replace(shape=None)
+            is_dense = type_.is_static and type_.explicit_strides() == plain.explicit_strides()
+            if not (
+                storage.is_result
+                and is_alike
+                and is_dense
+                and (type_.offset or 0) * unit == home.offset
+            ):
+                raise _misplaced(_maker(buffer), "does not lie where its layout says")
+            return tensor.type.bytes or 0
         is_same = type_ == storage.type and tensor.type.is_static
         is_plain = type_.strides is None and type_._replace(shape=None) == storage.type._replace(
             shape=None
@@ -121,7 +141,7 @@ class _Tenants:
         is_viewed = storage.is_result and is_plain
         if not (is_same or (is_viewed and (is_smaller or self._is_result(buffer, storage)))):
             raise _misplaced(_maker(buffer), "does not fit the storage that it lies in")
-        return 1
+        return size if is_viewed and is_smaller and size else _all_of(storage)
 
     def _is_result(self, buffer: Buffer, out: Storage) -> bool:
         """Whether all of it is sure to be that out param's result, which has the same size."""
@@ -145,7 +165,7 @@ class _Tenants:
             if slot.home is None or not takers:
                 continue
             sizes = {taker: self._size_in(taker, slot.home.storage) for taker in takers}
-            room = slot.room if _is_row(slot.home.storage) else 1
+            room = slot.room if _is_row(slot.home.storage) else _all_of(slot.home.storage)
             for taker in (taker for taker in takers if not is_at_most(sizes[taker], room)):
                 raise _misplaced(_maker(taker), "does not fit its slot")
             first = min(map(_carried_back, takers)) if number else begins
@@ -209,11 +229,9 @@ def _misplaced(op: Op, problem: str) -> InsituError:
 
 
 def _check_apart(storage: Storage, tenants: list[Tenant]) -> None:
-    is_row, spans = _is_row(storage), [(each.first, each.until + 1) for each in tenants]
-    offsets = [tenant.home.offset if is_row else 0 for tenant in tenants]
-    found = find_overlap(
-        spans, [each.size for each in tenants], offsets, storage.bytes if is_row else 1
-    )
+    spans = [(each.first, each.until + 1) for each in tenants]
+    sizes, offsets = [each.size for each in tenants], [each.home.offset for each in tenants]
+    found = find_overlap(spans, sizes, offsets, _all_of(storage))
     if found is None:
         return
     if found[1] is None:

@@ -7,6 +7,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from functools import cached_property
 
 from insitu.memory.arena import Arenas, dominant_result
+from insitu.memory.buffers import Assignment
 from insitu.memory.capacities import Capacities
 from insitu.memory.families import Families
 from insitu.memory.frames import CallChains, Frames
@@ -18,13 +19,15 @@ from insitu.memory.ownership import Owners
 from insitu.memory.pools import Pooler
 from insitu.memory.provisions import Provided, arena_source, why_fixed
 from insitu.memory.reuse import fixed_types, hoist, reuse
+from insitu.memory.scratch import house_scratch
 from insitu.memory.storage import Homes, Lend, Source, Supply
 from insitu.program.nodes import Buffer, Operand, Ownership
 
 
 def house_buffers(
     owners: Owners, chains: CallChains, provided: Provided, sizes: Capacities
-) -> Homes:
+) -> tuple[Owners, Homes]:
+    """A buffer that lies inside an out param has another type in the owners that this gives."""
     assigned, homes = owners.assignment, Homes()
     function, options = assigned.flow.function, assigned.problem.options
     frames = Frames(function, chains, options)
@@ -32,12 +35,14 @@ def house_buffers(
     if function.blocks and (saves or options.plans_memory):
         housing = _Housing(owners, frames, homes)
         if options.plans_memory:
-            housing.with_planned_memory(provided, sizes, chains)
+            owners = owners._replace(
+                assignment=housing.with_planned_memory(provided, sizes, chains)
+            )
         else:
             housing.fill_stack()
             housing.on_heap()
     frames.finish()
-    return homes
+    return owners, homes
 
 
 class _Housing:
@@ -95,7 +100,7 @@ class _Housing:
 
     def with_planned_memory(
         self, provided: Provided, sizes: Capacities, chains: CallChains
-    ) -> None:
+    ) -> Assignment:
         function, options, homes = self._function, self._options, self._homes
         lodgers = Lodgers(self._owners, self._families, self._frames, sizes, provided)
         outs = provided[function].delivered
@@ -108,7 +113,7 @@ class _Housing:
         dominant = self._share_with_results(source) if packs else None
         waiting = map(lodgers.of_family, self._waiting(self._families.all()))
         others = [*filter(None, waiting), *lodgers.of_calls()] if packs or outs else []
-        outputs.house_scratch(others)
+        assigned = house_scratch(others, outputs, outs, self._assigned)
         others = [each for each in others if each.homes or (packs and arenas.admits(each))]
         unhoused = []
         for lodger in (*results, *self._claim(others)):
@@ -126,6 +131,7 @@ class _Housing:
         if options.workspace:
             require_no_heap(self._owners, homes, lodgers.homeless, chains)
         self.on_heap()
+        return assigned
 
     def _claim(self, lodgers: Sequence[Lodger]) -> Sequence[Lodger]:
         self._claimed.update(member for lodger in lodgers for member in lodger.members)

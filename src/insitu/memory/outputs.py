@@ -1,7 +1,4 @@
-"""Builds each result in its out param, and lets temporaries use that memory until then.
-
-No op views a memref as another element type or from another address. So an out param holds one
-buffer at a time, from its start, and only of its own element type.
+"""Builds each result in its out param.
 
 Invariant: at a return, an out param holds nothing but the family of its own result. So a result
 that has to be copied there overwrites nothing that another still needs.
@@ -16,10 +13,8 @@ from insitu.memory.families import Families
 from insitu.memory.lodgers import Lodger, Lodgers
 from insitu.memory.ownership import Owners
 from insitu.memory.storage import Deliver, Delivery, Detour, Home, Homes, Storage
-from insitu.program.formulas import Size, is_at_most
-from insitu.program.indices import MAX_INDEX
+from insitu.program.formulas import is_at_most
 from insitu.program.nodes import Buffer, Operand, Ownership
-from insitu.support.limits import SEARCH, give_up
 from insitu.support.partition import grouped
 
 Span = tuple[int, int]
@@ -30,7 +25,7 @@ class Outputs:
 
     def __init__(self, owners: Owners, lodgers: Lodgers, outs: Mapping[int, Storage]) -> None:
         self._owners, self._assigned = owners, owners.assignment
-        self._lodgers, self._outs = lodgers, outs
+        self.lodgers, self._outs = lodgers, outs
         self._function = function = self._assigned.flow.function
         self._taken: dict[Storage, list[Span]] = {out: [] for out in outs.values()}
         self._detours: dict[Operand, Detour] = {}
@@ -53,7 +48,7 @@ class Outputs:
         ):
             first, family = operands[0], members.get(root)
             is_shared = any(passes[o.op, sharing.find(assigned.buffer_of(o))] > 1 for o in operands)
-            lodger = self._lodgers.of_family(family, is_result=True) if family else None
+            lodger = self.lodgers.of_family(family, is_result=True) if family else None
             if lodger is None or (is_shared and lodger.members[1:]) or lodger.frame.outer:
                 why = Detour.TWICE if is_shared else Detour.UNPLANNED
                 self._detours.update(dict.fromkeys(operands, why if family else Detour.GIVEN))
@@ -61,13 +56,13 @@ class Outputs:
             own = [each for each in operands if each.index == first.index]
             out = self._outs[first.index]
             is_whole = all(self._is_all_of(each, out) for each in own)
-            fits = is_whole and (self._fits(lodger, out) or self._is_result(lodger, own))
-            if fits and self._take(out, lodger.spans[0], len({each.op for each in own})):
+            has_room = is_whole and (self.fits(lodger, out) or self._is_result(lodger, own))
+            if has_room and self._take(out, lodger.spans[0], len({each.op for each in own})):
                 lodger.homes.append(Home(out, 0))
                 housed.append(lodger)
                 why = Detour.TWICE  # for the other results of the family
             else:
-                why = Detour.TAKEN if fits else Detour.MISFIT if is_whole else Detour.WINDOW
+                why = Detour.TAKEN if has_room else Detour.MISFIT if is_whole else Detour.WINDOW
             self._detours.update(dict.fromkeys(operands, why))
         return housed
 
@@ -86,11 +81,11 @@ class Outputs:
         return all(
             (type_ == out.type and None not in (type_.shape or ()))
             or (out.type.strides is None and type_._replace(shape=None) == plain)
-            for type_ in map(self._lodgers.type_of, self._made(lodger))
+            for type_ in map(self.lodgers.type_of, self._made(lodger))
         )
 
-    def _fits(self, lodger: Lodger, out: Storage) -> bool:
-        is_same = all(self._lodgers.type_of(each) == out.type for each in self._made(lodger))
+    def fits(self, lodger: Lodger, out: Storage) -> bool:
+        is_same = all(self.lodgers.type_of(each) == out.type for each in self._made(lodger))
         return self._can_view(lodger, out) and (
             (is_same and isinstance(out.bytes, int)) or is_at_most(lodger.bytes, out.bytes)
         )
@@ -102,36 +97,22 @@ class Outputs:
         is_sure = len(function.blocks) == 1 and bisect_left(stops, lodger.spans[0][0]) == len(stops)
         return is_sure and not lodger.members[1:] and self._can_view(lodger, out)
 
-    def _take(self, out: Storage, span: Span, returns: int = 0) -> bool:
-        """Takes it for the span, if it is vacant and no more than so many returns fall in that."""
+    def is_vacant(self, out: Storage, span: Span, returns: int = 0) -> bool:
+        """For all of the span, in which no more than so many returns may fall."""
         (start, end), taken = span, self._taken[out]
         at = bisect_left(taken, span)
-        is_vacant = (not at or taken[at - 1][1] <= start) and (
+        is_apart = (not at or taken[at - 1][1] <= start) and (
             at == len(taken) or end <= taken[at][0]
         )
-        if (
-            not is_vacant
-            or bisect_left(self._returns, end) - bisect_left(self._returns, start) > returns
-        ):
-            return False
-        insort(taken, span)
-        return True
+        return (
+            is_apart
+            and bisect_left(self._returns, end) - bisect_left(self._returns, start) <= returns
+        )
 
-    def house_scratch(self, lodgers: Iterable[Lodger]) -> None:
-        """The largest temporaries go first, each in the smallest out param that is vacant."""
-        outs = sorted(self._outs.values(), key=lambda out: _rank(out.bytes))
-        by_kind = grouped(outs, lambda out: (out.type.element, out.type.space))
-        singles = [each for each in lodgers if len(each.members) == 1 and not each.frame.outer]
-        for lodger in sorted(singles, key=lambda each: -_rank(each.bytes)):
-            kind = by_kind.get((self._lodgers.type_of(lodger.members[0]).element, lodger.space), [])
-            first = bisect_left(kind, _rank(lodger.bytes), key=lambda out: _rank(out.bytes))
-            for out in kind[first : first + SEARCH.scratch_outputs]:
-                if self._fits(lodger, out) and self._take(out, lodger.spans[0]):
-                    lodger.homes.append(Home(out, 0))
-                    break
-            else:
-                if first + SEARCH.scratch_outputs < len(kind):
-                    give_up("scratch_outputs")
+    def _take(self, out: Storage, span: Span, returns: int = 0) -> bool:
+        if is_free := self.is_vacant(out, span, returns):
+            insort(self._taken[out], span)
+        return is_free
 
     def deliver(self, homes: Homes, housed: Sequence[Lodger]) -> None:
         """Says of each result whether it still has to be copied to its out param."""
@@ -152,8 +133,3 @@ class Outputs:
 
     def _may_borrow(self, lodger: Lodger) -> bool:
         return not all(self._owners.of(member) is Ownership.ALWAYS for member in lodger.members)
-
-
-def _rank(size: Size) -> int:
-    """Orders sizes. All that are only known on entry come last."""
-    return size if isinstance(size, int) else MAX_INDEX

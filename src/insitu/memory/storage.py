@@ -39,7 +39,7 @@ class Storage:
 
     @property
     def is_result(self) -> bool:
-        """Whether it has a result's type, and so holds one buffer at a time."""
+        """Whether it has a result's type, and is no row of bytes."""
         return self.source in (Source.OUT_PARAM, Source.RESULT)
 
 

@@ -96,9 +96,16 @@ def complete(
     owners = assign_owners(assignment, endings, layouts)
     require_pins(owners)
     summary = with_ownership(summary, endings, owners)
-    homes = house_buffers(owners, plan.chains, provided, plan.capacities(flow.function))
+    owners, homes = house_buffers(owners, plan.chains, provided, plan.capacities(flow.function))
     edits = collect_edits(owners, homes, obstacles, summary)
-    tables = (flow.ops, flow.values, flow.blocks, assignment.types, flow.demand, assignment.buffers)
+    tables = (
+        flow.ops,
+        flow.values,
+        flow.blocks,
+        owners.assignment.types,
+        flow.demand,
+        assignment.buffers,
+    )
     sharers, limits = tuple(owners.assignment.sharers()), tuple(reached.names)
     return FunctionPlan(flow.function, edits, *tables, problem.regions, sharers, limits), summary
 

@@ -129,7 +129,9 @@ class Storages:
         """A buffer of this type and these dynamic sizes, which lies there."""
         b, storage, memref = self._b, home.storage, self.memrefs[home.storage]
         if storage.is_result:
-            return memref if type_.strides is not None else lay_plain(b, memref, type_, sizes)
+            if type_.strides is None:
+                return lay_plain(b, memref, type_, sizes)
+            return memref if type_ == storage.type else b.lay_over(memref, type_)
         if storage.source is Source.HEAP and storage.at is not None:
             return memref  # It is hoisted out of a loop, and has that very type.
 
