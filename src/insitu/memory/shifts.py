@@ -44,7 +44,7 @@ class Shifts:
         }
         for value in self._values.get(buffer, ()):
             source, view = flow.source[value], flow.view[value]
-            if source is None or value.type.is_hooked or (source is buffer and view is not None):
+            if source is None or value.type.is_hooked or self._assigned.part(buffer):
                 return None
             old = types[buffer if source is buffer else flow.value[source]]
             new = old if view is None else view.layout(old, value.type.shape)

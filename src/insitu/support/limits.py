@@ -48,7 +48,7 @@ class SearchLimits:
     pool_slots: int = 8  # buffers that a loop or branch passes round at once: each is allocated
     pool_depth: int = 16  # loops that can have no pool for a buffer: nor can those inside them
     scratch_outputs: int = 64  # out params to try for a temporary: it lies elsewhere
-    scratch_steps: int = 256  # for each temporary, to find gaps in them: the rest lie elsewhere
+    scratch_steps: int = 2048  # for each temporary, to find gaps in them: the rest lie elsewhere
     memref_uses: int = 256  # of memrefs that may be a `to_buffer`: that gets a buffer of its own
     distinct_pairs: int = 32  # of memrefs behind two arguments of a call: they may be one memory
     summary_globals: int = 64  # globals that a callee touches: it may touch any
