@@ -123,7 +123,8 @@ def test_a_donated_result_is_found_in_its_argument_and_never_copied():
     module = after(PATCH, "--insitu-bufferize=donate", f"{OUT_PARAMS}={PUBLIC}")
     assert "(%arg0: i32, %arg1: memref<4xi32> {insitu.result = 1 : i64}) -> i32" in str(module)
     assert ops_in(module)["memref.copy"] == 0
-    assert (call(module, 9, t := array(1, 2, 3, 4)), t.tolist()) == (9, [1, 9, 3, 4])
+    x, patched = checked_main(module)(9, t := array(1, 2, 3, 4))
+    assert (x, t.tolist()) == (9, [1, 9, 3, 4]) and patched is t
 
 
 def test_a_donated_result_in_another_shape_stays_a_result():
@@ -228,7 +229,9 @@ def assert_right_with_public_out_params(seed):
         got = {i: np.zeros_like(expected[i], order="C") for i in outs}
         returned = run(*passed, *got.values())
         got |= {int(result): passed[int(argument)] for argument, result in found}
-        rest = iter(returned if isinstance(returned, tuple) else [returned])
+        given_back = returned if isinstance(returned, tuple) else [returned]
+        donors = [passed[int(argument)] for argument, _ in found]
+        rest = (each for each in given_back if not any(each is donor for donor in donors))
         assert_same(tuple(got[i] if i in got else next(rest) for i in results), expected)
 
 

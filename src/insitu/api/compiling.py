@@ -44,7 +44,8 @@ def compile_module(
                 for side in (signature.inputs, signature.results)
             )
             written[name] = inputs | plan.summaries[function].writes
-            borrowed[name] = results
+            kept = plan.provisions[function].returned(list(range(len(signature.results))))
+            borrowed[name] = {place for place, index in enumerate(kept) if index in results}
     carry_out(plan)
     return Program(
         copy, heap=heap, on_print=on_print, opt_level=opt_level, written=written, borrowed=borrowed

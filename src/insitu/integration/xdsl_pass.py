@@ -29,6 +29,8 @@ class BufferizePass(ModulePass):
     donate: bool = False
     deallocate: bool = True
     arena: bool = False
+    out_params: bool = False
+    workspace: bool | str = False  # or "global"
     stack_limit: int = Options.stack_limit
     strided_views: bool = True
     all_strided_views: bool = False

@@ -20,7 +20,7 @@ from typing import NamedTuple
 from insitu.passes.function_types import Function, casts_to
 from insitu.passes.origins import Kind, Origin, Origins
 from insitu.support.bindings import IrOperation, IrType, IrValue
-from insitu.support.conventions import DONATED
+from insitu.support.conventions import DONATED, WORKSPACE
 from insitu.support.editing import all_ops, producer_of, signature_marks
 from insitu.support.errors import refusal
 from insitu.support.op_builder import NOT_EQUAL, before
@@ -48,11 +48,15 @@ class Handover:
 
 def places_frees(module: IrOperation) -> bool:
     """Whether the module shows any sign of freeing its own buffers."""
-    for op in all_ops(module, ("memref.dealloc", "func.func")):
+    for op in all_ops(module, ("memref.dealloc", "func.func", "memref.global")):
         if op.name == "memref.dealloc":
             if "bufferization.manual_deallocation" not in op.attributes:
                 return True
-        elif any(DONATED in marks for marks in signature_marks(op, "res_attrs")):
+        elif (
+            WORKSPACE in op.attributes
+            or any(DONATED in marks for marks in signature_marks(op, "res_attrs"))
+            or any(WORKSPACE in marks for marks in signature_marks(op, "arg_attrs"))
+        ):
             return True
     return False
 

@@ -11,6 +11,7 @@ from insitu.program.weights import laid_out, movable_data, read_data, rearranged
 from insitu.rewriting.builder import Builder
 from insitu.rewriting.view_ops import get_global, global_type
 from insitu.support.bindings import IrAttribute, IrOperation, IrValue
+from insitu.support.conventions import WORKSPACE
 from insitu.support.editing import Marks
 from insitu.support.errors import InsituError, Note, place_of
 
@@ -57,13 +58,13 @@ class Globals:
     def unused_name(self, module: IrOperation, stem: str) -> str:
         return self._table(module).unused_name(stem)
 
-    def variable(
+    def workspace(
         self, module: IrOperation, stem: str, type_: BufferType, alignment: int
     ) -> IrValue:
         """The memref of a new global with no contents."""
         b, name = self._builder, self.unused_name(module, stem)
         marks = {"initial_value": b.ir.UnitAttr.get(), "alignment": b.integer(alignment)}
-        self._declare(module, name, type_, marks)
+        self._declare(module, name, type_, marks | {WORKSPACE: b.integer(alignment)})
         return get_global(b, name, type_)
 
     def _declare(self, module: IrOperation, name: str, type_: BufferType, marks: Marks) -> None:

@@ -59,7 +59,7 @@ class Storages:
                 self.memrefs[arena] = b.allocate(arena.type, self._dynamic(arena))
             elif arena.source is Source.GLOBAL:
                 stem, alignment = f"{function.name}_workspace", alignment_of(b.options)
-                self.memrefs[arena] = globals_.variable(
+                self.memrefs[arena] = globals_.workspace(
                     function.module, stem, arena.type, alignment
                 )
 

@@ -60,6 +60,11 @@ def companion_inputs(func: IrOperation) -> list[Shape]:
     return [tuple(each[SIZE_OF]) for each in signature_marks(func, "arg_attrs") if SIZE_OF in each]
 
 
+def _is_provided(marks: Mapping[str, Any]) -> bool:
+    """Upstream's mark alone does not say which result it is, so that stays an argument."""
+    return WORKSPACE in marks or (OUT_PARAM in marks and RESULT in marks)
+
+
 class Provisions:
     """Results are numbered as they were on tensors, and parameters as they are now."""
 
@@ -79,34 +84,40 @@ class Provisions:
         marks = signature_marks(func, "arg_attrs", len(parameters))
         for number, (parameter, own) in enumerate(zip(parameters, marks, strict=True)):
             self._read(number, parameter, own)
-        self.arguments = tuple(
-            parameters[: len(parameters) - len(self.outs) - len(self._workspaces)]
-        )
-        count = len(returned) + len(self._dropped)
-        self.returned = [index for index in range(count) if index not in self._dropped]
-        if len(self.returned) != len(returned):
-            raise self._bad_marks(f"{RESULT} names a result that it cannot have")
-        by_number = self._dropped | dict(zip(self.returned, returned, strict=True))
-        self.results = tuple(by_number[index] for index in range(count))
-        self.parameters = parameters[len(self.arguments) :]
+        # A later pass may have added arguments after them.
+        self.start = next((n for n, own in enumerate(marks) if _is_provided(own)), len(marks))
+        end = self.start + len(self.outs) + len(self._workspaces)
+        kinds = [WORKSPACE in own for own in marks[self.start : end] if _is_provided(own)]
+        if kinds != [False] * len(self.outs) + [True] * len(self._workspaces):
+            raise self._bad_marks("its out params must stand together, and then its workspaces")
+        self.parameters = parameters[self.start : end]
+        self.arguments = (*parameters[: self.start], *parameters[end:])
+        # Or it may have taken results away, so a number may lie past the last.
+        results = list(returned)
+        places = {}
+        for number in sorted(self._dropped):
+            places[number] = min(number, len(results))
+            results.insert(number, self._dropped[number])
+        self.results = tuple(results)
+        self.outs = {places[number]: out for number, out in self.outs.items()}
+        self.held = {places[number]: argument for number, argument in self.held.items()}
+        self._dropped = {place: results[place] for place in places.values()}
+        self.returned = [index for index in range(len(results)) if index not in self._dropped]
 
     def _read(self, number: int, parameter: Parameter, marks: Mapping[str, Any]) -> None:
-        is_out = OUT_PARAM in marks and RESULT in marks
-        if WORKSPACE not in marks and (self._workspaces or (self.outs and not is_out)):
-            raise self._bad_marks("arguments come first, then out params, then workspaces")
         key = WORKSPACE if WORKSPACE in marks else RESULT
         if key not in marks:
             return
         value = getattr(marks[key], "value", None)
         is_number = isinstance(value, int) and value >= (key == WORKSPACE)
         if not (is_number and parameter.is_array) or (key == RESULT and value in self._dropped):
-            raise self._bad_marks(f"{key} on argument {number} must be a memref's own number")
+            raise self._bad_marks(f"argument {number} cannot have {key} = {marks[key]}")
         assert isinstance(value, int)
         if key == WORKSPACE:
             if len(parameter.shape or ()) != 1 or parameter.element.bits != 8:
                 raise self._bad_marks(f"argument {number} is no row of bytes")
             self._workspaces.append((parameter, value))
-        elif is_out:
+        elif OUT_PARAM in marks:
             self.outs[value] = self._dropped[value] = parameter
         else:
             result = describe(marks[RESULT_TYPE].value) if RESULT_TYPE in marks else parameter

@@ -26,7 +26,7 @@ class Frames:
         self._offsets = list(accumulate(map(struct.calcsize, fields), initial=0))
         self._arguments = struct.Struct("".join(fields))
         self._results = struct.Struct("".join(map(_result_format, results)))
-        ends = accumulate((_words(each) if each.is_array else 1 for each in results), initial=0)
+        ends = accumulate(map(field_count, results), initial=0)
         self._result_fields = [slice(start, end) for start, end in pairwise(ends)]
         self._unused: list[tuple[Any, Any]] = []
 
@@ -44,6 +44,10 @@ class Frames:
         returned = self._results.unpack_from(memory, self._arguments.size)
         self._unused.append((memory, table))
         return [returned[span] for span in self._result_fields]
+
+
+def field_count(parameter: Parameter) -> int:
+    return _words(parameter) if parameter.is_array else 1
 
 
 def _words(array: Parameter) -> int:

@@ -6,6 +6,7 @@ an array that frees the program's allocation when it is dropped, or else a copy.
 
 import ctypes
 from collections.abc import Callable, Collection
+from itertools import chain
 from typing import Any
 
 import numpy as np
@@ -21,7 +22,7 @@ from insitu.runtime.arguments import (
 )
 from insitu.runtime.caller_memory import Memory, Provisions, held_result
 from insitu.runtime.descriptors import Allocation, Descriptor, free, words_of
-from insitu.runtime.frame import Frames
+from insitu.runtime.frame import Frames, field_count
 from insitu.runtime.heap import CheckingHeap
 from insitu.runtime.signature import Array, Parameter, describe
 from insitu.support.bindings import IrOperation, IrType
@@ -63,8 +64,9 @@ class Function:
         self._donated = _donations(func, arrays)
         self._donors = {*self._donated.values(), *provisions.held.values()}
         self._written = arrays & {*written, *self._donors}
-        self._borrowed = {n for n, index in enumerate(provisions.returned) if index in borrowed}
+        self._borrowed = set(borrowed)
         self._is_plain = not (provisions.parameters or provisions.held)
+        self._first_provided = sum(map(field_count, parameters[: provisions.start]))
         self._heap = heap
         self._frames = Frames(parameters, self._returned)
 
@@ -114,8 +116,8 @@ class Function:
         provisions, memory = self.provisions, Memory(self._heap)
         own = {} if out is None else provisions.own_outs(out)
         provided = provisions.provide(values, arrays | originals, own, workspace, memory)
-        for array, parameter in zip(provided, provisions.parameters, strict=True):
-            fields += words_of(array, parameter)
+        words = map(words_of, provided, provisions.parameters)
+        fields[self._first_provided : self._first_provided] = chain.from_iterable(words)
         try:
             results = dict(zip(provisions.returned, self._run(fields, arrays), strict=True))
         finally:

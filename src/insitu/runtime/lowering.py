@@ -13,14 +13,17 @@ from insitu.program.models import is_function
 from insitu.runtime.assertions import reroute_assertions
 from insitu.runtime.declared_functions import spell_as_func
 from insitu.runtime.expansions import expand_ops
+from insitu.runtime.heap import NEW_BYTE
 from insitu.runtime.memory_spaces import drop_memory_spaces
 from insitu.runtime.narrow_integers import ACCESSES, widen_narrow_accesses
 from insitu.runtime.stack import bound_stack
 from insitu.runtime.symbols import rename_symbols
 from insitu.runtime.torch_loops import lower_tm_tensor, tm_tensor_ops, with_tm_tensor_registered
 from insitu.support.bindings import IrModule, IrOperation, bindings_of
+from insitu.support.conventions import WORKSPACE
 from insitu.support.editing import OpsByName, children_of, ops_by_name, run_passes
 from insitu.support.errors import InsituError, Note, place_of
+from insitu.support.op_builder import before
 
 # These make the allocations, copies, assertions and gathers that the edits must see.
 _TO_MEMREF = """
@@ -80,6 +83,8 @@ def lower(source: IrOperation, entries: Collection[str], checks_heap: bool) -> L
             drop_memory_spaces(ops, ir)
             rename_symbols(ops, ir)
             alignment = _take_alignments(ops, ir) if checks_heap else 0
+            if checks_heap:
+                _poison_global_workspaces(ops)
             assertions = reroute_assertions(root, ops)
             expand_ops(ops, ir)
             bound_stack(ops, ir)
@@ -114,6 +119,19 @@ def _take_alignments(ops: OpsByName, ir: Any) -> int:
             largest = max(largest, alloc.attributes["alignment"].value)
         alloc.attributes["alignment"] = one
     return largest
+
+
+def _poison_global_workspaces(ops: OpsByName) -> None:
+    """A function gets its own once, on entry."""
+    marked = (op for op in ops["memref.global"] if WORKSPACE in op.attributes)
+    names = {op.attributes["sym_name"].value for op in marked}
+    for op in ops["memref.get_global"] if names else ():
+        if op.attributes["name"].value in names:
+            b = before(op)
+            b.load_dialects("arith", "linalg")
+            poison = int.from_bytes(NEW_BYTE, signed=True)
+            byte = b.constant(b.ir.IntegerAttr.get(op.result.type.element_type, poison))
+            b.move_elements("linalg.fill", byte, op.clone(b.ip).result)
 
 
 @contextmanager

@@ -10,7 +10,7 @@ from typing import Any
 
 import insitu.passes as passes
 from insitu.schedules.scripts import may_run, named_in_options
-from insitu.schedules.syntax import Pass, parse_options
+from insitu.schedules.syntax import TRUTHS, Pass, parse_options
 from insitu.support.bindings import IrOperation
 from insitu.support.errors import InsituError, Note, UsageError
 from insitu.support.options import UPSTREAM_CONVENTIONS, Options
@@ -22,6 +22,7 @@ _BUFFERIZE_DEFAULTS = {
     for field in fields(Options)
     if field.name not in ("hooks", "extensions", "private_copies")
 } | {"allow_return_allocs_from_loops": True, "may_have_parallel_regions": True}
+_BUFFERIZE_DEFAULTS["workspace"] = ""  # It is read as text, since it may be "global".
 SPARSE_PIPELINES = ("sparsification-and-bufferization", "sparsifier")
 CONVENTIONS: dict[str, dict[str, Any]] = {
     "one-shot-bufferize": UPSTREAM_CONVENTIONS,
@@ -67,6 +68,8 @@ def given_options(written: Pass) -> dict[str, Any]:
     given.pop("allow_return_allocs_from_loops", None)  # No such loop is ever refused.
     if "may_have_parallel_regions" in given:  # Its name in later versions of MLIR.
         given["check_parallel_regions"] = given.pop("may_have_parallel_regions")
+    if "workspace" in given:
+        given["workspace"] = TRUTHS.get(given["workspace"].lower(), given["workspace"])
     return given
 
 

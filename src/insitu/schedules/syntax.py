@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 from insitu.support.errors import Note, UsageError
 
 _CLOSERS = {"(": ")", "{": "}", "[": "]", '"': '"', "'": "'"}
-_TRUTHS = {"": True, "true": True, "1": True, "false": False, "0": False}
+TRUTHS = {"": True, "true": True, "1": True, "false": False, "0": False}
 _EXAMPLE = Note("a pipeline reads: builtin.module(func.func(cse),one-shot-bufferize{a b=1})")
 
 
@@ -62,9 +62,9 @@ def parse_options(written: Pass, defaults: Mapping[str, Any]) -> dict[str, Any]:
 
 
 def parse_bool(name: str, value: str) -> bool:
-    if value.lower() not in _TRUTHS:
+    if value.lower() not in TRUTHS:
         raise UsageError(f"'{value}' is not a value of {name}", notes=[Note("give true or false")])
-    return _TRUTHS[value.lower()]
+    return TRUTHS[value.lower()]
 
 
 def parse_count(name: str, value: str) -> int:

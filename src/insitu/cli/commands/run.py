@@ -19,6 +19,7 @@ examples:
   insitu run program.mlir
   insitu run model.mlir --inputs in.npz -o out.npz
   insitu run model.mlir --entry forward --donate --arena --heap
+  insitu run model.mlir --out-params --workspace --heap
 """
 
 
@@ -45,7 +46,8 @@ def run(arguments: Namespace) -> None:
         options = options_from(arguments)
         program = compile_module(source.module, options, heap=heap, on_print=on_print)
         stages.hide()
-        function = program[choose_entry(program.functions, arguments.entry, source.name)]
+        names = {**program.functions, **(program.companions if arguments.entry else {})}
+        function = program[choose_entry(names, arguments.entry, source.name)]
         if arguments.inputs is not None:
             inputs = load_inputs(arguments.inputs, function.name, len(function.arguments))
         elif inputs := seeded_inputs(function, seed := arguments.seed or 0):

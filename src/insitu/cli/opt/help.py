@@ -9,6 +9,7 @@ without it, or as -, standard input. Flags take one dash or two. Passes run in t
 examples:
   insitu-opt model.mlir --one-shot-bufferize="bufferize-function-boundaries" -o out.mlir
   insitu-opt model.mlir --canonicalize --insitu-bufferize="donate arena" --cse
+  insitu-opt model.mlir --insitu-bufferize="out-params workspace"
   insitu-opt -p 'builtin.module(func.func(cse),one-shot-bufferize{allow-unknown-ops})' < in.mlir
 
 insitu's passes:
@@ -31,7 +32,7 @@ OPTIONS of both bufferize passes, as in "a b=false c=x,y":
   and insitu's own:
   recompute-fills overwrite-inputs disjoint-windows
   forward-destinations strided-views all-strided-views fold-constants reuse-buffers arena
-  stack-limit=BYTES deallocate donate verify copy-op=OP
+  out-params workspace[=global] stack-limit=BYTES deallocate donate verify copy-op=OP
 
 options:
   -o OUT                          write here, and only on success (default: standard output)
