@@ -1,18 +1,22 @@
-"""Arena size and packing time, on minimalloc's hard problems and on large generated ones."""
+"""Arena size and packing time, on minimalloc's hard problems and on generated ones."""
 
 import csv
 import time
 from collections.abc import Callable, Sequence
 from pathlib import Path
 from random import Random
+from statistics import mean
 
 from benchmarks.inputs import PACKING_PROBLEMS
+from benchmarks.packing_problems import FAMILIES, HEIGHT, generate
 from benchmarks.tables import print_header, print_row
 from insitu.memory.packing import Block, pack, peak_live
 
 BEST_KNOWN = 1_048_576
 ALIGNMENT = 64
 LARGE = 100_000
+# The packer was tuned on seeds below 10.
+SEEDS = range(100, 108)
 
 LIFETIMES: dict[str, Callable[[int, Random], tuple[int, int]]] = {
     "few live": lambda i, random: (i, i + random.randint(2, 10)),
@@ -28,10 +32,20 @@ def read_problem(path: Path) -> list[Block]:
         return [Block(int(row["lower"]), int(row["upper"]), int(row["size"])) for row in rows]
 
 
+def size_and_seconds(blocks: Sequence[Block]) -> tuple[int, float]:
+    started = time.process_time()
+    return pack(blocks, ALIGNMENT).size, time.process_time() - started
+
+
+def print_family(family: str) -> None:
+    sizes, seconds = zip(*(size_and_seconds(generate(family, s)) for s in SEEDS), strict=True)
+    excess = [size / HEIGHT - 1 for size in sizes]
+    near = f"{sum(share <= 0.03 for share in excess)} of {len(SEEDS)}"
+    print_row(family, near, f"{mean(excess):.1%}", f"{max(excess):.1%}", f"{max(seconds):.2f}")
+
+
 def print_packing(name: str, blocks: Sequence[Block], reference: int) -> None:
-    started = time.perf_counter()
-    size = pack(blocks, ALIGNMENT).size
-    seconds = time.perf_counter() - started
+    size, seconds = size_and_seconds(blocks)
     excess = size / reference - 1
     print_row(name, f"{len(blocks):,}", f"{size:,}", f"{excess:.1%}", f"{seconds:.2f}")
 
@@ -41,6 +55,9 @@ def main() -> None:
         print_header("Hard problems", "problem", "buffers", "bytes", "over best known", "seconds")
         for path in paths:
             print_packing(path.name.partition(".")[0], read_problem(path), BEST_KNOWN)
+    print_header("Generated problems", "family", "within 3%", "mean", "worst", "most seconds")
+    for family in FAMILIES:
+        print_family(family)
     print_header("Large problems", "lifetimes", "buffers", "bytes", "over the bound", "seconds")
     for name, lifetime in LIFETIMES.items():
         random = Random(0)

@@ -1,4 +1,7 @@
+import subprocess
+import sys
 from collections.abc import Sequence
+from itertools import combinations
 from random import Random
 
 import pytest
@@ -8,7 +11,10 @@ from sortedcontainers import SortedList
 
 from benchmarks.inputs import PACKING_PROBLEMS
 from benchmarks.packing import BEST_KNOWN, read_problem
-from insitu.memory.packing import Block, Packing, pack, peak_live
+from benchmarks.packing_problems import FAMILIES, HEIGHT, interlocked
+from insitu.memory.packing import Block, Packing, pack, peak_live, repair
+from insitu.memory.packing.blocks import tops
+from insitu.memory.packing.sections import in_sections
 
 
 def checked_pack(blocks: Sequence[Block], alignment: int = 1) -> Packing:
@@ -103,10 +109,71 @@ def test_blocks_that_are_all_live_together_are_stacked():
 
 
 @pytest.mark.skipif(not PACKING_PROBLEMS.is_dir(), reason="needs the packing problems")
-@pytest.mark.parametrize("name", ["A", "K"])
+@pytest.mark.parametrize("name", "ABCEFGHIK")
 def test_hard_problems_come_near_the_best_known(name):
     blocks = read_problem(PACKING_PROBLEMS / f"{name}.{BEST_KNOWN}.csv")
-    assert checked_pack(blocks, 64).size <= 1.15 * BEST_KNOWN
+    assert checked_pack(blocks, 64).size <= 1.03 * BEST_KNOWN
+
+
+@pytest.mark.parametrize("family", FAMILIES)
+def test_generated_problems_come_near_the_packing_they_were_made_from(family):
+    blocks = FAMILIES[family](120, Random(0))
+    assert peak_live(blocks) <= HEIGHT
+    assert checked_pack(blocks, 64).size <= 1.03 * HEIGHT
+
+
+def test_backtracking_gives_the_same_offsets_each_time():
+    blocks = interlocked(120, Random(1))
+    assert pack(blocks, 64) == pack(blocks, 64)
+
+
+@pytest.mark.parametrize("scale", [2**39, 2**43, 2**60])
+def test_sizes_near_and_past_64_bits_do_not_overflow(scale):
+    blocks = [Block(b.start, b.end, b.size * scale + 1) for b in interlocked(60, Random(0))]
+    assert checked_pack(blocks).size <= 1.3 * peak_live(blocks)
+
+
+def meet(a: Block, b: Block) -> bool:
+    return a.start < b.end and b.start < a.end
+
+
+live_blocks = small_blocks.map(lambda bs: [b for b in bs if b.size and b.start < b.end]).filter(len)
+
+
+@given(live_blocks)
+def test_sections_keep_which_blocks_meet(blocks):
+    cut = in_sections(blocks)
+    assert [meet(a, b) for a in cut for b in cut] == [meet(a, b) for a in blocks for b in blocks]
+
+
+@settings(deadline=None)
+@given(live_blocks)
+def test_backtracking_beats_a_stack_without_overlap(blocks):
+    stacked = sum(block.size for block in blocks) + 1
+    offsets = repair.improve(in_sections(blocks), stacked, lambda _: 500)
+    assert offsets is not None
+    assert max(tops(blocks, offsets)) < stacked
+    placed = [(b, Block(at, at + b.size, 0)) for b, at in zip(blocks, offsets, strict=True)]
+    assert not any(meet(a, b) and meet(x, y) for (a, x), (b, y) in combinations(placed, 2))
+
+
+def test_a_small_saving_is_not_worth_backtracking(monkeypatch):
+    searched = []
+    monkeypatch.setattr(repair, "improve", lambda *problem: searched.append(problem))
+    blocks = interlocked(120, Random(1))
+    pack([Block(b.start, b.end, b.size // 1024) for b in blocks], 1)
+    assert not searched
+    pack(blocks, 1)
+    assert searched
+
+
+def test_an_easy_problem_does_not_load_numpy():
+    code = (
+        "import sys; from insitu.memory.packing import Block, pack;"
+        "pack([Block(i, i + 2, 2**20 * (1 + i % 2)) for i in range(300)], 64);"
+        "sys.exit('numpy' in sys.modules)"
+    )
+    assert subprocess.run([sys.executable, "-c", code], check=False).returncode == 0
 
 
 @pytest.mark.parametrize(("start", "end", "size"), [(2, 1, 8), (0, 1, -8)])

@@ -34,3 +34,7 @@ def peak_live(blocks: Sequence[Block]) -> int:
         change[block.start] += block.size
         change[block.end] -= block.size
     return max(accumulate(change[time] for time in sorted(change)), default=0)
+
+
+def tops(blocks: Sequence[Block], offsets: Sequence[int]) -> list[int]:
+    return [offset + block.size for block, offset in zip(blocks, offsets, strict=True)]

@@ -1,13 +1,18 @@
-"""Searches for the order of preference under which the skyline ends lowest.
+"""Packs in three stages, each slower than the last, and stops once more work is not worth it.
 
-This is "squeaky wheel" optimisation: place every block, move those that stick out at the top
-towards the front, and place again. Effort is counted in blocks placed, never in time.
+First the skyline places the blocks in a few fixed orders, which meets the lower bound on most
+programs. Then comes "squeaky wheel" optimisation: move the blocks that stick out at the top towards
+the front, and place again. Last, `repair` searches with backtracking. Effort is counted in work
+done, never in time.
 """
 
 from collections.abc import Callable, Sequence
+from functools import partial
+from math import inf
 from random import Random
 
-from insitu.memory.packing.blocks import Block, Packing, peak_live
+from insitu.memory.packing.blocks import Block, Packing, peak_live, tops
+from insitu.memory.packing.sections import in_sections
 from insitu.memory.packing.skyline import place
 
 _FIRST_PREFERENCES: tuple[Callable[[Block], tuple[int, int]], ...] = (
@@ -21,6 +26,22 @@ _MAX_ROUNDS_PER_BLOCK = 8
 _WASTE_WORTH_FULL_EFFORT = 0.12
 # The furthest that a block moves in one round, as a share of all blocks.
 _MAX_PROMOTION = 0.3
+# Where backtracking follows, it makes better use of the time.
+_ROUNDS_BEFORE_BACKTRACKING = 40
+
+_MAX_STEPS = 180_000
+_MAX_STEPS_PER_PAIR_OF_BLOCKS = 8
+# A step takes twice as long when the sections hold this many blocks between them.
+_ENTRIES_PER_STEP = 10_000
+# All steps are spent only while the waste is both this share of the bound and this many bytes.
+_WASTE_WORTH_ALL_STEPS = 0.03
+_BYTES_WORTH_ALL_STEPS = 24 * 1024
+# With fewer steps, loading NumPy takes longer than the search, or the search has too few tries.
+_MIN_STEPS = 2_000
+_MIN_STEPS_PER_BLOCK = 10
+# Backtracking takes space quadratic in the blocks, and counts bytes in 64 bits.
+_MAX_BLOCKS_TO_BACKTRACK = 2_000
+_MAX_BYTES_TO_BACKTRACK = 2**60
 
 
 def pack(blocks: Sequence[Block], alignment: int) -> Packing:
@@ -35,7 +56,7 @@ def pack(blocks: Sequence[Block], alignment: int) -> Packing:
         found = _search([_padded(blocks[i], alignment) for i in indices])
         for index, offset in zip(indices, found, strict=True):
             offsets[index] = offset
-    return Packing(tuple(offsets), max(_tops(blocks, offsets), default=0))
+    return Packing(tuple(offsets), max(tops(blocks, offsets), default=0))
 
 
 def _search(blocks: Sequence[Block]) -> list[int]:
@@ -44,22 +65,41 @@ def _search(blocks: Sequence[Block]) -> list[int]:
     for preference in _FIRST_PREFERENCES:
         ranks = _ranks([preference(block) for block in blocks])
         offsets = place(blocks, ranks)
-        size = max(_tops(blocks, offsets))
+        size = max(tops(blocks, offsets))
         if size == bound:
             return offsets
         attempts.append((size, offsets, ranks))
 
-    best_size, offsets, ranks = min(attempts)
-    best_offsets = offsets
-    rounds = len(attempts)
+    size, offsets, ranks = min(attempts)
+    if len(blocks) <= _MAX_BLOCKS_TO_BACKTRACK and size <= _MAX_BYTES_TO_BACKTRACK:
+        cut = in_sections(blocks)
+        steps = partial(_steps_worth_taking, len(cut), sum(b.end - b.start for b in cut), bound)
+        too_few = max(_MIN_STEPS, _MIN_STEPS_PER_BLOCK * len(blocks))
+        if steps(size) > too_few:
+            offsets = _promote(blocks, bound, offsets, ranks, _ROUNDS_BEFORE_BACKTRACKING)
+            size = max(tops(blocks, offsets))
+            if steps(size) <= too_few:
+                return offsets
+            from insitu.memory.packing.repair import improve  # Late: it loads NumPy.
+
+            return improve(cut, size, steps) or offsets
+    return _promote(blocks, bound, offsets, ranks, inf)
+
+
+def _promote(
+    blocks: Sequence[Block], bound: int, offsets: list[int], ranks: list[int], max_rounds: float
+) -> list[int]:
+    """The best offsets that the squeaky wheel finds, starting from those that `ranks` gave."""
+    best_size, best_offsets = max(tops(blocks, offsets)), offsets
+    rounds = len(_FIRST_PREFERENCES)
     random = Random(0)
-    while rounds < _rounds_worth_trying(len(blocks), waste=best_size / bound - 1):
+    while rounds < min(max_rounds, _rounds_worth_trying(len(blocks), best_size / bound - 1)):
         target = (bound + best_size) // 2
         reach = _MAX_PROMOTION * len(blocks) + 2
-        pairs = zip(ranks, _tops(blocks, offsets), strict=True)
+        pairs = zip(ranks, tops(blocks, offsets), strict=True)
         ranks = _ranks([(random.random() * reach if top > target else 0) - n for n, top in pairs])
         offsets = place(blocks, ranks)
-        size = max(_tops(blocks, offsets))
+        size = max(tops(blocks, offsets))
         if size < best_size:
             best_size, best_offsets = size, offsets
         rounds += 1
@@ -70,6 +110,14 @@ def _rounds_worth_trying(count: int, waste: float) -> float:
     """Falls to zero with the waste, since the bound is often out of reach."""
     share = min(1.0, waste / _WASTE_WORTH_FULL_EFFORT) ** 2
     return share * min(_MAX_PLACEMENTS / count, _MAX_ROUNDS_PER_BLOCK * count)
+
+
+def _steps_worth_taking(count: int, entries: int, bound: int, size: int) -> float:
+    """Falls steeply with the waste, so that a module of many functions seldom pays for any."""
+    share = min(1.0, (size / bound - 1) / _WASTE_WORTH_ALL_STEPS)
+    worth = min(share * share * share * share, (size - bound) / _BYTES_WORTH_ALL_STEPS)
+    affordable = _MAX_STEPS / (1 + entries / _ENTRIES_PER_STEP)
+    return worth * min(affordable, _MAX_STEPS_PER_PAIR_OF_BLOCKS * count * count)
 
 
 def _ranks(priorities: Sequence[float] | Sequence[tuple[int, int]]) -> list[int]:
@@ -84,7 +132,3 @@ def _ranks(priorities: Sequence[float] | Sequence[tuple[int, int]]) -> list[int]
 def _padded(block: Block, alignment: int) -> Block:
     padding = -block.size % alignment
     return Block(block.start, block.end, block.size + padding) if padding else block
-
-
-def _tops(blocks: Sequence[Block], offsets: Sequence[int]) -> list[int]:
-    return [offset + block.size for block, offset in zip(blocks, offsets, strict=True)]
