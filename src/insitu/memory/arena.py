@@ -12,8 +12,8 @@ from typing import Any, NamedTuple
 from insitu.memory.buffers import Assignment
 from insitu.memory.frames import Frame
 from insitu.memory.lifetimes import Lifetime
-from insitu.memory.lodgers import Homeless, Lodger, Lodgers
-from insitu.memory.storage import Home, Homes, Source, Storage
+from insitu.memory.lodgers import Lodger, Lodgers
+from insitu.memory.storage import Home, Homeless, Homes, Source, Storage
 from insitu.program.formulas import HUGE, Size, aligned, product
 from insitu.program.models import traits_of
 from insitu.program.nodes import Function

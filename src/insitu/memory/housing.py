@@ -12,7 +12,7 @@ from insitu.memory.capacities import Capacities
 from insitu.memory.families import Families
 from insitu.memory.frames import CallChains, Frames
 from insitu.memory.lifetimes import Lifetime, lifetimes
-from insitu.memory.lodgers import Homeless, Lodger, Lodgers
+from insitu.memory.lodgers import Lodger, Lodgers
 from insitu.memory.no_heap import require_no_heap
 from insitu.memory.outputs import Outputs
 from insitu.memory.ownership import Owners
@@ -20,7 +20,7 @@ from insitu.memory.pools import Pooler
 from insitu.memory.provisions import Provided, arena_source, why_fixed
 from insitu.memory.reuse import fixed_types, hoist, reuse
 from insitu.memory.scratch import house_scratch
-from insitu.memory.storage import Homes, Lend, Source, Supply
+from insitu.memory.storage import Homeless, Homes, Lend, Source, Supply
 from insitu.program.nodes import Buffer, Operand, Ownership
 
 
@@ -130,6 +130,10 @@ class _Housing:
         self._serve_calls(provided)
         if options.workspace:
             require_no_heap(self._owners, homes, lodgers.homeless, chains)
+        housed = (homes.inside, homes.pooled, homes.reused, homes.reuses)
+        for node, why in lodgers.homeless.items() if packs else ():
+            if not any(node in each for each in housed):
+                homes.homeless[node] = why
         self.on_heap()
         return assigned
 

@@ -8,7 +8,6 @@ Invariant: a lodger's slots cover each of its members on every path. Where that 
 
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
-from enum import Enum
 
 from insitu.memory.capacities import Capacities
 from insitu.memory.families import Avoids, Families, has_marks
@@ -16,7 +15,7 @@ from insitu.memory.frames import Frame, Frames
 from insitu.memory.lifetimes import Lifetime
 from insitu.memory.ownership import Owners
 from insitu.memory.provisions import Provided
-from insitu.memory.storage import Draw, Home, Homes, Lend, Pool, Slot, Storage
+from insitu.memory.storage import Draw, Home, Homeless, Homes, Lend, Pool, Slot, Storage
 from insitu.program.formulas import Size, largest, product, total
 from insitu.program.lengths import tensor_in
 from insitu.program.nodes import Buffer, Op, Operand, Origin, Value, start_of
@@ -26,44 +25,6 @@ from insitu.program.types import BufferType, Mark, element_bytes
 # Past this, the bound of a dynamic size comes from the width of an integer and not from the
 # program.
 ABSURD_BYTES = 2**30
-
-
-class Homeless(Enum):
-    """Why a buffer stays on the heap, and the way out."""
-
-    SIZE = (
-        "its size does not follow from the sizes of the arguments",
-        "bound the size with affine.min, or use a tensor of the largest size",
-    )
-    GUARDED = ("a branch or assertion may be what keeps its size sensible", "use --workspace")
-    TYPE = (
-        "no bytes can be viewed as its type",
-        "give it a ranked, strided type of plain elements",
-    )
-    UNENDING = (
-        "nothing tells when it ends",
-        "use it only in ops that insitu knows, and let no memref of it escape",
-    )
-    RETURNED = (
-        "it may be returned as a new buffer",
-        "use --out-params on functions that can take them",
-    )
-    CALLED = (
-        "it may be a buffer that a callee allocates",
-        "call a function that can take out params",
-    )
-    CONCURRENT = (
-        "its region may run many times at once, and nothing tells how many",
-        "give the loop bounds that follow from the arguments, or raise --stack-limit",
-    )
-    MARKED = ("its allocation has your attributes", "use --workspace")
-    FIXED = (
-        "its function can take no workspace",
-        "call that function only by name, and launch no kernel that needs a buffer",
-    )
-    RECURSIVE = ("its function is recursive", "turn the recursion into a loop")
-    CROWDED = ("too many buffers take turns in its loop", "use --workspace")
-    LARGE = ("no index can hold the size of all buffers together", "use smaller tensors")
 
 
 @dataclass(slots=True, eq=False)
@@ -186,8 +147,8 @@ class Lodgers:
         else:
             at = lodger.frame.entry
             slots = [
-                Slot(at, home.storage.type, None, home=home, room=lodger.bytes)
-                for home in lodger.homes
+                Slot(at, home.storage.type, None, home=home, room=lodger.bytes, span=span)
+                for home, span in zip(lodger.homes, lodger.spans, strict=True)
             ]
             pool = Pool(at, lodger.members, slots, needs_flags=lodger.needs_flags)
             homes.pooled.update(lodger.members)

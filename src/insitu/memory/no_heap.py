@@ -7,10 +7,9 @@ So does whatever takes turns with it.
 from collections.abc import Mapping
 
 from insitu.memory.frames import CallChains
-from insitu.memory.lodgers import Homeless
 from insitu.memory.ownership import Owners
 from insitu.memory.provisions import is_public
-from insitu.memory.storage import Homes, Source
+from insitu.memory.storage import Homeless, Homes, Source
 from insitu.program.nodes import Buffer, Function, Op, Operand, Value, start_of
 from insitu.program.side_effects import Role
 from insitu.support.errors import InsituError, Note, refusal

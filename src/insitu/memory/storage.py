@@ -43,6 +43,44 @@ class Storage:
         return self.source in (Source.OUT_PARAM, Source.RESULT)
 
 
+class Homeless(Enum):
+    """Why a buffer stays on the heap, and the way out."""
+
+    SIZE = (
+        "its size does not follow from the sizes of the arguments",
+        "bound the size with affine.min, or use a tensor of the largest size",
+    )
+    GUARDED = ("a branch or assertion may be what keeps its size sensible", "use --workspace")
+    TYPE = (
+        "no bytes can be viewed as its type",
+        "give it a ranked, strided type of plain elements",
+    )
+    UNENDING = (
+        "nothing tells when it ends",
+        "use it only in ops that insitu knows, and let no memref of it escape",
+    )
+    RETURNED = (
+        "it may be returned as a new buffer",
+        "use --out-params on functions that can take them",
+    )
+    CALLED = (
+        "it may be a buffer that a callee allocates",
+        "call a function that can take out params",
+    )
+    CONCURRENT = (
+        "its region may run many times at once, and nothing tells how many",
+        "give the loop bounds that follow from the arguments, or raise --stack-limit",
+    )
+    MARKED = ("its allocation has your attributes", "use --workspace")
+    FIXED = (
+        "its function can take no workspace",
+        "call that function only by name, and launch no kernel that needs a buffer",
+    )
+    RECURSIVE = ("its function is recursive", "turn the recursion into a loop")
+    CROWDED = ("too many buffers take turns in its loop", "use --workspace")
+    LARGE = ("no index can hold the size of all buffers together", "use smaller tensors")
+
+
 class Home(NamedTuple):
     storage: Storage
     offset: Size  # in bytes
@@ -125,6 +163,7 @@ class Slot:
     donor: Operand | None = None  # the loop's init whose buffer it is, whenever that is owned
     home: Home | None = None  # With one, it takes no memory of its own and has no use for a type.
     room: Size = 0  # the bytes that it has there
+    span: tuple[int, int] = (0, 0)  # the points [start, end) for which it has them
 
 
 @record
@@ -170,3 +209,4 @@ class Homes:
     reused: set[Buffer] = field(default_factory=set)
     pooling: list[Slot | Pool | Draw | Pop] = field(default_factory=list)
     pooled: set[Buffer] = field(default_factory=set)  # the members of the pools
+    homeless: dict[Buffer | Op, Homeless] = field(default_factory=dict)  # in spite of an arena

@@ -104,9 +104,10 @@ class _Dump:
                 kind = source.name.lower().replace("_", " ")
                 return f"{kind} {name[edit]}: {self._typed(edit)}{self._in(home)}"
             case Supply(at, out, home):
-                return f"supply {name[at]} as an out param{self._in(home)}"
-            case Lend(_, workspace, home):
-                return f"lend a workspace: {workspace.type.in_mlir()}{self._in(home)}"
+                return f"supply {name[at]} as an out param{self._in(home)}{self._stray(at)}"
+            case Lend(at, workspace, home):
+                where = self._in(home) or self._stray(at)
+                return f"lend a workspace: {workspace.type.in_mlir()}{where}"
             case Deliver(at, out, delivery, Detour() as detour):
                 unless = " unless it is there" * (delivery is Delivery.COPY_UNLESS_THERE)
                 return f"copy {self._tensor(at)} to {name[out]}{unless}: {detour.value[0]}"
@@ -125,7 +126,7 @@ class _Dump:
                 apart = f", apart from {self._listed(avoids)}" if avoids else ""
                 return f"draw {name[at]} from its pool{apart}"
             case edits.Alloc(at, _, type_, _, _, _, reuses, storage, offset):
-                where = self._in(Home(storage, offset) if storage else None)
+                where = self._in(Home(storage, offset) if storage else None) + self._stray(at)
                 where += f", in the memory of {name[reuses]}" if reuses else ""
                 return f"alloc {name[at]} for {self._tensor(at)}: {type_.in_mlir()}{where}"
             case edits.Use(at, value):
@@ -164,6 +165,10 @@ class _Dump:
 
     def _in(self, home: Home | None) -> str:
         return f", in {self._names[home.storage]} at {spell(home.offset)}" if home else ""
+
+    def _stray(self, node: Buffer | Op) -> str:
+        why = self._plan.homeless.get(node)
+        return f", not in the arena: {why.value[0]}" if why else ""
 
     def _why(self, reason: Reason | None) -> str:
         if reason is None:

@@ -107,7 +107,8 @@ def complete(
         assignment.buffers,
     )
     sharers, limits = tuple(owners.assignment.sharers()), tuple(reached.names)
-    return FunctionPlan(flow.function, edits, *tables, problem.regions, sharers, limits), summary
+    notes = (problem.regions, sharers, limits, homes.homeless)
+    return FunctionPlan(flow.function, edits, *tables, *notes), summary
 
 
 def plan_program(program: Program, options: Options) -> Plan:

@@ -17,6 +17,7 @@ from insitu.memory.capacities import Capacities
 from insitu.memory.frames import CallChains
 from insitu.memory.lifetimes import Lifetime, lifetimes
 from insitu.memory.provisions import Provided
+from insitu.memory.storage import Homeless
 from insitu.plan.edits import Edits
 from insitu.program.memory_regions import Regions
 from insitu.program.nodes import (
@@ -53,6 +54,7 @@ class FunctionPlan:
     regions: Regions
     sharers: Sequence[tuple[Buffer, Buffer]]
     limits_reached: Sequence[str]
+    homeless: Mapping[Buffer | Op, Homeless]  # why a buffer, or a call's workspace, is in no arena
 
     def ops_in(self, block: Block) -> Sequence[Op]:
         return self.blocks.get(block, block.ops)
