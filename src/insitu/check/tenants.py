@@ -141,7 +141,7 @@ class _Tenants:
         is_viewed = storage.is_result and is_plain
         if not (is_same or (is_viewed and (is_smaller or self._is_result(buffer, storage)))):
             raise _misplaced(_maker(buffer), "does not fit the storage that it lies in")
-        return size if is_viewed and is_smaller and size else _all_of(storage)
+        return size if size is not None and is_smaller else _all_of(storage)
 
     def _is_result(self, buffer: Buffer, out: Storage) -> bool:
         """Whether all of it is sure to be that out param's result, which has the same size."""
