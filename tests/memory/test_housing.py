@@ -269,3 +269,31 @@ def test_an_arena_leaves_out_a_size_that_only_a_branch_keeps_sensible():
     }}"""
     main = Compiled(text, arena=True)
     assert main(2**50, 7) == 7 and main.heap.report().peak_bytes == 0
+
+
+def test_a_chain_lies_in_the_out_param_until_its_last_link():
+    text = f"""func.func @main(%t: tensor<64xi32>) -> tensor<16x64xi32> {{ {CONSTANTS}
+      %x = arith.addi %t, %t : tensor<64xi32>
+      %wide = arith.extsi %x : tensor<64xi32> to tensor<64xi64>
+      %third = tensor.extract %wide[%c2] : tensor<64xi64>
+      %scale = arith.trunci %third : i64 to i32
+      %scales = tensor.splat %scale : tensor<64xi32>
+      %y = arith.muli %x, %scales : tensor<64xi32>
+      %e = tensor.empty() : tensor<16x64xi32>
+      %r = linalg.broadcast ins(%y : tensor<64xi32>) outs(%e : tensor<16x64xi32>) dimensions = [0]
+      return %r : tensor<16x64xi32>
+    }}"""
+    assert workspace_bytes(text) == 64 * 8
+    assert np.array_equal(Compiled(text, **NO_HEAP)(list(range(64))), [np.arange(64) * 8] * 16)
+
+
+def test_an_empty_temporary_takes_no_room_in_an_out_param():
+    text = f"""func.func @main(%t: !T, %none: tensor<0xi32>) -> !T {{ {CONSTANTS}
+      %a = arith.addi %t, %t : !T
+      %b = arith.addi %none, %none : tensor<0xi32>
+      %c = tensor.concat dim(0) %b, %a : (tensor<0xi32>, !T) -> !T
+      %x = tensor.extract %c[%c1] : !T
+      %r = tensor.splat %x : !T
+      return %r : !T
+    }}"""
+    assert Compiled(text, **NO_HEAP, forward_destinations=False)(A, []) == [4] * 4

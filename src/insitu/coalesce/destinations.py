@@ -13,6 +13,7 @@ from functools import cached_property
 from insitu.analysis.problem import Candidate, Problem
 from insitu.coalesce.branches import Arms, YieldedRoots, arms_of, is_branch_result
 from insitu.coalesce.early_writes import EarlyWrites
+from insitu.coalesce.last_links import last_links
 from insitu.coalesce.lessons import Lessons
 from insitu.coalesce.obstacles import Obstacle
 from insitu.coalesce.pressure import SLACK_BYTES, Pressure
@@ -66,6 +67,7 @@ class _Destinations:
             self._last_use[root] = max(self._last_use.get(root, 0), operand.op.point)
             if operand.inserted_at is not None and operand in problem.contents.needed:
                 self._wanted.add(root)
+        self._last_links = last_links(problem, self._last_use)
 
     def finish(self) -> Problem:
         is_changed = self._draft.flow.replaced or self._lessons.movable
@@ -89,6 +91,8 @@ class _Destinations:
 
     def _overwrite_input(self, op: Op, destination: Operand) -> None:
         """An elementwise op may write its result over an input that dies there."""
+        if self._last_links and self._regions[destination].root in self._last_links:
+            return
         dying = self._dying_inputs(op, destination)
         dying = [each for each in dying if self._early_writes.may_overwrite(destination, each)]
         if dying[1:]:
