@@ -11,33 +11,51 @@ from insitu.dialects.common import (
     take_space,
 )
 from insitu.dialects.declare import Op, Reader, Rewriter, Role, Scalar, declare, model
+from insitu.program import integers as i
 from insitu.program.nodes import Edge, Origin, Splat
 from insitu.rewriting.view_ops import flatten
 from insitu.support.bindings import IrValue
+
+PREDICATES = ("eq", "ne", "slt", "sle", "sgt", "sge", "ult", "ule", "ugt", "uge")
 
 declare("arith.* index.*", Role.COMPUTE, scalar=True, computes=Scalar.OTHER)
 declare("math.*", Role.NONE, scalar=True)
 declare("complex.*", Role.NONE)
 declare("arith.cmpi index.cmp", Role.INSPECT, computes=Scalar.TOTAL)
 declare("arith.constant index.constant", computes=Scalar.CONSTANT)
-declare("arith.addi index.add", computes=Scalar.SUM)
-declare("arith.subi index.sub", computes=Scalar.DIFFERENCE)
-declare("arith.muli index.mul", computes=Scalar.PRODUCT)
-declare("arith.minsi index.mins", computes=Scalar.MIN)
-declare("arith.maxsi index.maxs", computes=Scalar.MAX)
-declare("arith.minui index.minu", computes=Scalar.UNSIGNED_MIN)
-declare("arith.maxui index.maxu", computes=Scalar.UNSIGNED_MAX)
-declare("arith.ori index.or", computes=Scalar.OR)
-declare("arith.andi arith.xori arith.shli arith.shrsi arith.shrui", computes=Scalar.TOTAL)
-declare("index.and index.xor index.shl index.shrs index.shru", computes=Scalar.TOTAL)
-declare("arith.index_cast arith.index_castui index.casts index.castu", computes=Scalar.TOTAL)
-declare("arith.extsi arith.extui arith.trunci", computes=Scalar.TOTAL)
-declare("arith.divsi arith.divui index.divs index.divu", computes=Scalar.QUOTIENT)
-declare("arith.floordivsi index.floordivs", computes=Scalar.QUOTIENT)
-declare("arith.ceildivsi arith.ceildivui", computes=Scalar.QUOTIENT_UP)
-declare("index.ceildivs index.ceildivu", computes=Scalar.QUOTIENT_UP)
-declare("arith.remsi index.rems", computes=Scalar.REMAINDER)
-declare("arith.remui index.remu", computes=Scalar.UNSIGNED_REMAINDER)
+declare("arith.cmpi", predicate=lambda op: PREDICATES[op.attributes["predicate"].value])
+declare("index.cmp", predicate=lambda op: str(op.attributes["pred"]).rstrip(">").split()[-1])
+
+SIGNED = {
+    "arith.addi index.add": (Scalar.SUM, i.add),
+    "arith.subi index.sub": (Scalar.DIFFERENCE, i.subtract),
+    "arith.muli index.mul": (Scalar.PRODUCT, i.multiply),
+    "arith.minsi index.mins": (Scalar.MIN, i.minimum),
+    "arith.maxsi index.maxs": (Scalar.MAX, i.maximum),
+    # Extending the sign keeps the unsigned order.
+    "arith.minui index.minu": (Scalar.UNSIGNED_MIN, i.unsigned_minimum),
+    "arith.maxui index.maxu": (Scalar.UNSIGNED_MAX, i.unsigned_maximum),
+    "arith.ori index.or": (Scalar.OR, i.bit_or),
+    "arith.andi index.and": (Scalar.TOTAL, i.bit_and),
+    "arith.xori index.xor": (Scalar.TOTAL, i.bit_xor),
+    "arith.shli index.shl": (Scalar.TOTAL, i.shift_left),
+    "arith.shrsi index.shrs": (Scalar.TOTAL, i.shift_right),
+    "arith.index_cast arith.extsi arith.trunci index.casts": (Scalar.TOTAL, i.same),
+    "arith.divsi index.divs": (Scalar.QUOTIENT, i.divide),
+    "arith.floordivsi index.floordivs": (Scalar.QUOTIENT, i.floor_divide),
+    "arith.ceildivsi index.ceildivs": (Scalar.QUOTIENT_UP, i.ceil_divide),
+    "arith.remsi index.rems": (Scalar.REMAINDER, i.remainder),
+    "arith.select": (Scalar.SELECT, i.select),
+}
+UNSIGNED = {
+    "arith.shrui index.shru": (Scalar.TOTAL, i.unsigned_shift_right),
+    "arith.index_castui arith.extui index.castu": (Scalar.TOTAL, i.same),
+    "arith.divui index.divu": (Scalar.QUOTIENT, i.unsigned_divide),
+    "arith.ceildivui index.ceildivu": (Scalar.QUOTIENT_UP, i.unsigned_ceil_divide),
+    "arith.remui index.remu": (Scalar.UNSIGNED_REMAINDER, i.unsigned_remainder),
+}
+for names, (computes, function) in (SIGNED | UNSIGNED).items():
+    declare(names, computes=computes, arithmetic=function, is_unsigned=names in UNSIGNED)
 
 
 def describe_constant(op: Op, reader: Reader) -> None:
@@ -122,7 +140,7 @@ def describe_select(op: Op, reader: Reader) -> None:
         reader.connect(op, index, index + 1, (None,))
 
 
-@model("arith.select", describe=describe_select, computes=Scalar.SELECT)
+@model("arith.select", describe=describe_select, chooses=True)
 def lower_select(op: Op, b: Rewriter) -> None:
     if not op.edges:
         lower_elementwise(op, b)

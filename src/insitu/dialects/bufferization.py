@@ -2,6 +2,7 @@
 
 from insitu.dialects.common import keeping_marks
 from insitu.dialects.declare import Op, Reader, Rewriter, Role, declare, model
+from insitu.dialects.result_sizes import same_size
 from insitu.program.marks import SEGMENTS
 from insitu.program.models import SHAPE_ONLY, overwrite
 from insitu.program.nodes import Cause, Origin, Turn, Value
@@ -15,6 +16,7 @@ declare("bufferization.clone", Role.ALLOCATE)
 declare("bufferization.dealloc", Role.FREE)
 declare("bufferization.to_buffer", Role.EXPOSE, own_attributes="read_only")
 declare("bufferization.to_tensor", Role.BORROW, own_attributes="restrict writable")
+declare("bufferization.clone bufferization.to_buffer", result_size=same_size)
 declare(MATERIALIZE, Role.BORROW, writes=1, own_attributes="restrict writable")
 
 

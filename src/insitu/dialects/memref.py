@@ -1,5 +1,8 @@
 """memref and builtin: the input's own memory. No op here touches a tensor, so none has a model."""
 
+from functools import partial
+
+from insitu.dialects import result_sizes as sizes
 from insitu.dialects.declare import Role, Scalar, declare
 from insitu.program.traits import Shows
 
@@ -29,3 +32,10 @@ declare("memref.subview", Role.VIEW, shows=Shows.SLICE)
 declare("memref.reinterpret_cast", Role.VIEW, shows=Shows.RESTRIDED)
 declare("memref.distinct_objects memref.extract_strided_metadata memref.reshape", Role.VIEW)
 declare("memref.view", Role.SHIFT, shows=Shows.BYTES)
+
+declare("memref.alloc memref.alloca", result_size=sizes.given_size)
+declare("memref.view", result_size=partial(sizes.given_size, first=2))
+declare("memref.subview memref.reinterpret_cast", result_size=sizes.window_size)
+declare("memref.assume_alignment memref.cast memref.memory_space_cast", result_size=sizes.same_size)
+declare("memref.collapse_shape", result_size=sizes.collapsed_size)
+declare("memref.expand_shape", result_size=sizes.expanded_size)

@@ -41,6 +41,7 @@ declare("scf.reduce scf.reduce.return", Role.TERMINATE)
 declare("scf.forall.in_parallel", Role.TERMINATE, closed_body=True)
 
 
+declare("scf.if", chooses=True)
 loop_like("scf.for", bounds=bounds_of_for, may_stop=False)
 loop_like("scf.while")
 branch_like("scf.if", "scf.index_switch", "scf.execute_region", exhaustive=True, may_stop=False)

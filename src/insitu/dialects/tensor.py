@@ -6,10 +6,12 @@ from functools import partial
 
 from insitu.dialects.common import keeping_marks
 from insitu.dialects.declare import Op, Reader, Rewriter, Role, Scalar, declare, model
+from insitu.dialects.result_sizes import collapsed_size, expanded_size
 from insitu.program.chains import chain
 from insitu.program.marks import marks_of
 from insitu.program.models import PATCH, READ_ONCE, SHAPE_ONLY, update
 from insitu.program.nodes import Constraint, Flow, Operand, Splat, Value
+from insitu.program.size_terms import DimOf, ElementOf, Term
 from insitu.program.strides import why_not_allocatable
 from insitu.program.types import SLICE_LISTS, Shape, element_count, mixed_lists
 from insitu.program.views import CAST, Collapse, Expand, Reshape, Slice, View
@@ -17,7 +19,7 @@ from insitu.read.index_reader import dense_slice
 from insitu.read.reader import appended
 from insitu.rewriting.builder import AT_MOST, NOT_EQUAL, Mixed
 from insitu.rewriting.view_ops import restride, subview
-from insitu.support.bindings import IrValue, items
+from insitu.support.bindings import IrOperation, IrValue, items
 from insitu.support.limits import SEARCH, give_up
 
 SLICE = " ".join(SLICE_LISTS)
@@ -26,6 +28,10 @@ declare("tensor.*", Role.NONE)
 declare("tensor.yield", Role.TERMINATE, scalar=True)
 declare("tensor.collapse_shape", own_attributes="reassociation")
 declare("tensor.expand_shape", own_attributes="reassociation static_output_shape")
+declare("tensor.collapse_shape", result_size=collapsed_size)
+declare("tensor.expand_shape", result_size=expanded_size)
+declare("tensor.reshape", result_size=lambda op, dim: ElementOf(op.operands[1], dim))
+declare("tensor.cast", result_element=lambda op, position: ElementOf(op.operands[0], position))
 
 
 def element_of(op: Op, reader: Reader) -> Slice | None:
@@ -50,7 +56,12 @@ def describe_extract(op: Op, reader: Reader) -> None:
     op.operands[0].window = element_of(op, reader)
 
 
-@model("tensor.extract", {0: READ_ONCE}, describe_extract)
+def extracted(op: IrOperation, _position: int) -> Term | None:
+    tensor, *indices = op.operands
+    return None if indices[1:] else ElementOf(tensor, indices[0] if indices else 0)
+
+
+@model("tensor.extract", {0: READ_ONCE}, describe_extract, result_element=extracted)
 @model("tensor.rank", effects={0: SHAPE_ONLY})
 def lower_query(op: Op, b: Rewriter) -> None:
     old = op.anchor.result
@@ -168,7 +179,15 @@ def for_each_gathered(
         yield counters, position
 
 
-@model("tensor.gather", own_attributes="gather_dims unique")
+def gathered_size(op: IrOperation, dim: int) -> Term:
+    source, indices = op.operands
+    batch, rank = indices.type.rank - 1, source.type.rank
+    dropped = () if op.result.type.rank == batch + rank else items(op.attributes["gather_dims"])
+    kept = [DimOf(source, n) for n in range(rank) if n not in dropped]
+    return DimOf(indices, dim) if dim < batch else kept[dim - batch]
+
+
+@model("tensor.gather", result_size=gathered_size, own_attributes="gather_dims unique")
 @keeping_marks
 def lower_gather(op: Op, b: Rewriter) -> None:
     source, indices, _ = op.operands

@@ -10,11 +10,12 @@ from insitu.dialects.declare import Op, Reader, Rewriter, Role, declare, model
 from insitu.program.indices import Index, add, split
 from insitu.program.marks import marks_of
 from insitu.program.nodes import Cause, Operand, Splat, Value
+from insitu.program.size_terms import DimOf, Sum, Term
 from insitu.program.types import mixed_lists, static_lists
 from insitu.read.index_reader import dense_slice
 from insitu.rewriting.builder import UNSIGNED_LESS, Mixed
 from insitu.rewriting.view_ops import subview
-from insitu.support.bindings import IrValue, items
+from insitu.support.bindings import IrOperation, IrValue, items
 from insitu.support.limits import SEARCH, give_up
 
 Window = Sequence[tuple[Mixed, Mixed]]  # the start and the size in each dimension
@@ -64,7 +65,11 @@ def lower_splat(op: Op, b: Rewriter) -> None:
     b.fill(op.inputs[0], b.result_buffer(op, sizes=op.inputs[1:]), b.attributes(op))
 
 
-@model("tensor.from_elements")
+def listed_element(op: IrOperation, position: int) -> Term | None:
+    return op.operands[position] if position < len(op.operands) else None
+
+
+@model("tensor.from_elements", result_element=listed_element)
 @keeping_marks
 def lower_from_elements(op: Op, b: Rewriter) -> None:
     memref, shape = b.result_buffer(op), [size or 0 for size in op.results[0].type.shape or ()]
@@ -169,6 +174,14 @@ def describe_concat(op: Op, reader: Reader) -> None:
     set_sizes(op, [*first[:dim], start[dim], *first[dim + 1 :]])
 
 
+def joined_size(op: IrOperation, dim: int) -> Sum:
+    sizes = [DimOf(part, dim) for part in op.operands]
+    return Sum(sizes if dim == op.attributes["dim"].value else sizes[:1])
+
+
+declare("tensor.concat", result_size=joined_size)
+
+
 @model("tensor.concat", describe=describe_concat, assembles=True, own_attributes="dim")
 @keeping_marks
 def lower_concat(op: Op, b: Rewriter) -> None:
@@ -209,6 +222,14 @@ def constant_padding(op: Op, reader: Reader) -> Splat | None:
     if len(others) == 1 and others[0].name == "arith.constant" and others[0].results[0] == scalar:
         return Splat(op, 0, None, others[0].attributes["value"])
     return None
+
+
+def padded_size(op: IrOperation, dim: int) -> Sum:
+    low, high = mixed_lists(static_lists(op, WIDTHS), op.operands[1:])
+    return Sum([DimOf(op.operands[0], dim), low[dim], high[dim]])
+
+
+declare("tensor.pad", result_size=padded_size)
 
 
 @model("tensor.pad", None, describe_pad, assembles=True, fills_rest=True, own_attributes=PAD)

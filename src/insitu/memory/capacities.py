@@ -4,23 +4,24 @@ Invariant: each answer holds on every path and every trip. None means that it de
 Nothing is worked out before it is asked for, and nothing twice.
 """
 
-from collections import deque
 from functools import cached_property
 
-from insitu.memory.size_rules import ResultShapes, Rule, Rules, Subject, subject_of
-from insitu.program import integers
+from insitu.memory.size_rules import (
+    ResultShapes,
+    Rules,
+    TripCount,
+    countings,
+)
+from insitu.memory.size_solver import Solver
 from insitu.program.formula_nodes import Formula, Kind, Size, in_order, low_of
 from insitu.program.formulas import as_count, product
 from insitu.program.indices import MAX_INDEX
 from insitu.program.lengths import Dim
-from insitu.program.models import traits_of
 from insitu.program.nodes import Function, Op, Value
-from insitu.program.ranges import ANY, Range, applied, either, exactly
+from insitu.program.ranges import Range, exactly
 from insitu.program.side_effects import Role
 from insitu.program.types import element_bytes
 from insitu.program.views import Cast, Reshape
-from insitu.support.graphs import components
-from insitu.support.limits import SEARCH, give_up
 
 _MODEST = 2**16  # A number that cannot pass this makes no size absurd.
 _GROW_GENTLY = {
@@ -33,7 +34,8 @@ class Capacities:
     def __init__(self, function: Function, result_shapes: ResultShapes) -> None:
         """`result_shapes` gives those of a callee's results that are known, by result number."""
         self._function, self._rules = function, Rules(function, result_shapes)
-        self._ranges: dict[Subject, Range] = {}
+        self._solver = Solver(self._rules)
+        self._estimated: set[Op] = set()  # calls and loops for which only a bound is known
         self._bytes: dict[Value, Size | None] = {}
         self._tame: dict[Formula, tuple[bool, bool]] = {}
 
@@ -63,22 +65,20 @@ class Capacities:
         """A bound on a count of the callee's, in terms of this function's arguments."""
         if isinstance(size, int):
             return size
-        return _most(self._apply(self._rules.at_call(call, size)))
+        rule = self._rules.at_call(call, size)
+        return self._most_at(call, rule.compute(*map(self._solver.range_of, rule.sources)))
 
     def trips(self, loop: Op) -> list[Size] | None:
         """A bound on the number of values that each counter of a loop takes."""
-        bounds = traits_of(loop.name).bounds
-        columns = bounds(loop.anchor) if bounds else ()
-        counts = []
-        for mixed in zip(*columns, strict=True):
-            lower, upper, step = (self._range(subject_of(each)) for each in mixed)
-            length = applied(integers.subtract, upper, lower)
-            if _most(length) is None:
-                return None
-            least_step = integers.maximum(step.low, 1)
-            length = exactly(integers.maximum(length.high, 0))
-            counts.append(as_count(applied(integers.ceil_divide, length, exactly(least_step)).high))
-        return counts if columns else None
+        counters = [TripCount(loop, number) for number in range(len(countings(loop.anchor)))]
+        counts = [self._most_at(loop, self._solver.range_of(each)) for each in counters]
+        known = [count for count in counts if count is not None]
+        return known if known and len(known) == len(counts) else None
+
+    def _most_at(self, op: Op, count: Range) -> Size | None:
+        if count.exact is None:
+            self._estimated.add(op)
+        return _most(count)
 
     def is_speculative(self, tensor: Value) -> bool:
         """Whether its size on entry could be absurd in a run that never makes it.
@@ -92,7 +92,11 @@ class Capacities:
         """Likewise for any count that is needed only there, such as a callee's at its call."""
         if isinstance(size, int):
             return False
-        if made.block is self._function.blocks[0] and made.point <= self._first_stop:
+        is_sure = made.block is self._function.blocks[0] and made.point <= self._first_stop
+        is_exact = (
+            self.shape(made) is not None if isinstance(made, Value) else made not in self._estimated
+        )
+        if is_sure and is_exact:
             return False
         for each in in_order([size], self._tame):
             self._tame[each] = self._tameness(each)
@@ -124,7 +128,9 @@ class Capacities:
 
     def _sizes(self, tensor: Value) -> list[Range]:
         shape = enumerate(tensor.type.shape or ())
-        return [self._range(Dim(tensor, dim)) if n is None else exactly(n) for dim, n in shape]
+        return [
+            self._solver.range_of(Dim(tensor, dim)) if n is None else exactly(n) for dim, n in shape
+        ]
 
     def _bytes_by_sizes(self, tensor: Value) -> Size | None:
         if tensor.type.shape is None or tensor.type.plain.is_opaque:
@@ -133,56 +139,6 @@ class Capacities:
         known = [factor for factor in factors if factor is not None]
         return product(*known) if len(known) == len(factors) or 0 in known else None
 
-    def _apply(self, rule: Rule) -> Range:
-        return rule.compute(*map(self._range, rule.sources))
-
-    def _range(self, subject: Subject) -> Range:
-        ranges, rules = self._ranges, dict[Subject, Rule]()
-
-        def open_sources(each: Subject) -> list[Subject]:
-            rules[each] = self._rules.of(each)
-            return [source for source in rules[each].sources if source not in ranges]
-
-        for group in () if subject in ranges else components([subject], open_sources):
-            self._settle({each: rules.pop(each) for each in reversed(group)})
-        return ranges[subject]
-
-    def _settle(self, group: dict[Subject, Rule]) -> None:
-        """Subjects that depend on each other through a loop, or just one.
-
-        A phi starts as what comes from outside the loop, and widens until every rule holds.
-        """
-        ranges, changes = self._ranges, dict.fromkeys(group, 0)
-        users: dict[Subject, list[Subject]] = {each: [] for each in group}
-        for each, rule in group.items():
-            for source in filter(users.__contains__, rule.sources):
-                users[source].append(each)
-        pending, queued = deque(group), set(group)
-        while pending:
-            queued.remove(each := pending.popleft())
-            sources, compute = group[each]
-            known = [ranges[source] for source in sources if source in ranges]
-            if len(known) < len(sources) and not (known and compute is either):
-                continue
-            found = ANY if changes[each] > SEARCH.size_rounds else compute(*known)
-            if isinstance(each, Dim) and found.exact is None:
-                found = Range(integers.maximum(found.low, 0), found.high)
-            if found != ranges.get(each):
-                ranges[each] = found
-                changes[each] += 1
-                fresh = [user for user in dict.fromkeys(users[each]) if user not in queued]
-                pending += fresh
-                queued.update(fresh)
-        if max(changes.values()) > SEARCH.size_rounds + 1:
-            give_up("size_rounds")
-        ranges.update({each: ANY for each in group if each not in ranges})
-
 
 def _most(value: Range) -> Size | None:
-    """A bound that only the width of an integer sets is as good as none."""
-    if value.exact is None and low_of(value.high) >= _UNBOUNDED:
-        return None
-    return as_count(value.high)
-
-
-_UNBOUNDED = 2**31 - 1
+    return as_count(value.high) if value.is_bounded else None

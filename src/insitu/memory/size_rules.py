@@ -13,19 +13,28 @@ from typing import NamedTuple, TypeAlias
 from insitu.program import integers
 from insitu.program.formula_nodes import Input, Size, formula_of, in_order, inputs_of, signed
 from insitu.program.index_ops import constant_of
-from insitu.program.indices import MAX_INDEX, Index, split
+from insitu.program.indices import Index, split
 from insitu.program.lengths import Dim, sized_like
 from insitu.program.models import traits_of
-from insitu.program.nodes import HIDDEN, Function, Op, Origin, Value
-from insitu.program.ranges import ANY, Range, applied, counter, either, exactly, remade
+from insitu.program.nodes import HIDDEN, Flow, Function, Op, Origin, Value
+from insitu.program.ranges import (
+    ANY,
+    Range,
+    anything,
+    applied,
+    counter,
+    either,
+    exactly,
+    remade,
+    trip_count,
+)
 from insitu.program.scalar_ops import meaning_of, width_of
-from insitu.program.side_effects import Role
-from insitu.program.traits import Scalar, Shows
-from insitu.program.types import Shape, extents, mixed_lists, static_lists
-from insitu.program.views import Collapse, Memref, Reshape, Slice
-from insitu.read.index_reader import kept_dims
-from insitu.support.bindings import IrOperation, IrValue, bindings_of, items
-from insitu.support.editing import is_memref, producer_of
+from insitu.program.size_terms import DimOf, ElementOf, Product, Sum, Term, Told
+from insitu.program.traits import Scalar
+from insitu.program.types import Shape, extents
+from insitu.program.views import Memref, Slice
+from insitu.support.bindings import IrOperation, IrValue, bindings_of
+from insitu.support.editing import entry_of, is_memref, producer_of, terminator_of
 from insitu.support.limits import SEARCH, give_up
 
 
@@ -46,13 +55,24 @@ class Element(NamedTuple):
     is_element: bool = True  # keeps it apart from a `Dim`, since tuples compare by their items
 
 
-Subject: TypeAlias = int | Integer | Dim | MemrefDim | Element
+class TripCount(NamedTuple):
+    loop: Op
+    counter: int
+
+
+Subject: TypeAlias = int | Integer | Dim | MemrefDim | Element | TripCount
 ResultShapes: TypeAlias = Callable[[Function], Mapping[int, tuple[Size, ...]]]
 
 
 class Rule(NamedTuple):
     sources: Sequence[Subject]
     compute: Callable[..., Range]  # from the range of each source
+    is_sum: bool = False
+    trips: TripCount | None = None  # of the loop that carries it, from its first source on
+
+    @property
+    def is_phi(self) -> bool:
+        return self.compute is either
 
 
 def _given(value: Range) -> Rule:
@@ -60,15 +80,41 @@ def _given(value: Range) -> Rule:
 
 
 def _one_of(*sources: Subject) -> Rule:
-    return Rule(sources, either)
+    return Rule(sources, either, is_sum=len(sources) == 1) if sources else UNKNOWN
 
 
 def _folded(function: Callable[..., Size], sources: Sequence[Subject]) -> Rule:
-    return Rule(sources, lambda *ranges: reduce(partial(applied, function), ranges))
+    fold = partial(reduce, partial(applied, function))
+    return Rule(sources, lambda *ranges: fold(ranges), is_sum=function is integers.add)
 
 
 def subject_of(mixed: IrValue | int) -> Subject:
     return mixed if isinstance(mixed, int) else Integer(mixed)
+
+
+def countings(loop: IrOperation) -> list[tuple[IrValue | int, ...]]:
+    """The lower bound, the upper bound and the step of each counter, if they are known."""
+    bounds = traits_of(loop.name).bounds
+    return list(zip(*bounds(loop), strict=True)) if bounds else []
+
+
+def _counting_of(argument: IrValue) -> tuple[IrValue | int, ...] | None:
+    loop = argument.owner.owner.operation
+    number, found = bindings_of(loop).BlockArgument(argument).arg_number, countings(loop)
+    return found[number] if number < len(found) and argument.owner == entry_of(loop) else None
+
+
+def _of_phi(op: Op | None, sources: Sequence[Subject], *, is_result: bool) -> Rule:
+    """`op` is the one that gives the phi, or whose block takes it."""
+    if op is not None and len(sources) == 2:
+        if is_result and op.model.traits.chooses:
+            return Rule(
+                [Integer(op.anchor.operands[0]), *sources], partial(applied, integers.select)
+            )
+        is_carried = not is_result and op.flow is Flow.LOOP and len(op.regions[0]) == 1
+        if is_carried and len(countings(op.anchor)) == 1:
+            return Rule(sources, either, trips=TripCount(op, 0))
+    return _one_of(*sources)
 
 
 UNKNOWN = _given(ANY)
@@ -83,6 +129,10 @@ class Rules:
             return _given(exactly(subject))
         if isinstance(subject, Integer):
             return self._of_integer(subject.ir)
+        if isinstance(subject, TripCount):
+            return Rule(
+                [*map(subject_of, countings(subject.loop.anchor)[subject.counter])], trip_count
+            )
         if isinstance(subject, Element):
             return self._of_element(subject.tensor, subject.position)
         if isinstance(subject, MemrefDim):
@@ -124,18 +174,36 @@ class Rules:
         return {value.ir: value for value in self._function.values if value.ir is not None}
 
     @cached_property
-    def _arrivals(self) -> dict[IrValue, list[IrValue]]:
-        """What the edges pass to each block argument or result, tensor or not."""
-        arrivals: dict[IrValue, list[IrValue]] = {}
+    def _phis(self) -> dict[IrValue, tuple[Op | None, list[IrValue]]]:
+        """Each block argument or result that edges lead to: its op, and what they pass to it."""
+        phis: dict[IrValue, tuple[Op | None, list[IrValue]]] = {}
         for op in self._function.ops:
             owner = op if op.regions or op.results else op.block.parent
             for edge in op.edges:
-                passed = op.inputs[edge.span.start : edge.span.stop]
+                passed = op.inputs[edge.span.start : edge.span.stop] if edge.span else []
                 for block in edge.destinations if passed else ():
-                    phis = block.ir.arguments if block else owner.anchor.results if owner else ()
-                    for phi, value in zip(list(phis)[::-1], passed[::-1], strict=False):
-                        arrivals.setdefault(phi, []).append(value)
-        return arrivals
+                    ends = block.ir.arguments if block else owner.anchor.results if owner else ()
+                    for phi, value in zip(list(ends)[::-1], passed[::-1], strict=False):
+                        phis.setdefault(phi, (owner, []))[1].append(value)
+        return phis
+
+    @cached_property
+    def _knows_all_edges(self) -> bool:
+        """An op with no model may pass integers to a phi along an edge that nobody sees."""
+        ops = self._function.ops
+        lasts = (block for op in ops if op.edges for region in op.regions for block in region)
+        return all(
+            block.ops and block.ops[-1].edges and block.ops[-1].anchor == terminator_of(block.ir)
+            for block in (*self._function.blocks, *lasts)
+            if block.successors or block.parent is not None
+        )
+
+    def _of_passed(self, value: IrValue, subject: Callable[[IrValue], Subject]) -> Rule | None:
+        """For a phi that is no tensor."""
+        if value not in self._phis or not self._knows_all_edges:
+            return None
+        op, passed = self._phis[value]
+        return _of_phi(op, [*map(subject, passed)], is_result=producer_of(value) is not None)
 
     def _argument_number(self, value: IrValue) -> int | None:
         function = self._function
@@ -148,6 +216,26 @@ class Rules:
             return MemrefDim(shaped, dim)
         return Dim(self._tensors[shaped], dim)
 
+    def _subject_of(self, term: Term) -> Subject | None:
+        if isinstance(term, DimOf):
+            return self._dim_of(*term)
+        if not isinstance(term, ElementOf):
+            return subject_of(term)
+        tensor = self._tensors.get(term.tensor)
+        position = constant_of(term.position, bindings_of(term.tensor))
+        return None if tensor is None or position is None else Element(tensor, position)
+
+    def _as_told(self, tell: Told | None, op: IrOperation, number: int) -> Rule | None:
+        """What the op's dialect says of a size or an element of its result."""
+        told = tell(op, number) if tell else None
+        if told is None:
+            return None
+        terms = told.terms if isinstance(told, Sum | Product) else [told]
+        sources = [each for each in map(self._subject_of, terms) if each is not None]
+        if len(sources) < len(terms):
+            return None
+        return _folded(integers.multiply if isinstance(told, Product) else integers.add, sources)
+
     def _of_integer(self, value: IrValue) -> Rule:
         ir, op, width = bindings_of(value), producer_of(value), width_of(value.type)
         if width is None:
@@ -156,30 +244,26 @@ class Rules:
             return _one_of(signed(constant, width))
         if (number := self._argument_number(value)) is not None:
             return _given(exactly(formula_of(Input(number, None), width)))
-        if op is None and (bounds := traits_of(value.owner.owner.operation.name).bounds):
-            lowers, uppers, _ = bounds(value.owner.owner.operation) or ((), (), ())
-            if (number := ir.BlockArgument(value).arg_number) < len(lowers):
-                return Rule([subject_of(lowers[number]), subject_of(uppers[number])], counter)
+        if op is None and (counting := _counting_of(value)):
+            return Rule([*map(subject_of, counting[:2])], counter)
         if op is not None and traits_of(op.name).computes is Scalar.SIZE:
             dim = constant_of(op.operands[1], ir)
             return UNKNOWN if dim is None or dim < 0 else _one_of(self._dim_of(op.operands[0], dim))
-        if op is not None and op.name == "tensor.extract" and len(op.operands) <= 2:
-            tensor, *indices = op.operands
-            position = constant_of(indices[0], ir) if indices else 0
-            if position is not None and tensor in self._tensors:
-                return _one_of(Element(self._tensors[tensor], position))
+        if op is not None and (rule := self._as_told(traits_of(op.name).result_element, op, 0)):
+            return rule
         if op is not None and (meaning := meaning_of(op)):
-            return Rule([*map(Integer, op.operands)], meaning)
-        return _given(Range(-(1 << width - 1), (1 << width - 1) - 1))
+            is_sum = width == 64 and traits_of(op.name).computes is Scalar.SUM
+            return Rule([*map(Integer, op.operands)], meaning, is_sum)
+        return self._of_passed(value, Integer) or _given(anything(width))
 
     def _of_element(self, tensor: Value, position: int) -> Rule:
         op, shape, width = tensor.op, tensor.type.shape, width_of(tensor.type.plain.element)
         if op is None or shape is None or len(shape) > 1 or width is None or position < 0:
             return UNKNOWN
-        if op.name == "tensor.from_elements" and position < op.arity:
-            return _one_of(Integer(op.anchor.operands[position]))
-        if op.name == "tensor.cast":
-            return _one_of(Element(op.operands[0].value, position))
+        if op.ir is not None and (
+            rule := self._as_told(op.model.traits.result_element, op.ir, position)
+        ):
+            return rule
         if op.model.traits.constant:
             is_dense = isinstance(op.detail, bindings_of(op.anchor).DenseIntElementsAttr)
             if is_dense and position < len(op.detail) and width in (8, 16, 32, 64):
@@ -194,31 +278,9 @@ class Rules:
             return _one_of(static)
         if (number := self._argument_number(memref)) is not None:
             return _given(exactly(formula_of(Input(number, dim))))
-        if op is None:
-            return UNKNOWN
-        traits, nth = traits_of(op.name), shape[:dim].count(None)
-        if op.name in ("memref.alloc", "memref.alloca"):
-            return _one_of(Integer(op.operands[nth]))
-        if traits.shows is Shows.BYTES:
-            return _one_of(Integer(op.operands[2 + nth]))
-        if traits.shows is Shows.SLICE or op.name == "memref.reinterpret_cast":
-            lists = static_lists(op)
-            sizes = mixed_lists(lists, op.operands[1:])[1]
-            if lists[1].count(None) == shape.count(None):
-                return _one_of(subject_of(sizes[kept_dims(lists[1], shape)[dim]]))
-        if op.name in _SAME_SIZES or traits.side_effects.role is Role.EXPOSE:
-            return _one_of(self._dim_of(op.operands[0], dim))
-        return self._of_regrouping(op, dim)
-
-    def _of_regrouping(self, op: IrOperation, dim: int) -> Rule:
-        if op.name in ("tensor.expand_shape", "memref.expand_shape"):
-            (sizes,) = mixed_lists(static_lists(op, ["static_output_shape"]), op.operands[1:])
-            return _one_of(subject_of(sizes[dim]))
-        if op.name in ("tensor.collapse_shape", "memref.collapse_shape"):
-            group = items(op.attributes["reassociation"][dim])
-            parts = [self._dim_of(op.operands[0], each.value) for each in group]
-            return _folded(integers.multiply, parts)
-        return UNKNOWN
+        if op is None or memref in self._phis:
+            return self._of_passed(memref, partial(MemrefDim, number=dim)) or UNKNOWN
+        return self._as_told(traits_of(op.name).result_size, op, dim) or UNKNOWN
 
     def _of_tensor(self, tensor: Value, dim: int) -> Rule:
         shape, view, op = tensor.type.shape, tensor.view, tensor.op
@@ -228,8 +290,9 @@ class Rules:
             return _one_of(static)
         if tensor.origin is Origin.ARGUMENT and shape is not None:
             return _given(exactly(formula_of(Input(tensor.index, dim))))
-        if tensor.origin is Origin.PHI:
-            return _one_of(*[Dim(operand.value, dim) for operand in tensor.incoming])
+        if tensor.origin is Origin.PHI and not tensor.read_only:
+            sources = [Dim(operand.value, dim) for operand in tensor.incoming]
+            return _of_phi(op or tensor.block.parent, sources, is_result=op is not None)
         if isinstance(view, Slice):
             return self._of_slice(tensor, view, dim)
         if isinstance(view, Memref):
@@ -250,50 +313,26 @@ class Rules:
         return UNKNOWN if made is tensor else _one_of(Dim(made, dim))
 
     def _of_result(self, op: Op, tensor: Value, dim: int) -> Rule | None:
-        ir_op, name = op.anchor, op.name
         if tensor.origin is Origin.RETURNED:
             callee = self._function.callee(op)
             sizes = self._result_shapes(callee).get(tensor.index) if callee else None
             return self.at_call(op, sizes[dim]) if sizes and dim < len(sizes) else UNKNOWN
-        if isinstance(tensor.view, Collapse) or name == "tensor.expand_shape":
-            return self._of_regrouping(ir_op, dim)
-        if isinstance(tensor.view, Reshape):
-            return _one_of(Element(op.operands[1].value, dim))
-        if name == "tensor.pad":
-            widths = mixed_lists(static_lists(ir_op, ("static_low", "static_high")), op.inputs[1:])
-            added = [subject_of(each[dim]) for each in widths]
-            return _folded(integers.add, [Dim(op.operands[0].value, dim), *added])
-        if name == "tensor.concat":
-            parts = [Dim(each.value, dim) for each in op.operands if each.index != HIDDEN]
-            is_joined = dim == ir_op.attributes["dim"].value
-            return _folded(integers.add, parts if is_joined else parts[:1])
-        if name == "tensor.gather":
-            source, indices = (each.value for each in op.operands[:2])
-            batch, rank = len(indices.type.shape or ()) - 1, len(source.type.shape or ())
-            is_full = len(tensor.type.shape or ()) == batch + rank
-            dropped = () if is_full else items(ir_op.attributes["gather_dims"])
-            dims = [Dim(indices, n) for n in range(batch)]
-            return _one_of((dims + [Dim(source, n) for n in range(rank) if n not in dropped])[dim])
-        return None
+        is_ranked = tensor.type.shape is not None
+        return self._as_told(op.model.traits.result_size, op.anchor, dim) if is_ranked else None
 
     def _of_slice(self, tensor: Value, view: Slice, dim: int) -> Rule:
         span = view.box[view.dims[dim]]
-        sources, compute = size = _of_index(span.size)
+        size = _of_index(span.size)
         if span.may_overlap or tensor.source is None:
             return size
 
         def within(whole: Range, *ranges: Range) -> Range:
-            found = compute(*ranges)
-            if found.exact is not None or whole.high == MAX_INDEX:
+            found = size.compute(*ranges)
+            if found.exact is not None or not whole.is_bounded:
                 return found
             return Range(found.low, applied(integers.minimum, found, whole).high)
 
-        return Rule([Dim(tensor.source.value, view.dims[dim]), *sources], within)
-
-
-_SAME_SIZES = (
-    *("memref.cast", "memref.memory_space_cast", "memref.assume_alignment", "bufferization.clone"),
-)
+        return Rule([Dim(tensor.source.value, view.dims[dim]), *size.sources], within)
 
 
 def _shape_of(memref: IrValue) -> Shape | None:

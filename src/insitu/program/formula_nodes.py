@@ -105,7 +105,7 @@ def node(
         if made is None:
             made = _NODES[key] = Formula()
             made.kind, made.operands, made.numbers = key
-            made.digest = hash((int(kind), *map(digest_of, operands), *numbers))
+            made.digest = hash((int(kind), *map(digest_of, (*operands, *numbers))))
             made.low, made.high = low, high
             made.unit, made.weight, made.count = unit, weight, count
     return made
@@ -120,7 +120,8 @@ def formula_of(input_: Input, width: int = 64) -> Formula:
 
 
 def digest_of(size: Size) -> int:
-    return size if isinstance(size, int) else size.digest
+    """The same in every process. Python's own hash of -1 is that of -2."""
+    return hash(divmod(size % MODULUS, 2**32)) if isinstance(size, int) else size.digest
 
 
 def low_of(size: Size) -> int:

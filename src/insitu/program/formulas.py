@@ -10,7 +10,7 @@ holds unless a count has reached `HUGE`, so whoever uses offsets must test their
 from bisect import bisect_left
 from collections.abc import Iterable, Iterator, Sequence
 from itertools import product as combinations
-from math import gcd, prod
+from math import gcd, lcm, prod
 from typing import TypeAlias
 
 from insitu.program.formula_nodes import (
@@ -133,6 +133,11 @@ def as_count(size: Size) -> Size:
     return size if size.low >= 0 else node(Kind.MAX, (size, 0), (), 0, size.high)
 
 
+def is_count(size: Size) -> bool:
+    """Whether `as_count` leaves its value as it is."""
+    return low_of(size) >= 0 or (isinstance(size, Formula) and size.count is not None)
+
+
 def is_multiple(size: Size, alignment: int) -> bool:
     return _unit(size) % alignment == 0
 
@@ -143,7 +148,7 @@ def is_at_most(small: Size, large: Size) -> bool:
         return small <= large
     if small is large or high_of(small) <= low_of(large):
         return True
-    return low_of(large) >= 0 and _Ceiling(large).covers(small)
+    return is_count(large) and _Ceiling(as_count(large)).covers(small)
 
 
 def find_overlap(
@@ -158,11 +163,11 @@ def find_overlap(
 
     def fits(block: int, top: Size) -> bool:
         if top not in ceilings:
-            ceilings[top] = _Ceiling(top)
-        return low_of(top) >= 0 and ceilings[top].covers(ends[block])
+            ceilings[top] = _Ceiling(as_count(top))
+        return is_count(top) and ceilings[top].covers(ends[block])
 
     for block, offset in enumerate(offsets):
-        if low_of(offset) < 0 or not fits(block, size):
+        if not (is_count(offset) and fits(block, size)):
             return block, None
     heights = {n: weight_of(offset) for n, offset in enumerate(offsets) if as_count(sizes[n]) != 0}
     pairs = neighbours(spans, sorted(heights, key=heights.__getitem__))
@@ -238,9 +243,14 @@ def _choices(count: Size) -> Sequence[Size]:
 
 
 def _terms(count: Size) -> Terms:
+    is_long = isinstance(count, Formula) and len(count.operands) > _MOST_TERMS
+    return {count: 1} if is_long else _all_terms(count)
+
+
+def _all_terms(count: Size) -> Terms:
     if isinstance(count, int):
         return {1: count}
-    if count.kind is not Kind.SUM or len(count.operands) > _MOST_TERMS:
+    if count.kind is not Kind.SUM:
         return {count: 1}
     return dict(zip((*count.operands, 1), count.numbers, strict=True))
 
@@ -255,8 +265,10 @@ def _added(parts: Iterable[Terms]) -> Terms:
 
 def _is_part(small: Size, large: Size) -> bool:
     """Whether `large` has each term of `small`, with a factor that is no less."""
-    terms = _terms(large)
-    return all(factor <= terms.get(term, 0) for term, factor in _terms(small).items())
+    terms = _all_terms(large)
+    return small is large or all(
+        factor <= terms.get(term, 0) for term, factor in _terms(small).items()
+    )
 
 
 def _place(term: Formula) -> tuple[int, tuple[int, ...], int]:
@@ -273,9 +285,11 @@ def _sum(terms: Terms) -> Size:
     for term, factor in zip(operands, factors, strict=True):
         low, high = low + factor * term.low, high + factor * term.high
         weight += factor * term.weight
-    modulus = gcd(*[term.numbers[0] for term in operands if term.kind is Kind.PADDING])
-    rest = _unpadded(terms, modulus) if modulus else terms
-    unit = gcd(modulus, *[factor * _unit(term) for term, factor in rest.items()])
+    unit = gcd(*[factor * _unit(term) for term, factor in terms.items()])
+    moduli = {term.numbers[0] for term in operands if term.kind is Kind.PADDING}
+    for modulus in moduli and {*moduli, gcd(*moduli)}:
+        rest = _unpadded(terms, modulus).items()
+        unit = lcm(unit, gcd(modulus, *[factor * _unit(term) for term, factor in rest]))
     numbers, low, high = (*factors, constant), min(low, HUGE), min(high, HUGE)
     unit = unit if 0 < unit < HUGE and HUGE not in numbers else 1
     return node(Kind.SUM, tuple(operands), numbers, low, high, unit=unit, weight=weight)
@@ -292,5 +306,7 @@ def _unpadded(terms: Terms, modulus: int) -> Terms:
         if isinstance(term, int) or term.kind is not Kind.PADDING or term.numbers[0] % modulus:
             parts.append({term: factor})
         else:
-            parts.append({each: -factor * n for each, n in _terms(term.operands[0]).items()})
+            (padded,) = term.operands
+            cancelled = {padded: 1} if padded in terms else _all_terms(padded)
+            parts.append({each: -factor * n for each, n in cancelled.items()})
     return _added(parts)

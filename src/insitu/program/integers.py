@@ -7,7 +7,7 @@ Invariant: each gives what the program's op gives, wherever that is defined. Els
 division by zero, it gives some number and does not trap.
 """
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from functools import partial
 
 from insitu.program.formula_nodes import (
@@ -22,7 +22,7 @@ from insitu.program.formula_nodes import (
     node,
     signed,
 )
-from insitu.program.formulas import largest, padding, product, total
+from insitu.program.formulas import is_count, largest, padding, product, total
 from insitu.program.indices import MAX_INDEX, wrap
 
 TRUE, FALSE = -1, 0
@@ -43,12 +43,8 @@ def _make(
         low, high = MIN_INDEX, MAX_INDEX
     if low == high:
         return low
-    count = counting(*operands) if counting and all(map(_is_count, operands)) else None
+    count = counting(*operands) if counting and all(map(is_count, operands)) else None
     return node(kind, operands, (), low, high, count=count)
-
-
-def _is_count(size: Size) -> bool:
-    return low_of(size) >= 0 or (isinstance(size, Formula) and size.count is not None)
 
 
 def _ordered(*operands: Size) -> tuple[Size, ...]:
@@ -61,6 +57,11 @@ def _split(size: Size, kind: Kind, neutral: int) -> tuple[Size, int]:
     if isinstance(size, Formula) and size.kind is kind and isinstance(size.operands[1], int):
         return size.operands[0], size.operands[1]
     return size, neutral
+
+
+def same(size: Size) -> Size:
+    """What a cast computes, before its result is cut to its width."""
+    return size
 
 
 def add(left: Size, right: Size) -> Size:
@@ -116,8 +117,23 @@ def _extreme(kind: Kind, *sizes: Size) -> Size:
     else:
         best = max(_ordered(*parts), key=low_of)
         kept = [each for each in parts if each == best or high_of(each) > low]
+    if kind is Kind.MAX and len(kept) <= _MOST_OPERANDS:
+        kept = [each for each in kept if not any(cap in kept for cap in _caps(each))]
+        best = kept[0] if len(kept) == 1 else best
     counting = largest if kind is Kind.MAX else None
     return _make(kind, _ordered(*kept), low, high, counting) if kept[1:] else best
+
+
+def _caps(size: Size) -> Sequence[Size]:
+    """Operands that it is never above. A size that shrinks in a loop thus keeps its first bound."""
+    if isinstance(size, int):
+        return ()
+    if size.kind is Kind.MIN:
+        return size.operands
+    if size.kind in (Kind.DIVIDE, Kind.SHIFT_RIGHT) and min(map(low_of, size.operands)) >= 0:
+        return size.operands[:1]
+    base, constant = _split(size, Kind.ADD, 0)
+    return (base,) if constant < 0 and low_of(base) + constant >= MIN_INDEX else ()
 
 
 minimum = partial(_extreme, Kind.MIN)

@@ -3,16 +3,17 @@
     scf.for %i = %c0 to %n          // 0 to %n - 1
       %size = arith.subi %n, %i     // 1 to %n
 
-Invariant: a range holds the value as the program computes it, even if that wraps.
+Invariant: a range holds the value as the program computes it, even if that wraps. An end that is a
+formula is far off only for inputs that are; where sensible inputs could make it so, there is none.
 """
 
 from collections.abc import Callable
-from functools import reduce
+from functools import partial, reduce
 from typing import NamedTuple
 
 from insitu.program import integers
 from insitu.program.formula_nodes import MIN_INDEX, Formula, Kind, Size, high_of, low_of
-from insitu.program.indices import MAX_INDEX
+from insitu.program.indices import FAR, MAX_INDEX
 from insitu.program.integers import bit_and, less, maximum, minimum, select
 
 _TILE = 1024  # A constant up to this is a better bound than a formula: it costs nothing on entry.
@@ -25,6 +26,11 @@ class Range(NamedTuple):
     @property
     def exact(self) -> Size | None:
         return self.low if self.low == self.high else None
+
+    @property
+    def is_bounded(self) -> bool:
+        """Whether more than the width of an index limits it from above."""
+        return self.low == self.high or low_of(self.high) < FAR
 
 
 ANY = Range(MIN_INDEX, MAX_INDEX)
@@ -54,33 +60,56 @@ def remade(formula: Formula, *operands: Range) -> Range:
     if lows == highs:
         return exactly(integers.remade(formula, *lows))
     if kind in (Kind.SUM, Kind.PRODUCT, Kind.LARGEST):
-        return Range(0, integers.remade(formula, *highs)) if MAX_INDEX not in highs else ANY
+        is_bounded = all(each.is_bounded for each in operands)
+        return Range(0, integers.remade(formula, *highs) if is_bounded else MAX_INDEX)
     if kind is Kind.PADDING:
         return Range(0, formula.high)
     return applied(integers.MAKERS[kind], *operands)
+
+
+def anything(width: int) -> Range:
+    """The width of an integer is no bound to allocate by."""
+    return Range(integers.TRUE, integers.FALSE) if width == 1 else ANY
 
 
 def narrowed(value: Range, width: int) -> Range:
     if value.exact is not None:
         return exactly(integers.narrowed(value.exact, width))
     half = 1 << width - 1
-    return _if(_is_within(value, -half, half - 1), value, Range(-half, half - 1))
+    fits = _is_within(value, -half, half - 1)
+    is_worth_testing = isinstance(fits, int) or width >= 32
+    return _if(fits, value, anything(width)) if is_worth_testing else anything(width)
 
 
 def unsigned(value: Range, width: int) -> Range:
     if value.exact is not None:
         return exactly(integers.unsigned(value.exact, width))
-    if width == 64:
+    if width == 64 or low_of(value.low) >= 0:
         return value
-    return _if(_is_within(value, 0, MAX_INDEX), value, Range(0, (1 << width) - 1))
+    return Range(0, 1 if width == 1 else MAX_INDEX)
 
 
 def counter(lower: Range, upper: Range) -> Range:
     """Of a loop's counter, in a trip that runs."""
     least = min(low_of(lower.low), MAX_INDEX - 1)
-    if upper.high == MAX_INDEX:
-        return Range(lower.low, MAX_INDEX)
     return Range(lower.low, integers.add(maximum(upper.high, least + 1), -1))
+
+
+def trip_count(lower: Range, upper: Range, step: Range) -> Range:
+    length = applied(integers.subtract, upper, lower)
+    if lower.exact is not None and upper.exact is not None:  # The difference may have wrapped.
+        is_wrapped = bit_and(less(length.low, 0), less(lower.low, upper.low))
+        is_wrapped = is_wrapped if low_of(lower.low) < 0 else integers.FALSE
+        length = exactly(select(is_wrapped, MAX_INDEX, length.low))
+    length = _maximum(length, exactly(0))
+    return applied(integers.ceil_divide, length, _maximum(step, exactly(1)))
+
+
+def grown(first: Range, trips: Range, *steps: Range) -> Range:
+    """Of a number to which each trip of a loop adds the `steps`, as a trip begins."""
+    done = counter(exactly(0), trips)
+    step = reduce(partial(applied, integers.add), steps)
+    return applied(integers.add, first, applied(integers.multiply, done, step))
 
 
 def _is_within(value: Range, low: int, high: int) -> Size:
@@ -143,36 +172,51 @@ def _unsigned_minimum(left: Range, right: Range) -> Range:
 
 
 def _select(condition: Range, then: Range, otherwise: Range) -> Range:
-    if condition.exact is None:
+    if condition.exact is None or not (
+        isinstance(condition.low, int) or _are_closed(then, otherwise)
+    ):
         return either(then, otherwise)
     return _if(condition.exact, then, otherwise)
 
 
+def _are_closed(*ranges: Range) -> bool:
+    return all(each.is_bounded and high_of(each.low) > -FAR for each in ranges)
+
+
+def _less(left: Range, right: Range) -> Range:
+    if high_of(left.high) < low_of(right.low):
+        return exactly(integers.TRUE)
+    return exactly(integers.FALSE) if low_of(left.low) >= high_of(right.high) else anything(1)
+
+
 def _quotient(function: Function, is_signed: bool) -> Callable[[Range, Range], Range]:
     def bounds(left: Range, right: Range) -> Range:
-        if left.high == MAX_INDEX:  # A quotient of it would pass for a bound that is worth having.
-            return Range(0, MAX_INDEX) if min(low_of(left.low), low_of(right.low)) >= 0 else ANY
+        is_plain = low_of(left.low) >= 0
+        if low_of(right.low) < 0 and is_plain and right.exact is None:
+            return Range(MIN_INDEX if is_signed else 0, left.high)
+        if not (is_plain or is_signed) or (low_of(right.low) < 0 and right.exact is None):
+            return ANY
+        if not left.is_bounded:  # A quotient of it would pass for a bound that is worth having.
+            return Range(0, MAX_INDEX) if is_plain and low_of(right.low) >= 0 else ANY
         if right.exact is None:
-            is_plain = less(-1, minimum(left.low, right.low))
-            return _if(is_plain, Range(0, function(left.high, maximum(right.low, 1))))
-        is_plain = less(-1, right.low if is_signed else minimum(left.low, right.low))
-        return _if(is_plain, Range(*[function(end, right.low) for end in left]))
+            most = function(maximum(left.high, 0), maximum(right.low, 1))
+            return Range(0 if is_plain else minimum(left.low, 0), most)
+        ends = [function(end, right.low) for end in left]
+        return Range(*ends) if low_of(right.low) >= 0 else Range(minimum(*ends), maximum(*ends))
 
     return bounds
 
 
 def _remainder(left: Range, right: Range) -> Range:
-    """Only a signed one has the sign of `left`."""
-    return _if(less(-1, left.low), _modulo(left, right), _signed_modulo(right))
+    """A signed one has the sign of `left`."""
+    found = _modulo(left, right)
+    return found if low_of(left.low) >= 0 else Range(MIN_INDEX, found.high)
 
 
-def _signed_modulo(right: Range) -> Range:
-    most = _modulo(ANY, right).high
-    return ANY if most == MAX_INDEX else Range(integers.bit_xor(most, -1), most)
-
-
-def _modulo(_: Range, right: Range) -> Range:
-    return _if(less(-1, right.low), Range(0, counter(exactly(0), right).high))
+def _modulo(left: Range, right: Range) -> Range:
+    if low_of(right.low) >= 0:
+        return counter(exactly(0), right)
+    return ANY if low_of(left.low) < 0 else Range(MIN_INDEX, maximum(left.high, right.high))
 
 
 def _bit_and(left: Range, right: Range) -> Range:
@@ -199,6 +243,8 @@ _BOUNDS: dict[Function, Callable[..., Range]] = {
     integers.unsigned_minimum: _unsigned_minimum,
     integers.unsigned_maximum: either,
     integers.select: _select,
+    integers.less: _less,
+    integers.equal: lambda *_: anything(1),
     integers.remainder: _remainder,
     integers.unsigned_remainder: _modulo,
     integers.modulo: _modulo,

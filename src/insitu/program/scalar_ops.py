@@ -1,6 +1,6 @@
 """What each op on integers computes, from the ranges of its operands to that of its result.
 
-Invariant: an op that is not listed here may give anything.
+Invariant: an op whose traits do not tell may give anything.
 """
 
 from collections.abc import Callable, Sequence
@@ -8,55 +8,27 @@ from functools import partial
 from typing import Any
 
 from insitu.program import integers as i
-from insitu.program.formula_nodes import Size
 from insitu.program.index_ops import input_number
 from insitu.program.models import traits_of
-from insitu.program.ranges import ANY, Function, Range, applied, exactly, narrowed, unsigned
-from insitu.program.traits import Scalar
+from insitu.program.ranges import (
+    ANY,
+    Function,
+    Range,
+    anything,
+    applied,
+    exactly,
+    narrowed,
+    unsigned,
+)
+from insitu.program.traits import Scalar, Traits
 from insitu.support.bindings import IrOperation, IrType, bindings_of
+from insitu.support.editing import producer_of
 
-
-def _same(size: Size) -> Size:
-    return size
-
-
-def _table(rows: dict[str, Function]) -> dict[str, Function]:
-    return {name: function for names, function in rows.items() for name in names.split()}
-
-
-_SIGNED = _table(
-    {
-        "arith.addi index.add": i.add,
-        "arith.subi index.sub": i.subtract,
-        "arith.muli index.mul": i.multiply,
-        "arith.divsi index.divs": i.divide,
-        "arith.floordivsi index.floordivs": i.floor_divide,
-        "arith.ceildivsi index.ceildivs": i.ceil_divide,
-        "arith.remsi index.rems": i.remainder,
-        "arith.minsi index.mins": i.minimum,
-        "arith.maxsi index.maxs": i.maximum,
-        "arith.andi index.and": i.bit_and,
-        "arith.ori index.or": i.bit_or,
-        "arith.xori index.xor": i.bit_xor,
-        "arith.shli index.shl": i.shift_left,
-        "arith.shrsi index.shrs": i.shift_right,
-        "arith.select": i.select,
-        "arith.index_cast arith.extsi arith.trunci index.casts": _same,
-        # Extending the sign keeps the unsigned order.
-        "arith.minui index.minu": i.unsigned_minimum,
-        "arith.maxui index.maxu": i.unsigned_maximum,
-    }
+# Their results fit any width that their operands do.
+_NEVER_WRAP = (
+    *(i.minimum, i.maximum, i.unsigned_minimum, i.unsigned_maximum, i.select),
+    *(i.bit_and, i.bit_or, i.bit_xor, i.remainder, i.shift_right),
 )
-_UNSIGNED = _table(
-    {
-        "arith.divui index.divu": i.unsigned_divide,
-        "arith.ceildivui index.ceildivu": i.unsigned_ceil_divide,
-        "arith.remui index.remu": i.unsigned_remainder,
-        "arith.shrui index.shru": i.unsigned_shift_right,
-        "arith.index_castui arith.extui index.castu": _same,
-    }
-)
-_PREDICATES = ("eq", "ne", "slt", "sle", "sgt", "sge", "ult", "ule", "ugt", "uge")
 _OF_MAP = {Scalar.APPLY: i.minimum, Scalar.MIN: i.minimum, Scalar.MAX: i.maximum}
 _AFFINE: dict[str, Function] = {
     "AffineAddExpr": i.add,
@@ -78,31 +50,48 @@ def width_of(type_: IrType) -> int | None:
 
 def meaning_of(op: IrOperation) -> Callable[..., Range] | None:
     """For an op whose one result is an integer."""
-    name, traits = op.name, traits_of(op.name)
+    traits = traits_of(op.name)
     widths = [width_of(value.type) or 0 for value in (*op.operands, *op.results)]
     if 0 in widths:
         return None
-    if name in _SIGNED or name in _UNSIGNED:
-        return partial(_compute, name, widths)
-    if name == "arith.cmpi":
-        return partial(_compare, _PREDICATES[op.attributes["predicate"].value])
-    if name == "index.cmp":
-        return partial(_compare, str(op.attributes["pred"]).rstrip(">").split()[-1])
+    if traits.arithmetic is i.select and (choose := _choice_of(op)):
+        return lambda _, then, otherwise: applied(choose, then, otherwise)
+    if traits.arithmetic:
+        return partial(_compute, traits, widths)
+    if traits.predicate:
+        return partial(_compare, traits.predicate(op))
     if traits.has_map and traits.computes in _OF_MAP:
         return partial(_of_map, _OF_MAP[traits.computes], op.attributes["map"].value)
     return None
 
 
-def _compute(name: str, widths: Sequence[int], *operands: Range) -> Range:
-    if name in _UNSIGNED:
+def _choice_of(select: IrOperation) -> Function | None:
+    """The minimum or maximum that a select spells, as in `a < b ? a : b`."""
+    test, arms = producer_of(select.operands[0]), list(select.operands[1:])
+    if test is None or (predicate_of := traits_of(test.name).predicate) is None:
+        return None
+    predicate, compared = predicate_of(test), list(test.operands)
+    if predicate[0] not in "su" or compared not in (arms, arms[::-1]):
+        return None
+    choices = (
+        (i.minimum, i.maximum) if predicate[0] == "s" else (i.unsigned_minimum, i.unsigned_maximum)
+    )
+    return choices[(predicate[1] == "l") != (compared == arms)]
+
+
+def _compute(traits: Traits, widths: Sequence[int], *operands: Range) -> Range:
+    function = traits.arithmetic
+    assert function is not None
+    if traits.is_unsigned:
         operands = tuple(map(unsigned, operands, widths))
-    function = _SIGNED.get(name) or _UNSIGNED[name]
-    return narrowed(operands[0] if function is _same else applied(function, *operands), widths[-1])
+    found = operands[0] if function is i.same else applied(function, *operands)
+    is_widened = function is i.same and widths[0] < widths[1]
+    return found if is_widened or function in _NEVER_WRAP else narrowed(found, widths[-1])
 
 
 def _compare(predicate: str, left: Range, right: Range) -> Range:
     if left.exact is None or right.exact is None:
-        return Range(i.TRUE, i.FALSE)
+        return anything(1)
     test = {"s": i.less, "u": i.unsigned_less}.get(predicate[0], i.equal)
     if predicate[1:] in ("gt", "le"):
         left, right = right, left

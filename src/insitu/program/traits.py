@@ -12,6 +12,7 @@ from enum import Enum, auto
 from typing import Any
 
 from insitu.program.side_effects import WORST, SideEffects
+from insitu.program.size_terms import Told
 from insitu.program.types import MixedLists
 from insitu.support.bindings import IrOperation
 
@@ -86,6 +87,7 @@ class Traits:
     # Regions and control flow.
     steers: bool = False  # shapes control flow, so it counts even without tensors
     segments: tuple[str, ...] = ()  # the attributes with the sizes of its last groups of operands
+    chooses: bool = False  # takes its first edge if its first operand holds, else its second
     misprints: bool = False  # what it passes to its first successor may not parse again
     scalar_body: bool = False  # its regions are implied by its name and hold no tensors
     element_body: bool = False  # its body computes one element from others
@@ -114,3 +116,10 @@ class Traits:
     copies_memref: bool = False  # from its first operand to its second
     computes: Scalar | None = None
     has_map: bool = False  # it computes that from the results of its affine `map`
+
+    # What formulas of sizes are made from. Each must be exact: too small a size corrupts memory.
+    arithmetic: Callable[..., Any] | None = None  # the function in `integers` that it computes
+    is_unsigned: bool = False  # that takes a narrow operand without its sign
+    predicate: Callable[[IrOperation], str] | None = None  # of a comparison, such as "eq" or "ult"
+    result_size: Told | None = None  # a dynamic size of its one ranked result
+    result_element: Told | None = None  # an integer in its result, or with 0 the result itself
