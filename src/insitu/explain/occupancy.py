@@ -1,20 +1,21 @@
-"""What each function holds on the heap at each point, its callees included.
+"""What each function holds at each point, its callees included: on the heap, in its workspaces
+and in its out params.
 
 The peak is exact for straight-line code. Elsewhere it is an upper bound: every path counts.
 """
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Container, Iterator, Mapping
 from dataclasses import dataclass, field
 from enum import Enum
 from math import inf
 from typing import NamedTuple
 
-from insitu.memory.storage import Storage
+from insitu.memory.storage import Slot, Source, Storage
 from insitu.plan.edits import Alloc
-from insitu.plan.result import FunctionPlan
+from insitu.plan.result import FunctionPlan, Plan
 from insitu.program.nodes import Block, Buffer, Function, Op, Operand
 from insitu.program.strides import allocated_bytes
-from insitu.program.types import TensorType
+from insitu.program.types import Mark, TensorType, element_bytes
 from insitu.support.usage import Usage
 
 
@@ -23,8 +24,30 @@ class Holder(Enum):
     IDLE = "kept for reuse"
     HOISTED = "hoisted out of a loop"
     ARENA = "in the arena"
-    CALL = "call"
+    WORKSPACE = "in the workspace"
+    GLOBAL = "in the global workspace"
+    OUT_PARAM = "in an out param"
+    RESULT = "in a result"
+    STACK = "on the stack"
+    CALL = "for a call"
     UNFREED = "left to the input to free"
+
+
+_HOLDERS = {
+    Source.HEAP: Holder.ARENA,
+    Source.WORKSPACE: Holder.WORKSPACE,
+    Source.GLOBAL: Holder.GLOBAL,
+    Source.OUT_PARAM: Holder.OUT_PARAM,
+    Source.RESULT: Holder.RESULT,
+}
+_FROM_CALLER = (Holder.WORKSPACE, Holder.OUT_PARAM)
+
+
+class Scope(NamedTuple):
+    """Counts only these memory spaces, with their stack slots and without callees' globals."""
+
+    spaces: Container[Mark | None]
+    alignment: int  # of each stack slot
 
 
 class Unknown(Enum):
@@ -50,96 +73,168 @@ class Span(NamedTuple):
     holder: Holder
     buffer: Buffer | None = None
     op: Op | None = None  # the call, loop or edge, if no buffer stands for it
+    storage: Storage | None = None  # if it is one that holds others
+
+
+Placed = tuple[Mark | None, Span]  # with its memory space
 
 
 @dataclass(slots=True)
 class Occupancy:
     spans: list[Span]
     results: dict[int, Size]  # the allocation behind each result that the caller comes to own
+    scope: Scope | None = None
     usage: Usage = field(init=False)  # of the spans of known size
     unknown: Unknown | None = field(init=False)
     unfreed: Size = field(init=False)  # what stays allocated after a call, beside the results
+    added: list[Size] = field(init=False)  # what a call adds to its caller's bytes, at most
 
     def __post_init__(self) -> None:
         spans = self.spans
-        self.usage = Usage((s.start, s.end, s.size) for s in spans if isinstance(s.size, int))
-        self.unknown = next((s.size for s in spans if isinstance(s.size, Unknown)), None)
+        self.usage, self.unknown = _summed(spans)
         left = [span.size for span in spans if span.holder is Holder.UNFREED]
         known = [size for size in left if isinstance(size, int)]
         self.unfreed = sum(known) if len(known) == len(left) else max(left, key=_magnitude)
+        # A caller counts the workspace and the out params as its own memory.
+        apart = (*_FROM_CALLER, Holder.GLOBAL) if self.scope else _FROM_CALLER
+        own = [span for span in spans if span.holder not in apart]
+        usage, unknown = (self.usage, self.unknown) if len(own) == len(spans) else _summed(own)
+        self.added = [usage.peak, *filter(None, [unknown])]
 
     @property
     def peak(self) -> int | None:
         return None if self.unknown else self.usage.peak
 
 
-def occupancies(
-    group: list[FunctionPlan], callees: Mapping[Function, Occupancy]
+def _summed(spans: list[Span]) -> tuple[Usage, Unknown | None]:
+    usage = Usage((s.start, s.end, s.size) for s in spans if isinstance(s.size, int))
+    return usage, next((s.size for s in spans if isinstance(s.size, Unknown)), None)
+
+
+def occupancies(plan: Plan, scope: Scope | None = None) -> dict[Function, Occupancy]:
+    """Callees before their callers."""
+    found: dict[Function, Occupancy] = {}
+    for group in plan.program.groups:
+        found.update(_of_group([plan.functions[each] for each in group], found, scope))
+    return found
+
+
+def _of_group(
+    group: list[FunctionPlan], callees: Mapping[Function, Occupancy], scope: Scope | None
 ) -> dict[Function, Occupancy]:
     """For a function, or several that call each other, once all their other callees are done."""
-    found = {plan.function: _occupancy(plan, callees) for plan in group}
-    if group[0].function.recursive and any(each.peak != 0 for each in found.values()):
+    found = {plan.function: _occupancy(plan, callees, scope) for plan in group}
+    if group[0].function.recursive and any(any(each.added) for each in found.values()):
         for function, each in found.items():
             again = [
                 Span(call.start, call.start + 1, Unknown.RECURSION, Holder.CALL, op=call)
                 for call in function.calls
                 if function.callee(call) in found
             ]
-            found[function] = Occupancy(again + each.spans, each.results)
+            found[function] = Occupancy(again + each.spans, each.results, scope)
     return found
 
 
-def _occupancy(plan: FunctionPlan, callees: Mapping[Function, Occupancy]) -> Occupancy:
+def _occupancy(
+    plan: FunctionPlan, callees: Mapping[Function, Occupancy], scope: Scope | None
+) -> Occupancy:
     function, edits = plan.function, plan.edits
     if not function.ops:
         return Occupancy([], {})
     end = function.blocks[-1].end
     sizes = _capacities(plan, callees)
-    spans = [*_buffers(plan, sizes, end), *_calls(plan, callees, sizes, end)]
-    for at, clone in edits.clones.items():
-        op = at.op
-        spans.append(Span(op.start, op.start + 1, _size(clone.tensor), Holder.BUFFER, op=op))
-    for loop, storages in edits.storages.items():
-        if isinstance(loop, Block):
-            continue  # It lies in one of the function's.
-        held = (loop.start, loop.end + 1) if loop else (0, end)
-        holder = Holder.HOISTED if loop else Holder.ARENA
-        spans += [Span(*held, _bytes(storage), holder, op=loop) for storage in storages]
-    spans += _slots(plan, sizes)
+    placed = [*_storages(plan, end), *_slots(plan, sizes), *_for_edges_and_calls(plan, sizes)]
+    placed += ((_space_of(plan, span.buffer), span) for span in _buffers(plan, sizes, end))
+    if scope is not None:
+        placed += _stack(plan, scope.alignment)
+        placed = [(space, span) for space, span in placed if space in scope.spaces]
+    spans = [*(span for _, span in placed), *_callees(plan, callees, end)]
     results: dict[int, Size] = {}
     for operand in (operand for op in function.returns for operand in op.operands):
         handed = [results.get(operand.index, 0)]
         if move := edits.moves.get(operand) or edits.clones.get(operand):
             arena, size = edits.arena, sizes.get(move.buffer, 0)
-            handed.append(_bytes(arena) if arena and arena.result is move.buffer else size)
+            handed.append(storage_size(arena) if arena and arena.result is move.buffer else size)
         if operand in edits.clones:
             handed.append(_size(operand.value.type))
+        if (deliver := edits.deliveries.get(operand)) and deliver.out.source is Source.RESULT:
+            handed.append(storage_size(deliver.out))
         results[operand.index] = max(handed, key=_magnitude)
-    return Occupancy(spans, results)
+    return Occupancy(spans, results, scope)
 
 
-def _slots(plan: FunctionPlan, sizes: dict[Buffer, Size]) -> Iterator[Span]:
+def _space_of(plan: FunctionPlan, buffer: Buffer | None) -> Mark | None:
+    assert buffer is not None
+    return (plan.type_of(buffer) if isinstance(buffer, Operand) else plan.types[buffer]).space
+
+
+def _storages(plan: FunctionPlan, end: int) -> Iterator[Placed]:
+    for loop, storages in plan.edits.storages.items():
+        if isinstance(loop, Block):
+            continue  # It lies in one of the function's.
+        for each in storages:
+            size = storage_size(each)
+            if loop is None:
+                yield each.type.space, Span(0, end, size, _HOLDERS[each.source], storage=each)
+            else:
+                yield each.type.space, Span(loop.start, loop.end + 1, size, Holder.HOISTED, op=loop)
+
+
+def _slots(plan: FunctionPlan, sizes: dict[Buffer, Size]) -> Iterator[Placed]:
     """What loops keep on the heap for their pools. An init counts by itself until it is moved."""
     for loop, slots in plan.edits.slots.items():
         if not isinstance(loop, Op):
             continue
         for slot in slots:
-            size = (
-                Unknown.DYNAMIC
-                if slot.sizes
-                else Unknown.ELEMENT
-                if slot.bytes is None
-                else slot.bytes
-            )
-            yield Span(loop.start + bool(slot.donor), loop.end + 1, size, Holder.HOISTED, op=loop)
+            held = (loop.start + bool(slot.donor), loop.end + 1)
+            yield slot.type.space, Span(*held, _slot_size(slot), Holder.HOISTED, op=loop)
         donors = {slot.donor for slot in slots}
         for init in (init for pool in plan.edits.pools[loop] for init in pool.entering):
             if init not in donors:
                 size = sizes.get(plan.buffer_of(init), 0)
-                yield Span(loop.start + 1, loop.end + 1, size, Holder.HOISTED, op=loop)
+                span = Span(loop.start + 1, loop.end + 1, size, Holder.HOISTED, op=loop)
+                yield _space_of(plan, init), span
 
 
-def _bytes(storage: Storage) -> Size:
+def _stack(plan: FunctionPlan, alignment: int) -> Iterator[Placed]:
+    for entry, slots in plan.edits.slots.items():
+        for slot in slots:
+            if isinstance(entry, Block) and slot.home is None:
+                size = _slot_size(slot)
+                size = size + -size % max(alignment, 1) if isinstance(size, int) else size
+                span = Span(entry.start, entry.region[-1].end, size, Holder.STACK, op=entry.parent)
+                yield slot.type.space, span
+
+
+def _for_edges_and_calls(plan: FunctionPlan, sizes: dict[Buffer, Size]) -> Iterator[Placed]:
+    """What is allocated at one op, and from then on counts under a phi or result, if at all."""
+    function, edits = plan.function, plan.edits
+
+    def during(op: Op, size: Size, holder: Holder) -> Span:
+        return Span(op.start, op.start + 1, size, holder, op=op)
+
+    for at, clone in edits.clones.items():
+        if at not in edits.draws:
+            yield clone.type.space, during(at.op, _size(clone.tensor), Holder.BUFFER)
+    for call in function.calls:
+        # Of a callee that is out of sight, only the results are known.
+        is_opaque = (callee := function.callee(call)) is not None and not callee.blocks
+        for result in call.results:
+            is_housed = edits.home_of(result) or result in edits.draws
+            if (is_opaque or result in edits.supplies) and not is_housed:
+                yield plan.types[result].space, during(call, sizes.get(result, 0), Holder.CALL)
+        for _, workspace, home, _ in edits.lends.get(call, ()):
+            if home is None:
+                yield workspace.type.space, during(call, storage_size(workspace), Holder.CALL)
+
+
+def _slot_size(slot: Slot) -> Size:
+    return Unknown.DYNAMIC if slot.sizes else Unknown.ELEMENT if slot.bytes is None else slot.bytes
+
+
+def storage_size(storage: Storage) -> Size:
+    if storage.is_result and element_bytes(storage.type.element) is None:
+        return Unknown.OPAQUE if storage.type.is_opaque else Unknown.ELEMENT
     return storage.bytes if isinstance(storage.bytes, int) else Unknown.DYNAMIC
 
 
@@ -169,7 +264,9 @@ def _capacities(plan: FunctionPlan, callees: Mapping[Function, Occupancy]) -> di
     sources: list[tuple[Buffer, Size]] = [(a.at, _allocated_size(a)) for a in edits.allocs.values()]
     for call in function.calls:
         callee = function.callee(call)
+        supplied = {result.index for result in call.results if result in edits.supplies}
         handed = callees[callee].results if callee in callees and callee else {}
+        handed = {n: size for n, size in handed.items() if n not in supplied}
         own = (result for result in call.results if plan.buffers[result] is result)
         sources += [(result, handed.get(result.index, _size(result.type))) for result in own]
     onward: dict[Buffer, list[Buffer]] = {}
@@ -194,12 +291,12 @@ def _buffers(plan: FunctionPlan, sizes: dict[Buffer, Size], end: int) -> Iterato
     lives, allocs = {life.buffer: life for life in plan.lifetimes()}, plan.edits.allocs
     for buffer, life in lives.items():
         size = sizes.get(buffer, 0)
-        if buffer in plan.edits.pool_of:
+        if buffer in plan.edits.pool_of or plan.edits.home_of(buffer):
             continue
         if not isinstance(buffer, Operand):
             # Until the point after, a phi's memory counts under the edge or call that brings it.
             yield Span(life.start + 1, life.end, size, Holder.BUFFER, buffer)
-        elif allocs[buffer].storage is None:
+        else:
             yield Span(life.start, life.end, size, Holder.BUFFER, buffer)
             if before := allocs[buffer].reuses:
                 yield Span(lives[before].end, life.start, size, Holder.IDLE, buffer)
@@ -208,21 +305,14 @@ def _buffers(plan: FunctionPlan, sizes: dict[Buffer, Size], end: int) -> Iterato
         yield Span(at.op.start, end, size, Holder.UNFREED, at)
 
 
-def _calls(
-    plan: FunctionPlan, callees: Mapping[Function, Occupancy], sizes: dict[Buffer, Size], end: int
-) -> Iterator[Span]:
+def _callees(plan: FunctionPlan, callees: Mapping[Function, Occupancy], end: int) -> Iterator[Span]:
     function = plan.function
     for call in function.calls:
         callee, during = function.callee(call), (call.start, call.start + 1)
         if callee is None:
             yield Span(*during, Unknown.INDIRECT, Holder.CALL, op=call)
-        elif not callee.blocks:  # Of a callee that is out of sight, only the results are known.
-            for result in call.results:
-                yield Span(*during, sizes.get(result, 0), Holder.CALL, op=call)
         elif inside := callees.get(callee):
-            yield Span(*during, inside.usage.peak, Holder.CALL, op=call)
-            if inside.unknown:
-                yield Span(*during, inside.unknown, Holder.CALL, op=call)
+            yield from (Span(*during, size, Holder.CALL, op=call) for size in inside.added)
             if inside.unfreed:
                 size = inside.unfreed if call.block.loop is None else Unknown.UNFREED
                 yield Span(call.start + 1, end, size, Holder.UNFREED, op=call)

@@ -7,7 +7,8 @@ from typing import Any
 from insitu.explain.copies import condition_of, operand_of
 from insitu.explain.explanations import Explanation
 from insitu.explain.listing import Listing, op_name
-from insitu.explain.stats import Stats, title_of, total_lines
+from insitu.explain.stats import Stats, summary_lines, title_of
+from insitu.explain.strays import strays_in
 from insitu.explain.wording import printable
 from insitu.support.errors import SourceLocation
 
@@ -22,11 +23,17 @@ class Remarks:
     def paragraphs(self, explanations: list[Explanation], stats: Stats) -> Iterator[str]:
         for explanation in explanations:
             yield "\n".join(self._lines(explanation)) + "\n\n"
+        for stray in strays_in(stats.plan, self._listing):
+            place = stray.label.place or stray.function.place
+            lines = [self._message(place, "remark", REMARK, stray.message)]
+            lines += self._quote(place) if place else ()
+            lines.append(self._message(None, "note", NOTE, f"to plan its memory, {stray.remedy}"))
+            yield "\n".join(lines) + "\n\n"
         for function, figures in stats.functions.items():
             if limits := ", ".join(figures.limits_reached):
                 text = f"{title_of(function)} reached search limits, which may cost copies"
                 yield self._message(function.place, "note", NOTE, f"{text}: {limits}") + "\n\n"
-        yield "\n".join(total_lines(stats.total)) + "\n"
+        yield "\n".join(summary_lines(stats)) + "\n"
 
     def _lines(self, explanation: Explanation) -> Iterator[str]:
         place, story = explanation.place, explanation.story
@@ -83,4 +90,15 @@ def as_json(explanations: list[Explanation], stats: Stats, listing: Listing) -> 
         }
         for each in explanations
     ]
-    return json.dumps({"copies": copies, "stats": stats.as_json()}) + "\n"
+    strays = [
+        {
+            **located(each.label.place),
+            "function": each.function.path,
+            "type": each.label.type or None,
+            "cause": each.why.name.lower(),
+            "message": each.message,
+            "remedy": each.remedy,
+        }
+        for each in strays_in(stats.plan, listing)
+    ]
+    return json.dumps({"copies": copies, "not_in_arena": strays, "stats": stats.as_json()}) + "\n"

@@ -1,14 +1,17 @@
 """The figures of a plan: static counts of what its rewrite will hold, and its memory."""
 
 import json
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any
 
 from insitu.explain.bound import live_bytes_bound
 from insitu.explain.copies import Copy, copies_in
+from insitu.explain.needs import ArgumentSizes, Needs, require_fit
 from insitu.explain.occupancy import Occupancy, Unknown, occupancies
+from insitu.explain.spaces import peaks_by_space, spaces_in
 from insitu.explain.wording import counted, exact_size_text, printable, shortened, size_text
+from insitu.memory.provisions import is_public
 from insitu.memory.storage import Slot, Source
 from insitu.plan.edits import Edits
 from insitu.plan.result import Plan
@@ -73,18 +76,30 @@ class Stats:
     total: Figures  # counts are summed over the functions; of sizes it has the largest
     functions: dict[Function, Figures]  # those with a body, in the module's order
     memory: dict[Function, Occupancy]  # callees before their callers
+    plan: Plan
+    sizes: ArgumentSizes
+
+    def needs(self, function: Function) -> Needs:
+        return Needs(self.plan, function, self.sizes)
 
     def as_json(self) -> dict[str, Any]:
-        listed = [{"name": f.path, **figures.as_json()} for f, figures in self.functions.items()]
-        return {**self.total.as_json(), "functions": listed}
+        listed = [
+            {"name": function.path, **figures.as_json(), **self.needs(function).as_json()}
+            for function, figures in self.functions.items()
+        ]
+        spaces = [
+            {"space": name, "peak_bytes": peak.peak}
+            for name, peak in peaks_by_space(self.plan).items()
+        ]
+        return {**self.total.as_json(), "spaces": spaces, "functions": listed}
 
 
-def measure(plan: Plan) -> Stats:
-    """Needs a plan that has not been applied."""
-    memory: dict[Function, Occupancy] = {}
+def measure(plan: Plan, sizes: ArgumentSizes | None = None) -> Stats:
+    """Needs a plan that has not been applied. `sizes` turn formulas into numbers."""
+    require_fit(list(plan.functions), sizes or {})
+    memory = occupancies(plan)
     bounds: dict[Function, int | None] = {}
     for group in plan.program.groups:
-        memory.update(occupancies([plan.functions[each] for each in group], memory))
         bounds.update({function: live_bytes_bound(function, plan, bounds) for function in group})
     functions = {
         function: Figures(
@@ -100,7 +115,7 @@ def measure(plan: Plan) -> Stats:
         # The ops outside any function are listed only if they hold tensors.
         if function.blocks and (function.name or function.values)
     }
-    return Stats(_total(list(functions.values())), functions, memory)
+    return Stats(_total(list(functions.values())), functions, memory, plan, sizes or {})
 
 
 def _count_allocations(edits: Edits) -> int:
@@ -141,17 +156,39 @@ def title_of(function: Function) -> str:
     return shortened(f"@{function.path}") if function.name else "the module's own ops"
 
 
-def format_stats(plan: Plan, *, as_json: bool = False) -> str:
-    stats = measure(plan)
+def format_stats(stats: Stats, *, as_json: bool = False) -> str:
     if as_json:
         return json.dumps(stats.as_json())
-    lines = total_lines(stats.total)
+    lines = summary_lines(stats)
     if len(stats.functions) > 1:
         lines += ["", *_function_table(stats)]
     return "\n".join(lines)
 
 
-def total_lines(total: Figures) -> list[str]:
+def summary_lines(stats: Stats) -> list[str]:
+    return [*_total_lines(stats.total), *_space_lines(stats.plan), *_needs_lines(stats)]
+
+
+def _space_lines(plan: Plan) -> Iterator[str]:
+    if len(spaces_in(plan)) > 1:
+        yield ""
+        for name, peak in peaks_by_space(plan).items():
+            size = f"unknown: {peak.unknown.value}" if peak.unknown else exact_size_text(peak.known)
+            yield printable(f"peak in space {name}: {size}")
+
+
+def _needs_lines(stats: Stats) -> Iterator[str]:
+    if not stats.plan.options.plans_memory:
+        return
+    needs = ((f, list(stats.needs(f).lines())) for f in stats.functions if is_public(f))
+    listed = [(function, lines) for function, lines in needs if lines]
+    for function, lines in listed[:MAX_LISTED_FUNCTIONS]:
+        yield from ("", printable(title_of(function)), *(f"  {line}" for line in lines))
+    if (more := len(listed) - MAX_LISTED_FUNCTIONS) > 0:
+        yield f"and {counted(more, 'more public function')}: --stats=json lists them all"
+
+
+def _total_lines(total: Figures) -> list[str]:
     copied, peak = exact_size_text(total.known_bytes_copied), exact_size_text(total.known_peak)
     if unsized := sum(copy.tensor.bytes is None for copy in total.copies):
         copied = f"unknown: {copied}, and {counted(unsized, 'copy', 'copies')} of dynamic size"

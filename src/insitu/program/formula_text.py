@@ -14,24 +14,24 @@ _SIGNS = {
 Pieces = list[str | Size]
 
 
-def spell(size: Size) -> str:
-    """Cut off if it is long."""
+def spell(size: Size, width: int = _WIDTH) -> str:
+    """Cut off if it is longer than `width`."""
     text = ""
     pending: Pieces = [size]
-    for _ in range(100 * _WIDTH):  # A deep formula may begin with more brackets than fit.
+    for _ in range(100 * width):  # A deep formula may begin with more brackets than fit.
         if not pending:
             return text
         if isinstance(piece := pending.pop(), Formula):
-            pending += reversed(_pieces(piece))
-        elif len(text) + len(str(piece)) > _WIDTH:
+            pending += reversed(_pieces(piece, width))
+        elif len(text) + len(str(piece)) > width:
             break
         else:
             text += str(piece)
     return text + "..."
 
 
-def _pieces(formula: Formula) -> Pieces:
-    kind, operands, numbers = formula.kind, formula.operands[:_WIDTH], formula.numbers
+def _pieces(formula: Formula, width: int) -> Pieces:
+    kind, operands, numbers = formula.kind, formula.operands[:width], formula.numbers
     if kind is Kind.INPUT:
         argument, dim = formula.input
         return [f"%arg{argument}" if dim is None else f"%arg{argument}[{dim}]"]

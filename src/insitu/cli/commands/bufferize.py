@@ -4,8 +4,11 @@ import sys
 from argparse import ArgumentParser, Namespace
 
 from insitu.api.steps import carry_out
+from insitu.cli.figure_arguments import add_budget_arguments, has_budget, is_over_budget
 from insitu.cli.output import write_module
 from insitu.cli.planning import add_planning_arguments, planned
+from insitu.cli.process import UsageError
+from insitu.support.errors import Note
 
 EXAMPLES = """\
 examples:
@@ -27,6 +30,7 @@ def configure(parser: ArgumentParser) -> None:
         help="print allocations, copies and memory on standard error",
     )
     add("--stats=json", dest="stats", action="store_const", const="json", help="the same, as JSON")
+    add_budget_arguments(parser)
     add("--emit-bytecode", action="store_true", help="write MLIR bytecode")
     add("--mlir-print-debuginfo", action="store_true", help="print each op's location")
     add(
@@ -36,13 +40,20 @@ def configure(parser: ArgumentParser) -> None:
     )
 
 
-def run(arguments: Namespace) -> None:
+def run(arguments: Namespace) -> int:
+    if arguments.arg_size and not arguments.stats:
+        way_out = Note("add --stats, or leave it out: the output serves every size")
+        raise UsageError("--arg-size changes only the figures", notes=[way_out])
     with planned(arguments) as (source, plan, stages):
-        stats = None
-        if arguments.stats:
-            from insitu.explain.stats import format_stats
+        figures = None
+        if arguments.stats or has_budget(arguments):
+            from insitu.explain.stats import format_stats, measure
 
-            stats = format_stats(plan, as_json=arguments.stats == "json")
+            stats = measure(plan, dict(arguments.arg_size))
+            if is_over_budget(stats, source, stages, arguments):
+                return 1
+            if arguments.stats:
+                figures = format_stats(stats, as_json=arguments.stats == "json")
         stages("rewrite")
         carry_out(plan)
         stages("print")
@@ -56,5 +67,6 @@ def run(arguments: Namespace) -> None:
         write_module(
             source.module, arguments.output, bytecode=bytecode, **({} if bytecode else printing)
         )
-    if stats:
-        print(stats, file=sys.stderr)
+    if figures:
+        print(figures, file=sys.stderr)
+    return 0

@@ -5,6 +5,7 @@ from insitu.explain.listing import Listing
 from insitu.explain.report.markup import Html, aside, join, table, tag
 from insitu.explain.stats import HEADINGS, Stats, by_weight, title_of
 from insitu.explain.wording import counted
+from insitu.memory.provisions import Provisions
 from insitu.plan.result import Plan
 from insitu.program.nodes import Function, Ownership
 
@@ -24,7 +25,7 @@ def function_table(plan: Plan, stats: Stats, listing: Listing) -> Html:
         name = [tag("code", title_of(function))]
         traits = {"private": function.is_private, "recursive": function.recursive}
         name += [tag("span", trait, class_="badge") for trait, holds in traits.items() if holds]
-        summary = _summary(function, plan.summaries[function], listing)
+        summary = _summary(function, plan.summaries[function], plan.provisions[function], listing)
         rows.append([join(name), *stats.functions[function].cells(), summary])
     parts = [table(("function", *HEADINGS, "summary"), rows, range(1, 1 + len(HEADINGS)))]
     if (more := len(functions) - MAX_FUNCTIONS) > 0:
@@ -32,7 +33,9 @@ def function_table(plan: Plan, stats: Stats, listing: Listing) -> Html:
     return join(parts)
 
 
-def _summary(function: Function, summary: Summary, listing: Listing) -> Html:
+def _summary(
+    function: Function, summary: Summary, provisions: Provisions, listing: Listing
+) -> Html:
     if not function.converts_signature:
         return Html()
     names = {a.index: listing.name_of(a) for a in function.blocks[0].arguments}
@@ -42,7 +45,9 @@ def _summary(function: Function, summary: Summary, listing: Listing) -> Html:
     lines = [f"{ACCESS_WORDS[access]} {_listed(found)}" for access, found in by_access.items()]
     by_kind: dict[str, list[str]] = {}
     for index, result in summary.results.items():
-        if result.equivalent is not None:
+        if index in provisions.outs:
+            by_kind.setdefault("in an out param", []).append(f"#{index}")
+        elif result.equivalent is not None:
             name = f"#{index} in {names[result.equivalent]}"
             by_kind.setdefault("in an argument's buffer", []).append(name)
         else:

@@ -6,7 +6,7 @@ from insitu.explain.listing import Listing, op_name
 from insitu.explain.occupancy import Holder, Span
 from insitu.explain.wording import shortened
 from insitu.plan.result import FunctionPlan
-from insitu.program.nodes import Buffer, Value
+from insitu.program.nodes import Buffer, Op, Value
 from insitu.support.errors import SourceLocation
 
 
@@ -18,7 +18,7 @@ class Label(NamedTuple):
 
 class Labels:
     def __init__(self, plan: FunctionPlan, listing: Listing) -> None:
-        self._listing, self._allocs = listing, plan.edits.allocs
+        self._listing, self._edits = listing, plan.edits
         # An empty tensor is often shared and says little, so one that was written is preferred.
         named = [value for value in reversed(plan.values) if value.ir is not None]
         written = [value for value in named if not value.source or value.source.writes]
@@ -28,7 +28,8 @@ class Labels:
         if isinstance(buffer, Value):
             spelled = shortened(str(buffer.type.ir))
             return Label(self._listing.name_of(buffer), spelled, buffer.place)
-        spelled, value = shortened(str(self._allocs[buffer].tensor.ir)), self._tenants.get(buffer)
+        made = self._edits.allocs.get(buffer) or self._edits.clones[buffer]
+        spelled, value = shortened(str(made.tensor.ir)), self._tenants.get(buffer)
         if value is not None:
             return Label(self._listing.name_of(value), spelled, value.place)
         name = f"{self._listing.name_of(buffer.value)}, for {op_name(buffer.op)}"
@@ -39,6 +40,12 @@ class Labels:
             return self.of_buffer(span.buffer)
         if span.op is None:
             return Label("unused room", "", None)
-        is_direct_call = span.holder is Holder.CALL and span.op.detail is not None
-        name = shortened(f"@{span.op.detail}") if is_direct_call else op_name(span.op)
+        name = _callee_name(span.op) if span.holder is Holder.CALL else op_name(span.op)
         return Label(name, "", span.op.place)
+
+    def of_workspace(self, call: Op) -> Label:
+        return Label(f"the workspace of {_callee_name(call)}", "", call.place)
+
+
+def _callee_name(call: Op) -> str:
+    return op_name(call) if call.detail is None else shortened(f"@{call.detail}")

@@ -1,0 +1,79 @@
+"""Names a module's memory spaces, and tells the most bytes that each has to hold."""
+
+import re
+from typing import NamedTuple
+
+from insitu.explain.occupancy import Occupancy, Scope, Unknown, occupancies, storage_size
+from insitu.memory.provisions import is_public
+from insitu.memory.storage import Source
+from insitu.plan.result import Plan
+from insitu.program.nodes import Function
+from insitu.program.types import Mark
+
+DEFAULT = "default"
+
+
+def space_name(space: Mark | None) -> str:
+    """As MLIR prints it. An integer goes without its type, which tells no two spaces apart."""
+    if space is None:
+        return DEFAULT
+    name = re.sub(r"^(-?\d+) : \w+$", r"\1", str(space.ir))
+    return DEFAULT if name == "0" else name
+
+
+def spaces_in(plan: Plan) -> dict[str, set[Mark | None]]:
+    """Those of its buffers, by name, with the default space first."""
+    found: set[Mark | None] = set()
+    for planned in plan.functions.values():
+        found.update(type_.space for type_ in planned.types.values())
+        found.update(alloc.type.space for alloc in planned.edits.allocs.values())
+        found.update(each.type.space for each in planned.edits.storages.get(None, ()))
+    names: dict[str, set[Mark | None]] = {DEFAULT: {None}}
+    for space in sorted(found, key=space_name):
+        names.setdefault(space_name(space), set()).add(space)
+    return names
+
+
+class SpacePeak(NamedTuple):
+    function: Function  # whose call makes it
+    memory: Occupancy  # of that function
+    others: int = 0  # in the global workspaces of other functions
+
+    @property
+    def known(self) -> int:
+        return self.memory.usage.peak + self.others
+
+    @property
+    def unknown(self) -> Unknown | None:
+        return self.memory.unknown
+
+    @property
+    def peak(self) -> int | None:
+        return None if self.unknown else self.known
+
+
+def peak_in(plan: Plan, spaces: set[Mark | None]) -> SpacePeak | None:
+    """With the stack, and with all global workspaces, since those never leave."""
+    memory = occupancies(plan, Scope(spaces, plan.options.buffer_alignment))
+    kept = {
+        function: size
+        for function, planned in plan.functions.items()
+        for arena in planned.edits.arenas
+        if arena.source is Source.GLOBAL and arena.type.space in spaces
+        if isinstance(size := storage_size(arena), int)
+    }
+    always = sum(kept.values())
+    # What a private function is given lies in those already, and it counts at its calls.
+    roots = [f for f in memory if not (kept and plan.provisions[f].parameters) or is_public(f)]
+    # Callers come first, and are named rather than a callee with the same peak.
+    peaks = (SpacePeak(f, memory[f], always - kept.get(f, 0)) for f in reversed(roots))
+    return max(
+        peaks,
+        key=lambda each: (each.unknown is not None, each.known, each.memory.usage.peak),
+        default=None,
+    )
+
+
+def peaks_by_space(plan: Plan) -> dict[str, SpacePeak]:
+    peaks = {name: peak_in(plan, spaces) for name, spaces in spaces_in(plan).items()}
+    return {name: peak for name, peak in peaks.items() if peak is not None}

@@ -1,0 +1,65 @@
+"""What lies in each arena, workspace and out param of a function: where, when, and how large."""
+
+from collections.abc import Mapping
+from typing import NamedTuple
+
+from insitu.explain.holders import Label, Labels
+from insitu.memory.lodgers import bytes_for
+from insitu.memory.storage import Home, Storage
+from insitu.plan.result import Plan
+from insitu.program.formulas import Size, product
+from insitu.program.lengths import tensor_in
+from insitu.program.nodes import Block, Function, Operand
+from insitu.program.types import element_bytes
+
+
+class Tenant(NamedTuple):
+    start: int
+    end: int
+    offset: Size
+    size: Size
+    label: Label
+
+
+Tenants = Mapping[Storage, list[Tenant]]
+
+
+def tenants_of(plan: Plan, function: Function, labels: Labels) -> Tenants:
+    planned, sizes = plan.functions[function], plan.capacities(function)
+    edits = planned.edits
+    found: dict[Storage, list[Tenant]] = {each: [] for each in edits.storages.get(None, ())}
+
+    def add(home: Home, start: int, end: int, size: Size | None, label: Label) -> None:
+        if home.storage in found:
+            found[home.storage].append(Tenant(start, end, home.offset, size or 0, label))
+
+    if not found:
+        return found
+    for life in planned.lifetimes():
+        buffer = life.buffer
+        if home := edits.home_of(buffer):
+            if isinstance(buffer, Operand):
+                alloc = edits.allocs[buffer]
+                size = bytes_for(alloc.type, tensor_in(buffer, alloc.part), sizes)
+                if home.storage.is_result and alloc.type.offset and isinstance(size, int):
+                    # Its type tells its place in the out param. The bytes before that are not its.
+                    shift = alloc.type.offset * (element_bytes(alloc.type.element) or 0)
+                    home, size = Home(home.storage, shift), size - shift
+            else:
+                size = bytes_for(edits.supplies[buffer].out.type, buffer, sizes)
+            add(home, life.start, life.end, size, labels.of_buffer(buffer))
+    for pool in (pool for listed in edits.pools.values() for pool in listed):
+        for number, slot in enumerate(pool.slots):
+            if slot.home:
+                name, type_, place = labels.of_buffer(pool.members[0])
+                label = Label(f"slot {number} for {name}", type_, place)
+                add(slot.home, *slot.span, slot.room, label)
+    for call, _, home, size in (lend for listed in edits.lends.values() for lend in listed):
+        if home:
+            add(home, call.start, call.start + 1, size, labels.of_workspace(call))
+    for body, parts in edits.storages.items():
+        for part in parts:
+            if isinstance(body, Block) and (loop := body.parent) and part.home:
+                label = Label(f"the iterations of {loop.name}", "", loop.place)
+                add(part.home, loop.start, loop.end + 1, product(part.bytes, *part.sizes), label)
+    return found
