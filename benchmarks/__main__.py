@@ -6,6 +6,7 @@ import sys
 BENCHMARKS = {
     "speed": "time and memory of whole processes, beside mlir-opt",
     "memory": "peak and bytes copied on the real models, beside mlir-opt and others",
+    "deployment": "workspace and out params beside the peak, and the run time with no heap",
     "execution": "run time and run-time peak of the compiled models",
     "race": "run time of kernels under common lowerings, and what is left in their loops",
     "packing": "size of the arena on hard and on large problems",
@@ -14,6 +15,6 @@ BENCHMARKS = {
 
 if __name__ == "__main__":
     if len(sys.argv) < 2 or sys.argv[1] not in BENCHMARKS:
-        listing = "\n".join(f"  {name:11}{summary}" for name, summary in BENCHMARKS.items())
+        listing = "\n".join(f"  {name:12}{summary}" for name, summary in BENCHMARKS.items())
         sys.exit(f"usage: python -m benchmarks NAME [ARGUMENTS]\n\n{listing}")
     runpy.run_module(f"benchmarks.{sys.argv.pop(1)}", run_name="__main__")

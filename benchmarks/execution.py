@@ -54,6 +54,11 @@ def random_inputs(text: str, random: np.random.Generator) -> Arrays:
     return [random_array(_extents(shape), random) for shape in shapes]
 
 
+def recorded_inputs(model: Path) -> Arrays:
+    with np.load(model.with_suffix(".npz")) as arrays:
+        return [arrays[f"in{n}"] for n in range(sum(key.startswith("in") for key in arrays))]
+
+
 def _extents(shape: str) -> list[int]:
     return [int(extent) for extent in shape.split("x")[:-1]]
 
@@ -130,9 +135,7 @@ def main() -> None:
     print_header("Run time, and peak bytes at run time", "model", *times, *peaks, "same results")
     agreements = []
     for source in sorted(MODELS.glob("tiny/*.mlir")):
-        with np.load(source.with_suffix(".npz")) as arrays:
-            inputs = [arrays[f"in{n}"] for n in range(sum(key.startswith("in") for key in arrays))]
-        agreements.append(compare(f"tiny/{source.stem}", source, inputs))
+        agreements.append(compare(f"tiny/{source.stem}", source, recorded_inputs(source)))
     for name in arguments.full_size:
         random = np.random.default_rng(0)
         text = real_models()[name].read_text()

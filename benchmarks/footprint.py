@@ -40,6 +40,22 @@ def measure(text: str) -> Footprint:
         return walk.footprint
 
 
+def parameter_bytes(text: str, mark: str) -> int:
+    """Of the static arguments with this attribute, in a module's only function."""
+    with ir.Context():
+        module = ir.Module.parse(text)
+        (function,) = (op for op in module.body if op.operation.name == "func.func")
+        marked = zip(function.arguments, function.arg_attrs, strict=True)
+        return sum(_static_bytes(argument) for argument, marks in marked if mark in marks)
+
+
+def _static_bytes(memref: ir.Value) -> int:
+    shaped = ir.MemRefType(memref.type)
+    element = shaped.element_type
+    bits = 64 if isinstance(element, ir.IndexType) else element.width
+    return int(prod(shaped.shape) * -(-bits // 8))
+
+
 class _Walk:
     def __init__(self) -> None:
         self.footprint = Footprint()
@@ -98,13 +114,10 @@ class _Walk:
         return self._viewed.get(memref, memref)
 
     def _bytes(self, memref: ir.Value) -> int:
-        shaped = ir.MemRefType(memref.type)
-        if not shaped.has_static_shape:
+        if not ir.MemRefType(memref.type).has_static_shape:
             self.footprint.is_static = False
             return 0
-        element = shaped.element_type
-        bits = 64 if isinstance(element, ir.IndexType) else element.width
-        return prod(shaped.shape) * -(-bits // 8)
+        return _static_bytes(memref)
 
 
 def _is_memref(value: ir.Value) -> bool:

@@ -47,7 +47,7 @@ def entry_of(text: str) -> Entry:
     return Entry(function.name.value, arguments, function.type.results[0].rank)
 
 
-def _aligned_copy(array: NDArray[Any]) -> NDArray[Any]:
+def aligned_copy(array: NDArray[Any]) -> NDArray[Any]:
     """Like the buffers that both sides allocate. NumPy's own alignment varies from call to call."""
     room = np.empty(array.nbytes + _ALIGNMENT, np.uint8)
     copy = np.ndarray(array.shape, array.dtype, room.data, -room.ctypes.data % _ALIGNMENT)
@@ -55,19 +55,22 @@ def _aligned_copy(array: NDArray[Any]) -> NDArray[Any]:
     return copy
 
 
+def compiled(text: str) -> ExecutionEngine:
+    lowered = piped(text, f"--pass-pipeline={''.join(_TO_LLVM.split())}")
+    # A strided memref.copy calls into these.
+    folder = Path(shutil.which(MLIR_OPT) or "").resolve().parents[1] / "lib"
+    libraries = sorted(map(str, folder.glob("libmlir_*runner_utils.so.*")))
+    return ExecutionEngine(ir.Module.parse(lowered, ir.Context()), 3, libraries)
+
+
 class _Compiled:
     def __init__(self, text: str, entry: Entry) -> None:
-        lowered = piped(text, f"--pass-pipeline={''.join(_TO_LLVM.split())}")
-        # A strided memref.copy calls into these.
-        folder = Path(shutil.which(MLIR_OPT) or "").resolve().parents[1] / "lib"
-        libraries = sorted(map(str, folder.glob("libmlir_*runner_utils.so.*")))
-        module = ir.Module.parse(lowered, ir.Context())
-        self._engine, self._entry = ExecutionEngine(module, 3, libraries), entry
+        self._engine, self._entry = compiled(text), entry
         self._engine.lookup(entry.name)  # It compiles now, and not in the first call.
 
     def __call__(self) -> tuple[float, NDArray[Any]]:
         """The CPU seconds of one call, and its result."""
-        donated = [*map(_aligned_copy, self._entry.arguments)]
+        donated = [*map(aligned_copy, self._entry.arguments)]
         result = runtime.make_nd_memref_descriptor(self._entry.result_rank, ctypes.c_float)()
         descriptors = [result, *map(runtime.get_ranked_memref_descriptor, donated)]
         pointers = [ctypes.pointer(ctypes.pointer(descriptor)) for descriptor in descriptors]
