@@ -43,6 +43,12 @@ def add_planning_arguments(parser: ArgumentParser) -> None:
         const="global",
         help="keep that buffer in a memref.global instead",
     )
+    add(
+        "--print-assertions",
+        action="store_true",
+        help="with --out-params and --workspace, let a failed assertion call puts and abort, "
+        "instead of trapping",
+    )
     views = parser.add_mutually_exclusive_group()
     views.add_argument(
         "--all-strided-views",

@@ -21,6 +21,8 @@ _AN_OP_OF = {
     "memref": "alloc",
     "scf": "if",
 }
+# Popping the stack and trapping take ops of the llvm dialect, which a pass may not load either.
+_WITHOUT_LLVM = {"stack_limit": 0, "print_assertions": True}
 
 
 def add_to(pass_manager: Any, **options: Any) -> None:
@@ -32,9 +34,8 @@ def add_to(pass_manager: Any, **options: Any) -> None:
     def run(op: IrOperation, this_pass: Any) -> None:
         try:
             _require_dialects(op.context)
-            # Popping the stack takes ops of the llvm dialect, which a pass may not load either.
-            can_pop = op.context.is_registered_operation("llvm.intr.stacksave")
-            bufferize(op, **(options if can_pop else {**options, "stack_limit": 0}))
+            has_llvm = op.context.is_registered_operation("llvm.intr.stacksave")
+            bufferize(op, **(options if has_llvm else options | _WITHOUT_LLVM))
         except BaseException as error:  # It cannot travel through MLIR's C++ frames.
             emit_error(error, op.location)
             this_pass.signal_pass_failure()

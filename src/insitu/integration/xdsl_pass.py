@@ -31,6 +31,7 @@ class BufferizePass(ModulePass):
     arena: bool = False
     out_params: bool = False
     workspace: bool | str = False  # or "global"
+    print_assertions: bool = False
     stack_limit: int = Options.stack_limit
     strided_views: bool = True
     all_strided_views: bool = False

@@ -15,7 +15,7 @@ from functools import cached_property
 from insitu.program.models import traits_of
 from insitu.program.nodes import Block, Flow, Function, Op, Program
 from insitu.program.types import Mark
-from insitu.support.bindings import IrOperation
+from insitu.support.bindings import IrOperation, can_load
 from insitu.support.options import Options
 
 # By name, or by the numbers that NVIDIA's and AMD's targets both give them.
@@ -30,7 +30,7 @@ class CallChains:
     """What a function's callers mean for its stack, and its callees once they are planned."""
 
     def __init__(self, program: Program) -> None:
-        self._context = program.root.context
+        self._root = program.root
         self.repeated: set[Function] = set()  # called from a loop, if only through others
         self.reentered: set[Function] = set()  # may run at any depth of a recursion
         self.concurrent: set[Function] = set()  # likewise from a region that threads may share
@@ -51,11 +51,7 @@ class CallChains:
     @cached_property
     def can_pop(self) -> bool:
         """That takes ops of the llvm dialect, which some builds of MLIR lack."""
-        try:
-            self._context.get_dialect_descriptor("llvm")
-        except ValueError:
-            return False
-        return True
+        return can_load(self._root, "llvm")
 
 
 @dataclass(slots=True, eq=False)

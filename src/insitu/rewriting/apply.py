@@ -9,6 +9,7 @@ from insitu.program.nodes import Function, Ownership
 from insitu.program.types import TensorType
 from insitu.read.type_reader import TypeReader
 from insitu.rewriting.companions import add_companions
+from insitu.rewriting.freestanding import make_freestanding
 from insitu.rewriting.rewriter import Rewriter
 from insitu.rewriting.ties import tied_operands
 from insitu.support.bindings import IrType, bindings_of
@@ -33,6 +34,8 @@ def apply_plan(plan: Plan, rewriter: type[Rewriter] = Rewriter) -> None:
             for value in function.callables if function.converts_calls else ():
                 value.set_type(_converted(value.type, b, types))
             b.rewrite_body(planned)
+        if plan.options.out_params and plan.options.workspace:
+            make_freestanding(plan.functions, b, b.globals)
     plan.is_applied = True
 
 

@@ -14,8 +14,8 @@ from insitu.program.indices import Index, Symbol, split, wrap
 from insitu.program.strides import flat_type
 from insitu.program.types import DYNAMIC, BufferType, Extent, TensorType
 from insitu.support.bindings import IrOperation, IrType, IrValue
-from insitu.support.copy_ops import build_copy
-from insitu.support.editing import Marks, attributes_of, has_identity_layout, is_memref
+from insitu.support.copy_ops import build_copy, is_memcpy
+from insitu.support.editing import Marks, attributes_of, is_memref
 from insitu.support.errors import InsituError, Note, place_of
 from insitu.support.hooks import Hooks
 from insitu.support.op_builder import AT_MOST, EQUAL, NOT_EQUAL, UNSIGNED_LESS, Mixed, OpBuilder
@@ -26,10 +26,6 @@ __all__ = ["AT_MOST", "EQUAL", "NOT_EQUAL", "UNSIGNED_LESS", "Builder", "Mixed"]
 Memory = Callable[[BufferType, Sequence[IrValue]], IrValue]  # takes a type and its dynamic sizes
 # The bufferization dialect takes only types with its C++ interfaces, which we cannot ask for.
 _ANY_CAST = "builtin.unrealized_conversion_cast"
-
-
-def _is_contiguous(memref: IrValue) -> bool:
-    return hasattr(memref.type, "layout") and has_identity_layout(memref.type)
 
 
 class Builder(OpBuilder):
@@ -237,8 +233,7 @@ class Builder(OpBuilder):
 
     def copy(self, source: IrValue, target: IrValue) -> None:
         if self._hooked("copy", target.type, source, target) is NotImplemented:
-            # A memref.copy with strides is lowered to a call of MLIR's runtime library.
-            is_bare = self.options.workspace and not all(map(_is_contiguous, (source, target)))
+            is_bare = self.options.workspace and not is_memcpy(source, target)
             build_copy(self, "linalg.copy" if is_bare else self.options.copy_op, source, target)
 
     def fill(self, scalar: IrValue, target: IrValue, attributes: Marks | None = None) -> None:

@@ -36,6 +36,15 @@ def _bindings_of_class(kind: type, submodule: str) -> Any:
     raise TypeError(f"expected an MLIR object such as ir.Module, got {kind.__name__}")
 
 
+def can_load(op: IrOperation, dialect: str) -> bool:
+    """Loads the dialect into the op's context, unless this build of MLIR lacks it."""
+    try:
+        op.context.get_dialect_descriptor(dialect)
+    except ValueError:
+        return False
+    return True
+
+
 def allow_complex_constants(ir_object: Any) -> None:
     """The bindings raise or abort on any dense attribute of complex numbers. This mends that."""
     ir = bindings_of(ir_object)

@@ -3,6 +3,7 @@
 from typing import Any, Literal, get_args
 
 from insitu.support.bindings import IrType, IrValue
+from insitu.support.editing import has_identity_layout
 from insitu.support.errors import InsituError, Note
 from insitu.support.op_builder import OpBuilder
 
@@ -22,6 +23,11 @@ def build_copy(b: OpBuilder, copy_op: str, source: IrValue, target: IrValue) -> 
         b.move_elements(copy_op, source, target)
     else:
         b.create("memref.copy", (source, target))
+
+
+def is_memcpy(source: IrValue, target: IrValue) -> bool:
+    """Whether a memref.copy is sure to be lowered to that, and not to a call of MLIR's library."""
+    return all(hasattr(x.type, "layout") and has_identity_layout(x.type) for x in (source, target))
 
 
 def _suits_linalg(ir: Any, type_: IrType) -> bool:

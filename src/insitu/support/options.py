@@ -36,6 +36,7 @@ class Options:
     arena: bool = False
     out_params: bool = False
     workspace: bool | Literal["global"] = False
+    print_assertions: bool = False
     stack_limit: int = 64 * 1024
 
     # These have the names and meanings of the options of `--one-shot-bufferize`.

@@ -32,7 +32,8 @@ OPTIONS of both bufferize passes, as in "a b=false c=x,y":
   and insitu's own:
   recompute-fills overwrite-inputs disjoint-windows
   forward-destinations strided-views all-strided-views fold-constants reuse-buffers arena
-  out-params workspace[=global] stack-limit=BYTES deallocate donate verify copy-op=OP
+  out-params workspace[=global] print-assertions stack-limit=BYTES deallocate donate verify
+  copy-op=OP
 
 options:
   -o OUT                          write here, and only on success (default: standard output)
