@@ -3,7 +3,6 @@
 import subprocess
 import sys
 from pathlib import Path
-from typing import NamedTuple
 from unittest.mock import patch
 
 import numpy as np
@@ -12,6 +11,7 @@ import pytest
 from insitu.analysis.classes import Classes
 from insitu.cli.main import run
 from insitu.cli.process import exit_status
+from tests.cli.conftest import Result
 
 SCALE = """\
 func.func @scale(%t: tensor<?xf32>, %k: i32) -> (tensor<?xf32>, i32) {
@@ -60,25 +60,6 @@ func.func @main(%t: tensor<4xf32>, %x: f32) -> tensor<4xf32> {
   return %r : tensor<4xf32>
 }
 """
-
-
-class Result(NamedTuple):
-    status: int
-    out: str
-    err: str
-
-
-@pytest.fixture
-def insitu(tmp_path, monkeypatch, capsys):
-    """Runs a command on `text`, in a directory of its own."""
-    monkeypatch.chdir(tmp_path)
-
-    def call(command, text, *arguments):
-        Path("in.mlir").write_text(text)
-        status = exit_status(run, [command, "in.mlir", *arguments])
-        return Result(status, *capsys.readouterr())
-
-    return call
 
 
 @pytest.mark.parametrize("keys", [("in0", "in1"), ("arr_0", "arr_1")])

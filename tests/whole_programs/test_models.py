@@ -7,10 +7,12 @@ from tests.support import ROOT, Compiled, bufferized, ops_in
 
 TINY = sorted((ROOT / "examples/models").glob("*.mlir"))
 FULL_SIZE = sorted((ROOT.parent / "shared/models").glob("*.mlir"))
+# The checking heap poisons the out params and the workspace, and guards their ends.
+NO_HEAP = {"out_params": True, "workspace": True}
 
 
 @pytest.mark.parametrize(
-    "options", [{}, {"donate": True, "arena": True}, {"strided_views": False}], ids=str
+    "options", [{}, {"donate": True, "arena": True}, {"strided_views": False}, NO_HEAP], ids=str
 )
 @pytest.mark.parametrize("path", TINY, ids=lambda path: path.stem)
 def test_matches_pytorch(path, options):
@@ -24,6 +26,8 @@ def test_matches_pytorch(path, options):
     for result, expected in zip(returned if len(outputs) > 1 else [returned], outputs, strict=True):
         np.testing.assert_allclose(result, expected, atol=2e-5)
     assert compiled.heap.report().is_clean
+    if options is NO_HEAP:
+        assert compiled.heap.report().allocations == 0
     if not options.get("donate"):
         assert all(map(np.array_equal, passed, inputs))
 
