@@ -157,8 +157,9 @@ def test_right_plans_are_accepted(name):
     ids=lambda value: getattr(value, "__name__", ""),
 )  # fmt: skip
 def test_a_fault_is_named_with_its_places(text, options, kind, number, message, lines):
-    assert complaint(corrupt(text, Options(**options))[1]) is None
-    error = complaint(corrupt(text, Options(**options), kind, number)[1])
+    as_written = Options(reorder=False, **options)
+    assert complaint(corrupt(text, as_written)[1]) is None
+    error = complaint(corrupt(text, as_written, kind, number)[1])
     assert message in error.message
     assert lines_named(error) == lines
 
@@ -174,7 +175,7 @@ def test_parallel_writes_pass_where_the_options_allow_them():
 
 
 def complaint_about(text, make_wrong, **options):
-    _, plan = corrupt(text, Options(verify=True, **options))
+    _, plan = corrupt(text, Options(verify=True, reorder=False, **options))
     wrong = make_wrong(first_of(plan))
     plan.functions[wrong.function] = wrong
     return complaint(plan).message

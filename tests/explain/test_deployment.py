@@ -39,8 +39,10 @@ func.func @main(%t: !T, %i: index, %x: f32) -> (!T, f32) {
   %near = bufferization.alloc_tensor() copy(%t) {memory_space = 1 : i64} : !T
   %wide = tensor.concat dim(0) %t, %t : (!T, !T) -> tensor<512xf32>
   %y = call @stage(%t, %i, %x) : (!T, index, f32) -> f32
-  %a = tensor.extract %near[%i] : !T
-  %b = tensor.extract %wide[%i] : tensor<512xf32>
+  %rounded = arith.fptosi %y : f32 to i32
+  %j = arith.index_cast %rounded : i32 to index
+  %a = tensor.extract %near[%j] : !T
+  %b = tensor.extract %wide[%j] : tensor<512xf32>
   %c = arith.addf %a, %b : f32
   %r = tensor.insert %c into %t[%i] : !T
   return %r, %y : !T, f32

@@ -15,6 +15,7 @@ LAYERS = [
     ["memory"],
     ["calls"],
     ["plan"],
+    ["order"],
     ["rewriting"],
     ["dialects"],
     ["check", "runtime", "passes", "source"],

@@ -9,6 +9,7 @@ from typing import Any
 
 import insitu.dialects  # noqa: F401  (declares the built-in models)
 from insitu.api.keywords import options_of
+from insitu.order.choosing import plan_in_best_order
 from insitu.plan.planner import plan_program
 from insitu.plan.result import Plan
 from insitu.program.dismantle import dismantle
@@ -69,7 +70,7 @@ def make_plan(root: IrOperation, options: Options, progress: Progress = lambda _
         progress("read")
         program = read_program(root, options)
         progress("analyze")
-        plan = plan_program(program, options)
+        plan = plan_in_best_order(program, options)
         if options.verify:
             from insitu.check import check_plan
 

@@ -21,6 +21,7 @@ from insitu.check.control_flow import basic_blocks_of
 from insitu.check.early_stores import check_globals
 from insitu.check.effects import check_materializations, check_memref_contents, check_transient
 from insitu.check.folds import check_folds
+from insitu.check.moved_ops import check_orders
 from insitu.check.owners import check_ownership
 from insitu.check.permissions import check_geometry, check_permissions
 from insitu.check.premises import (
@@ -38,12 +39,15 @@ from insitu.check.routes import check_routes
 from insitu.check.slots import check_pools
 from insitu.check.tenants import check_storage
 from insitu.plan.result import Plan
+from insitu.program.motion import Motions
 
 
 def check_plan(plan: Plan) -> None:
     """Raises an InsituError for the first fault that it finds. It changes nothing."""
     check_aliases(plan.program.functions)
+    motions = Motions()
     for planned in plan.functions.values():
+        check_orders(planned, motions)
         check_replayable(planned)
     replays = {function: Replay(function, plan) for function in plan.program.functions}
     check_materializations(replays)

@@ -68,6 +68,12 @@ def add_planning_arguments(parser: ArgumentParser) -> None:
         help="keep each constant as it is, and never transpose or pack it at compile time",
     )
     add(
+        "--no-reorder",
+        dest="reorder",
+        action="store_false",
+        help="keep the order of the ops, even where another takes less memory or fewer copies",
+    )
+    add(
         "--stack-limit",
         type=int,
         default=Options.stack_limit,

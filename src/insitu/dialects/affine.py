@@ -31,6 +31,8 @@ def bounds_of_for(loop: IrOperation) -> tuple[Bound, Bound, Bound]:
     return bounds[0], bounds[1], int(loop.attributes["step"].value)
 
 
+declare("affine.apply affine.min affine.max affine.for affine.if affine.yield", movable=True)
+declare("affine.delinearize_index affine.linearize_index", movable=True)
 loop_like("affine.for", bounds=bounds_of_for, may_stop=False)
 branch_like("affine.if", exhaustive=True, may_stop=False)
 return_like("affine.yield")

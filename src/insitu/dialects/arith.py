@@ -18,9 +18,9 @@ from insitu.support.bindings import IrValue
 
 PREDICATES = ("eq", "ne", "slt", "sle", "sgt", "sge", "ult", "ule", "ugt", "uge")
 
-declare("arith.* index.*", Role.COMPUTE, scalar=True, computes=Scalar.OTHER)
-declare("math.*", Role.NONE, scalar=True)
-declare("complex.*", Role.NONE)
+declare("arith.* index.*", Role.COMPUTE, scalar=True, movable=True, computes=Scalar.OTHER)
+declare("math.*", Role.NONE, scalar=True, movable=True)
+declare("complex.*", Role.NONE, movable=True)
 declare("arith.cmpi index.cmp", Role.INSPECT, computes=Scalar.TOTAL)
 declare("arith.constant index.constant", computes=Scalar.CONSTANT)
 declare("arith.cmpi", predicate=lambda op: PREDICATES[op.attributes["predicate"].value])

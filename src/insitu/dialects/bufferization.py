@@ -11,7 +11,7 @@ from insitu.read.reader import appended
 
 MATERIALIZE = "bufferization.materialize_in_destination"
 
-declare("bufferization.alloc_tensor", Role.NONE, own_attributes="memory_space")
+declare("bufferization.alloc_tensor", Role.NONE, own_attributes="memory_space", movable=True)
 declare("bufferization.clone", Role.ALLOCATE)
 declare("bufferization.dealloc", Role.FREE)
 declare("bufferization.to_buffer", Role.EXPOSE, own_attributes="read_only")

@@ -5,6 +5,7 @@ Their dialect may be unregistered, so no model looks at a property, and no verif
 
 from collections.abc import Callable
 from functools import partial
+from typing import Any
 
 from insitu.dialects.common import retype
 from insitu.dialects.declare import Op, Reader, Role, declare, model
@@ -14,6 +15,7 @@ from insitu.program.side_effects import Writes
 
 # Whether the op replaces every element of this output, and looks at no old one.
 Overwrites = Callable[[Operand], bool]
+_TRAITS: dict[str, Any] = {"foreign": True, "movable": True}
 
 
 def destination_ops(
@@ -24,12 +26,12 @@ def destination_ops(
     `writes` says which operands the form on memrefs writes.
     """
     describe = partial(_describe, overwrites)
-    model(names, None, describe, role=Role.ACCESS, writes=writes, foreign=True)(retype)
+    model(names, None, describe, role=Role.ACCESS, writes=writes, **_TRAITS)(retype)
 
 
 def scalar_yield(name: str) -> None:
     """Declares the terminator of their bodies."""
-    declare(name, Role.TERMINATE, foreign=True)
+    declare(name, Role.TERMINATE, **_TRAITS)
 
 
 def is_scan_output(output: Operand) -> bool:

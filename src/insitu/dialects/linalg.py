@@ -29,7 +29,7 @@ Loops = Sequence[int | None]  # the loop that indexes each dimension; None for a
 OWN = "indexing_maps iterator_types doc cast permutation dimensions linalg.memoized_indexing_maps"
 TILING = "inner_dims_pos outer_dims_perm static_inner_tiles"
 
-declare("linalg.*", Role.ACCESS, writes=Writes.OUTS, own_attributes=OWN)
+declare("linalg.*", Role.ACCESS, writes=Writes.OUTS, own_attributes=OWN, movable=True)
 declare("linalg.broadcast linalg.map linalg.transpose", Role.ACCESS, writes=-1)
 declare("linalg.pack linalg.softmax linalg.unpack", Role.ACCESS, writes=1)
 declare("linalg.index", Role.NONE, scalar=True)

@@ -41,6 +41,8 @@ declare("scf.reduce scf.reduce.return", Role.TERMINATE)
 declare("scf.forall.in_parallel", Role.TERMINATE, closed_body=True)
 
 
+declare("scf.for scf.forall scf.forall.in_parallel scf.parallel scf.yield", movable=True)
+declare("scf.execute_region scf.if scf.index_switch scf.reduce scf.reduce.return", movable=True)
 declare("scf.if", chooses=True)
 loop_like("scf.for", bounds=bounds_of_for, may_stop=False)
 loop_like("scf.while")

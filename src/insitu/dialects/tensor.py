@@ -24,7 +24,7 @@ from insitu.support.limits import SEARCH, give_up
 
 SLICE = " ".join(SLICE_LISTS)
 
-declare("tensor.*", Role.NONE)
+declare("tensor.*", Role.NONE, movable=True)
 declare("tensor.yield", Role.TERMINATE, scalar=True)
 declare("tensor.collapse_shape", own_attributes="reassociation")
 declare("tensor.expand_shape", own_attributes="reassociation static_output_shape")

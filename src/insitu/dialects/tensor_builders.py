@@ -46,7 +46,14 @@ def _sizes_for_poison(poison: Value) -> list[Index]:
     return [max(0, n or 0, *(each[dim] for each in claimed if each)) for dim, n in enumerate(shape)]
 
 
-@model("ub.poison", describe=describe_empty, role=Role.NONE, pure=True, own_attributes="value")
+@model(
+    "ub.poison",
+    describe=describe_empty,
+    role=Role.NONE,
+    pure=True,
+    movable=True,
+    own_attributes="value",
+)
 @model("tensor.empty", describe=describe_empty, pure=True)
 def lower_empty(op: Op, b: Rewriter) -> None:
     memref = b.result_buffer(op, sizes=op.inputs)

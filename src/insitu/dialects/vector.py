@@ -15,8 +15,8 @@ from insitu.support.editing import attributes_of, producer_of
 MASKS = ("vector.create_mask", "vector.constant_mask")
 TRANSFER = "in_bounds permutation_map"
 
-declare("vector.*", Role.NONE)
-declare("vector.print", Role.INSPECT)
+declare("vector.*", Role.NONE, movable=True)
+declare("vector.print", Role.INSPECT, movable=False)
 declare("vector.type_cast", Role.SHIFT)
 declare("vector.expandload vector.gather vector.load vector.maskedload", Role.ACCESS)
 declare("vector.compressstore vector.maskedstore vector.scatter", Role.ACCESS, writes=0)

@@ -4,12 +4,12 @@ from collections.abc import Iterator, Sequence
 
 from insitu.explain.holders import Labels
 from insitu.explain.listing import Listing
-from insitu.explain.occupancy import Holder
 from insitu.explain.peaks import Peak
 from insitu.explain.spaces import DEFAULT, SpacePeak, peak_in, space_name, spaces_in
 from insitu.explain.stats import Stats, by_weight, title_of
 from insitu.explain.tenancy import tenants_of
 from insitu.explain.wording import counted, exact_size_text, printable, shortened, size_text
+from insitu.plan.occupancy import Holder
 from insitu.plan.result import Plan
 from insitu.program.types import Mark
 from insitu.support.bindings import bindings_of

@@ -3,8 +3,8 @@
 from typing import NamedTuple
 
 from insitu.explain.listing import Listing, op_name
-from insitu.explain.occupancy import Holder, Span
 from insitu.explain.wording import shortened
+from insitu.plan.occupancy import Holder, Span
 from insitu.plan.result import FunctionPlan
 from insitu.program.nodes import Buffer, Op, Value
 from insitu.support.errors import SourceLocation

@@ -4,8 +4,8 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 from insitu.explain.holders import Label, Labels
-from insitu.explain.occupancy import Holder, Occupancy, Span
 from insitu.explain.tenancy import Tenants
+from insitu.plan.occupancy import Holder, Occupancy, Span
 from insitu.support.usage import Usage
 
 

@@ -3,9 +3,9 @@
 import re
 from typing import NamedTuple
 
-from insitu.explain.occupancy import Occupancy, Scope, Unknown, occupancies, storage_size
 from insitu.memory.provisions import is_public
 from insitu.memory.storage import Source
+from insitu.plan.occupancy import Occupancy, Scope, Unknown, occupancies, storage_size
 from insitu.plan.result import Plan
 from insitu.program.nodes import Function
 from insitu.program.types import Mark

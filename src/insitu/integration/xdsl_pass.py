@@ -36,6 +36,7 @@ class BufferizePass(ModulePass):
     strided_views: bool = True
     all_strided_views: bool = False
     fold_constants: bool = True
+    reorder: bool = True
     copy_op: str = Options.copy_op
     function_boundary_type_conversion: str = Options.function_boundary_type_conversion
     allow_unknown_ops: bool = False

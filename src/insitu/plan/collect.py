@@ -1,7 +1,7 @@
 """Writes down what the stages have decided for one function, as edits. It decides nothing."""
 
 from collections.abc import Iterator
-from itertools import chain
+from itertools import chain, starmap
 
 from insitu.analysis.placement import Start
 from insitu.calls.summaries import Summary
@@ -63,6 +63,7 @@ def _of_new(operand: Operand, assigned: Assignment, homes: Homes) -> Iterator[Ed
 
 def _of_ops(assigned: Assignment, obstacles: Obstacles) -> Iterator[Edit]:
     flow = assigned.flow
+    yield from starmap(edits.Reorder, flow.function.orders.items())
     for op in flow.ops:
         if op in assigned.omitted:
             yield edits.Omit(op)

@@ -23,6 +23,7 @@ from insitu.plan import edits
 from insitu.plan.result import FunctionPlan, Plan
 from insitu.program.formulas import spell
 from insitu.program.nodes import Block, Buffer, Op, Operand, Origin, Reason, Value
+from insitu.support.errors import place_of
 
 Names = Callable[[Value], str | None]  # what the user's text calls a value, if it tells
 
@@ -129,6 +130,11 @@ class _Dump:
                 where = self._in(Home(storage, offset) if storage else None) + self._stray(at)
                 where += f", in the memory of {name[reuses]}" if reuses else ""
                 return f"alloc {name[at]} for {self._tensor(at)}: {type_.in_mlir()}{where}"
+            case edits.Reorder(_, (ops, moved)):
+                places = (place_of(ops[position].location) for position in moved)
+                return (
+                    f"move the ops of lines {', '.join(str(p.line if p else '?') for p in places)}"
+                )
             case edits.Use(at, value):
                 return f"use {name[value]} for {self._tensor(at)}"
             case edits.Copy(at, _, reason):

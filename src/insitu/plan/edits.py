@@ -26,9 +26,16 @@ from insitu.memory.storage import (
 )
 from insitu.program import views
 from insitu.program.formulas import Size
-from insitu.program.nodes import Block, Buffer, Op, Operand, Ownership, Reason, Splat, Value
+from insitu.program.nodes import Block, Buffer, Op, Operand, Order, Ownership, Reason, Splat, Value
 from insitu.program.types import BufferType, TensorType
 from insitu.support.bindings import IrValue
+
+
+class Reorder(NamedTuple):
+    """The block's ops get this order before any other edit. The Program was read in it."""
+
+    at: Block
+    order: Order
 
 
 class Use(NamedTuple):
@@ -171,7 +178,7 @@ class AssertApart(NamedTuple):
 OfMemory = Storage | Use | Alloc | Copy | Fill | View | CopyInto | Move | CloneIfUnowned | Free
 OfPools = Slot | Pool | Draw | Pop
 OfCalls = Supply | Lend | Deliver
-OfOps = Omit | Skip | Fold | FillBorder | AssertApart
+OfOps = Reorder | Omit | Skip | Fold | FillBorder | AssertApart
 Edit = OfMemory | OfPools | OfCalls | OfOps | Overwrite | Own | Spare | Drop
 
 _SEVERAL_AT_A_NODE = frozenset([Free, Storage, Slot, Pool, Lend])
@@ -182,6 +189,7 @@ class Edits:
     """A function's edits: each kind of them, by the node that it is at."""
 
     # Most functions have few kinds, so the tables of the others are shared.
+    reorders: Mapping[Block, Reorder] = _NONE
     storages: Mapping[Op | Block | None, list[Storage]] = _NONE
     pops: Mapping[Block, Pop] = _NONE
     slots: Mapping[Block | Op, list[Slot]] = _NONE

@@ -27,10 +27,10 @@ def cost_of(assigned: Assignment) -> tuple[int, int]:
     live = [o for o in assigned.new if o in assigned.flow.value and o.op not in assigned.omitted]
     copied = [(o, assigned.new_tensor(o)) for o in live if assigned.starts.get(o) is Start.COPY]
     copied += [(source, source.value.type) for source in assigned.insertions()]
-    return sum(_bytes(tensor) * _runs(operand.op) for operand, tensor in copied), len(live)
+    return sum(_bytes(tensor) * runs_of(operand.op) for operand, tensor in copied), len(live)
 
 
-def _runs(op: Op) -> int:
+def runs_of(op: Op) -> int:
     loop = op.block.loop
     return 1 if loop is None else int(TRIPS ** min(loop.depth + 1, MAX_WEIGHED_DEPTH))
 

@@ -4,7 +4,8 @@ Invariant: only the reader writes to these nodes. Whatever planning works out or
 tables beside them, so one Program can be planned many times, and the checker sees it as it was
 read.
 
-Time is counted in *program points*, which grow in the order of the text.
+Time is counted in *program points*, which grow in the order of the text, or in an `Order` that the
+reader was given.
 """
 
 from __future__ import annotations
@@ -339,6 +340,13 @@ class Bridge(NamedTuple):
     is_restrict: bool
 
 
+class Order(NamedTuple):
+    """All ops of a block, in the order that they are read in, where that is not the text's."""
+
+    ops: Sequence[IrOperation]
+    moved: Sequence[int]  # the positions of those that have to move for it
+
+
 class SharedOutput(NamedTuple):
     """A block argument of a parallel loop, in which each iteration inserts tiles."""
 
@@ -383,6 +391,7 @@ class Function:
     shared_outputs: Sequence[SharedOutput] = ()  # inner loops first
     callables: Sequence[IrValue] = ()  # function values that take tensors
     unreachable: Sequence[IrBlock] = ()
+    orders: dict[Block, Order] = field(default_factory=dict)
 
     # Where tensors meet the input's own memory, as the reader finds it.
     sites: Sequence[Site] = ()  # every op, from the first memref on

@@ -69,6 +69,7 @@ class Timing(Enum):
 class Traits:
     side_effects: SideEffects = WORST  # its role there tells if it is return-like or allocates
     own_attributes: str = ""  # their names, with spaces between; any other attribute is a user's
+    movable: bool = False  # unless it is given a memref, it does nothing but give its results
     foreign: bool = False  # another project's: it may be unregistered, and a user's model wins
 
     # For an op whose meaning depends on where it stands. From the op, its `Block` and whether

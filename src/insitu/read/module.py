@@ -3,9 +3,9 @@
 This is the last code that writes to the nodes, and the last that walks the input's MLIR.
 """
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 
-from insitu.program.nodes import Function, Program
+from insitu.program.nodes import Function, Order, Program
 from insitu.read.callees import resolve_references
 from insitu.read.concurrency import hold_captured_tensors
 from insitu.read.functions import find_functions, read_requested_layouts
@@ -16,18 +16,20 @@ from insitu.read.memrefs.materializations import pin_materializations
 from insitu.read.memrefs.points_to import PointsTo
 from insitu.read.reader import Reader, drop_scalar_bodies
 from insitu.read.type_reader import TypeReader
-from insitu.support.bindings import IrOperation, bindings_of
+from insitu.support.bindings import IrBlock, IrOperation, bindings_of
 from insitu.support.errors import InsituError
 from insitu.support.graphs import components
 from insitu.support.options import Options
 from insitu.support.partition import grouped
 
 
-def read_program(root: IrOperation, options: Options) -> Program:
+def read_program(
+    root: IrOperation, options: Options, orders: Mapping[IrBlock, Order] = {}
+) -> Program:
     types = TypeReader(bindings_of(root), options)
     functions = list(find_functions(root, types))
     for function in functions:  # It grows meanwhile.
-        reader = Reader(function, types, options)
+        reader = Reader(function, types, orders)
         with function.limits_reached:
             try:
                 reader.read()

@@ -7,7 +7,7 @@ count of program points. What an op does is left to its model. An op with a side
 Invariant: a value is read before its uses, and the blocks of a loop take consecutive points.
 """
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from functools import partial
 from typing import Any, NamedTuple, TypeVar
 
@@ -26,6 +26,7 @@ from insitu.program.nodes import (
     Loop,
     Op,
     Operand,
+    Order,
     Origin,
     Site,
     Turn,
@@ -45,7 +46,6 @@ from insitu.support.bindings import IrBlock, IrOperation, IrValue, items, ops_in
 from insitu.support.errors import InsituError, Note, place_of
 from insitu.support.graphs import Mark, nested_order
 from insitu.support.limits import FLATTEN, MAX_NESTING, TOO_DEEP
-from insitu.support.options import Options
 
 Item = TypeVar("Item")
 
@@ -69,10 +69,13 @@ class Kind(NamedTuple):
 class Reader:
     """What a model's `describe` may ask and do."""
 
-    def __init__(self, function: Function, types: TypeReader, options: Options) -> None:
+    def __init__(
+        self, function: Function, types: TypeReader, orders: Mapping[IrBlock, Order]
+    ) -> None:
         self.function = function
+        self._orders = orders
         self.types = types
-        self.options = options
+        self.options = types.options
         self.ir: Any = types.ir
         # No table is keyed by op: hashing one takes as long as it has operands.
         self._others: dict[IrValue, tuple[int | None, Block]] = {}  # all that is no tensor
@@ -324,7 +327,9 @@ class Reader:
     def read_ops(self, ir_block: IrBlock, block: Block) -> None:
         """Adds the ops of `ir_block` to `block`."""
         values, kinds, function = self._values, self._kinds, self.function
-        for ir_op in ops_in(ir_block):
+        if order := self._orders and self._orders.get(ir_block):
+            function.orders[block] = order
+        for ir_op in order.ops if order else ops_in(ir_block):
             name = ir_op.name
             point = self._point = self._point + POINTS_PER_OP
             name, model, traits, is_site = kinds.get(name) or self._kind_of(name)

@@ -350,6 +350,7 @@ class Rewriter(Builder):
     def rewrite_body(self, plan: FunctionPlan) -> None:
         function = self.function = plan.function
         self.plan, self.edits, self.loc = plan, plan.edits, function.ir.location
+        move_ops(plan.edits)
         self._storages = Storages(self, plan)
         self._pools = Pools(self, plan, self._storages, self._memrefs, self._flags.get)
         for flags in function.flags:
@@ -478,3 +479,9 @@ def _comes_first(operand: Operand) -> bool:
     if operand.op.is_exit or operand.on_memref or operand.inserted_at:
         return False  # It is made on the edge that passes it, or where the lowering has its memref.
     return operand.value.ir is not None or operand.value.type.is_static
+
+
+def move_ops(edits: Edits) -> None:
+    for _, (ops, moved) in edits.reorders.values():
+        for position in reversed(moved):
+            ops[position].move_before(ops[position + 1])

@@ -40,6 +40,9 @@ class SearchLimits:
     coalescing_retries: int = 2  # attempts after the first, at placing a function: the best so far
     destination_views: int = 4  # views of a destination to take early: the part is copied there
     weighed_allocations: int = 4096  # while a part is live: it is placed without weighing the peak
+    early_read_steps: int = 256  # ops to move ahead of a write: it gets a copy
+    detour_steps: int = 96  # ops to run out of turn so that a buffer ends: it stays live
+    detour_work: int = 400  # for each op, to search for those: the rest keep their order
     sunk_frees: int = 64  # frees to repeat in the branches of one op: they come after it
     idle_allocations: int = 64  # while a dead buffer waits for reuse: it is freed
     size_edges: int = 64  # edges that a tensor's dynamic size comes along: it may be any size

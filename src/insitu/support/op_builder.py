@@ -148,13 +148,15 @@ class OpBuilder:
         source: IrValue,
         target: IrValue,
         attributes: dict[str, IrAttribute] | None = None,
-    ) -> None:
+    ) -> IrOperation:
         """A linalg.fill or linalg.copy, whose body just yields the source's element."""
         attributes = {**(attributes or {}), "operandSegmentSizes": self.segments(1, 1)}
-        op = self.create(name, (source, target), (), attributes, regions=1)
+        results = [target.type] * isinstance(target.type, self.ir.RankedTensorType)
+        op = self.create(name, (source, target), results, attributes, regions=1)
         body = self.new_block(op, [target.type.element_type] * 2)
         with self.inside(body):
             self.create("linalg.yield", [body.arguments[0]])
+        return op
 
     def enter(self, op: IrOperation, types: Sequence[IrType] = ()) -> IrBlock:
         """Gives an scf op a body that yields nothing, and builds in there from now on."""

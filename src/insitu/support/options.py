@@ -32,6 +32,7 @@ class Options:
     strided_views: bool = True
     all_strided_views: bool = False
     fold_constants: bool = True
+    reorder: bool = True
     reuse_buffers: bool = True
     arena: bool = False
     out_params: bool = False
@@ -127,7 +128,7 @@ _CHOICES = {
 # The options that go beyond upstream's analysis. Each is off in the drop-in and in reference runs.
 OPTIMISATIONS = (
     *("recompute_fills", "overwrite_inputs", "disjoint_windows", "forward_destinations"),
-    *("strided_views", "fold_constants", "reuse_buffers"),
+    *("strided_views", "fold_constants", "reorder", "reuse_buffers"),
 )
 
 UPSTREAM_CONVENTIONS: dict[str, Any] = {

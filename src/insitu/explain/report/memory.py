@@ -3,7 +3,6 @@
 from collections.abc import Mapping
 
 from insitu.explain.holders import Labels
-from insitu.explain.occupancy import Occupancy
 from insitu.explain.peaks import Held, Peak
 from insitu.explain.report.charts import Chart
 from insitu.explain.report.markup import Html, aside, join, table, tag
@@ -12,6 +11,7 @@ from insitu.explain.spaces import SpacePeak
 from insitu.explain.stats import title_of
 from insitu.explain.tenancy import Tenants, tenants_of
 from insitu.explain.wording import counted, shortened, size_text
+from insitu.plan.occupancy import Occupancy
 from insitu.plan.result import FunctionPlan, Plan
 
 MAX_AT_PEAK = 200

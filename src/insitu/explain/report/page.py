@@ -59,6 +59,7 @@ def _heading(plan: Plan, listing: Listing) -> Html:
         "--workspace=global": options.workspace == "global",
         "--all-strided-views": options.all_strided_views,
         "--no-fold-constants": not options.fold_constants,
+        "--no-reorder": not options.reorder,
         "--no-strided-views": not options.strided_views,
     }
     badges = (tag("span", flag, class_="badge") for flag, is_set in flags.items() if is_set)

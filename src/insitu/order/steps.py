@@ -1,0 +1,137 @@
+"""A block as *steps* that touch *temporaries*: enough to tell its memory in any order of its ops.
+
+It is an estimate, and far quicker than a plan. Whoever goes by it has the planner confirm the end.
+
+Invariant: a temporary is live from the first step that touches it to the last.
+"""
+
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Any, NamedTuple
+
+
+@dataclass(slots=True, eq=False, repr=False)
+class Temporary:
+    """A buffer, with all its views and updates. One that is there in any case has no bytes."""
+
+    bytes: int
+    users: list["Step"] = field(default_factory=list)
+
+
+@dataclass(slots=True, eq=False, repr=False)
+class Step:
+    """One op. If it touches nothing it is *light*, as a view, a constant or an index is."""
+
+    op: Any
+    touches: Sequence[Temporary] = ()
+    # For a temporary that it makes, those whose memory that can have if they end here.
+    takes: Mapping[Temporary, Sequence[Temporary]] = field(default_factory=dict)
+    inner: int = 0  # the bytes that only its regions or its callee need
+    before: list["Step"] = field(default_factory=list)  # must run earlier
+    after: list["Step"] = field(default_factory=list)
+
+    def touch(self, temporaries: Iterable[Temporary]) -> None:
+        self.touches = tuple(dict.fromkeys(temporaries))
+        for temporary in self.touches:
+            temporary.users.append(self)
+
+    def follow(self, steps: Iterable["Step"]) -> None:
+        known = {self, *self.before}
+        for step in dict.fromkeys(steps):
+            if step not in known:
+                self.before.append(step)
+                step.after.append(self)
+
+
+class _Undo(NamedTuple):
+    step: Step
+    level: int
+    held: dict[Temporary, int | None]
+
+
+class Meter:
+    """Runs steps one by one, and counts the bytes that are live. It can take them back."""
+
+    def __init__(self) -> None:
+        self.level = 0
+        self.held: dict[Temporary, int] = {}  # by each live temporary
+        self._touches: dict[Temporary, int] = {}  # so far
+        self._log: list[_Undo] = []
+
+    def users_left(self, temporary: Temporary) -> int:
+        return len(temporary.users) - self._touches.get(temporary, 0)
+
+    def run(self, step: Step) -> int:
+        """Gives the level while it runs."""
+        held, touches = self.held, self._touches
+        self._log.append(_Undo(step, self.level, {each: held.get(each) for each in step.touches}))
+        ending = []
+        for temporary in step.touches:
+            count = touches[temporary] = touches.get(temporary, 0) + 1
+            if count == len(temporary.users):
+                ending.append(temporary)
+            if count == 1:
+                held[temporary] = temporary.bytes
+                self.level += temporary.bytes
+        for made, inputs in step.takes.items():
+            dying = [each for each in inputs if each in ending]
+            if dying and touches[made] == 1:
+                taken = min(dying, key=held.__getitem__)
+                ending.remove(taken)
+                # It takes over memory that is there in any case, or else that of a temporary.
+                self.level -= (size := held.pop(taken)) or held[made]
+                held[made] = held[made] if size else 0
+        during = self.level + step.inner
+        for temporary in ending:
+            self.level -= held.pop(temporary)
+        return during
+
+    def undo(self) -> Step:
+        step, self.level, held = self._log.pop()
+        for temporary, size in held.items():
+            self._touches[temporary] -= 1
+            if size is None:
+                self.held.pop(temporary, None)
+            else:
+                self.held[temporary] = size
+        return step
+
+
+def levels_of(order: Iterable[Step]) -> list[int]:
+    return list(map(Meter().run, order))
+
+
+def peak_of(order: Iterable[Step]) -> int:
+    return max(levels_of(order), default=0)
+
+
+def forced_level(order: Sequence[Step], at: int) -> int:
+    """What stays live at this step in any order: it is made on the way there, and used beyond."""
+    meter = Meter()
+    for step in order[:at]:
+        meter.run(step)
+    earlier, later = _reached(order[at], "before"), _reached(order[at], "after")
+    free = (
+        size
+        for each, size in meter.held.items()
+        if earlier.isdisjoint(each.users) or later.isdisjoint(each.users)
+    )
+    avoidable = sum(free)
+    # An input that another order lets end here could hold the result.
+    shared = (each for inputs in order[at].takes.values() for each in inputs)
+    avoidable += sum(
+        each.bytes
+        for each in shared
+        if meter.users_left(each) > 1 and later.intersection(each.users) == {order[at]}
+    )
+    return meter.run(order[at]) - avoidable
+
+
+def _reached(start: Step, direction: str) -> set[Step]:
+    found, pending = {start}, [start]
+    while pending:
+        for step in getattr(pending.pop(), direction):
+            if step not in found:
+                found.add(step)
+                pending.append(step)
+    return found
