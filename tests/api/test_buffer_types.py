@@ -94,9 +94,9 @@ CHAIN = """func.func @main(%a: !M, %i: index) -> i32 {
 
 def test_padded_buffers_are_reused_packed_and_measured():
     text = encoded(CHAIN, "padded")
-    assert ops_in(bufferized(text))["memref.alloc"] == 2
+    assert ops_in(bufferized(text, reorder=False))["memref.alloc"] == 2
     assert ops_in(bufferized(text, arena=True))["memref.alloc"] == 1
-    assert measure(insitu.analyze(parse(text))).total.peak == 2 * (8 + 3) * 4
+    assert measure(insitu.analyze(parse(text), reorder=False)).total.peak == 2 * (8 + 3) * 4
     assert Compiled(text)(MATRIX, 1) == Compiled(text, arena=True)(MATRIX, 1) == 135
 
 

@@ -21,12 +21,12 @@ from insitu.explain.tenancy import tenants_of
 from insitu.source import load
 from insitu.support.options import Options
 from tests.explain.test_report import ATTACK, Page
-from tests.explain.test_stats import MODELS, figures_and_output, figures_of
+from tests.explain.test_stats import MODELS, figures_and_output
 from tests.fuzz.generator import sample_from_seed
 
 NO_HEAP = {"out_params": True, "workspace": True}
 NO_HEAP_FLAGS = ["--out-params", "--workspace"]
-# Space 1 holds %near and %u together. The default space holds %wide, and then %r.
+# In this order, space 1 holds %near and %u together, and the default space %wide and then %r.
 SPACES = """\
 !T = tensor<256xf32>
 func.func private @stage(%t: !T, %i: index, %x: f32) -> f32 {
@@ -71,10 +71,14 @@ def insitu(tmp_path, monkeypatch, capsys):
 
     def call(command, text, *flags):
         Path("in.mlir").write_text(text)
-        status = exit_status(run, [command, "in.mlir", *flags])
+        status = exit_status(run, [command, "in.mlir", "--no-reorder", *flags])
         return status, *capsys.readouterr()
 
     return call
+
+
+def figures_of(text, **options):
+    return figures_and_output(text, reorder=False, **options)[0]
 
 
 def function_in(figures, name="main"):

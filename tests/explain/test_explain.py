@@ -51,7 +51,7 @@ def copies(explain):
 
 
 def test_a_conflict_shows_the_definition_the_write_and_the_read(explain):
-    status, out, err = explain(CONFLICT)
+    status, out, err = explain(CONFLICT, "--no-reorder")
     assert (status, err) == (0, "")
     assert out.startswith(f"""\
 in.mlir:3:10: remark: copies 1.0 KiB: tensor.insert would overwrite %cache
@@ -68,7 +68,7 @@ note: to remove it, read %cache before the write, or read the updated tensor ins
 
 
 def test_json_has_the_same_facts(copies):
-    (copy,) = copies(CONFLICT)
+    (copy,) = copies(CONFLICT, "--no-reorder")
     assert (copy["file"], copy["line"], copy["column"]) == ("in.mlir", 3, 10)
     assert (copy["bytes"], copy["in_loop"], copy["cause"]) == (1024, False, "conflict")
     lines = {note["role"]: note["line"] for note in copy["notes"]}

@@ -122,7 +122,7 @@ def test_the_arena_is_shown_as_it_would_pack(report):
 
 
 def test_the_peak_names_the_buffers_inside_an_arena(report):
-    text = Page(report(many_buffers(3), "--arena")).text
+    text = Page(report(many_buffers(3), "--arena", "--no-reorder")).text
     assert "At the peak: 3 items" in text
     assert all(f"%t{n} tensor<16xf32> in the arena" in text for n in range(3))
 

@@ -12,7 +12,7 @@ from typing import NamedTuple
 from insitu.order.constraints import constrain_steps
 from insitu.order.early_reads import may_read_first, reads_first
 from insitu.order.lowest import lowest_order, may_gain
-from insitu.order.steps import Step
+from insitu.order.meter import Step
 from insitu.order.tracing import Traced, estimated_bytes, trace_blocks
 from insitu.plan.occupancy import Occupancy, occupancies
 from insitu.plan.planner import plan_program

@@ -5,7 +5,7 @@ Invariant: any order of the steps in which each follows its `before` computes wh
 
 from collections.abc import Sequence
 
-from insitu.order.steps import Step
+from insitu.order.meter import Step
 from insitu.program.motion import Motion, Motions, owner_in
 from insitu.program.nodes import Block, Function
 from insitu.support.bindings import IrOperation, ops_in

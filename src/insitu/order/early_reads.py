@@ -8,7 +8,7 @@ Invariant: a wish is granted whole or not at all, and one that is granted binds 
 
 from collections.abc import Iterable, Sequence
 
-from insitu.order.steps import Step, Temporary
+from insitu.order.meter import Step, Temporary
 from insitu.support.limits import SEARCH, give_up
 from insitu.support.partition import grouped
 

@@ -12,7 +12,7 @@ Invariant: each step comes after all that it must follow, so any order that this
 from collections.abc import Sequence
 from heapq import heappop, heappush
 
-from insitu.order.steps import Meter, Step, Temporary
+from insitu.order.meter import Meter, Step, Temporary
 from insitu.support.limits import SEARCH, give_up
 
 

@@ -7,7 +7,7 @@ The work is a fixed number of passes.
 from collections.abc import Iterator, Sequence
 
 from insitu.order.greedy import order_within
-from insitu.order.steps import Step, forced_level, levels_of, peak_of
+from insitu.order.meter import Step, forced_level, levels_of, peak_of
 
 LEAST_GAIN = 0.01  # of the peak; less is not worth a program that reads differently
 CEILINGS = 5  # that are tried between the floor and the best peak so far

@@ -8,11 +8,12 @@ from collections.abc import Iterable, Iterator, Mapping
 from math import prod
 from typing import NamedTuple
 
-from insitu.order.steps import Step, Temporary, peak_of
+from insitu.order.meter import Step, Temporary, peak_of
 from insitu.plan.result import Plan
 from insitu.program.nodes import Block, Cause, Function, Op, Operand, Origin, Value
 from insitu.program.types import element_bytes
 
+FEW_RESULTS = 8  # an op with more is taken to put each only where its own operand is
 DYNAMIC_SIZE = 64  # what a dimension of unknown size counts as
 
 
@@ -86,8 +87,9 @@ class _Tracer:
             if temporary and is_touched and use not in self._edits.fills:
                 touched[temporary] = touched.get(temporary, False) or self._updates(use)
                 self._note_copy(step, use, temporary)
+        updated = self._updated(op)
         for result in op.results:
-            made = self._place(result, step)
+            made = self._place(result, updated.get(result), step)
             touched[made] = touched.get(made, False)
             if isinstance(buffer := self._plan.buffers[result], Value):  # such as an argument
                 taken = step.takes.get(made, ())
@@ -117,10 +119,18 @@ class _Tracer:
         if alloc and alloc.reason and alloc.reason.cause is Cause.CONFLICT:
             self._wishes.append((step, temporary))
 
-    def _place(self, result: Value, step: Step) -> Temporary:
-        op = step.op
-        updated = (each for each in op.operands if result in self._flow.targets[each])
-        named = self._flow.source[result] or next(updated, None) or _init_of(result, op)
+    def _updated(self, op: Op) -> dict[Value, Operand]:
+        """For each result, the operand that it goes on from."""
+        inits = [each for each in op.operands if each.targets]
+        is_loop = op.regions and len(inits) == len(op.results)
+        updated = dict(zip(op.results, inits, strict=True)) if is_loop else {}
+        for operand in reversed(op.operands):
+            updated.update(dict.fromkeys(self._flow.targets[operand], operand))
+        return updated
+
+    def _place(self, result: Value, updated: Operand | None, step: Step) -> Temporary:
+        op, named = step.op, self._flow.source[result] or updated
+        operands = op.operands if len(op.results) <= FEW_RESULTS else [named] if named else []
         if named and named.value in self._lies_in and self._updates(named):
             made = self._lies_in[named.value]
             self._windows.update([result] if named.value in self._windows else ())
@@ -128,15 +138,15 @@ class _Tracer:
             made = Temporary(estimated_bytes(result))
             in_step = (
                 each
-                for each in op.operands
+                for each in operands
                 if named and (each is named or (each.indexing == named.indexing is not None))
             )
             whole = (each.value for each in in_step if each.value.type is result.type)
             inputs = [self._lies_in.get(each) for each in whole if each not in self._windows]
             usable = [each for each in inputs if each and (each.bytes or each in self._given)]
-            step.takes = {**step.takes, made: usable}
+            step.takes[made] = usable
         self._lies_in[result] = made
-        for part in op.operands:
+        for part in operands:
             temporary = self._lies_in.get(part.value)
             is_built_there = part.inserted_at is not None and part not in self._edits.insertions
             if is_built_there and temporary and temporary.bytes and temporary is not made:
@@ -171,7 +181,7 @@ class _Tracer:
                 for made, inputs in step.takes.items()
             }
         self._wishes = [(step, self._whole(each)) for step, each in self._wishes]
-        self._wishes += self._missed_arguments(writer)
+        self._wishes += self._missed_arguments(steps, writer)
 
     def _whole(self, part: Temporary) -> Temporary:
         path = []
@@ -188,17 +198,10 @@ class _Tracer:
                 yield temporary
 
     def _missed_arguments(
-        self, written: Mapping[Temporary, Step]
+        self, steps: list[Step], written: Mapping[Temporary, Step]
     ) -> Iterator[tuple[Step, Temporary]]:
         """An argument that nothing overwrites, and the last step that could have."""
-        for argument in map(self._lies_in.__getitem__, self._block.arguments):
+        able = {each: step for step in steps for inputs in step.takes.values() for each in inputs}
+        for argument, step in able.items():
             if argument in self._given and argument not in written:
-                able = [s for s in argument.users if any(argument in i for i in s.takes.values())]
-                yield from ((step, argument) for step in able[-1:])
-
-
-def _init_of(result: Value, op: Op) -> Operand | None:
-    """Of a loop that gives as many tensors as it takes."""
-    inits = [each for each in op.operands if each.targets]
-    is_loop = op.regions and len(inits) == len(op.results)
-    return inits[op.results.index(result)] if is_loop else None
+                yield step, argument

@@ -5,7 +5,7 @@ It is an estimate, and far quicker than a plan. Whoever goes by it has the plann
 Invariant: a temporary is live from the first step that touches it to the last.
 """
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
@@ -25,7 +25,7 @@ class Step:
     op: Any
     touches: Sequence[Temporary] = ()
     # For a temporary that it makes, those whose memory that can have if they end here.
-    takes: Mapping[Temporary, Sequence[Temporary]] = field(default_factory=dict)
+    takes: dict[Temporary, Sequence[Temporary]] = field(default_factory=dict)
     inner: int = 0  # the bytes that only its regions or its callee need
     before: list["Step"] = field(default_factory=list)  # must run earlier
     after: list["Step"] = field(default_factory=list)
@@ -65,11 +65,11 @@ class Meter:
         """Gives the level while it runs."""
         held, touches = self.held, self._touches
         self._log.append(_Undo(step, self.level, {each: held.get(each) for each in step.touches}))
-        ending = []
+        ending = set()
         for temporary in step.touches:
             count = touches[temporary] = touches.get(temporary, 0) + 1
             if count == len(temporary.users):
-                ending.append(temporary)
+                ending.add(temporary)
             if count == 1:
                 held[temporary] = temporary.bytes
                 self.level += temporary.bytes
