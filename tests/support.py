@@ -16,6 +16,7 @@ from insitu.runtime.heap import CheckingHeap
 from insitu.support.options import UPSTREAM_CONVENTIONS, Options
 
 ROOT = Path(__file__).parent.parent
+HEAP_OPS = {"memref.alloc", "memref.realloc", "memref.dealloc", "bufferization.clone"}
 DROP_IN = {**UPSTREAM_CONVENTIONS, "bufferize_function_boundaries": True}
 
 CONTEXT = ir.Context()

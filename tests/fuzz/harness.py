@@ -10,7 +10,7 @@ from insitu.runtime.heap import CheckingHeap
 from insitu.runtime.program import Program
 from insitu.support.options import Options
 from tests.fuzz.generator import sample_from_seed
-from tests.support import DROP_IN, parse
+from tests.support import DROP_IN, HEAP_OPS, bufferized, ops_in, parse
 
 ORDERS = ("bottom-up", "top-down", "bottom-up-from-terminators", "fuzzer")
 SIZES = (4, 8, 12, 20, 30)
@@ -79,6 +79,14 @@ def assert_right(sample, compile_module=compile_module, **options):
     report = heap.report()
     if not replace(report, leaks=report.leaks - abandoned).is_clean:
         raise UncleanHeap(str(report))
+    if settings.has_no_heap:
+        _assert_no_heap(sample, options)
+
+
+def _assert_no_heap(sample, options):
+    """Not even on a path that the runs have not taken."""
+    if found := HEAP_OPS & ops_in(bufferized(sample.text, **options)).keys():
+        raise UncleanHeap(f"the output has {sorted(found)}")
 
 
 def assert_right_as_drop_in(sample, **options):

@@ -49,6 +49,7 @@ CONFIGURATIONS = (
     *SCHEDULES,
     "disguised",
     *DEPLOYMENTS,
+    "arena",
 )
 # Its length shares no factor with those of SIZES and ORDERS, so that all mixes occur.
 _ROTATION = (*("drop-in", "least-limits") * 4, *PASSES)
@@ -140,7 +141,11 @@ class Trial:
         order = {"analysis_heuristic": ORDERS[turn % 4], "analysis_fuzzer_seed": self.seed}
         if self.is_drop_in:
             return order
-        flags = {"arena": turn & 4, "donate": turn & 8, "all_strided_views": turn & 16}
+        flags = {
+            "arena": turn & 4 or self.configuration == "arena",
+            "donate": turn & 8,
+            "all_strided_views": turn & 16,
+        }
         stack = {"stack_limit": STACK_LIMITS[turn % len(STACK_LIMITS)]}
         chosen = {name: bool(bit) for name, bit in flags.items()}
         return order | stack | chosen | DEPLOYMENTS.get(self.configuration, {})

@@ -8,8 +8,8 @@ module, what a summary means for a call, and the geometry of windows, but none o
 
 Read `replay`, `cells` and `control_flow` first, since every check builds on them. Contents are then
 proved by `sharing`, `clobbers` and `reads`, in that order, and frees by `owners`, `tenants`,
-`slots` and `provided`. The other modules are rules that each stand alone. docs/checking.md lists
-what is proved.
+`slots`, `leased` and `provided`. The other modules are rules that each stand alone.
+docs/checking.md lists what is proved.
 """
 
 from insitu.check.abandoned import check_abandoned_memrefs
@@ -21,6 +21,7 @@ from insitu.check.control_flow import basic_blocks_of
 from insitu.check.early_stores import check_globals
 from insitu.check.effects import check_materializations, check_memref_contents, check_transient
 from insitu.check.folds import check_folds
+from insitu.check.leased import Spans, check_leases
 from insitu.check.moved_ops import check_orders
 from insitu.check.owners import check_ownership
 from insitu.check.permissions import check_geometry, check_permissions
@@ -51,13 +52,14 @@ def check_plan(plan: Plan) -> None:
         check_replayable(planned)
     replays = {function: Replay(function, plan) for function in plan.program.functions}
     check_materializations(replays)
+    leased = check_leases(plan, replays)
     for function, replay in replays.items():
         check_abandoned_memrefs(function)
         if function.ops:
-            _check_function(replay, plan)
+            _check_function(replay, plan, leased.get(function, {}))
 
 
-def _check_function(replay: Replay, plan: Plan) -> None:
+def _check_function(replay: Replay, plan: Plan, leased: Spans) -> None:
     function, options = replay.function, plan.options
     summary = plan.summaries[function] if function.converts_signature else None
     check_edits(replay)
@@ -80,5 +82,7 @@ def _check_function(replay: Replay, plan: Plan) -> None:
     if options.convention.frees_buffers:
         check_pools(plan.functions[function])
         tenancies = check_ownership(basic_blocks, cells, summary)
-        check_storage(replay, tenancies, plan.capacities(function), options.buffer_alignment)
+        check_storage(
+            replay, tenancies, leased, plan.capacities(function), options.buffer_alignment
+        )
         check_provisions(replay, cells, plan)

@@ -10,6 +10,8 @@ from insitu.check.replay import Replay
 from insitu.memory.storage import Deliver, Delivery, Source
 from insitu.plan.result import Plan
 from insitu.program.nodes import Buffer, Ownership
+from insitu.program.side_effects import Role
+from insitu.support.errors import place_of
 
 
 def check_provisions(replay: Replay, cells: Cells, plan: Plan) -> None:
@@ -46,7 +48,7 @@ def check_provisions(replay: Replay, cells: Cells, plan: Plan) -> None:
             raise fault_of(
                 call, "does not pass the out params and workspaces that its callee takes"
             )
-    if plan.options.workspace and plan.options.out_params:
+    if plan.options.has_no_heap:
         _check_no_heap(replay)
 
 
@@ -73,6 +75,10 @@ def _check_no_heap(replay: Replay) -> None:
     edits = replay.edits
     buffers: list[Buffer] = [*edits.allocs, *edits.clones, *edits.supplies]
     for made in buffers:
-        if not (edits.home_of(made) or made in edits.draws):
+        if not (edits.home_of(made) or made in edits.draws or made in edits.leases):
             assert made.op is not None
             raise fault_of(made.op, "allocates, although there is a workspace")
+    for site in replay.function.sites:
+        if site.effects.role in (Role.ALLOCATE, Role.REALLOCATE) and site.op not in edits.leases:
+            problem = "allocates, although there is a workspace"
+            raise fault(f"'{site.ir.name}' {problem}", place_of(site.ir.location))

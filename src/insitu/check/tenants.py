@@ -1,8 +1,8 @@
 """Checks that each buffer fits the memory that it takes over, and has that memory to itself.
 
-A *tenant* is whatever lies in a storage: a buffer, a pool's slot, a callee's workspace, or the
-storages of all iterations of a parallel loop. How large a tensor can be is geometry, which it
-shares with the planner.
+A *tenant* is whatever lies in a storage: a buffer, a pool's slot, a callee's workspace, a lease,
+or the storages of all iterations of a parallel loop. How large a buffer can be is geometry, which
+it shares with the planner.
 
 Invariant: two tenants of one storage that are held at one point have no byte in common.
 """
@@ -12,15 +12,26 @@ from collections.abc import Iterator, Mapping
 from typing import NamedTuple
 
 from insitu.check.faults import fault, origin_note
+from insitu.check.leased import Spans
 from insitu.check.replay import Replay
+from insitu.memory.arena import MIN_ALIGNMENT
 from insitu.memory.capacities import Capacities
-from insitu.memory.lodgers import bytes_for
-from insitu.memory.storage import Delivery, Home, Lend, Pool, Storage
+from insitu.memory.leases import alignment_for, footprint
+from insitu.memory.lodgers import bytes_for, elements_in
+from insitu.memory.storage import Delivery, Home, Lease, Lend, Pool, Storage
 from insitu.plan.edits import Alloc
-from insitu.program.formulas import HUGE, Size, find_overlap, is_at_most, is_multiple, product
+from insitu.program.formulas import (
+    HUGE,
+    Size,
+    find_overlap,
+    is_at_most,
+    is_multiple,
+    product,
+    total,
+)
 from insitu.program.lengths import tensor_in
 from insitu.program.models import traits_of
-from insitu.program.nodes import Block, Buffer, Op, Operand, Value, start_of
+from insitu.program.nodes import Block, Buffer, Op, Operand, Value, op_of, start_of
 from insitu.program.types import BufferType, element_bytes
 from insitu.support.errors import InsituError
 from insitu.support.partition import grouped
@@ -36,7 +47,11 @@ class Tenant(NamedTuple):
 
 
 def check_storage(
-    replay: Replay, tenancies: Mapping[Buffer, int], sizes: Capacities, alignment: int
+    replay: Replay,
+    tenancies: Mapping[Buffer, int],
+    leased: Spans,
+    sizes: Capacities,
+    alignment: int,
 ) -> None:
     """`tenancies` has the last point at which each buffer that lies in a storage is held."""
     edits = replay.edits
@@ -46,7 +61,7 @@ def check_storage(
         if not is_alike or not alloc.tensor.is_static or alloc.storage is not None:
             raise _misplaced(alloc.at.op, "does not fit the buffer that it reuses")
     made = {storage for storages in edits.storages.values() for storage in storages}
-    tenants = _Tenants(replay, tenancies, sizes).all()
+    tenants = _Tenants(replay, tenancies, sizes).all(leased, alignment)
     for storage, sharing in grouped(tenants, lambda tenant: tenant.home.storage).items():
         for tenant in sharing:
             _check_place(tenant, storage in made, alignment)
@@ -77,7 +92,7 @@ class _Tenants:
         self._replay, self._edits = replay, replay.edits
         self._tenancies, self._sizes = tenancies, sizes
 
-    def all(self) -> Iterator[Tenant]:
+    def all(self, leased: Spans, alignment: int) -> Iterator[Tenant]:
         edits = self._edits
         buffers: list[Buffer] = [*edits.allocs, *edits.supplies]
         for buffer in buffers:
@@ -87,7 +102,13 @@ class _Tenants:
         for pool in (pool for listed in edits.pools.values() for pool in listed):
             yield from self._of_pool(pool)
         for lend in (lend for listed in edits.lends.values() for lend in listed if lend.home):
-            yield self._of_lend(lend)
+            tenant = self._of_lend(lend)
+            if all(each.workspace is not lend.workspace for each in edits.leases.get(lend.at, ())):
+                yield tenant
+        for lease in (lease for listed in edits.leases.values() for lease in listed):
+            self._check_lease(lease, alignment)
+            op, (first, until) = op_of(lease.at), leased[lease.at]
+            yield from (Tenant(op, home, first, until, lease.room) for home in lease.homes)
         for at, storages in edits.storages.items():
             for storage in storages if isinstance(at, Block) else ():
                 yield self._of_iterations(storage)
@@ -180,6 +201,30 @@ class _Tenants:
         if home is None or needed is None or not is_alike or not is_at_most(needed, size):
             raise _misplaced(call, "is smaller than the workspace that its callee needs")
         return Tenant(call, home, call.start, call.end, size)
+
+    def _check_lease(self, lease: Lease, alignment: int) -> None:
+        at, storage, op = lease.at, lease.homes[0].storage, op_of(lease.at)
+        size: Size | None
+        if isinstance(at, Operand):
+            size, space = self._size_in(at, storage), self._edits.allocs[at].type.space
+        elif lease.workspace is not None:
+            lent = (each for each in self._edits.lends[at] if each.workspace is lease.workspace)
+            size, space = next((each.bytes for each in lent), None), lease.workspace.type.space
+        else:
+            type_ = lease.type
+            if type_ is None or type_.in_mlir() != at.anchor.result.type:
+                raise _misplaced(op, "has another type than its allocation")
+            unit, space = footprint(type_.element), type_.space
+            shape = None if type_.shape is None else self._sizes.most_sizes(at, type_.shape)
+            if unit is None or shape is None or not type_.is_strided:
+                raise _misplaced(op, "does not fit its lease")
+            size = product(unit[0], elements_in(type_, shape))
+            if alignment_for(at, type_) > max(lease.alignment, alignment, MIN_ALIGNMENT):
+                raise _misplaced(op, "is less aligned than the input asks")
+        is_alike = _is_row(storage) and all(home.storage is storage for home in lease.homes)
+        is_alike &= storage.type.space == space
+        if size is None or not is_alike or not is_at_most(total(size, lease.alignment), lease.room):
+            raise _misplaced(op, "does not fit its lease")
 
     def _of_iterations(self, storage: Storage) -> Tenant:
         assert isinstance(storage.at, Block) and storage.at.parent is not None

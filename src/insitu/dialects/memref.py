@@ -8,7 +8,7 @@ from insitu.program.traits import Shows
 
 declare("builtin.unrealized_conversion_cast", Role.SHIFT)
 
-declare("memref.alloc", Role.ALLOCATE)
+declare("memref.alloc", Role.ALLOCATE, own_attributes="alignment")
 declare("memref.realloc", Role.REALLOCATE)
 declare("memref.alloca", Role.STACK)
 declare("memref.alloca_scope", Role.NONE)

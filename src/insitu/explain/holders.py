@@ -43,8 +43,11 @@ class Labels:
         name = _callee_name(span.op) if span.holder is Holder.CALL else op_name(span.op)
         return Label(name, "", span.op.place)
 
-    def of_workspace(self, call: Op) -> Label:
-        return Label(f"the workspace of {_callee_name(call)}", "", call.place)
+    def of_maker(self, op: Op) -> Label:
+        """What a call needs, or what one of the input's own ops allocates."""
+        if op.model.traits.call_like:
+            return Label(f"the workspace of {_callee_name(op)}", "", op.place)
+        return Label(op_name(op), shortened(str(op.anchor.result.type)), op.place)
 
 
 def _callee_name(call: Op) -> str:

@@ -121,7 +121,8 @@ def measure(plan: Plan, sizes: ArgumentSizes | None = None) -> Stats:
 def _count_allocations(edits: Edits) -> int:
     """Those on the heap."""
     unpooled = (alloc for at, alloc in edits.allocs.items() if at not in edits.draws)
-    own = [alloc.tensor for alloc in unpooled if not (alloc.reuses or alloc.storage)]
+    unleased = (alloc for alloc in unpooled if alloc.at not in edits.leases)
+    own = [alloc.tensor for alloc in unleased if not (alloc.reuses or alloc.storage)]
     own += [clone.tensor for at, clone in edits.clones.items() if at not in edits.draws]
     # An unranked buffer takes a second allocation, for the list of its sizes.
     unranked = sum(tensor.shape is None and not tensor.plain.is_opaque for tensor in own)

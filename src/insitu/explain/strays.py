@@ -38,6 +38,6 @@ def strays_in(plan: Plan, listing: Listing) -> Iterator[Stray]:
         results = set(map(planned.buffer_of, returned))
         for node, why in planned.homeless.items():
             if isinstance(node, Op):
-                yield Stray(function, labels.of_workspace(node), why)
+                yield Stray(function, labels.of_maker(node), why)
             elif node not in results:
                 yield Stray(function, labels.of_buffer(node), why)

@@ -55,8 +55,12 @@ def tenants_of(plan: Plan, function: Function, labels: Labels) -> Tenants:
                 label = Label(f"slot {number} for {name}", type_, place)
                 add(slot.home, *slot.span, slot.room, label)
     for call, _, home, size in (lend for listed in edits.lends.values() for lend in listed):
-        if home:
-            add(home, call.start, call.start + 1, size, labels.of_workspace(call))
+        if home and call not in edits.leases:
+            add(home, call.start, call.start + 1, size, labels.of_maker(call))
+    for at, homes, room, span, *_ in (each for listed in edits.leases.values() for each in listed):
+        label = labels.of_buffer(at) if isinstance(at, Operand) else labels.of_maker(at)
+        for home in homes:
+            add(home, *span, room, label)
     for body, parts in edits.storages.items():
         for part in parts:
             if isinstance(body, Block) and (loop := body.parent) and part.home:

@@ -7,6 +7,7 @@ Nothing is worked out before it is asked for, and nothing twice.
 from functools import cached_property
 
 from insitu.memory.size_rules import (
+    MemrefDim,
     ResultShapes,
     Rules,
     TripCount,
@@ -20,7 +21,7 @@ from insitu.program.lengths import Dim
 from insitu.program.nodes import Function, Op, Value
 from insitu.program.ranges import Range, exactly
 from insitu.program.side_effects import Role
-from insitu.program.types import element_bytes
+from insitu.program.types import Shape, element_bytes
 from insitu.program.views import Cast, Reshape
 
 _MODEST = 2**16  # A number that cannot pass this makes no size absurd.
@@ -35,7 +36,7 @@ class Capacities:
         """`result_shapes` gives those of a callee's results that are known, by result number."""
         self._function, self._rules = function, Rules(function, result_shapes)
         self._solver = Solver(self._rules)
-        self._estimated: set[Op] = set()  # calls and loops for which only a bound is known
+        self._estimated: set[Op] = set()  # the ops for which only a bound is known
         self._bytes: dict[Value, Size | None] = {}
         self._tame: dict[Formula, tuple[bool, bool]] = {}
 
@@ -74,6 +75,13 @@ class Capacities:
         counts = [self._most_at(loop, self._solver.range_of(each)) for each in counters]
         known = [count for count in counts if count is not None]
         return known if known and len(known) == len(counts) else None
+
+    def most_sizes(self, allocation: Op, shape: Shape) -> list[Size] | None:
+        """A bound on each size of the memref that one of the input's ops allocates."""
+        dims = (MemrefDim(allocation.anchor.result, dim) for dim in range(len(shape)))
+        sizes = [self._most_at(allocation, self._solver.range_of(dim)) for dim in dims]
+        known = [size for size in sizes if size is not None]
+        return known if len(known) == len(sizes) else None
 
     def _most_at(self, op: Op, count: Range) -> Size | None:
         if count.exact is None:

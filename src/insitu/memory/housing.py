@@ -11,6 +11,7 @@ from insitu.memory.buffers import Assignment
 from insitu.memory.capacities import Capacities
 from insitu.memory.families import Families
 from insitu.memory.frames import CallChains, Frames
+from insitu.memory.leases import Leases
 from insitu.memory.lifetimes import Lifetime, lifetimes
 from insitu.memory.lodgers import Lodger, Lodgers
 from insitu.memory.no_heap import require_no_heap
@@ -112,9 +113,12 @@ class _Housing:
         packs = bool(options.workspace or (options.arena and function.returns))
         dominant = self._share_with_results(source) if packs else None
         waiting = map(lodgers.of_family, self._waiting(self._families.all()))
-        others = [*filter(None, waiting), *lodgers.of_calls()] if packs or outs else []
+        leases = Leases(self._owners, lodgers, self._frames, provided, chains, source)
+        lent = leases.of_calls(lodgers.of_calls())
+        others = [*filter(None, waiting), *lent] if packs or outs else []
         assigned = house_scratch(others, outputs, outs, self._assigned)
         others = [each for each in others if each.homes or (packs and arenas.admits(each))]
+        others += leases.admitted(arenas) if packs else ()
         unhoused = []
         for lodger in (*results, *self._claim(others)):
             if len(lodger.homes) == len(lodger.spans):

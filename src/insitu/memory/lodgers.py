@@ -1,6 +1,7 @@
 """What needs a home in memory that is made beforehand, how much, and from when to when.
 
-A *lodger* is one buffer, a family that takes turns in a few slots, or the workspace of a call.
+A *lodger* is one buffer, a family that takes turns in a few slots, the workspace of a call, or
+an allocation of the input.
 
 Invariant: a lodger's slots cover each of its members on every path. Where that cannot be shown,
 `Lodgers.homeless` has the reason, and the members stay on the heap.
@@ -15,12 +16,12 @@ from insitu.memory.frames import Frame, Frames
 from insitu.memory.lifetimes import Lifetime
 from insitu.memory.ownership import Owners
 from insitu.memory.provisions import Provided
-from insitu.memory.storage import Draw, Home, Homeless, Homes, Lend, Pool, Slot, Storage
+from insitu.memory.storage import Draw, Home, Homeless, Homes, Lease, Lend, Pool, Slot, Storage
 from insitu.program.formulas import Size, largest, product, total
 from insitu.program.lengths import tensor_in
 from insitu.program.nodes import Buffer, Op, Operand, Origin, Value, start_of
-from insitu.program.strides import allocated_bytes
-from insitu.program.types import BufferType, Mark, element_bytes
+from insitu.program.strides import allocated_bytes, flat_type
+from insitu.program.types import BufferType, Mark, element_bytes, element_count
 
 # Past this, the bound of a dynamic size comes from the width of an integer and not from the
 # program.
@@ -29,7 +30,7 @@ ABSURD_BYTES = 2**30
 
 @dataclass(slots=True, eq=False)
 class Lodger:
-    members: Sequence[Buffer]  # none for a call's workspace
+    members: Sequence[Buffer]  # none for a call's workspace, or for a lease
     frame: Frame
     space: Mark | None
     bytes: Size  # of each slot
@@ -37,6 +38,7 @@ class Lodger:
     avoids: Avoids = field(default_factory=dict)
     needs_flags: bool = False
     lent: tuple[Op, Storage] | None = None  # the call, and its callee's parameter
+    lease: Lease | None = None  # all but its homes
     homes: list[Home] = field(default_factory=list)  # of the first slots
 
 
@@ -79,7 +81,8 @@ class Lodgers:
         members, lives = self._families.with_clones(family), self._families.lives
         made = [each for each in members if not _is_phi(each)]
         sizes = [
-            self._why_open(each) or (0 if _is_phi(each) else self._bytes(each, is_optional))
+            self._why_open(each)
+            or (0 if _is_phi(each) else self.bytes_of(each, is_optional=is_optional))
             for each in members
         ]
         why = next((size for size in sizes if isinstance(size, Homeless)), None)
@@ -105,7 +108,7 @@ class Lodgers:
             return Homeless.CALLED
         return None if self._families.is_bounded(buffer) else Homeless.UNENDING
 
-    def _bytes(self, made: Buffer, is_optional: bool) -> Size | Homeless:
+    def bytes_of(self, made: Buffer, *, is_optional: bool) -> Size | Homeless:
         type_, tensor = self.type_of(made), self.tensor_of(made)
         if element_bytes(type_.element) is None or type_.shape is None or not type_.is_strided:
             return Homeless.TYPE
@@ -136,10 +139,12 @@ class Lodgers:
 
     def turn_away(self, lodger: Lodger, why: Homeless) -> None:
         nodes: Sequence[Buffer | Op] = lodger.lent[:1] if lodger.lent else lodger.members
-        self.homeless.update(dict.fromkeys(nodes, why))
+        self.homeless.update(dict.fromkeys([lodger.lease.at] if lodger.lease else nodes, why))
 
     def settle(self, lodger: Lodger, homes: Homes) -> None:
         """Notes the homes that each of its slots has been given."""
+        if lodger.lease is not None:
+            homes.leases.append(lodger.lease._replace(homes=lodger.homes))
         if lodger.lent is not None:
             homes.lends[lodger.lent] = Lend(*lodger.lent, lodger.homes[0], lodger.bytes)
         elif not lodger.members[1:]:
@@ -178,9 +183,17 @@ def bytes_for(type_: BufferType, tensor: Value, sizes: Capacities) -> Size | Non
         return sizes.most_bytes(tensor)
     if (shape := sizes.shape(tensor)) is None:
         return None
+    return product(element_bytes(type_.element) or 0, elements_in(type_, shape))
+
+
+def elements_in(type_: BufferType, shape: Sequence[Size]) -> Size:
+    """Of a buffer with these sizes, with the gaps between its strides."""
+    if type_.strides is None:
+        return product(*shape)
+    if None not in (type_.shape or ()):
+        return element_count(flat_type(type_).shape or ()) or 0
     pairs = list(zip(shape, type_.explicit_strides(), strict=True))
     reach = total(1, *(product(size, abs(stride)) for size, stride in pairs if stride))
     extent = product(reach, *(size for size, stride in pairs if stride is None))
     goes_back = type_.offset is None and any(stride and stride < 0 for _, stride in pairs)
-    count = total(extent, reach if goes_back else type_.offset or 0)
-    return product(element_bytes(type_.element) or 0, count)
+    return total(extent, reach if goes_back else type_.offset or 0)

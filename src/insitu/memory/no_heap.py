@@ -1,7 +1,7 @@
 """Refuses a function that has a workspace, and still needs the heap.
 
 Without out params, a result that a public function returns is its caller's and lies on the heap.
-So does whatever takes turns with it.
+So does whatever takes turns with it, and any memref of the input that can get no lease.
 """
 
 from collections.abc import Mapping
@@ -10,9 +10,9 @@ from insitu.memory.frames import CallChains
 from insitu.memory.ownership import Owners
 from insitu.memory.provisions import is_public
 from insitu.memory.storage import Homeless, Homes, Source
-from insitu.program.nodes import Buffer, Function, Op, Operand, Value, start_of
+from insitu.program.nodes import Buffer, Function, Op, Operand, Value, op_of, start_of
 from insitu.program.side_effects import Role
-from insitu.support.errors import InsituError, Note, refusal
+from insitu.support.errors import InsituError, Note
 
 
 def require_no_heap(
@@ -27,15 +27,14 @@ def require_no_heap(
     unending: dict[Buffer | Op, Homeless] = {
         o: Homeless.UNENDING for o in made if o in assigned.flow.value
     }
+    given = {assigned.buffers[memref] for memref in function.exposed if memref.escapes}
+    own = {*given, *(each.op for each in function.tenures if each.role is not Role.CALL)}
+    unending = {node: why for node, why in unending.items() if node not in given}
     for node, why in sorted({**unending, **homeless}.items(), key=lambda pair: _start(pair[0])):
         is_housed = node in homes.inside or node in homes.pooled or node in homes.reused
-        if why not in allowed and not is_housed:
+        if why not in allowed and not is_housed and (options.out_params or node not in own):
             raise _needs_heap(node, why, function)
     _require_static_globals(function, homes, chains)
-    for site in function.sites if options.out_params else ():
-        if site.effects.role in (Role.ALLOCATE, Role.REALLOCATE):
-            way_out = "use a tensor.empty or a memref.alloca, or pass the memref in"
-            raise refusal(site.ir, f"the workspace cannot hold this '{site.ir.name}'", way_out)
 
 
 def _start(node: Buffer | Op) -> int:
@@ -45,6 +44,10 @@ def _start(node: Buffer | Op) -> int:
 def _needs_heap(node: Buffer | Op, why: Homeless, function: Function) -> InsituError:
     op = node if isinstance(node, Op) else node.op
     place = op.place if op else function.place
+    if isinstance(node, Op) and node not in function.calls:
+        problem, way_out = why.value
+        notes = [Note(way_out), Note("or make it with memref.alloca")]
+        return InsituError(f"the workspace cannot hold this '{node.name}': {problem}", place, notes)
     if isinstance(node, Op):
         what = f"what @{node.detail} needs at this call"
     else:
@@ -66,7 +69,9 @@ def _require_static_globals(function: Function, homes: Homes, chains: CallChains
             dynamic = (
                 each for each in inside if isinstance(each, Operand) and not each.new_type.is_static
             )
-            place = next((each.op.place for each in dynamic), function.place)
+            ops = [each.op for each in dynamic]
+            ops += (op_of(each.at) for each in homes.leases if not isinstance(each.room, int))
+            place = ops[0].place if ops else function.place
             raise InsituError(
                 "a global workspace cannot hold a buffer of dynamic size", place, way_out
             )

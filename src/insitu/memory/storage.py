@@ -9,6 +9,7 @@ from insitu.program.formulas import Size
 from insitu.program.lengths import Length
 from insitu.program.nodes import Block, Buffer, Op, Operand, Value
 from insitu.program.types import BufferType
+from insitu.support.bindings import IrValue
 from insitu.support.records import record
 
 
@@ -79,6 +80,27 @@ class Homeless(Enum):
     RECURSIVE = ("its function is recursive", "turn the recursion into a loop")
     CROWDED = ("too many buffers take turns in its loop", "use --workspace")
     LARGE = ("no index can hold the size of all buffers together", "use smaller tensors")
+    # Of the input's own memrefs. Each `Doubt` has one of its name.
+    ESCAPES = (
+        "its address gets out of sight, so nothing tells when it ends",
+        "free it in the block that makes it, or use it only in ops that insitu knows",
+    )
+    LENT = ("a function with no body may free it", "free it in the block that makes it")
+    MEMREF_RETURNED = (
+        "it may be returned",
+        "return a tensor under --out-params, or let the caller pass the memref in",
+    )
+    REALLOCATED = ("it is reallocated", "allocate its largest size once, and take views of that")
+    CARRIED = (
+        "nothing tells how many trips of its loop use it",
+        "pass the memref itself from trip to trip, or allocate it before the loop",
+    )
+    FREED_WITH_OTHERS = (
+        "its free may also get memory that stays on the heap",
+        "free it on its own, with a memref.dealloc in the block that makes it",
+    )
+    TANGLED = ("too many memrefs may be the same memory", "free it in the block that makes it")
+    CALLERS = ("a caller may have no room for it", "use --out-params too")
 
 
 class Home(NamedTuple):
@@ -101,6 +123,22 @@ class Lend(NamedTuple):
     workspace: Storage  # the callee's parameter
     home: Home | None = None  # With none, it is allocated for the call, unless it is empty.
     bytes: Size = 0  # that it has there
+
+
+class Lease(NamedTuple):
+    """Memory that the input is to hold lies in a slot into which none of `rivals` points.
+
+    It is the op's own allocation, the operand's new buffer, or the call's `workspace`.
+    """
+
+    at: Op | Operand
+    homes: Sequence[Home]  # of the slots, all in one storage
+    room: Size  # the bytes of each
+    span: tuple[int, int]  # the points [start, end) for which it has them
+    rivals: Sequence[IrValue]
+    type: BufferType | None = None
+    alignment: int = 0  # It starts at the first address of its slot that is a multiple of this.
+    workspace: Storage | None = None  # the callee's parameter
 
 
 class Delivery(Enum):
@@ -204,6 +242,7 @@ class Homes:
     inside: dict[Buffer, Home] = field(default_factory=dict)
     supplies: list[Supply] = field(default_factory=list)
     lends: dict[tuple[Op, Storage], Lend] = field(default_factory=dict)
+    leases: list[Lease] = field(default_factory=list)
     deliveries: list[Deliver] = field(default_factory=list)
     reuses: dict[Buffer, Buffer] = field(default_factory=dict)  # a dead buffer, and its free
     reused: set[Buffer] = field(default_factory=set)

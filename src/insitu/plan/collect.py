@@ -1,6 +1,7 @@
 """Writes down what the stages have decided for one function, as edits. It decides nothing."""
 
-from collections.abc import Iterator
+from collections import defaultdict
+from collections.abc import Iterator, Mapping
 from itertools import chain, starmap
 
 from insitu.analysis.placement import Start
@@ -12,7 +13,9 @@ from insitu.memory.ownership import Owners
 from insitu.memory.storage import Homes
 from insitu.plan import edits
 from insitu.plan.edits import Edit, Edits
-from insitu.program.nodes import Op, Operand, Ownership, Reason
+from insitu.plan.result import FunctionPlan
+from insitu.program.nodes import Function, Op, Operand, Ownership, Reason, Tenure
+from insitu.program.side_effects import Role
 
 
 def collect_edits(owners: Owners, homes: Homes, obstacles: Obstacles, summary: Summary) -> Edits:
@@ -20,7 +23,25 @@ def collect_edits(owners: Owners, homes: Homes, obstacles: Obstacles, summary: S
     memory: Iterator[Edit] = chain(
         homes.storages, homes.pooling, homes.supplies, homes.lends.values(), homes.deliveries
     )
-    return Edits(chain(memory, placing, _of_ownership(owners, homes, summary)))
+    return Edits(chain(memory, homes.leases, placing, _of_ownership(owners, homes, summary)))
+
+
+def needless_frees(plans: Mapping[Function, FunctionPlan]) -> dict[Function, list[Edit]]:
+    """Those of each clan that has left the heap. A callee may free what its callers allocate."""
+
+    def has_lease(function: Function, tenure: Tenure) -> bool:
+        plan, op = plans[function], tenure.op
+        at = plan.buffers[op.results[0]] if tenure.role is Role.EXPOSE else op
+        return at in plan.edits.leases
+
+    found: defaultdict[Function, list[Edit]] = defaultdict(list)
+    for clan in dict.fromkeys(each.clan for function in plans for each in function.tenures):
+        if clan is not None and all(starmap(has_lease, clan.tenures)):
+            for function, free in clan.frees:
+                found[function].append(edits.Forgo(free))
+            for function, owner in clan.owners:
+                found[function].append(edits.Disown(owner))
+    return found
 
 
 def _of_operands(assigned: Assignment, homes: Homes) -> Iterator[Edit]:

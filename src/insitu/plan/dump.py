@@ -11,6 +11,7 @@ from insitu.memory.storage import (
     Detour,
     Draw,
     Home,
+    Lease,
     Lend,
     Pool,
     Pop,
@@ -54,7 +55,8 @@ class _Dump:
 
     def lines(self) -> Iterator[str]:
         yield from self._edits("  ", None)
-        if count := len(self._plan.function.abandoned):
+        disowned = self._plan.edits.disowned
+        if count := sum(memref not in disowned for memref, _ in self._plan.function.abandoned):
             yield f"  free the memrefs that the input abandons: {count}"
         for block in self._plan.function.blocks:
             yield from self._block(block, "  ")
@@ -68,6 +70,8 @@ class _Dump:
             inner, of_op = f"{indent}  ", self._at[op]
             yield f"{indent}{_line(op)}: {op.name if op.ir else '(added)'}"
             yield from (inner + self._text(edit) for edit in of_op if type(edit) is not edits.Free)
+            if op not in self._plan.edits.lends and (stray := self._stray(op)):
+                yield f"{inner}alloc{stray}"
             if op in self._plan.edits.omitted:
                 continue
             yield from self._edits(inner, *sorted(op.operands, key=Operand.is_inserted))
@@ -109,6 +113,12 @@ class _Dump:
             case Lend(at, workspace, home):
                 where = self._in(home) or self._stray(at)
                 return f"lend a workspace: {workspace.type.in_mlir()}{where}"
+            case Lease(_, homes, room, _, _, _, alignment):
+                offsets = " or ".join(spell(home.offset) for home in homes)
+                aligned = f", aligned to {alignment}" if alignment else ""
+                return (
+                    f"lease {spell(room)} bytes, in {name[homes[0].storage]} at {offsets}{aligned}"
+                )
             case Deliver(at, out, delivery, Detour() as detour):
                 unless = " unless it is there" * (delivery is Delivery.COPY_UNLESS_THERE)
                 return f"copy {self._tensor(at)} to {name[out]}{unless}: {detour.value[0]}"
@@ -188,6 +198,7 @@ class _Dump:
 
 _WORDS: dict[type, str] = {
     Pop: "pop the stack at the end",
+    edits.Forgo: "free nothing",
     edits.Omit: "omit",
     edits.Skip: "skip",
     edits.FillBorder: "fill only the border",

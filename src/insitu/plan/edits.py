@@ -17,6 +17,7 @@ from insitu.memory.storage import (
     Deliver,
     Draw,
     Home,
+    Lease,
     Lend,
     Pool,
     Pop,
@@ -175,13 +176,26 @@ class AssertApart(NamedTuple):
     at: Op
 
 
+class Forgo(NamedTuple):
+    """One of the input's frees is left out, since all that it may get has a lease."""
+
+    at: Op
+
+
+class Disown(NamedTuple):
+    """Likewise, the exits do not release this memref of the input."""
+
+    at: IrValue
+
+
+OfInputs = Lease | Forgo | Disown
 OfMemory = Storage | Use | Alloc | Copy | Fill | View | CopyInto | Move | CloneIfUnowned | Free
 OfPools = Slot | Pool | Draw | Pop
 OfCalls = Supply | Lend | Deliver
 OfOps = Reorder | Omit | Skip | Fold | FillBorder | AssertApart
-Edit = OfMemory | OfPools | OfCalls | OfOps | Overwrite | Own | Spare | Drop
+Edit = OfInputs | OfMemory | OfPools | OfCalls | OfOps | Overwrite | Own | Spare | Drop
 
-_SEVERAL_AT_A_NODE = frozenset([Free, Storage, Slot, Pool, Lend])
+_SEVERAL_AT_A_NODE = frozenset([Free, Storage, Slot, Pool, Lend, Lease])
 _NONE: Mapping[Any, Any] = {}
 
 
@@ -198,6 +212,9 @@ class Edits:
     allocs: Mapping[Operand, Alloc] = _NONE
     supplies: Mapping[Value, Supply] = _NONE
     lends: Mapping[Op, list[Lend]] = _NONE
+    leases: Mapping[Op | Operand, list[Lease]] = _NONE
+    forgone: Mapping[Op, Forgo] = _NONE
+    disowned: Mapping[IrValue, Disown] = _NONE
     draws: Mapping[Buffer, Draw] = _NONE
     copies: Mapping[Operand, Copy] = _NONE
     fills: Mapping[Operand, Fill] = _NONE

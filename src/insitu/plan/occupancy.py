@@ -300,7 +300,7 @@ def _buffers(plan: FunctionPlan, sizes: dict[Buffer, Size], end: int) -> Iterato
             yield Span(life.start, life.end, size, Holder.BUFFER, buffer)
             if before := allocs[buffer].reuses:
                 yield Span(lives[before].end, life.start, size, Holder.IDLE, buffer)
-    for at in (at for at in allocs if at not in lives):
+    for at in (at for at in allocs if at not in lives and at not in plan.edits.leases):
         size = sizes[at] if at.op.block.loop is None else Unknown.UNFREED
         yield Span(at.op.start, end, size, Holder.UNFREED, at)
 

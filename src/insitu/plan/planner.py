@@ -32,7 +32,8 @@ from insitu.memory.housing import house_buffers
 from insitu.memory.layouts import lay_out
 from insitu.memory.ownership import Owners, assign_owners
 from insitu.memory.prune import prune
-from insitu.plan.collect import collect_edits
+from insitu.plan.collect import collect_edits, needless_frees
+from insitu.plan.edits import Edits
 from insitu.plan.misfits import wider_arguments
 from insitu.plan.result import FunctionPlan, Plan
 from insitu.plan.review import cost_of, learn
@@ -137,6 +138,9 @@ def _plan_groups(plan: Plan) -> Plan:
         for function in group:
             plan.extensions.announce(function)
     plan.functions = {function: plan.functions[function] for function in program.functions}
+    for function, more in needless_frees(plan.functions).items():
+        planned = plan.functions[function]
+        plan.functions[function] = replace(planned, edits=Edits([*planned.edits, *more]))
     return plan
 
 

@@ -16,4 +16,6 @@ def dismantle(function: Function) -> None:
         op.block.arguments.clear()
         op.block.region = op.block.successors = op.regions = op.edges = ()
         op.block.exits = op.destination = op.detail = None
+    for tenure in function.tenures:
+        tenure.clan = None
     function.blocks, function.ops, function.values, function.sites = [], [], [], []

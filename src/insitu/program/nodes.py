@@ -19,7 +19,7 @@ from insitu.program.indices import Index, Symbol
 from insitu.program.iterations import Counter
 from insitu.program.models import Model, traits_of
 from insitu.program.releases import Exit, Flags, Receipt
-from insitu.program.side_effects import SideEffects
+from insitu.program.side_effects import Role, SideEffects
 from insitu.program.types import BufferType, TensorType
 from insitu.program.views import Memref, Permute, Slice, View
 from insitu.program.windows import Trips
@@ -200,6 +200,10 @@ class Operand:
 Buffer: TypeAlias = Operand | Value
 
 
+def op_of(node: Op | Operand) -> Op:
+    return node if isinstance(node, Op) else node.op
+
+
 def start_of(buffer: Buffer) -> int:
     return buffer.op.start if isinstance(buffer, Operand) else buffer.point
 
@@ -331,6 +335,42 @@ class Site:
     callee: Callee | None = None
 
 
+class Doubt(Enum):
+    """Why one of the input's allocations has to stay on the heap."""
+
+    ESCAPES = auto()
+    LENT = auto()
+    MEMREF_RETURNED = auto()
+    REALLOCATED = auto()
+    CARRIED = auto()
+    FREED_WITH_OTHERS = auto()
+    TANGLED = auto()
+
+
+@dataclass(slots=True, eq=False, repr=False)
+class Tenure:
+    """When the input's memrefs may touch the memory that an op allocates for them."""
+
+    op: Op
+    role: Role  # A call's memory is what its callee allocates and returns.
+    first: int
+    last: int
+    type: BufferType | None = None  # of what the input allocates itself
+    rivals: Sequence[IrValue] = ()  # block arguments that may hold what an earlier trip has made
+    bridged: Sequence[IrValue] = ()  # the memrefs of it that tensors may lie in
+    doubt: Doubt | None = None
+    clan: Clan | None = None
+
+
+@dataclass(slots=True, eq=False, repr=False)
+class Clan:
+    """Tenures that share frees. Those go only if none of the tenures lies on the heap."""
+
+    tenures: Sequence[tuple[Function, Tenure]]
+    frees: Sequence[tuple[Function, Op]]  # the input's
+    owners: Sequence[tuple[Function, IrValue]]  # the memrefs that insitu would release
+
+
 class Bridge(NamedTuple):
     """An op that takes a tensor from the input's memory, or copies one there."""
 
@@ -412,6 +452,7 @@ class Function:
     pinned: Mapping[Operand, Op] = field(default_factory=dict)
     deposits: Set[Operand] = frozenset()
     abandoned: Sequence[tuple[IrValue, Block]] = ()  # memrefs to free
+    tenures: Sequence[Tenure] = ()  # only where there may be an arena
 
     flags: Sequence[Flags] = ()
     # For the terminators that have no edges to hold their exits.

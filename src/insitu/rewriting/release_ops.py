@@ -1,7 +1,9 @@
 """Builds the code that frees the input's abandoned memrefs, as `program/releases.py` plans it."""
 
+from collections.abc import Container
 from functools import partial
 
+from insitu.program.nodes import Function
 from insitu.program.releases import Exit, Flag, Flags, Receipt, Release
 from insitu.program.types import BufferType
 from insitu.read.type_reader import TypeReader
@@ -12,13 +14,33 @@ Bit = IrValue | None  # None is known to be true
 
 
 class Releases:
-    def __init__(self, builder: Builder) -> None:
-        self._b = builder
-        self._types = TypeReader(builder.ir, builder.options)
+    """Those of one function, but for the memrefs that it has `disowned`."""
+
+    def __init__(self, builder: Builder, types: TypeReader, disowned: Container[IrValue]) -> None:
+        self._b, self._types, self._disowned = builder, types, disowned
         self._byte = builder.ir.IntegerType.get_signless(8)
         self._arrays: dict[Flags, IrValue] = {}
 
-    def begin(self, flags: Flags) -> None:
+    def begin(self, function: Function) -> None:
+        """Makes the flags that some release still needs."""
+        edges = (edge for op in function.ops for edge in op.edges) if function.flags else ()
+        exits = [*(edge.exit for edge in edges if edge.exit), *(each[2] for each in function.exits)]
+        releases = [release for exit_ in exits for release in self._left(exit_)]
+        flags = [release.flag for release in releases]
+        flags += [heir.flag for release in releases for heir in release.heirs]
+        receipts = (each for call in function.calls for each in call.receipts)
+        flags += [each.flag for each in receipts if each.result not in self._disowned]
+        needed = {flag.flags for flag in flags if flag is not None}
+        for array in filter(needed.__contains__, function.flags):
+            self._make(array)
+
+    def has_code(self, exit_: Exit) -> bool:
+        return bool(self._left(exit_)) or exit_.ends in self._arrays
+
+    def _left(self, exit_: Exit) -> list[Release]:
+        return [release for release in exit_.releases if release.owner not in self._disowned]
+
+    def _make(self, flags: Flags) -> None:
         """Makes the flags, all clear. Each is cleared again when its memref stops owning."""
         b, type_ = self._b, BufferType((flags.count,), self._byte)
         b.ip = b.ir.InsertionPoint.at_block_begin(flags.block)
@@ -31,6 +53,8 @@ class Releases:
         b.fill(self._constant(0), array)
 
     def receive(self, receipt: Receipt) -> None:
+        if receipt.result in self._disowned:
+            return
         b = self._b
         known = list(receipt.known)
         for name, type_ in receipt.globals:
@@ -43,14 +67,15 @@ class Releases:
 
     def leave(self, exit_: Exit) -> None:
         # All flags are read before any is set, since a loop may pass a memref to its own name.
-        owned = [release.flag and self._load(release.flag) for release in exit_.releases]
-        for release in exit_.releases:
+        releases = self._left(exit_)
+        owned = [release.flag and self._load(release.flag) for release in releases]
+        for release in releases:
             if release.flag is not None:
                 flags, number = self._arrays[release.flag.flags], release.flag.number
                 self._b.store(self._constant(0), flags, [number])
-        for release, owns in zip(exit_.releases, owned, strict=True):
+        for release, owns in zip(releases, owned, strict=True):
             self._release(release, owns)
-        if exit_.ends is not None:
+        if exit_.ends is not None and exit_.ends in self._arrays:
             self._b.free(self._arrays[exit_.ends], BufferType((exit_.ends.count,), self._byte))
 
     def _release(self, release: Release, owns: Bit) -> None:

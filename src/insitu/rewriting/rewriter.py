@@ -34,9 +34,11 @@ from insitu.program.nodes import (
 from insitu.program.side_effects import Role
 from insitu.program.types import BufferType
 from insitu.program.views import Memref, View
+from insitu.read.type_reader import TypeReader
 from insitu.rewriting.builder import NOT_EQUAL, Builder
 from insitu.rewriting.formula_ops import Formulas
 from insitu.rewriting.globals import Globals, folded_constants
+from insitu.rewriting.lease_ops import allocate_in_lease, take_lease
 from insitu.rewriting.pool_ops import Pools
 from insitu.rewriting.release_ops import Releases
 from insitu.rewriting.storage_ops import Storages, input_value
@@ -53,6 +55,7 @@ class Rewriter(Builder):
     edits: Edits
     _pools: Pools
     _storages: Storages
+    _releases: Releases
 
     def __init__(self, ir: Any, plan: Plan) -> None:
         super().__init__(ir, plan.options)
@@ -65,7 +68,7 @@ class Rewriter(Builder):
         self._erased: list[IrOperation] = []
         self._clean_ups: list[Callable[[], object]] = []
         self._is_kept = False
-        self._releases = Releases(self)
+        self._type_reader = TypeReader(ir, plan.options)
         self._left: set[Edge] = set()
         self._lent: list[tuple[IrValue, BufferType]] = []
 
@@ -220,11 +223,15 @@ class Rewriter(Builder):
                 )
             self._memrefs[result] = memref
             passed.append(memref)
+        kept = {lease.workspace: lease for lease in self.edits.leases.get(call, ())}
         for _, workspace, home, size in self.edits.lends.get(call, ()):
             type_ = workspace.type
             if home is not None:
                 sizes = self.dynamic([self._storages.size(size)], type_.shape or ())
-                passed.append(self._storages.take(home, type_, sizes))
+                if lease := kept.get(workspace):
+                    passed.append(take_lease(self, self._storages, lease, type_, sizes))
+                else:
+                    passed.append(self._storages.take(home, type_, sizes))
             elif workspace.bytes == 0:
                 marks = {"operandSegmentSizes": self.segments(0, 0)}
                 passed.append(self.value("memref.alloca", self.memref_type(type_), **marks))
@@ -259,7 +266,8 @@ class Rewriter(Builder):
     def has_own_code(self, edge: Edge) -> bool:
         """Whether something must happen only if this edge is taken."""
         edits = self.edits
-        if edge.exit is not None or not all(f.keeps_memory for f in edits.frees.get(edge, ())):
+        releases = edge.exit is not None and self._releases.has_code(edge.exit)
+        if releases or not all(f.keeps_memory for f in edits.frees.get(edge, ())):
             return True
         return any(operand in edits.allocs or operand in edits.clones for operand in edge.operands)
 
@@ -318,6 +326,9 @@ class Rewriter(Builder):
         elif alloc.storage is not None:
             home = Home(alloc.storage, alloc.offset)
             memref = self._storages.take(home, alloc.type, self._sizes(alloc, like, sizes))
+        elif leases := self.edits.leases.get(alloc.at):
+            dynamic = self._sizes(alloc, like, sizes)
+            memref = take_lease(self, self._storages, leases[0], alloc.type, dynamic)
         elif draw := self.edits.draws.get(alloc.at):
             memref = self._pools.draw(draw, alloc.type, partial(self._sizes, alloc, like, sizes))
         elif like is not None:
@@ -353,8 +364,8 @@ class Rewriter(Builder):
         move_ops(plan.edits)
         self._storages = Storages(self, plan)
         self._pools = Pools(self, plan, self._storages, self._memrefs, self._flags.get)
-        for flags in function.flags:
-            self._releases.begin(flags)
+        self._releases = Releases(self, self._type_reader, plan.edits.disowned)
+        self._releases.begin(function)
         for terminator, _, exit_ in function.exits:
             self.ip, self.loc = self.ir.InsertionPoint(terminator), terminator.location
             self._releases.leave(exit_)
@@ -429,7 +440,10 @@ class Rewriter(Builder):
             self._take_view(op, edits.views[op].view)
         elif op in edits.folds:
             self.define_constant(op.results[0], self._folded[op])
-        elif op not in edits.skipped:
+        elif op in edits.leases and op not in edits.lends:
+            memref = allocate_in_lease(self, self._storages, edits.leases[op][0], op)
+            self.replace(anchor.result, memref)
+        elif op not in edits.skipped and op not in edits.forgone:
             self._lower(op)
         is_kept = self._is_kept
         if not is_kept and op.ir is anchor:

@@ -73,6 +73,8 @@ class Storages:
         homes = (each.home for each in housed)
         sizes: list[Size] = [alloc.offset for alloc in edits.allocs.values()]
         sizes += [home.offset for home in homes if home] + [lend.bytes for lend in lends]
+        for lease in (lease for listed in edits.leases.values() for lease in listed):
+            sizes += [lease.room, *(home.offset for home in lease.homes)]
         for storage in storages:
             if storage.source not in (Source.OUT_PARAM, Source.WORKSPACE) or is_asserted:
                 sizes += storage.sizes
@@ -111,7 +113,7 @@ class Storages:
             assert storage.home is not None
             self.memrefs[storage] = self.memrefs[storage.home.storage]
             self._starts[storage] = b.add(
-                self._offset(storage.home), b.multiply(number, self.size(storage.bytes))
+                self.offset(storage.home), b.multiply(number, self.size(storage.bytes))
             )
 
     def _trip(self, counter: IrValue, lower: Mixed, step: Mixed) -> IrValue:
@@ -122,7 +124,7 @@ class Storages:
             counter = b.value("arith.divui", b.index_type, counter, b.index(step))
         return counter
 
-    def _offset(self, home: Home) -> Mixed:
+    def offset(self, home: Home) -> Mixed:
         return self._b.add(self._starts.get(home.storage, 0), self.size(home.offset))
 
     def take(self, home: Home, type_: BufferType, sizes: Sequence[IrValue]) -> IrValue:
@@ -134,10 +136,15 @@ class Storages:
             return memref if type_ == storage.type else b.lay_over(memref, type_)
         if storage.source is Source.HEAP and storage.at is not None:
             return memref  # It is hoisted out of a loop, and has that very type.
+        return self.view(storage, self.offset(home), type_, sizes)
+
+    def view(
+        self, row: Storage, offset: Mixed, type_: BufferType, sizes: Sequence[IrValue]
+    ) -> IrValue:
+        b, memref = self._b, self.memrefs[row]
 
         def view(plain: BufferType, dynamic: Sequence[IrValue]) -> IrValue:
-            offset = b.index(self._offset(home))
-            return b.value("memref.view", b.memref_type(plain), memref, offset, *dynamic)
+            return b.value("memref.view", b.memref_type(plain), memref, b.index(offset), *dynamic)
 
         return b.allocate(type_, sizes, view)
 

@@ -113,6 +113,14 @@ class Options:
         """Whether buffers get homes in memory that is made beforehand."""
         return self.arena or self.out_params or bool(self.workspace)
 
+    @property
+    def has_arenas(self) -> bool:
+        return self.arena or bool(self.workspace)
+
+    @property
+    def has_no_heap(self) -> bool:
+        return self.out_params and bool(self.workspace)
+
     def copies_before_writes(self, function_name: str) -> bool:
         return self.copy_before_write or function_name in self.no_analysis_func_filter
 

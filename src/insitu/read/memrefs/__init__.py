@@ -7,5 +7,6 @@ In the order in which `read/module.py` runs them:
   same memory, and `fates` decides who answers for each allocation.
 - `frees` plans the frees of the allocations that the input abandons.
 - `link` gives each op that may touch a tensor's memory an operand for it.
+- `tenures` and `clans` find how long each allocation is held, and which share a free.
 - `materializations` pins the way from each `materialize_in_destination` to its memory.
 """

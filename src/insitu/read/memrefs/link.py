@@ -10,6 +10,7 @@ conflict test covers that op like any other.
 
 from insitu.program.models import REGISTRY, UNKNOWN, traits_of
 from insitu.program.nodes import HIDDEN, Bridge, Cause, Constraint, Op, Operand, Origin, Site, Value
+from insitu.program.side_effects import Role
 from insitu.read.memrefs.frees import Frees
 from insitu.read.memrefs.memref_flow import MemrefFlow, Node, Use
 from insitu.read.memrefs.memref_summaries import Fate
@@ -69,6 +70,9 @@ class _Linker:
         memories = (bridge.operand.value for bridge in function.bridges if bridge.is_restrict)
         function.restricted = {memory for memory in memories if memory.origin is Origin.MEMREF}
         self._match_copies(exposed)
+        for site in self._sites if self._options.has_arenas else ():
+            if site.effects.role in (Role.ALLOCATE, Role.REALLOCATE, Role.FREE):
+                self._op_at(site)  # An edit may replace it.
         self._put_in_order()
 
     def _node_of(self, bridge: Bridge) -> Node:

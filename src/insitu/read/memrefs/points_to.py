@@ -34,7 +34,7 @@ class PointsTo:
     def __init__(self, calls: CallGraph, ir: Any, *, may_free: bool) -> None:
         self.flows: dict[Function, MemrefFlow] = {}
         self.fates: dict[Function, Fates] = {}
-        self.callers = calls.callers
+        self.callers, self.groups = calls.callers, calls.groups
         self._calls = calls
         self._ir = ir
         self._may_free = may_free
