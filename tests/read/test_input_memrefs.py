@@ -419,6 +419,18 @@ def test_an_unknown_op_may_write_a_memref_that_it_was_given_earlier():
     assert copies(text.replace('"my.keep"(%a) : (memref<4xi32>) -> ()', "")) == 0
 
 
+@pytest.mark.parametrize("keywords", ["restrict", "restrict writable"])
+def test_an_unknown_op_may_take_a_memref_and_its_tensor(keywords):
+    body = f"""%t = TO_TENSOR %a {keywords} AS_T
+    "my.both"(%t, %a) : (!T, !M) -> ()
+    AFTER
+    return"""
+    text = function("@f(%a: !M)", body)
+    assert copies(text.replace("AFTER", ""), allow_unknown_ops=True) == 0
+    read = "%x = tensor.extract %t[%c0] : !T\nvector.print %x : i32"
+    assert copies(text.replace("AFTER", read), allow_unknown_ops=True) == 1
+
+
 def test_a_memref_of_a_tensor_lasts_until_the_region_that_uses_it_is_waited_for():
     body = f"""{add("%d", "%t", "%t")}%m = TO_BUFFER %d read_only AS_M
     %token = async.execute {{

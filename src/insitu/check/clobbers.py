@@ -188,6 +188,8 @@ def _sees(read: Operand, write: Operand, clobber: Clobber, replay: Replay) -> bo
         return False
     if write.unbufferized:  # An op that stays on tensors keeps its own operands apart.
         return False
+    if read in replay.edits.spared and write.on_memref:  # And its tensors from its memrefs.
+        return False
     if write in replay.edits.fills:  # The fill comes before the op.
         return True
     if read in replay.edits.allocs and not read.inserted_at:  # So does a copy.
