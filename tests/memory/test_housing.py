@@ -5,9 +5,9 @@ import re
 import numpy as np
 import pytest
 
-from insitu import InsituError
+from insitu import InsituError, model
 from tests.fuzz.trials import DEPLOYMENTS, Trial, run
-from tests.support import Compiled, bufferized, ops_in
+from tests.support import Compiled, bufferized, ops_in, own_registry
 
 NO_HEAP = {"out_params": True, "workspace": True}
 A, B = [1, 2, 3, 4], [10, 20, 30, 40]
@@ -226,6 +226,18 @@ FROM_DATA = f"""func.func @main(%sizes: tensor<1xindex>, %x: i32) -> RESULT {{ {
   %y = tensor.extract %t[%c0] : tensor<?xi32>
   return VALUE : RESULT
 }}"""
+ADDRESS_TAKEN = f"""func.func private @f(%t: !T, %n: index) -> !T {{ {CONSTANTS}
+  %r = scf.for %i = %c0 to %n step %c1 iter_args(%a = %t) -> !T {{
+    %x = tensor.extract %a[%c0] : !T
+    %b = tensor.splat %x : !T
+    scf.yield %b : !T
+  }}
+  return %r : !T
+}}
+func.func @main() {{
+  %f = func.constant @f : (!T, index) -> !T
+  return
+}}"""
 UNPLANNED = {
     "its function is recursive": (RECURSIVE, NO_HEAP, "arith.addi"),
     "its size does not follow": (
@@ -238,6 +250,7 @@ UNPLANNED = {
         {"out_params": True},
         "splat",
     ),
+    "its function can take no workspace": (ADDRESS_TAKEN, NO_HEAP, "return"),
     "global workspace cannot hold": (DYNAMIC, {"workspace": "global"}, "arith.extsi"),
 }
 
@@ -249,6 +262,27 @@ def test_what_cannot_be_planned_is_refused_at_its_op(problem):
         bufferized(text, **options)
     assert op in text.splitlines()[caught.value.place.line - 1] and caught.value.notes
     bufferized(text, arena=True)  # An arena leaves it on the heap.
+
+
+def test_a_result_that_an_unknown_terminator_takes_is_refused():
+    text = f"""{REVERSE}
+    func.func @main(%t: !T) {{
+      %r = func.call @reverse(%t) : (!T) -> !T
+      "my.end"(%r) : (!T) -> ()
+    }}"""
+    with pytest.raises(InsituError, match=r"result of 'func\.call': nothing tells when it ends"):
+        bufferized(text, **NO_HEAP, allow_unknown_ops=True, verify=False)
+
+
+def test_a_lowering_cannot_allocate_behind_the_plan():
+    def lower(op, b):
+        b.allocate(b.type_of(op.operands[0]))
+
+    text = 'func.func @main(%t: !T) {\n"my.scratch"(%t) : (!T) -> ()\nreturn }'
+    with own_registry(), pytest.raises(InsituError, match="lowering allocates") as caught:
+        model("my.scratch")(lower)
+        bufferized(text, **NO_HEAP)
+    assert caught.value.place.line == 2
 
 
 def test_recursion_may_have_out_params():

@@ -242,6 +242,18 @@ def test_it_keeps_its_layout_and_its_memory_space():
     assert Compiled(text, **NO_HEAP)(A, 0, True) == 7
 
 
+def test_it_lasts_until_the_region_that_uses_it_is_waited_for():
+    text = main(f"""%m = memref.alloc() : {M}
+    %token = async.execute {{
+      memref.store %seven, %m[%c0] : {M}
+      async.yield
+    }}
+    {sevens("%other")}
+    %r = memref.load %other[%c0] : {M}
+    async.await %token : !async.token""")
+    assert workspace_bytes(text) == 64 + 16
+
+
 KERNEL = f"func.func private @kernel({M})"
 CALL = f"func.call @kernel(%m) : ({M}) -> ()"
 LOAD = f"%r = memref.load %m[%c1] : {M}"

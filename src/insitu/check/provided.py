@@ -78,6 +78,10 @@ def _check_no_heap(replay: Replay) -> None:
         if not (edits.home_of(made) or made in edits.draws or made in edits.leases):
             assert made.op is not None
             raise fault_of(made.op, "allocates, although there is a workspace")
+    for storage in (each for listed in edits.storages.values() for each in listed):
+        if storage.source in (Source.HEAP, Source.RESULT):
+            message = f"@{replay.function.name} allocates, although there is a workspace"
+            raise fault(message, replay.function.place)
     for site in replay.function.sites:
         if site.effects.role in (Role.ALLOCATE, Role.REALLOCATE) and site.op not in edits.leases:
             problem = "allocates, although there is a workspace"

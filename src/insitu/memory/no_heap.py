@@ -8,7 +8,7 @@ from collections.abc import Mapping
 
 from insitu.memory.frames import CallChains
 from insitu.memory.ownership import Owners
-from insitu.memory.provisions import is_public
+from insitu.memory.provisions import is_public, why_fixed
 from insitu.memory.storage import Homeless, Homes, Source
 from insitu.program.nodes import Buffer, Function, Op, Operand, Value, op_of, start_of
 from insitu.program.side_effects import Role
@@ -23,17 +23,19 @@ def require_no_heap(
     may_return = not options.out_params and (is_public(function) or function.address_taken)
     allowed = {Homeless.RETURNED} if may_return else set()
     allowed |= set() if options.out_params else {Homeless.CALLED}
-    made = (o for o in assigned.new if assigned.allocates(o) and o.op not in assigned.omitted)
-    unending: dict[Buffer | Op, Homeless] = {
-        o: Homeless.UNENDING for o in made if o in assigned.flow.value
-    }
     given = {assigned.buffers[memref] for memref in function.exposed if memref.escapes}
     own = {*given, *(each.op for each in function.tenures if each.role is not Role.CALL)}
-    unending = {node: why for node, why in unending.items() if node not in given}
+    new = (o for o in assigned.new if assigned.allocates(o) and o.op not in assigned.omitted)
+    made: list[Buffer | Op] = [o for o in new if o in assigned.flow.value and o not in given]
+    made += (supply.at for supply in homes.supplies)
+    unending = dict.fromkeys(made, Homeless.UNENDING)  # unless it has a home, or another reason
     for node, why in sorted({**unending, **homeless}.items(), key=lambda pair: _start(pair[0])):
         is_housed = node in homes.inside or node in homes.pooled or node in homes.reused
         if why not in allowed and not is_housed and (options.out_params or node not in own):
             raise _needs_heap(node, why, function)
+    for operand, out, *_ in homes.deliveries if options.out_params else ():
+        if out.source is Source.RESULT:
+            raise _needs_heap(operand, Homeless.RETURNED, function)
     _require_static_globals(function, homes, chains)
 
 
@@ -52,7 +54,9 @@ def _needs_heap(node: Buffer | Op, why: Homeless, function: Function) -> InsituE
         what = f"what @{node.detail} needs at this call"
     else:
         what = f"the {'result of' if isinstance(node, Value) else 'buffer for'} '{op and op.name}'"
-    if why is Homeless.RETURNED and not is_public(function) and not function.address_taken:
+    if why is Homeless.RETURNED and why_fixed(function):
+        why = Homeless.FIXED
+    elif why is Homeless.RETURNED and not is_public(function):
         why = Homeless.SIZE  # Nothing else keeps a private function from taking an out param.
     problem, way_out = why.value
     return InsituError(f"the workspace cannot hold {what}: {problem}", place, [Note(way_out)])

@@ -70,7 +70,8 @@ class Homeless(Enum):
     )
     CONCURRENT = (
         "its region may run many times at once, and nothing tells how many",
-        "give the loop bounds that follow from the arguments, or raise --stack-limit",
+        "use an scf loop with bounds that follow from the arguments, "
+        "or for a tensor raise --stack-limit",
     )
     MARKED = ("its allocation has your attributes", "use --workspace")
     FIXED = (

@@ -162,6 +162,10 @@ class Builder(OpBuilder):
         made = self._hooked("allocate", memref_type, memref_type, sizes, alignment)
         if made is not NotImplemented:
             return made
+        if self.options.has_no_heap:  # Only a user's lowering asks for what is not planned.
+            message = f"the workspace cannot hold a {memref_type} that this op's lowering allocates"
+            way_out = Note("make it an operand or a result of the op, or build a memref.alloca")
+            raise InsituError(message, place_of(self.loc), [way_out])
         attributes = {"operandSegmentSizes": self.segments(len(sizes), 0)}
         if alignment:
             attributes["alignment"] = self.integer(alignment)
