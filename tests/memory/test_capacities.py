@@ -368,15 +368,17 @@ def test_trips():
     ("body", "is_speculative"),
     [
         ("%t = tensor.empty(%n) : !V", False),
-        ("scf.if %c { %t = tensor.empty(%n) : !V }", True),
+        ("scf.if %c { %t = tensor.empty(%n) : !V }", False),
+        ("scf.if %coin { %t = tensor.empty(%n) : !V }", True),
+        ("scf.if %coin { %t = tensor.empty(%d, %d) : !M }", True),
         ('cf.assert %c, "small"\n %t = tensor.empty(%n) : !V', True),
-        ("scf.if %c { %t = tensor.empty(%d) : !V }", False),
-        ("%x = arith.minsi %n, %d : index\n scf.if %c { %t = tensor.empty(%x) : !V }", False),
+        ("scf.if %coin { %t = tensor.empty(%d) : !V }", False),
+        ("%x = arith.minsi %n, %d : index\n scf.if %coin { %t = tensor.empty(%x) : !V }", False),
         ("%x = arith.minsi %n, %data : index" + EMPTY, True),
         (
             """%less = arith.subi %d, %c2 : index
             %x = arith.divui %less, %c2 : index
-            scf.if %c { %t = tensor.empty(%x) : !V }""",
+            scf.if %coin { %t = tensor.empty(%x) : !V }""",
             True,
         ),
     ],

@@ -140,6 +140,11 @@ def test_a_range_holds_the_value(seed):
         for (one, value), (other, _) in [rng.sample(made, 2) for _ in range(6)]:
             made.append((ranges.either(one, other), value))
         made += [(ranges.ANY, rng.choice(EDGES)), (ranges.Range(0, MAX_INDEX), rng.randrange(9))]
+        truth = i.less(N, M)
+        made += [
+            (ranges.anything(1), rng.choice([0, -1])),
+            (ranges.exactly(truth), *evaluate([truth], given)),
+        ]
         for _ in range(12):
             function = rng.choice([*MEANINGS, i.add, i.subtract, i.multiply])
             operands, values = zip(*rng.choices(made, k=2 + (function is i.select)), strict=True)

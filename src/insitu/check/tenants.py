@@ -140,7 +140,7 @@ class _Tenants:
         if _is_row(storage):
             if size is None or type_.space != storage.type.space:
                 raise _misplaced(_maker(buffer), "does not fit in the arena")
-            return size
+            return self._sizes.where_run(_maker(buffer).block, size)
         home, unit = self._edits.home_of(buffer), element_bytes(type_.element) or 0
         if home and home.offset:  # Its layout must say the same, since its base stays.
             plain = type_.contiguous(type_.shape)

@@ -47,6 +47,8 @@ def tenants_of(plan: Plan, function: Function, labels: Labels) -> Tenants:
                     home, size = Home(home.storage, shift), size - shift
             else:
                 size = bytes_for(edits.supplies[buffer].out.type, buffer, sizes)
+            if size and buffer.op and not home.storage.is_result:
+                size = sizes.where_run(buffer.op.block, size)
             add(home, life.start, life.end, size, labels.of_buffer(buffer))
     for pool in (pool for listed in edits.pools.values() for pool in listed):
         for number, slot in enumerate(pool.slots):

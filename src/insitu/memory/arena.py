@@ -118,6 +118,8 @@ class Arenas:
         self, lodgers: Sequence[Lodger], source: Source, result: Lifetime | None, homes: Homes
     ) -> None:
         """`result` is to lie at the start of the default space's arena, if it can."""
+        for lodger in lodgers:
+            self._lodgers.guard(lodger)
         by_frame = grouped(lodgers, lambda lodger: lodger.frame)
         frames = closure(list(by_frame), lambda frame: [frame.outer] if frame.outer else [])
         packed: list[_Packed] = []

@@ -4,8 +4,10 @@ Invariant: each answer holds on every path and every trip. None means that it de
 Nothing is worked out before it is asked for, and nothing twice.
 """
 
-from functools import cached_property
+from collections import defaultdict
+from functools import cached_property, partial
 
+from insitu.memory.guards import Guards
 from insitu.memory.size_rules import (
     MemrefDim,
     ResultShapes,
@@ -15,15 +17,20 @@ from insitu.memory.size_rules import (
 )
 from insitu.memory.size_solver import Solver
 from insitu.program.formula_nodes import Formula, Kind, Size, in_order, low_of
-from insitu.program.formulas import as_count, product
+from insitu.program.formulas import as_count, evaluate, product
 from insitu.program.indices import MAX_INDEX
+from insitu.program.integers import TRUE, bit_and, select
 from insitu.program.lengths import Dim
-from insitu.program.nodes import Function, Op, Value
+from insitu.program.nodes import Block, Function, Op, Value
 from insitu.program.ranges import Range, exactly
 from insitu.program.side_effects import Role
 from insitu.program.types import Shape, element_bytes
 from insitu.program.views import Cast, Reshape
 
+# Past this, the bound of a dynamic size comes from the width of an integer and not from the
+# program.
+_ABSURD_BYTES = 2**30
+_LENGTHS = (1, 64, 1024)
 _MODEST = 2**16  # A number that cannot pass this makes no size absurd.
 _GROW_GENTLY = {
     *(Kind.SUM, Kind.PRODUCT, Kind.LARGEST, Kind.ADD, Kind.SUBTRACT, Kind.MULTIPLY),
@@ -32,12 +39,20 @@ _GROW_GENTLY = {
 
 
 class Capacities:
-    def __init__(self, function: Function, result_shapes: ResultShapes) -> None:
-        """`result_shapes` gives those of a callee's results that are known, by result number."""
+    def __init__(
+        self, function: Function, result_shapes: ResultShapes, *, has_guards: bool = True
+    ) -> None:
+        """`result_shapes` gives those of a callee's results that are known, by result number.
+
+        Without `has_guards` a count is the same whichever branches are taken.
+        """
         self._function, self._rules = function, Rules(function, result_shapes)
         self._solver = Solver(self._rules)
+        self._guards, self._has_guards = Guards(self._solver), has_guards
         self._estimated: set[Op] = set()  # the ops for which only a bound is known
         self._bytes: dict[Value, Size | None] = {}
+        self._outgrowing: dict[Formula, bool] = {}
+        self._samples: dict[int, dict[Formula, int]] = {length: {} for length in _LENGTHS}
         self._tame: dict[Formula, tuple[bool, bool]] = {}
 
     def shape(self, tensor: Value) -> tuple[Size, ...] | None:
@@ -83,15 +98,34 @@ class Capacities:
         known = [size for size in sizes if size is not None]
         return known if len(known) == len(sizes) else None
 
+    def where_run(self, block: Block, size: Size) -> Size:
+        """A count that only this block needs: 0 for arguments that are sure to skip it.
+
+        Most loops run, so theirs is tested only for a count that could be absurd.
+        """
+        if isinstance(size, int) or not self._has_guards:
+            return size
+        guard = self._guards.of(block)
+        runs = bit_and(guard.is_chosen, TRUE if self._is_tame(size) else guard.has_trips)
+        return size if runs == TRUE else product(size, select(runs, 1, 0))
+
     def _most_at(self, op: Op, count: Range) -> Size | None:
         if count.exact is None:
             self._estimated.add(op)
-        return _most(count)
+        most = _most(count)
+        return most and self.where_run(op.block, most)
+
+    def is_absurd(self, size: Size) -> bool:
+        """Whether it is huge for small arguments and large ones alike, as `INT_MAX * n` is."""
+        return all(
+            evaluate([size], defaultdict(partial(int, length)), known)[0] > _ABSURD_BYTES
+            for length, known in self._samples.items()
+        )
 
     def is_speculative(self, tensor: Value) -> bool:
         """Whether its size on entry could be absurd in a run that never makes it.
 
-        scf.if %is_small { tensor.empty(%n) }
+        scf.if %is_small_by_data { tensor.empty(%n) }
         """
         size = self.most_bytes(tensor)
         return size is not None and self.is_speculative_at(self._rules.made_as(tensor), size)
@@ -100,15 +134,30 @@ class Capacities:
         """Likewise for any count that is needed only there, such as a callee's at its call."""
         if isinstance(size, int):
             return False
-        is_sure = made.block is self._function.blocks[0] and made.point <= self._first_stop
+        guard = self._guards.of(made.block)
+        is_sure = guard.is_exact and made.point <= self._first_stop
         is_exact = (
             self.shape(made) is not None if isinstance(made, Value) else made not in self._estimated
         )
         if is_sure and is_exact:
             return False
+        return not self._is_tame(size) or (guard.is_obscure and self._outgrows_arguments(size))
+
+    def _is_tame(self, size: Formula) -> bool:
         for each in in_order([size], self._tame):
             self._tame[each] = self._tameness(each)
-        return not self._tame[size][1]
+        return self._tame[size][1] and not self.is_absurd(size)
+
+    def _outgrows_arguments(self, size: Formula) -> bool:
+        """Whether it multiplies more than the dimensions of one argument, as `n * n` does."""
+        found = self._outgrowing
+        for each in in_order([size], found):
+            parts = [n for n in each.operands if isinstance(n, Formula) and n.high > _MODEST]
+            found[each] = any(found[n] for n in parts)
+            if each.kind in (Kind.PRODUCT, Kind.MULTIPLY) and parts[1:]:
+                dims = {n.input for n in parts if n.kind is Kind.INPUT}
+                found[each] = len(dims) < len(parts) or len({n.argument for n in dims}) > 1
+        return found[size]
 
     @cached_property
     def _first_stop(self) -> int:

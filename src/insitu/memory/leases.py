@@ -10,7 +10,7 @@ from math import prod
 
 from insitu.memory.arena import Arenas, alignment_of
 from insitu.memory.frames import CallChains, Frames
-from insitu.memory.lodgers import ABSURD_BYTES, Lodger, Lodgers, elements_in
+from insitu.memory.lodgers import Lodger, Lodgers, elements_in
 from insitu.memory.ownership import Owners
 from insitu.memory.provisions import Provided
 from insitu.memory.storage import Homeless, Lease, Source
@@ -94,6 +94,8 @@ class Leases:
         if isinstance(at, Operand):
             type_, alignment = self._lodgers.type_of(at), 0
             size = self._lodgers.bytes_of(at, is_optional=not options.workspace)
+            if not isinstance(size, Homeless):
+                size = self._lodgers.sizes.where_run(at.op.block, size)
             span = (min(span[0], at.op.start), span[1])
         else:
             assert tenure.type is not None
@@ -127,7 +129,7 @@ class Leases:
         if (shape := sizes.most_sizes(op, type_.shape)) is None:
             return Homeless.SIZE
         size = product(unit[0], elements_in(type_, shape))
-        if isinstance(size, int) and size > ABSURD_BYTES and None in type_.shape:
+        if isinstance(size, int) and sizes.is_absurd(size) and None in type_.shape:
             return Homeless.SIZE
         return Homeless.GUARDED if is_optional and sizes.is_speculative_at(op, size) else size
 

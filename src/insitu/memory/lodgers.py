@@ -23,10 +23,6 @@ from insitu.program.nodes import Buffer, Op, Operand, Origin, Value, start_of
 from insitu.program.strides import allocated_bytes, flat_type
 from insitu.program.types import BufferType, Mark, element_bytes, element_count
 
-# Past this, the bound of a dynamic size comes from the width of an integer and not from the
-# program.
-ABSURD_BYTES = 2**30
-
 
 @dataclass(slots=True, eq=False)
 class Lodger:
@@ -117,8 +113,8 @@ class Lodgers:
         if is_optional and not tensor.type.is_static and self.sizes.is_speculative(tensor):
             return Homeless.GUARDED
         most = bytes_for(type_, tensor, self.sizes)
-        is_absurd = isinstance(most, int) and most > ABSURD_BYTES and None in type_.shape
-        return Homeless.SIZE if most is None or is_absurd else most
+        is_bound = None in type_.shape and (isinstance(most, int) or not self.sizes.shape(tensor))
+        return Homeless.SIZE if most is None or (is_bound and self.sizes.is_absurd(most)) else most
 
     def of_calls(self) -> Iterator[Lodger]:
         function = self._function
@@ -136,6 +132,16 @@ class Lodgers:
                     yield Lodger(
                         (), frame, workspace.type.space, size, [span], lent=(call, workspace)
                     )
+
+    def guard(self, lodger: Lodger) -> None:
+        """In an arena, it takes no room for a member that the arguments keep from being made."""
+        if lodger.members and not isinstance(lodger.bytes, int):
+            rooms = []
+            for made in (each for each in lodger.members if not _is_phi(each)):
+                size = bytes_for(self.type_of(made), self.tensor_of(made), self.sizes)
+                assert made.op is not None and size is not None
+                rooms.append(self.sizes.where_run(made.op.block, size))
+            lodger.bytes = largest(*rooms)
 
     def turn_away(self, lodger: Lodger, why: Homeless) -> None:
         nodes: Sequence[Buffer | Op] = lodger.lent[:1] if lodger.lent else lodger.members

@@ -87,7 +87,7 @@ class Outputs:
     def fits(self, lodger: Lodger, out: Storage) -> bool:
         is_same = all(self.lodgers.type_of(each) == out.type for each in self._made(lodger))
         return self._can_view(lodger, out) and (
-            (is_same and isinstance(out.bytes, int)) or is_at_most(lodger.bytes, out.bytes)
+            (is_same and out.type.is_static) or is_at_most(lodger.bytes, out.bytes)
         )
 
     def _is_result(self, lodger: Lodger, operands: Sequence[Operand]) -> bool:

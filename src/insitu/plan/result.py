@@ -100,7 +100,9 @@ class Plan:
         return bind_calls(function, planned.ops, planned.values, self.interfaces)
 
     def capacities(self, function: Function) -> Capacities:
-        return Capacities(function, self.provisions.result_shapes)
+        return Capacities(
+            function, self.provisions.result_shapes, has_guards=self.options.workspace != "global"
+        )
 
     def _decisions(self, function: Function) -> Iterator[Decided]:
         flow, edits = self.dataflow(function), self.functions[function].edits

@@ -192,9 +192,12 @@ def computed(kind: Kind, values: Sequence[int], numbers: Sequence[int] = ()) -> 
     return wrap(_MEANINGS[kind](*values))
 
 
-def evaluate(sizes: Sequence[Size], given: Mapping[Input, int]) -> list[int]:
-    values: dict[Size, int] = {}
-    for each in in_order(sizes):
+def evaluate(
+    sizes: Sequence[Size], given: Mapping[Input, int], known: dict[Formula, int] | None = None
+) -> list[int]:
+    """`known` keeps the values of nodes from one call to the next, for the same inputs."""
+    values = {} if known is None else known
+    for each in in_order(sizes, values):
         if each.kind is Kind.INPUT:
             values[each] = signed(given[each.input], each.numbers[2])
         else:

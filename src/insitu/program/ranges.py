@@ -219,7 +219,19 @@ def _modulo(left: Range, right: Range) -> Range:
     return ANY if low_of(left.low) < 0 else Range(MIN_INDEX, maximum(left.high, right.high))
 
 
+def _are_conditions(*ranges: Range) -> bool:
+    return all(
+        low_of(low) >= integers.TRUE and high_of(high) <= integers.FALSE for low, high in ranges
+    )
+
+
+def _bit_or(left: Range, right: Range) -> Range:
+    return Range(*map(minimum, left, right)) if _are_conditions(left, right) else ANY
+
+
 def _bit_and(left: Range, right: Range) -> Range:
+    if _are_conditions(left, right):
+        return _maximum(left, right)
     highs = [each.high for each in (left, right) if low_of(each.low) >= 0]
     return Range(0, reduce(minimum, highs)) if highs else ANY
 
@@ -249,6 +261,7 @@ _BOUNDS: dict[Function, Callable[..., Range]] = {
     integers.unsigned_remainder: _modulo,
     integers.modulo: _modulo,
     integers.bit_and: _bit_and,
+    integers.bit_or: _bit_or,
     integers.shift_left: _shift(integers.multiply),
     integers.shift_right: _shift(integers.floor_divide),
     integers.unsigned_shift_right: _shift(integers.unsigned_divide),
