@@ -10,6 +10,7 @@ BENCHMARKS = {
     "execution": "run time and run-time peak of the compiled models",
     "race": "run time of kernels under common lowerings, and what is left in their loops",
     "packing": "size of the arena on hard and on large problems",
+    "dynamic": "run-time memory of a model with dynamic sizes, with and without an arena",
     "shapes": "print one generated module",
 }
 
