@@ -11,6 +11,7 @@ from insitu.calls.summaries import FunctionSummaries
 from insitu.dialects.common import retype
 from insitu.dialects.control_like import branch_like, loop_like, return_like
 from insitu.dialects.function_like import call_like, function_like, module_like
+from insitu.fitting.entry import fit
 from insitu.integration.numpy_calls import compile
 from insitu.integration.pass_manager import add_to
 from insitu.plan.result import Plan
@@ -33,6 +34,7 @@ __all__ = [
     "bufferize",
     "call_like",
     "compile",
+    "fit",
     "function_like",
     "load_tm_tensor",
     "loop_like",

@@ -13,7 +13,7 @@ from insitu.api.compiling import compile_module
 from insitu.api.steps import carry_out, make_plan
 from insitu.cli.main import run
 from insitu.cli.process import exit_status
-from insitu.explain.stats import format_stats, measure
+from insitu.explain.stats import measure
 from insitu.runtime.heap import CheckingHeap
 from insitu.support.options import Options
 from tests.fuzz.generator import FEATURES, sample_from_seed
@@ -28,7 +28,7 @@ def figures_and_output(text, **options):
     with ir.Context():
         module = ir.Module.parse(text)
         plan = make_plan(module.operation, Options(**options))
-        figures = json.loads(format_stats(measure(plan), as_json=True))
+        figures = json.loads(json.dumps(measure(plan).as_json()))
         carry_out(plan)
         return figures, str(module)
 

@@ -21,6 +21,7 @@ LAYERS = [
     ["check", "runtime", "passes", "source"],
     ["api"],
     ["explain", "integration"],
+    ["fitting"],
     ["schedules"],
 ]
 RANK = {name: rank for rank, names in enumerate(LAYERS) for name in names}

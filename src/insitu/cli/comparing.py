@@ -1,7 +1,8 @@
 """`insitu check --run`: runs a program beside a reference that trusts no op model.
 
-In the reference every op works on private copies of its operands. What depends on the contents of
-new memory is undefined: a second reference, whose new memory holds other bytes, shows what that is.
+In the reference every op works on private copies of its operands, and nothing is fitted. What
+depends on the contents of new memory is undefined: a second reference, whose new memory holds other
+bytes, shows what that is.
 """
 
 import ctypes
@@ -15,13 +16,14 @@ import numpy as np
 
 from insitu.api.compiling import callable_functions, compile_module
 from insitu.cli.calling import as_tuple, choose_entry, load_inputs
+from insitu.cli.planning import Prepared
 from insitu.cli.process import report
 from insitu.plan.result import Plan
 from insitu.program.nodes import Function
 from insitu.runtime.heap import CheckingHeap
 from insitu.runtime.inputs import seeded_inputs
 from insitu.runtime.signature import Array
-from insitu.source import Source
+from insitu.support.bindings import IrModule
 from insitu.support.errors import InsituError, Note, SourceLocation, format_diagnostic
 from insitu.support.options import OPTIMISATIONS, Options
 
@@ -50,13 +52,13 @@ class Outcome(NamedTuple):
 
 
 class Runner:
-    def __init__(self, source: Source, options: Options, heap: CheckingHeap) -> None:
+    def __init__(self, module: IrModule, options: Options, heap: CheckingHeap) -> None:
         self._heap = heap
         self._printed: list[str] = []
         self._donate = options.donate
         # LLVM's optimiser may round differently in the two programs.
         self.program = compile_module(
-            source.module, options, heap=heap, on_print=self._printed.append, opt_level=0
+            module, options, heap=heap, on_print=self._printed.append, opt_level=0
         )
 
     def call(self, name: str, function: Function, inputs: list[Any]) -> Outcome:
@@ -87,10 +89,10 @@ class Runner:
 
 
 def compare_runs(
-    source: Source, plan: Plan, entry: str | None, inputs_path: str | None, seed: int | None
+    source: Prepared, plan: Plan, entry: str | None, inputs_path: str | None, seed: int | None
 ) -> list[str]:
     """Raises at the first difference. Gives the names of the functions that were compared."""
-    optimised = Runner(source, replace(plan.options, verify=False), CheckingHeap())
+    optimised = Runner(source.module, replace(plan.options, verify=False), CheckingHeap())
     compiled = optimised.program.functions
     is_one = entry is not None or inputs_path is not None or len(compiled) <= 1
     names = [choose_entry(compiled, entry, source.name)] if is_one else list(compiled)
@@ -104,7 +106,7 @@ def compare_runs(
 
     @cache
     def reference(heap: type[CheckingHeap]) -> dict[str, Outcome]:
-        runner = Runner(source, _trusting_nothing(plan.options), heap())
+        runner = Runner(source.original, _trusting_nothing(plan.options), heap())
         return {name: runner.call(name, functions[name], inputs[name]) for name in names}
 
     compared = []

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING
 
 from insitu.cli.process import report
 from insitu.cli.stages import Stages
-from insitu.explain.wording import UNITS
+from insitu.explain.wording import bytes_in
 from insitu.source import Source
 
 if TYPE_CHECKING:
@@ -44,12 +44,8 @@ def _count(text: str) -> int:
 
 def _peak(text: str) -> tuple[str | None, int]:
     space, sign, size = text.rpartition("=")
-    units = ("B", *UNITS)
-    found = re.fullmatch(rf"([0-9]{{1,20}})(?:\.([0-9]{{1,20}}))? ?({'|'.join(units)})?", size)
-    if found is None or (sign and not space.strip()):
+    if (limit := bytes_in(size)) is None or (sign and not space.strip()):
         raise ArgumentTypeError(f"expected a size such as 4096, 1.5MiB or 1=64KiB, got {text!r}")
-    whole, fraction, unit = found[1], found[2] or "", found[3] or "B"
-    limit = (int(whole + fraction) << 10 * units.index(unit)) // int("1" + "0" * len(fraction))
     return space.strip() or None, limit
 
 

@@ -1,22 +1,26 @@
 """The arguments that every command on a module takes, and the plan that they ask for."""
 
 import sys
-from argparse import ArgumentParser, Namespace
+from argparse import ArgumentParser, ArgumentTypeError, Namespace
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
-from dataclasses import fields
+from dataclasses import dataclass, fields
 from typing import Any, get_args
 
 from insitu.api.plugins import load_plugins
 from insitu.api.steps import make_plan
 from insitu.cli.output import open_output
+from insitu.cli.process import report
 from insitu.cli.stages import Stages
+from insitu.fitting.entry import Size, fit_root, size_in
+from insitu.fitting.outcome import Fitted
 from insitu.plan.result import Plan
 from insitu.program.models import REGISTRY
 from insitu.source import Source, keep_until_exit, load
 from insitu.source.builds import BINDINGS_HELP, load_build
+from insitu.support.bindings import IrOperation
 from insitu.support.copy_ops import CopyOp
-from insitu.support.errors import Note, UsageError
+from insitu.support.errors import Note, SourceLocation, UsageError
 from insitu.support.hooks import REGISTERED
 from insitu.support.options import BoundaryChoice, Heuristic, Options
 
@@ -48,6 +52,13 @@ def add_planning_arguments(parser: ArgumentParser) -> None:
         action="store_true",
         help="with --out-params and --workspace, let a failed assertion call puts and abort, "
         "instead of trapping",
+    )
+    add(
+        "--fit",
+        type=_size,
+        metavar="SIZE",
+        help="first fuse, recompute and run in strips until the peak is at most SIZE, such as "
+        "2MiB; 'min' gives the lowest peak for at most 10%% more arithmetic",
     )
     views = parser.add_mutually_exclusive_group()
     views.add_argument(
@@ -111,12 +122,40 @@ def add_planning_arguments(parser: ArgumentParser) -> None:
     add("--timing", action="store_true", help="print the seconds of each stage on standard error")
 
 
+def _size(text: str) -> Size:
+    if (size := size_in(text)) is None:
+        raise ArgumentTypeError(f"expected a size such as 4096 or 2MiB, or 'min', got {text!r}")
+    return size
+
+
 def options_from(arguments: Namespace) -> Options:
     names = (field.name for field in fields(Options))
     return Options(**{name: getattr(arguments, name) for name in names if name in arguments})
 
 
-def load_source(arguments: Namespace, stages: Stages) -> Source:
+@dataclass(frozen=True)
+class Prepared(Source):
+    """Under `--fit`, its module is the fitted one."""
+
+    original: IrOperation = None
+    fitted: Fitted | None = None
+
+
+def load_source(arguments: Namespace, stages: Stages) -> Prepared:
+    source = _parse_source(arguments, stages)
+    root = source.module.operation
+    if arguments.fit is None:
+        return Prepared(source.module, source.origin, root)
+    stages("fit")
+    original = root.clone(ip=False).operation
+    fitted = fit_root(root, arguments.fit, options_from(arguments), source.origin)
+    if getattr(arguments, "stats", None) != "json":  # That holds it, and must stand alone.
+        stages.hide()
+        report(fitted.remark(SourceLocation(source.name)))
+    return Prepared(source.module, source.origin, original, fitted)
+
+
+def _parse_source(arguments: Namespace, stages: Stages) -> Source:
     path = _piped_input() if arguments.file is None else arguments.file
     stages("parse")
     build = load_build(arguments.bindings)
@@ -135,7 +174,7 @@ def _piped_input() -> str:
 
 
 @contextmanager
-def planned(arguments: Namespace) -> Iterator[tuple[Source, Plan, Stages]]:
+def planned(arguments: Namespace) -> Iterator[tuple[Prepared, Plan, Stages]]:
     """The input and its plan. The command's own stages follow inside."""
     with Stages(timing=arguments.timing) as stages:
         source = load_source(arguments, stages)

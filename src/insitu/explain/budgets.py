@@ -71,6 +71,14 @@ def _overrun(
     return message, [*notes, Note("insitu report shows the memory over the whole program")]
 
 
+def holders_of_peak(stats: Stats, listing: Listing) -> Iterator[Note]:
+    for function in by_weight(stats)[:1]:
+        if stats.memory[function].usage.peak:
+            yield from _holders(stats.plan, SpacePeak(function, stats.memory[function]), listing)
+    if stats.total.stack:
+        yield Note(f"{size_text(stats.total.stack)}: the stack")
+
+
 def _holders(plan: Plan, peak: SpacePeak, listing: Listing) -> Iterator[Note]:
     labels = Labels(plan.functions[peak.function], listing)
     held = Peak(peak.memory, tenants_of(plan, peak.function, labels), labels).held()

@@ -1,6 +1,5 @@
 """The figures of a plan: static counts of what its rewrite will hold, and its memory."""
 
-import json
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any
@@ -157,9 +156,7 @@ def title_of(function: Function) -> str:
     return shortened(f"@{function.path}") if function.name else "the module's own ops"
 
 
-def format_stats(stats: Stats, *, as_json: bool = False) -> str:
-    if as_json:
-        return json.dumps(stats.as_json())
+def format_stats(stats: Stats) -> str:
     lines = summary_lines(stats)
     if len(stats.functions) > 1:
         lines += ["", *_function_table(stats)]

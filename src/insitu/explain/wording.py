@@ -1,5 +1,7 @@
 """Spells sizes, counts and users' own text for people to read."""
 
+import re
+
 UNITS = ("KiB", "MiB", "GiB", "TiB")
 
 
@@ -8,6 +10,16 @@ def size_text(size: int) -> str:
         return f"{size} B"
     power = min((size.bit_length() - 1) // 10, len(UNITS))
     return f"{size / 1024**power:.1f} {UNITS[power - 1]}"
+
+
+def bytes_in(text: str) -> int | None:
+    """For a size such as `4096` or `1.5MiB`."""
+    units = ("B", *UNITS)
+    found = re.fullmatch(rf"([0-9]{{1,20}})(?:\.([0-9]{{1,20}}))? ?({'|'.join(units)})?", text)
+    if found is None:
+        return None
+    whole, fraction, unit = found[1], found[2] or "", found[3] or "B"
+    return (int(whole + fraction) << 10 * units.index(unit)) // int("1" + "0" * len(fraction))
 
 
 def exact_size_text(size: int) -> str:

@@ -15,6 +15,7 @@ from insitu.rewriting.apply import apply_plan
 from insitu.rewriting.rewriter import Rewriter
 from insitu.support.bindings import IrOperation, IrType, IrValue
 from insitu.support.blame import blame
+from insitu.support.editing import swap_bodies
 from insitu.support.errors import InsituError, Note, place_of
 from insitu.support.hooks import Hooks
 from insitu.support.verifying import require_valid
@@ -32,7 +33,7 @@ def apply_guarded(plan: Plan) -> None:
         way_out = "look at what the custom hooks and lowerings build"
         require_valid(root, way_out, "the rewritten module is not valid: ")
     except BaseException as error:
-        _swap_bodies(root, backup)
+        swap_bodies(root, backup)
         _WRECKS.append(backup)
         plan.is_applied = True  # The ops that it names are gone.
         if isinstance(error, InsituError):
@@ -43,15 +44,6 @@ def apply_guarded(plan: Plan) -> None:
             raise failure from error
         raise
     backup.erase()
-
-
-def _swap_bodies(root: IrOperation, backup: IrOperation) -> None:
-    for broken, saved in zip(root.regions, backup.regions, strict=True):
-        old, new = list(broken.blocks), list(saved.blocks)
-        for block in new:
-            block.append_to(broken)
-        for block in old:
-            block.append_to(saved)
 
 
 @dataclass(frozen=True)

@@ -141,6 +141,15 @@ def replace_op(op: IrOperation, values: Iterable[IrValue]) -> None:
     op.erase()
 
 
+def swap_bodies(one: IrOperation, other: IrOperation) -> None:
+    for first, second in zip(one.regions, other.regions, strict=True):
+        old, new = list(first.blocks), list(second.blocks)
+        for block in new:
+            block.append_to(first)
+        for block in old:
+            block.append_to(second)
+
+
 def run_passes(root: IrOperation, passes: str) -> None:
     """Runs MLIR's own passes, given as a comma-separated list."""
     manager = bindings_of(root, "passmanager").PassManager

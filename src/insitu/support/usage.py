@@ -19,10 +19,9 @@ class Usage:
         self.levels = list(accumulate(changes[:-1]))
         self.peak = max(self.levels, default=0)
 
-    def level_at(self, point: int) -> int:
-        """Exact where something starts, and elsewhere the level at the last such point."""
-        position = self.position(point + 1)
-        return self.levels[position - 1] if position else 0
+    def most(self, first: int, last: int) -> int:
+        """The highest level at these points, if something starts at one. Otherwise 0."""
+        return max(self.levels[self.position(first) : self.position(last + 1)], default=0)
 
     def position(self, point: int) -> int:
         return bisect_left(self.points, point)

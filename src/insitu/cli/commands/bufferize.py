@@ -1,5 +1,6 @@
 """`insitu bufferize`: writes the module on memrefs, or nothing if it is refused."""
 
+import json
 import sys
 from argparse import ArgumentParser, Namespace
 
@@ -14,6 +15,7 @@ EXAMPLES = """\
 examples:
   insitu bufferize model.mlir -o buffers.mlir
   insitu bufferize model.mlir --donate --arena --stats -o buffers.mlir
+  insitu bufferize model.mlir --donate --arena --fit 2MiB -o buffers.mlir
   some-exporter | insitu bufferize - --verify
   my-opt --mlir-print-op-generic in.mlir | insitu bufferize --mlir-print-op-generic | my-opt
 """
@@ -52,8 +54,11 @@ def run(arguments: Namespace) -> int:
             stats = measure(plan, dict(arguments.arg_size))
             if is_over_budget(stats, source, stages, arguments):
                 return 1
-            if arguments.stats:
-                figures = format_stats(stats, as_json=arguments.stats == "json")
+            if arguments.stats == "json":
+                fitted = {"fit": source.fitted.as_json()} if source.fitted else {}
+                figures = json.dumps(stats.as_json() | fitted)
+            elif arguments.stats:
+                figures = format_stats(stats)
         stages("rewrite")
         carry_out(plan)
         stages("print")

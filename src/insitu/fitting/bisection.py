@@ -1,0 +1,135 @@
+"""Finds the least change that meets a size, or the lowest peak that a little more work buys.
+
+Invariant: each peak that it reports is that of a real plan under the user's options. It works on
+copies of the module.
+"""
+
+from collections.abc import Iterator
+from dataclasses import replace
+from functools import partial
+from math import sqrt
+from typing import Literal, NamedTuple
+
+from insitu.api.steps import make_plan
+from insitu.explain.stats import Stats, measure
+from insitu.fitting.attempts import rounds
+from insitu.fitting.goals import Goal
+from insitu.fitting.outcome import Change, Fitted
+from insitu.fitting.strips import Estimates
+from insitu.fitting.survey import Survey
+from insitu.support.bindings import IrOperation, bindings_of
+from insitu.support.options import Options
+
+MIN_ADDED = 0.10  # the share of arithmetic that `min` may add
+MOST_ADDED = 1.0  # and that a size may, if no less will do
+DEEPEST = 24  # No peak is looked for that is more times below the first.
+CLOSE = 1.05  # Peaks within this factor count as equal.
+GAP_TRIES = 3
+STACK_SHARE = 0.125  # of a size, that loops over strips may take on the stack
+
+
+class Version(NamedTuple):
+    """The module after some changes."""
+
+    root: IrOperation
+    changes: list[Change]
+    live: int  # the most bytes that are live at once
+    arithmetic: int
+
+
+class Measured(NamedTuple):
+    version: Version
+    stats: Stats
+
+    @property
+    def peak(self) -> int:
+        """With an arena's gaps, and the stack."""
+        return self.stats.total.known_peak + self.stats.total.stack
+
+
+def search(
+    root: IrOperation, size: int | Literal["min"], options: Options
+) -> tuple[Fitted, IrOperation, Stats]:
+    """Gives the best version that it finds, which may not meet the size, and its figures."""
+    with root.context, bindings_of(root).Location.unknown():
+        searcher = _Searcher(root, replace(options, verify=False, extensions=()))
+        given = searcher.given
+        if size == "min":
+            best = min(searcher.descend(MIN_ADDED), key=_rank)
+        else:
+            best = given if given.stats.total.unknown else searcher.meet(size)
+    unknown, work = given.stats.total.unknown, (given.version.arithmetic, best.version.arithmetic)
+    fitted = Fitted(given.peak, best.peak, *work, best.version.changes, unknown and unknown.value)
+    return fitted, best.version.root, best.stats
+
+
+class _Searcher:
+    def __init__(self, root: IrOperation, options: Options) -> None:
+        self._options = options
+        self._known: dict[bool, dict[int, Estimates]] = {False: {}, True: {}}
+        survey = Survey(_copy(root), options)
+        self._start, work = survey.plan.root, survey.arithmetic()  # It is in the planned order.
+        self._goal = Goal(0, work, survey.size, 0)
+        self.given = self._measured(Version(root, [], survey.peak, work))
+
+    def meet(self, size: int) -> Measured:
+        """The first version that fits, or else the lowest."""
+        lowest = self.given
+        for each in () if lowest.peak <= size else self._candidates(size):
+            lowest = min(lowest, each, key=lambda measured: measured.peak)
+            if lowest.peak <= size:
+                break
+        return lowest
+
+    def _candidates(self, size: int) -> Iterator[Measured]:
+        """Those that cost the least come first."""
+        for share in (MIN_ADDED, MOST_ADDED):
+            last, aim = self.given, size
+            for _ in range(GAP_TRIES):
+                if last.version.live <= aim:  # Gaps and the stack have made it too large.
+                    aim = last.version.live - max(last.peak - size, size // 100, 1)
+                if aim <= 0 or (version := self._attempt(aim, share)).live > aim:
+                    break
+                yield (last := self._measured(version))
+            yield from self.descend(share)
+
+    def descend(self, share: float) -> Iterator[Measured]:
+        """Ever lower versions. It bisects between a size that was met and one that was not."""
+        lowest = self.given.version
+        yield self.given
+        missed = max(lowest.live // DEEPEST, 1)
+        while lowest.live > missed * CLOSE:
+            aim = int(sqrt(missed * lowest.live))
+            version = self._attempt(aim, share)
+            missed = max(aim, missed + 1) if version.live > aim else missed
+            if version.live < lowest.live:
+                yield self._measured(lowest := version)
+
+    def _attempt(self, aim: int, share: float) -> Version:
+        """The lowest version that it comes to, with no more than this share of added arithmetic."""
+        root, lowest = _copy(self._start), self.given.version
+        may_loop = _may_loop(self._options, aim)
+        plan = partial(Survey, root, self._options, may_loop=may_loop)
+        goal = self._goal._replace(bytes=aim, most_added=int(share * self._goal.arithmetic))
+        for survey, changes in rounds(plan(), plan, goal, self._known[may_loop]):
+            if survey.peak < lowest.live:
+                arithmetic = survey.arithmetic()
+                if arithmetic - goal.arithmetic <= goal.most_added:
+                    lowest = Version(_copy(root), changes, survey.peak, arithmetic)
+        return lowest
+
+    def _measured(self, version: Version) -> Measured:
+        return Measured(version, measure(make_plan(version.root, self._options)))
+
+
+def _may_loop(options: Options, aim: int) -> bool:
+    """The buffers of a loop share memory only in an arena: not on the heap, nor on the stack."""
+    return bool(options.arena or options.workspace) and options.stack_limit <= aim * STACK_SHARE
+
+
+def _rank(each: Measured) -> float:
+    return each.peak * (CLOSE if each.version.changes else 1)
+
+
+def _copy(root: IrOperation) -> IrOperation:
+    return root.clone(ip=False).operation

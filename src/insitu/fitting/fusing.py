@@ -1,0 +1,156 @@
+"""Computes the elements of a tensor in the one op that reads them, so that it needs no buffer.
+
+    %wide = arith.extf %x : tensor<4096xf32> to tensor<4096xf64>
+    %sum = linalg.reduce ins(%wide) ...         // becomes one linalg.generic on %x
+
+Invariant: the reader keeps its loops and its own operations, so a reduction keeps its order.
+"""
+
+from collections.abc import Iterator, Sequence
+from functools import partial
+from typing import Any
+
+from insitu.fitting.building import Builder
+from insitu.fitting.goals import Goal
+from insitu.fitting.nests import ELEMENTWISE, Nest
+from insitu.fitting.outcome import Change, Kind
+from insitu.fitting.reliefs import Relief
+from insitu.fitting.survey import Scene, is_needed
+from insitu.program.marks import marks_of
+from insitu.program.nodes import Op, Operand
+from insitu.support.bindings import IrValue, bindings_of, ops_in
+from insitu.support.editing import all_ops, entry_of
+
+MOST_OPS = 16  # that are fused into one
+
+
+def fusions(scene: Scene, goal: Goal) -> Iterator[Relief]:
+    is_hot = scene.levels > goal.bytes
+    for reader in filter(partial(_is_open, scene), scene.ops):
+        at, nest = scene.position(reader), scene.survey.nest(reader)
+        for use in reader.operands:
+            # One that is read many times over would be computed as often.
+            is_read_once = use.visits == 1 and not use.writes and scene.weight(use.value)
+            if nest and is_read_once and (ops := _fusible(scene, use, at)):
+                inputs = {scene.base(each.value): None for op in ops for each in scene.reads(op)}
+                kept = [each for each in inputs if each.op not in ops]
+                longer = sum(scene.weight(each) for each in kept if scene.last_use(each) < at)
+                is_taken = any(scene.shares_buffer(use.value, each) for each in reader.results)
+                start, end = scene.position(ops[-1]), at + (not is_taken)
+                saved = scene.weight(use.value) - longer
+                if saved > 0 and is_hot[start:end].any() and _keeps_extents(scene, use, ops):
+                    apply = partial(_fuse, scene, reader, ops)
+                    yield Relief(
+                        start, end, saved, 0, [*ops, reader], [each.op for each in kept], apply
+                    )
+
+
+def _is_open(scene: Scene, op: Op) -> bool:
+    """Whether its body can be taken apart, and nothing would be lost with its name."""
+    nest = scene.survey.nest(op)
+    return bool(nest and not scene.is_light(op) and not marks_of(op) and scene.is_pure(op))
+
+
+def _fusible(scene: Scene, use: Operand, at: int) -> list[Op]:
+    """The elementwise ops that lead only to this use, in their order."""
+    found: list[Op] = []
+    pending = [use]
+    while pending and len(found) < MOST_OPS:
+        value = pending.pop(0).value
+        op = scene.maker(value)
+        if not op or len(op.results) > 1 or sum(map(is_needed, value.uses)) > 1:
+            continue
+        nest = scene.survey.nest(op) if _is_open(scene, op) and not scene.is_blank(value) else None
+        if not (nest and all(nest.parallel) and op.destination and op.destination.indexing):
+            continue
+        if not (is_needed(op.destination) or all_ops(op.anchor, ["linalg.index"])):
+            found.append(op)
+            pending += (each for each in op.operands if is_needed(each) and each.visits == 1)
+    return sorted(found, key=lambda op: op.start)
+
+
+def _maps_of(
+    scene: Scene, op: Op, place: Any, fused: Sequence[Op]
+) -> Iterator[tuple[Op, int, Any]]:
+    """Each input of the fused op: whose operand it is, and its map from the reader's loops."""
+    nest = scene.survey.nest(op)
+    assert nest is not None
+    made = {
+        use.index: use.value.op for use in op.operands if use.value.op in fused and is_needed(use)
+    }
+    for number in range(nest.outputs):
+        map_ = nest.maps[number] if place is None else _composed(nest, number, place)
+        if inner := made.get(number):
+            yield from _maps_of(scene, inner, map_, fused)
+        else:
+            yield op, number, map_
+
+
+def _composed(nest: Nest, number: int, place: Any) -> Any:
+    """`place` gives the element of the op's result, and this gives that of its operand."""
+    ir = bindings_of(place)
+    at = dict(zip((index.loop for index in nest.subscripts[-1]), place.results, strict=True))
+    loops = ir.AffineMap.get(place.n_dims, 0, [at[loop] for loop in range(len(nest.extents))])
+    return ir.AffineMap.get(place.n_dims, 0, [e.compose(loops) for e in nest.maps[number].results])
+
+
+def _keeps_extents(scene: Scene, use: Operand, fused: Sequence[Op]) -> bool:
+    """Whether each loop still finds its length in some operand, and no operand is too long."""
+    nest, ir = scene.survey.nest(use.op), bindings_of(use.op.anchor)
+    assert nest is not None
+    maps = [
+        *(map_ for *_, map_ in _maps_of(scene, use.op, None, fused)),
+        *nest.maps[nest.outputs :],
+    ]
+    loops = {e.position for map_ in maps for e in map_.results if isinstance(e, ir.AffineDimExpr)}
+    return len(loops) == len(nest.extents)
+
+
+def _fuse(scene: Scene, reader: Op, fused: Sequence[Op]) -> Change:
+    nest, b = scene.survey.nest(reader), Builder(reader.anchor)
+    assert nest is not None
+    leaves = list(_maps_of(scene, reader, None, fused))
+    inputs = [op.inputs[number] for op, number, _ in leaves]
+    types = [result.type.ir for result in reader.results]
+    outputs = reader.inputs[nest.outputs :] or list(map(b.blank, types))
+    maps = [*(map_ for *_, map_ in leaves), *nest.maps[nest.outputs :]]
+    kinds = (f"#linalg.iterator_type<{'parallel' if p else 'reduction'}>" for p in nest.parallel)
+    attributes = {
+        "indexing_maps": b.ir.ArrayAttr.get([*map(b.ir.AffineMapAttr.get, maps)]),
+        "iterator_types": b.parsed(f"[{', '.join(kinds)}]"),
+        "operandSegmentSizes": b.segments(len(inputs), len(outputs)),
+    }
+    generic = b.create("linalg.generic", [*inputs, *outputs], types, attributes, regions=1)
+    elements = [getattr(each.type, "element_type", each.type) for each in (*inputs, *outputs)]
+    body = b.new_block(generic, elements)
+    arguments = list(body.arguments)
+    scalars = {(op, number): each for (op, number, _), each in zip(leaves, arguments, strict=False)}
+
+    def compute(op: Op, olds: Sequence[IrValue] = ()) -> list[IrValue]:
+        made = {use.index: use.value.op for use in op.operands}
+        count = op.arity - (0 if op.name.startswith(ELEMENTWISE) else len(op.results))
+        taken = [scalars.get((op, n)) or compute(made[n] or op)[0] for n in range(count)]
+        return _scalar_body(b, op, [*taken, *olds])
+
+    with b.inside(body):
+        b.create("linalg.yield", compute(reader, arguments[len(inputs) :]))
+    for old, new in zip(reader.anchor.results, generic.results, strict=True):
+        old.replace_all_uses_with(new)
+    return Change.of(Kind.FUSION, [*fused, reader])
+
+
+def _scalar_body(b: Builder, op: Op, scalars: Sequence[IrValue]) -> list[IrValue]:
+    """Builds what the op does to one element of each operand."""
+    if op.name.startswith(ELEMENTWISE):
+        types = [result.type.plain.element for result in op.results]
+        return list(b.clone(op.anchor, scalars[: op.arity], types).results)
+    copy = b.clone(op.anchor, ())
+    body = entry_of(copy)
+    for argument, scalar in zip(body.arguments, scalars, strict=False):
+        argument.replace_all_uses_with(scalar)
+    *inner, end = ops_in(body)
+    for each in inner:
+        each.move_before(copy)
+    yielded = list(end.operands)
+    copy.erase()
+    return yielded
