@@ -22,7 +22,7 @@ from insitu.program.nodes import Op
 
 ROUNDS = 16
 IDLE_ROUNDS = 2  # in a row that hardly lower the peak
-PROGRESS = 0.1  # of the way to the goal, for a round to count as more than that
+PROGRESS = 0.02  # of the peak, for a round to count as more than that
 MOST_GROWTH, LEAST_OPS = 4, 1000  # It may add so many times its ops, or of that many.
 
 
@@ -59,7 +59,7 @@ def rounds(
             erase_unused(_with_blanks(scene, listed))
         survey = plan()
         yield Round(survey, list(changes))
-        idle = 0 if lowest - survey.peak > PROGRESS * (lowest - goal.bytes) else idle + 1
+        idle = 0 if survey.peak < lowest * (1 - PROGRESS) else idle + 1
         lowest = min(lowest, survey.peak)
         if survey.peak <= goal.bytes or idle == IDLE_ROUNDS:
             return

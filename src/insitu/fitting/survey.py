@@ -105,6 +105,7 @@ class Scene:
         self._starts = [op.start for op in block.ops]
         self._bases: dict[Value, Value] = {}
         self._work: dict[Op, int] = {}
+        self._pure: dict[Op, bool] = {}
 
     @cached_property
     def levels(self) -> Numbers:
@@ -146,6 +147,11 @@ class Scene:
         return op if self.is_pure(op) else None
 
     def is_pure(self, op: Op) -> bool:
+        if op not in self._pure:
+            self._pure[op] = self._is_pure(op)
+        return self._pure[op]
+
+    def _is_pure(self, op: Op) -> bool:
         is_plain = op.model.traits.movable and op.anchor.parent == self.block.ir.owner
         is_plain = is_plain and not op.edges and not any(each.type.is_hooked for each in op.results)
         return is_plain and self.survey.motions.of(op.anchor, self.function) is Motion.PURE
