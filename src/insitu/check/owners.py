@@ -10,7 +10,10 @@ Invariant: all paths to a point hold the same buffers, and a path out of the fun
 that owns only sometimes counts as held, since its flag is exact and guards its free.
 """
 
+from collections import defaultdict
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
+from itertools import chain
 from typing import NamedTuple
 
 from insitu.calls.summaries import Summary
@@ -19,7 +22,7 @@ from insitu.check.control_flow import BasicBlock, Jump, simulate
 from insitu.check.faults import fault, fault_of, origin_note
 from insitu.check.shared_map import SharedMap
 from insitu.memory.lifetimes import Position
-from insitu.memory.storage import Slot, Storage
+from insitu.memory.storage import Pool, Slot, Storage
 from insitu.program.nodes import POINTS_PER_OP, Block, Buffer, Op, Operand, Origin, Ownership, Value
 from insitu.support.errors import InsituError, Note, SourceLocation
 
@@ -76,6 +79,19 @@ def check_ownership(
     return simulation.tenancies
 
 
+def _slot_numbers(pools: Iterable[Iterable[Pool]]) -> Mapping[Pool, Sequence[int]]:
+    """Slots that serve the same pools may have the same occupants, so they get one number."""
+    served: dict[Slot, list[Pool]] = defaultdict(list)
+    for pool in chain.from_iterable(pools):
+        for slot in pool.slots:
+            served[slot].append(pool)
+    numbers: dict[Pool, list[int]] = defaultdict(list)
+    for number, sharing in enumerate(dict.fromkeys(map(tuple, served.values()))):
+        for pool in sharing:
+            numbers[pool].append(number)
+    return numbers
+
+
 class _Ownership:
     def __init__(self, cells: Cells, summary: Summary | None) -> None:
         self.tenancies: dict[Buffer, int] = {}
@@ -90,8 +106,7 @@ class _Ownership:
             if self._edits.ownership(buffer) is not Ownership.NEVER and buffer not in left_to_input
         }
         self._ends: dict[Cell, End] = {}  # only to word a fault
-        slots = (slot for listed in self._edits.slots.values() for slot in listed)
-        self._slots = {slot: number for number, slot in enumerate(slots)}
+        self._slots = _slot_numbers(self._edits.pools.values())
 
     def run(self, basic_block: BasicBlock, state: State) -> None:
         block = basic_block.block
@@ -146,7 +161,7 @@ class _Ownership:
     def _draw(self, buffer: Buffer, op: Op, state: State) -> None:
         if draw := self._edits.draws.get(buffer):
             avoided = {each for each in draw.avoids if self._edits.pool_of.get(each) is draw.pool}
-            for slot in draw.pool.slots:
+            for slot in self._slots[draw.pool]:
                 for other in sorted(self._occupants(slot, state), key=lambda cell: cell.number):
                     if other.buffer not in avoided:
                         does = "may take the slot of a buffer that is still live"
@@ -161,12 +176,12 @@ class _Ownership:
     def _hold(self, cell: Cell, state: State) -> None:
         state.held.put(cell.number, cell)
         if pool := self._edits.pool_of.get(cell.buffer):
-            for slot in pool.slots:
-                state.occupants.put(self._slots[slot], self._occupants(slot, state) | {cell})
+            for slot in self._slots[pool]:
+                state.occupants.put(slot, self._occupants(slot, state) | {cell})
 
-    def _occupants(self, slot: Slot, state: State) -> frozenset[Cell]:
+    def _occupants(self, slot: int, state: State) -> frozenset[Cell]:
         """The held buffers that may lie in the slot."""
-        return frozenset(filter(state.holds, state.occupants.get(self._slots[slot]) or NONE))
+        return frozenset(filter(state.holds, state.occupants.get(slot) or NONE))
 
     def _finish(self, op: Op, state: State) -> None:
         grouped: dict[Value | None, frozenset[Cell]] = {}

@@ -111,8 +111,6 @@ class _Pools:
             yield member, "may find no vacant slot"
         if alloc is None:
             return
-        if alloc.type.shape is None:
-            yield member, "has no known rank"
         tensor = tensor_in(alloc.at, alloc.part)
         for slot in (slot for slot in pool.slots if slot.home is None):
             if slot.type == alloc.type:
