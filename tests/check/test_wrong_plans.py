@@ -348,8 +348,7 @@ def test_a_pool_holds_only_new_buffers_of_a_known_rank(change):
     planned = first_of(plan)
     (alloc,) = planned.edits.allocs.values()
     unranked = [alloc._replace(type=alloc.type._replace(shape=None))] * (change == "unranked")
-    message = "has no known rank" if unranked else "is the result of a call"
-    with pytest.raises(InsituError, match=message):
+    with pytest.raises(InsituError, match="is no new buffer of a known rank"):
         check_pools(edited(planned, [alloc], unranked))
 
 

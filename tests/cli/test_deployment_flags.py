@@ -20,7 +20,9 @@ FOR_XDSL = """func.func @main(%t: tensor<4xf32>, %x: f32, %i: index) -> tensor<4
   %a = tensor.insert %x into %t[%i] : tensor<4xf32>
   %y = tensor.extract %a[%i] : tensor<4xf32>
   %r = tensor.insert %y into %t[%i] : tensor<4xf32>
-  %z = tensor.extract %a[%i] : tensor<4xf32>
+  %n = tensor.extract %r[%i] : tensor<4xf32>
+  %b = tensor.insert %n into %a[%i] : tensor<4xf32>
+  %z = tensor.extract %b[%i] : tensor<4xf32>
   %s = tensor.insert %z into %r[%i] : tensor<4xf32>
   func.return %s : tensor<4xf32>
 }"""
