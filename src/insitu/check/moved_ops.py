@@ -6,14 +6,18 @@ The other checks go by the Program, which was read in that order. This compares 
     %x = tensor.extract %t[%i]        // pure, yet it must not rise above the assertion
 """
 
+from collections.abc import Sequence
 from itertools import accumulate
 
 from insitu.check.faults import fault
 from insitu.plan.result import FunctionPlan
-from insitu.program.motion import Motion, Motions, owner_in
-from insitu.program.nodes import Block, Function, Order
+from insitu.program.motion import Motion, Motions
+from insitu.program.nodes import Function, Order
 from insitu.support.bindings import IrOperation, ops_in
+from insitu.support.editing import all_ops
 from insitu.support.errors import InsituError, place_of
+
+Placed = Sequence[tuple[IrOperation, int]]  # each op as it is written, with its new position
 
 
 def check_orders(plan: FunctionPlan, motions: Motions) -> None:
@@ -21,27 +25,36 @@ def check_orders(plan: FunctionPlan, motions: Motions) -> None:
     if {at: edit.order for at, edit in reorders.items()} != function.orders:
         raise fault("the ops were planned in another order than they get", function.place)
     for block, edit in reorders.items():
-        _check_order(block, edit.order, function, motions)
+        placed = _placed(list(ops_in(block.ir)), edit.order, function)
+        _check_operands(placed)
+        _check_effects(placed, function, motions)
 
 
-def _check_order(block: Block, order: Order, function: Function, motions: Motions) -> None:
-    written, moved = list(ops_in(block.ir)), set(order.moved)
-    now = {op: position for position, op in enumerate(order.ops)}
-    if len(order.ops) != len(written) or any(op not in now for op in written):
+def _placed(written: list[IrOperation], order: Order, function: Function) -> Placed:
+    numbers, moved, last = order.numbers, set(order.moved), len(written) - 1
+    if sorted(numbers) != list(range(len(written))):
         raise fault("the new order of a block does not have each of its ops once", function.place)
-    if now[written[-1]] != len(written) - 1 or len(written) - 1 in moved:
-        raise _misplaced(written[-1], "must end its block")
-    staying = [now[op] for op in written if now[op] not in moved]
-    if staying != sorted(staying):
+    if numbers[last] != last or last in moved:
+        raise _misplaced(written[last], "must end its block")
+    staying = [number for position, number in enumerate(numbers) if position not in moved]
+    if staying != sorted(staying) or list(order.moved) != sorted(moved):
         raise fault("the ops that are moved do not give the planned order", function.place)
-    for op in written:
-        users = (owner_in(use.owner.operation, now) for each in op.results for use in each.uses)
-        if any(user is not None and user < now[op] for user in users):
-            raise _misplaced(op, "comes after an op that uses it")
+    return list(zip(written, sorted(range(len(written)), key=numbers.__getitem__), strict=True))
+
+
+def _check_operands(placed: Placed) -> None:
+    defined = {result: (op, position) for op, position in placed for result in op.results}
+    for user, position in placed:
+        for operand in (operand for each in all_ops(user) for operand in each.operands):
+            if operand in defined and defined[operand][1] > position:
+                raise _misplaced(defined[operand][0], "comes after an op that uses it")
+
+
+def _check_effects(placed: Placed, function: Function, motions: Motions) -> None:
     last_effect = last_stop = -1
-    latest = accumulate((now[op] for op in written), max)
-    for op, furthest in zip(written, latest, strict=True):
-        motion, position = motions.of(op, function), now[op]
+    latest = accumulate((position for _, position in placed), max)
+    for (op, position), furthest in zip(placed, latest, strict=True):
+        motion = motions.of(op, function)
         if position < last_stop:
             raise _misplaced(op, "rises above an op that may stop the program or change memory")
         if motion is not Motion.PURE and position < last_effect:

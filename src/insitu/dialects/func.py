@@ -1,11 +1,12 @@
 """func: functions, calls and returns."""
 
 from insitu.dialects.control_like import return_like
-from insitu.dialects.declare import Op, Reader, Rewriter, Role, model
+from insitu.dialects.declare import Op, Reader, Rewriter, Role, declare, model
 from insitu.dialects.function_like import call_like, function_like, module_like
 
 module_like("builtin.module")
 function_like("func.func", has_stack=True)
+declare("func.call", movable=True)  # as far as its callee is
 call_like("func.call")
 call_like("func.call_indirect", callee=None)
 return_like("func.return")

@@ -6,7 +6,6 @@ from math import inf
 
 from insitu.api.steps import plan_again
 from insitu.coalesce.obstacles import Obstacle
-from insitu.explain.copies import Copy, Delivered, Spelled, condition_of, operand_of
 from insitu.explain.deliveries import delivery_story
 from insitu.explain.insertions import insertion_story
 from insitu.explain.listing import Listing
@@ -14,6 +13,7 @@ from insitu.explain.reasons import DONATE, Reasons
 from insitu.explain.stats import Stats
 from insitu.explain.story import Story
 from insitu.explain.wording import shortened, size_text
+from insitu.plan.copies import Copy, Delivered, Spelled, condition_of, operand_of
 from insitu.plan.edits import CopyInto
 from insitu.plan.result import Plan
 from insitu.program.nodes import Cause, Function

@@ -4,12 +4,12 @@ import json
 from collections.abc import Iterator
 from typing import Any
 
-from insitu.explain.copies import condition_of, operand_of
 from insitu.explain.explanations import Explanation
 from insitu.explain.listing import Listing, op_name
 from insitu.explain.stats import Stats, summary_lines, title_of
 from insitu.explain.strays import strays_in
 from insitu.explain.wording import printable
+from insitu.plan.copies import condition_of, operand_of
 from insitu.support.errors import SourceLocation
 
 BOLD, REMARK, NOTE, CARET = "1", "1;34", "1;36", "1;32"

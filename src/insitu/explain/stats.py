@@ -5,12 +5,12 @@ from dataclasses import dataclass
 from typing import Any
 
 from insitu.explain.bound import live_bytes_bound
-from insitu.explain.copies import Copy, copies_in
 from insitu.explain.needs import ArgumentSizes, Needs, require_fit
 from insitu.explain.spaces import peaks_by_space, spaces_in
 from insitu.explain.wording import counted, exact_size_text, printable, shortened, size_text
 from insitu.memory.provisions import is_public
 from insitu.memory.storage import Slot, Source
+from insitu.plan.copies import Copy, copies_in
 from insitu.plan.edits import Edits
 from insitu.plan.occupancy import Occupancy, Unknown, occupancies
 from insitu.plan.result import Plan

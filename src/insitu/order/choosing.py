@@ -1,134 +1,175 @@
-"""Proposes an order for each block, plans the module in those orders, and keeps what is better.
+"""Plans a module as it is written, then in the orders that are proposed, and keeps what is better.
 
-Invariant: a function is reordered only if its real plan then copies no more and peaks no higher.
-Where the estimate sees nothing to gain, nothing is read or planned again.
+Invariant: no function's real plan ends up dearer in anything, and one is reordered only if it gets
+cheaper. Where the estimate sees nothing to gain, nothing is read or planned again.
 """
 
-from bisect import bisect_left
-from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import replace
-from typing import NamedTuple
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, field, replace
 
-from insitu.order.constraints import constrain_steps
-from insitu.order.early_reads import may_read_first, reads_first
-from insitu.order.lowest import lowest_order, may_gain
-from insitu.order.meter import Step
-from insitu.order.tracing import Traced, estimated_bytes, trace_blocks
-from insitu.plan.occupancy import Occupancy, occupancies
+from insitu.order.clashes import clashes_in
+from insitu.order.costs import HEAP, Cost, costs_of, dearer_blocks
+from insitu.order.proposals import Orders, Proposer
+from insitu.order.prospects import promising_functions
+from insitu.order.tracing import Tracer
 from insitu.plan.planner import plan_program
-from insitu.plan.result import FunctionPlan, Plan
-from insitu.plan.review import runs_of
+from insitu.plan.result import FunctionPlan, Gain, Plan
 from insitu.program.motion import Motions
-from insitu.program.nodes import Block, Flow, Function, Order, Program
+from insitu.program.nodes import Block, Flow, Function, Program
 from insitu.read.module import read_program
-from insitu.support.bindings import IrBlock
 from insitu.support.errors import InsituError
+from insitu.support.limits import SEARCH, Reached, give_up
 from insitu.support.options import Options
-
-Orders = dict[IrBlock, Order]
-
-
-class Cost(NamedTuple):
-    copied: int
-    peak: int | None
 
 
 def plan_in_best_order(program: Program, options: Options) -> Plan:
     if not options.reorder or options.test_analysis_only:
         return plan_program(program, options)
-    plan = plan_program(program, replace(options, extensions=()))  # They hear only of the last.
-    plan = _reordered(plan) or plan
-    return plan_program(plan.program, options) if options.extensions else plan
-
-
-def _reordered(plan: Plan) -> Plan | None:
-    """Functions that come out no better drop out, and the others are tried once more."""
-    proposed, costs = dict(_proposals(plan)), None
-    for _ in range(2):
-        if not proposed:
-            break
-        orders = {block: order for each in proposed.values() for block, order in each.items()}
-        try:
-            moved = plan_program(read_program(plan.root, plan.options, orders), plan.options)
-        except InsituError:  # The order as written is known to be accepted.
-            break
-        costs, now = costs or _costs(plan), _costs(moved)
-        worse = {n for n, cost in enumerate(now) if _is_worse(cost, costs[n])}
-        idle = {n for n in proposed if now[n] == costs[n] and now[n].peak is not None}
-        if not (worse or idle):
-            return moved
-        proposed = {n: each for n, each in proposed.items() if n not in worse and n not in idle}
-    return None
-
-
-def _is_worse(new: Cost, old: Cost) -> bool:
-    return new.copied > old.copied or (new.peak or 0) > (old.peak or 0)
-
-
-def _costs(plan: Plan) -> list[Cost]:
-    memory = occupancies(plan)
-    return [_cost(each, memory[function]) for function, each in plan.functions.items()]
-
-
-def _cost(plan: FunctionPlan, memory: Occupancy) -> Cost:
-    edits = plan.edits
-    detours = (at for at, each in edits.deliveries.items() if each.detour is not None)
-    copied = (*edits.copies, *edits.insertions, *edits.clones, *detours)
-    weights = (estimated_bytes(at.narrowed_to or at.value) * runs_of(at.op) for at in copied)
-    return Cost(sum(weights), memory.peak)
-
-
-def _proposals(plan: Plan) -> Iterator[tuple[int, Orders]]:
-    """By the number of each function, which is the same in every reading."""
-    callees_first = (function for group in plan.program.groups for function in group)
-    wanted = [each for each in callees_first if each.name and _has_choice(plan.functions[each])]
-    traced, motions = trace_blocks(plan, wanted), Motions()
-    for number, function in enumerate(plan.program.functions):
-        orders: Orders = {}
-        for block in filter(traced.__contains__, open_blocks(function)):
-            with function.limits_reached:
-                order = _better_order(block, traced[block], function, motions)
-            orders.update({block.ir: order} if order else {})
-        if orders:
-            yield number, orders
-
-
-def _has_choice(plan: FunctionPlan) -> bool:
-    return bool(plan.edits.copies or len(plan.edits.allocs) > 1 or plan.function.calls[1:])
+    quiet = replace(options, extensions=())  # They hear only of the last plan.
+    search = _Search(plan_program(program, quiet))
+    plan = search.best_plan()
+    plan = plan_program(plan.program, options) if options.extensions else plan
+    search.record_in(plan)
+    return plan
 
 
 def open_blocks(function: Function) -> Iterator[Block]:
-    """Those that are known to run their ops one after the other."""
-    inner = (
-        op.regions for op in function.ops if op.flow is not Flow.BODY or op.model.traits.parallel
-    )
+    """Those that are known to run their ops one after the other, and have a few."""
+    holders = (op for op in function.ops if op.regions)
+    inner = (op.regions for op in holders if op.flow is not Flow.BODY or op.model.traits.parallel)
     blocks = (block for regions in inner for region in regions for block in region)
     return (block for block in (*function.blocks, *blocks) if len(block.ops) > 2)
 
 
-def _better_order(
-    block: Block, traced: Traced, function: Function, motions: Motions
-) -> Order | None:
-    wishes = [wish for wish in traced.wishes if may_read_first(*wish)]
-    if not (wishes or may_gain(traced.steps)):
-        return None
-    ops = constrain_steps(block, traced.steps, function, motions)
-    last = {op: step for step, op in ops.items()}
-    found = [s for s in lowest_order(reads_first(list(ops), wishes)) if last[ops[s]] is s]
-    moved = _out_of_turn(found, {step: number for number, step in enumerate(ops)})
-    return Order([ops[step] for step in found], moved) if moved else None
+@dataclass(slots=True)
+class _Trial:
+    """One function. It goes by its number, which is the same in every reading."""
+
+    proposer: Proposer
+    reached: Reached
+    is_open: bool  # Its proposal has yet to be planned.
+    best: Orders = field(default_factory=dict)
+    cost: Cost | None = None  # in that order
+
+    @property
+    def orders(self) -> Orders:
+        return dict(self.proposer.orders) if self.is_open else self.best
 
 
-def _out_of_turn(order: Sequence[Step], rank: Mapping[Step, int]) -> list[int]:
-    """The fewest positions to leave out, for the rest to be in their old order."""
-    ends: list[int] = []  # for each length, the position where the best rising run of it ends
-    previous: list[int | None] = []
-    for position, step in enumerate(order):
-        length = bisect_left(ends, rank[step], key=lambda end: rank[order[end]])
-        previous.append(ends[length - 1] if length else None)
-        ends[length : length + 1] = [position]
-    moved, last = set(range(len(order))), ends[-1] if ends else None
-    while last is not None:
-        moved.remove(last)
-        last = previous[last]
-    return sorted(moved)
+class _Search:
+    def __init__(self, written: Plan) -> None:
+        self._written, self._trials = written, dict(_trials(written))
+        is_wanted = any(trial.is_open for trial in self._trials.values())
+        self._old = self._new = costs_of(written) if is_wanted else []
+
+    def best_plan(self) -> Plan:
+        """Each round plans all functions, each in its next proposal or else in its best order."""
+        best, trials = self._written, self._trials
+        planned: dict[int, Orders] = {}  # the orders of that plan
+        for remaining in range(SEARCH.order_rounds, -1, -1):
+            if not remaining:
+                self._close_trials()
+            orders = {n: found for n, trial in trials.items() if (found := trial.orders)}
+            if orders == planned or not orders:
+                break
+            if (plan := self._plan_in(orders)) is None:
+                break
+            costs = costs_of(plan)
+            if self._review(plan, costs, orders):
+                best, planned, self._new = plan, orders, costs
+        return best
+
+    def _close_trials(self) -> None:
+        for trial in (each for each in self._trials.values() if each.is_open):
+            with trial.reached:
+                give_up("order_rounds")
+            trial.is_open = False
+
+    def _plan_in(self, orders: Mapping[int, Orders]) -> Plan | None:
+        root, options = self._written.root, self._written.options
+        by_block = {block: order for each in orders.values() for block, order in each.items()}
+        try:
+            return plan_program(read_program(root, options, by_block), options)
+        except InsituError:  # The order as written is known to be accepted.
+            return None
+
+    def _review(self, plan: Plan, costs: list[Cost], orders: Mapping[int, Orders]) -> bool:
+        """Decides what each function tries next. Tells whether this plan could be the last."""
+        worse = {n for n, cost in enumerate(costs) if cost.exceeds(self._old[n])}
+        culprits = _culprits(plan, self._written, worse)
+        is_good = not worse
+        for n in orders:
+            trial, cost = self._trials[n], costs[n]
+            new, old = _numbered(plan, n), _numbered(self._written, n)
+            if n in worse and n not in culprits:
+                continue  # Its callee has to change first.
+            gains = n not in culprits and self._old[n].exceeds(cost)
+            if gains and not (trial.cost and cost.exceeds(trial.cost)):
+                trial.best, trial.cost = orders[n], cost
+            elif trial.is_open:
+                is_good = False
+            elif not gains:  # What changed in another function has undone its gain.
+                is_good, trial.best = False, {}
+            if trial.is_open:
+                with trial.reached:
+                    trial.is_open = _go_on(trial.proposer, new, old, is_worse=n in culprits)
+        return is_good
+
+    def record_in(self, plan: Plan) -> None:
+        """Notes what each function gained, and the limits that its search reached."""
+        for n, trial in self._trials.items():
+            planned = _numbered(plan, n)
+            limits = tuple(dict.fromkeys([*planned.limits_reached, *trial.reached.names]))
+            gain = _gain(self._old[n], self._new[n]) if planned.edits.reorders else None
+            plan.functions[planned.function] = replace(planned, limits_reached=limits, gain=gain)
+
+
+def _trials(plan: Plan) -> Iterator[tuple[int, _Trial]]:
+    numbers = {function: number for number, function in enumerate(plan.program.functions)}
+    motions = Motions()
+    peaks: dict[Function | None, int] = {}
+    for function in promising_functions(plan, peaks):
+        with (reached := Reached()):
+            tracer = Tracer(plan, function, motions, peaks)
+            proposer = Proposer(tracer, tracer.trace_all(set(open_blocks(function))))
+        yield numbers[function], _Trial(proposer, reached, is_open=bool(proposer.orders))
+
+
+def _numbered(plan: Plan, number: int) -> FunctionPlan:
+    return plan.functions[plan.program.functions[number]]
+
+
+def _go_on(proposer: Proposer, new: FunctionPlan, old: FunctionPlan, *, is_worse: bool) -> bool:
+    """Whether there is another proposal to try."""
+    is_changed = proposer.withdraw({clash.key for clash in clashes_in(new)})
+    if is_worse and not is_changed:
+        proposer.retreat(dearer_blocks(new, old))
+    return bool(proposer.orders) and (is_worse or is_changed)
+
+
+def _culprits(plan: Plan, written: Plan, worse: set[int]) -> set[int]:
+    """The functions that got worse, or else their callees that did or that now write more."""
+    functions = plan.program.functions
+    numbers = {function: number for number, function in enumerate(functions)}
+
+    def is_suspect(n: int) -> bool:
+        new, old = plan.summaries[functions[n]], written.summaries[written.program.functions[n]]
+        shared = ([result.aliases for result in each.results.values()] for each in (new, old))
+        return n in worse or new.writes != old.writes or next(shared) != next(shared)
+
+    culprits, blamed = set(), set(worse)
+    for group in reversed(plan.program.groups) if worse else ():
+        members = set(group)
+        for function in (each for each in group if numbers[each] in blamed):
+            callees = {function.callee(call) for call in function.calls} - members
+            suspects = {n for each in callees if each and is_suspect(n := numbers[each])}
+            blamed |= suspects
+            culprits |= set() if suspects else {numbers[function]}
+    return culprits
+
+
+def _gain(old: Cost, new: Cost) -> Gain:
+    is_lower = any(peak < old.peaks.get(key, peak) for key, peak in new.peaks.items())
+    is_shown = old.is_exact and new.is_exact and new.peaks[HEAP] < old.peaks[HEAP]
+    peaks = (old.peaks[HEAP], new.peaks[HEAP]) if is_shown else None
+    return Gain(old.copies - new.copies, is_lower, peaks)

@@ -1,39 +1,69 @@
-"""Adds to a block's steps what the Program leaves out: ops on scalars, and all effects.
+"""Makes a step for each op of a block, and links it to the steps that it has to follow.
 
 Invariant: any order of the steps in which each follows its `before` computes what the block does.
 """
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
+from typing import NamedTuple
 
 from insitu.order.meter import Step
-from insitu.program.motion import Motion, Motions, owner_in
-from insitu.program.nodes import Block, Function
-from insitu.support.bindings import IrOperation, ops_in
-from insitu.support.partition import grouped
+from insitu.program.motion import Motion, Motions, with_nested
+from insitu.program.nodes import Block, Function, Op
+from insitu.support.bindings import IrOperation, IrValue, ops_in
 
 
-def constrain_steps(
-    block: Block, traced: Sequence[Step], function: Function, motions: Motions
-) -> dict[Step, IrOperation]:
-    """The steps in the order of the text. An op that holds other nodes has several: see `own`."""
-    numbers = {op: number for number, op in enumerate(ops_in(block.ir))}
-    of_op = grouped(traced, lambda step: owner_in(step.op.ir, numbers))
-    groups = [of_op.get(number) or [Step(None)] for number in range(len(numbers))]
-    own = [group[-1] for group in groups]  # Where this step goes, the op goes.
-    operands: list[list[Step]] = [group[:-1] for group in groups]
-    for op, step in zip(numbers, own, strict=True):
-        for use in (use for result in op.results for use in result.uses):
-            if (user := owner_in(use.owner.operation, numbers)) is not None:
-                operands[user].append(step)
+class Constrained(NamedTuple):
+    """Each list is in the order that the block was read in, which numbers the steps."""
+
+    steps: Sequence[Step]
+    ops: Sequence[IrOperation]
+    makers: Sequence[Sequence[Step]]  # of the values that each op uses
+    motions: Sequence[Motion]
+    step_of: Mapping[Op, Step]  # One op, such as a vector.mask, may have several nodes.
+
+
+def constrain_steps(block: Block, function: Function, motions: Motions) -> Constrained:
+    ops = list(ops_in(block.ir))
+    if order := function.orders.get(block):
+        ops = [ops[number] for number in order.numbers]
+    steps = [Step(number) for number in range(len(ops))]
+    made: dict[IrValue, Step] = {}
+    makers, kinds = [], []
+    for op, step in zip(ops, steps, strict=True):
+        held = with_nested(op)
+        makers.append([maker for each in held for maker in map(made.get, each.operands) if maker])
+        kinds.append(Motion.FENCE if step is steps[-1] else motions.of_all(held, function))
+        step.follow(makers[-1])
+        made.update(dict.fromkeys(op.results, step))
+    _order_effects(steps, kinds)
+    return Constrained(steps, ops, makers, kinds, _steps_of_nodes(block, ops, steps))
+
+
+def _order_effects(steps: Sequence[Step], motions: Sequence[Motion]) -> None:
     effect: list[Step] = []  # the last one, if there is any
     stop: list[Step] = []  # likewise
     since_fence: list[Step] = []
-    for op, step, used in zip(numbers, own, operands, strict=True):
-        motion = Motion.FENCE if step is own[-1] else motions.of(op, function)
-        step.follow([*used, *stop])
+    for step, motion in zip(steps, motions, strict=True):
+        step.follow(stop)
+        if motion is Motion.FENCE:
+            step.follow(since_fence)
+            since_fence = []
         if motion is not Motion.PURE:
-            step.follow([*effect, *(since_fence if motion is Motion.FENCE else ())])
+            step.follow(effect)
             effect, stop = [step], [step] if motion >= Motion.STOP else stop
-        since_fence = [] if motion is Motion.FENCE else since_fence
         since_fence.append(step)
-    return {step: op for op, group in zip(numbers, groups, strict=True) for step in group}
+
+
+def _steps_of_nodes(
+    block: Block, ops: Sequence[IrOperation], steps: Sequence[Step]
+) -> dict[Op, Step]:
+    """Walks both lists in step, since hashing an op takes as long as it has operands."""
+    found, number = {}, 0
+    for node in block.ops:
+        op = node.anchor
+        while op.block != block.ir:
+            op = op.parent
+        while ops[number] != op:
+            number += 1
+        found[node] = steps[number]
+    return found

@@ -11,6 +11,7 @@ Invariant: each step comes after all that it must follow, so any order that this
 
 from collections.abc import Sequence
 from heapq import heappop, heappush
+from math import inf
 
 from insitu.order.meter import Meter, Step, Temporary
 from insitu.support.limits import SEARCH, give_up
@@ -21,6 +22,32 @@ def order_within(preferred: Sequence[Step], ceiling: int) -> list[Step]:
     return _Pass(preferred, ceiling).run()
 
 
+class _Waiting:
+    """By how much each waiting step would raise the level, in a tree of minima over the ranks."""
+
+    def __init__(self, count: int) -> None:
+        self._leaves = 1 << count.bit_length()
+        self._tree = [inf] * (2 * self._leaves)
+
+    @property
+    def least(self) -> float:
+        return self._tree[1]
+
+    def put(self, rank: int, rise: float) -> None:
+        tree, node = self._tree, self._leaves + rank
+        while node and tree[node] != rise:
+            tree[node] = rise
+            rise, node = min(rise, tree[node ^ 1]), node // 2
+
+    def first_within(self, room: float) -> int | None:
+        tree, node = self._tree, 1
+        if tree[node] > room:
+            return None
+        while node < self._leaves:
+            node = 2 * node + (tree[2 * node] > room)
+        return node - self._leaves
+
+
 class _Pass:
     def __init__(self, preferred: Sequence[Step], ceiling: int) -> None:
         self._preferred, self._ceiling = preferred, ceiling
@@ -29,7 +56,7 @@ class _Pass:
         self._done: dict[Step, int] = {}  # in order, each with its level
         self._missing = {step: len(step.before) for step in preferred}
         self._ready = [rank for rank, step in enumerate(preferred) if not step.before]
-        self._waiting: list[tuple[int, int]] = []  # by how much each would raise the level
+        self._waiting = _Waiting(len(preferred))
         self._allowance = SEARCH.detour_work * len(preferred)
 
     def run(self) -> list[Step]:
@@ -44,11 +71,14 @@ class _Pass:
 
     def _next(self) -> Step | None:
         ready, waiting, level = self._ready, self._waiting, self._meter.level
-        while waiting and level + waiting[0][0] <= self._ceiling:
-            heappush(ready, heappop(waiting)[1])
-        while ready or waiting:
-            is_forced = not ready
-            rank = heappop(waiting)[1] if is_forced else heappop(ready)
+        while ready or waiting.least < inf:
+            rank = waiting.first_within(self._ceiling - level)
+            is_forced = rank is None and not ready
+            rank = waiting.first_within(waiting.least) if is_forced else rank
+            if rank is None or (ready and ready[0] < rank):
+                rank = heappop(ready)
+            else:
+                waiting.put(rank, inf)
             step = self._preferred[rank]
             if step in self._done:
                 continue
@@ -57,7 +87,7 @@ class _Pass:
             if is_forced or during <= max(self._ceiling, level):
                 self._ceiling = max(self._ceiling, during)
                 return step
-            heappush(waiting, (during - level, rank))
+            waiting.put(rank, during - level)
         return None
 
     def _run(self, step: Step) -> None:
@@ -97,6 +127,7 @@ class _Pass:
             give_up("detour_work")
             return []
         if len(temporary.users) > SEARCH.detour_steps:
+            give_up("detour_steps")
             return []
         pending = [step for step in temporary.users if step not in self._done]
         found = set(pending)
@@ -106,7 +137,10 @@ class _Pass:
             new = [step for step in before if step not in found and step not in self._done]
             found.update(new)
             pending += new
-        return [] if len(found) > most else sorted(found, key=self._rank.__getitem__)
+        if len(found) > most:
+            give_up("detour_steps")
+            return []
+        return sorted(found, key=self._rank.__getitem__)
 
     def _comes_next(self, cone: list[Step]) -> bool:
         first, last = self._rank[cone[0]], self._rank[cone[-1]]

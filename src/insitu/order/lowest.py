@@ -8,15 +8,10 @@ from collections.abc import Iterator, Sequence
 
 from insitu.order.greedy import order_within
 from insitu.order.meter import Step, forced_level, levels_of, peak_of
+from insitu.support.limits import Reached, give_up
 
 LEAST_GAIN = 0.01  # of the peak; less is not worth a program that reads differently
 CEILINGS = 5  # that are tried between the floor and the best peak so far
-
-
-def may_gain(given: Sequence[Step]) -> bool:
-    """Whether anything at the peak is free to be elsewhere."""
-    levels = levels_of(given)
-    return bool(levels) and _floor(given, levels) < max(levels) * (1 - LEAST_GAIN)
 
 
 def _floor(order: Sequence[Step], levels: list[int]) -> int:
@@ -29,6 +24,17 @@ def lowest_order(given: Sequence[Step]) -> Sequence[Step]:
     peak, floor = max(levels, default=0), _floor(given, levels) if levels else 0
     if floor >= peak * (1 - LEAST_GAIN):
         return given
+    with (reached := Reached()):
+        best, lowest = _search(given, peak, floor)
+    if _floor(best, levels_of(best)) < lowest * (1 - LEAST_GAIN):  # Else they have cost nothing.
+        for limit in reached.names:
+            give_up(limit)
+    if lowest >= peak * (1 - LEAST_GAIN):
+        return given
+    return [*_settled(given, levels, best, lowest)]
+
+
+def _search(given: Sequence[Step], peak: int, floor: int) -> tuple[list[Step], int]:
     tried = ((each, order_within(each, peak - 1)) for each in (given, _on_demand(given)))
     preferred, best = min(tried, key=lambda pair: peak_of(pair[1]))
     lowest = peak_of(best)
@@ -42,9 +48,7 @@ def lowest_order(given: Sequence[Step]) -> Sequence[Step]:
             best, lowest = order, reached
         if reached > ceiling:
             floor = ceiling
-    if lowest >= peak * (1 - LEAST_GAIN):
-        return given
-    return [*_settled(given, levels, best, lowest)]
+    return best, lowest
 
 
 def _on_demand(given: Sequence[Step]) -> list[Step]:

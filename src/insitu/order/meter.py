@@ -7,7 +7,7 @@ Invariant: a temporary is live from the first step that touches it to the last.
 
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 
 @dataclass(slots=True, eq=False, repr=False)
@@ -15,19 +15,20 @@ class Temporary:
     """A buffer, with all its views and updates. One that is there in any case has no bytes."""
 
     bytes: int
-    users: list["Step"] = field(default_factory=list)
+    users: list["Step"] = field(default_factory=list)  # in the order of the text
+    writers: set["Step"] = field(default_factory=set)  # those that update it in place
 
 
 @dataclass(slots=True, eq=False, repr=False)
 class Step:
     """One op. If it touches nothing it is *light*, as a view, a constant or an index is."""
 
-    op: Any
+    number: int  # its place in the block as that was read
     touches: Sequence[Temporary] = ()
     # For a temporary that it makes, those whose memory that can have if they end here.
     takes: dict[Temporary, Sequence[Temporary]] = field(default_factory=dict)
     inner: int = 0  # the bytes that only its regions or its callee need
-    before: list["Step"] = field(default_factory=list)  # must run earlier
+    before: dict["Step", None] = field(default_factory=dict)  # must run earlier
     after: list["Step"] = field(default_factory=list)
 
     def touch(self, temporaries: Iterable[Temporary]) -> None:
@@ -36,11 +37,14 @@ class Step:
             temporary.users.append(self)
 
     def follow(self, steps: Iterable["Step"]) -> None:
-        known = {self, *self.before}
-        for step in dict.fromkeys(steps):
-            if step not in known:
-                self.before.append(step)
+        for step in steps:
+            if step is not self and step not in self.before:
+                self.before[step] = None
                 step.after.append(self)
+
+
+def number_of(step: Step) -> int:
+    return step.number
 
 
 class _Undo(NamedTuple):

@@ -1,101 +1,120 @@
-"""Makes the steps of each block from a plan, which tells what is a view and what is in place.
+"""Tells what each step of a block touches. A plan shows what is a view and what is in place.
 
 Invariant: an update that the plan makes in place keeps its order with all else that touches its
 buffer, so it can stay in place.
 """
 
-from collections.abc import Iterable, Iterator, Mapping
-from math import prod
+from collections.abc import Container, Iterator, Mapping, Sequence
+from operator import attrgetter
 from typing import NamedTuple
 
+from insitu.order.clashes import Clash, clashes_in, is_hopeless
+from insitu.order.constraints import Constrained, constrain_steps
+from insitu.order.early_reads import Wish
+from insitu.order.footprints import estimated_bytes
 from insitu.order.meter import Step, Temporary, peak_of
 from insitu.plan.result import Plan
-from insitu.program.nodes import Block, Cause, Function, Op, Operand, Origin, Value
-from insitu.program.types import element_bytes
+from insitu.program.motion import Motions
+from insitu.program.nodes import Block, Function, Op, Operand, Origin, Value
+from insitu.read.concurrency import inside
+from insitu.support.limits import SEARCH, give_up
+from insitu.support.partition import grouped
 
 FEW_RESULTS = 8  # an op with more is taken to put each only where its own operand is
-DYNAMIC_SIZE = 64  # what a dimension of unknown size counts as
+Accesses = dict[Temporary, bool]  # those that a step touches, and whether it updates each
 
 
 class Traced(NamedTuple):
-    steps: list[Step]  # one for each op that has a node
-    # The steps that could overwrite a temporary, if its later users came first.
-    wishes: list[tuple[Step, Temporary]]
+    steps: Sequence[Step]
+    wishes: list[Wish]
     peak: int
 
 
-def trace_blocks(plan: Plan, wanted: Iterable[Function]) -> dict[Block, Traced]:
-    """Callees must come before their callers. One that is left out counts as needing nothing."""
-    traced: dict[Block, Traced] = {}
-    for function in wanted:
-        tracer = _Tracer(plan, function, traced)
+class Tracer:
+    """For the blocks of one function."""
+
+    def __init__(
+        self,
+        plan: Plan,
+        function: Function,
+        motions: Motions,
+        callees: Mapping[Function | None, int],
+    ) -> None:
+        """`callees` has their peaks."""
+        self._function, self._plan = function, plan.functions[function]
+        self._edits, self._flow = self._plan.edits, plan.dataflow(function)
+        self._motions, self._callees = motions, callees
+        self._peaks: dict[Block, int] = {}  # One that is not traced counts as needing nothing.
+        self._spare = set(plan.interfaces.signatures[function].spare)
+        hopeful = (each for each in clashes_in(self._plan) if not is_hopeless(each))
+        self._clashes = grouped(hopeful, lambda clash: clash.write.block)
+
+    def trace_all(self, wanted: Container[Block]) -> dict[Block, Traced]:
+        function, traced = self._function, {}
         inner = (block for op in reversed(function.ops) for each in op.regions for block in each)
         for block in (*inner, *function.blocks):
-            traced[block] = tracer.trace(block)
-    return traced
-
-
-def estimated_bytes(value: Value) -> int:
-    type_ = value.type
-    if type_.bytes is not None:
-        return type_.bytes
-    sizes = (DYNAMIC_SIZE if size is None else size for size in type_.shape or ())
-    return prod(sizes) * (element_bytes(type_.plain.element) or 1)
-
-
-class _Tracer:
-    def __init__(self, plan: Plan, function: Function, traced: Mapping[Block, Traced]) -> None:
-        self._function, self._plan, self._traced = function, plan.functions[function], traced
-        self._edits, self._flow = self._plan.edits, plan.dataflow(function)
-        self._signature = plan.interfaces.signatures[function]
-        self._captured: dict[Op, list[Operand]] = {}  # by its regions, from outside it
+            if block.depth > SEARCH.reordered_depth:
+                give_up("reordered_depth")
+            elif block in wanted:
+                traced[block] = self.trace(block)
+            elif block.ops[1:] or (block.ops and block.ops[0].regions):  # Only its peak counts.
+                self._touch(block, {op: Step(n) for n, op in enumerate(block.ops)})
+        return traced
 
     def trace(self, block: Block) -> Traced:
         """The blocks inside it must have been traced."""
+        constrained = constrain_steps(block, self._function, self._motions)
+        self._touch(block, constrained.step_of)
+        wishes = [self._wish(clash, constrained) for clash in self._clashes.get(block, ())]
+        wishes += self._missed_arguments(constrained.steps)
+        # Only one write can have the whole of a buffer.
+        last = {wish.temporary: wish for wish in wishes if wish.is_whole}
+        wishes = [wish for wish in wishes if not wish.is_whole or last[wish.temporary] is wish]
+        return Traced(constrained.steps, wishes, self._peaks[block])
+
+    def _touch(self, block: Block, step_of: Mapping[Op, Step]) -> None:
         self._block = block
         self._lies_in: dict[Value, Temporary] = {}
         self._windows: set[Value] = set()
-        self._given: set[Temporary] = set()  # that can hold a result at no cost
+        self._given: dict[Temporary, Value] = {}  # arguments that can hold a result at no cost
         self._merged: dict[Temporary, Temporary] = {}  # the parts that are built in a destination
-        self._wishes: list[tuple[Step, Temporary]] = []
         for argument in block.arguments:
             temporary = self._lies_in[argument] = Temporary(0)
-            if argument.origin is Origin.PHI or argument in self._signature.spare:
-                self._given.add(temporary)
-        steps = {op: Step(op) for op in block.ops}
-        accesses = [self._visit(op, step, steps) for op, step in steps.items()]
-        self._link(list(steps.values()), accesses)
-        return Traced([*steps.values()], self._wishes, peak_of(steps.values()))
+            if argument.origin is Origin.PHI or argument in self._spare:
+                self._given[temporary] = argument
+        accesses: dict[Step, Accesses] = {}
+        for op, step in step_of.items():
+            self._visit(op, step, accesses.setdefault(step, {}))
+        self._link(accesses)
+        self._peaks[block] = peak_of(accesses)
 
-    def _visit(self, op: Op, step: Step, steps: Mapping[Op, Step]) -> dict[Temporary, bool]:
-        """Gives the temporaries that it touches, and whether it must be their only user then."""
-        uses = [*op.operands, *self._captured.pop(op, ())]
-        makers = (each.value.op for each in uses)
-        step.follow(steps[maker] for maker in makers if maker and maker in steps)
-        if parent := self._block.parent:
-            for use in (each for each in uses if 0 < each.value.point < parent.start):
-                self._captured.setdefault(parent, []).append(use)
-                self._lies_in.setdefault(use.value, Temporary(0))
-        if op in self._edits.omitted or any(map(self._plan.is_constant, op.results)):
-            return {}
-        if len(op.results) == 1 and self._note_view(op, op.results[0]):
-            return {}
-        touched: dict[Temporary, bool] = {}
+    def _visit(self, op: Op, step: Step, touched: Accesses) -> None:
+        uses = [*op.operands, *self._captured(op)] if op.regions else op.operands
         for use in uses:
-            temporary = self._lies_in.get(use.value)
-            is_touched = self._flow.reads[use] or not use.writes or self._updates(use)
+            if 0 < use.value.point < self._block.start and use.value not in self._lies_in:
+                self._lies_in[use.value] = Temporary(0)
+        if op in self._edits.omitted or any(map(self._plan.is_constant, op.results)):
+            return
+        if len(op.results) == 1 and self._note_view(op, op.results[0]):
+            return
+        for use in uses:
+            temporary, is_update = self._lies_in.get(use.value), self._updates(use)
+            is_touched = self._flow.reads[use] or not use.writes or is_update
             if temporary and is_touched and use not in self._edits.fills:
-                touched[temporary] = touched.get(temporary, False) or self._updates(use)
-                self._note_copy(step, use, temporary)
+                touched[temporary] = touched.get(temporary, False) or is_update
         updated = self._updated(op)
         for result in op.results:
-            made = self._place(result, updated.get(result), step)
-            touched[made] = touched.get(made, False)
+            made = self._place(result, updated.get(result), op, step)
+            touched.setdefault(made, False)
             if isinstance(buffer := self._plan.buffers[result], Value):  # such as an argument
                 taken = step.takes.get(made, ())
                 touched.update((each, True) for each in taken if each is self._lies_in.get(buffer))
-        step.inner = self._inner_bytes(op)
-        return touched
+        step.inner += self._inner_bytes(op)
+
+    def _captured(self, op: Op) -> Iterator[Operand]:
+        """The uses, in its regions, of what is defined outside them."""
+        held = inside(op, self._function.ops, attrgetter("start"))
+        return (use for each in held for use in each.operands if 0 < use.value.point < op.start)
 
     def _note_view(self, op: Op, result: Value) -> bool:
         is_permuted = op in self._edits.views
@@ -114,11 +133,6 @@ class _Tracer:
         is_bound = self._flow.reads[use] or not use.indexing or use.value in self._windows
         return bool(is_written and is_bound and self._edits.keeps_buffer(use))
 
-    def _note_copy(self, step: Step, use: Operand, temporary: Temporary) -> None:
-        alloc = self._edits.allocs.get(use)
-        if alloc and alloc.reason and alloc.reason.cause is Cause.CONFLICT:
-            self._wishes.append((step, temporary))
-
     def _updated(self, op: Op) -> dict[Value, Operand]:
         """For each result, the operand that it goes on from."""
         inits = [each for each in op.operands if each.targets]
@@ -128,14 +142,14 @@ class _Tracer:
             updated.update(dict.fromkeys(self._flow.targets[operand], operand))
         return updated
 
-    def _place(self, result: Value, updated: Operand | None, step: Step) -> Temporary:
-        op, named = step.op, self._flow.source[result] or updated
+    def _place(self, result: Value, updated: Operand | None, op: Op, step: Step) -> Temporary:
+        named = self._flow.source[result] or updated
         operands = op.operands if len(op.results) <= FEW_RESULTS else [named] if named else []
         if named and named.value in self._lies_in and self._updates(named):
             made = self._lies_in[named.value]
             self._windows.update([result] if named.value in self._windows else ())
         else:
-            made = Temporary(estimated_bytes(result))
+            made = Temporary(estimated_bytes(result.type))
             in_step = (
                 each
                 for each in operands
@@ -154,23 +168,26 @@ class _Tracer:
         return made
 
     def _inner_bytes(self, op: Op) -> int:
-        callee = self._function.callee(op) if op.model.traits.call_like else None
-        blocks = callee.blocks if callee else [block for region in op.regions for block in region]
-        peak = max((self._traced[each].peak for each in blocks if each in self._traced), default=0)
-        results = (each for each in op.results if self._plan.buffers[each] is each)
+        if op.model.traits.call_like:
+            peak = self._callees.get(self._function.callee(op), 0)
+        else:
+            peak = max((self._peaks.get(b, 0) for region in op.regions for b in region), default=0)
+        results = (each.type for each in op.results if self._plan.buffers[each] is each)
         return max(0, peak - sum(map(estimated_bytes, results))) if peak else 0
 
-    def _link(self, steps: list[Step], accesses: list[dict[Temporary, bool]]) -> None:
-        if len(self._block.region) > 1 and steps:
-            accesses[-1] = {**dict.fromkeys(self._live_out(), False), **accesses[-1]}
+    def _link(self, accesses: dict[Step, Accesses]) -> None:
+        if len(self._block.region) > 1 and accesses:
+            last = next(reversed(accesses))
+            accesses[last] = {**dict.fromkeys(self._live_out(), False), **accesses[last]}
         writer: dict[Temporary, Step] = {}
         readers: dict[Temporary, list[Step]] = {}
-        for step, touched in zip(steps, accesses, strict=True):
+        for step, touched in accesses.items():
             for temporary, is_write in touched.items():
                 step.follow([writer[temporary]] if temporary in writer else ())
                 if is_write:
                     step.follow(readers.pop(temporary, ()))
                     writer[temporary] = step
+                    self._whole(temporary).writers.add(step)
                 else:
                     readers.setdefault(temporary, []).append(step)
             step.touch(map(self._whole, touched))
@@ -180,28 +197,37 @@ class _Tracer:
                 ]
                 for made, inputs in step.takes.items()
             }
-        self._wishes = [(step, self._whole(each)) for step, each in self._wishes]
-        self._wishes += self._missed_arguments(steps, writer)
 
     def _whole(self, part: Temporary) -> Temporary:
-        path = []
+        path: dict[Temporary, None] = {}
         while part in self._merged and part not in path:
-            path.append(part)
+            path[part] = None
             part = self._merged[part]
-        self._merged.update((each, part) for each in path if each is not part)
+        if path:
+            self._merged.update((each, part) for each in path if each is not part)
         return part
 
     def _live_out(self) -> Iterator[Temporary]:
         start, end = self._block.start, self._block.end
         for value, temporary in self._lies_in.items():
-            if any(not start <= use.op.start <= end for use in value.uses):
+            if temporary.bytes and any(not start <= use.op.start <= end for use in value.uses):
                 yield temporary
 
-    def _missed_arguments(
-        self, steps: list[Step], written: Mapping[Temporary, Step]
-    ) -> Iterator[tuple[Step, Temporary]]:
+    def _wish(self, clash: Clash, block: Constrained) -> Wish:
+        write, read = block.step_of[clash.write], block.step_of[clash.read]
+        if clash.reason is None:
+            sources = (use.value.op for use in clash.read.operands if use.is_inserted())
+            late = {block.step_of.get(op) for op in sources if op}
+            needed = [s for s in block.makers[read.number] if s.number > write.number]
+            return Wish(clash.key, write, [step for step in needed if step not in late])
+        named = (clash.reason.value, clash.at.value)
+        found = (self._whole(self._lies_in[each]) for each in named if each in self._lies_in)
+        temporary = next(found, None)
+        return Wish(clash.key, write, [read], temporary, clash.is_whole and temporary is not None)
+
+    def _missed_arguments(self, steps: Sequence[Step]) -> Iterator[Wish]:
         """An argument that nothing overwrites, and the last step that could have."""
         able = {each: step for step in steps for inputs in step.takes.values() for each in inputs}
         for argument, step in able.items():
-            if argument in self._given and argument not in written:
-                yield step, argument
+            if argument in self._given and not argument.writers:
+                yield Wish(self._given[argument].ir, step, (), argument, is_whole=True)

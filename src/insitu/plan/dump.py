@@ -23,9 +23,11 @@ from insitu.memory.storage import (
 from insitu.plan import edits
 from insitu.plan.result import FunctionPlan, Plan
 from insitu.program.formulas import spell
-from insitu.program.nodes import Block, Buffer, Op, Operand, Origin, Reason, Value
+from insitu.program.nodes import Block, Buffer, Op, Operand, Order, Origin, Reason, Value
+from insitu.support.bindings import ops_in
 from insitu.support.errors import place_of
 
+SHOWN_LINES = 8
 Names = Callable[[Value], str | None]  # what the user's text calls a value, if it tells
 
 
@@ -58,6 +60,10 @@ class _Dump:
         disowned = self._plan.edits.disowned
         if count := sum(memref not in disowned for memref, _ in self._plan.function.abandoned):
             yield f"  free the memrefs that the input abandons: {count}"
+        if gain := self._plan.gain:
+            peak = "{} -> {} bytes".format(*gain.peaks) if gain.peaks else "lower"
+            peak = peak if gain.is_peak_lower else "the same"
+            yield f"  reordered: copies saved {gain.copies}, peak {peak}"
         for block in self._plan.function.blocks:
             yield from self._block(block, "  ")
 
@@ -140,11 +146,8 @@ class _Dump:
                 where = self._in(Home(storage, offset) if storage else None) + self._stray(at)
                 where += f", in the memory of {name[reuses]}" if reuses else ""
                 return f"alloc {name[at]} for {self._tensor(at)}: {type_.in_mlir()}{where}"
-            case edits.Reorder(_, (ops, moved)):
-                places = (place_of(ops[position].location) for position in moved)
-                return (
-                    f"move the ops of lines {', '.join(str(p.line if p else '?') for p in places)}"
-                )
+            case edits.Reorder(at, order):
+                return f"move {moved_lines([(at, order)])}"
             case edits.Use(at, value):
                 return f"use {name[value]} for {self._tensor(at)}"
             case edits.Copy(at, _, reason):
@@ -208,3 +211,16 @@ _WORDS: dict[type, str] = {
 
 def _line(op: Op) -> int | str:
     return (op.place and op.place.line) or "?"
+
+
+def moved_lines(orders: Iterable[tuple[Block, Order]]) -> str:
+    """Such as `2 ops (lines 4, 7)`."""
+    moved = []
+    for block, order in orders:
+        ops = list(ops_in(block.ir))
+        moved += [ops[order.numbers[position]] for position in order.moved]
+    places = (place_of(op.location) for op in moved)
+    lines = [str(line) for line in sorted({place.line for place in places if place and place.line})]
+    shown = ", ".join(lines[:SHOWN_LINES] + ["..."] * bool(lines[SHOWN_LINES:]))
+    where = f" (line{'s' * bool(lines[1:])} {shown})" if lines else ""
+    return f"{len(moved):,} op{'s' * bool(moved[1:])}{where}"

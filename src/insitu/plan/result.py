@@ -6,6 +6,7 @@ stages.
 
 from collections.abc import Iterator, Mapping, Sequence
 from functools import cached_property
+from typing import NamedTuple
 
 from insitu.analysis.dataflow import Dataflow
 from insitu.analysis.extensions import Decided, E, Extensions
@@ -39,6 +40,14 @@ from insitu.support.partition import Partition
 from insitu.support.records import record
 
 
+class Gain(NamedTuple):
+    """What a function saves by the order of its ops, against that of the text."""
+
+    copies: int
+    is_peak_lower: bool
+    peaks: tuple[int, int] | None  # on the heap before and after, if they are known and differ
+
+
 @record
 class FunctionPlan:
     function: Function
@@ -55,6 +64,7 @@ class FunctionPlan:
     sharers: Sequence[tuple[Buffer, Buffer]]
     limits_reached: Sequence[str]
     homeless: Mapping[Buffer | Op, Homeless]  # why a buffer, or a call's workspace, is in no arena
+    gain: Gain | None = None
 
     def ops_in(self, block: Block) -> Sequence[Op]:
         return self.blocks.get(block, block.ops)

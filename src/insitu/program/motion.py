@@ -4,15 +4,14 @@ Invariant: an op is pure only if it and all that it holds or calls is declared `
 of that is given a memref.
 """
 
+from collections.abc import Sequence
 from enum import IntEnum, auto
 
-from insitu.program.models import traits_of
+from insitu.program.models import REGISTRY, traits_of
 from insitu.program.nodes import Function
 from insitu.program.side_effects import Role
 from insitu.support.bindings import IrOperation
 from insitu.support.editing import all_ops, is_memref
-
-_OUT_OF_SIGHT = (Role.UNKNOWN, Role.CALL)
 
 
 class Motion(IntEnum):
@@ -28,28 +27,42 @@ class Motions:
     """For the ops of one module."""
 
     def __init__(self) -> None:
+        self._of_names: dict[str, tuple[Motion, str]] = {}  # and the attribute with the callee
         self._of_callees: dict[Function, Motion] = {}
+        self._bridged: dict[int, bool] = {}  # by scope
 
     def of(self, op: IrOperation, function: Function) -> Motion:
+        return self.of_all(with_nested(op), function)
+
+    def of_all(self, ops: Sequence[IrOperation], function: Function) -> Motion:
         """A tensor that lies in the input's memory is read when its op runs, so effects pin it."""
-        motion = max(self._own(each, function) for each in _with_nested(op))
-        is_pinned = function.bridges or function.exposed or function.materializations
-        return Motion.FENCE if is_pinned and motion is not Motion.PURE else motion
+        motion = max(self._own(each, function) for each in ops)
+        return Motion.FENCE if motion is not Motion.PURE and self._is_bridged(function) else motion
+
+    def _is_bridged(self, function: Function) -> bool:
+        """Whether tensors meet memrefs anywhere in its module. Calls may pass either on."""
+        if id(function.scope) not in self._bridged:
+            self._bridged[id(function.scope)] = any(map(_has_bridge, function.scope.values()))
+        return self._bridged[id(function.scope)] or _has_bridge(function)
 
     def _own(self, op: IrOperation, function: Function) -> Motion:
-        traits = traits_of(op.name)
-        if traits.callee and traits.side_effects.role is Role.CALL:
-            name = getattr(op.attributes[traits.callee], "value", None)
-            callee = function.scope.get(name) if isinstance(name, str) else None
-            motion = self._of_callee(callee) if callee and function.converts_calls else Motion.FENCE
-        elif traits.side_effects.role in _OUT_OF_SIGHT:
-            motion = Motion.FENCE
-        elif traits.side_effects.may_stop or len(op.successors):  # A branch may go round for ever.
-            motion = Motion.STOP
-        else:
-            motion = Motion.PURE if traits.movable and not _is_external(op) else Motion.EFFECT
-        has_memref = motion is Motion.PURE and any(is_memref(each.type) for each in op.operands)
-        return Motion.EFFECT if has_memref else motion
+        name = op.name
+        if name not in self._of_names:
+            self._of_names[name] = _declared(name), traits_of(name).callee
+        motion, callee = self._of_names[name]
+        if "library_call" in op.attributes:
+            return Motion.FENCE
+        if len(op.successors):  # A branch may go round for ever.
+            return max(motion, Motion.STOP)
+        if motion is Motion.PURE and any(is_memref(each.type) for each in op.operands):
+            motion = Motion.EFFECT
+        return max(motion, self._of_call(op, callee, function)) if callee else motion
+
+    def _of_call(self, call: IrOperation, attribute: str, function: Function) -> Motion:
+        attributes = call.attributes
+        name = getattr(attributes[attribute], "value", None) if attribute in attributes else None
+        callee = function.scope.get(name) if isinstance(name, str) else None
+        return self._of_callee(callee) if callee and function.converts_calls else Motion.FENCE
 
     def _of_callee(self, callee: Function) -> Motion:
         # Its own callees go first, on a stack: a chain of calls may be thousands deep.
@@ -63,26 +76,31 @@ class Motions:
                 if waiting := [each for each in inner if each not in self._of_callees]:
                     pending += waiting
                     continue
+                # A call that has no node, as in a linalg op's body, may lead back here.
+                self._of_callees[function] = Motion.FENCE
                 self._of_callees[function] = self._of_body(function)
             pending.pop()
         return self._of_callees[callee]
 
     def _of_body(self, function: Function) -> Motion:
-        returns = {op.ir for op in function.returns}
-        ops = (op for op in all_ops(function.ir)[:-1] if op not in returns)
-        return max((self._own(op, function) for op in ops), default=Motion.PURE)
+        ops = all_ops(function.ir)[:-1]
+        running = (op for op in ops if traits_of(op.name).side_effects.role is not Role.RETURN)
+        return max((self._own(op, function) for op in running), default=Motion.PURE)
 
 
-def _with_nested(op: IrOperation) -> list[IrOperation]:
-    return all_ops(op) if len(op.regions) and not traits_of(op.name).scalar_body else [op]
+def _declared(name: str) -> Motion:
+    traits, model = traits_of(name), REGISTRY.find(name)
+    role = traits.side_effects.role
+    if role is Role.UNKNOWN or (role is Role.CALL and not traits.callee):
+        return Motion.FENCE
+    if traits.side_effects.may_stop:
+        return Motion.STOP
+    return Motion.PURE if traits.movable and not (model and model.is_users) else Motion.EFFECT
 
 
-def _is_external(op: IrOperation) -> bool:
-    return "library_call" in op.attributes
+def _has_bridge(function: Function) -> bool:
+    return bool(function.bridges or function.exposed or function.materializations)
 
 
-def owner_in(op: IrOperation, ops: dict[IrOperation, int]) -> int | None:
-    """The number of the op itself, or of the one among `ops` that holds it."""
-    while op is not None and op not in ops:
-        op = op.parent
-    return ops.get(op)
+def with_nested(op: IrOperation) -> list[IrOperation]:
+    return all_ops(op) if len(op.regions) else [op]

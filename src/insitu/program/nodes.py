@@ -383,7 +383,7 @@ class Bridge(NamedTuple):
 class Order(NamedTuple):
     """All ops of a block, in the order that they are read in, where that is not the text's."""
 
-    ops: Sequence[IrOperation]
+    numbers: Sequence[int]  # for each position, where its op stands in the text
     moved: Sequence[int]  # the positions of those that have to move for it
 
 

@@ -327,9 +327,11 @@ class Reader:
     def read_ops(self, ir_block: IrBlock, block: Block) -> None:
         """Adds the ops of `ir_block` to `block`."""
         values, kinds, function = self._values, self._kinds, self.function
+        ir_ops = ops_in(ir_block)
         if order := self._orders and self._orders.get(ir_block):
             function.orders[block] = order
-        for ir_op in order.ops if order else ops_in(ir_block):
+            ir_ops = map(list(ir_ops).__getitem__, order.numbers)
+        for ir_op in ir_ops:
             name = ir_op.name
             point = self._point = self._point + POINTS_PER_OP
             name, model, traits, is_site = kinds.get(name) or self._kind_of(name)

@@ -43,7 +43,7 @@ from insitu.rewriting.pool_ops import Pools
 from insitu.rewriting.release_ops import Releases
 from insitu.rewriting.storage_ops import Storages, input_value
 from insitu.rewriting.view_ops import allocate_like, get_global, reshape, take_view
-from insitu.support.bindings import IrAttribute, IrOperation, IrValue
+from insitu.support.bindings import IrAttribute, IrOperation, IrValue, ops_in
 
 
 class Rewriter(Builder):
@@ -496,6 +496,7 @@ def _comes_first(operand: Operand) -> bool:
 
 
 def move_ops(edits: Edits) -> None:
-    for _, (ops, moved) in edits.reorders.values():
+    for block, (numbers, moved) in edits.reorders.values():
+        ops = list(ops_in(block.ir))
         for position in reversed(moved):
-            ops[position].move_before(ops[position + 1])
+            ops[numbers[position]].move_before(ops[numbers[position + 1]])

@@ -1,0 +1,108 @@
+"""Finds the pairs of ops whose order costs a plan a copy or a buffer.
+
+    %new = tensor.insert %x into %t[%i]    // the *write*, which gets a copy
+    %old = tensor.extract %t[%j]           // the *read*
+
+Invariant: the two ops of a clash stand in one block, and the write comes first. Either may only
+hold the op that accesses the tensor.
+"""
+
+from collections.abc import Hashable, Iterator
+from typing import NamedTuple
+
+from insitu.coalesce.obstacles import Obstacle
+from insitu.plan.result import FunctionPlan
+from insitu.program.nodes import Cause, Op, Operand, Reason
+from insitu.support.limits import SEARCH
+
+_LATE_PLACES = (Obstacle.LATE_WINDOW, Obstacle.LATE_DESTINATION)
+NEAR = 8  # ops that the quick test looks at
+
+
+class Clash(NamedTuple):
+    at: Operand  # that is copied, or gets a new buffer
+    write: Op
+    read: Op
+    # None if `read` inserts what `write` makes, in a place that is not known in time.
+    reason: Reason | None
+
+    @property
+    def key(self) -> Hashable:
+        """It is the same in each reading of the module."""
+        return self.at.value.ir, *(result.ir for result in self.at.op.results[:1])
+
+    @property
+    def is_whole(self) -> bool:
+        """Whether the write may hit any element, so that every later read is in its way."""
+        return self.reason is not None and _updates_all(self.at)
+
+
+def clashes_in(plan: FunctionPlan, *, only_copies: bool = False) -> Iterator[Clash]:
+    edits = plan.edits
+    for each in (edits.copies if only_copies else edits.allocs).values():
+        if clash := clash_of(each.at, each.reason):
+            yield clash
+    for source, _, obstacle, reason in edits.insertions.values():
+        buffer = plan.buffer_of(source)
+        if obstacle in _LATE_PLACES and isinstance(buffer, Operand) and buffer.op.ir:
+            if pair := side_by_side(buffer.op, source.op):
+                yield Clash(source, *pair, None)
+        elif obstacle is Obstacle.REFUSED and (clash := clash_of(source, reason)):
+            yield clash
+
+
+def clash_of(at: Operand, reason: Reason | None) -> Clash | None:
+    if not (reason and reason.cause is Cause.CONFLICT and reason.write and reason.read):
+        return None
+    first = min((op for op in (at.op, reason.write.op) if op.ir), key=_start, default=None)
+    pair = side_by_side(first, reason.read.op) if first and reason.read.op.ir else None
+    return Clash(at, *pair, reason) if pair else None
+
+
+def _start(op: Op) -> int:
+    return op.start
+
+
+def side_by_side(first: Op, second: Op) -> tuple[Op, Op] | None:
+    """The ops themselves, or those that hold them, if they stand in one block in this order."""
+    while first.block is not second.block:
+        if first.block.depth >= second.block.depth and first.block.parent:
+            first = first.block.parent
+        elif second.block.parent:
+            second = second.block.parent
+        else:
+            return None
+        if min(first.block.depth, second.block.depth) > SEARCH.reordered_depth:
+            return None
+    return (first, second) if first.start < second.start else None
+
+
+def is_hopeless(clash: Clash) -> bool:
+    """A quick test, on the nodes alone."""
+    if clash.reason is None:
+        destination = clash.read.destination
+        return destination is not None and _is_made_from([destination], clash.write)
+    is_last = clash.read is clash.read.block.ops[-1] and clash.read.is_exit
+    return is_last or is_tie(clash) or _is_made_from(clash.read.operands, clash.write)
+
+
+def is_tie(clash: Clash) -> bool:
+    """Whether the read is an update too, so that one of the two needs a copy in any order."""
+    read = clash.reason and clash.reason.read
+    return bool(read and clash.is_whole and _updates_all(read))
+
+
+def _updates_all(operand: Operand) -> bool:
+    is_part = operand.window is not None and bool(operand.op.operands[1:])
+    return operand.writes and operand.reads and not is_part and operand.value.view is None
+
+
+def _is_made_from(operands: list[Operand], maker: Op) -> bool:
+    pending = operands[:NEAR]
+    for _ in range(NEAR):
+        op = pending.pop().value.op if pending else None
+        if op is maker:
+            return True
+        if op is not None and op.start > maker.start:
+            pending += op.operands[:NEAR]
+    return False
