@@ -84,9 +84,11 @@ def test_donating_the_named_argument_removes_the_copy(copies, text):
 
 def test_it_says_when_donating_is_not_enough(copies):
     text = CONFLICT.replace("%a: ", "%cache: ").replace(f"%cache = arith.addf %a, %a : {T}", "")
-    (copy,) = copies(text)
+    (copy,) = copies(text, "--no-reorder")
     assert "donate %cache" in copy["remedy"] and "read %cache before the write" in copy["remedy"]
-    assert len(copies(text, "--donate")) == 1
+    assert len(copies(text, "--donate", "--no-reorder")) == 1
+    assert copies(text)[0]["remedy"].endswith("or pass --donate")
+    assert copies(text, "--donate") == []
 
 
 CAUSES = {
@@ -152,7 +154,7 @@ CAUSES = {
 @pytest.mark.parametrize("name", CAUSES)
 def test_each_cause_is_named(copies, name):
     cause, words, text = CAUSES[name]
-    (copy,) = copies(text)
+    (copy,) = copies(text, "--no-reorder")
     assert copy["cause"] == cause
     assert words in copy["message"]
 

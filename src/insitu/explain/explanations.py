@@ -1,19 +1,21 @@
 """Explains each copy of a plan: where, how large, how often, why, and the way out."""
 
-from dataclasses import dataclass
+from collections.abc import Hashable
+from dataclasses import dataclass, replace
 from functools import cached_property
 from math import inf
 
-from insitu.api.steps import plan_again
+from insitu.api.steps import make_plan
 from insitu.coalesce.obstacles import Obstacle
 from insitu.explain.deliveries import delivery_story
 from insitu.explain.insertions import insertion_story
 from insitu.explain.listing import Listing
 from insitu.explain.reasons import DONATE, Reasons
+from insitu.explain.reorderings import LateReads
 from insitu.explain.stats import Stats
 from insitu.explain.story import Story
 from insitu.explain.wording import shortened, size_text
-from insitu.plan.copies import Copy, Delivered, Spelled, condition_of, operand_of
+from insitu.plan.copies import Copy, Delivered, Spelled, condition_of, copies_in, operand_of
 from insitu.plan.edits import CopyInto
 from insitu.plan.result import Plan
 from insitu.program.nodes import Cause, Function
@@ -68,38 +70,49 @@ def _repeated_functions(stats: Stats) -> set[Function | None]:
 
 class _Narrator:
     def __init__(self, plan: Plan, listing: Listing) -> None:
-        self._plan = plan
-        self._listing = listing
+        self._plan, self._listing, self._late_reads = plan, listing, LateReads(plan)
 
     def story(self, function: Function, copy: Copy) -> Story:
-        planned = self._plan.functions[function]
-        if isinstance(copy, Spelled):
-            name = self._listing.name_of(copy.at.value)
-            message = f"{copy.at.op.name} only passes {name} on to another buffer"
-            return Story(Cause.REQUESTED.value, message, f"use {name} itself")
-        if isinstance(copy, CopyInto) and copy.obstacle is not Obstacle.NEEDED:
-            return insertion_story(copy, planned.buffer_of(copy.at), self._listing)
-        operand = operand_of(copy)
-        if isinstance(copy, Delivered):
-            story = delivery_story(copy.edit, planned, self._plan.options, self._listing)
-        else:
-            story = Reasons(planned, self._plan.options, self._listing).story(operand, copy.reason)
-        if not story.remedy.endswith(DONATE):
-            return story
+        story = self._first_story(function, copy)
         # Being read-only is only the first obstacle that the analysis met.
-        donated = self._donated.functions[function]
-        remaining = donated.edits.copies.get(operand) or donated.edits.clones.get(operand)
-        options, deliver = self._donated.options, donated.edits.deliveries.get(operand)
-        if remaining is not None:
-            behind = Reasons(donated, options, self._listing).story(operand, remaining.reason)
-        elif deliver is not None and deliver.detour is not None:
-            behind = delivery_story(deliver, donated, options, self._listing)
-        else:
+        remaining = story.remedy.endswith(DONATE) and self._donated_copies.get(operand_of(copy).key)
+        if not remaining:
             return story
+        behind = self._donated._first_story(*remaining)
         remedy = f"{story.remedy}; then also {behind.remedy}"
-        reads = [pointer for pointer in behind.pointers if pointer.role == "read"]
+        reads = [pointer for pointer in behind.pointers if pointer.role in ("read", "effect")]
         return story._replace(remedy=remedy, pointers=[*story.pointers, *reads])
 
+    def _first_story(self, function: Function, copy: Copy) -> Story:
+        planned, options, listing = (
+            self._plan.functions[function],
+            self._plan.options,
+            self._listing,
+        )
+        if isinstance(copy, Spelled):
+            name = listing.name_of(copy.at.value)
+            message = f"{copy.at.op.name} only passes {name} on to another buffer"
+            return Story(Cause.REQUESTED.value, message, f"use {name} itself")
+        if isinstance(copy, Delivered):
+            return delivery_story(copy.edit, planned, options, listing)
+        if isinstance(copy, CopyInto) and copy.obstacle is not Obstacle.NEEDED:
+            operand, story = copy.at, insertion_story(copy, planned.buffer_of(copy.at), listing)
+        else:
+            operand = operand_of(copy)
+            story = Reasons(planned, options, listing).story(operand, copy.reason)
+        return self._late_reads.amend(story, function, operand, copy.reason)
+
     @cached_property
-    def _donated(self) -> Plan:
-        return plan_again(self._plan, donate=True)
+    def _donated(self) -> "_Narrator":
+        """It is read anew, since donation may make another order the best."""
+        options = replace(self._plan.options, donate=True, verify=False, extensions=())
+        return _Narrator(make_plan(self._plan.root, options), self._listing)
+
+    @cached_property
+    def _donated_copies(self) -> dict[Hashable, tuple[Function, Copy]]:
+        return {
+            operand_of(copy).key: (function, copy)
+            for function, planned in self._donated._plan.functions.items()
+            for copy in copies_in(planned)
+            if not isinstance(copy, CopyInto | Spelled)
+        }

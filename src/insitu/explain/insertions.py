@@ -41,7 +41,7 @@ def insertion_story(copy: CopyInto, buffer: Buffer, listing: Listing) -> Story:
     if reason and reason.read:
         pointers.append(Pointer("read", "the old contents are read here", reason.read.op.place))
     message = f"{op_name(source.op)} could not have {name} built in place: {why}"
-    return Story(CAUSE, message, remedy, pointers)
+    return Story(CAUSE, message, remedy, pointers, (why, remedy) == _REFUSALS[Cause.CONFLICT])
 
 
 def _existing_buffer(source: Operand, holder: Value, listing: Listing) -> tuple[str, str]:

@@ -9,6 +9,7 @@ from insitu.program.views import Memref
 from insitu.support.options import Options
 
 DONATE = "or pass --donate"
+READ_FIRST = "before the write, or read the updated tensor instead"
 STORE_NEXT = "store to the global next, in the same block, before any load of it or assertion"
 
 
@@ -23,7 +24,7 @@ class Reasons:
         reason = reason or Reason(Cause.REQUESTED)
         tell = getattr(self, f"_{reason.cause.name.lower()}")  # Each cause has a method below.
         message, remedy, *pointers = tell(operand, reason)
-        return Story(reason.cause.value, message, remedy, pointers)
+        return Story(reason.cause.value, message, remedy, pointers, remedy.endswith(READ_FIRST))
 
     def donation(self, argument: Value) -> str:
         """How to give a read-only argument to its function."""
@@ -39,7 +40,7 @@ class Reasons:
         pointers = [Pointer("definition", f"{name} is defined here", value.place)]
         pointers.append(Pointer("write", "the write is here", write.op.place))
         where = "the old contents are read here"
-        remedy = f"read {name} before the write, or read the updated tensor instead"
+        remedy = f"read {name} {READ_FIRST}"
         if read.op is write.op:
             where = "the same op still needs the old contents, as another operand"
             remedy = f"give {writer} a destination of its own, such as a tensor.empty"

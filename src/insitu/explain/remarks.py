@@ -6,6 +6,7 @@ from typing import Any
 
 from insitu.explain.explanations import Explanation
 from insitu.explain.listing import Listing, op_name
+from insitu.explain.reorderings import moves_as_json, reordered_functions
 from insitu.explain.stats import Stats, summary_lines, title_of
 from insitu.explain.strays import strays_in
 from insitu.explain.wording import printable
@@ -29,9 +30,13 @@ class Remarks:
             lines += self._quote(place) if place else ()
             lines.append(self._message(None, "note", NOTE, f"to plan its memory, {stray.remedy}"))
             yield "\n".join(lines) + "\n\n"
+        for function, text in reordered_functions(stats.plan):
+            yield self._message(function.place, "note", NOTE, text) + "\n\n"
         for function, figures in stats.functions.items():
             if limits := ", ".join(figures.limits_reached):
-                text = f"{title_of(function)} reached search limits, which may cost copies"
+                text = (
+                    f"{title_of(function)} reached search limits, which may cost copies or memory"
+                )
                 yield self._message(function.place, "note", NOTE, f"{text}: {limits}") + "\n\n"
         yield "\n".join(summary_lines(stats)) + "\n"
 
@@ -101,4 +106,14 @@ def as_json(explanations: list[Explanation], stats: Stats, listing: Listing) -> 
         }
         for each in strays_in(stats.plan, listing)
     ]
-    return json.dumps({"copies": copies, "not_in_arena": strays, "stats": stats.as_json()}) + "\n"
+    return (
+        json.dumps(
+            {
+                "copies": copies,
+                "not_in_arena": strays,
+                "reordered": moves_as_json(stats.plan),
+                "stats": stats.as_json(),
+            }
+        )
+        + "\n"
+    )

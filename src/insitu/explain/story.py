@@ -9,7 +9,7 @@ from insitu.support.errors import SourceLocation
 class Pointer(NamedTuple):
     """A place that has a part in a copy."""
 
-    role: str  # "definition", "write", "read", "buffer" or "producer"
+    role: str  # "definition", "write", "read", "buffer", "producer" or "effect"
     message: str
     place: SourceLocation | None
 
@@ -19,3 +19,4 @@ class Story(NamedTuple):
     message: str
     remedy: str
     pointers: Sequence[Pointer] = ()
+    is_about_order: bool = False  # The remedy is to put a read before a write.

@@ -141,7 +141,7 @@ def _numbered(plan: Plan, number: int) -> FunctionPlan:
 
 def _go_on(proposer: Proposer, new: FunctionPlan, old: FunctionPlan, *, is_worse: bool) -> bool:
     """Whether there is another proposal to try."""
-    is_changed = proposer.withdraw({clash.key for clash in clashes_in(new)})
+    is_changed = proposer.withdraw({clash.at.key for clash in clashes_in(new)})
     if is_worse and not is_changed:
         proposer.retreat(dearer_blocks(new, old))
     return bool(proposer.orders) and (is_worse or is_changed)

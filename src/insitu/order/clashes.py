@@ -7,7 +7,7 @@ Invariant: the two ops of a clash stand in one block, and the write comes first.
 hold the op that accesses the tensor.
 """
 
-from collections.abc import Hashable, Iterator
+from collections.abc import Iterator
 from typing import NamedTuple
 
 from insitu.coalesce.obstacles import Obstacle
@@ -25,11 +25,6 @@ class Clash(NamedTuple):
     read: Op
     # None if `read` inserts what `write` makes, in a place that is not known in time.
     reason: Reason | None
-
-    @property
-    def key(self) -> Hashable:
-        """It is the same in each reading of the module."""
-        return self.at.value.ir, *(result.ir for result in self.at.op.results[:1])
 
     @property
     def is_whole(self) -> bool:

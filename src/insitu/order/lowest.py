@@ -15,7 +15,8 @@ CEILINGS = 5  # that are tried between the floor and the best peak so far
 
 
 def _floor(order: Sequence[Step], levels: list[int]) -> int:
-    return forced_level(order, levels.index(max(levels)))
+    """The results are all there at the end."""
+    return max(levels[-1], forced_level(order, levels.index(max(levels))))
 
 
 def lowest_order(given: Sequence[Step]) -> Sequence[Step]:

@@ -12,13 +12,14 @@ from heapq import heappop, heappush, nlargest
 from operator import attrgetter
 
 from insitu.memory.lifetimes import Lifetime
-from insitu.order.clashes import clashes_in, is_hopeless
+from insitu.order.clashes import NEAR, clashes_in, is_hopeless
 from insitu.order.footprints import sizes_of, usage_of
 from insitu.order.lowest import LEAST_GAIN
 from insitu.plan.result import FunctionPlan, Plan
 from insitu.program.nodes import Block, Function, Op, Operand, Value
 from insitu.read.concurrency import inside
 from insitu.support.limits import SEARCH
+from insitu.support.usage import Usage
 
 PEAKS = 4  # that are looked at, of those that are about as high
 _START = attrgetter("start")
@@ -33,17 +34,40 @@ def promising_functions(plan: Plan, peaks: dict[Function | None, int]) -> Iterat
         lives = planned.lifetimes()
         sizes = sizes_of(lives, planned)
         usage = usage_of(function, lives, sizes, peaks)
-        peaks[function], least = usage.peak, usage.peak * LEAST_GAIN
-        highest = nlargest(PEAKS, zip(usage.levels, usage.points, strict=True))
-        spare = set(plan.interfaces.signatures[function].spare)
-        is_free = (
-            _has_free_bytes(_Peak(planned, point, spare), lives, sizes, least)
-            for level, point in highest
-            if level >= usage.peak - least
-        )
+        peaks[function] = usage.peak
         can_save = not all(map(is_hopeless, clashes_in(planned, only_copies=True)))
-        if can_save or (lives and all(is_free)):
+        spare = plan.interfaces.signatures[function].spare
+        if can_save or (lives and _may_fall(planned, usage, lives, sizes, set(spare))):
             yield function
+
+
+def _may_fall(
+    plan: FunctionPlan,
+    usage: Usage,
+    lives: Sequence[Lifetime],
+    sizes: Sequence[int],
+    spare: Container[Value],
+) -> bool:
+    least, end = usage.peak * LEAST_GAIN, plan.function.ops[-1].start
+    sized = zip(lives, sizes, strict=True)
+    returned = (n for life, n in sized if life.end > end and not _misses_argument(life, spare))
+    if sum(returned) >= usage.peak - least:
+        return False
+    highest = nlargest(PEAKS, zip(usage.levels, usage.points, strict=True))
+    return all(
+        _has_free_bytes(_Peak(plan, point, spare), lives, sizes, least)
+        for level, point in highest
+        if level >= usage.peak - least
+    )
+
+
+def _misses_argument(life: Lifetime, spare: Container[Value]) -> bool:
+    """Whether a donated argument could be the buffer, but for a later use."""
+    if not isinstance(life.buffer, Operand):
+        return False
+    op = life.buffer.op
+    given = (each.value for each in op.operands[:NEAR] if each.value in spare)
+    return any(v.uses[-1].op is not op and v.type.bytes == life.bytes for v in given)
 
 
 def _has_free_bytes(
@@ -70,17 +94,8 @@ class _Peak:
             op = op.block.parent
 
     def forces(self, life: Lifetime) -> bool:
-        buffer = life.buffer
-        if isinstance(buffer, Operand) and any(map(self._is_missed, buffer.op.operands)):
-            return False
         ends = (each.spans(life.start, life.end - 1) for each in self._around)
-        return all(ends)
-
-    def _is_missed(self, operand: Operand) -> bool:
-        """Whether a donated argument could hold the op's result, but for a later use."""
-        value, op = operand.value, operand.op
-        is_like = value in self._spare and any(each.type is value.type for each in op.results[:1])
-        return is_like and value.uses[-1].op is not op
+        return not _misses_argument(life, self._spare) and all(ends)
 
 
 class _Relatives:

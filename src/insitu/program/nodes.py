@@ -177,6 +177,12 @@ class Operand:
         return self.inserted_at is not None
 
     @property
+    def key(self) -> Hashable:
+        """Finds it again in another reading of the module. An op would be slow to hash."""
+        op = self.op
+        return self.value.ir, self.index, op.results[0].ir if op.results else op.block.ir
+
+    @property
     def takes_tile(self) -> bool:
         """Whether it is a shared output, in which its op inserts an iteration's tile."""
         return self.op.destination is self and not self.op.results

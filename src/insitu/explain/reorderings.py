@@ -1,0 +1,79 @@
+"""Puts into words which ops were moved and what that gained, and why a read was not."""
+
+from collections.abc import Iterator
+from typing import Any
+
+from insitu.explain.stats import title_of
+from insitu.explain.story import Pointer, Story
+from insitu.explain.wording import counted, size_text
+from insitu.order.hindrances import Hindrances, Why
+from insitu.plan.dump import moved_lines
+from insitu.plan.result import Gain, Plan
+from insitu.program.motion import Motions
+from insitu.program.nodes import Function, Operand, Reason
+from insitu.support.errors import place_of
+
+_NOT_MOVED = {
+    Why.BLOCK: "the two do not stand in one block whose ops it may move",
+    Why.LIMIT: "its search reached a limit",
+    Why.COST: "that alone would save nothing, or would raise the peak",
+}
+
+
+def reordered_functions(plan: Plan) -> Iterator[tuple[Function, str]]:
+    for function, planned in plan.functions.items():
+        if planned.gain:
+            moved = moved_lines(planned.edits.reorders.values())
+            yield function, f"moved {moved} in {title_of(function)}, which {_gained(planned.gain)}"
+
+
+def _gained(gain: Gain) -> str:
+    told = [f"saves {counted(gain.copies, 'copy', 'copies')}"] * bool(gain.copies)
+    if gain.peaks:
+        told.append("lowers the peak from {} to {}".format(*map(size_text, gain.peaks)))
+    elif gain.is_peak_lower:
+        told.append("takes less memory")
+    return " and ".join(told) or "copies fewer bytes"
+
+
+def moves_as_json(plan: Plan) -> list[dict[str, Any]]:
+    return [
+        {
+            "function": function.path,
+            "moved_ops": sum(len(each.order.moved) for each in planned.edits.reorders.values()),
+            "copies_saved": gain.copies,
+            "peak_bytes_before": gain.peaks and gain.peaks[0],
+            "peak_bytes_after": gain.peaks and gain.peaks[1],
+        }
+        for function, planned in plan.functions.items()
+        if (gain := planned.gain)
+    ]
+
+
+class LateReads:
+    """For the copies of one plan."""
+
+    def __init__(self, plan: Plan) -> None:
+        self._plan, self._motions = plan, Motions()
+        self._hindrances: dict[Function, Hindrances] = {}
+
+    def amend(self, story: Story, function: Function, at: Operand, reason: Reason | None) -> Story:
+        """Where the way out is to read first, says why that was not done."""
+        if not (story.is_about_order and reason and self._plan.options.reorder):
+            return story
+        if function not in self._hindrances:
+            self._hindrances[function] = Hindrances(self._plan.functions[function], self._motions)
+        why, op = self._hindrances[function].of(at, reason)
+        if why is Why.UPDATE:
+            remedy = "start one update from the other's result; no order lets both be in place"
+        elif op is None:
+            remedy = f"{story.remedy}; insitu does not move the read, since {_NOT_MOVED[why]}"
+        elif why is Why.RESULT:
+            remedy = f"read the updated tensor instead; {op.name} cannot go before the write, "
+            remedy += "since it needs its result"
+        else:
+            remedy = f"{story.remedy}; insitu does not move the read, "
+            remedy += f"since {op.name} may have an effect"
+            effect = Pointer("effect", "this op holds them in their order", place_of(op.location))
+            story = story._replace(pointers=[*story.pointers, effect])
+        return story._replace(remedy=remedy)
