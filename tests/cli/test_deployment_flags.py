@@ -6,6 +6,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 
+from insitu.cli.main import run
 from tests import stacks
 from tests.support import bufferized
 
@@ -94,9 +95,20 @@ def test_a_refusal_names_its_op_and_writes_nothing(insitu):
 
 def test_another_kind_of_workspace_is_a_wrong_command_line(insitu):
     done = insitu("bufferize", SQUARE, "--workspace=stack")
-    assert done.status == 2 and "'stack'" in done.err
+    assert done.status == 2 and "'stack' is not a value of --workspace" in done.err
+    assert "write --workspace or --workspace=global" in done.err
+    done = insitu("bufferize", SQUARE, "--workspace", "global")
+    assert done.status == 2 and "write --workspace=global" in done.err
     done = stacks.run([BIN / "insitu-opt", "--insitu-bufferize=workspace=stack"], SQUARE)
     assert done.returncode == 2 and "choose from true, false, global" in done.stderr
+
+
+@pytest.mark.parametrize("name", ["model.mlir", "global"])
+def test_a_file_may_follow_the_flag(tmp_path, monkeypatch, capsys, name):
+    monkeypatch.chdir(tmp_path)
+    Path(name).write_text(SQUARE)
+    assert run(["bufferize", "--workspace", name]) == 0
+    assert_has_its_form(capsys.readouterr().out, "workspace")
 
 
 @pytest.mark.stacks

@@ -3,6 +3,8 @@
 import argparse
 from collections.abc import Sequence
 from importlib import import_module
+from itertools import takewhile
+from os.path import exists
 from typing import NoReturn
 
 from insitu.cli.process import UsageError, run_command, version_text
@@ -35,6 +37,24 @@ class Parser(argparse.ArgumentParser):
     def error(self, message: str) -> NoReturn:
         raise UsageError(message, notes=[Note(f"see {self.prog} --help")])
 
+    def parse_command(self, arguments: Sequence[str]) -> argparse.Namespace:
+        self._require_known_variants(arguments)
+        return self.parse_args(arguments)
+
+    def _require_known_variants(self, arguments: Sequence[str]) -> None:
+        """`--stats=json` is an option of its own, so that `--stats FILE` leaves FILE alone."""
+        known = self._option_string_actions
+        words = list(takewhile(lambda word: word != "--", arguments))
+        for word, following in zip(words, [*words[1:], ""], strict=False):
+            flag, sign, value = word.partition("=")
+            variants = [each for each in known if each.startswith(f"{flag}=")]
+            if variants and sign and word not in known:
+                way_out = Note(f"write {' or '.join([flag, *variants])}")
+                raise UsageError(f"{value!r} is not a value of {flag}", notes=[way_out])
+            if f"{word}={following}" in variants and not exists(following):
+                way_out = Note(f"write {word}={following}")
+                raise UsageError(f"{word} takes its value only after '='", notes=[way_out])
+
 
 def run(arguments: Sequence[str]) -> int | None:
     arguments = _command_first(arguments)
@@ -43,7 +63,7 @@ def run(arguments: Sequence[str]) -> int | None:
         command = import_module(f"insitu.cli.commands.{name}")
         parser = Parser(f"insitu {name}", COMMANDS[name], command.EXAMPLES)
         command.configure(parser)
-        status: int | None = command.run(parser.parse_args(rest))
+        status: int | None = command.run(parser.parse_command(rest))
         return status
     listing = "".join(f"  {name:<11}{summary}\n" for name, summary in COMMANDS.items())
     epilog = f"commands:\n{listing}\n{EXAMPLES}"
