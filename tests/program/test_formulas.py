@@ -226,3 +226,8 @@ def test_the_order_of_operands_is_the_same_in_every_process():
 )
 def test_a_wrong_packing_is_found(offsets, size, fault):
     assert find_overlap([(0, 2), (1, 3), (2, 4)], [B, S, B], offsets, size) == fault
+
+
+def test_a_count_with_a_saturated_factor_stays_aligned():
+    for size in (product(HUGE, B), total(product(4 * HUGE + 1, B), S), product(2**40, B, 2**30, S)):
+        assert is_multiple(aligned(size, 64), 64)

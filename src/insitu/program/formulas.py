@@ -99,7 +99,7 @@ def product(*sizes: Size) -> Size:
     if others:
         low, high = (min(prod(map(end, factors)), HUGE) for end in (low_of, high_of))
         unit = prod(map(_unit, factors))
-        whole = node(Kind.PRODUCT, tuple(factors), (), low, high, unit=unit if unit < HUGE else 1)
+        whole = node(Kind.PRODUCT, tuple(factors), (), low, high, unit=_modest(unit))
     scaled = ({term: n * scale for term, n in _terms(each).items()} for each in _choices(whole))
     return largest(*map(_sum, scaled))
 
@@ -276,9 +276,10 @@ def _place(term: Formula) -> tuple[int, tuple[int, ...], int]:
 
 
 def _sum(terms: Terms) -> Size:
-    constant = min(terms.get(1, 0), HUGE)
+    terms = {term: min(factor, HUGE) for term, factor in terms.items()}
+    constant = terms.get(1, 0)
     operands = sorted([t for t, n in terms.items() if n and isinstance(t, Formula)], key=_place)
-    factors = [min(terms[term], HUGE) for term in operands]
+    factors = [terms[term] for term in operands]
     if not operands or (factors == [1] and not constant):
         return operands[0] if operands else constant
     low = high = weight = constant
@@ -291,8 +292,12 @@ def _sum(terms: Terms) -> Size:
         rest = _unpadded(terms, modulus).items()
         unit = lcm(unit, gcd(modulus, *[factor * _unit(term) for term, factor in rest]))
     numbers, low, high = (*factors, constant), min(low, HUGE), min(high, HUGE)
-    unit = unit if 0 < unit < HUGE and HUGE not in numbers else 1
-    return node(Kind.SUM, tuple(operands), numbers, low, high, unit=unit, weight=weight)
+    return node(Kind.SUM, tuple(operands), numbers, low, high, unit=_modest(unit), weight=weight)
+
+
+def _modest(unit: int) -> int:
+    """A divisor of it that is below `HUGE`, and keeps each alignment."""
+    return unit if 0 < unit < HUGE else gcd(unit, HUGE // 2)
 
 
 def _unit(size: Size) -> int:
