@@ -18,11 +18,13 @@ from insitu.explain.listing import Listing
 from insitu.explain.peaks import Peak
 from insitu.explain.stats import measure
 from insitu.explain.tenancy import tenants_of
+from insitu.memory.storage import Homeless
 from insitu.source import load
 from insitu.support.options import Options
 from tests.explain.test_report import ATTACK, Page
 from tests.explain.test_stats import MODELS, figures_and_output
 from tests.fuzz.generator import sample_from_seed
+from tests.support import ROOT
 
 NO_HEAP = {"out_params": True, "workspace": True}
 NO_HEAP_FLAGS = ["--out-params", "--workspace"]
@@ -232,6 +234,64 @@ def test_a_dynamic_size_leaves_only_its_own_space_unknown(insitu):
     assert insitu("explain", DYNAMIC, "--workspace", "--max-peak", "default=1GiB")[0] == 1
     text = f"{SPACES}\n{DYNAMIC.replace('!T', '!D').replace('@main', '@other')}"
     assert peaks_by_space(figures_of(text)) == {"default": None, "1": 2048}
+
+
+DYNAMIC_SPACES = SPACES.replace("256x", "?x").replace("512x", "?x")
+
+
+@pytest.mark.parametrize("command", ["bufferize", "explain"])
+@pytest.mark.parametrize(
+    ("limit", "size", "words"),
+    [
+        ("1=2KiB", 256, ""),
+        ("1=2KiB", 512, "@main peaks at 4.0 KiB (4,096 bytes) in space 1"),
+        ("5KiB", 256, ""),
+        ("5KiB", 512, "@main peaks at 10.0 KiB (10,240 bytes), but"),
+    ],
+)
+def test_a_limit_is_held_for_the_sizes_that_are_given(insitu, command, limit, size, words):
+    flags = [*NO_HEAP_FLAGS, "--max-peak", limit, "--arg-size", f"0={size}"]
+    status, _, err = insitu(command, DYNAMIC_SPACES, *flags)
+    assert status == bool(words) and words in err
+
+
+@pytest.mark.parametrize(
+    "flags", [["--workspace", "--arg-size=0=4"], [*NO_HEAP_FLAGS, "--arg-size=1=4"]], ids=str
+)
+def test_a_peak_stays_unknown_for_a_buffer_on_the_heap_or_a_size_that_is_not_given(insitu, flags):
+    status, _, err = insitu("explain", DYNAMIC, "--max-peak=1GiB", *flags)
+    assert status == 1 and "is unknown" in err and "with --arg-size, under --out-params" in err
+
+
+def test_sizes_may_be_given_for_a_module_with_tensors_outside_its_functions(insitu):
+    text = f"{DYNAMIC}\n%loose = arith.constant dense<1> : tensor<4xi32>"
+    assert insitu("explain", text, *NO_HEAP_FLAGS, "--json", "--arg-size=0=4")[0] == 0
+
+
+@pytest.mark.parametrize(
+    ("made", "cause"),
+    [
+        ("memref.alloc(%n) : !M", "size"),
+        ("memref.alloc(%i) {my.mark} : !M", "marked"),
+        ("memref.realloc %given(%i) : !M to !M", "reallocated"),
+    ],
+)
+def test_explain_says_why_an_allocation_of_the_input_is_not_in_the_arena(insitu, made, cause):
+    text = f"""!M = memref<?xindex>
+    func.func @main(%given: !M, %i: index) -> index {{
+      %n = memref.load %given[%i] : !M
+      %own = {made}
+      %r = memref.load %own[%n] : !M
+      memref.dealloc %own : !M
+      return %r : index
+    }}"""
+    (stray,) = json.loads(insitu("explain", text, "--arena", "--json")[1])["not_in_arena"]
+    assert (stray["line"], stray["cause"]) == (4, cause)
+
+
+def test_the_manual_lists_each_reason_to_stay_out_of_the_arena():
+    manual = (ROOT / "docs/explain.md").read_text()
+    assert [why for why in Homeless if f"`{why.name.lower()}`" not in manual] == []
 
 
 def test_explain_says_why_a_buffer_is_not_in_the_arena(insitu):

@@ -192,7 +192,8 @@ class Writer:
     def body(self, length):
         """Gives a tensor and a number."""
         first = len(self.tensors)
-        nesting = [self.branch, self.guarded, self.loop, self.loop, self.until] * (self.depth < 3)
+        nesting = [self.branch, self.guarded, self.loop, self.loop, self.until, self.count_up]
+        nesting *= self.depth < 3
         making = [self.splat, self.splat, self.pad, self.concat, self.slice, self.outer, self.add]
         for _ in range(self.rng.randint(1, length)):
             if self.rng.random() < 0.5:
@@ -207,12 +208,14 @@ class Writer:
 
     def function(self, name):
         self.tensors, self.numbers = [], []
-        head = f"func.func {'private ' * (name != 'main')}@{name}{PARAMETERS} -> !V {{"
+        types = ["!V"] if name == "main" else ["!V", "index"]
+        head = f"func.func {'private ' * (name != 'main')}@{name}{PARAMETERS} -> ({', '.join(types)}) {{"
         self.line(head, f"def {name}(u, v, n, m, list):")
         with self.scope(["u", "v"], ["n", "m"]):
             self.numbers += [self.dim("u"), self.dim("v")]
-            result, _ = self.body(10 if name == "main" else 5)
-            self.line(f"return %{result} : !V", f"return {result}")
+            results = self.body(10 if name == "main" else 5)[: len(types)]
+            returned = f"return %{', %'.join(results)} : {', '.join(types)}"
+            self.line(returned, f"return {', '.join(results)}")
         self.line("}")
         self.callees.append(name)
 
@@ -288,10 +291,14 @@ class Writer:
     def call(self):
         callee = self.rng.choice(self.callees)
         given = [self.tensor(), self.tensor(), self.number(), self.number(), "list"]
-        types = "(!V, !V, index, index, tensor<2xindex>) -> !V"
-        return self.let(
-            f"func.call @{callee}(%{', %'.join(given)}) : {types}", f"{callee}({', '.join(given)})"
+        types = "(!V, !V, index, index, tensor<2xindex>) -> (!V, index)"
+        t, x = self.name(), self.name()
+        self.line(
+            f"%{t}, %{x} = func.call @{callee}(%{', %'.join(given)}) : {types}",
+            f"{t}, {x} = {callee}({', '.join(given)})",
         )
+        self.numbers.append(x)
+        return t
 
     def pass_on(self, ends, values):
         self.line(
@@ -355,6 +362,22 @@ class Writer:
         self.line(f"}} do {{ ^bb0(%{a}: !V, %{b}: index):")
         with self.scope([a], [b]):
             self.pass_on((a, b), (self.body(4)[0], self.binary("divui", b, self.constant(2))))
+        self.line("}", f"{t}, {x} = {a}, {b}")
+        return t
+
+    def count_up(self):
+        """A while loop that counts to a limit."""
+        t, x, a, b = (self.name() for _ in range(4))
+        inits, limit, step = (self.tensor(), self.constant(1)), self.size(), self.constant(2)
+        predicate, sign = self.rng.choice([("slt", "<"), ("sle", "<=")])
+        self.line("", f"{a}, {b} = {', '.join(inits)}; trips(0, {limit}, 1)")
+        carried = f"(%{a} = %{inits[0]}, %{b} = %{inits[1]}) : (!V, index) -> (!V, index)"
+        self.line(f"%{t}, %{x} = scf.while {carried} {{", f"while {b} {sign} {limit}:")
+        self.line(f"%{t}.more = arith.cmpi {predicate}, %{b}, %{limit} : index")
+        self.line(f"scf.condition(%{t}.more) %{a}, %{b} : !V, index")
+        self.line(f"}} do {{ ^bb0(%{a}: !V, %{b}: index):")
+        with self.scope([a], [b]):
+            self.pass_on((a, b), (self.body(4)[0], self.binary("addi", b, step)))
         self.line("}", f"{t}, {x} = {a}, {b}")
         return t
 

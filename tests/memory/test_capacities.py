@@ -26,6 +26,7 @@ def capacities_of(function):
         if callee.recursive or len(callee.returns) != 1:
             return {}
         shapes = {o.index: capacities_of(callee).shape(o.value) for o in callee.returns[0].operands}
+        shapes |= {n: (each,) for n, each in capacities_of(callee).returned_integers().items()}
         return {index: shape for index, shape in shapes.items() if shape is not None}
 
     return Capacities(function, result_shapes)
@@ -101,6 +102,14 @@ func.func private @twice(%v: !V) -> !V {
   %r = tensor.concat dim(0) %v, %v : (!V, !V) -> !V
   return %r : !V
 }
+func.func private @measure(%v: !V, %n: index) -> (index, index) {
+  %c0 = arith.constant 0 : index
+  %d = tensor.dim %v, %c0 : !V
+  %sum = arith.addi %d, %n : index
+  %word = tensor.extract %v[%c0] : !V
+  %data = arith.index_cast %word : i32 to index
+  return %data, %sum : index, index
+}
 func.func @f(%v: !V, %m: !M, %n: index, %k: i32, %c: i1, %buffer: memref<?xi32>) {
   %c0 = arith.constant 0 : index
   %c1 = arith.constant 1 : index
@@ -133,6 +142,19 @@ def choosing(condition, other):
       scf.yield %e : !V
     }}"""
 
+
+def counting(test, size="%j", passed="%i"):
+    return f"""scf.while (%i = %c0, %other = %d) : (index, index) -> (index, index) {{
+      %goes_on = arith.cmpi {test} : index
+      scf.condition(%goes_on) {passed}, %other : index, index
+    }} do {{ ^bb0(%j: index, %same: index):
+      %next = arith.addi %j, %c1 : index
+      %t = tensor.empty({size}) : !V
+      scf.yield %next, %same : index, index
+    }}"""
+
+
+MEASURED = "%r:2 = func.call @measure(%v, %n) : (!V, index) -> (index, index)\n"
 
 # The body, whether the shape of %t is known, and its most elements in the last of the runs.
 CASES = {
@@ -186,6 +208,24 @@ CASES = {
         True,
         7,
     ),
+    "list that is filled in": (
+        """%e = tensor.empty() : tensor<2xindex>
+        %half = tensor.insert %d into %e[%c0] : tensor<2xindex>
+        %s = tensor.insert %c1 into %half[%c1] : tensor<2xindex>
+        %t = tensor.reshape %v(%s) : (!V, tensor<2xindex>) -> !M""",
+        True,
+        12,
+    ),
+    "list that is written anywhere": (
+        """%e = tensor.from_elements %c1, %c1 : tensor<2xindex>
+        %at = arith.andi %n, %c1 : index
+        %s = tensor.insert %c4 into %e[%at] : tensor<2xindex>
+        %x = tensor.extract %s[%c0] : tensor<2xindex>"""
+        + EMPTY,
+        False,
+        None,
+    ),
+    "rank": ("%x = tensor.rank %m : !M" + EMPTY, True, 2),
     "affine": (
         "%x = affine.apply affine_map<(d)[s] -> (d ceildiv 5 * 5 - s mod 2)>(%d)[%n]" + EMPTY,
         True,
@@ -237,6 +277,13 @@ CASES = {
         False,
         12,
     ),
+    "a callee's integer": (MEASURED + "%t = tensor.empty(%r#1) : !V", True, 15),
+    "a callee's data": (MEASURED + "%t = tensor.empty(%r#0) : !V", False, None),
+    "a while counter": (counting("slt, %i, %d"), False, 11),
+    "a while counter that gets to its limit": (counting("sge, %d, %i", size="%next"), False, 13),
+    "a while counter up to data": (counting("slt, %i, %data"), False, None),
+    "a number beside a while counter": (counting("slt, %i, %data", size="%same"), True, 12),
+    "a number in a while counter's stead": (counting("slt, %i, %c1", passed="%data"), False, None),
     "arms that agree": (choosing("%coin", "%d"), True, 12),
     "arms that differ": (choosing("%coin", "%n"), False, 12),
     "arms that an argument chooses": (choosing("%c", "%n"), True, 12),

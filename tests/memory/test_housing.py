@@ -184,6 +184,12 @@ def test_companions_take_dynamic_sizes_and_the_scalars_that_matter():
         ]
 
 
+def test_the_workspace_is_tested_in_64_bits_since_an_index_may_have_32():
+    printed = str(bufferized(DYNAMIC, workspace=True))
+    (test,) = re.findall(r'cf.assert (%\w+), "the workspace is too small"', printed)
+    assert re.search(rf"{test} = arith.cmpi sle, .* : i64", printed)
+
+
 def test_a_global_workspace_takes_no_parameter():
     module = bufferized(LOOP, out_params=True, workspace="global")
     assert "xi8" not in signature(module)
@@ -250,6 +256,18 @@ UNPLANNED = {
         {"out_params": True},
         "splat",
     ),
+    "it is returned, and its exact sizes": (
+        FROM_DATA.replace("RESULT", "tensor<?xi32>")
+        .replace("VALUE", "%t")
+        .replace("@main", "private @f"),
+        NO_HEAP,
+        "splat",
+    ),
+    "its sizes are dynamic, and its function is recursive": (
+        RECURSIVE.replace("!T", "tensor<?xi32>"),
+        {"out_params": True},
+        "scf.if",
+    ),
     "its function can take no workspace": (ADDRESS_TAKEN, NO_HEAP, "return"),
     "global workspace cannot hold": (DYNAMIC, {"workspace": "global"}, "arith.extsi"),
 }
@@ -262,6 +280,94 @@ def test_what_cannot_be_planned_is_refused_at_its_op(problem):
         bufferized(text, **options)
     assert op in text.splitlines()[caught.value.place.line - 1] and caught.value.notes
     bufferized(text, arena=True)  # An arena leaves it on the heap.
+
+
+SQUARES = """%s = tensor.splat %x[%n] : tensor<?xi32>
+  %q = arith.muli %s, %s : tensor<?xi32>
+  %y = tensor.extract %q[%c0] : tensor<?xi32>"""
+STATIC_SQUARES = SQUARES.replace("[%n]", "").replace("?", "4")
+DYNAMIC_ROOM = {
+    "func.call": "%y = func.call @g(%n, %x) : (index, i32) -> i32",
+    "scf.forall": f"scf.forall (%i) in (%n) {{\n {STATIC_SQUARES}\n vector.print %y : i32 }}",
+    "tensor.splat": """%s = tensor.splat %x[%n] : tensor<?xi32>
+      %r:2 = scf.for %i = %c0 to %n step %c1 iter_args(%a = %s, %b = %s) -> (!D, !D) {
+        %sum = arith.addi %a, %b : !D
+        scf.yield %sum, %a : !D, !D
+      }
+      %y = tensor.extract %r#1[%c0] : !D
+      vector.print %y : i32""",
+}
+
+
+@pytest.mark.parametrize("op", DYNAMIC_ROOM)
+def test_a_global_workspace_is_refused_at_the_op_that_makes_it_dynamic(op):
+    text = f"""!D = tensor<?xi32>
+    func.func private @g(%n: index, %x: i32) -> i32 {{ {CONSTANTS} {SQUARES}
+      return %y : i32
+    }}
+    func.func @main(%n: index, %x: i32) {{ {CONSTANTS} {DYNAMIC_ROOM[op]}
+      return
+    }}"""
+    with pytest.raises(InsituError, match="global workspace cannot hold") as caught:
+        bufferized(text, workspace="global", stack_limit=0)
+    assert op in text.splitlines()[caught.value.place.line - 1]
+
+
+def of_vectors(lanes, size):
+    """Gives 3 * x, from two tensors of vectors that are live together."""
+    return f"""!V = vector<2x{lanes}xi32>  !S = tensor<{size}x!V>
+    func.func @main(%x: i32, %n: index) -> i32 {{ {CONSTANTS}
+      %v = vector.broadcast %x : i32 to !V
+      %w = arith.addi %v, %v : !V
+      %e = tensor.empty({"%n" * (size == "?")}) : !S
+      %old = tensor.insert %v into %e[%c2] : !S
+      %first = tensor.insert %v into %old[%c0] : !S
+      %new = tensor.insert %w into %first[%c0] : !S
+      %last = arith.subi %n, %c1 : index
+      %start = arith.subi %n, %c3 : index
+      %a = tensor.extract %first[%last] : !S
+      %b = tensor.extract %new[%start] : !S
+      %sum = arith.addi %a, %b : !V
+      %r = vector.extract %sum[1, {lanes - 1}] : i32 from !V
+      return %r : i32
+    }}"""
+
+
+@pytest.mark.parametrize("size", [3, "?"])
+@pytest.mark.parametrize("lanes", [3, 16])
+def test_tensors_of_vectors_lie_in_the_workspace(lanes, size):
+    text = of_vectors(lanes, size)
+    assert Compiled(text, **NO_HEAP, reorder=False)(5, 3) == 15
+    assert ops_in(bufferized(text, arena=True, reorder=False))["memref.alloc"] == 1
+
+
+def test_long_vectors_need_a_workspace_that_is_aligned_for_them():
+    text = of_vectors(17, 3)
+    with pytest.raises(InsituError, match="need more alignment"):
+        bufferized(text, **NO_HEAP)
+    assert Compiled(text, **NO_HEAP, buffer_alignment=128)(5, 3) == 15
+
+
+def test_a_result_of_vectors_is_built_in_its_out_param():
+    text = """!S = tensor<2xvector<4xi32>>
+    func.func @main(%v: vector<4xi32>) -> !S {
+      %r = tensor.from_elements %v, %v : !S
+      return %r : !S
+    }"""
+    assert not {"memref.alloc", "memref.copy"} & set(ops_in(bufferized(text, out_params=True)))
+
+
+def test_a_size_that_a_callee_computes_is_known_on_entry():
+    text = """func.func private @double(%n: index) -> index {
+      %r = arith.addi %n, %n : index
+      return %r : index
+    }
+    func.func @main(%x: i32, %n: index) -> tensor<?xi32> {
+      %size = func.call @double(%n) : (index) -> index
+      %r = tensor.splat %x[%size] : tensor<?xi32>
+      return %r : tensor<?xi32>
+    }"""
+    assert Compiled(text, **NO_HEAP)(7, 2) == [7] * 4
 
 
 def test_a_result_that_an_unknown_terminator_takes_is_refused():

@@ -53,7 +53,7 @@ def provide(
             outs[index], results[index] = _storage(fresh, shape, Source.OUT_PARAM), fresh
         elif endings.get(index) is Ending.FRESH and _comes_from_loop(assigned, index):
             allocated[index], results[index] = _storage(fresh, shape, Source.RESULT), fresh
-    provisions = Provisions(outs, held, (), shapes, allocated)
+    provisions = Provisions(outs, held, (), shapes, allocated, sizes.returned_integers())
     is_entry = function.converts_signature and not (function.is_private or function.is_kernel)
     if options.workspace is True and is_entry and function.blocks:
         if why:
@@ -94,6 +94,9 @@ def _comes_from_loop(assigned: Assignment, index: int) -> bool:
 def _unsized(function: Function, index: int, tensor: Value | None) -> InsituError:
     way_out = "return a tensor of its largest size, and the sizes in use as scalars"
     problem = "its sizes do not follow from those of the arguments"
+    if function.recursive:
+        problem = "its sizes are dynamic, and its function is recursive"
+        way_out = "turn the recursion into a loop, or give the result static sizes"
     message = f"result {index} of @{function.name} can have no out param: {problem}"
     return InsituError(message, (tensor and tensor.place) or function.place, [Note(way_out)])
 

@@ -23,6 +23,9 @@ def check_provisions(replay: Replay, cells: Cells, plan: Plan) -> None:
             raise fault(
                 f"@{function.name} and its callers differ on its parameters", function.place
             )
+    if provisions.integers and not provisions.integers.items() <= sizes.returned_integers().items():
+        message = f"@{function.name} returns other integers than its callers are told"
+        raise fault(message, function.place)
     delivered = provisions.delivered
     for operand in replay.returned:
         index, deliver = operand.index, edits.deliveries.get(operand)

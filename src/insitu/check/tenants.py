@@ -14,11 +14,10 @@ from typing import NamedTuple
 from insitu.check.faults import fault, origin_note
 from insitu.check.leased import Spans
 from insitu.check.replay import Replay
-from insitu.memory.arena import MIN_ALIGNMENT
 from insitu.memory.capacities import Capacities
-from insitu.memory.leases import alignment_for, footprint
+from insitu.memory.leases import alignment_for
 from insitu.memory.lodgers import bytes_for, elements_in
-from insitu.memory.storage import Delivery, Home, Lease, Lend, Pool, Storage
+from insitu.memory.storage import MIN_ALIGNMENT, Delivery, Home, Lease, Lend, Pool, Storage
 from insitu.plan.edits import Alloc
 from insitu.program.formulas import (
     HUGE,
@@ -32,7 +31,7 @@ from insitu.program.formulas import (
 from insitu.program.lengths import tensor_in
 from insitu.program.models import traits_of
 from insitu.program.nodes import Block, Buffer, Op, Operand, Value, op_of, start_of
-from insitu.program.types import BufferType, element_bytes
+from insitu.program.types import BufferType, element_bytes, footprint
 from insitu.support.errors import InsituError
 from insitu.support.partition import grouped
 
@@ -61,7 +60,7 @@ def check_storage(
         if not is_alike or not alloc.tensor.is_static or alloc.storage is not None:
             raise _misplaced(alloc.at.op, "does not fit the buffer that it reuses")
     made = {storage for storages in edits.storages.values() for storage in storages}
-    tenants = _Tenants(replay, tenancies, sizes).all(leased, alignment)
+    tenants = _Tenants(replay, tenancies, sizes, alignment).all(leased)
     for storage, sharing in grouped(tenants, lambda tenant: tenant.home.storage).items():
         for tenant in sharing:
             _check_place(tenant, storage in made, alignment)
@@ -88,11 +87,13 @@ def _all_of(storage: Storage) -> Size:
 
 
 class _Tenants:
-    def __init__(self, replay: Replay, tenancies: Mapping[Buffer, int], sizes: Capacities) -> None:
-        self._replay, self._edits = replay, replay.edits
+    def __init__(
+        self, replay: Replay, tenancies: Mapping[Buffer, int], sizes: Capacities, alignment: int
+    ) -> None:
+        self._replay, self._edits, self._alignment = replay, replay.edits, alignment
         self._tenancies, self._sizes = tenancies, sizes
 
-    def all(self, leased: Spans, alignment: int) -> Iterator[Tenant]:
+    def all(self, leased: Spans) -> Iterator[Tenant]:
         edits = self._edits
         buffers: list[Buffer] = [*edits.allocs, *edits.supplies]
         for buffer in buffers:
@@ -106,7 +107,7 @@ class _Tenants:
             if all(each.workspace is not lend.workspace for each in edits.leases.get(lend.at, ())):
                 yield tenant
         for lease in (lease for listed in edits.leases.values() for lease in listed):
-            self._check_lease(lease, alignment)
+            self._check_lease(lease)
             op, (first, until) = op_of(lease.at), leased[lease.at]
             yield from (Tenant(op, home, first, until, lease.room) for home in lease.homes)
         for at, storages in edits.storages.items():
@@ -128,18 +129,19 @@ class _Tenants:
 
     def _size_in(self, buffer: Buffer, storage: Storage) -> Size:
         type_, tensor = self._made(buffer)
-        is_sized = type_.shape is not None and type_.is_strided and element_bytes(type_.element)
+        item, needed = footprint(type_.element) or (0, 1)
+        is_sized = type_.shape is not None and type_.is_strided and item
         if type_.is_static and is_sized:  # It reaches to its last element.
             steps = zip(type_.shape or (), type_.explicit_strides(), strict=True)
             last = sum(max(((n or 0) - 1) * (by or 0), 0) for n, by in steps) + (type_.offset or 0)
-            size: Size | None = tensor.type.bytes and (last + 1) * (
-                element_bytes(type_.element) or 0
-            )
+            size: Size | None = 0 if 0 in (type_.shape or ()) else (last + 1) * item
         else:
             size = bytes_for(type_, tensor, self._sizes) if is_sized else None
         if _is_row(storage):
             if size is None or type_.space != storage.type.space:
                 raise _misplaced(_maker(buffer), "does not fit in the arena")
+            if needed > max(self._alignment, MIN_ALIGNMENT):
+                raise _misplaced(_maker(buffer), "is less aligned than its elements need")
             return self._sizes.where_run(_maker(buffer).block, size)
         home, unit = self._edits.home_of(buffer), element_bytes(type_.element) or 0
         if home and home.offset:  # Its layout must say the same, since its base stays.
@@ -202,7 +204,7 @@ class _Tenants:
             raise _misplaced(call, "is smaller than the workspace that its callee needs")
         return Tenant(call, home, call.start, call.end, size)
 
-    def _check_lease(self, lease: Lease, alignment: int) -> None:
+    def _check_lease(self, lease: Lease) -> None:
         at, storage, op = lease.at, lease.homes[0].storage, op_of(lease.at)
         size: Size | None
         if isinstance(at, Operand):
@@ -219,7 +221,7 @@ class _Tenants:
             if unit is None or shape is None or not type_.is_strided:
                 raise _misplaced(op, "does not fit its lease")
             size = product(unit[0], elements_in(type_, shape))
-            if alignment_for(at, type_) > max(lease.alignment, alignment, MIN_ALIGNMENT):
+            if alignment_for(at, type_) > max(lease.alignment, self._alignment, MIN_ALIGNMENT):
                 raise _misplaced(op, "is less aligned than the input asks")
         is_alike = _is_row(storage) and all(home.storage is storage for home in lease.homes)
         is_alike &= storage.type.space == space

@@ -31,8 +31,8 @@ def add_budget_arguments(parser: ArgumentParser) -> None:
         action="append",
         default=[],
         metavar="N=SIZES",
-        help="print dynamic workspaces and arenas in bytes, for argument N of this shape or value, "
-        "as in 0=1x128; may be repeated",
+        help="count dynamic workspaces and arenas in bytes, in the figures and for --max-peak, "
+        "with argument N of this shape or value, as in 0=1x128; may be repeated",
     )
 
 

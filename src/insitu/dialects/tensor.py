@@ -8,6 +8,7 @@ from insitu.dialects.common import keeping_marks
 from insitu.dialects.declare import Op, Reader, Rewriter, Role, Scalar, declare, model
 from insitu.dialects.result_sizes import collapsed_size, expanded_size
 from insitu.program.chains import chain
+from insitu.program.index_ops import constant_of
 from insitu.program.marks import marks_of
 from insitu.program.models import PATCH, READ_ONCE, SHAPE_ONLY, update
 from insitu.program.nodes import Constraint, Flow, Operand, Splat, Value
@@ -19,7 +20,7 @@ from insitu.read.index_reader import dense_slice
 from insitu.read.reader import appended
 from insitu.rewriting.builder import AT_MOST, NOT_EQUAL, Mixed
 from insitu.rewriting.view_ops import restride, subview
-from insitu.support.bindings import IrOperation, IrValue, items
+from insitu.support.bindings import IrOperation, IrValue, bindings_of, items
 from insitu.support.limits import SEARCH, give_up
 
 SLICE = " ".join(SLICE_LISTS)
@@ -61,15 +62,26 @@ def extracted(op: IrOperation, _position: int) -> Term | None:
     return None if indices[1:] else ElementOf(tensor, indices[0] if indices else 0)
 
 
+def rank_of(op: IrOperation, _position: int) -> Term | None:
+    type_ = op.operands[0].type
+    return int(type_.rank) if type_.has_rank else None
+
+
+def inserted(op: IrOperation, position: int) -> Term | None:
+    scalar, tensor, *indices = op.operands
+    at = constant_of(indices[0], bindings_of(op)) if indices else 0
+    return None if at is None else scalar if at == position else ElementOf(tensor, position)
+
+
 @model("tensor.extract", {0: READ_ONCE}, describe_extract, result_element=extracted)
-@model("tensor.rank", effects={0: SHAPE_ONLY})
+@model("tensor.rank", effects={0: SHAPE_ONLY}, result_element=rank_of)
 def lower_query(op: Op, b: Rewriter) -> None:
     old = op.anchor.result
     name = "memref.load" if op.name == "tensor.extract" else op.name.replace("tensor", "memref")
     b.replace(old, b.create(name, b.operands(op), (old.type,), b.attributes(op)).result)
 
 
-@model("tensor.insert", effects={1: PATCH}, describe=describe_insert)
+@model("tensor.insert", effects={1: PATCH}, describe=describe_insert, result_element=inserted)
 def lower_insert(op: Op, b: Rewriter) -> None:
     b.create("memref.store", b.operands(op), (), b.attributes(op))
 

@@ -5,11 +5,11 @@ from collections.abc import Iterator, Sequence
 from insitu.explain.holders import Labels
 from insitu.explain.listing import Listing
 from insitu.explain.peaks import Peak
-from insitu.explain.spaces import DEFAULT, SpacePeak, peak_in, space_name, spaces_in
+from insitu.explain.spaces import DEFAULT, SpacePeak, highest, peak_in, space_name, spaces_in
 from insitu.explain.stats import Stats, by_weight, title_of
 from insitu.explain.tenancy import tenants_of
 from insitu.explain.wording import counted, exact_size_text, printable, shortened, size_text
-from insitu.plan.occupancy import Holder
+from insitu.plan.occupancy import Holder, Unknown
 from insitu.plan.result import Plan
 from insitu.program.types import Mark
 from insitu.support.bindings import bindings_of
@@ -30,7 +30,7 @@ def overruns(
         yield Diagnostic("error", f"{copies}, but --max-copies is {max_copies}", place, (way_out,))
     for text, limit in peaks:
         if text is None:
-            peak = next((SpacePeak(f, stats.memory[f]) for f in by_weight(stats)), None)
+            peak = _whole_peak(stats)
             where = ""
         else:
             spaces = spaces_in(plan)
@@ -40,10 +40,19 @@ def overruns(
                 message = printable(f"--max-peak names the space {name}, in which no buffer lies")
                 yield Diagnostic("warning", message, place, (known,))
                 continue
-            peak, where = peak_in(plan, spaces[name]), printable(f" in space {name}")
+            peak, where = (
+                peak_in(plan, spaces[name], stats.measured),
+                printable(f" in space {name}"),
+            )
         if peak is not None and (peak.peak is None or peak.peak > limit):
             message, notes = _overrun(plan, peak, limit, where, listing)
             yield Diagnostic("error", message, place, tuple(notes))
+
+
+def _whole_peak(stats: Stats) -> SpacePeak | None:
+    if not stats.sizes:
+        return next((SpacePeak(f, stats.memory[f]) for f in by_weight(stats)), None)
+    return highest(SpacePeak(*each) for each in stats.measured(stats.memory).items())
 
 
 def _canonical(text: str, plan: Plan, known: Note) -> str:
@@ -62,8 +71,10 @@ def _overrun(
     title, limit = printable(title_of(peak.function)), exact_size_text(most)
     if peak.unknown is not None:
         message = f"the peak of {title}{where} is unknown, so it may exceed --max-peak {limit}"
-        way_out = Note("check a version with static sizes, or measure with insitu run --heap")
-        return message, [Note(peak.unknown.value), way_out]
+        way_out = "check a version with static sizes, or measure with insitu run --heap"
+        if peak.unknown is Unknown.DYNAMIC:
+            way_out = "give the largest sizes with --arg-size, under --out-params --workspace"
+        return message, [Note(peak.unknown.value), Note(way_out)]
     message = f"{title} peaks at {exact_size_text(peak.known)}{where}, but --max-peak is {limit}"
     notes = list(_holders(plan, peak, listing)) if peak.memory.usage.peak else []
     if peak.others:

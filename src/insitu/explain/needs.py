@@ -5,8 +5,8 @@ from typing import Any, NamedTuple
 
 from insitu.explain.spaces import DEFAULT, space_name
 from insitu.explain.wording import counted, exact_size_text, printable
-from insitu.memory.arena import alignment_of
-from insitu.memory.storage import Source, Storage
+from insitu.memory.storage import Source, Storage, alignment_of
+from insitu.plan.occupancy import Occupancy, Span, Unknown
 from insitu.plan.result import Plan
 from insitu.program.formulas import HUGE, Formula, Input, Size, evaluate, inputs_of, spell, total
 from insitu.program.nodes import Function
@@ -55,6 +55,17 @@ class Needs:
         (value,) = evaluate([size], self._given)
         return Amount(size, value if value < HUGE else None)
 
+    def measured(self, memory: Occupancy) -> Occupancy:
+        """With a number for each of the function's storages that the given sizes tell."""
+
+        def sized(span: Span) -> Span:
+            if span.storage is None or span.size is not Unknown.DYNAMIC:
+                return span
+            size = self._amount(span.storage.bytes).bytes
+            return span if size is None else span._replace(size=size)
+
+        return Occupancy([*map(sized, memory.spans)], memory.results, memory.scope)
+
     def as_json(self) -> dict[str, Any]:
         def listed(*sources: Source) -> list[dict[str, Any]]:
             return [
@@ -93,7 +104,7 @@ def _inputs(function: Function, sizes: ArgumentSizes) -> dict[Input, int]:
     """Leaves out the sizes that do not fit this function."""
     given: dict[Input, int] = {}
     for index, numbers in sizes.items():
-        if index >= len(function.type.inputs):
+        if not function.name or index >= len(function.type.inputs):
             continue
         ir, type_ = bindings_of(function.ir), function.type.inputs[index]
         if isinstance(type_, ir.RankedTensorType | ir.MemRefType):
@@ -107,7 +118,7 @@ def _inputs(function: Function, sizes: ArgumentSizes) -> dict[Input, int]:
 
 def require_fit(functions: Sequence[Function], sizes: ArgumentSizes) -> None:
     for index, numbers in sizes.items():
-        if not any(f.name and _inputs(f, {index: numbers}) for f in functions):
+        if not any(_inputs(f, {index: numbers}) for f in functions):
             spelled = f"{index}={'x'.join(map(str, numbers))}"
             way_out = Note("count arguments from 0, and give every dimension, static ones too")
             raise UsageError(f"--arg-size {spelled} fits no function's argument", notes=[way_out])

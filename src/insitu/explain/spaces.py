@@ -1,6 +1,7 @@
 """Names a module's memory spaces, and tells the most bytes that each has to hold."""
 
 import re
+from collections.abc import Callable, Iterable
 from typing import NamedTuple
 
 from insitu.memory.provisions import is_public
@@ -11,6 +12,7 @@ from insitu.program.nodes import Function
 from insitu.program.types import Mark
 
 DEFAULT = "default"
+Memory = dict[Function, Occupancy]  # callees before their callers
 
 
 def space_name(space: Mark | None) -> str:
@@ -52,9 +54,11 @@ class SpacePeak(NamedTuple):
         return None if self.unknown else self.known
 
 
-def peak_in(plan: Plan, spaces: set[Mark | None]) -> SpacePeak | None:
+def peak_in(
+    plan: Plan, spaces: set[Mark | None], measured: Callable[[Memory], Memory] = dict
+) -> SpacePeak | None:
     """With the stack, and with all global workspaces, since those never leave."""
-    memory = occupancies(plan, Scope(spaces, plan.options.buffer_alignment))
+    memory = measured(occupancies(plan, Scope(spaces, plan.options.buffer_alignment)))
     kept = {
         function: size
         for function, planned in plan.functions.items()
@@ -65,10 +69,13 @@ def peak_in(plan: Plan, spaces: set[Mark | None]) -> SpacePeak | None:
     always = sum(kept.values())
     # What a private function is given lies in those already, and it counts at its calls.
     roots = [f for f in memory if not (kept and plan.provisions[f].parameters) or is_public(f)]
-    # Callers come first, and are named rather than a callee with the same peak.
-    peaks = (SpacePeak(f, memory[f], always - kept.get(f, 0)) for f in reversed(roots))
+    return highest(SpacePeak(f, memory[f], always - kept.get(f, 0)) for f in roots)
+
+
+def highest(callees_first: Iterable[SpacePeak]) -> SpacePeak | None:
+    """A caller is named rather than a callee with the same peak."""
     return max(
-        peaks,
+        reversed(list(callees_first)),
         key=lambda each: (each.unknown is not None, each.known, each.memory.usage.peak),
         default=None,
     )

@@ -6,7 +6,7 @@ from typing import Any
 
 from insitu.explain.bound import live_bytes_bound
 from insitu.explain.needs import ArgumentSizes, Needs, require_fit
-from insitu.explain.spaces import peaks_by_space, spaces_in
+from insitu.explain.spaces import Memory, peaks_by_space, spaces_in
 from insitu.explain.wording import counted, exact_size_text, printable, shortened, size_text
 from insitu.memory.provisions import is_public
 from insitu.memory.storage import Slot, Source
@@ -80,6 +80,13 @@ class Stats:
 
     def needs(self, function: Function) -> Needs:
         return Needs(self.plan, function, self.sizes)
+
+    def measured(self, memory: Memory) -> Memory:
+        """For the arguments' given sizes. A private function then counts only at its calls."""
+        if not self.sizes:
+            return memory
+        entries = (f for f in memory if f.has_unseen_callers or not (f.is_private and f.is_called))
+        return {f: self.needs(f).measured(memory[f]) for f in entries}
 
     def as_json(self) -> dict[str, Any]:
         listed = [

@@ -13,7 +13,7 @@ from insitu.memory.buffers import Assignment
 from insitu.memory.frames import Frame
 from insitu.memory.lifetimes import Lifetime
 from insitu.memory.lodgers import Lodger, Lodgers
-from insitu.memory.storage import Home, Homeless, Homes, Source, Storage
+from insitu.memory.storage import Home, Homeless, Homes, Source, Storage, alignment_of
 from insitu.program.formulas import HUGE, Size, aligned, product
 from insitu.program.models import traits_of
 from insitu.program.nodes import Function
@@ -24,7 +24,6 @@ from insitu.support.options import Options
 from insitu.support.partition import grouped
 from insitu.support.usage import Usage
 
-MIN_ALIGNMENT = 16  # enough for any element, whatever the options say
 # A result takes the temporaries in if it is this much of the peak, and they are more than the rest.
 DOMINANT = 0.5
 WORTH_SAVING = 0.05
@@ -57,10 +56,6 @@ def dominant_result(
 
 def _peak(lives: list[Lifetime]) -> int:
     return Usage((life.start, life.end, life.bytes or 0) for life in lives).peak
-
-
-def alignment_of(options: Options) -> int:
-    return max(options.buffer_alignment, MIN_ALIGNMENT)
 
 
 def _row(function: Function, size: Size, space: Mark | None) -> BufferType:

@@ -9,6 +9,7 @@ from functools import cached_property, partial
 
 from insitu.memory.guards import Guards
 from insitu.memory.size_rules import (
+    Integer,
     MemrefDim,
     ResultShapes,
     Rules,
@@ -22,9 +23,10 @@ from insitu.program.indices import MAX_INDEX
 from insitu.program.integers import TRUE, bit_and, select
 from insitu.program.lengths import Dim
 from insitu.program.nodes import Block, Function, Op, Value
-from insitu.program.ranges import Range, exactly
+from insitu.program.ranges import Range, either, exactly
+from insitu.program.scalar_ops import width_of
 from insitu.program.side_effects import Role
-from insitu.program.types import Shape, element_bytes
+from insitu.program.types import Shape, most_element_bytes
 from insitu.program.views import Cast, Reshape
 
 # Past this, the bound of a dynamic size comes from the width of an integer and not from the
@@ -63,7 +65,7 @@ class Capacities:
 
     def most_bytes(self, tensor: Value) -> Size | None:
         """A bound on the bytes of a contiguous buffer for it."""
-        if tensor.type.is_static:
+        if tensor.type.bytes is not None:
             return tensor.type.bytes
         walked, each = [], tensor
         while each not in self._bytes:
@@ -75,6 +77,19 @@ class Capacities:
         found = self._bytes[each]
         for each in reversed(walked):
             found = self._bytes[each] = self._bytes[each] if found is None else found
+        return found
+
+    def returned_integers(self) -> dict[int, Size]:
+        """By result number, those that are the same formula at every return."""
+        function, found = self._function, {}
+        if function.recursive or not function.is_called:
+            return {}
+        columns = zip(*(op.inputs for op in function.returns), strict=True)
+        for index, returned in enumerate(columns):
+            if width_of(returned[0].type) is not None:
+                value = either(*(self._solver.range_of(Integer(each)) for each in returned))
+                if value.exact is not None:
+                    found[index] = value.exact
         return found
 
     def at_call(self, call: Op, size: Size) -> Size | None:
@@ -192,7 +207,7 @@ class Capacities:
     def _bytes_by_sizes(self, tensor: Value) -> Size | None:
         if tensor.type.shape is None or tensor.type.plain.is_opaque:
             return None
-        factors = [element_bytes(tensor.type.plain.element), *map(_most, self._sizes(tensor))]
+        factors = [most_element_bytes(tensor.type.plain.element), *map(_most, self._sizes(tensor))]
         known = [factor for factor in factors if factor is not None]
         return product(*known) if len(known) == len(factors) or 0 in known else None
 

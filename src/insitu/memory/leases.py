@@ -6,27 +6,25 @@ each tensor that the plan leaves in that memory.
 
 from collections.abc import Iterable, Iterator
 from functools import cached_property
-from math import prod
 
-from insitu.memory.arena import Arenas, alignment_of
+from insitu.memory.arena import Arenas
 from insitu.memory.frames import CallChains, Frames
 from insitu.memory.lodgers import Lodger, Lodgers, elements_in
 from insitu.memory.ownership import Owners
 from insitu.memory.provisions import Provided
-from insitu.memory.storage import Homeless, Lease, Source
+from insitu.memory.storage import Homeless, Lease, Source, alignment_of
 from insitu.program.formulas import Size, product, total
 from insitu.program.marks import SEGMENTS, marks_of
 from insitu.program.nodes import Op, Operand, Origin, Tenure, Value
 from insitu.program.side_effects import Role
 from insitu.program.strides import why_not_allocatable
-from insitu.program.types import BufferType, element_bytes
+from insitu.program.types import BufferType, footprint
 from insitu.program.views import Memref
-from insitu.support.bindings import IrType, IrValue, bindings_of, items
+from insitu.support.bindings import IrValue, items
 from insitu.support.limits import SEARCH, give_up
 from insitu.support.partition import grouped
 
 Span = tuple[int, int]
-_POINTER_BYTES = 8
 
 
 class Leases:
@@ -195,20 +193,6 @@ class Leases:
                 if way in flow.value and way not in self._assigned.new:
                     heirs.setdefault(flow.value[way], []).append(value)
         return heirs
-
-
-def footprint(element: IrType) -> tuple[int, int] | None:
-    """The most bytes that an element of a memref takes on a 64-bit target, and its alignment."""
-    ir = bindings_of(element)
-    if isinstance(element, ir.MemRefType):  # two pointers, an offset, the sizes and the strides
-        return _POINTER_BYTES * (3 + 2 * element.rank), _POINTER_BYTES
-    if not isinstance(element, ir.VectorType):
-        return None if (size := element_bytes(element)) is None else (size, 1)
-    if element.scalable or (size := element_bytes(element.element_type)) is None:
-        return None
-    *outer, lanes = element.shape or [1]
-    row = 1 << (lanes * size - 1).bit_length()
-    return prod(outer) * row, row
 
 
 def alignment_for(allocation: Op, type_: BufferType) -> int:

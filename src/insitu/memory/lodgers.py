@@ -16,12 +16,23 @@ from insitu.memory.frames import Frame, Frames
 from insitu.memory.lifetimes import Lifetime
 from insitu.memory.ownership import Owners
 from insitu.memory.provisions import Provided
-from insitu.memory.storage import Draw, Home, Homeless, Homes, Lease, Lend, Pool, Slot, Storage
+from insitu.memory.storage import (
+    Draw,
+    Home,
+    Homeless,
+    Homes,
+    Lease,
+    Lend,
+    Pool,
+    Slot,
+    Storage,
+    alignment_of,
+)
 from insitu.program.formulas import Size, largest, product, total
 from insitu.program.lengths import tensor_in
 from insitu.program.nodes import Buffer, Op, Operand, Origin, Value, start_of
 from insitu.program.strides import allocated_bytes, flat_type
-from insitu.program.types import BufferType, Mark, element_bytes, element_count
+from insitu.program.types import BufferType, Mark, element_count, footprint, most_element_bytes
 
 
 @dataclass(slots=True, eq=False)
@@ -75,10 +86,10 @@ class Lodgers:
     def of_family(self, family: Sequence[Buffer], *, is_result: bool = False) -> Lodger | None:
         is_optional = not (self._options.workspace or is_result)
         members, lives = self._families.with_clones(family), self._families.lives
-        made = [each for each in members if not _is_phi(each)]
+        made = [each for each in members if not is_phi(each)]
         sizes = [
             self._why_open(each)
-            or (0 if _is_phi(each) else self.bytes_of(each, is_optional=is_optional))
+            or (0 if is_phi(each) else self.bytes_of(each, is_optional=is_optional))
             for each in members
         ]
         why = next((size for size in sizes if isinstance(size, Homeless)), None)
@@ -100,14 +111,17 @@ class Lodgers:
         """Whether its memory may come from elsewhere, or go to another owner."""
         if buffer in self._families.returned:
             return Homeless.RETURNED
-        if isinstance(buffer, Value) and not _is_phi(buffer) and buffer not in self.supplied:
+        if isinstance(buffer, Value) and not is_phi(buffer) and buffer not in self.supplied:
             return Homeless.CALLED
         return None if self._families.is_bounded(buffer) else Homeless.UNENDING
 
     def bytes_of(self, made: Buffer, *, is_optional: bool) -> Size | Homeless:
         type_, tensor = self.type_of(made), self.tensor_of(made)
-        if element_bytes(type_.element) is None or type_.shape is None or not type_.is_strided:
+        unit = footprint(type_.element)
+        if unit is None or type_.shape is None or not type_.is_strided:
             return Homeless.TYPE
+        if unit[1] > alignment_of(self._options):
+            return Homeless.ALIGNMENT
         if is_optional and isinstance(made, Operand) and has_marks(made):
             return Homeless.MARKED
         if is_optional and not tensor.type.is_static and self.sizes.is_speculative(tensor):
@@ -137,7 +151,7 @@ class Lodgers:
         """In an arena, it takes no room for a member that the arguments keep from being made."""
         if lodger.members and not isinstance(lodger.bytes, int):
             rooms = []
-            for made in (each for each in lodger.members if not _is_phi(each)):
+            for made in (each for each in lodger.members if not is_phi(each)):
                 size = bytes_for(self.type_of(made), self.tensor_of(made), self.sizes)
                 assert made.op is not None and size is not None
                 rooms.append(self.sizes.where_run(made.op.block, size))
@@ -167,7 +181,7 @@ class Lodgers:
             homes.pooling.extend(Draw(made, pool, held) for made, held in lodger.avoids.items())
 
 
-def _is_phi(buffer: Buffer) -> bool:
+def is_phi(buffer: Buffer) -> bool:
     return isinstance(buffer, Value) and buffer.origin is Origin.PHI
 
 
@@ -189,7 +203,7 @@ def bytes_for(type_: BufferType, tensor: Value, sizes: Capacities) -> Size | Non
         return sizes.most_bytes(tensor)
     if (shape := sizes.shape(tensor)) is None:
         return None
-    return product(element_bytes(type_.element) or 0, elements_in(type_, shape))
+    return product(most_element_bytes(type_.element) or 0, elements_in(type_, shape))
 
 
 def elements_in(type_: BufferType, shape: Sequence[Size]) -> Size:

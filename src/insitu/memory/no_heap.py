@@ -4,13 +4,14 @@ Without out params, a result that a public function returns is its caller's and 
 So does whatever takes turns with it, and any memref of the input that can get no lease.
 """
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 
 from insitu.memory.frames import CallChains
+from insitu.memory.lodgers import is_phi
 from insitu.memory.ownership import Owners
 from insitu.memory.provisions import is_public, why_fixed
-from insitu.memory.storage import Homeless, Homes, Source
-from insitu.program.nodes import Buffer, Function, Op, Operand, Value, op_of, start_of
+from insitu.memory.storage import Homeless, Homes, Pool, Source, Storage
+from insitu.program.nodes import Block, Buffer, Function, Op, Operand, Value, op_of, start_of
 from insitu.program.side_effects import Role
 from insitu.support.errors import InsituError, Note
 
@@ -57,7 +58,8 @@ def _needs_heap(node: Buffer | Op, why: Homeless, function: Function) -> InsituE
     if why is Homeless.RETURNED and why_fixed(function):
         why = Homeless.FIXED
     elif why is Homeless.RETURNED and not is_public(function):
-        why = Homeless.SIZE  # Nothing else keeps a private function from taking an out param.
+        # Nothing else keeps a private function from taking an out param.
+        why = Homeless.RECURSIVE if function.recursive else Homeless.UNSIZED
     problem, way_out = why.value
     return InsituError(f"the workspace cannot hold {what}: {problem}", place, [Note(way_out)])
 
@@ -69,13 +71,29 @@ def _require_static_globals(function: Function, homes: Homes, chains: CallChains
             message = f"@{function.name} has a global workspace, but may run many times at once"
             raise InsituError(message, function.place, way_out)
         if not isinstance(storage.bytes, int):
-            inside = (each for each, home in homes.inside.items() if home.storage is storage)
-            dynamic = (
-                each for each in inside if isinstance(each, Operand) and not each.new_type.is_static
-            )
-            ops = [each.op for each in dynamic]
-            ops += (op_of(each.at) for each in homes.leases if not isinstance(each.room, int))
-            place = ops[0].place if ops else function.place
-            raise InsituError(
-                "a global workspace cannot hold a buffer of dynamic size", place, way_out
-            )
+            first = min(_dynamic_makers(storage, homes), key=lambda op: op.start, default=None)
+            message = "a global workspace cannot hold a buffer of dynamic size"
+            raise InsituError(message, (first or function).place, way_out)
+
+
+def _dynamic_makers(row: Storage, homes: Homes) -> Iterator[Op]:
+    """The ops that take a dynamic number of the row's bytes."""
+    rows = [row, *(each for each in homes.storages if each.home and each.home.storage is row)]
+    made = [each for each, home in homes.inside.items() if home.storage in rows]
+    for pool in (each for each in homes.pooling if isinstance(each, Pool)):
+        if any(slot.home and slot.home.storage in rows for slot in pool.slots):
+            made += (each for each in pool.members if not is_phi(each))
+    for buffer in made:
+        tensor = buffer.new_type if isinstance(buffer, Operand) else buffer.type
+        if buffer.op and not tensor.is_static:
+            yield buffer.op
+    for call, _, home, size in homes.lends.values():
+        if home and home.storage in rows and not isinstance(size, int):
+            yield call
+    for lease in homes.leases:
+        if lease.homes[0].storage in rows and not isinstance(lease.room, int):
+            yield op_of(lease.at)
+    for part in rows[1:]:  # Its iterations are many, or those of a loop in it are.
+        is_even = isinstance(part.bytes, int) and all(isinstance(n, int) for n in part.sizes)
+        if isinstance(part.at, Block) and part.at.parent and not is_even:
+            yield part.at.parent

@@ -22,11 +22,10 @@ from heapq import heappop, heappush
 from operator import itemgetter
 from typing import NamedTuple
 
-from insitu.memory.arena import alignment_of
 from insitu.memory.families import Avoids, Families, Need, row_of_bytes
 from insitu.memory.frames import Frame, Frames, is_gpu_space
 from insitu.memory.ownership import Owners
-from insitu.memory.storage import Draw, Homes, Pool, Pop, Slot
+from insitu.memory.storage import Draw, Homes, Pool, Pop, Slot, alignment_of
 from insitu.program.lengths import Dim
 from insitu.program.nodes import Block, Buffer, Flow, Op, Operand, Value, start_of
 from insitu.support.limits import SEARCH

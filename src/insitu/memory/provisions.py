@@ -29,6 +29,7 @@ class Provisions(NamedTuple):
     workspaces: Sequence[Storage] = ()  # one for each memory space, the default space last
     shapes: Mapping[int, Shape] = {}  # of the results whose sizes follow from the arguments'
     allocated: Mapping[int, Storage] = _NONE  # the results that the function allocates on entry
+    integers: Mapping[int, Size] = {}  # the integer results that follow from the arguments
 
     @property
     def delivered(self) -> Mapping[int, Storage]:
@@ -66,7 +67,11 @@ class Provided(dict[Function, Provisions]):
         return self[callee] if callee else NO_PROVISIONS
 
     def result_shapes(self, function: Function) -> Mapping[int, Shape]:
-        return self[function].shapes
+        """An integer's value stands as its one size."""
+        provisions = self[function]
+        if not provisions.integers:
+            return provisions.shapes
+        return {**provisions.shapes, **{n: (each,) for n, each in provisions.integers.items()}}
 
 
 def is_public(function: Function) -> bool:

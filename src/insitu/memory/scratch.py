@@ -10,12 +10,11 @@ from bisect import bisect_left
 from collections.abc import Iterable, Mapping
 from functools import cached_property
 
-from insitu.memory.arena import alignment_of
 from insitu.memory.buffers import Assignment
 from insitu.memory.lodgers import Lodger
 from insitu.memory.outputs import Outputs
 from insitu.memory.shifts import Shifts
-from insitu.memory.storage import Home, Storage
+from insitu.memory.storage import Home, Storage, alignment_of
 from insitu.program.formulas import HUGE, Size
 from insitu.program.nodes import Operand
 from insitu.program.types import element_bytes

@@ -27,6 +27,7 @@ from insitu.program.ranges import (
     exactly,
     remade,
     trip_count,
+    up_to,
 )
 from insitu.program.scalar_ops import meaning_of, width_of
 from insitu.program.size_terms import DimOf, ElementOf, Product, Sum, Term, Told
@@ -102,6 +103,31 @@ def _counting_of(argument: IrValue) -> tuple[IrValue | int, ...] | None:
     loop = argument.owner.owner.operation
     number, found = bindings_of(loop).BlockArgument(argument).arg_number, countings(loop)
     return found[number] if number < len(found) and argument.owner == entry_of(loop) else None
+
+
+def _of_while_counter(argument: IrValue) -> Rule | None:
+    """For a number that each trip adds to, and that gets into the body only below a limit.
+
+    %goes_on = arith.cmpi slt, %i, %n
+    scf.condition(%goes_on) %i
+    """
+    regions = [list(region.blocks) for region in argument.owner.owner.operation.regions]
+    if [*map(len, regions)] != [1, 1] or argument.owner != regions[1][0]:
+        return None
+    (head,), (body,) = regions
+    end, back = terminator_of(head), terminator_of(body)
+    test = producer_of(end.operands[0]) if end and traits_of(end.name).goes_on_if else None
+    predicate_of = traits_of(test.name).predicate if test else None
+    if not (test and predicate_of) or predicate_of(test) not in ("slt", "sle", "sgt", "sge"):
+        return None
+    side, equality = predicate_of(test)[1], predicate_of(test)[2]
+    number, limit = list(test.operands)[:: 1 if side == "l" else -1]
+    passed = end.operands[1 + bindings_of(argument).BlockArgument(argument).arg_number]
+    following = dict(zip(head.arguments, back.operands, strict=False)).get(number)
+    step = producer_of(following) if number == passed and following is not None else None
+    if step is None or traits_of(step.name).computes is not Scalar.SUM:
+        return None
+    return Rule([Integer(number), Integer(limit)], up_to if equality == "e" else counter)
 
 
 def _of_phi(op: Op | None, sources: Sequence[Subject], *, is_result: bool) -> Rule:
@@ -246,6 +272,8 @@ class Rules:
             return _given(exactly(formula_of(Input(number, None), width)))
         if op is None and (counting := _counting_of(value)):
             return Rule([*map(subject_of, counting[:2])], counter)
+        if op is None and (rule := _of_while_counter(value)):
+            return rule
         if op is not None and traits_of(op.name).computes is Scalar.SIZE:
             dim = constant_of(op.operands[1], ir)
             return UNKNOWN if dim is None or dim < 0 else _one_of(self._dim_of(op.operands[0], dim))
@@ -254,7 +282,20 @@ class Rules:
         if op is not None and (meaning := meaning_of(op)):
             is_sum = width == 64 and traits_of(op.name).computes is Scalar.SUM
             return Rule([*map(Integer, op.operands)], meaning, is_sum)
+        if op is not None and (rule := self._of_returned(op, value)):
+            return rule
         return self._of_passed(value, Integer) or _given(anything(width))
+
+    @cached_property
+    def _calls(self) -> dict[IrOperation, Op]:
+        return {call.anchor: call for call in self._function.calls}
+
+    def _of_returned(self, op: IrOperation, integer: IrValue) -> Rule | None:
+        call = self._calls.get(op)
+        if call is None or (callee := self._function.callee(call)) is None:
+            return None
+        told = self._result_shapes(callee).get(bindings_of(op).OpResult(integer).result_number)
+        return self.at_call(call, told[0]) if told else None
 
     def _of_element(self, tensor: Value, position: int) -> Rule:
         op, shape, width = tensor.op, tensor.type.shape, width_of(tensor.type.plain.element)

@@ -10,7 +10,14 @@ from insitu.program.lengths import Length
 from insitu.program.nodes import Block, Buffer, Op, Operand, Value
 from insitu.program.types import BufferType
 from insitu.support.bindings import IrValue
+from insitu.support.options import Options
 from insitu.support.records import record
+
+MIN_ALIGNMENT = 16  # enough for any scalar, whatever the options say
+
+
+def alignment_of(options: Options) -> int:
+    return max(options.buffer_alignment, MIN_ALIGNMENT)
 
 
 class Source(Enum):
@@ -56,6 +63,10 @@ class Homeless(Enum):
         "no bytes can be viewed as its type",
         "give it a ranked, strided type of plain elements",
     )
+    ALIGNMENT = (
+        "its vectors need more alignment than the arena has",
+        "use shorter vectors, or raise buffer-alignment to the bytes of their last dimension",
+    )
     UNENDING = (
         "nothing tells when it ends",
         "use it only in ops that insitu knows, and let no memref of it escape",
@@ -63,6 +74,10 @@ class Homeless(Enum):
     RETURNED = (
         "it may be returned as a new buffer",
         "use --out-params on functions that can take them",
+    )
+    UNSIZED = (
+        "it is returned, and its exact sizes do not follow from the arguments",
+        "inline the function, or return a tensor of the largest size and the sizes in use",
     )
     CALLED = (
         "it may be a buffer that a callee allocates",

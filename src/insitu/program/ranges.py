@@ -95,6 +95,11 @@ def counter(lower: Range, upper: Range) -> Range:
     return Range(lower.low, integers.add(maximum(upper.high, least + 1), -1))
 
 
+def up_to(first: Range, last: Range) -> Range:
+    """Likewise, where the upper bound is the last value."""
+    return Range(first.low, maximum(last.high, low_of(first.low)))
+
+
 def trip_count(lower: Range, upper: Range, step: Range) -> Range:
     length = applied(integers.subtract, upper, lower)
     if lower.exact is not None and upper.exact is not None:  # The difference may have wrapped.

@@ -17,10 +17,10 @@ from insitu.program.traits import Shows
 from insitu.program.types import (
     BufferType,
     Extent,
-    element_bytes,
     element_count,
     extents,
     mixed_lists,
+    most_element_bytes,
     static_lists,
 )
 from insitu.support.bindings import IrOperation, IrValue, bindings_of
@@ -118,7 +118,7 @@ def allocated_bytes(type_: BufferType) -> int:
     """Of a new buffer of a static shape, with the gaps between its strides."""
     has_gaps = type_.strides is not None and type_.is_strided
     count = element_count((flat_type(type_) if has_gaps else type_).shape or ())
-    return (count or 0) * (element_bytes(type_.element) or 0)
+    return (count or 0) * (most_element_bytes(type_.element) or 0)
 
 
 def with_room_for(layout: BufferType, other: BufferType) -> BufferType:

@@ -89,6 +89,7 @@ class Traits:
     steers: bool = False  # shapes control flow, so it counts even without tensors
     segments: tuple[str, ...] = ()  # the attributes with the sizes of its last groups of operands
     chooses: bool = False  # takes its first edge if its first operand holds, else its second
+    goes_on_if: bool = False  # it passes its other operands to the body only if its first holds
     misprints: bool = False  # what it passes to its first successor may not parse again
     scalar_body: bool = False  # its regions are implied by its name and hold no tensors
     element_body: bool = False  # its body computes one element from others

@@ -15,6 +15,7 @@ from insitu.support.bindings import IrAttribute, IrOperation, IrType, IrValue, b
 Extent: TypeAlias = int | None
 Shape: TypeAlias = tuple[Extent, ...]
 MixedLists: TypeAlias = Sequence[Sequence[IrValue | int]]  # such as offsets, sizes and strides
+_POINTER_BYTES = 8
 
 
 class Mark(NamedTuple):
@@ -188,3 +189,22 @@ def element_bytes(element: IrType) -> int | None:
         return None
     size = 1 << max((int(match[2]) - 1).bit_length() - 3, 0)
     return 2 * size if match[1] else size
+
+
+def footprint(element: IrType) -> tuple[int, int] | None:
+    """The most bytes that an element of a memref takes on a 64-bit target, and its alignment."""
+    ir = bindings_of(element)
+    if isinstance(element, ir.MemRefType):  # two pointers, an offset, the sizes and the strides
+        return _POINTER_BYTES * (3 + 2 * element.rank), _POINTER_BYTES
+    if not isinstance(element, ir.VectorType):
+        return None if (size := element_bytes(element)) is None else (size, 1)
+    if element.scalable or (size := element_bytes(element.element_type)) is None:
+        return None
+    *outer, lanes = element.shape or [1]
+    row = 1 << (lanes * size - 1).bit_length()
+    return prod(outer) * row, row
+
+
+def most_element_bytes(element: IrType) -> int | None:
+    """Enough room for one element. Of a vector, a target may use less."""
+    return None if (found := footprint(element)) is None else found[0]

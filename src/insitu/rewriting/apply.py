@@ -1,8 +1,8 @@
 """Rewrites a whole module: each function's signature, then its body."""
 
 from insitu.calls.signatures import boundary_layout
-from insitu.memory.arena import alignment_of
 from insitu.memory.provisions import Provisions
+from insitu.memory.storage import alignment_of
 from insitu.plan.result import Plan
 from insitu.program.models import traits_of
 from insitu.program.nodes import Function, Ownership

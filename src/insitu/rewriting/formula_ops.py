@@ -13,7 +13,7 @@ from typing import NamedTuple
 from insitu.program.formula_nodes import HUGE, Formula, Input, Kind, Size, in_order
 from insitu.program.indices import MAX_INDEX
 from insitu.support.bindings import IrValue
-from insitu.support.op_builder import EQUAL, NOT_EQUAL, Mixed, OpBuilder
+from insitu.support.op_builder import AT_MOST, EQUAL, NOT_EQUAL, Mixed, OpBuilder
 
 _LESS = 2  # arith.cmpi slt
 _OPS = {
@@ -44,6 +44,10 @@ class Formulas:
         for each in in_order([size], self._values):
             self._values[each] = self._node(each)
         return self._op("index_cast", self._number(size), type_=self._b.index_type)
+
+    def is_at_most(self, size: Size, index: IrValue) -> IrValue:
+        """Of a size that has been built. As an index it might have wrapped."""
+        return self._compare(AT_MOST, self._number(size), self._op("index_cast", index))
 
     def _op(self, name: str, *operands: IrValue, type_: object = None, **numbers: int) -> IrValue:
         b, key = self._b, (name, *numbers.values(), str(type_), *operands)

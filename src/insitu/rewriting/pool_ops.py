@@ -10,8 +10,7 @@ Invariant: a slot is chosen with no op at all where the other members' slots are
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from functools import cache, partial, reduce
 
-from insitu.memory.arena import alignment_of
-from insitu.memory.storage import Draw, Pool, Slot
+from insitu.memory.storage import Draw, Pool, Slot, alignment_of
 from insitu.plan.result import FunctionPlan
 from insitu.program.lengths import Dim, Length
 from insitu.program.nodes import Block, Buffer, Op, Operand, Value

@@ -6,15 +6,14 @@ Invariant: each size and offset is computed once, on entry, so it can be used an
 from collections.abc import Iterator, Sequence
 from functools import partial
 
-from insitu.memory.arena import alignment_of
 from insitu.memory.provisions import Provisions, is_public
-from insitu.memory.storage import Home, Lend, Slot, Source, Storage, Supply
+from insitu.memory.storage import Home, Lend, Slot, Source, Storage, Supply, alignment_of
 from insitu.plan.result import FunctionPlan
 from insitu.program.formulas import Input, Size
 from insitu.program.models import traits_of
 from insitu.program.nodes import Block
 from insitu.program.types import BufferType
-from insitu.rewriting.builder import AT_MOST, EQUAL, Builder, Mixed
+from insitu.rewriting.builder import EQUAL, Builder, Mixed
 from insitu.rewriting.formula_ops import Formulas
 from insitu.rewriting.globals import Globals
 from insitu.rewriting.view_ops import lay_plain
@@ -50,7 +49,7 @@ class Storages:
         for storage in provisions.parameters:
             self.memrefs[storage] = entry.add_argument(b.memref_type(storage.type), b.loc)
             if is_public(function):
-                self._assert_fit(storage)
+                self._assert_fit(storage, formulas)
         for result in provisions.allocated.values():
             sizes = b.dynamic([*map(self.size, result.sizes)], result.type.shape or ())
             self.memrefs[result] = b.allocate(result.type, sizes)
@@ -87,15 +86,16 @@ class Storages:
     def _dynamic(self, row: Storage) -> list[IrValue]:
         return self._b.dynamic([self.size(row.bytes)], row.type.shape or ())
 
-    def _assert_fit(self, storage: Storage) -> None:
+    def _assert_fit(self, storage: Storage, formulas: Formulas) -> None:
         """The types tell of all that is static."""
         b, shape = self._b, storage.type.shape or ()
-        is_out = storage.source is Source.OUT_PARAM
-        wanted = storage.sizes if is_out else (storage.bytes,)
         for dim in (dim for dim, size in enumerate(shape) if size is None):
             given = b.value("memref.dim", b.index_type, self.memrefs[storage], b.index(dim))
-            test = b.compare(EQUAL if is_out else AT_MOST, self.size(wanted[dim]), given)
-            b.assert_any([test], WRONG_OUT_PARAM if is_out else SMALL_WORKSPACE)
+            if storage.source is Source.OUT_PARAM:
+                test = b.compare(EQUAL, self.size(storage.sizes[dim]), given)
+                b.assert_any([test], WRONG_OUT_PARAM)
+            else:
+                b.assert_any([formulas.is_at_most(storage.bytes, given)], SMALL_WORKSPACE)
 
     def begin_iteration(self, body: Block) -> None:
         b, loop = self._b, body.parent

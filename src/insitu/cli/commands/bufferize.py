@@ -43,8 +43,8 @@ def configure(parser: ArgumentParser) -> None:
 
 
 def run(arguments: Namespace) -> int:
-    if arguments.arg_size and not arguments.stats:
-        way_out = Note("add --stats, or leave it out: the output serves every size")
+    if arguments.arg_size and not (arguments.stats or arguments.max_peak):
+        way_out = Note("add --stats or --max-peak, or leave it out: the output serves every size")
         raise UsageError("--arg-size changes only the figures", notes=[way_out])
     with planned(arguments) as (source, plan, stages):
         figures = None
