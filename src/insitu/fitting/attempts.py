@@ -61,7 +61,8 @@ def rounds(
         yield Round(survey, list(changes))
         idle = 0 if survey.peak < lowest * (1 - PROGRESS) else idle + 1
         lowest = min(lowest, survey.peak)
-        if survey.peak <= goal.bytes or idle == IDLE_ROUNDS:
+        is_grown = survey.size > MOST_GROWTH * goal.ops  # Then another try would be slow.
+        if survey.peak <= goal.bytes or idle >= (1 if is_grown else IDLE_ROUNDS):
             return
 
 

@@ -25,6 +25,7 @@ MOST_ADDED = 1.0  # and that a size may, if no less will do
 DEEPEST = 24  # No peak is looked for that is more times below the first.
 CLOSE = 1.05  # Peaks within this factor count as equal.
 GAP_TRIES = 3
+EFFORT, LEAST_EFFORT = 16, 36_000  # One descent plans so many times the ops, or that many ops.
 STACK_SHARE = 0.125  # of a size, that loops over strips may take on the stack
 
 
@@ -55,17 +56,18 @@ def search(
         searcher = _Searcher(root, replace(options, verify=False, extensions=()))
         given = searcher.given
         if size == "min":
-            best = min(searcher.descend(MIN_ADDED), key=_rank)
+            best = searcher.lowest(MIN_ADDED)
         else:
             best = given if given.stats.total.unknown else searcher.meet(size)
     unknown, work = given.stats.total.unknown, (given.version.arithmetic, best.version.arithmetic)
-    fitted = Fitted(given.peak, best.peak, *work, best.version.changes, unknown and unknown.value)
+    notes = (unknown and unknown.value, searcher.is_cut_short)
+    fitted = Fitted(given.peak, best.peak, *work, best.version.changes, *notes)
     return fitted, best.version.root, best.stats
 
 
 class _Searcher:
     def __init__(self, root: IrOperation, options: Options) -> None:
-        self._options = options
+        self._options, self._ops_planned, self.is_cut_short = options, 0, False
         self._known: dict[bool, dict[int, Estimates]] = {False: {}, True: {}}
         survey = Survey(_copy(root), options)
         self._start, work = survey.plan.root, survey.arithmetic()  # It is in the planned order.
@@ -91,25 +93,36 @@ class _Searcher:
                 if aim <= 0 or (version := self._attempt(aim, share)).live > aim:
                     break
                 yield (last := self._measured(version))
-            yield from self.descend(share)
+            yield from map(self._measured, self._descend(share))
 
-    def descend(self, share: float) -> Iterator[Measured]:
+    def lowest(self, share: float) -> Measured:
+        """A version peaks at no less than what is live in it, so few need to be measured."""
+        best = self.given
+        for version in reversed(list(self._descend(share))):
+            if version.live * CLOSE < _rank(best):
+                best = min(best, self._measured(version), key=_rank)
+        return best
+
+    def _descend(self, share: float) -> Iterator[Version]:
         """Ever lower versions. It bisects between a size that was met and one that was not."""
         lowest = self.given.version
-        yield self.given
         missed = max(lowest.live // DEEPEST, 1)
+        limit = self._ops_planned + max(EFFORT * self._goal.ops, LEAST_EFFORT)
         while lowest.live > missed * CLOSE:
+            if self._ops_planned >= limit:
+                self.is_cut_short = True
+                return
             aim = int(sqrt(missed * lowest.live))
             version = self._attempt(aim, share)
             missed = max(aim, missed + 1) if version.live > aim else missed
             if version.live < lowest.live:
-                yield self._measured(lowest := version)
+                yield (lowest := version)
 
     def _attempt(self, aim: int, share: float) -> Version:
         """The lowest version that it comes to, with no more than this share of added arithmetic."""
         root, lowest = _copy(self._start), self.given.version
         may_loop = _may_loop(self._options, aim)
-        plan = partial(Survey, root, self._options, may_loop=may_loop)
+        plan = partial(self._survey, root, may_loop=may_loop)
         goal = self._goal._replace(bytes=aim, most_added=int(share * self._goal.arithmetic))
         for survey, changes in rounds(plan(), plan, goal, self._known[may_loop]):
             if survey.peak < lowest.live:
@@ -117,6 +130,11 @@ class _Searcher:
                 if arithmetic - goal.arithmetic <= goal.most_added:
                     lowest = Version(_copy(root), changes, survey.peak, arithmetic)
         return lowest
+
+    def _survey(self, root: IrOperation, *, may_loop: bool) -> Survey:
+        survey = Survey(root, self._options, may_loop=may_loop)
+        self._ops_planned += survey.size
+        return survey
 
     def _measured(self, version: Version) -> Measured:
         return Measured(version, measure(make_plan(version.root, self._options)))

@@ -53,6 +53,7 @@ class Fitted:
     arithmetic: int
     changes: Sequence[Change]
     unknown: str | None = None  # why some buffers are left out of both peaks
+    is_cut_short: bool = False  # The search reached its limit of effort.
 
     @property
     def added_arithmetic(self) -> float:
@@ -73,6 +74,8 @@ class Fitted:
     def _notes(self) -> Iterator[Note]:
         if self.unknown:
             yield Note(f"that leaves some memory out: {self.unknown}")
+        if self.is_cut_short:
+            yield Note("the search reached its limit, so a lower size may yet be met")
         for change in self.changes[:MOST_LISTED]:
             place = change.place and change.place._replace(file=printable(change.place.file))
             yield Note(printable(str(change)), place)
@@ -85,6 +88,7 @@ class Fitted:
             "peak_bytes_before": self.peak_before,
             "peak_bytes": self.peak,
             "peak_incomplete_because": self.unknown,
+            "limit_reached": self.is_cut_short,
             "arithmetic_before": self.arithmetic_before,
             "arithmetic": self.arithmetic,
             "changes": [change.as_json() for change in self.changes],
