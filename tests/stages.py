@@ -3,8 +3,9 @@
 from insitu.analysis.contents import trace_contents
 from insitu.analysis.problem import constrain
 from insitu.calls.binding import bind_calls
+from insitu.coalesce.lessons import Lessons
 from insitu.explain.listing import Listing
-from insitu.plan.planner import place, plan_program
+from insitu.plan.planner import place, plan_program, pose
 from insitu.read.module import read_program
 from insitu.source import Input
 from insitu.support.options import Options
@@ -42,7 +43,8 @@ class Subject:
         return constrain(flow, trace_contents(flow, self.options), {}, self.options)
 
     def placed(self):
-        return place(self.function, self.plan.interfaces)
+        known = self.plan.interfaces
+        return place(pose(self.function, known), known.signatures[self.function], Lessons())
 
     @property
     def edits(self):

@@ -79,7 +79,7 @@ def test_a_broadcast_that_is_only_read_may_be_a_view(use, is_view):
 
 def test_a_part_is_pointed_at_the_window_that_it_goes_to():
     s = Subject(function(SUM, INSERT))
-    problem, obstacles = propose_destinations(unshare(s.problem()), (), Lessons())
+    problem, obstacles, _ = propose_destinations(unshare(s.problem()), (), Lessons())
     candidate = problem.candidates[s["%sum", 2]]
     assert candidate.follows is s["%r", 1] and not obstacles
     assert problem.flow.value[problem.flow.source[candidate.target]] is s["%t"]
@@ -88,7 +88,7 @@ def test_a_part_is_pointed_at_the_window_that_it_goes_to():
 
 def test_a_refused_candidate_costs_no_other_operand_its_place():
     s = Subject(function(SUM, "%old = tensor.extract %t[%i] : !T", INSERT))
-    problem, _ = propose_destinations(unshare(s.problem()), (), Lessons())
+    problem, *_ = propose_destinations(unshare(s.problem()), (), Lessons())
     new = decide(problem, {}).new
     assert new[s["%sum", 2]].cause is Cause.CONFLICT and s["%r", 1] not in new
 

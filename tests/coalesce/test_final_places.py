@@ -67,7 +67,7 @@ TAKERS = {
     "concat": (
         f"""%ones = arith.constant dense<1> : {H}
         %r = tensor.concat dim(0) %ones, %part : ({H}, {H}) -> !T""",
-        1,
+        0,  # The result takes the donated %t.
     ),
     "output": (
         f"""%window = memref.subview %m[2] [2] [1] : memref<4xi32> to memref<2xi32, strided<[1], offset: 2>>

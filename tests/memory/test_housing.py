@@ -112,7 +112,9 @@ def test_calls_that_are_not_live_together_share_the_workspace():
 
 
 def test_a_donated_result_gets_no_parameter():
-    text = "func.func @main(%t: !T, %u: !T) -> (!T, !T) { %r = arith.addi %u, %u : !T\nreturn %r, %r : !T, !T }"
+    text = """func.func @main(%t: !T {bufferization.writable = false}, %u: !T) -> (!T, !T) {
+      %r = arith.addi %u, %u : !T
+      return %r, %r : !T, !T }"""
     line = signature(bufferized(text, out_params=True, donate=True))
     assert "%arg1: memref<4xi32> {insitu.result = 0 : i64}" in line
     assert line.count("bufferize.result") == 1

@@ -158,7 +158,7 @@ def test_a_large_destination_is_not_held_across_a_larger_peak():
       %r = tensor.concat dim(0) %skip, %rest : ({small}, {large}) -> {whole}
       return %r : {whole}
     }}"""
-    main = Compiled(text)
+    main = Compiled(text, reorder=False)
     assert main([1] * 65536, [3] * 1048576, 0)[65535:65537] == [2, 15]
     assert main.heap.report().peak_bytes == 4 * (65536 + 2 * 1048576)
 

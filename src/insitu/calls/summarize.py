@@ -22,7 +22,7 @@ _FOREIGN = (Origin.MEMREF, Origin.TENSOR)
 _CONSTANT = (Origin.CONSTANT, Origin.RETURNED)  # if they are read-only
 
 
-def _returned_operands(function: Function) -> dict[int, list[Operand]]:
+def returned_operands(function: Function) -> dict[int, list[Operand]]:
     returned: dict[int, list[Operand]] = {index: [] for index in function.result_types}
     for op in function.returns:
         for operand in op.edges[0].operands:
@@ -64,7 +64,7 @@ def summarize(assigned: Assignment) -> tuple[Summary, Endings]:
 
 
 def _results(assigned: Assignment) -> tuple[dict[int, ResultSummary], Endings]:
-    regions, returned = assigned.problem.regions, _returned_operands(assigned.flow.function)
+    regions, returned = assigned.problem.regions, returned_operands(assigned.flow.function)
     results, endings = {}, {}
     donated: set[int] = set()
     for index, operands in returned.items():
@@ -190,7 +190,7 @@ def with_ownership(summary: Summary, endings: Endings, owners: Owners) -> Summar
     if not options.convention.frees_buffers or all(e is Ending.ARGUMENT for e in endings.values()):
         return summary
     results = dict(summary.results)
-    for index, operands in _returned_operands(function).items():
+    for index, operands in returned_operands(function).items():
         owned = set(map(owners.arriving, operands))
         if endings[index] is Ending.FRESH:
             results[index] = fresh_result(function, index, options)

@@ -7,8 +7,10 @@ Invariant: a candidate is only a proposal. The conflict test takes or refuses it
 operands, so it costs none of them its place, and a refused one allocates as before.
 """
 
-from collections.abc import Collection
+from collections.abc import Collection, Mapping, Sequence
 from functools import cached_property
+from math import inf
+from typing import NamedTuple
 
 from insitu.analysis.problem import Candidate, Problem
 from insitu.coalesce.branches import Arms, YieldedRoots, arms_of, is_branch_result
@@ -16,50 +18,62 @@ from insitu.coalesce.early_writes import EarlyWrites
 from insitu.coalesce.last_links import last_links
 from insitu.coalesce.lessons import Lessons
 from insitu.coalesce.obstacles import Obstacle
-from insitu.coalesce.pressure import SLACK_BYTES, Pressure
+from insitu.coalesce.pressure import Early, Part
 from insitu.coalesce.targets import Targets
 from insitu.program.memory_regions import MemoryRegion, Root
 from insitu.program.nodes import Op, Operand, Origin, Reason, Value
-from insitu.program.types import TensorType, element_count
+from insitu.program.types import TensorType, element_count, estimated_bytes
 from insitu.program.views import CAST, Cast, Memref, Reshape, Slice, View
 
 # By each inserted tensor that got no candidate. A reason is why an earlier attempt's was refused.
 Obstacles = dict[Operand, Obstacle | Reason]
 
 
-def propose_destinations(
-    problem: Problem, spare: Collection[Value], lessons: Lessons
-) -> tuple[Problem, Obstacles]:
+class Proposed(NamedTuple):
+    problem: Problem
+    obstacles: Obstacles
+    parts: Sequence[Part]  # those that are to lie in a buffer that is made early, outer ones first
+
+
+def propose_destinations(problem: Problem, spare: Collection[Value], lessons: Lessons) -> Proposed:
     """`spare` has the arguments that no caller needs afterwards."""
-    options = problem.options
+    options, gifts = problem.options, lessons.gifts
     # An op that may become a view has no use for a destination.
     ops = [op for op in problem.flow.ops if op.destination]
     ops = [op for op in ops if op.operands[0] not in problem.candidates]
-    if not (ops or lessons.movable) or not (
-        options.forward_destinations or options.overwrite_inputs
-    ):
-        return problem, {}
-    destinations = _Destinations(
-        problem.with_new(dict.fromkeys(lessons.movable)), ops, spare, lessons
-    )
+    displaced = {**lessons.movable, **{operand: each.reason for operand, each in gifts.items()}}
+    if not (ops or displaced) or not (options.forward_destinations or options.overwrite_inputs):
+        return Proposed(problem, {}, ())
+    destinations = _Destinations(problem, ops, spare, lessons, displaced)
+    for operand, gift in gifts.items():
+        destinations.give(operand, gift.argument)
     for op in reversed(ops):  # So each destination's own place is known before its parts ask.
         destinations.visit(op)
-    return destinations.finish(), destinations.obstacles
+    return destinations.finish()
 
 
 class _Destinations:
     def __init__(
-        self, problem: Problem, ops: list[Op], spare: Collection[Value], lessons: Lessons
+        self,
+        problem: Problem,
+        ops: list[Op],
+        spare: Collection[Value],
+        lessons: Lessons,
+        displaced: Mapping[Operand, Reason | None],
     ) -> None:
-        self.obstacles: Obstacles = {}
-        self._lessons = lessons
-        self._problem, self._ops, self._spare = problem, ops, set(spare)
+        """`displaced` has the operands to treat as fresh, with the reasons that they have."""
+        problem = problem.with_new(dict.fromkeys(displaced))
+        self._obstacles: Obstacles = {}
+        self._parts: dict[Root, Part] = {}
+        self._lessons, self._is_changed = lessons, bool(displaced)
+        self._problem, self._ops, self._spare = problem, ops, set(spare) - lessons.reserved
         self._regions, self._options = problem.regions, problem.options
-        self._targets = Targets(problem, lessons.movable)
+        self._targets = Targets(problem, displaced)
         self._draft = self._targets.draft
         self._early_writes = EarlyWrites(problem)
         self._yielded = YieldedRoots(problem.regions)
         self._last_use: dict[Root, int] = {}
+        self._overwritten_until: dict[Root, int] = {}  # the end of what takes over each buffer
         self._placed: set[Value] = set()  # the results of branches that have a target
         self._wanted: set[Root] = set()  # roots whose contents are copied somewhere
         for operand in problem.flow.value:
@@ -69,25 +83,30 @@ class _Destinations:
                 self._wanted.add(root)
         self._last_links = last_links(problem, self._last_use)
 
-    def finish(self) -> Problem:
-        is_changed = self._draft.flow.replaced or self._lessons.movable
-        return self._targets.finish() if is_changed else self._problem
+    def finish(self) -> Proposed:
+        is_changed = self._is_changed or self._draft.flow.replaced
+        problem = self._targets.finish() if is_changed else self._problem
+        return Proposed(problem, self._obstacles, [*self._parts.values()])
+
+    def give(self, operand: Operand, argument: Value) -> None:
+        """Points it at a donated argument with as many elements, in whatever shape."""
+        target, wanted = argument, operand.value.type
+        if argument.type is not wanted:
+            target = self._targets.add_view(argument, Reshape(), wanted, operand.op.block)
+        self._targets.retarget(operand, Candidate(target))
 
     def visit(self, op: Op) -> None:
         destination, needed = op.destination, self._draft.contents.needed
         assert destination is not None
         if destination.indexing is not None:
-            if self._options.overwrite_inputs and destination not in needed:
+            is_open = destination not in needed and destination not in self._lessons.gifts
+            if self._options.overwrite_inputs and is_open:
                 self._overwrite_input(op, destination)
         elif self._options.forward_destinations:
             parts = [source for source in op.operands if source.inserted_at and source in needed]
             for source in sorted(parts, key=lambda source: -self._regions[source].root.point):
                 if obstacle := self._forward(source, destination):
-                    self.obstacles[source] = obstacle
-
-    @cached_property
-    def _pressure(self) -> Pressure:
-        return Pressure(self._ops, self._problem.flow.value, self._last_use)
+                    self._obstacles[source] = obstacle
 
     def _overwrite_input(self, op: Op, destination: Operand) -> None:
         """An elementwise op may write its result over an input that dies there."""
@@ -100,6 +119,8 @@ class _Destinations:
         if dying and self._draft.is_fresh(destination):
             self._targets.retarget(destination, Candidate(self._draft.flow.value[dying[0]]))
             self._early_writes.note_overwrite(destination, dying[0])
+            end = self._end_of(self._regions[destination].root)
+            self._overwritten_until[self._regions[dying[0]].root] = end
         elif self._options.forward_destinations:  # The other way round: build the input there.
             for source in dying:
                 is_free = self._regions[source].root not in self._wanted
@@ -116,14 +137,18 @@ class _Destinations:
             and self._dies_at(source, op)
         ]
 
-    def _cost_of_keeping(self, root: Root) -> tuple[bool, bool, int]:
-        """A donated argument or a phi is best, since that buffer is there in any case."""
-        return root in self._wanted, root.value is None and root not in self._heirs, -root.point
+    def _cost_of_keeping(self, root: Root) -> tuple[bool, float, int]:
+        """A donated argument or a phi is best, since that buffer is there in any case.
+
+        Of several, the op is most likely an update of the nearest: in `%p - %rate * %g`, of `%p`.
+        """
+        distance = _distance(root, self._heirs)
+        return root in self._wanted, distance, -root.point if distance in (0, inf) else 0
 
     @cached_property
-    def _heirs(self) -> set[Root]:
-        """The new buffers that will take over such a buffer, through a chain of elementwise ops."""
-        heirs: set[Root] = set()
+    def _heirs(self) -> dict[Root, float]:
+        """The new buffers that will take over such a buffer, through so many elementwise ops."""
+        heirs: dict[Root, float] = {}
         for op in self._ops:
             destination = op.destination
             if (
@@ -132,8 +157,9 @@ class _Destinations:
                 and self._problem.is_fresh(destination)
             ):
                 roots = (self._regions[each].root for each in self._dying_inputs(op, destination))
-                if any(root.value is not None or root in heirs for root in roots):
-                    heirs.add(self._regions[destination].root)
+                nearest = min((_distance(root, heirs) for root in roots), default=inf)
+                if nearest < inf:
+                    heirs[self._regions[destination].root] = nearest + 1
         return heirs
 
     def _dies_at(self, source: Operand, op: Op) -> bool:
@@ -164,11 +190,13 @@ class _Destinations:
             return Obstacle.LATE_WINDOW
         if not self._early_writes.is_harmless(source, destination, start):
             return Obstacle.SIDE_EFFECT
+        if source in self._lessons.copied:
+            return Obstacle.PEAK
         target = self._targets.place_before(destination, start)
         if target is None:
             return Obstacle.LATE_DESTINATION
-        if not self._can_afford(source, target):
-            return Obstacle.PEAK
+        if maker := self._targets.early.get(target):
+            self._note_part(source, destination, start, maker)
         if window is not None and not isinstance(window, Cast):
             target = self._targets.add_view(target, window, source.value.type, block)
         self._early_writes.note_forward(source, destination, start)
@@ -252,12 +280,21 @@ class _Destinations:
         shape = (window if isinstance(window, Memref) else destination.value).type.shape
         return None if isinstance(window, Slice) or shape == wanted.shape else Obstacle.SHAPE
 
-    def _can_afford(self, source: Operand, target: Value) -> bool:
-        early = self._targets.early.get(target)
-        if early is None or early.bytes <= SLACK_BYTES:
-            return True
-        part, in_step = self._regions[source].root, source.inserted_at is None
-        return self._pressure.admit(part, early, source.op.start, in_step=in_step)
+    def _note_part(self, source: Operand, destination: Operand, start: int, maker: Operand) -> None:
+        """Keeps what `pressure` needs, to weigh the part against the buffer that it lies in."""
+        first, root = self._targets.made_for[maker], self._regions[source].root
+        end, size = self._end_of(self._regions[first].root), estimated_bytes(maker.value.type)
+        within, outer = Early(maker, first.op.start, end, size), self._regions[destination].root
+        held = (start, self._end_of(root), estimated_bytes(source.value.type))
+        outer_source = self._parts[outer].source if outer in self._parts else None
+        self._parts[root] = Part(source, *held, within, outer_source)
+
+    def _end_of(self, root: Root) -> int:
+        return self._overwritten_until.get(root) or self._last_use[root] + 1
+
+
+def _distance(root: Root, heirs: Mapping[Root, float]) -> float:
+    return 0 if root.value is not None else heirs.get(root, inf)
 
 
 def _way_back(made: TensorType, shown: TensorType, region: MemoryRegion) -> View | None:

@@ -1,76 +1,146 @@
-"""Weighs a copy that is saved against memory that is taken earlier.
+"""Weighs copies that are saved against memory that is held for longer.
 
-To build a part inside its destination, the whole destination must exist by then. For a skip
-connection that means holding a large buffer across half a network.
+To build a part inside its destination, the whole destination must exist for as long as the part
+does. For a skip connection that means holding a large buffer across half a network. But the steps
+of an unrolled recurrence, which a concat joins, take no more room inside it than beside it.
+
+So the parts of a destination are weighed together. To *cut* a destination at a point is to copy all
+its parts that are live there, so that its buffer need not exist yet.
+
+Invariant: this only estimates, from a plan in which the parts are in place. Whoever asks plans each
+answer, and goes by its real peak.
 """
 
-from collections.abc import Iterable
-from dataclasses import dataclass
+from collections import defaultdict
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
+from heapq import heappop, heappush
+from itertools import count
+from typing import NamedTuple
 
-from insitu.program.memory_regions import Root
-from insitu.program.nodes import Op, Operand
-from insitu.support.limits import SEARCH, give_up
+from insitu.program.nodes import Operand
 from insitu.support.usage import Usage
 
-# A saved copy is worth this much more peak memory.
+# Saved copies are worth this much more peak memory.
 SLACK_FRACTION = 0.05
 SLACK_BYTES = 1 << 16
+PRECISION = 0.01  # to which the lowest peak is searched for
+
+Span = tuple[int, int, int]  # the points [start, end), and the bytes held over them
+
+
+def allowance(lowest: int) -> int:
+    """The peak that is accepted for fewer copies, where this one can be had."""
+    return int(lowest * (1 + SLACK_FRACTION)) + SLACK_BYTES
+
+
+class Early(NamedTuple):
+    """A buffer that is made ahead of its turn. By itself it is needed over [start, end)."""
+
+    maker: Operand
+    start: int
+    end: int
+    bytes: int
+
+
+class Part(NamedTuple):
+    """A tensor that is built in such a buffer. In its own it would be held over [start, end)."""
+
+    source: Operand  # the use that would then copy it
+    start: int
+    end: int
+    bytes: int
+    within: Early
+    outer: Operand | None  # the `source` of the part that it lies in
+
+
+def parts_to_copy(spans: Sequence[Span], parts: Sequence[Part]) -> Iterator[frozenset[Operand]]:
+    """Choices that may lower the peak by more than the slack. Outer parts must come first."""
+    yield from _Sweep(spans, parts).choices()
+    # A part that outlives its destination holds all of it too. That is the same, run backwards.
+    if any(part.end > part.within.end for part in parts):
+        spans = [(-end, -start, size) for start, end, size in spans]
+        yield from _Sweep(spans, [*map(_backwards, parts)]).choices()
+
+
+def _backwards(part: Part) -> Part:
+    within = part.within._replace(start=-part.within.end, end=-part.within.start)
+    return part._replace(start=-part.end, end=-part.start, within=within)
 
 
 @dataclass(slots=True, eq=False)
-class Early:
-    """A destination's buffer, and the point from which it is needed so far."""
+class _Held:
+    """A destination, at the point that a sweep has come to."""
 
-    bytes: int
-    start: int
-
-
-class Pressure:
-    """An estimate of the live bytes over a function, from before anything is decided."""
-
-    def __init__(
-        self, ops: list[Op], operands: Iterable[Operand], last_use: dict[Root, int]
-    ) -> None:
-        """`ops` are those that write a destination."""
-        import numpy as np
-
-        # A buffer is live through its last op, and so ends one point later. But an elementwise op
-        # is taken to overwrite the input that dies there, so those two never count together.
-        in_step = {op.point for op in ops if op.destination and op.destination.indexing}
-        self._ends = {
-            root: op_point + (op_point not in in_step)
-            for root, op_point in last_use.items()
-            if root.allocation is not None and root.allocation.new_type.bytes
-        }
-        self._usage = Usage((root.point, end, _bytes(root)) for root, end in self._ends.items())
-        self._levels = np.array(self._usage.levels, dtype=np.float64)
-        # At an insertion, part and destination both count, which forwarding would save. Elsewhere
-        # the level is reached in any case, so to rise that far costs nothing.
-        insertions = {o.op.start for o in operands if o.inserted_at is not None}
-        pairs = zip(self._usage.points, self._usage.levels, strict=True)
-        self._unavoidable = max([0, *(level for point, level in pairs if point not in insertions)])
-
-    def admit(self, part: Root, destination: Early, insertion: int, *, in_step: bool) -> bool:
-        """Counts `part` as lying in `destination`, unless copying it at `insertion` takes less."""
-        if part not in self._ends:
-            return True
-        position, levels, size = self._usage.position, self._levels, _bytes(part)
-        lifetime = levels[position(part.point) : position(self._ends[part])]
-        if lifetime.size > SEARCH.weighed_allocations:  # Weighing it would be quadratic.
-            give_up("weighed_allocations")
-            return True
-        earlier = levels[position(part.point) : position(destination.start)]
-        if earlier.size:
-            # The level at the insertion if the part is copied there after all.
-            copied = levels[position(insertion + 1) - 1] + (size if in_step else 0)
-            limit = max(self._unavoidable, copied) * (1 + SLACK_FRACTION) + SLACK_BYTES
-            if earlier.max() + destination.bytes - size > limit:
-                return False
-            earlier += destination.bytes
-            destination.start = part.point
-        lifetime -= size
-        return True
+    gain: int  # from cutting it here
+    parts: dict[Operand, Part] = field(default_factory=dict)  # the outermost that have begun
+    is_cut: bool = False
 
 
-def _bytes(root: Root) -> int:
-    return (root.allocation and root.allocation.new_type.bytes) or 0
+class _Sweep:
+    """Goes through the function, and cuts destinations wherever the level is above a limit."""
+
+    def __init__(self, spans: Sequence[Span], parts: Sequence[Part]) -> None:
+        # A part is the reason for holding its buffer until anything around it begins.
+        self._begun: Mapping[int, list[Part]] = defaultdict(list)
+        self._enclosed: Mapping[int, list[Part]] = defaultdict(list)
+        held_from: dict[Operand | None, int] = {}
+        for part in parts:
+            until = held_from.get(part.outer, part.within.start)
+            held_from[part.source] = min(until, part.start)
+            if part.start < until:
+                self._begun[part.start].append(part)
+                self._enclosed[until].append(part)
+        points = (*self._begun, *self._enclosed, *(part.end for part in parts))
+        self._usage = Usage([*spans, *((point, point, 0) for point in points)])
+
+    def choices(self) -> Iterator[frozenset[Operand]]:
+        """The cuts for the lowest peak, and those that are enough to come within its allowance."""
+        low, high = 0, int((self._usage.peak - SLACK_BYTES) / (1 + SLACK_FRACTION))
+        if high <= 0 or not (lowest := self._cuts_for(high)):
+            return
+        while high - low > 1 + high * PRECISION:
+            middle = (low + high) // 2
+            if cuts := self._cuts_for(middle):
+                high, lowest = middle, cuts
+            else:
+                low = middle
+        yield lowest
+        yield self._cuts_for(allowance(high)) or lowest
+
+    def _cuts_for(self, limit: int) -> frozenset[Operand] | None:
+        """None if the level cannot be kept to the limit."""
+        held: dict[Early, _Held] = {}
+        best: list[tuple[int, int, _Held]] = []  # a heap by gain, with entries that are out of date
+        copied: list[Part] = []
+        ending: dict[int, int] = defaultdict(int)
+        change, order = 0, count()
+        for point, level in zip(self._usage.points, self._usage.levels, strict=True):
+            change -= ending.pop(point, 0)
+            for early in self._advance(point, held):
+                each = held[early]
+                change, each.is_cut = change + early.bytes * each.is_cut, False
+                heappush(best, (-each.gain, next(order), each))
+            while level + change > limit:
+                if not best or best[0][0] >= 0:
+                    return None
+                loss, _, each = heappop(best)
+                if each.parts and each.gain == -loss:
+                    change, each.is_cut = change - each.gain, True
+                    while each.parts:
+                        copied.append(part := each.parts.popitem()[1])
+                        each.gain += part.bytes
+                        ending[part.end] += part.bytes
+        return frozenset(part.source for part in copied)
+
+    def _advance(self, point: int, held: dict[Early, _Held]) -> dict[Early, None]:
+        """Gives the destinations that something begins in here, which must then exist."""
+        begun, enclosed = self._begun.get(point, ()), self._enclosed.get(point, ())
+        for part in enclosed:
+            if held[part.within].parts.pop(part.source, None):
+                held[part.within].gain += part.bytes
+        for part in begun:
+            each = held.setdefault(part.within, _Held(part.within.bytes))
+            each.parts[part.source] = part
+            each.gain -= part.bytes
+        return {part.within: None for part in (*enclosed, *begun)}

@@ -22,7 +22,6 @@ from operator import attrgetter
 from insitu.analysis.dataflow import Dataflow
 from insitu.analysis.placement import Start, start_for
 from insitu.analysis.problem import Candidate, Problem
-from insitu.coalesce.pressure import Early
 from insitu.program.chains import Heads
 from insitu.program.indices import computable_from
 from insitu.program.models import Model
@@ -57,7 +56,8 @@ class Targets:
         contents = replace(contents, needed=self._needed)
         choices = (new, problem.required, self._urgent, candidates, self._refilled)
         self.draft = Problem(flow, contents, problem.options, *choices)
-        self.early: dict[Value, Early] = {}  # the new buffer that each added value lies in
+        self.early: dict[Value, Operand] = {}  # the new buffer that each added value lies in
+        self.made_for: dict[Operand, Operand] = {}  # the operand that would get each in its turn
         # The start of each chain of in-place updates.
         updated = flow.links(lambda v, by: not (flow.view[v] or by in new or by in candidates))
         self._heads = Heads(updated)
@@ -184,7 +184,8 @@ class Targets:
         made = self._split_off(operand, contents)
         self._earliest[made] = earliest
         if is_fresh:
-            self.early[made] = Early(named.type.bytes or 0, operand.op.start)
+            assert made.source is not None
+            self.early[made], self.made_for[made.source] = made.source, operand
         return made
 
     def _split_off(self, operand: Operand, contents: Start | None) -> Value:

@@ -4,10 +4,12 @@ import json
 from collections.abc import Iterator
 from typing import Any
 
+from insitu.explain.donations import Untaken, untaken_in
 from insitu.explain.explanations import Explanation
 from insitu.explain.listing import Listing, op_name
 from insitu.explain.reorderings import moves_as_json, reordered_functions
 from insitu.explain.stats import Stats, summary_lines, title_of
+from insitu.explain.story import Story
 from insitu.explain.strays import strays_in
 from insitu.explain.wording import printable
 from insitu.plan.copies import condition_of, operand_of
@@ -32,6 +34,8 @@ class Remarks:
             yield "\n".join(lines) + "\n\n"
         for function, text in reordered_functions(stats.plan):
             yield self._message(function.place, "note", NOTE, text) + "\n\n"
+        for untaken in untaken_in(stats.plan, self._listing):
+            yield "\n".join(self._of_untaken(untaken)) + "\n\n"
         for function, figures in stats.functions.items():
             if limits := ", ".join(figures.limits_reached):
                 text = (
@@ -51,6 +55,15 @@ class Remarks:
             if pointer.place is not None and pointer.place != place:
                 yield from self._quote(pointer.place)
         yield self._message(None, "note", NOTE, f"to remove it, {story.remedy}")
+
+    def _of_untaken(self, untaken: Untaken) -> Iterator[str]:
+        place, story = untaken.argument.place or untaken.function.place, untaken.story
+        yield self._message(place, "remark", REMARK, story.message)
+        for pointer in story.pointers:
+            yield self._message(pointer.place, "note", NOTE, pointer.message)
+            yield from self._quote(pointer.place) if pointer.place else ()
+        if story.remedy:
+            yield self._message(None, "note", NOTE, f"to use it, {story.remedy}")
 
     def _message(self, place: SourceLocation | None, severity: str, style: str, text: str) -> str:
         where = self._paint(BOLD, printable(f"{place}: ")) if place else ""
@@ -76,6 +89,14 @@ def as_json(explanations: list[Explanation], stats: Stats, listing: Listing) -> 
             "source": excerpt and excerpt.text,
         }
 
+    def told(story: Story) -> dict[str, Any]:
+        notes = [
+            {"role": pointer.role, "message": pointer.message, **located(pointer.place)}
+            for pointer in story.pointers
+        ]
+        remedy = story.remedy or None
+        return {"cause": story.cause, "message": story.message, "notes": notes, "remedy": remedy}
+
     copies = [
         {
             **located(each.place),
@@ -85,13 +106,7 @@ def as_json(explanations: list[Explanation], stats: Stats, listing: Listing) -> 
             "bytes": each.copy.tensor.bytes,
             "in_loop": each.in_loop,
             "conditional": condition_of(each.copy) is not None,
-            "cause": each.story.cause,
-            "message": each.story.message,
-            "notes": [
-                {"role": pointer.role, "message": pointer.message, **located(pointer.place)}
-                for pointer in each.story.pointers
-            ],
-            "remedy": each.story.remedy,
+            **told(each.story),
         }
         for each in explanations
     ]
@@ -106,12 +121,25 @@ def as_json(explanations: list[Explanation], stats: Stats, listing: Listing) -> 
         }
         for each in strays_in(stats.plan, listing)
     ]
+    untaken = [
+        {
+            **located(each.argument.place or each.function.place),
+            "function": each.function.path,
+            "argument": each.argument.index,
+            "type": str(each.argument.type.ir),
+            "bytes": each.argument.type.bytes,
+            "result": each.result,
+            **told(each.story),
+        }
+        for each in untaken_in(stats.plan, listing)
+    ]
     return (
         json.dumps(
             {
                 "copies": copies,
                 "not_in_arena": strays,
                 "reordered": moves_as_json(stats.plan),
+                "unused_donations": untaken,
                 "stats": stats.as_json(),
             }
         )

@@ -15,9 +15,9 @@ from numpy.typing import NDArray
 from insitu.api.steps import make_plan
 from insitu.fitting.nests import Nest, arithmetic_of, nest_of
 from insitu.order.choosing import open_blocks
+from insitu.plan.costs import TRIPS
 from insitu.plan.occupancy import Occupancy, occupancies
 from insitu.plan.result import Plan
-from insitu.plan.review import TRIPS
 from insitu.program.motion import Motion, Motions
 from insitu.program.nodes import Block, Function, Op, Operand, Origin, Value
 from insitu.rewriting.rewriter import move_ops

@@ -8,10 +8,10 @@ from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field, replace
 
 from insitu.order.clashes import clashes_in
-from insitu.order.costs import HEAP, Cost, costs_of, dearer_blocks
 from insitu.order.proposals import Orders, Proposer
 from insitu.order.prospects import promising_functions
 from insitu.order.tracing import Tracer
+from insitu.plan.costs import HEAP, Cost, costs_of, dearer_blocks
 from insitu.plan.planner import plan_program
 from insitu.plan.result import FunctionPlan, Gain, Plan
 from insitu.program.motion import Motions

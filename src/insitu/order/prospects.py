@@ -13,8 +13,8 @@ from operator import attrgetter
 
 from insitu.memory.lifetimes import Lifetime
 from insitu.order.clashes import NEAR, clashes_in, is_hopeless
-from insitu.order.footprints import sizes_of, usage_of
 from insitu.order.lowest import LEAST_GAIN
+from insitu.plan.footprints import sizes_of, usage_of
 from insitu.plan.result import FunctionPlan, Plan
 from insitu.program.nodes import Block, Function, Op, Operand, Value
 from insitu.read.concurrency import inside

@@ -11,11 +11,11 @@ from typing import NamedTuple
 from insitu.order.clashes import Clash, clashes_in, is_hopeless
 from insitu.order.constraints import Constrained, constrain_steps
 from insitu.order.early_reads import Wish
-from insitu.order.footprints import estimated_bytes
 from insitu.order.meter import Step, Temporary, peak_of
 from insitu.plan.result import Plan
 from insitu.program.motion import Motions
 from insitu.program.nodes import Block, Function, Op, Operand, Origin, Value
+from insitu.program.types import estimated_bytes
 from insitu.read.concurrency import inside
 from insitu.support.limits import SEARCH, give_up
 from insitu.support.partition import grouped

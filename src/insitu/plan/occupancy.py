@@ -115,11 +115,11 @@ def occupancies(plan: Plan, scope: Scope | None = None) -> dict[Function, Occupa
     """Callees before their callers."""
     found: dict[Function, Occupancy] = {}
     for group in plan.program.groups:
-        found.update(_of_group([plan.functions[each] for each in group], found, scope))
+        found.update(of_group([plan.functions[each] for each in group], found, scope))
     return found
 
 
-def _of_group(
+def of_group(
     group: list[FunctionPlan], callees: Mapping[Function, Occupancy], scope: Scope | None
 ) -> dict[Function, Occupancy]:
     """For a function, or several that call each other, once all their other callees are done."""

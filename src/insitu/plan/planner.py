@@ -4,7 +4,9 @@ Invariant: a stage changes nothing that it is given. It returns its result, so t
 stages is that of their arguments. docs/architecture.md follows one small program through them.
 """
 
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
+from functools import partial
 from typing import NamedTuple
 
 from insitu.analysis.contents import trace_contents
@@ -17,11 +19,12 @@ from insitu.calls.passed_layouts import Copied
 from insitu.calls.providing import provide
 from insitu.calls.signatures import Signature, choose_signatures
 from insitu.calls.summaries import FunctionSummaries, State, Summary
-from insitu.calls.summarize import Endings, promises, summarize, with_ownership
+from insitu.calls.summarize import promises, summarize, with_ownership
 from insitu.coalesce.destinations import Obstacles, propose_destinations
 from insitu.coalesce.folding import NO_FOLDS, Folds, choose_folds, fold_constants
 from insitu.coalesce.handover import hand_over_buffers
 from insitu.coalesce.lessons import Lessons
+from insitu.coalesce.pressure import Part
 from insitu.coalesce.rotation import phis_apart, separate_entries
 from insitu.coalesce.shared_outputs import read_shared_outputs
 from insitu.coalesce.sizes import fold_sizes
@@ -32,73 +35,88 @@ from insitu.memory.housing import house_buffers
 from insitu.memory.layouts import lay_out
 from insitu.memory.ownership import Owners, assign_owners
 from insitu.memory.prune import prune
+from insitu.memory.storage import Homes
 from insitu.plan.collect import collect_edits, needless_frees
+from insitu.plan.costs import Scales
+from insitu.plan.donation import donate
+from insitu.plan.early_destinations import weigh_early_destinations
 from insitu.plan.edits import Edits
+from insitu.plan.idle_arguments import Idle
 from insitu.plan.misfits import wider_arguments
 from insitu.plan.result import FunctionPlan, Plan
-from insitu.plan.review import cost_of, learn
-from insitu.program.nodes import Function, Program
+from insitu.plan.review import learn, work_of
+from insitu.plan.rivals import Finish, Placed, Rivals
+from insitu.program.nodes import Function, Program, Value
 from insitu.support.errors import InsituError, Note
 from insitu.support.limits import SEARCH, Reached, give_up
 from insitu.support.options import Options
 
 
-class Placed(NamedTuple):
-    """A function up to where its summary is known. A recursive one gets here several times."""
-
+class Attempt(NamedTuple):
     assignment: Assignment
     obstacles: Obstacles
-    summary: Summary
-    endings: Endings
+    parts: Sequence[Part]
+    lessons: Lessons
 
 
-def place(function: Function, known: Interfaces, folds: Folds = NO_FOLDS) -> Placed:
-    """Which buffer each operand gets, and of which type."""
-    options, signature = known.options, known.signatures[function]
+def pose(function: Function, known: Interfaces, folds: Folds = NO_FOLDS) -> Problem:
+    """All that is the same for each attempt at placing the function."""
+    options = known.options
     flow = bind_calls(function, function.ops, function.values, known)
     flow = fold_sizes(read_shared_outputs(fold_constants(flow, folds), options), options)
     contents = trace_contents(flow, options)
     problem = constrain(flow, contents, copies_at_boundaries(flow, known), options)
     del flow, contents  # Later stages make their own, and the tables are large.
-    problem = keep_memref_contents(propose_views(hand_over_buffers(unshare(problem)), folds))
-    assignment, obstacles = best_attempt(problem, signature)
-    assignment = copy_transient_results(assignment)
-    return Placed(assignment, obstacles, *summarize(assignment))
+    return keep_memref_contents(propose_views(hand_over_buffers(unshare(problem)), folds))
 
 
-def attempt(posed: Problem, signature: Signature, lessons: Lessons) -> tuple[Assignment, Obstacles]:
-    problem, obstacles = propose_destinations(posed, signature.spare, lessons)
+def attempt(posed: Problem, signature: Signature, lessons: Lessons) -> Attempt:
+    """Which buffer each operand gets, and of which type."""
+    problem, obstacles, parts = propose_destinations(posed, signature.spare, lessons)
     problem = separate_entries(problem)
     placement = decide(problem, phis_apart(problem))
-    return assign_buffers(prune(lay_out(placement, signature.layouts))), obstacles
+    assignment = assign_buffers(prune(lay_out(placement, signature.layouts)))
+    return Attempt(assignment, obstacles, parts, lessons)
 
 
-def best_attempt(posed: Problem, signature: Signature) -> tuple[Assignment, Obstacles]:
+def place(posed: Problem, signature: Signature, lessons: Lessons) -> Placed:
     """Tries again while an attempt shows what coalescing should have known."""
-    lessons, retries = Lessons(), 0
+    retries = 0
     best = latest = attempt(posed, signature, lessons)
-    while (learnt := learn(latest[0], posed, lessons)) != lessons:
+    while (learnt := learn(latest.assignment, posed, latest.lessons)) != latest.lessons:
         if retries == SEARCH.coalescing_retries:
             give_up("coalescing_retries")
             break
-        lessons, retries = learnt, retries + 1
-        latest = attempt(posed, signature, lessons)
-        best = min(latest, best, key=lambda each: cost_of(each[0]))
-    return best
+        latest, retries = attempt(posed, signature, learnt), retries + 1
+        best = min(latest, best, key=lambda each: work_of(each.assignment))
+    assignment = copy_transient_results(best.assignment)
+    return Placed(assignment, best.obstacles, best.parts, best.lessons, *summarize(assignment))
+
+
+def best_placing(
+    posed: Problem, signature: Signature, finish: Finish, scales: Scales
+) -> tuple[Placed, dict[Value, Idle]]:
+    """Also tells why no result took each donated argument that stays idle."""
+    rivals = Rivals(partial(place, posed, signature), finish, scales)
+    idle = donate(rivals, posed, signature)
+    if weigh_early_destinations(rivals):  # A result that is now made later may find one dead.
+        idle = donate(rivals, posed, signature)
+    return rivals.best.placed, idle
 
 
 def complete(
-    placed: Placed, summary: Summary, reached: Reached, plan: Plan
+    placed: Placed, summary: Summary, plan: Plan, *, houses: bool = True
 ) -> tuple[FunctionPlan, Summary]:
     """Who frees each buffer, and where its memory comes from. `summary` is what callers expect."""
-    assignment, obstacles, _, endings = placed
-    flow, problem, provided = assignment.flow, assignment.problem, plan.provisions
-    endings, layouts = promises(flow.function, summary, endings, problem.options)
+    assignment, provided, homes = placed.assignment, plan.provisions, Homes()
+    flow, problem = assignment.flow, assignment.problem
+    endings, layouts = promises(flow.function, summary, placed.endings, problem.options)
     owners = assign_owners(assignment, endings, layouts)
     require_pins(owners)
     summary = with_ownership(summary, endings, owners)
-    owners, homes = house_buffers(owners, plan.chains, provided, plan.capacities(flow.function))
-    edits = collect_edits(owners, homes, obstacles, summary)
+    if houses:
+        owners, homes = house_buffers(owners, plan.chains, provided, plan.capacities(flow.function))
+    edits = collect_edits(owners, homes, placed.obstacles, summary)
     tables = (
         flow.ops,
         flow.values,
@@ -107,8 +125,7 @@ def complete(
         flow.demand,
         assignment.buffers,
     )
-    sharers, limits = tuple(owners.assignment.sharers()), tuple(reached.names)
-    notes = (problem.regions, sharers, limits, homes.homeless)
+    notes = (problem.regions, tuple(owners.assignment.sharers()), homes.homeless)
     return FunctionPlan(flow.function, edits, *tables, *notes), summary
 
 
@@ -130,10 +147,10 @@ def _plan_groups(plan: Plan) -> Plan:
     states = plan.extension(FunctionSummaries).states
     for kind in options.extensions:
         plan.extension(kind)
-    folds = choose_folds(program, options)
+    folds, scales = choose_folds(program, options), Scales(plan)
     for group in program.groups:
         states.update(dict.fromkeys(group, State.IN_PROGRESS))
-        _plan_group(group, plan, folds)
+        _Group(group, plan, folds, scales).plan()
         states.update(dict.fromkeys(group, State.ANALYSED))
         for function in group:
             plan.extensions.announce(function)
@@ -144,32 +161,65 @@ def _plan_groups(plan: Plan) -> Plan:
     return plan
 
 
-def _plan_group(group: list[Function], plan: Plan, folds: Folds) -> None:
+class _Group:
     """One function, or several that call each other."""
-    reached = {function: Reached(names=dict(function.limits_reached.names)) for function in group}
-    placed: dict[Function, Placed] = {}
 
-    def analyse(function: Function) -> Summary:
-        with reached[function]:
-            placed[function] = place(function, plan.interfaces, folds)
-        return placed[function].summary
+    def __init__(self, group: list[Function], plan: Plan, folds: Folds, scales: Scales) -> None:
+        self._group, self._plan, self._folds, self._scales = group, plan, folds, scales
+        self._reached = {each: Reached(names=dict(each.limits_reached.names)) for each in group}
+        self._placed: dict[Function, Placed] = {}
+        self._idle: dict[Function, Mapping[Value, Idle]] = {}
+        self._completed: Placed | None = None  # the rival that the plan has been given last
 
-    if group[0].recursive:
-        recursion.solve(group, plan.interfaces, analyse)
-    else:
-        plan.summaries[group[0]] = analyse(group[0])
-    for function in group if plan.options.plans_memory else ():
-        assignment, _, _, endings = placed[function]
-        provided = provide(assignment, plan.summaries[function], endings, plan.capacities(function))
-        plan.provisions[function], plan.summaries[function], endings = provided
-        placed[function] = placed[function]._replace(endings=endings)
-    for function in group:
-        with reached[function]:
-            done = complete(placed.pop(function), plan.summaries[function], reached[function], plan)
-        plan.functions[function], plan.summaries[function] = done
-        if plan.options.plans_memory:
-            arenas = plan.functions[function].edits.arenas
-            plan.provisions[function] = plan.provisions[function].with_arenas(arenas)
+    def plan(self) -> None:
+        plan, first = self._plan, self._group[0]
+        if first.recursive:
+            recursion.solve(self._group, plan.interfaces, self._analyse)
+            self._complete(self._placed)
+        else:
+            self._analyse(first)
+            self._finish(self._placed[first])
+        for function in self._group:
+            limits, idle = tuple(self._reached[function].names), self._idle[function]
+            if limits or idle:
+                planned = plan.functions[function]
+                planned = replace(planned, limits_reached=limits, idle_arguments=idle)
+                plan.functions[function] = planned
+
+    def _analyse(self, function: Function) -> Summary:
+        known = self._plan.interfaces
+        with self._reached[function]:
+            posed, signature = pose(function, known, self._folds), known.signatures[function]
+            placed, idle = best_placing(posed, signature, self._finish, self._scales)
+        self._placed[function], self._idle[function] = placed, idle
+        return placed.summary
+
+    def _finish(self, placed: Placed) -> FunctionPlan:
+        """The buffers of a recursive function can get their homes only once its group is placed."""
+        function, plan = placed.assignment.flow.function, self._plan
+        if function.recursive:
+            return complete(placed, placed.summary, plan, houses=False)[0]
+        if placed is not self._completed:
+            self._completed, plan.summaries[function] = None, placed.summary
+            self._complete({function: placed})
+            self._completed = placed
+        return plan.functions[function]
+
+    def _complete(self, group: Mapping[Function, Placed]) -> None:
+        plan, placed = self._plan, {each: group[each] for each in self._group}
+        for function, each in placed.items() if plan.options.plans_memory else ():
+            summary, sizes = plan.summaries[function], plan.capacities(function)
+            provided = provide(each.assignment, summary, each.endings, sizes)
+            plan.provisions[function], plan.summaries[function], endings = provided
+            placed[function] = each._replace(endings=endings)
+        for function, each in placed.items():
+            # A rival is completed while its function's limits are being recorded already.
+            with Reached(names=self._reached[function].names):
+                done = complete(each, plan.summaries[function], plan)
+            plan.functions[function], plan.summaries[function] = done
+            if plan.options.plans_memory:
+                arenas = plan.functions[function].edits.arenas
+                plan.provisions[function] = plan.provisions[function].with_arenas(arenas)
 
 
 def require_pins(owners: Owners) -> None:

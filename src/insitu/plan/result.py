@@ -20,6 +20,7 @@ from insitu.memory.lifetimes import Lifetime, lifetimes
 from insitu.memory.provisions import Provided
 from insitu.memory.storage import Homeless
 from insitu.plan.edits import Edits
+from insitu.plan.idle_arguments import Idle
 from insitu.program.memory_regions import Regions
 from insitu.program.nodes import (
     HIDDEN,
@@ -62,9 +63,10 @@ class FunctionPlan:
     buffers: Mapping[Value, Buffer]
     regions: Regions
     sharers: Sequence[tuple[Buffer, Buffer]]
-    limits_reached: Sequence[str]
     homeless: Mapping[Buffer | Op, Homeless]  # why a buffer, or a call's workspace, is in no arena
     gain: Gain | None = None
+    limits_reached: Sequence[str] = ()
+    idle_arguments: Mapping[Value, Idle] | None = None  # may be written, but no result is there
 
     def ops_in(self, block: Block) -> Sequence[Op]:
         return self.blocks.get(block, block.ops)

@@ -11,32 +11,20 @@ from insitu.analysis.placement import Start, start_for
 from insitu.analysis.problem import Problem
 from insitu.coalesce.lessons import Lessons
 from insitu.memory.buffers import Assignment
+from insitu.plan.costs import copy_weight
 from insitu.program.chains import chain
-from insitu.program.nodes import Cause, Op, Operand, Reason, Turn, Value
-from insitu.program.types import TensorType
+from insitu.program.nodes import Cause, Operand, Reason, Turn, Value
 from insitu.support.limits import SEARCH
 
-DYNAMIC_BYTES = 1 << 20  # what a tensor of unknown size counts as
-TRIPS = 16  # what any loop counts as
-MAX_WEIGHED_DEPTH = 8
-_BY_ANALYSIS = (Cause.CONFLICT, Cause.READ_ONLY, Cause.SHARED, Cause.LIMIT)
+BY_ANALYSIS = (Cause.CONFLICT, Cause.READ_ONLY, Cause.SHARED, Cause.LIMIT)
 
 
-def cost_of(assigned: Assignment) -> tuple[int, int]:
-    """The bytes that are copied, and then the number of buffers."""
+def work_of(assigned: Assignment) -> tuple[int, int]:
+    """What is known of a cost this early: the bytes that are copied, and the number of buffers."""
     live = [o for o in assigned.new if o in assigned.flow.value and o.op not in assigned.omitted]
     copied = [(o, assigned.new_tensor(o)) for o in live if assigned.starts.get(o) is Start.COPY]
     copied += [(source, source.value.type) for source in assigned.insertions()]
-    return sum(_bytes(tensor) * runs_of(operand.op) for operand, tensor in copied), len(live)
-
-
-def runs_of(op: Op) -> int:
-    loop = op.block.loop
-    return 1 if loop is None else int(TRIPS ** min(loop.depth + 1, MAX_WEIGHED_DEPTH))
-
-
-def _bytes(tensor: TensorType) -> int:
-    return DYNAMIC_BYTES if tensor.bytes is None else tensor.bytes
+    return sum(copy_weight(tensor, operand.op) for operand, tensor in copied), len(live)
 
 
 def learn(assigned: Assignment, posed: Problem, known: Lessons) -> Lessons:
@@ -51,12 +39,12 @@ def learn(assigned: Assignment, posed: Problem, known: Lessons) -> Lessons:
     stays = known.stays | idle
     movable = {operand: why for operand, why in known.movable.items() if operand not in idle}
     for operand, why in _worth_moving(assigned):
-        if operand not in stays and _may_move(operand, why, posed):
+        if operand not in stays and may_move(operand, why, posed):
             movable.setdefault(operand, why)
-    return Lessons(movable, stays, refused)
+    return known._replace(movable=movable, stays=stays, refused=refused)
 
 
-def _may_move(operand: Operand, why: Reason | None, posed: Problem) -> bool:
+def may_move(operand: Operand, why: Reason | None, posed: Problem) -> bool:
     value = posed.flow.value.get(operand)
     if value is None or posed.turn(operand) not in (Turn.NORMAL, Turn.EDGE):
         return False
@@ -138,7 +126,7 @@ def _displaced(use: Operand, assigned: Assignment) -> Iterator[tuple[Operand, Re
     if not isinstance(buffer, Operand) or buffer in assigned.flow.replaced:
         return
     reason, part = assigned.new[buffer], buffer.narrowed_to
-    if reason is None or reason.cause not in _BY_ANALYSIS:
+    if reason is None or reason.cause not in BY_ANALYSIS:
         return
     if part is None:
         yield buffer, reason

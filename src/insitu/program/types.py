@@ -17,6 +17,8 @@ Shape: TypeAlias = tuple[Extent, ...]
 MixedLists: TypeAlias = Sequence[Sequence[IrValue | int]]  # such as offsets, sizes and strides
 _POINTER_BYTES = 8
 
+USUAL = 64  # what a dimension of unknown size counts as in an estimate
+
 
 class Mark(NamedTuple):
     """An attribute that can be compared with None, which the bindings' own objects refuse."""
@@ -143,6 +145,14 @@ def wrapped(number: int) -> Extent:
 
 def element_count(shape: Shape) -> Extent:
     return None if None in shape else prod(size or 0 for size in shape)
+
+
+def estimated_bytes(type_: TensorType, unknown: int = USUAL) -> int:
+    """For weighing one choice against another, also where a size is dynamic."""
+    if type_.bytes is not None:
+        return type_.bytes
+    sizes = (unknown if size is None else size for size in type_.shape or ())
+    return prod(sizes) * (element_bytes(type_.plain.element) or 1)
 
 
 def row_major(shape: Sequence[Extent]) -> Shape:

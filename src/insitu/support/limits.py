@@ -39,10 +39,13 @@ class SearchLimits:
     folded_steps: int = 16  # transposes and views in a row of one constant: the later ones run
     coalescing_retries: int = 2  # attempts after the first, at placing a function: the best so far
     destination_views: int = 4  # views of a destination to take early: the part is copied there
-    weighed_allocations: int = 4096  # while a part is live: it is placed without weighing the peak
     reordered_depth: int = 16  # regions around a block: it keeps its order
     order_rounds: int = 4  # plans in other orders: each function takes the best so far
     early_read_work: int = 32  # for each op, to find reads that can go first: the writes get copies
+    weighing_rounds: int = 3  # of copying more parts to lower the peak: the best so far
+    donation_attempts: int = 16  # at building results in donated arguments: the rest stay new
+    donation_work: int = 200_000  # ops that those place, after the first: likewise
+    update_distance: int = 64  # tensors between a result and an argument: it is no update of that
     detour_steps: int = 96  # ops to run out of turn so that a buffer ends: it stays live
     detour_work: int = 400  # for each op, to search for those: the rest keep their order
     sunk_frees: int = 64  # frees to repeat in the branches of one op: they come after it

@@ -5,31 +5,24 @@ sizes of the arguments.
 """
 
 from collections.abc import Iterator, Mapping, Sequence
-from math import prod
 from typing import NamedTuple
 
+from insitu.memory.capacities import Capacities
 from insitu.memory.lifetimes import Lifetime
-from insitu.plan.result import FunctionPlan, Plan
+from insitu.plan.result import FunctionPlan
 from insitu.program.formulas import Input, Size, evaluate, inputs_of
 from insitu.program.lengths import tensor_in
 from insitu.program.nodes import Function, Operand, Value
-from insitu.program.types import TensorType, element_bytes
+from insitu.program.types import estimated_bytes
 from insitu.support.usage import Usage
 
-SMALL, USUAL, LARGE = 4, 64, 4096  # what a dimension of unknown size counts as
+SMALL, LARGE = 4, 4096  # what else a dimension of unknown size counts as, beside `USUAL`
 PROBED_INPUTS = 8
 
 
 class Probe(NamedTuple):
     size: int
     large: Input | None = None  # the one size that is `LARGE` instead
-
-
-def estimated_bytes(type_: TensorType, unknown: int = USUAL) -> int:
-    if type_.bytes is not None:
-        return type_.bytes
-    sizes = (unknown if size is None else size for size in type_.shape or ())
-    return prod(sizes) * (element_bytes(type_.plain.element) or 1)
 
 
 def tensor_of(life: Lifetime, plan: FunctionPlan) -> Value:
@@ -43,30 +36,36 @@ def sizes_of(lives: Sequence[Lifetime], plan: FunctionPlan) -> list[int]:
     return [life.bytes or estimated_bytes(tensor_of(life, plan).type) for life in lives]
 
 
+def spans_of(
+    function: Function,
+    lives: Sequence[Lifetime],
+    sizes: Sequence[int],
+    callees: Mapping[Function | None, int],
+) -> Iterator[tuple[int, int, int]]:
+    """As `Usage` takes them. `callees` has their peaks."""
+    for life, size in zip(lives, sizes, strict=True):
+        # Until the point after, a phi's memory counts under the edge or call that brings it.
+        yield life.start + (not isinstance(life.buffer, Operand)), life.end, size
+    for call in function.calls:
+        yield call.start, call.start + 1, callees.get(function.callee(call), 0)
+
+
 def usage_of(
     function: Function,
     lives: Sequence[Lifetime],
     sizes: Sequence[int],
     callees: Mapping[Function | None, int],
 ) -> Usage:
-    """`callees` has their peaks."""
-
-    def spans() -> Iterator[tuple[int, int, int]]:
-        for life, size in zip(lives, sizes, strict=True):
-            # Until the point after, a phi's memory counts under the edge or call that brings it.
-            yield life.start + (not isinstance(life.buffer, Operand)), life.end, size
-        for call in function.calls:
-            yield call.start, call.start + 1, callees.get(function.callee(call), 0)
-
-    return Usage(spans())
+    return Usage(spans_of(function, lives, sizes, callees))
 
 
 def probed_peaks(
-    plan: Plan, function: Function, callees: Mapping[int, Mapping[Function | None, int]]
+    planned: FunctionPlan,
+    capacities: Capacities,
+    callees: Mapping[int, Mapping[Function | None, int]],
 ) -> dict[Probe, int]:
     """With all sizes alike, and with each alone large. `callees` has their peaks at each size."""
-    planned, capacities = plan.functions[function], plan.capacities(function)
-    lives = planned.lifetimes()
+    function, lives = planned.function, planned.lifetimes()
     tensors = [tensor_of(life, planned) for life in lives]
     formulas = [capacities.most_bytes(tensor) for tensor in tensors]
     arenas = [arena.bytes for arena in planned.edits.arenas]
