@@ -159,19 +159,6 @@ def test_a_hoisted_buffer_counts_once():
     assert (figures["allocations"], figures["peak_bytes"], figures["stack_bytes"]) == (0, 0, 1024)
 
 
-def test_the_bound_lets_elementwise_ops_overwrite_intermediates_only():
-    text = f"""
-    func.func @main(%a: {T}) -> {T} {{
-      %b = arith.addf %a, %a : {T}
-      %c = arith.mulf %b, %b : {T}
-      %d = arith.addf %c, %a : {T}
-      %e = arith.mulf %d, %c : {T}
-      return %e : {T}
-    }}"""
-    assert figures_of(text)["live_bytes_bound"] == 2048
-    assert figures_of(text, donate=True, overwrite_inputs=False)["live_bytes_bound"] == 2048
-
-
 def test_dynamic_sizes_are_unknown_and_not_zero():
     text = "func.func @main(%a: tensor<?xf32>) -> tensor<?xf32> { return %a : tensor<?xf32> }"
     figures = figures_of(text)

@@ -1,91 +1,117 @@
-"""The live-bytes bound: the most bytes of tensors live at any op, in the order given.
+"""The live-bytes bound: a floor under the peak of every plan, in any order of the ops.
 
-It describes the program, not the plan. Views are aliases. Constants and arguments are free. Empty
-and filled tensors count from the op that writes its result to them. An op may overwrite a
-destination that dies there, and an elementwise op an intermediate that dies there.
+It is the most that must be in memory at one of a few ops, or in the results at the return.
+
+Invariant: it goes by the program's ops, and by no buffer of the plan. Each op gives a true
+floor, so that trying only a few can only leave it low.
 """
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping, Set
+from heapq import nlargest
+from typing import NamedTuple
 
 from insitu.analysis.contents import trace_contents
-from insitu.analysis.dataflow import Dataflow
-from insitu.calls.binding import bind_calls
+from insitu.calls.binding import Interfaces, bind_calls
 from insitu.coalesce.sizes import fold_sizes
+from insitu.explain.held_bytes import Cuts
+from insitu.explain.least_sizes import LeastSizes, may_be_overwritten
+from insitu.memory.frames import CallChains, Frames
+from insitu.memory.provisions import is_public
 from insitu.plan.result import Plan
-from insitu.program.chains import Heads
-from insitu.program.nodes import Function, Op, Operand, Origin, Value
+from insitu.program.nodes import Function, Op, Operand, Value
 from insitu.support.usage import Usage
 
+OPS_TRIED = 4  # for each way of ranking them; each takes two passes over its block
 
-def live_bytes_bound(
-    function: Function, plan: Plan, callees: Mapping[Function, int | None]
-) -> int | None:
-    """None if a size is dynamic, or the function is recursive or calls one that is unknown."""
-    if function.recursive:
+
+class _Floor(NamedTuple):
+    bytes: int
+    results: Mapping[int, int]  # the least size of each, or 0 if it may be an argument
+
+
+def live_bytes_bounds(plan: Plan) -> dict[Function, int | None]:
+    """None where a size is dynamic, or a function is recursive or calls one that is unknown."""
+    program, known, chains = plan.program, plan.interfaces, CallChains(plan.program)
+    floors: dict[Function | None, _Floor] = {}
+    for function in (each for group in program.groups for each in group):
+        if all(function.callee(call) in floors for call in function.calls):
+            callees = {call: floors[function.callee(call)] for call in function.calls}
+            if floor := _floor(function, callees, known, chains):
+                floors[function] = floor
+    return {each: floors[each].bytes if each in floors else None for each in program.functions}
+
+
+def _floor(
+    function: Function, callees: Mapping[Op, _Floor], known: Interfaces, chains: CallChains
+) -> _Floor | None:
+    if not ((function.blocks and function.values) or callees):
+        return _Floor(0, {})
+    options, flow = known.options, bind_calls(function, function.ops, function.values, known)
+    contents = trace_contents(fold_sizes(flow, options), options)
+    called = {r: floor.results.get(r.index, 0) for op, floor in callees.items() for r in op.results}
+    sizes = LeastSizes(function, contents, called, Frames(function, chains, options), options)
+    if sizes.has_dynamic_buffer():
         return None
-    spans = []
-    for call in function.calls:
-        callee = function.callee(call)
-        inside = None if callee is None else callees[callee]
-        if inside is None:
-            return None
-        spans.append((call.start, call.start + 1, inside))
-    flow = bind_calls(function, function.ops, function.values, plan.interfaces)
-    flow = fold_sizes(flow, plan.options)
-    tensors, contents = _Tensors(flow), trace_contents(flow, plan.options)
-    for value in tensors.last_use:
-        is_given = value.origin is Origin.CONSTANT or (value.source and value.source.on_memref)
-        if is_given or value in contents.undefined or value in contents.splats:
-            continue
-        overwritten = tensors.overwritten_by(value)
-        size = value.type.bytes if overwritten is None else tensors.sizes[overwritten]
-        if size is None:
-            return None
-        tensors.sizes[value] = size
-        # What takes over other memory counts once that has stopped counting.
-        is_handed = overwritten is not None or value.origin is Origin.PHI or value in flow.handed
-        spans.append((value.point + is_handed, tensors.last_use[value] + 1, size))
-    return Usage(spans).peak
+    # A pure op that reads may be left out.
+    needed = {use for use in contents.needed if not (use.reads and use.op.model.traits.pure)}
+    inside = {call: _inside(call, floor, sizes) for call, floor in callees.items()}
+    cuts, floors = Cuts(function, sizes, needed), [0]
+    for op in dict.fromkeys(_hot_ops(function, sizes, needed, inside)):
+        floors += (
+            cuts.held(op, is_running=False),
+            cuts.held(op, is_running=True) + inside.get(op, 0),
+        )
+    if is_public(function) and options.convention.hands_over_results:
+        floors += (_handed_over(op, sizes) for op in function.returns)
+    return _Floor(max(floors), _new_results(function, sizes))
 
 
-class _Tensors:
-    """The values that the program names and that are no views, with their sizes and last uses."""
+def _inside(call: Op, callee: _Floor, sizes: LeastSizes) -> int:
+    """The callee's results may lie in out params that are on the caller's stack."""
+    results = ((result, result.type.bytes or 0) for result in call.results)
+    return max(callee.bytes - sum(n for each, n in results if sizes.may_be_on_stack(each, n)), 0)
 
-    def __init__(self, flow: Dataflow) -> None:
-        self._flow, self._bases = flow, Heads(self._viewed)
-        named = (value for value in flow.values if value.ir is not None)
-        self.last_use = {value: value.point for value in named if self._bases[value] is value}
-        for operand, value in flow.value.items():
-            if (base := self._bases[value]) in self.last_use:
-                until = operand.op.block.lasts_until(operand.op.point, base.point)
-                self.last_use[base] = max(self.last_use[base], until)
-        self.sizes = {argument: 0 for b in flow.function.blocks[:1] for argument in b.arguments}
 
-    def _viewed(self, value: Value) -> Value | None:
-        source = self._flow.source[value]
-        is_view = source and (value.view or not (source in self._flow.writes or source.reason))
-        viewed = source if is_view else value.mirrors
-        return viewed.value if viewed and viewed.value.ir is not None else None
+def _hot_ops(
+    function: Function, sizes: LeastSizes, needed: Set[Operand], inside: Mapping[Op, int]
+) -> Iterator[Op]:
+    """Those with the most bytes of their own, and with the most around them as written."""
+    # What only updates a donated argument may be long-lived as written, but need not be.
+    results = (use.value for op in function.returns for use in op.operands)
+    updates = {sizes.kin(each) for each in results if sizes.may_be_in_argument(each)}
+    spans: dict[Value, tuple[int, int, int]] = {}
+    for use in (use for op in function.ops for use in op.operands if use in needed):
+        if sizes.kin(value := use.value) not in updates:
+            start, _, size = spans.get(sizes.body(value), (value.point, 0, 0))
+            spans[sizes.body(value)] = start, use.op.point, max(size, sizes[value])
+    usage = Usage(spans.values())
 
-    def overwritten_by(self, value: Value) -> Value | None:
-        """The tensor whose memory `value` can have. An argument has its own, which is free."""
-        op, destination = value.op, self._flow.source[value]
-        if value in self.sizes:
-            return value
-        if op is None or destination is None:
-            return None
-        if base := self._dying(destination, op):
-            return base
-        if destination.indexing is None or len(op.results) > 1:
-            return None
-        for source in op.operands:
-            is_alike = source.value.type.bytes == value.type.bytes
-            if is_alike and source.indexing == destination.indexing and not source.writes:
-                base = self._dying(source, op)
-                if base is not None and self.sizes[base]:
-                    return base
-        return None
+    def own(op: Op) -> int:
+        tensors = (*op.results, *(use.value for use in op.operands if not may_be_overwritten(use)))
+        return sum({sizes.body(each): sizes[each] for each in tensors}.values())
 
-    def _dying(self, operand: Operand, op: Op) -> Value | None:
-        base = self._bases[operand.value]
-        return base if base in self.sizes and self.last_use[base] == op.point else None
+    def around(op: Op) -> int:
+        position = usage.position(op.point + 1)
+        return usage.levels[position - 1] if position else 0
+
+    yield from function.returns[:OPS_TRIED]
+    running = [op for op in function.ops if not (op.model.traits.pure or op.permutes)]
+    for rank in (own, around):
+        # Ops that rank alike are most often the same op in each layer.
+        by_rank = {rank(op) + inside.get(op, 0): op for op in running}
+        yield from (by_rank[each] for each in nlargest(OPS_TRIED, by_rank))
+
+
+def _handed_over(return_: Op, sizes: LeastSizes) -> int:
+    """The caller gets a buffer for each result, even for a view, a constant or a repeated one."""
+    results = (use.value for use in return_.operands if not sizes.is_outside(use.value))
+    return sizes.beyond_arguments((r.type.bytes or 0, sizes.may_be_in_argument(r)) for r in results)
+
+
+def _new_results(function: Function, sizes: LeastSizes) -> dict[int, int]:
+    given = set(map(sizes.body, function.blocks[0].arguments))
+    least: dict[int, int] = {}
+    for use in (use for op in function.returns for use in op.operands):
+        size = 0 if sizes.body(use.value) in given else sizes[use.value]
+        least[use.index] = min(size, least.get(use.index, size))
+    return least

@@ -4,7 +4,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from insitu.explain.bound import live_bytes_bound
+from insitu.explain.bound import live_bytes_bounds
 from insitu.explain.needs import ArgumentSizes, Needs, require_fit
 from insitu.explain.spaces import Memory, peaks_by_space, spaces_in
 from insitu.explain.wording import counted, exact_size_text, printable, shortened, size_text
@@ -103,10 +103,7 @@ class Stats:
 def measure(plan: Plan, sizes: ArgumentSizes | None = None) -> Stats:
     """Needs a plan that has not been applied. `sizes` turn formulas into numbers."""
     require_fit(list(plan.functions), sizes or {})
-    memory = occupancies(plan)
-    bounds: dict[Function, int | None] = {}
-    for group in plan.program.groups:
-        bounds.update({function: live_bytes_bound(function, plan, bounds) for function in group})
+    memory, bounds = occupancies(plan), live_bytes_bounds(plan)
     functions = {
         function: Figures(
             _count_allocations(planned.edits),

@@ -1,0 +1,108 @@
+"""The live-bytes bound is a floor: no plan peaks below it, in any order of the ops."""
+
+import pytest
+from mlir import ir
+
+from insitu import InsituError
+from insitu.api.steps import make_plan
+from insitu.explain.stats import measure
+from insitu.support.options import Options
+from tests.fuzz.trials import Trial
+from tests.support import ROOT
+
+T = "tensor<256xf32>"  # 1 KiB
+SETTINGS = [
+    {},
+    {"donate": True, "all_strided_views": True},
+    {"stack_limit": 0, "reorder": False},
+    {"out_params": True, "workspace": True},
+]
+
+
+def figures_of(text, **options):
+    module = ir.Module.parse(text, ir.Context())
+    return measure(make_plan(module.operation, Options(**options)))
+
+
+def bound_and_peak(text, **options):
+    total = figures_of(text, **options).total
+    return total.bound, total.peak
+
+
+def test_two_intermediates_that_one_op_reads_are_both_held():
+    text = f"""
+    func.func @main(%a: {T}) -> {T} {{
+      %b = arith.addf %a, %a : {T}
+      %c = arith.mulf %b, %b : {T}
+      %d = arith.addf %c, %a : {T}
+      %e = arith.mulf %d, %c : {T}
+      return %e : {T}
+    }}"""
+    assert bound_and_peak(text) == (2048, 2048)
+
+
+def test_a_part_that_can_be_built_in_its_concat_counts_once():
+    text = f"""
+    func.func @main(%a: {T}) -> tensor<512xf32> {{
+      %b = arith.addf %a, %a : {T}
+      %c = arith.mulf %a, %a : {T}
+      %r = tensor.concat dim(0) %b, %c : ({T}, {T}) -> tensor<512xf32>
+      return %r : tensor<512xf32>
+    }}"""
+    assert bound_and_peak(text) == (2048, 2048)
+
+
+def test_what_another_order_would_not_hold_together_counts_once():
+    text = f"""
+    func.func @main(%a: {T}, %i: index) -> (f32, f32) {{
+      %b = arith.addf %a, %a : {T}
+      %c = arith.mulf %a, %a : {T}
+      %x = tensor.extract %b[%i] : {T}
+      %y = tensor.extract %c[%i] : {T}
+      return %x, %y : f32, f32
+    }}"""
+    assert bound_and_peak(text, reorder=False) == (1024, 2048)
+    assert bound_and_peak(text) == (1024, 1024)
+
+
+def test_a_callee_adds_to_what_its_caller_holds():
+    text = f"""
+    func.func private @peek(%a: {T}, %i: index) -> f32 {{
+      %b = arith.mulf %a, %a : {T}
+      %x = tensor.extract %b[%i] : {T}
+      return %x : f32
+    }}
+    func.func @main(%a: {T}, %i: index) -> {T} {{
+      %b = arith.addf %a, %a : {T}
+      %y = tensor.extract %b[%i] : {T}
+      %n = arith.fptosi %y : f32 to i64
+      %j = arith.index_cast %n : i64 to index
+      %x = call @peek(%b, %j) : ({T}, index) -> f32
+      %r = tensor.insert %x into %b[%i] : {T}
+      return %r : {T}
+    }}"""
+    bound, peak = bound_and_peak(text, stack_limit=0)
+    assert 1024 <= bound <= peak == 2048
+
+
+@pytest.mark.parametrize("name", ["bert", "llama_step", "mlp_train", "resnet"])
+def test_a_model_peaks_at_its_bound_or_a_little_above(name):
+    text = (ROOT / "examples" / "models" / f"{name}.mlir").read_text()
+    for options in SETTINGS[:3]:
+        bound, peak = bound_and_peak(text, **options)
+        assert peak / 4 < bound <= peak
+
+
+def test_no_random_program_peaks_below_its_bound():
+    telling = 0
+    for seed in range(40):
+        text = Trial(seed).sample().text
+        for options in SETTINGS:
+            try:
+                functions = figures_of(text, **options).functions.values()
+            except InsituError:  # Some need the heap, and some conflict on purpose.
+                continue
+            for each in (each for each in functions if each.bound and each.peak is not None):
+                assert each.bound <= each.peak, (seed, options)
+                telling += 1
+    assert telling > 30
