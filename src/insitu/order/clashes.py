@@ -11,11 +11,13 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 from insitu.coalesce.obstacles import Obstacle
+from insitu.plan.copies import own_operand
 from insitu.plan.result import FunctionPlan
 from insitu.program.nodes import Cause, Op, Operand, Reason
 from insitu.support.limits import SEARCH
 
 _LATE_PLACES = (Obstacle.LATE_WINDOW, Obstacle.LATE_DESTINATION)
+_CONFLICTS = (Obstacle.REFUSED, Obstacle.NEEDED)
 NEAR = 8  # ops that the quick test looks at
 
 
@@ -35,15 +37,21 @@ class Clash(NamedTuple):
 def clashes_in(plan: FunctionPlan, *, only_copies: bool = False) -> Iterator[Clash]:
     edits = plan.edits
     for each in (edits.copies if only_copies else edits.allocs).values():
-        if clash := clash_of(each.at, each.reason):
+        if clash := clash_of(own_operand(each.at), each.reason):
             yield clash
     for source, _, obstacle, reason in edits.insertions.values():
         buffer = plan.buffer_of(source)
         if obstacle in _LATE_PLACES and isinstance(buffer, Operand) and buffer.op.ir:
             if pair := side_by_side(buffer.op, source.op):
                 yield Clash(source, *pair, None)
-        elif obstacle is Obstacle.REFUSED and (clash := clash_of(source, reason)):
+        elif obstacle in _CONFLICTS and (clash := clash_of(own_operand(source), reason)):
             yield clash
+
+
+def hopeful_clashes(plan: FunctionPlan, *, only_copies: bool = False) -> Iterator[Clash]:
+    """Those that pass a quick test, on the nodes alone."""
+    clashes = clashes_in(plan, only_copies=only_copies)
+    return (each for each in clashes if not (_needs_write(each) or is_tie(each, plan)))
 
 
 def clash_of(at: Operand, reason: Reason | None) -> Clash | None:
@@ -72,19 +80,24 @@ def side_by_side(first: Op, second: Op) -> tuple[Op, Op] | None:
     return (first, second) if first.start < second.start else None
 
 
-def is_hopeless(clash: Clash) -> bool:
-    """A quick test, on the nodes alone."""
+def _needs_write(clash: Clash) -> bool:
     if clash.reason is None:
         destination = clash.read.destination
         return destination is not None and _is_made_from([destination], clash.write)
     is_last = clash.read is clash.read.block.ops[-1] and clash.read.is_exit
-    return is_last or is_tie(clash) or _is_made_from(clash.read.operands, clash.write)
+    return is_last or _is_made_from(clash.read.operands, clash.write)
 
 
-def is_tie(clash: Clash) -> bool:
-    """Whether the read is an update too, so that one of the two needs a copy in any order."""
-    read = clash.reason and clash.reason.read
-    return bool(read and clash.is_whole and _updates_all(read))
+def is_tie(clash: Clash, plan: FunctionPlan) -> bool:
+    """Whether a later update has the buffer, so that one of the two needs a copy in any order."""
+    if not (clash.reason and clash.reason.read and clash.is_whole):
+        return False
+    for use in (clash.reason.read, *clash.at.value.uses[-NEAR:]):
+        if _updates_all(use) and plan.edits.keeps_buffer(use):
+            pair = side_by_side(clash.write, use.op)
+            if pair and pair[0] is clash.write:
+                return True
+    return False
 
 
 def _updates_all(operand: Operand) -> bool:

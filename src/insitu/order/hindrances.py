@@ -48,7 +48,7 @@ class Hindrances:
         block = clash.write.block if clash else None
         if clash is None or block not in self._open or block.depth > SEARCH.reordered_depth:
             return Hindrance(Why.BLOCK)
-        if is_tie(clash):
+        if is_tie(clash, self._plan):
             return Hindrance(Why.UPDATE)
         if block not in self._blocks:
             self._blocks[block] = constrain_steps(block, self._plan.function, self._motions)

@@ -7,12 +7,13 @@ Invariant: it looks only at the nodes of tensors. Scalars and effects can only f
 """
 
 from bisect import bisect_left, bisect_right
+from collections import Counter
 from collections.abc import Callable, Container, Iterable, Iterator, Sequence
 from heapq import heappop, heappush, nlargest
 from operator import attrgetter
 
 from insitu.memory.lifetimes import Lifetime
-from insitu.order.clashes import NEAR, clashes_in, is_hopeless
+from insitu.order.clashes import NEAR, hopeful_clashes
 from insitu.order.lowest import LEAST_GAIN
 from insitu.plan.footprints import sizes_of, usage_of
 from insitu.plan.result import FunctionPlan, Plan
@@ -35,10 +36,15 @@ def promising_functions(plan: Plan, peaks: dict[Function | None, int]) -> Iterat
         sizes = sizes_of(lives, planned)
         usage = usage_of(function, lives, sizes, peaks)
         peaks[function] = usage.peak
-        can_save = not all(map(is_hopeless, clashes_in(planned, only_copies=True)))
-        spare = plan.interfaces.signatures[function].spare
-        if can_save or (lives and _may_fall(planned, usage, lives, sizes, set(spare))):
+        can_save = any(hopeful_clashes(planned, only_copies=True))
+        if can_save or (lives and _may_fall(planned, usage, lives, sizes, _idle(plan, function))):
             yield function
+
+
+def _idle(plan: Plan, function: Function) -> set[Value]:
+    """The donated arguments that nothing overwrites."""
+    spare, written = plan.interfaces.signatures[function].spare, plan.summaries[function].writes
+    return {argument for argument in spare if argument.index not in written}
 
 
 def _may_fall(
@@ -48,10 +54,13 @@ def _may_fall(
     sizes: Sequence[int],
     spare: Container[Value],
 ) -> bool:
-    least, end = usage.peak * LEAST_GAIN, plan.function.ops[-1].start
-    sized = zip(lives, sizes, strict=True)
-    returned = (n for life, n in sized if life.end > end and not _misses_argument(life, spare))
-    if sum(returned) >= usage.peak - least:
+    least = usage.peak * LEAST_GAIN
+    # Buffers that one op ends, or that all outlast their block, are live together in any order.
+    together: Counter[int] = Counter()
+    for life, size in zip(lives, sizes, strict=True):
+        if not (spare and _misses_argument(life, spare)):
+            together[min(life.end, life.block.ops[-1].end + 1)] += size
+    if max(together.values(), default=0) >= usage.peak - least:
         return False
     highest = nlargest(PEAKS, zip(usage.levels, usage.points, strict=True))
     return all(

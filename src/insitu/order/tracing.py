@@ -8,7 +8,7 @@ from collections.abc import Container, Iterator, Mapping, Sequence
 from operator import attrgetter
 from typing import NamedTuple
 
-from insitu.order.clashes import Clash, clashes_in, is_hopeless
+from insitu.order.clashes import Clash, hopeful_clashes
 from insitu.order.constraints import Constrained, constrain_steps
 from insitu.order.early_reads import Wish
 from insitu.order.meter import Step, Temporary, peak_of
@@ -46,8 +46,7 @@ class Tracer:
         self._motions, self._callees = motions, callees
         self._peaks: dict[Block, int] = {}  # One that is not traced counts as needing nothing.
         self._spare = set(plan.interfaces.signatures[function].spare)
-        hopeful = (each for each in clashes_in(self._plan) if not is_hopeless(each))
-        self._clashes = grouped(hopeful, lambda clash: clash.write.block)
+        self._clashes = grouped(hopeful_clashes(self._plan), lambda clash: clash.write.block)
 
     def trace_all(self, wanted: Container[Block]) -> dict[Block, Traced]:
         function, traced = self._function, {}

@@ -35,9 +35,13 @@ def condition_of(copy: Copy) -> str | None:
 
 
 def operand_of(copy: Copy) -> Operand:
-    """The program's own operand that it is made for, even if an added op makes it ahead of that."""
-    op = copy.at.op
-    return op.results[0].uses[0] if op.ir is None else copy.at
+    return own_operand(copy.at)
+
+
+def own_operand(at: Operand) -> Operand:
+    """The program's own operand that an added op works for, ahead of its turn."""
+    uses = at.op.results[0].uses if at.op.ir is None else ()
+    return uses[0] if uses else at
 
 
 def copies_in(plan: FunctionPlan) -> list[Copy]:
