@@ -7,7 +7,6 @@ cheaper. Where the estimate sees nothing to gain, nothing is read or planned aga
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field, replace
 
-from insitu.order.clashes import clashes_in
 from insitu.order.proposals import Orders, Proposer
 from insitu.order.prospects import promising_functions
 from insitu.order.tracing import Tracer
@@ -141,7 +140,7 @@ def _numbered(plan: Plan, number: int) -> FunctionPlan:
 
 def _go_on(proposer: Proposer, new: FunctionPlan, old: FunctionPlan, *, is_worse: bool) -> bool:
     """Whether there is another proposal to try."""
-    is_changed = proposer.withdraw({clash.at.key for clash in clashes_in(new)})
+    is_changed = proposer.revise(new)
     if is_worse and not is_changed:
         proposer.retreat(dearer_blocks(new, old))
     return bool(proposer.orders) and (is_worse or is_changed)

@@ -60,10 +60,16 @@ def _steps_of_nodes(
     """Walks both lists in step, since hashing an op takes as long as it has operands."""
     found, number = {}, 0
     for node in block.ops:
-        op = node.anchor
-        while op.block != block.ir:
-            op = op.parent
+        op = op_of(node)
         while ops[number] != op:
             number += 1
         found[node] = steps[number]
     return found
+
+
+def op_of(node: Op) -> IrOperation:
+    """The op of its block that it stands for."""
+    op = node.anchor
+    while op.block != node.block.ir:
+        op = op.parent
+    return op

@@ -17,6 +17,7 @@ from insitu.program.motion import Motions
 from insitu.program.nodes import Block, Function, Op, Operand, Origin, Value
 from insitu.program.types import estimated_bytes
 from insitu.read.concurrency import inside
+from insitu.support.bindings import IrOperation
 from insitu.support.limits import SEARCH, give_up
 from insitu.support.partition import grouped
 
@@ -26,6 +27,7 @@ Accesses = dict[Temporary, bool]  # those that a step touches, and whether it up
 
 class Traced(NamedTuple):
     steps: Sequence[Step]
+    ops: Sequence[IrOperation]
     wishes: list[Wish]
     peak: int
 
@@ -69,7 +71,7 @@ class Tracer:
         # Only one write can have the whole of a buffer.
         last = {wish.temporary: wish for wish in wishes if wish.is_whole}
         wishes = [wish for wish in wishes if not wish.is_whole or last[wish.temporary] is wish]
-        return Traced(constrained.steps, wishes, self._peaks[block])
+        return Traced(constrained.steps, constrained.ops, wishes, self._peaks[block])
 
     def _touch(self, block: Block, step_of: Mapping[Op, Step]) -> None:
         self._block = block
