@@ -13,6 +13,7 @@ from benchmarks.shapes import (
     chains,
     indices,
     networks,
+    orders,
     pressure,
     regions,
     tiles,
@@ -72,4 +73,10 @@ SHAPES = {
 
 # Each value here may be any of the buffers before it. The checker lists those, which is quadratic.
 _ALIASING = (Shape(borrowing.swaps_or_allocates, 1), Shape(borrowing.tournament, 2))
-ALL_SHAPES = SHAPES | {shape.name: shape for shape in _ALIASING}
+_REORDERED = (
+    Shape(orders.training_step, 4),
+    Shape(orders.late_reads, 3),
+    Shape(orders.hindered_reads, 4),
+    Shape(orders.reordered_calls, 9),
+)
+ALL_SHAPES = SHAPES | {shape.name: shape for shape in (*_ALIASING, *_REORDERED)}

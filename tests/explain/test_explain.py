@@ -11,6 +11,8 @@ from mlir import ir
 from insitu.cli.main import run
 from insitu.cli.process import exit_status
 from tests.fuzz.generator import sample_from_seed
+from tests.order.programs import BIG, function, late_read
+from tests.order.test_gains import SAVED_COPIES, costly_read_in_a_good_order
 
 T = "tensor<256xf32>"  # 1 KiB
 CONFLICT = f"""\
@@ -89,6 +91,59 @@ def test_it_says_when_donating_is_not_enough(copies):
     assert len(copies(text, "--donate", "--no-reorder")) == 1
     assert copies(text)[0]["remedy"].endswith("or pass --donate")
     assert copies(text, "--donate") == []
+
+
+def test_it_says_what_it_moved(explain):
+    status, out, _ = explain(CONFLICT)
+    assert status == 0 and out.startswith(
+        "in.mlir:1:1: note: moved 1 op (line 4) in @f, "
+        "which saves 1 copy and lowers the peak from 2.0 KiB to 1.0 KiB\n"
+    )
+    (moved,) = json.loads(explain(CONFLICT, "--json")[1])["reordered"]
+    assert moved == {
+        "function": "f",
+        "moved_ops": 1,
+        "copies_saved": 1,
+        "peak_bytes_before": 2048,
+        "peak_bytes_after": 1024,
+    }
+
+
+UNKNOWN = '"my.op"() : () -> ()\n'
+LATE_OFFSET = SAVED_COPIES["a late offset"]
+HINDERED = {
+    "since my.op may have an effect": late_read(UNKNOWN),
+    "since cf.assert may have an effect": late_read(f"""%z = tensor.extract %new[%i] : {BIG}
+        %ok = arith.cmpi eq, %z, %x : i32
+        cf.assert %ok, "no\""""),
+    "arith.addi cannot go before the write": late_read(f"%w = arith.addi %t, %new : {BIG}").replace(
+        "extract %t", "extract %w"
+    ),
+    "no order lets both be in place": late_read(
+        f"%w = tensor.insert %x into %t[%i] : {BIG}"
+    ).replace("extract %t", "extract %w"),
+    "do not stand in one block": late_read("cf.br ^next ^next:"),
+    "would raise the peak": costly_read_in_a_good_order(),
+}
+
+
+@pytest.mark.parametrize("words", HINDERED)
+def test_it_says_what_kept_a_read_behind_the_write(copies, words):
+    (copy,) = copies(function(f"{HINDERED[words]} return %s : i32"), "--allow-unknown-ops")
+    assert words in copy["remedy"]
+    assert ("effect" in words) == any(note["role"] == "effect" for note in copy["notes"])
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "words"),
+    [
+        ("%e = ", f"{UNKNOWN} %e = ", "first; insitu keeps the order, since my.op"),
+        (f"%a[%i] : {BIG}", "%part[%i] : tensor<128xi32>", "arith.index_cast cannot go first"),
+    ],
+)
+def test_it_says_what_kept_an_offset_behind_its_part(copies, old, new, words):
+    (copy,) = copies(LATE_OFFSET.replace(old, new), "--allow-unknown-ops")
+    assert words in copy["remedy"]
 
 
 CAUSES = {

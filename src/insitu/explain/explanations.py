@@ -84,11 +84,8 @@ class _Narrator:
         return story._replace(remedy=remedy, pointers=[*story.pointers, *reads])
 
     def _first_story(self, function: Function, copy: Copy) -> Story:
-        planned, options, listing = (
-            self._plan.functions[function],
-            self._plan.options,
-            self._listing,
-        )
+        planned, listing = self._plan.functions[function], self._listing
+        options = self._plan.options
         if isinstance(copy, Spelled):
             name = listing.name_of(copy.at.value)
             message = f"{copy.at.op.name} only passes {name} on to another buffer"
@@ -96,11 +93,10 @@ class _Narrator:
         if isinstance(copy, Delivered):
             return delivery_story(copy.edit, planned, options, listing)
         if isinstance(copy, CopyInto) and copy.obstacle is not Obstacle.NEEDED:
-            operand, story = copy.at, insertion_story(copy, planned.buffer_of(copy.at), listing)
+            story = insertion_story(copy, planned.buffer_of(copy.at), listing)
         else:
-            operand = operand_of(copy)
-            story = Reasons(planned, options, listing).story(operand, copy.reason)
-        return self._late_reads.amend(story, function, operand, copy.reason)
+            story = Reasons(planned, options, listing).story(operand_of(copy), copy.reason)
+        return self._late_reads.amend(story, planned, copy)
 
     @cached_property
     def _donated(self) -> "_Narrator":

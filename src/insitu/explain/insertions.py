@@ -4,6 +4,7 @@ from insitu.coalesce.obstacles import USE_SLICE, Obstacle
 from insitu.explain.listing import Listing, op_name
 from insitu.explain.reasons import STORE_NEXT
 from insitu.explain.story import Pointer, Story
+from insitu.order.clashes import LATE_PLACES
 from insitu.plan.edits import CopyInto
 from insitu.program.nodes import Buffer, Cause, Operand, Origin, Value
 
@@ -41,7 +42,8 @@ def insertion_story(copy: CopyInto, buffer: Buffer, listing: Listing) -> Story:
     if reason and reason.read:
         pointers.append(Pointer("read", "the old contents are read here", reason.read.op.place))
     message = f"{op_name(source.op)} could not have {name} built in place: {why}"
-    return Story(CAUSE, message, remedy, pointers, (why, remedy) == _REFUSALS[Cause.CONFLICT])
+    is_about_order = obstacle in LATE_PLACES or (why, remedy) == _REFUSALS[Cause.CONFLICT]
+    return Story(CAUSE, message, remedy, pointers, is_about_order)
 
 
 def _existing_buffer(source: Operand, holder: Value, listing: Listing) -> tuple[str, str]:

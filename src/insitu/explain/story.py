@@ -19,4 +19,4 @@ class Story(NamedTuple):
     message: str
     remedy: str
     pointers: Sequence[Pointer] = ()
-    is_about_order: bool = False  # The remedy is to put a read before a write.
+    is_about_order: bool = False  # The remedy is to put some op before another.

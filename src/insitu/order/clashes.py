@@ -11,12 +11,15 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 from insitu.coalesce.obstacles import Obstacle
+from insitu.order.constraints import Constrained
+from insitu.order.meter import Step
 from insitu.plan.copies import own_operand
+from insitu.plan.edits import CopyInto
 from insitu.plan.result import FunctionPlan
 from insitu.program.nodes import Cause, Op, Operand, Reason
 from insitu.support.limits import SEARCH
 
-_LATE_PLACES = (Obstacle.LATE_WINDOW, Obstacle.LATE_DESTINATION)
+LATE_PLACES = (Obstacle.LATE_WINDOW, Obstacle.LATE_DESTINATION)
 _CONFLICTS = (Obstacle.REFUSED, Obstacle.NEEDED)
 NEAR = 8  # ops that the quick test looks at
 
@@ -33,19 +36,31 @@ class Clash(NamedTuple):
         """Whether the write may hit any element, so that every later read is in its way."""
         return self.reason is not None and _updates_all(self.at)
 
+    def late_steps(self, block: Constrained) -> list[Step]:
+        """Those that would have to go before the write: the read, or what tells the place."""
+        write, read = block.step_of[self.write], block.step_of[self.read]
+        if self.reason is not None:
+            return [read]
+        sources = (use.value.op for use in self.read.operands if use.is_inserted())
+        parts = {block.step_of.get(op) for op in sources if op}
+        return [s for s in block.makers[read.number] if s.number > write.number and s not in parts]
+
 
 def clashes_in(plan: FunctionPlan, *, only_copies: bool = False) -> Iterator[Clash]:
     edits = plan.edits
     for each in (edits.copies if only_copies else edits.allocs).values():
         if clash := clash_of(own_operand(each.at), each.reason):
             yield clash
-    for source, _, obstacle, reason in edits.insertions.values():
-        buffer = plan.buffer_of(source)
-        if obstacle in _LATE_PLACES and isinstance(buffer, Operand) and buffer.op.ir:
-            if pair := side_by_side(buffer.op, source.op):
-                yield Clash(source, *pair, None)
-        elif obstacle in _CONFLICTS and (clash := clash_of(own_operand(source), reason)):
-            yield clash
+    yield from filter(None, (insertion_clash(each, plan) for each in edits.insertions.values()))
+
+
+def insertion_clash(copy: CopyInto, plan: FunctionPlan) -> Clash | None:
+    source, _, obstacle, reason = copy
+    buffer = plan.buffer_of(source)
+    if obstacle in LATE_PLACES and isinstance(buffer, Operand) and buffer.op.ir:
+        pair = side_by_side(buffer.op, source.op)
+        return Clash(source, *pair, None) if pair else None
+    return clash_of(own_operand(source), reason) if obstacle in _CONFLICTS else None
 
 
 def hopeful_clashes(plan: FunctionPlan, *, only_copies: bool = False) -> Iterator[Clash]:

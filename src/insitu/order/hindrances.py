@@ -1,4 +1,4 @@
-"""Tells why a read still stands behind the write that would clobber it.
+"""Tells why a read still stands behind the write that would clobber it, or a place behind its part.
 
 Invariant: it goes by the same constraints as the search for an order.
 """
@@ -8,12 +8,12 @@ from enum import Enum, auto
 from typing import NamedTuple
 
 from insitu.order.choosing import open_blocks
-from insitu.order.clashes import Clash, clash_of, is_tie, side_by_side
+from insitu.order.clashes import Clash, is_tie, side_by_side
 from insitu.order.constraints import Constrained, constrain_steps
 from insitu.order.meter import Step
 from insitu.plan.result import FunctionPlan
 from insitu.program.motion import Motion, Motions
-from insitu.program.nodes import Block, Operand, Reason
+from insitu.program.nodes import Block
 from insitu.support.bindings import IrOperation
 from insitu.support.limits import SEARCH
 
@@ -43,8 +43,8 @@ class Hindrances:
         self._blocks: dict[Block, Constrained] = {}
         self._allowance = SEARCH.early_read_work * 1024 + 16 * len(plan.ops)
 
-    def of(self, at: Operand, reason: Reason) -> Hindrance:
-        clash = clash_of(at, reason)
+    def of(self, clash: Clash | None) -> Hindrance:
+        """There is no clash if the two ops do not stand side by side."""
         block = clash.write.block if clash else None
         if clash is None or block not in self._open or block.depth > SEARCH.reordered_depth:
             return Hindrance(Why.BLOCK)
@@ -52,13 +52,14 @@ class Hindrances:
             return Hindrance(Why.UPDATE)
         if block not in self._blocks:
             self._blocks[block] = constrain_steps(block, self._plan.function, self._motions)
-        found = (self._between(self._blocks[block], each) for each in _with_other_reads(clash))
+        steps = self._blocks[block]
+        late = (step for each in _with_other_reads(clash) for step in each.late_steps(steps))
+        found = (self._between(steps, steps.step_of[clash.write], step) for step in late)
         hindrance = next(filter(None, found), None)
         limits = {"early_read_work", "order_rounds"}.intersection(self._plan.limits_reached)
         return hindrance or Hindrance(Why.LIMIT if limits or self._allowance < 0 else Why.COST)
 
-    def _between(self, block: Constrained, clash: Clash) -> Hindrance | None:
-        write, read = block.step_of[clash.write], block.step_of[clash.read]
+    def _between(self, block: Constrained, write: Step, read: Step) -> Hindrance | None:
         if self._path(write, read, lambda step: block.makers[step.number]):
             return Hindrance(Why.RESULT, block.ops[read.number])
         path = self._path(write, read, lambda step: step.before)

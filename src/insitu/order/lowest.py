@@ -39,7 +39,7 @@ def _search(given: Sequence[Step], peak: int, floor: int) -> tuple[list[Step], i
     tried = ((each, order_within(each, peak - 1)) for each in (given, _on_demand(given)))
     preferred, best = min(tried, key=lambda pair: peak_of(pair[1]))
     lowest = peak_of(best)
-    for _ in range(CEILINGS):
+    for _ in range(CEILINGS if lowest < peak else 0):  # Else even the easiest ceiling was too low.
         floor = max(floor, _floor(best, levels_of(best)))
         if floor >= lowest * (1 - LEAST_GAIN):
             break

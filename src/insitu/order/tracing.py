@@ -215,18 +215,14 @@ class Tracer:
                 yield temporary
 
     def _wish(self, clash: Clash, block: Constrained) -> Wish:
-        write, read = block.step_of[clash.write], block.step_of[clash.read]
+        write, late = block.step_of[clash.write], clash.late_steps(block)
         if clash.reason is None:
-            sources = (use.value.op for use in clash.read.operands if use.is_inserted())
-            late = {block.step_of.get(op) for op in sources if op}
-            needed = [s for s in block.makers[read.number] if s.number > write.number]
-            return Wish(clash.at.key, write, [step for step in needed if step not in late])
+            return Wish(clash.at.key, write, late)
         named = (clash.reason.value, clash.at.value)
         found = (self._whole(self._lies_in[each]) for each in named if each in self._lies_in)
         temporary = next(found, None)
-        return Wish(
-            clash.at.key, write, [read], temporary, clash.is_whole and temporary is not None
-        )
+        is_whole = clash.is_whole and temporary is not None
+        return Wish(clash.at.key, write, late, temporary, is_whole)
 
     def _missed_arguments(self, steps: Sequence[Step]) -> Iterator[Wish]:
         """An argument that nothing overwrites, and the last step that could have."""
