@@ -122,6 +122,20 @@ def test_a_move_saves_the_copy(name):
     assert_same_results(text)
 
 
+def test_a_clash_that_shows_only_after_the_first_move_is_settled_too():
+    body = f"""%left = tensor.extract_slice %a[0] [128] [1] : {BIG} to {HALF}
+        %one = linalg.copy ins(%left : {HALF}) outs(%left : {HALF}) -> {HALF}
+        %u = tensor.insert_slice %one into %a[0] [128] [1] : {HALF} into {BIG}
+        %right = tensor.extract_slice %a[0] [128] [1] : {BIG} to {HALF}
+        %two = tensor.insert %x into %right[%i] : {HALF}
+        %new = tensor.insert_slice %two into %u[0] [128] [1] : {HALF} into {BIG}
+        %old = tensor.extract %a[%i] : {BIG}
+        return %new, %old : {BIG}, i32"""
+    text = function(body, f"{BIG}, i32")
+    assert cost(text, donate=True) == (2, 512)
+    assert_same_results(text, donate=True)
+
+
 def test_each_tensor_is_read_before_the_next_is_made():
     assert (cost(ALL_LIVE, reorder=False), cost(ALL_LIVE)) == ((0, 4096), (0, 1024))
     assert_same_results(ALL_LIVE)
