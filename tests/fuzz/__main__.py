@@ -3,7 +3,7 @@
 import argparse
 import os
 import sys
-from collections import Counter
+from collections import Counter, defaultdict
 from contextlib import suppress
 from pathlib import Path
 
@@ -44,9 +44,11 @@ def show(trial, shrinks):
 
 
 def run_many(trials, jobs, verbose):
-    counts, failed = Counter(), set()
+    counts, failed, steps = Counter(), set(), defaultdict(Counter)
     for trial, outcome, message in verdicts(trials, jobs):
         counts[trial.configuration, outcome] += 1
+        if outcome == Outcome.RIGHT and message:
+            steps[trial.configuration].update(["any step", *message.split()])
         if outcome.is_fault:
             failed.add(trial.seed)
         if outcome.is_fault or (verbose and outcome != Outcome.RIGHT):
@@ -56,6 +58,8 @@ def run_many(trials, jobs, verbose):
     for name in CONFIGURATIONS:
         if found := [f"{counts[name, each]} {each}" for each in Outcome if counts[name, each]]:
             print(f"{name:18} {', '.join(found)}")
+        if found := [f"{count} by {kind}" for kind, count in sorted(steps[name].items())]:
+            print(f"{'':18} changed: {', '.join(found)}")
     print(f"{len({trial.seed for trial in trials} - failed)} seeds passed, {len(failed)} failed")
     return bool(failed)
 

@@ -12,6 +12,7 @@ from insitu import InsituError
 from insitu.support import limits
 
 from .disguises import compile_in_disguise
+from .fitted import FITTINGS
 from .generator import (
     CORNER_FEATURES,
     FEATURES,
@@ -28,6 +29,7 @@ from .harness import (
     assert_right_as_drop_in,
 )
 from .layers import layers_from_draws
+from .networks import network_from_draws
 from .schedules import SCHEDULES
 from .upstream import PASSES, PassFailed, after_pass, after_schedule
 
@@ -50,6 +52,7 @@ CONFIGURATIONS = (
     "disguised",
     *DEPLOYMENTS,
     "arena",
+    *FITTINGS,
 )
 # Its length shares no factor with those of SIZES and ORDERS, so that all mixes occur.
 _ROTATION = (*("drop-in", "least-limits") * 4, *PASSES)
@@ -80,11 +83,13 @@ class Outcome(StrEnum):
 
 
 def configurations_of(seed):
-    """Some seeds also have a program of layers under a schedule, a disguise, or a deployment."""
+    """Some seeds also have layers under a schedule, a disguise, a deployment, or a fitted network."""
     schedules = [] if seed % 3 else [list(SCHEDULES)[seed // 3 % len(SCHEDULES)]]
     deployments = [list(DEPLOYMENTS)[seed // 2 % len(DEPLOYMENTS)]] * (seed % 2)
     disguises = ["disguised"] * (seed % 11 < 2)
-    return "defaults", _ROTATION[seed % len(_ROTATION)], *schedules, *disguises, *deployments
+    fittings = list(FITTINGS) * (seed % 13 < 2)
+    others = (*schedules, *disguises, *deployments, *fittings)
+    return "defaults", _ROTATION[seed % len(_ROTATION)], *others
 
 
 def features_of(seed):
@@ -154,9 +159,18 @@ class Trial:
         """The program before any pass. None if the draws make no valid one."""
         if self.configuration in SCHEDULES:
             return layers_from_draws(self._draw_below(), self.size)
+        if self.configuration in FITTINGS:
+            return self._network()
         if self.draws is None:
             return sample_from_seed(self.seed, self.size, features_of(self.seed))
         return sample_from_draws(self._draw_below(), self.size, features_of(self.seed))
+
+    def _network(self):
+        draw_below = self._draw_below()
+        while True:
+            sample = network_from_draws(draw_below, self.size, features_of(self.seed))
+            if sample or self.draws is not None:
+                return sample
 
     def _draw_below(self):
         if self.draws is None:
@@ -195,10 +209,16 @@ def _is_round_trip_folded(before, after):
 
 
 def run(trial):
-    """The outcome and a line about it. A wrong program may take the process down instead."""
+    """The outcome and a line about it. A wrong program may take the process down instead.
+
+    For a right one, that line lists the kinds of step that fitting has taken.
+    """
     sample = original = trial.sample()
+    changes = ()
     try:
         sample = trial.transformed(sample)
+        if fit := FITTINGS.get(trial.configuration):
+            sample, changes = fit(sample, trial.seed, trial.options)
         if trial.is_drop_in:
             assert_right_as_drop_in(sample, **trial.options)
         elif trial.configuration == "least-limits":
@@ -226,4 +246,4 @@ def run(trial):
     except Exception as error:
         frame = traceback.extract_tb(error.__traceback__)[-1]
         return Outcome.ERROR, f"{frame.name}: {error!r}"
-    return Outcome.RIGHT, ""
+    return Outcome.RIGHT, " ".join(sorted({change.kind for change in changes}))

@@ -16,12 +16,16 @@ NO_HEAP = {"out_params": True, "workspace": True}
 )
 @pytest.mark.parametrize("path", TINY, ids=lambda path: path.stem)
 def test_matches_pytorch(path, options):
+    assert_matches_pytorch(path, path.read_text(), options)
+
+
+def assert_matches_pytorch(path, text, options):
     data = np.load(path.with_suffix(".npz"))
     inputs, outputs = (
         [data[f"{side}{n}"] for n in range(sum(k.startswith(side) for k in data))]
         for side in ("in", "out")
     )
-    compiled, passed = Compiled(path.read_text(), **options), [x.copy() for x in inputs]
+    compiled, passed = Compiled(text, **options), [x.copy() for x in inputs]
     returned = compiled.program.forward(*passed)
     for result, expected in zip(returned if len(outputs) > 1 else [returned], outputs, strict=True):
         np.testing.assert_allclose(result, expected, atol=2e-5)

@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Mapping, Sequence
 
 from insitu.fitting.survey import is_needed
-from insitu.program.nodes import Op, Splat
+from insitu.program.nodes import HIDDEN, Op, Operand, Splat
 from insitu.support.bindings import IrAttribute, IrOperation, IrType, IrValue
 from insitu.support.op_builder import Mixed, OpBuilder
 
@@ -88,11 +88,19 @@ def erase_unused(ops: Iterable[Op]) -> None:
     erased: set[Op] = set()
     for op in sorted(ops, key=lambda op: -op.start):
         uses = (use for result in op.results for use in result.uses if use.op not in erased)
-        named = [use for use in uses if use.index >= 0 and not is_needed(use)]
+        # A user in an inner block may have been erased with the changes to that block.
+        named = [use for use in uses if use.op.block is op.block and _only_gives_shape(use)]
         count = sum(1 for result in op.anchor.results for _ in result.uses)
         if count and (count > len(named) or op.model.traits.pure):
             continue
-        for use in named:  # It is only an output that is overwritten.
+        for use in named:
             use.op.anchor.operands[use.index] = Builder(use.op.anchor).blank(use.value.type.ir)
         op.anchor.erase()
         erased.add(op)
+
+
+def _only_gives_shape(use: Operand) -> bool:
+    """Whether it is an output that is overwritten, and that no change has replaced."""
+    if use.index == HIDDEN or is_needed(use) or not use.value.type.is_static:
+        return False
+    return bool(use.op.anchor.operands[use.index] == use.value.ir)

@@ -16,6 +16,7 @@ from typing import NamedTuple
 import numpy as np
 
 from insitu.fitting.cuts import Cut, cut_of, shape_of
+from insitu.fitting.freedom import is_anywhere, may_rebuild
 from insitu.fitting.survey import Bits, Numbers, Scene, is_needed
 from insitu.program.nodes import Op, Operand, Value
 
@@ -82,7 +83,9 @@ class Cone:
         # Whether each strip after the first differs from the one before only in its offsets.
         self.is_alike: Bits = (np.diff(strips.lengths) == 0) & (strips.start[1:] > 0)
         self.is_alike &= scene.survey.may_loop
-        self._pending = [-scene.position(root.op)] if root.op else []
+        assert root.op is not None
+        self._position = scene.position(root.op)
+        self._pending = [-self._position]
 
     def grow(self) -> Iterator[Member]:
         """From the root backwards. The cone may be left at any size."""
@@ -104,7 +107,7 @@ class Cone:
         wanted = [(each, self.inputs[each]) for each in op.results if each in self.inputs]
         result, made = wanted[0]
         cut = made and cut_of(self._scene, result, made.dim)
-        if not (made and cut):
+        if not (made and cut and may_rebuild(self._scene, op, self._position)):
             return None
         for result, strips in wanted[1:]:
             if strips is None or not strips.equals(made._replace(dim=cut.dims[result.index])):
@@ -143,10 +146,8 @@ class Cone:
 
     def dying_inputs(self) -> list[Value]:
         """The tensors that would end with the last strip."""
-        scene, root = self._scene, self.root.op
-        assert root is not None
-        bases = dict.fromkeys(map(scene.base, self.inputs))
-        return [base for base in bases if scene.last_use(base) <= scene.position(root)]
+        bases = dict.fromkeys(map(self._scene.base, self.inputs))
+        return [base for base in bases if self._scene.last_use(base) <= self._position]
 
     def overwritten(self, dying: list[Value]) -> Value | None:
         """An input that can hold the root: each strip needs just the part that it replaces."""
@@ -156,5 +157,6 @@ class Cone:
                 base = scene.base(value)
                 is_alone = sum(scene.base(each) is base for each in self.inputs) == 1
                 is_whole = base.type.bytes == value.type.bytes and base in dying
-                able += [value] * (is_alone and is_whole and scene.is_writable(base))
+                is_free = scene.is_writable(base) and is_anywhere(scene, base)
+                able += [value] * (is_alone and is_whole and is_free)
         return max(able, key=lambda each: scene.shares_buffer(each, self.root), default=None)

@@ -15,8 +15,10 @@ import numpy as np
 from insitu.fitting.building import Builder
 from insitu.fitting.nests import Nest
 from insitu.fitting.survey import Numbers, Scene
+from insitu.program.marks import marks_of
 from insitu.program.nodes import Op, Value
 from insitu.support.bindings import IrValue, items
+from insitu.support.editing import all_ops
 
 
 class Need(NamedTuple):
@@ -75,6 +77,9 @@ def _clone(
 def _cut_nest(op: Op, nest: Nest, result: Value, dim: int) -> Cut | None:
     loop = nest.subscripts[nest.outputs + result.index][dim].loop
     if loop is None or not nest.parallel[loop]:
+        return None
+    # A strip shifts its indices, and a named op's body is fixed.
+    if not op.model.traits.element_body and all_ops(op.anchor, ["linalg.index"]):
         return None
     needs = {}
     for number, subscripts in enumerate(nest.subscripts):
@@ -166,7 +171,9 @@ def _cut_pad(op: Op, dim: int) -> Cut | None:
     return Cut({0: Need(dim, 1, -first, -first)}, [dim], build)
 
 
-def _cut_concat(op: Op, dim: int) -> Cut:
+def _cut_concat(op: Op, dim: int) -> Cut | None:
+    if marks_of(op):  # A strip that lies within one part has no concat to carry them.
+        return None
     is_along, needs, offset = dim == op.anchor.attributes["dim"].value, {}, 0
     for part in op.operands[:-1]:
         needs[part.index] = Need(dim, 1, -offset, -offset)

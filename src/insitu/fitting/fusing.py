@@ -11,6 +11,7 @@ from functools import partial
 from typing import Any
 
 from insitu.fitting.building import Builder
+from insitu.fitting.freedom import may_rebuild
 from insitu.fitting.goals import Goal
 from insitu.fitting.nests import ELEMENTWISE, Nest
 from insitu.fitting.outcome import Change, Kind
@@ -22,6 +23,7 @@ from insitu.support.bindings import IrValue, bindings_of, ops_in
 from insitu.support.editing import all_ops, entry_of
 
 MOST_OPS = 16  # that are fused into one
+_OF_SCALAR_OPS = {"fastmath", "overflowFlags", "predicate"}  # The fused body keeps these.
 
 
 def fusions(scene: Scene, goal: Goal) -> Iterator[Relief]:
@@ -47,8 +49,9 @@ def fusions(scene: Scene, goal: Goal) -> Iterator[Relief]:
 
 def _is_open(scene: Scene, op: Op) -> bool:
     """Whether its body can be taken apart, and nothing would be lost with its name."""
-    nest = scene.survey.nest(op)
-    return bool(nest and not scene.is_light(op) and not marks_of(op) and scene.is_pure(op))
+    if not scene.survey.nest(op) or scene.is_light(op) or not scene.is_pure(op):
+        return False
+    return marks_of(op).keys() <= _OF_SCALAR_OPS and may_rebuild(scene, op, scene.position(op))
 
 
 def _fusible(scene: Scene, use: Operand, at: int) -> list[Op]:
@@ -63,7 +66,8 @@ def _fusible(scene: Scene, use: Operand, at: int) -> list[Op]:
         nest = scene.survey.nest(op) if _is_open(scene, op) and not scene.is_blank(value) else None
         if not (nest and all(nest.parallel) and op.destination and op.destination.indexing):
             continue
-        if not (is_needed(op.destination) or all_ops(op.anchor, ["linalg.index"])):
+        is_plain = not (is_needed(op.destination) or all_ops(op.anchor, ["linalg.index"]))
+        if is_plain and may_rebuild(scene, op, at):
             found.append(op)
             pending += (each for each in op.operands if is_needed(each) and each.visits == 1)
     return sorted(found, key=lambda op: op.start)
@@ -98,12 +102,15 @@ def _keeps_extents(scene: Scene, use: Operand, fused: Sequence[Op]) -> bool:
     """Whether each loop still finds its length in some operand, and no operand is too long."""
     nest, ir = scene.survey.nest(use.op), bindings_of(use.op.anchor)
     assert nest is not None
-    maps = [
-        *(map_ for *_, map_ in _maps_of(scene, use.op, None, fused)),
-        *nest.maps[nest.outputs :],
-    ]
-    loops = {e.position for map_ in maps for e in map_.results if isinstance(e, ir.AffineDimExpr)}
-    return len(loops) == len(nest.extents)
+    leaves = [(op.inputs[n].type, map_) for op, n, map_ in _maps_of(scene, use.op, None, fused)]
+    leaves += zip((each.type.ir for each in use.op.results), nest.maps[nest.outputs :], strict=True)
+    lengths = {
+        (index.position, size)
+        for type_, map_ in leaves
+        for index, size in zip(map_.results, getattr(type_, "shape", ()), strict=True)
+        if isinstance(index, ir.AffineDimExpr)
+    }
+    return lengths == set(enumerate(nest.extents))
 
 
 def _fuse(scene: Scene, reader: Op, fused: Sequence[Op]) -> Change:
@@ -113,6 +120,8 @@ def _fuse(scene: Scene, reader: Op, fused: Sequence[Op]) -> Change:
     inputs = [op.inputs[number] for op, number, _ in leaves]
     types = [result.type.ir for result in reader.results]
     outputs = reader.inputs[nest.outputs :] or list(map(b.blank, types))
+    for use in (use for use in reader.operands if use.writes and use.value.op in fused):
+        outputs[use.index - nest.outputs] = b.blank(use.value.type.ir)  # It only gives the shape.
     maps = [*(map_ for *_, map_ in leaves), *nest.maps[nest.outputs :]]
     kinds = (f"#linalg.iterator_type<{'parallel' if p else 'reduction'}>" for p in nest.parallel)
     attributes = {

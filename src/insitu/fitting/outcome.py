@@ -1,5 +1,6 @@
 """What fitting has done and what that costs, as data and in words."""
 
+from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from enum import StrEnum
@@ -10,6 +11,7 @@ from insitu.program.nodes import Op
 from insitu.support.errors import Diagnostic, Note, SourceLocation
 
 MOST_LISTED = 12
+CUT_SHORT = "the search reached its limit, so a lower size may yet be met"
 
 
 class Kind(StrEnum):
@@ -75,11 +77,13 @@ class Fitted:
         if self.unknown:
             yield Note(f"that leaves some memory out: {self.unknown}")
         if self.is_cut_short:
-            yield Note("the search reached its limit, so a lower size may yet be met")
-        for change in self.changes[:MOST_LISTED]:
+            yield Note(CUT_SHORT)
+        # The strips of one op may be cut again, and each has that op's place.
+        alike = list(Counter(self.changes).items())
+        for change, count in alike[:MOST_LISTED]:
             place = change.place and change.place._replace(file=printable(change.place.file))
-            yield Note(printable(str(change)), place)
-        if rest := [change.kind for change in self.changes[MOST_LISTED:]]:
+            yield Note(printable(str(change)) + f", {count} times" * (count > 1), place)
+        if rest := [change.kind for change, count in alike[MOST_LISTED:] for _ in range(count)]:
             kinds = ", ".join(f"{kind}: {rest.count(kind)}" for kind in Kind if kind in rest)
             yield Note(f"and {counted(len(rest), 'more change')} ({kinds})")
 

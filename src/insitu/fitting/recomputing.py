@@ -12,11 +12,12 @@ from functools import partial
 from itertools import pairwise
 
 from insitu.fitting.building import Builder
+from insitu.fitting.freedom import may_rebuild
 from insitu.fitting.goals import Goal
 from insitu.fitting.outcome import Change, Kind
 from insitu.fitting.reliefs import Relief
 from insitu.fitting.survey import Scene, is_needed
-from insitu.program.nodes import Op, Operand, Value
+from insitu.program.nodes import HIDDEN, Op, Operand, Value
 from insitu.support.bindings import IrValue
 
 MOST_OPS = 48  # that are run again for one tensor
@@ -25,9 +26,10 @@ SMALL = 8  # An input that is so many times smaller than the tensor is kept, and
 
 def recomputations(scene: Scene, goal: Goal) -> Iterator[Relief]:
     is_hot = scene.levels > goal.bytes
-    for base, uses in scene.readers.items():
+    for base, readers in scene.readers.items():
         if not (base.op and scene.weight(base) and scene.maker(base)):
             continue
+        uses = [use for use in readers if use.index != HIDDEN]
         positions = [scene.position(op) for op in (base.op, *(use.op for use in uses))]
         for number, (before, again) in enumerate(pairwise(positions)):
             if positions[-1] < len(scene.ops) and is_hot[before + 1 : again].any():
@@ -45,6 +47,8 @@ def _ways(
         value = max(pending, key=lambda each: each.point)
         pending.remove(value)
         assert value.op is not None
+        if not may_rebuild(scene, value.op, again):
+            return
         ops[value.op] = None
         for needed in (use.value for use in scene.reads(value.op)):
             source = scene.base(needed)
@@ -100,5 +104,6 @@ def _recompute(scene: Scene, ops: list[Op], uses: list[Operand]) -> Change:
             value = value.op.operands[0].value
         for view in reversed(views):
             run(view)
-        use.op.anchor.operands[use.index] = again[use.value]
+        # A parallel insertion's anchor is the op around it.
+        (use.op.ir or use.op.anchor).operands[use.index] = again[use.value]
     return Change.of(Kind.RECOMPUTATION, ops)

@@ -21,7 +21,7 @@ from insitu.fitting.outcome import Change, Kind
 from insitu.fitting.survey import Bits, Scene, is_needed
 from insitu.program.nodes import Operand, Value
 from insitu.support.bindings import IrValue
-from insitu.support.editing import all_ops
+from insitu.support.editing import all_ops, children_of
 from insitu.support.op_builder import Mixed
 
 
@@ -83,8 +83,8 @@ class _Strip:
         self._made.update(
             (each, (strip, start)) for each, strip in zip(op.results, strips, strict=True)
         )
-        for index in all_ops(strips[0].owner.operation, ["linalg.index"]) if offset else ():
-            if index.attributes["dim"].value == cut.loop:
+        for index in children_of(strips[0].owner.operation) if offset else ():
+            if index.name == "linalg.index" and index.attributes["dim"].value == cut.loop:
                 b.shift(index, offset)
 
     def _input(self, use: Operand, strips: Strips, whole: IrValue) -> IrValue | None:
