@@ -10,6 +10,9 @@ from insitu.cli.opt import run
 from insitu.cli.opt.help import HELP
 from insitu.cli.process import exit_status
 from insitu.support.options import UPSTREAM_CONVENTIONS, Options
+from tests.fitting.programs import feed_forward
+from tests.fuzz.fitted import peak_of
+from tests.support import parse
 
 EMPTY = """\
 func.func @f() -> tensor<4xf32> {
@@ -257,3 +260,23 @@ def test_help_lists_every_bufferize_option(opt):
     assert "arena" in known
     assert [name for name in known.strip().split(", ") if name not in HELP] == []
     assert opt("", "--help").out == HELP + "\n"
+
+
+def test_the_fit_pass_leaves_tensors_for_the_passes_after_it(opt):
+    status, out, err = opt(feed_forward(), "--insitu-fit=size=4KiB arena", "--cse")
+    assert (status, err) == (0, "") and "tensor.insert_slice" in out and "memref" not in out
+    assert peak_of(parse(out), arena=True) <= 4096
+
+
+@pytest.mark.parametrize(
+    ("flag", "status", "message"),
+    [
+        ("--insitu-fit=size=100", 1, "cannot fit in 100 B"),
+        ("--insitu-fit=size=2MB", 2, "'2MB' is not a value of size"),
+        ("--insitu-fit=arena deallocate=false", 2, "arena needs deallocate"),
+        ("--pass-pipeline=builtin.module(func.func(insitu-fit))", 2, "runs on a module"),
+    ],
+)
+def test_the_fit_pass_refuses(opt, flag, status, message):
+    result = opt(feed_forward(), flag)
+    assert (result.status, result.out) == (status, "") and message in result.err

@@ -9,6 +9,7 @@ from functools import partial
 from typing import Any
 
 import insitu.passes as passes
+from insitu.fitting.entry import fit_root, size_in
 from insitu.schedules.scripts import may_run, named_in_options
 from insitu.schedules.syntax import TRUTHS, Pass, parse_options
 from insitu.support.bindings import IrOperation
@@ -37,7 +38,8 @@ _SMALL_PASSES: dict[str, Callable[..., None]] = {
     "empty-tensor-to-alloc-tensor": passes.empty_tensor_to_alloc_tensor,
     **_ON_MODULES,
 }
-OWN_PASSES = (*CONVENTIONS, *_SMALL_PASSES)
+_FIT = "insitu-fit"
+OWN_PASSES = (*CONVENTIONS, *_SMALL_PASSES, _FIT)
 
 
 def own_step(written: Pass, anchor: str, has_frees: bool | None) -> tuple[Step, bool | None]:
@@ -45,26 +47,41 @@ def own_step(written: Pass, anchor: str, has_frees: bool | None) -> tuple[Step, 
 
     `has_frees` says whether the passes so far place frees. It is None until one bufferizes.
     """
-    if written.name in _ON_MODULES and anchor not in ("builtin.module", "any"):
+    if written.name in (*_ON_MODULES, _FIT) and anchor not in ("builtin.module", "any"):
         way_out = Note(f"move it out of {anchor}(...)")
         raise UsageError(f"{written.name} runs on a module, not on {anchor}", notes=[way_out])
     if function := _SMALL_PASSES.get(written.name):
         defaults = function.__kwdefaults__ or {}
         known = {"deallocate": has_frees} if "deallocate" in defaults else {}
         return partial(function, **known | parse_options(written, defaults)), has_frees
+    if written.name == _FIT:
+        return _fit_step(given_options(written, size="min")), has_frees
     keywords = CONVENTIONS[written.name] | given_options(written)
-    try:
-        options = Options(**keywords)
-    except InsituError as error:
-        raise UsageError(error.message, notes=error.notes) from None
+    options = _options(keywords)
     if not options.test_analysis_only:
         has_frees = has_frees or options.deallocate
     return partial(_bufferize, keywords), has_frees
 
 
-def given_options(written: Pass) -> dict[str, Any]:
-    """The fields of `Options` that a bufferize pass sets itself."""
-    given = parse_options(written, _BUFFERIZE_DEFAULTS)
+def _options(keywords: dict[str, Any]) -> Options:
+    try:
+        return Options(**keywords)
+    except InsituError as error:
+        raise UsageError(error.message, notes=error.notes) from None
+
+
+def _fit_step(keywords: dict[str, Any]) -> Step:
+    """The peak is that of `insitu-bufferize` with the other options."""
+    text = keywords.pop("size", "min")
+    if (size := size_in(text)) is None:
+        way_out = Note("give a size such as size=4096 or size=2MiB, or size=min")
+        raise UsageError(f"'{text}' is not a value of size", notes=[way_out])
+    return partial(fit_root, size=size, options=_options(keywords))
+
+
+def given_options(written: Pass, **more_defaults: Any) -> dict[str, Any]:
+    """The fields of `Options` that a pass sets itself."""
+    given = parse_options(written, _BUFFERIZE_DEFAULTS | more_defaults)
     given.pop("allow_return_allocs_from_loops", None)  # No such loop is ever refused.
     if "may_have_parallel_regions" in given:  # Its name in later versions of MLIR.
         given["check_parallel_regions"] = given.pop("may_have_parallel_regions")

@@ -15,6 +15,8 @@ examples:
 insitu's passes:
   --one-shot-bufferize[="OPTIONS"]  mlir-opt's conventions: writable arguments, no frees
   --insitu-bufferize[="OPTIONS"]    those of `insitu bufferize`: planned memory, all of it freed
+  --insitu-fit[="size=SIZE OPTIONS"]  on tensors: changes the program until --insitu-bufferize with
+                                    these OPTIONS peaks within SIZE, such as 2MiB (default: min)
   --eliminate-empty-tensors
   --empty-tensor-to-alloc-tensor
   --drop-equivalent-buffer-results[=modify-public-functions]

@@ -13,7 +13,10 @@ import ctypes, importlib, sys
 core = importlib.import_module(sys.argv[1] + "._mlir_libs._mlir")
 ctypes.CDLL(core.__file__)._ZN4mlir21printRegisteredPassesEv()
 """
-_OURS = "  --insitu-bufferize  -   Bufferize with insitu's conventions; --help lists the options"
+_OURS = (
+    "  --insitu-bufferize  -   Bufferize with insitu's conventions; --help lists the options",
+    "  --insitu-fit  -   Change a program on tensors until its peak fits a size",
+)
 
 
 def dialects_line(build: Build) -> str:
@@ -34,7 +37,7 @@ def pass_lines(build: Build) -> list[str]:
     done = run(command, capture_output=True, encoding="utf-8", errors="replace", check=False)
     if done.returncode or not done.stdout:
         raise _unlisted(build, "passes")
-    return [*done.stdout.splitlines(), _OURS]
+    return [*done.stdout.splitlines(), *_OURS]
 
 
 def _unlisted(build: Build, what: str) -> InsituError:
