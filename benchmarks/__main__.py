@@ -7,6 +7,7 @@ BENCHMARKS = {
     "speed": "time and memory of whole processes, beside mlir-opt",
     "memory": "peak and bytes copied on the real models, beside mlir-opt and others",
     "deployment": "workspace and out params beside the peak, and the run time with no heap",
+    "fitting": "peak, arithmetic and run time under --fit min",
     "execution": "run time and run-time peak of the compiled models",
     "race": "run time of kernels under common lowerings, and what is left in their loops",
     "packing": "size of the arena on hard and on large problems",

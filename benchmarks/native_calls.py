@@ -29,6 +29,7 @@ class NativeCall:
         module = ir.Module.parse(text, ir.Context())
         ops: list[Any] = [op for op in module.body if op.operation.name == "func.func"]
         function = next(op for op in ops if "private" not in str(op.sym_visibility))
+        self._inputs = inputs
         self._arrays, self._outs = [*map(aligned_copy, inputs)], list[NDArray[Any]]()
         for number in range(len(inputs), len(function.type.inputs)):
             marks = function.arg_attrs[number]
@@ -62,8 +63,13 @@ class NativeCall:
         return results
 
     def _free_results(self) -> None:
+        """Donated arguments may be results, and get their contents back."""
+        given = {array.ctypes.data for array in self._arrays}
         for each in self._returned:
-            _free(each.allocated)
+            if each.allocated not in given:
+                _free(each.allocated)
+        for array, contents in zip(self._arrays, self._inputs, strict=False):
+            np.copyto(array, contents)
 
 
 def _descriptor(rank: int) -> Any:

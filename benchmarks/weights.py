@@ -5,8 +5,11 @@ leaves them in flatters insitu. The new constants have no data: the result is fo
 """
 
 from itertools import count
+from typing import Any
 
 from mlir import ir
+
+from insitu.support.editing import all_ops, replace_op
 
 # Broadcasts are not among them, since folding one grows the weights.
 _VIEWS = {"tensor.collapse_shape", "tensor.expand_shape", "tensor.extract_slice"}
@@ -25,6 +28,33 @@ def fold_weights(text: str) -> str:
                 if op.name in ("arith.constant", "tensor.empty") and not list(op.result.uses):
                     op.erase()
         return str(module)
+
+
+def pass_weights(text: str) -> tuple[str, dict[str, str], dict[str, str]]:
+    """Makes the weights of a bufferized function that have no data its last arguments.
+
+    Also gives the types of its own arguments and of the new ones, by name.
+    """
+    with ir.Context(), ir.Location.unknown():
+        module = ir.Module.parse(text)
+        symbols: list[Any] = list(module.body)
+        (function,) = (op for op in symbols if op.operation.name == "func.func")
+        block = function.entry_block
+        arguments = {f"arg{n}": str(each.type) for n, each in enumerate(block.arguments)}
+        weights, passed = {}, {}
+        for op in () if "dialect_resources" in text else symbols:
+            if op is not function and (value := str(op.initial_value)).startswith("dense_resource"):
+                weights[value] = str(op.type_.value)
+                passed[op.sym_name.value] = block.add_argument(op.type_.value, op.location)
+                op.erase()
+        for each in all_ops(function.operation, ["memref.get_global"]):
+            if (name := each.attributes["name"].value) in passed:
+                replace_op(each, [passed[name]])
+        signature = ir.FunctionType.get(block.arguments.types, function.type.results)
+        function.function_type = ir.TypeAttr.get(signature)
+        if "arg_attrs" in function.attributes:
+            del function.attributes["arg_attrs"]
+        return str(module), arguments, weights
 
 
 def _ops(block: ir.Block) -> list[ir.Operation]:
