@@ -9,7 +9,8 @@ from insitu.cli.catalog import catalog
 from insitu.program.models import REGISTRY, traits_of
 from insitu.program.side_effects import DECLARED
 from tests.dialects.foreign_ops import EXAMPLES, IREE, LESS, TM
-from tests.support import DROP_IN, allocations, bufferized, copies, ops_in, parse
+from tests.plan.networks import outcome
+from tests.support import DROP_IN, bufferized, copies, ops_in, parse
 
 ALL = {f"{d}.{name}": each for d, examples in EXAMPLES.items() for name, each in examples.items()}
 each_example = pytest.mark.parametrize("example", ALL.values(), ids=ALL)
@@ -40,7 +41,8 @@ def test_only_an_output_whose_elements_matter_is_copied(example):
 @pytest.mark.parametrize("dialect", EXAMPLES)
 def test_an_input_does_not_share_its_buffer_with_an_output(dialect):
     scan, scatter = (EXAMPLES[dialect][name] for name in ("exclusive_scan", "scatter"))
-    assert allocations(scan.function(operands=[0, 0, 2]), donate=True) == 1
+    # The output leaves argument 0 to the input, and takes the idle one.
+    assert outcome(scan.function(operands=[0, 0, 2]), donate=True).homes == [1, 2]
     assert copies(scatter.function(operands=[0, 1, 0]), donate=True) == 1
 
 
