@@ -38,6 +38,7 @@ def printing(*words: str) -> Command:
 INTERFACES: dict[str, Command] = {
     "bufferize": writing(INSITU, "bufferize"),
     "arena": writing(INSITU, "bufferize", "--arena"),
+    "workspace": writing(INSITU, "bufferize", "--out-params", "--workspace"),
     "verify": writing(INSITU, "bufferize", "--verify"),
     "opt": writing(INSITU_OPT, ONE_SHOT),
     "check": printing(INSITU, "check"),

@@ -22,6 +22,7 @@ REPORTS: dict[str, Callable[[Bench], None]] = {
     report.__name__: report
     for report in (
         scaling.floor,
+        scaling.bindings,
         scaling.growth,
         scaling.stages,
         versus.upstream,

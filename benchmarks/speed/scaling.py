@@ -1,7 +1,9 @@
 """Reports on large generated modules: distance from the floor, growth, and the split by stage."""
 
 import re
+import sys
 from itertools import pairwise
+from pathlib import Path
 from statistics import geometric_mean
 
 from benchmarks.commands import FLOOR, INSITU, INTERFACES, writing
@@ -43,6 +45,39 @@ def _mean_and_worst(pairs: tuple[tuple[Run, Run], ...]) -> tuple[str, str]:
         return "incomplete", "incomplete"
     ratios = [run.seconds / base.seconds for run, base in pairs]
     return f"**{geometric_mean(ratios):.1f}x**", f"**{max(ratios):.1f}x**"
+
+
+def bindings(bench: Bench) -> None:
+    """time over the bare cost of the calls into the bindings, at 100,000 ops"""
+    for ops in bench.sizes or _LARGE:
+        columns = ("bindings", "over the floor", "bufferize", "over the bindings")
+        print_header(f"The bare cost of the bindings at {ops:,} ops", "shape", *columns)
+        ratios = []
+        for shape in bench.shapes or SHAPES:
+            source = bench.generate(shape, ops)
+            base, ours = (bench.measure(each, source) for each in (FLOOR, INTERFACES["bufferize"]))
+            probe = bench.measure(_bare_calls, source)
+            if base.finished and ours.finished and probe.finished:
+                bare = float(probe.stderr)
+                ratios.append((bare / base.seconds, ours.seconds / bare))
+                above, over = (f"{ratio:.1f}x" for ratio in ratios[-1])
+                print_row(shape, f"{bare:.2f} s", above, ours.time, f"**{over}**")
+            else:
+                print_row(shape, *["incomplete"] * len(columns))
+        for title, summary in (
+            (("geometric mean", geometric_mean), ("worst", max)) if ratios else ()
+        ):
+            above, over = (f"{summary(column):.1f}x" for column in zip(*ratios, strict=True))
+            print_row(title, "", above, "", f"**{over}**")
+
+
+def _bare_calls(source: Path, bufferized: Path) -> list[str]:
+    return [
+        sys.executable,
+        str(Path(__file__).with_name("bare_calls.py")),
+        str(source),
+        str(bufferized),
+    ]
 
 
 def growth(bench: Bench) -> None:
