@@ -67,5 +67,8 @@ def ops_in(block: IrBlock) -> Iterator[IrOperation]:
 
 
 def items(sequence: Any) -> list[Any]:
-    """For regions, blocks and arrays, whose iteration ends in a slow C++ exception."""
-    return [sequence[index] for index in range(len(sequence))]
+    """For regions, blocks and arrays, whose iteration ends in a slow C++ exception.
+
+    Indexing would avoid that too, but takes linear time in a list of blocks or ops.
+    """
+    return list(islice(sequence, len(sequence)))
