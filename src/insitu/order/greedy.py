@@ -57,6 +57,10 @@ class _Pass:
         self._missing = {step: len(step.before) for step in preferred}
         self._ready = [rank for rank, step in enumerate(preferred) if not step.before]
         self._waiting = _Waiting(len(preferred))
+        self._depth: dict[Step, int] = {}  # the most steps in a row that it has to follow
+        for step in preferred:
+            self._depth[step] = 1 + max(map(self._depth.__getitem__, step.before), default=0)
+        self._deepest = 0  # of all that have run, if only on trial
         self._allowance = SEARCH.detour_work * len(preferred)
 
     def run(self) -> list[Step]:
@@ -92,6 +96,7 @@ class _Pass:
 
     def _run(self, step: Step) -> None:
         self._done[step] = self._meter.run(step)
+        self._deepest = max(self._deepest, self._depth[step])
 
     def _release(self, step: Step) -> None:
         for later in step.after:
@@ -126,7 +131,9 @@ class _Pass:
         if self._allowance < 0:
             give_up("detour_work")
             return []
-        if len(temporary.users) > SEARCH.detour_steps:
+        # It has at least one step of each depth that no step has come to yet.
+        is_deep = self._depth[temporary.users[-1]] - self._deepest > most
+        if is_deep or len(temporary.users) > SEARCH.detour_steps:
             give_up("detour_steps")
             return []
         pending = [step for step in temporary.users if step not in self._done]
