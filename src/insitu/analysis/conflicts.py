@@ -149,25 +149,31 @@ def _skips_past(write: Operand, read: Operand, until: int, value: Value) -> int 
         region, parent = block.region, block.parent
         if parent is None or region[0].start <= far.point <= region[-1].end:
             start = region[bisect_left(region, write.op.point, key=attrgetter("end"))]
-            return None if _reaches(start, read.op.point, until, value.block) else 0
+            resume = _next_reached(start, read.op.point, until, value.block)
+            # The reads in a loop all last until its end, so their order tells nothing.
+            return resume if resume is None or until <= read.op.point else 0
         if parent.start <= far.point <= parent.end:
             return parent.end if parent.flow is Flow.BRANCH else None
         block = parent.block
     return None
 
 
-def _reaches(start: Block, point: int, until: int, definition: Block) -> bool:
+def _next_reached(start: Block, point: int, until: int, definition: Block) -> int | None:
+    """The first point after `point` that a path from `start` gets to. None if one may get there.
+
+    From past `until`, any way back leads through the definition.
+    """
     seen, pending = {definition}, [start]
     while pending:
         for block in pending.pop().successors:
             if block in seen:
                 continue
             if block.start <= point <= block.end:
-                return True
+                return None
             if len(seen) > SEARCH.path_blocks:
                 give_up("path_blocks")
-                return True
+                return None
             seen.add(block)
-            if block.start <= until or block.loop is not None:
+            if block.start <= until:
                 pending.append(block)
-    return False
+    return min((block.start for block in seen if block.start > point), default=start.region[-1].end)

@@ -3,6 +3,8 @@
 First the effects grow from nothing to a fixed point, each round joined with the last. Then a result
 that can alias only one argument is assumed to *be* that argument, and the assumption is dropped
 wherever the bodies do not bear it out. What is left holds by induction on the depth of the calls.
+
+A group that needs many rounds is helped on by `leaps`.
 """
 
 from collections import deque
@@ -10,17 +12,24 @@ from collections.abc import Callable
 from dataclasses import replace
 
 from insitu.calls.binding import Interfaces
+from insitu.calls.leaps import leap
 from insitu.calls.signatures import boundary_layout
 from insitu.calls.summaries import ResultSummary, Summary, as_argument, indices
 from insitu.calls.summarize import fresh_result
+from insitu.memory.buffers import Assignment
 from insitu.program.nodes import Function, Ownership
+from insitu.support.limits import SEARCH, give_up
 from insitu.support.options import Options
 from insitu.support.partition import Partition
 
+Analyse = Callable[[Function], tuple[Summary, Assignment]]
 
-def solve(group: list[Function], known: Interfaces, analyse: Callable[[Function], Summary]) -> None:
+
+def solve(group: list[Function], known: Interfaces, analyse: Analyse) -> None:
     """Leaves each function of `group` analysed under the final summaries, which it adds."""
     _, summaries, options = known
+    latest: dict[Function, Assignment] = {}
+    allowance = SEARCH.recursion_rounds * sum(map(_size, group))
     callers: dict[Function, dict[Function, None]] = {function: {} for function in group}
     for function in group:
         for call in function.calls:
@@ -30,17 +39,31 @@ def solve(group: list[Function], known: Interfaces, analyse: Callable[[Function]
 
     def iterate(functions: dict[Function, None], *, on_trial: bool = False) -> bool:
         """To a fixed point. On trial, it gives up when any result turns out otherwise."""
-        queue = deque(functions)
+        queue, work = deque(functions), 0
+
+        def learn(function: Function, summary: Summary) -> bool:
+            is_news = summary != summaries[function]
+            if is_news:
+                summaries[function] = summary
+                queue.extend(caller for caller in callers[function] if caller not in functions)
+                functions.update(callers[function])
+            return is_news
+
         while queue:
             function = queue.popleft()
             del functions[function]
-            joined = _join(function, summaries[function], analyse(function), options)
+            found, latest[function] = analyse(function)
+            joined = _join(function, summaries[function], found, options)
             if on_trial and joined.results != summaries[function].results:
                 return False
-            if joined != summaries[function]:
-                summaries[function] = joined
-                queue.extend(caller for caller in callers[function] if caller not in functions)
-                functions.update(callers[function])
+            learn(function, joined)
+            work += _size(function)
+            if queue and work > allowance and len(latest) == len(group):
+                work = 0
+                for each, wider in leap(latest, summaries).items():
+                    results = _with_groups(dict(wider.results), wider, wider)
+                    if learn(each, replace(wider, results=results)):
+                        give_up("recursion_rounds")
         return True
 
     def start(guess: bool) -> None:
@@ -65,6 +88,10 @@ def solve(group: list[Function], known: Interfaces, analyse: Callable[[Function]
             summaries[function] = hopeful
             affected.update({function: None, **callers[function]})
     iterate(affected)
+
+
+def _size(function: Function) -> int:
+    return len(function.ops) + len(function.values)
 
 
 def _arguments_like(function: Function, result: int) -> frozenset[int]:
@@ -100,12 +127,14 @@ def _join(function: Function, old: Summary, new: Summary, options: Options) -> S
         holds = after.equivalent == before.equivalent and not after.reshaped
         if before.equivalent is not None and holds and after.layout.fits(before.layout):
             results[index] = before
-        else:
-            results[index] = _unknown(function, index, options)._replace(
-                aliases=before.aliases | after.aliases,
-                read_only=before.read_only or after.read_only,
-                may_be_new=before.may_be_new or after.may_be_new,
-            )
+            continue
+        aliases, may_be_new = before.aliases | after.aliases, before.may_be_new or after.may_be_new
+        if options.convention.hands_over_results and (may_be_new or len(aliases) > 1):
+            aliases, may_be_new = indices(), True  # It is no one argument, so the return copies.
+        read_only = before.read_only or after.read_only
+        results[index] = _unknown(function, index, options)._replace(
+            aliases=aliases, read_only=read_only, may_be_new=may_be_new
+        )
     reads, writes = indices(*old.reads | new.reads), indices(*old.writes | new.writes)
     return Summary(reads, writes, _with_groups(results, old, new))
 

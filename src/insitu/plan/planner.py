@@ -174,7 +174,8 @@ class _Group:
     def plan(self) -> None:
         plan, first = self._plan, self._group[0]
         if first.recursive:
-            recursion.solve(self._group, plan.interfaces, self._analyse)
+            with self._reached[first]:
+                recursion.solve(self._group, plan.interfaces, self._analyse)
             self._complete(self._placed)
         else:
             self._analyse(first)
@@ -186,13 +187,13 @@ class _Group:
                 planned = replace(planned, limits_reached=limits, idle_arguments=idle)
                 plan.functions[function] = planned
 
-    def _analyse(self, function: Function) -> Summary:
+    def _analyse(self, function: Function) -> tuple[Summary, Assignment]:
         known = self._plan.interfaces
-        with self._reached[function]:
+        with Reached(names=self._reached[function].names):
             posed, signature = pose(function, known, self._folds), known.signatures[function]
             placed, idle = best_placing(posed, signature, self._finish, self._scales)
         self._placed[function], self._idle[function] = placed, idle
-        return placed.summary
+        return placed.summary, placed.assignment
 
     def _finish(self, placed: Placed) -> FunctionPlan:
         """The buffers of a recursive function can get their homes only once its group is placed."""

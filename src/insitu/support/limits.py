@@ -33,6 +33,7 @@ class SearchLimits:
     comparisons_per_op: int = 20
     comparisons_per_merge: int = 16
     rotation_rounds: int = 6  # to show that a loop's arguments differ: they may be one buffer
+    recursion_rounds: int = 8  # to plan a recursive group: what it passes on is taken as in place
     layout_rounds: int = 4  # to settle the layouts of a loop's arguments: they take any layout
     view_users: int = 16  # of a transpose: it runs; of a half-written tensor: it is read
     covering_windows: int = 4  # that a run of updates keeps apart: it needs the old contents
