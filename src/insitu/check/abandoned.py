@@ -19,9 +19,17 @@ def check_abandoned_memrefs(function: Function) -> None:
         exits.update(((op.block, n), edge.exit) for n, edge in enumerate(op.edges) if edge.exit)
     releases = {key: {r.owner: r for r in exit_.releases} for key, exit_ in exits.items()}
     homes = dict(function.memrefs)
+    shared = {r.owner: r for r in function.last_exit.releases} if function.last_exit else {}
+    released = {owner for each in releases.values() for owner in each}
+    for owner, release in shared.items():
+        if owner in released or release.heirs or homes[owner] is not function.blocks[0]:
+            message = "a memref is released by all returns, but is not theirs alone to free"
+            raise fault(message, place_of(owner.location))
 
     def follow(owner: IrValue) -> list[IrValue]:
         """Checks one owner, and gives those that it may hand its memref to."""
+        if owner in shared:
+            return []
         heirs = (heir for r in _releases_of(owner, homes[owner], releases) for heir in r.heirs)
         return [heir.receiver for heir in heirs if heir.receiver is not None]
 

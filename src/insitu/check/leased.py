@@ -216,6 +216,7 @@ class _Function:
         function = self._function
         exits = [exit_ for _, _, exit_ in function.exits]
         exits += [edge.exit for op in function.ops for edge in op.edges if edge.exit]
+        exits += filter(None, [function.last_exit])
         return {release.owner for exit_ in exits for release in exit_.releases}
 
     @cached_property

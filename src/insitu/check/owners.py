@@ -8,6 +8,8 @@ may point into a held buffer is its *borrower*, and *dangles* once that *lender*
 
 Invariant: all paths to a point hold the same buffers, and a path out of the function none. A phi
 that owns only sometimes counts as held, since its flag is exact and guards its free.
+
+A *deferred* buffer is not counted as held: a flag guards its frees too, and the return has one.
 """
 
 from collections import defaultdict
@@ -107,6 +109,21 @@ class _Ownership:
         }
         self._ends: dict[Cell, End] = {}  # only to word a fault
         self._slots = _slot_numbers(self._edits.pools.values())
+        self._deferred = self._edits.deferred
+        self._check_deferred()
+
+    def _check_deferred(self) -> None:
+        """Each has one cell and one flag, so it is made at most once in a call."""
+        edits, blocks = self._edits, self._replay.function.blocks
+        ends = {block.ops[-1].is_exit for block in blocks} if self._deferred else ()
+        for buffer, (_, _, is_on_heap) in self._deferred.items():
+            op = buffer.op
+            is_made = isinstance(buffer, Operand) or buffer.origin is not Origin.PHI
+            is_made &= buffer in self._owners and edits.ownership(buffer) is Ownership.ALWAYS
+            if op is None or not is_made or op.block.parent or op.block.loop or ends != {True}:
+                raise _leak(buffer, op or blocks[0])
+            if is_on_heap is bool(self._storage_of(buffer)) or buffer in edits.pool_of:
+                raise fault_of(op, "leaves a buffer to the return, which mistakes its memory")
 
     def run(self, basic_block: BasicBlock, state: State) -> None:
         block = basic_block.block
@@ -139,7 +156,7 @@ class _Ownership:
 
     def _use(self, buffer: Buffer, op: Op, state: State) -> None:
         cell = self._cells[buffer]
-        if buffer in self._owners and not state.holds(cell):
+        if buffer in self._owners and not state.holds(cell) and buffer not in self._deferred:
             end = self._ends.get(cell)
         elif not state.dangling or (end := state.dangling.get(cell.number)) is None:
             return
@@ -174,6 +191,8 @@ class _Ownership:
         self.tenancies[cell.buffer] = max(self.tenancies.get(cell.buffer, 0), until)
 
     def _hold(self, cell: Cell, state: State) -> None:
+        if cell.buffer in self._deferred:
+            return
         state.held.put(cell.number, cell)
         if pool := self._edits.pool_of.get(cell.buffer):
             for slot in self._slots[pool]:
@@ -220,6 +239,9 @@ class _Ownership:
             self._hold(cell, state)
         state.lenders.put(cell.number, None)
         state.lend(lenders, cell, cell.point)
+        for lender in lenders if self._deferred else ():  # No free need come after the borrower.
+            if lender.buffer in self._deferred and lender.buffer in self.tenancies:
+                self.tenancies[lender.buffer] = max(self.tenancies[lender.buffer], cell.last)
 
     def _release(self, buffer: Buffer, end: End, state: State) -> Cell:
         cell = self._owners.get(buffer)
@@ -236,7 +258,14 @@ class _Ownership:
     def _free(self, position: Position, at: Op | Block, state: State) -> list[Cell]:
         freed, end = [], End("freed", at)
         for _, buffer, _, keeps_memory in self._edits.frees.get(position, ()):
-            freed.append(cell := self._release(buffer, end, state))
+            if buffer in self._deferred:
+                freed.append(cell := self._owners[buffer])
+                if keeps_memory is self._deferred[buffer].is_on_heap:
+                    raise _leak(buffer, at)
+                if cell.last >= at.start:
+                    state.dangling.put(cell.number, end)
+            else:
+                freed.append(cell := self._release(buffer, end, state))
             is_pooled = buffer in self._edits.pool_of
             if is_pooled or self._storage_of(buffer) is not None:
                 if not keeps_memory:

@@ -12,7 +12,7 @@ borrows from it as one more. Its buffer is freed when that count falls to 0.
 from __future__ import annotations
 
 from bisect import bisect_right
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 from heapq import heappop, heappush
 
@@ -70,60 +70,15 @@ def with_lenders(claims: Iterable[Claim], block: Block) -> Claims:
     return reached
 
 
-def live_on_entry(
-    blocks: list[Block], born_in: Callable[[Block], list[Claim]]
-) -> dict[Block, Claims]:
-    """For each block of a region, the region's own buffers that are used there or later.
-
-    Listing a buffer in each block that it merely outlasts would be quadratic. So it *rests*, and is
-    in no list, up to the last *gate* before its last use. A gate is a block that every path passes
-    just once, so no path before it can be one on which the buffer dies.
-    """
-    live: dict[Block, Claims] = {block: {} for block in blocks}
-    before: dict[Block, list[Block]] = {block: [] for block in blocks}
-    starts = [block.start for block in blocks]
-    for block in blocks:
-        for successor in block.successors:
-            before[successor].append(block)
-    gates = _gates(blocks)
-    exits = [block.end for block in blocks if not block.successors] + [blocks[-1].end]
-    for home in blocks:
-        next_exit = exits[bisect_right(exits, home.start)]
-        for claim in born_in(home):
-            if not claim.uses:
-                continue
-            gate = gates[bisect_right(gates, min(claim.uses[-1], next_exit)) - 1]
-            is_made_once = home.loop is blocks[0].loop
-            if gate > home.end and is_made_once and claim.is_owned:
-                claim.rests_until = gate
-            pending = [blocks[bisect_right(starts, point) - 1] for point in claim.uses]
-            while pending:
-                block = pending.pop()
-                is_listed = block is not home and block.start >= claim.rests_until
-                if is_listed and claim not in live[block]:
-                    live[block][claim] = None
-                    pending += before[block]
-    return live
-
-
-def _gates(blocks: list[Block]) -> list[int]:
-    """The starts of the blocks that are in no loop, and that no edge jumps over."""
-    gates, reach = [], 0
-    for block in blocks:
-        if reach <= block.start and block.loop is blocks[0].loop:
-            gates.append(block.start)
-        reach = max([reach, *(successor.start for successor in block.successors)])
-    return gates
-
-
 class Holdings:
     """The claims that one block must end, each when nothing holds it any more."""
 
     def __init__(self, block: Block, entering: Iterable[Claim], later: list[Claims]):
         self.depth = block.depth
+        entering = [claim for claim in entering if claim.rests_until <= block.start]
         self.alive = with_lenders(entering, block)
         self.last_use: dict[Claim, int] = {}
-        self._block = block
+        self.block = block
         self._later = later  # what is live on entry to each successor
         self._deaths: list[tuple[int, int, Claim]] = []
         # Holders are counted afresh, since the last block walked need not lead to this one.
@@ -138,7 +93,8 @@ class Holdings:
 
     def begin(self, claim: Claim) -> None:
         claim.depth, claim.holders = self.depth, 0
-        if not claim.is_held_by(self._block):
+        if not claim.is_held_by(self.block):
+            self._rest_lenders(claim)
             return
         pending = [claim]
         while pending:
@@ -146,12 +102,22 @@ class Holdings:
             held.holders += 1
             if held.holders == 1:
                 self.alive[held] = None
-                pending += [loan for loan in held.loans if loan.is_held_by(self._block)]
+                pending += [loan for loan in held.loans if loan.is_held_by(self.block)]
         self._schedule(claim)
+
+    def _rest_lenders(self, claim: Claim) -> None:
+        """No block counts a claim that rests among their holders, so they rest as long."""
+        pending = list(claim.loans)
+        while pending:
+            lender = pending.pop()
+            if lender.depth >= self.depth and lender.rests_until < claim.rests_until:
+                lender.rests_until = claim.rests_until
+                self.alive.pop(lender, None)
+                pending += lender.loans
 
     def _schedule(self, claim: Claim) -> None:
         if not any(claim in live for live in self._later):
-            position = bisect_right(claim.uses, self._block.end)
+            position = bisect_right(claim.uses, self.block.end)
             last = self.last_use[claim] = claim.uses[position - 1] if position else 0
             heappush(self._deaths, (last, len(self.last_use), claim))
 
@@ -159,7 +125,8 @@ class Holdings:
         """The claims whose own uses end by `point`. Each is reported once."""
         found = []
         while self._deaths and self._deaths[0][0] <= point:
-            found.append(heappop(self._deaths)[2])
+            if (claim := heappop(self._deaths)[2]).rests_until <= self.block.start:
+                found.append(claim)
         return found
 
     def release(self, dying: list[Claim], gone: Claims) -> list[Buffer]:
@@ -167,9 +134,9 @@ class Holdings:
         freed = []
         for claim in dying:  # It grows as lenders are let go in turn.
             claim.holders -= 1
-            if claim.holders == 0:
+            if claim.holders == 0 and claim.rests_until <= self.block.start:
                 del self.alive[claim]
-                dying += [loan for loan in claim.loans if loan.is_held_by(self._block)]
+                dying += [loan for loan in claim.loans if loan.is_held_by(self.block)]
                 if claim.buffer is not None and claim not in gone:
                     freed.append(claim.buffer)
         return freed

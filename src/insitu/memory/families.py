@@ -61,7 +61,8 @@ class Families:
         self._assigned, self.lives = owners.assignment, {life.buffer: life for life in lives}
         self._lengths, self._dominance = Lengths(self._assigned.flow.function), Dominance()
         self.sharing: Partition[Buffer] = Partition()
-        self._open: set[Buffer] = set()  # may come from elsewhere, or go to another owner
+        # These may come from elsewhere, go to another owner, or be left to the return.
+        self._open: set[Buffer] = set(owners.deferred)
         self.returned: set[Buffer] = set()
         self._cloned: dict[Buffer, list[Operand]] = {}  # the edges that may copy each to a phi
         self._buffers = dict.fromkeys([*self.lives, *moved.values()])

@@ -19,11 +19,14 @@ that tells.
 from collections import Counter
 from collections.abc import Mapping, Sequence
 from enum import Enum, auto
+from functools import cached_property
 from typing import NamedTuple
 
 from insitu.memory.buffers import Assignment
-from insitu.memory.claims import Claim, Claims, Holdings, bundled, live_on_entry, with_lenders
+from insitu.memory.claims import Claim, Claims, Holdings, bundled, with_lenders
 from insitu.memory.lifetimes import Position
+from insitu.memory.live_claims import LiveClaims
+from insitu.program.models import traits_of
 from insitu.program.nodes import (
     POINTS_PER_OP,
     Block,
@@ -58,6 +61,7 @@ class Owners(NamedTuple):
     frees: dict[Position, list[Buffer]]
     moves: dict[Operand, None]  # these hand their buffer on, if it is owned; all others lend it
     clones: dict[Operand, Reason]  # those of the moves that copy a buffer which is not owned
+    deferred: dict[Buffer, None]  # The return frees these on the paths that have not.
 
     def of(self, buffer: Buffer) -> Ownership:
         unlisted = Ownership.ALWAYS if isinstance(buffer, Operand) else Ownership.NEVER
@@ -79,7 +83,7 @@ def assign_owners(
     may_copy = any(ending is not Ending.ARGUMENT for ending in endings.values())
     may_own = may_copy or assignment.new or flow.incoming or flow.handed
     if not (may_own and assignment.problem.options.convention.frees_buffers):
-        return Owners(assignment, {}, {}, {}, {})
+        return Owners(assignment, {}, {}, {}, {}, {})
     walk = _Walk(assignment.copy(), endings, results)
     walk.region(flow.function.blocks, ())
     return walk.finish()
@@ -94,11 +98,12 @@ class _Walk:
         flow = self._flow = assigned.flow
         self._assigned, self._buffers = assigned, assigned.buffers
         self._endings, self._results = endings, results
-        self._owners = Owners(assigned, {}, {}, {}, {})
+        self._owners = Owners(assigned, {}, {}, {}, {}, {})
         self._owners.ownership.update({v: handed.ownership for v, handed in flow.handed.items()})
         self._claims: dict[Buffer, Claim] = {}
         self._loans: dict[Op | Value | None, Claim] = {}  # what phis have borrowed
         self._passed: list[Operand] = []
+        self._lists: dict[Block, LiveClaims] = {}  # where a region has several blocks
         self._lenders: dict[Value | None, Sequence[Claim]] = {}  # to the next of an alias group
         self._last_added = {op.end: op for op in flow.added if op not in assigned.omitted}
         self._collect_claims()
@@ -122,11 +127,6 @@ class _Walk:
                 if op.edges and not is_new and self._changes_hands(operand):
                     claim.last_yield = op.start
 
-    def _born_in(self, block: Block) -> list[Claim]:
-        ops = self._flow.blocks.get(block, block.ops)
-        nodes = (*block.arguments, *(node for op in ops for node in (*op.operands, *op.results)))
-        return [self._claims[node] for node in nodes if node in self._claims]
-
     def _changes_hands(self, operand: Operand) -> bool:
         """Whether it goes to the caller, or to a phi that is not just another name for it."""
         return not operand.targets or self._buffers[operand.targets[0]] is operand.targets[0]
@@ -139,8 +139,11 @@ class _Walk:
             self._owners.frees[position] = buffers
 
     def region(self, blocks: list[Block], sunk: Sequence[Claim]) -> None:
-        live = live_on_entry(blocks, self._born_in) if len(blocks) > 1 else {}
+        lists = LiveClaims(blocks) if len(blocks) > 1 else None
+        live = lists.on_entry if lists else {}
         for block in blocks:
+            if lists:
+                self._lists[block] = lists
             later = [live[successor] for successor in block.successors]
             self._block(block, Holdings(block, live.get(block, sunk), later), live)
 
@@ -163,7 +166,7 @@ class _Walk:
             gone = self._enter(op, held, dying) if op.edges else {}
             for operand in op.operands:
                 if operand in claims and operand not in self._owners.moves:
-                    held.begin(claims[operand])
+                    self._hold(claims[operand], held)
             if op.regions:
                 gone.update(self._regions_of(op, held, dying))
             for result in op.results:
@@ -217,7 +220,28 @@ class _Walk:
                     claim.buffer = None
         else:
             self._borrow_from_call(value, claim)
+        self._hold(claim, held)
+
+    def _hold(self, claim: Claim, held: Holdings) -> None:
+        lists = self._lists.get(block := held.block)
+        if lists and lists.add(claim, block, may_defer=self._may_defer(claim, block)):
+            assert claim.buffer is not None
+            self._owners.deferred[claim.buffer] = None
         held.begin(claim)
+
+    def _may_defer(self, claim: Claim, home: Block) -> bool:
+        """Whether it keeps one owner until it is freed, and a cell on the stack can hold it."""
+        if claim.buffer is None or not claim.is_owned or claim.last_yield or home.parent:
+            return False
+        type_ = self._assigned.whole_type(claim.buffer)
+        return type_.shape is not None and not type_.is_opaque and self._can_have_epilogue
+
+    @cached_property
+    def _can_have_epilogue(self) -> bool:
+        """What an unknown terminator is given may be in use for ever."""
+        function = self._flow.function
+        is_plain = all(block.ops and block.ops[-1].is_exit for block in function.blocks)
+        return is_plain and traits_of(function.ir.name).has_stack
 
     def _borrow_from_call(self, result: Value, claim: Claim) -> None:
         """A result that is not surely new may point into an operand, or into an earlier result."""

@@ -159,6 +159,8 @@ def _of_ownership(owners: Owners, homes: Homes, summary: Summary) -> Iterator[Ed
             yield edits.CloneIfUnowned(operand, tensor, owners.clones[operand], buffer, type_)
         elif owners.of(buffer) is not Ownership.NEVER:
             yield edits.Move(operand, buffer)
+    for buffer in owners.deferred:
+        yield edits.Defer(buffer, assigned.whole_type(buffer), buffer not in homes.inside)
     for position, buffers in owners.frees.items():
         for buffer in buffers:
             keeps_memory = (

@@ -168,6 +168,8 @@ class _Dump:
                 return f"fold {name[recipe.constant.results[0]]}"
             case edits.Free(_, buffer, _, keeps_memory):
                 return f"{'end' if keeps_memory else 'free'} {name[buffer]}"
+            case edits.Defer(at):
+                return f"defer {name[at]}: the return ends it on the paths that have not"
             case edits.Move(_, buffer):
                 return f"move {name[buffer]}"
             case edits.CloneIfUnowned(_, _, reason, buffer):

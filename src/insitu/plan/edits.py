@@ -115,6 +115,14 @@ class Free(NamedTuple):
     keeps_memory: bool  # The buffer ends, but its memory is in a storage or will be reused.
 
 
+class Defer(NamedTuple):
+    """A path may leave the buffer to the return, and its frees do nothing where it is gone."""
+
+    at: Buffer
+    type: BufferType
+    is_on_heap: bool  # Otherwise it lies in a storage, and nothing needs doing.
+
+
 class Move(NamedTuple):
     """An edge hands the operand's buffer on, and with it the duty to free that."""
 
@@ -193,7 +201,7 @@ OfMemory = Storage | Use | Alloc | Copy | Fill | View | CopyInto | Move | CloneI
 OfPools = Slot | Pool | Draw | Pop
 OfCalls = Supply | Lend | Deliver
 OfOps = Reorder | Omit | Skip | Fold | FillBorder | AssertApart
-Edit = OfInputs | OfMemory | OfPools | OfCalls | OfOps | Overwrite | Own | Spare | Drop
+Edit = OfInputs | OfMemory | Defer | OfPools | OfCalls | OfOps | Overwrite | Own | Spare | Drop
 
 _SEVERAL_AT_A_NODE = frozenset([Free, Storage, Slot, Pool, Lend, Lease])
 _NONE: Mapping[Any, Any] = {}
@@ -226,6 +234,7 @@ class Edits:
     moves: Mapping[Operand, Move] = _NONE
     clones: Mapping[Operand, CloneIfUnowned] = _NONE
     frees: Mapping[Position, list[Free]] = _NONE
+    deferred: Mapping[Buffer, Defer] = _NONE
     owners: Mapping[Value, Own] = _NONE
     spared: Mapping[Operand, Spare] = _NONE
     dropped: Mapping[Operand, Drop] = _NONE

@@ -87,6 +87,9 @@ class FunctionPlan:
         edits = self.edits
         frees = {at: [free.buffer for free in listed] for at, listed in edits.frees.items()}
         moved = {at: self.buffer_of(at) for at in (*edits.moves, *edits.clones)}
+        if left := [at for at, deferred in edits.deferred.items() if deferred.is_on_heap]:
+            for edge in (op.edges[0] for op in self.function.returns[-1:]):
+                frees[edge] = frees.get(edge, []) + left
         return lifetimes(self.function, self.ops, frees, moved, lambda at: edits.allocs[at].tensor)
 
 

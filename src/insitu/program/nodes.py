@@ -463,6 +463,7 @@ class Function:
     flags: Sequence[Flags] = ()
     # For the terminators that have no edges to hold their exits.
     exits: Sequence[tuple[IrOperation, Block, Exit]] = ()
+    last_exit: Exit | None = None  # All returns share it, each after its own.
     limits_reached: Reached = field(default_factory=Reached)  # in reading it
 
     def is_writable(self, index: int, *, donate: bool) -> bool:

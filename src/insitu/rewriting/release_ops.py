@@ -25,6 +25,7 @@ class Releases:
         """Makes the flags that some release still needs."""
         edges = (edge for op in function.ops for edge in op.edges) if function.flags else ()
         exits = [*(edge.exit for edge in edges if edge.exit), *(each[2] for each in function.exits)]
+        exits += filter(None, [function.last_exit])
         releases = [release for exit_ in exits for release in self._left(exit_)]
         flags = [release.flag for release in releases]
         flags += [heir.flag for release in releases for heir in release.heirs]
@@ -32,7 +33,7 @@ class Releases:
         flags += [each.flag for each in receipts if each.result not in self._disowned]
         needed = {flag.flags for flag in flags if flag is not None}
         for array in filter(needed.__contains__, function.flags):
-            self._make(array)
+            self.make(array)
 
     def has_code(self, exit_: Exit) -> bool:
         return bool(self._left(exit_)) or exit_.ends in self._arrays
@@ -40,7 +41,7 @@ class Releases:
     def _left(self, exit_: Exit) -> list[Release]:
         return [release for release in exit_.releases if release.owner not in self._disowned]
 
-    def _make(self, flags: Flags) -> None:
+    def make(self, flags: Flags) -> None:
         """Makes the flags, all clear. Each is cleared again when its memref stops owning."""
         b, type_ = self._b, BufferType((flags.count,), self._byte)
         b.ip = b.ir.InsertionPoint.at_block_begin(flags.block)
@@ -63,16 +64,15 @@ class Releases:
         is_new: Bit = None
         for other in known:
             is_new = self._both(is_new, self._compare(NOT_EQUAL, receipt.result, other))
-        self._store(receipt.flag, is_new)
+        self.store(receipt.flag, is_new)
 
     def leave(self, exit_: Exit) -> None:
         # All flags are read before any is set, since a loop may pass a memref to its own name.
         releases = self._left(exit_)
-        owned = [release.flag and self._load(release.flag) for release in releases]
+        owned = [release.flag and self.load(release.flag) for release in releases]
         for release in releases:
             if release.flag is not None:
-                flags, number = self._arrays[release.flag.flags], release.flag.number
-                self._b.store(self._constant(0), flags, [number])
+                self.clear(release.flag)
         for release, owns in zip(releases, owned, strict=True):
             self._release(release, owns)
         if exit_.ends is not None and exit_.ends in self._arrays:
@@ -87,8 +87,8 @@ class Releases:
                 owns = b.value("arith.xori", b.bit_type, self._spelled(owns), takes)
             if heir.flag is not None:
                 if takes is not None:  # Another owner may have passed its memory to this heir.
-                    takes = b.value("arith.ori", b.bit_type, self._load(heir.flag), takes)
-                self._store(heir.flag, takes)
+                    takes = b.value("arith.ori", b.bit_type, self.load(heir.flag), takes)
+                self.store(heir.flag, takes)
         if release.is_certain:
             return
         if owns is None:
@@ -122,10 +122,13 @@ class Releases:
     def _constant(self, number: int) -> IrValue:
         return self._b.constant(self._b.integer(number, self._byte))
 
-    def _load(self, flag: Flag) -> IrValue:
+    def load(self, flag: Flag) -> IrValue:
         byte = self._b.load(self._arrays[flag.flags], [flag.number])
         return self._b.value("arith.trunci", self._b.bit_type, byte)
 
-    def _store(self, flag: Flag, bit: Bit) -> None:
+    def clear(self, flag: Flag) -> None:
+        self._b.store(self._constant(0), self._arrays[flag.flags], [flag.number])
+
+    def store(self, flag: Flag, bit: Bit) -> None:
         byte = self._constant(1) if bit is None else self._b.value("arith.extui", self._byte, bit)
         self._b.store(byte, self._arrays[flag.flags], [flag.number])

@@ -36,6 +36,7 @@ from insitu.program.types import BufferType
 from insitu.program.views import Memref, View
 from insitu.read.type_reader import TypeReader
 from insitu.rewriting.builder import NOT_EQUAL, Builder
+from insitu.rewriting.epilogue import Epilogue
 from insitu.rewriting.formula_ops import Formulas
 from insitu.rewriting.globals import Globals, folded_constants
 from insitu.rewriting.lease_ops import allocate_in_lease, take_lease
@@ -56,6 +57,7 @@ class Rewriter(Builder):
     _pools: Pools
     _storages: Storages
     _releases: Releases
+    _epilogue: Epilogue
 
     def __init__(self, ir: Any, plan: Plan) -> None:
         super().__init__(ir, plan.options)
@@ -285,7 +287,9 @@ class Rewriter(Builder):
         for free in self.edits.frees.get(position, ()):
             if free.keeps_memory:
                 continue
-            if free.buffer in self._flags:
+            if free.buffer in self._epilogue.deferred:
+                self._epilogue.free(free.buffer)
+            elif free.buffer in self._flags:
                 self.branch(self._flags[free.buffer], (), partial(self._free, free))
             else:
                 self._free(free)
@@ -366,6 +370,7 @@ class Rewriter(Builder):
         self._pools = Pools(self, plan, self._storages, self._memrefs, self._flags.get)
         self._releases = Releases(self, self._type_reader, plan.edits.disowned)
         self._releases.begin(function)
+        self._epilogue = Epilogue(self, plan, self._releases)
         for terminator, _, exit_ in function.exits:
             self.ip, self.loc = self.ir.InsertionPoint(terminator), terminator.location
             self._releases.leave(exit_)
@@ -378,6 +383,7 @@ class Rewriter(Builder):
         self._erase_old()
         for action in self._clean_ups:
             action()
+        self._epilogue.build()
         self._pools.pop_frames()
         self._memrefs, self._flags = {}, {}
         self._replaced, self._erased, self._clean_ups = [], [], []
@@ -456,8 +462,9 @@ class Rewriter(Builder):
         for result in op.results:
             if result.source is not None and result not in self._memrefs:
                 self._memrefs[result] = self.buffer(result.source)
-        if op in edits.frees or storages or op.receipts or op in edits.slots:
+        if op in edits.frees or storages or op.receipts or op in edits.slots or edits.deferred:
             self.ip, self.loc = self.ir.InsertionPoint.after(anchor) if is_kept else ip, loc
+            self._epilogue.note([*op.operands, *op.results], self._memrefs)
             for receipt in op.receipts:
                 self._releases.receive(receipt)
             if op in edits.slots:

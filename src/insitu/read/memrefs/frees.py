@@ -13,6 +13,7 @@ from insitu.program.dominance import Dominance, block_at
 from insitu.program.models import traits_of
 from insitu.program.nodes import Block, Flow
 from insitu.program.releases import Exit, Flag, Flags, Heir, Receipt, Release
+from insitu.program.side_effects import Role
 from insitu.read.memrefs.fates import Fates, leaves_scope
 from insitu.read.memrefs.memref_flow import Made, MemrefFlow, Node, Passing, spread
 from insitu.read.memrefs.memref_summaries import Fate, Source
@@ -20,6 +21,7 @@ from insitu.read.memrefs.points_to import PointsTo
 from insitu.read.memrefs.scopes import Anchor, Scope, reach_of
 from insitu.support.errors import InsituError, Note, place_of
 from insitu.support.graphs import predecessors
+from insitu.support.limits import SEARCH
 
 Heirs = list[Passing]
 Ending = tuple[Node, Heirs, bool]  # an owner, its heirs, and whether the one heir is certain
@@ -28,6 +30,7 @@ Ending = tuple[Node, Heirs, bool]  # an owner, its heirs, and whether the one he
 @dataclass(slots=True)
 class Frees:
     exits: dict[tuple[int, int], Exit] = field(default_factory=dict)  # by site and edge
+    last_exit: Exit | None = None
     receipts: dict[int, list[Receipt]] = field(default_factory=dict)  # by site
     flags: list[Flags] = field(default_factory=list)
     scopes: list[tuple[Node, Scope]] = field(default_factory=list)  # of memory that ends early
@@ -210,6 +213,7 @@ class _FreePlanner:
         return live
 
     def _plan_exits(self) -> None:
+        shared = self._take_shared_owners()
         planned = []  # All edges come first, since any of them may decide whether a flag is needed.
         for block, site in self._fates.terminators.items():
             for number, successor in enumerate(block.successors or [None]):
@@ -218,11 +222,27 @@ class _FreePlanner:
         for key, releases in planned:
             if releases:
                 self.frees.exits[key] = Exit([self._spelled(*release) for release in releases])
+        if shared:
+            self.frees.last_exit = Exit([self._spelled(owner, [], False) for owner in shared])
         for entry, flags in self._scopes.items():
             for block in entry.region if flags.on_heap else ():
                 if not block.successors and block in self._fates.terminators:
                     key = (self._fates.terminators[block], 0)
                     self.frees.exits.setdefault(key, Exit()).ends = flags
+
+    def _take_shared_owners(self) -> list[Node]:
+        """Those that every return would free alike, if that would repeat many frees."""
+        function, terminators = self._flow.function, self._fates.terminators
+        entry = function.blocks[0]
+        owners = self._owned_in.get(entry, [])
+        shared = [owner for owner in owners if owner not in self._carried]
+        ends = [terminators.get(block) for block in function.blocks if not block.successors]
+        roles = {None if end is None else self._sites[end].effects.role for end in ends}
+        is_long = len(shared) * (len(ends) - 1) > SEARCH.live_edges
+        if not (is_long and roles == {Role.RETURN} and traits_of(function.ir.name).has_stack):
+            return []
+        self._owned_in[entry] = [owner for owner in owners if owner in self._carried]
+        return shared
 
     def _endings(self, block: Block, after: Block | None, passed: Heirs) -> Iterator[Ending]:
         """For the edge from `block` to the block `after`, or else out of the region."""

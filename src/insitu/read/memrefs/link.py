@@ -184,7 +184,7 @@ class _Linker:
     def attach(self, frees: Frees) -> None:
         """Puts the frees of abandoned memrefs on their nodes. No tensor may outlive those."""
         function, flow = self._function, self._flow
-        function.flags = frees.flags
+        function.flags, function.last_exit = frees.flags, frees.last_exit
         abandoned = self._fates.abandoned
         function.abandoned = [(made.node.value, self._sites[made.site].block) for made in abandoned]
         for (number, edge), exit_ in frees.exits.items():

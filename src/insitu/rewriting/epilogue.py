@@ -1,0 +1,81 @@
+"""Builds the one block in which a function's returns end, and which frees what they all would.
+
+A deferred buffer (`memory/live_claims.py`) need not dominate that block, so it gets there through a
+cell on the stack.
+
+Invariant: a deferred buffer's flag is set just while its cell holds memory that is not yet freed.
+"""
+
+from collections.abc import Iterable, Mapping, Sequence
+
+from insitu.plan.result import FunctionPlan
+from insitu.program.nodes import Buffer
+from insitu.program.releases import Flag, Flags
+from insitu.rewriting.builder import Builder
+from insitu.rewriting.release_ops import Releases
+from insitu.support.bindings import IrOperation, IrValue
+from insitu.support.editing import attributes_of, operand_types, terminator_of
+from insitu.support.partition import grouped
+
+
+class Epilogue:
+    """That of one function."""
+
+    def __init__(self, b: Builder, plan: FunctionPlan, releases: Releases) -> None:
+        self._b, self._function, self._releases = b, plan.function, releases
+        self.deferred = {at: edit for at, edit in plan.edits.deferred.items() if edit.is_on_heap}
+        self._cells: dict[Buffer, tuple[IrValue, Flag]] = {}
+        if self.deferred:
+            self._flags = Flags(plan.function.blocks[0].ir, False, len(self.deferred))
+            releases.make(self._flags)
+
+    def note(self, made: Iterable[Buffer], memrefs: Mapping[Buffer, IrValue]) -> None:
+        """After an op, of which any operand or result may be a deferred buffer."""
+        for buffer in filter(self.deferred.__contains__, made):
+            self._fill_cell(buffer, memrefs[buffer])
+
+    def _fill_cell(self, buffer: Buffer, memref: IrValue) -> None:
+        b, flag = self._b, Flag(self._flags, len(self._cells))
+        here, b.ip = b.ip, b.ir.InsertionPoint.at_block_begin(self._flags.block)
+        type_ = b.ir.MemRefType.get([], memref.type)
+        cell = b.value("memref.alloca", type_, operandSegmentSizes=b.segments(0, 0))
+        b.ip, self._cells[buffer] = here, (cell, flag)
+        b.store(memref, cell, [])
+        self._releases.store(flag, None)
+
+    def free(self, buffer: Buffer) -> None:
+        """Unless this path has not made it, or has freed it already."""
+        b, (cell, flag) = self._b, self._cells[buffer]
+
+        def free_and_clear() -> Sequence[IrValue]:
+            b.free(b.load(cell, []), self.deferred[buffer].type)
+            self._releases.clear(flag)
+            return ()
+
+        b.branch(self._releases.load(flag), (), free_and_clear)
+
+    def build(self) -> None:
+        """Once the old ops are gone. Returns that differ in their attributes stay apart."""
+        last = self._function.last_exit
+        if self.deferred or (last and self._releases.has_code(last)):
+            ends = (terminator_of(b.ir) for b in self._function.blocks if not b.successors)
+            for alike in grouped(ends, lambda op: (op.name, *attributes_of(op).items())).values():
+                self._join(alike)
+
+    def _join(self, returns: list[IrOperation]) -> None:
+        b, kept, function = self._b, returns[-1], self._function
+        b.loc, types = kept.location, operand_types(kept)
+        block = function.blocks[0].ir.region.blocks.append(*types, arg_locs=[b.loc] * len(types))
+        with b.inside(block):
+            for buffer in self.deferred:
+                self.free(buffer)
+            if function.last_exit:
+                self._releases.leave(function.last_exit)
+        for op in returns:
+            b.ip, b.loc = b.ir.InsertionPoint(op), op.location
+            b.create("cf.br", list(op.operands), successors=[block])
+        for op in returns[:-1]:
+            op.erase()
+        block.append(kept)
+        for number, argument in enumerate(block.arguments):
+            kept.operands[number] = argument
