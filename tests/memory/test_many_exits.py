@@ -137,7 +137,7 @@ def _taken_for_housed(main, defer):
 @pytest.mark.parametrize(
     ("corrupt", "complaint"),
     [
-        (_without_defer, "leaks"),
+        (_without_defer, "only some of the paths"),
         (_freed_on_entry, "after it is freed"),
         (_taken_for_housed, "mistakes"),
     ],

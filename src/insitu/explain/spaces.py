@@ -5,8 +5,14 @@ from collections.abc import Callable, Iterable
 from typing import NamedTuple
 
 from insitu.memory.provisions import is_public
-from insitu.memory.storage import Source
-from insitu.plan.occupancy import Occupancy, Scope, Unknown, occupancies, storage_size
+from insitu.plan.occupancy import (
+    Holder,
+    Inventories,
+    Occupancy,
+    Scope,
+    Unknown,
+    occupancies,
+)
 from insitu.plan.result import Plan
 from insitu.program.nodes import Function
 from insitu.program.types import Mark
@@ -55,16 +61,19 @@ class SpacePeak(NamedTuple):
 
 
 def peak_in(
-    plan: Plan, spaces: set[Mark | None], measured: Callable[[Memory], Memory] = dict
+    plan: Plan,
+    spaces: set[Mark | None],
+    measured: Callable[[Memory], Memory] = dict,
+    inventories: Inventories | None = None,
 ) -> SpacePeak | None:
     """With the stack, and with all global workspaces, since those never leave."""
-    memory = measured(occupancies(plan, Scope(spaces, plan.options.buffer_alignment)))
+    planned = occupancies(plan, Scope(spaces, plan.options.buffer_alignment), inventories)
+    memory = measured(planned)
     kept = {
-        function: size
-        for function, planned in plan.functions.items()
-        for arena in planned.edits.arenas
-        if arena.source is Source.GLOBAL and arena.type.space in spaces
-        if isinstance(size := storage_size(arena), int)
+        function: span.size
+        for function, occupancy in planned.items()
+        for span in occupancy.spans
+        if span.holder is Holder.GLOBAL and isinstance(span.size, int)
     }
     always = sum(kept.values())
     # What a private function is given lies in those already, and it counts at its calls.
@@ -82,5 +91,8 @@ def highest(callees_first: Iterable[SpacePeak]) -> SpacePeak | None:
 
 
 def peaks_by_space(plan: Plan) -> dict[str, SpacePeak]:
-    peaks = {name: peak_in(plan, spaces) for name, spaces in spaces_in(plan).items()}
+    known = Inventories()
+    peaks = {
+        name: peak_in(plan, spaces, inventories=known) for name, spaces in spaces_in(plan).items()
+    }
     return {name: peak for name, peak in peaks.items() if peak is not None}

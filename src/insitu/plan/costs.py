@@ -10,7 +10,7 @@ from typing import NamedTuple
 
 from insitu.plan.copies import Copy, copies_in
 from insitu.plan.footprints import LARGE, SMALL, Probe, probed_peaks, sizes_of
-from insitu.plan.occupancy import Occupancy, Scope, of_group
+from insitu.plan.occupancy import Inventory, Occupancy, Scope, of_group
 from insitu.plan.result import FunctionPlan, Plan
 from insitu.program.nodes import Function, Op
 from insitu.program.types import USUAL, Mark, TensorType, estimated_bytes
@@ -72,10 +72,11 @@ class Scales:
         return self._probed[USUAL]
 
     def _measure(self, group: list[FunctionPlan], *, is_final: bool) -> dict[Function, Cost]:
-        heap, costs = of_group(group, self._heap, None), {}
+        held = [Inventory(planned, self._heap) for planned in group]
+        heap, costs = of_group(held, self._heap, None), {}
         own = {type_.space for planned in group for type_ in planned.types.values()}
         spaces = {
-            space: of_group(group, self._spaces[space], self._scope(space))
+            space: of_group(held, self._spaces[space], self._scope(space))
             for space in own.union(self._spaces)
         }
         for planned in group:

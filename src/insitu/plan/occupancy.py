@@ -4,7 +4,7 @@ and in its out params.
 The peak is exact for straight-line code. Elsewhere it is an upper bound: every path counts.
 """
 
-from collections.abc import Container, Iterator, Mapping
+from collections.abc import Collection, Iterator, Mapping
 from dataclasses import dataclass, field
 from enum import Enum
 from math import inf
@@ -16,6 +16,7 @@ from insitu.plan.result import FunctionPlan, Plan
 from insitu.program.nodes import Block, Buffer, Function, Op, Operand
 from insitu.program.strides import allocated_bytes
 from insitu.program.types import Mark, TensorType, element_bytes
+from insitu.support.partition import grouped
 from insitu.support.usage import Usage
 
 
@@ -46,7 +47,7 @@ _FROM_CALLER = (Holder.WORKSPACE, Holder.OUT_PARAM)
 class Scope(NamedTuple):
     """Counts only these memory spaces, with their stack slots and without callees' globals."""
 
-    spaces: Container[Mark | None]
+    spaces: Collection[Mark | None]
     alignment: int  # of each stack slot
 
 
@@ -111,20 +112,59 @@ def _summed(spans: list[Span]) -> tuple[Usage, Unknown | None]:
     return usage, next((s.size for s in spans if isinstance(s.size, Unknown)), None)
 
 
-def occupancies(plan: Plan, scope: Scope | None = None) -> dict[Function, Occupancy]:
-    """Callees before their callers."""
+class Inventory:
+    """What one function holds itself. It is listed once, however many scopes are then measured."""
+
+    def __init__(self, plan: FunctionPlan, callees: Mapping[Function, Occupancy]) -> None:
+        self.plan = plan
+        self._placed: list[Placed] = []
+        self._results: dict[int, Size] = {}
+        self._by_space: dict[int, Mapping[Mark | None, list[tuple[int, Placed]]]] = {}
+        if plan.function.ops:
+            end, sizes = plan.function.blocks[-1].end, _capacities(plan, callees)
+            placed = self._placed = [*_storages(plan, end), *_slots(plan, sizes)]
+            placed += _for_edges_and_calls(plan, sizes)
+            placed += ((_space_of(plan, span.buffer), span) for span in _buffers(plan, sizes, end))
+            self._results = _results(plan, sizes)
+
+    def occupancy(self, callees: Mapping[Function, Occupancy], scope: Scope | None) -> Occupancy:
+        function = self.plan.function
+        if not function.ops:
+            return Occupancy([], {})
+        spans = [span for _, span in (self._placed if scope is None else self._within(scope))]
+        spans += _callees(self.plan, callees, function.blocks[-1].end)
+        return Occupancy(spans, self._results, scope)
+
+    def _within(self, scope: Scope) -> list[Placed]:
+        if scope.alignment not in self._by_space:
+            numbered = enumerate([*self._placed, *_stack(self.plan, scope.alignment)])
+            self._by_space[scope.alignment] = grouped(numbered, lambda each: each[1][0])
+        by_space = self._by_space[scope.alignment]
+        found = dict(each for space in scope.spaces for each in by_space.get(space, ()))
+        return [found[number] for number in sorted(found)]
+
+
+Inventories = dict[Function, Inventory]
+
+
+def occupancies(
+    plan: Plan, scope: Scope | None = None, inventories: Inventories | None = None
+) -> dict[Function, Occupancy]:
+    """Callees before their callers. `inventories` keeps what another scope can use again."""
     found: dict[Function, Occupancy] = {}
     for group in plan.program.groups:
-        found.update(of_group([plan.functions[each] for each in group], found, scope))
+        known = {} if inventories is None else inventories
+        known.update((f, Inventory(plan.functions[f], found)) for f in group if f not in known)
+        found.update(of_group([known[each] for each in group], found, scope))
     return found
 
 
 def of_group(
-    group: list[FunctionPlan], callees: Mapping[Function, Occupancy], scope: Scope | None
+    group: list[Inventory], callees: Mapping[Function, Occupancy], scope: Scope | None
 ) -> dict[Function, Occupancy]:
     """For a function, or several that call each other, once all their other callees are done."""
-    found = {plan.function: _occupancy(plan, callees, scope) for plan in group}
-    if group[0].function.recursive and any(any(each.added) for each in found.values()):
+    found = {each.plan.function: each.occupancy(callees, scope) for each in group}
+    if group[0].plan.function.recursive and any(any(each.added) for each in found.values()):
         for function, each in found.items():
             again = [
                 Span(call.start, call.start + 1, Unknown.RECURSION, Holder.CALL, op=call)
@@ -135,20 +175,8 @@ def of_group(
     return found
 
 
-def _occupancy(
-    plan: FunctionPlan, callees: Mapping[Function, Occupancy], scope: Scope | None
-) -> Occupancy:
+def _results(plan: FunctionPlan, sizes: dict[Buffer, Size]) -> dict[int, Size]:
     function, edits = plan.function, plan.edits
-    if not function.ops:
-        return Occupancy([], {})
-    end = function.blocks[-1].end
-    sizes = _capacities(plan, callees)
-    placed = [*_storages(plan, end), *_slots(plan, sizes), *_for_edges_and_calls(plan, sizes)]
-    placed += ((_space_of(plan, span.buffer), span) for span in _buffers(plan, sizes, end))
-    if scope is not None:
-        placed += _stack(plan, scope.alignment)
-        placed = [(space, span) for space, span in placed if space in scope.spaces]
-    spans = [*(span for _, span in placed), *_callees(plan, callees, end)]
     results: dict[int, Size] = {}
     for operand in (operand for op in function.returns for operand in op.operands):
         handed = [results.get(operand.index, 0)]
@@ -160,7 +188,7 @@ def _occupancy(
         if (deliver := edits.deliveries.get(operand)) and deliver.out.source is Source.RESULT:
             handed.append(storage_size(deliver.out))
         results[operand.index] = max(handed, key=_magnitude)
-    return Occupancy(spans, results, scope)
+    return results
 
 
 def _space_of(plan: FunctionPlan, buffer: Buffer | None) -> Mark | None:
