@@ -6,7 +6,7 @@ import sys
 import pytest
 
 from tests.manual import blocks_of, run, run_script
-from tests.support import ROOT
+from tests.support import ROOT, bufferized
 
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 # These set up an environment, or take minutes. test_deploying.py runs those that need a C compiler.
@@ -35,3 +35,9 @@ def test_snippets_run(page, tmp_path):
 def test_links_lead_somewhere(page):
     targets = re.findall(r"\]\((?!https?:)([^)#]+)", page.read_text())
     assert [target for target in targets if not (page.parent / target).exists()] == []
+
+
+def test_the_readme_shows_what_its_program_becomes():
+    before, after = blocks_of(ROOT / "README.md", "mlir")
+    printed = [line.strip() for line in str(bufferized(before, donate=True)).splitlines()]
+    assert printed[2:-2] == after.splitlines()
