@@ -25,7 +25,7 @@ MOST_ADDED = 1.0  # and that a size may, if no less will do
 DEEPEST = 24  # No peak is looked for that is more times below the first.
 CLOSE = 1.05  # Peaks within this factor count as equal.
 GAP_TRIES = 3
-EFFORT, LEAST_EFFORT = 16, 36_000  # One descent plans so many times the ops, or that many ops.
+EFFORT, LEAST_EFFORT = 12, 27_000  # One descent plans so many times the ops, or that many ops.
 STACK_SHARE = 0.125  # of a size, that loops over strips may take on the stack
 
 
@@ -50,7 +50,7 @@ class Measured(NamedTuple):
 
 def search(
     root: IrOperation, size: int | Literal["min"], options: Options
-) -> tuple[Fitted, IrOperation, Stats]:
+) -> tuple[Fitted, IrOperation]:
     """Gives the best version that it finds, which may not meet the size, and its figures."""
     with root.context, bindings_of(root).Location.unknown():
         searcher = _Searcher(root, replace(options, verify=False, extensions=()))
@@ -62,7 +62,7 @@ def search(
     unknown, work = given.stats.total.unknown, (given.version.arithmetic, best.version.arithmetic)
     notes = (unknown and unknown.value, searcher.is_cut_short)
     fitted = Fitted(given.peak, best.peak, *work, best.version.changes, *notes)
-    return fitted, best.version.root, best.stats
+    return fitted, best.version.root
 
 
 class _Searcher:

@@ -45,7 +45,7 @@ def fit_root(root: IrOperation, size: Size, options: Options, origin: Input = _N
         raise refusal(root, f"expected a module, got '{root.name}'", "fit the module around it")
     from insitu.fitting.bisection import search  # It brings in NumPy, which most runs never need.
 
-    fitted, changed, _ = search(root, size, options)
+    fitted, changed = search(root, size, options)
     place = SourceLocation(origin.name) if origin.name else place_of(root.location)
     if size != "min" and fitted.unknown:
         message = f"the peak is unknown, so it cannot be fitted to {exact_size_text(size)}"
