@@ -18,6 +18,7 @@ from benchmarks.shapes import (
     pressure,
     regions,
     tiles,
+    unrolled,
 )
 from benchmarks.shapes.text import Lines
 
@@ -51,6 +52,14 @@ SHAPES = {
         Shape(tiles.tile_chain, 3),
         Shape(tiles.disjoint_tiles, 3),
         Shape(tiles.wide_concat, 3),
+        Shape(unrolled.unrolled_tiles, 4),
+        Shape(unrolled.unrolled_vectors, 4),
+        Shape(unrolled.unrolled_forall, 4),
+        Shape(unrolled.dynamic_tiles, 4),
+        Shape(unrolled.interleaved_tiles, 3),
+        Shape(unrolled.cubic_tiles, 3),
+        Shape(unrolled.nested_slices, 3),
+        Shape(unrolled.tiles_read_late, 6),
         Shape(networks.deep_network, 2),
         Shape(regions.loops_with_branches, 8),
         Shape(regions.deep_nesting, 6),

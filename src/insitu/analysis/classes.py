@@ -8,19 +8,18 @@ read, or may reach memory that the write must not touch. A merge that would brea
 The smaller class is tested against an index of the larger, so all merges take O(n log² n).
 """
 
-from bisect import insort
 from collections.abc import Iterable
 from functools import cached_property
 from itertools import chain
 
 from insitu.analysis.conflicts import Conflicts
-from insitu.analysis.liveness import FOR_EVER, Liveness, LiveRange
+from insitu.analysis.liveness import Liveness, LiveRange
 from insitu.analysis.own_memrefs import OwnMemrefs
 from insitu.analysis.problem import Problem
-from insitu.analysis.timelines import Bucket, Index
-from insitu.program.memory_regions import Apart, MemoryRegion
+from insitu.analysis.suspects import Suspects
+from insitu.analysis.timelines import Index, Timeline
+from insitu.program.memory_regions import Apart, Root, never_share
 from insitu.program.nodes import Cause, Operand, Origin, Reason, Value
-from insitu.program.tiles import MIN_TILES, Tiles
 from insitu.support.limits import SEARCH, give_up, limits_reached
 
 ANYWHERE = -1  # the floor of a write that may touch any memory; the birth of read-only memory
@@ -59,10 +58,8 @@ class Classes:
         self._is_bounded = True  # False while an operand is tried that cannot be copied
         self._liveness = Liveness(problem)
         self._conflicts = Conflicts(problem, apart)
-        self._tiles = Tiles()
-        # Buckets pay only where many windows are taken from one value.
-        busy = (value for value in flow.values if len(flow.uses[value]) >= MIN_TILES)
-        self._tiled = {problem.regions[value].root for value in busy}
+        self._suspects, self._apart = Suspects(problem, self._liveness), apart
+        self._added: set[int] = set()  # the ranks of the writes that are in some class
         self._classes: dict[Value, BufferClass] = {}
         self._refused: dict[tuple[BufferClass, BufferClass], Reason] = {}
         allowance = SEARCH.comparisons_per_op * len(flow.ops)
@@ -94,6 +91,7 @@ class Classes:
             return reason
         merged = self._merge(own, other)
         merged.writes.append(rank)
+        self._added.add(rank)
         if rival:
             merged.ranges.append(rival)
         if floor > merged.floor:
@@ -143,7 +141,9 @@ class Classes:
         found = self._classes.get(value)
         if found is None:
             born = ANYWHERE if value in self._flow.read_only else value.point
-            found = self._classes[value] = BufferClass(value, born, self._liveness.ranges_of(value))
+            found = self._classes[value] = BufferClass(
+                value, born, [*self._liveness.ranges_of(value)]
+            )
         elif found.merged_into is not None:
             while found.merged_into is not None:
                 found = found.merged_into
@@ -180,35 +180,52 @@ class Classes:
 
     def _hit_by(self, rank: int, target: BufferClass) -> Reason | None:
         """A conflict between one write and the ranges of a class."""
-        write = self._liveness.writes[rank]
         nearby: Iterable[LiveRange] = target.ranges
-        if len(target.ranges) > FEW:
-            timelines = self._index(target).to_search(self._bucket_of_write(write))
-            nearby = chain(*[timeline.ranges_near(rank) for timeline in timelines])
+        suspects = self._suspects.ranges.get(rank, ())
+        if len(target.ranges) > max(FEW, len(suspects)):
+            own = (live for live in suspects if self._find(live.value) is target)
+            timelines = self._timelines(target, self._liveness.written[rank].root)
+            nearby = chain(own, *[timeline.ranges_near(rank) for timeline in timelines])
         for live in nearby:
-            if live.first <= rank < live.end and (reason := self._judge(write, live)):
+            if live.first <= rank < live.end and (reason := self._judge(rank, live)):
                 return reason
         return None
 
     def _hits(self, live: LiveRange, target: BufferClass) -> Reason | None:
         """A conflict between one range and the writes of a class."""
         nearby: Iterable[int] = target.writes
-        if len(target.writes) > FEW:
-            timelines = self._index(target).to_search(
-                self._bucket_of(live.region, live.value.point)
-            )
-            nearby = chain(*[timeline.writes_in(live) for timeline in timelines])
-        writes = self._liveness.writes
+        suspects = self._suspects.writes.get(live)
+        if len(target.writes) > max(FEW, len(suspects or ())):
+            own = (rank for rank in suspects or () if self._class_of_write(rank) is target)
+            timelines = self._timelines(target, None if suspects is None else live.region.root)
+            nearby = chain(own, *[timeline.writes_in(live) for timeline in timelines])
         for rank in nearby:
-            if live.first <= rank < live.end and (reason := self._judge(writes[rank], live)):
+            if live.first <= rank < live.end and (reason := self._judge(rank, live)):
                 return reason
         return None
 
-    def _judge(self, write: Operand, live: LiveRange) -> Reason | None:
+    def _class_of_write(self, rank: int) -> BufferClass | None:
+        value = self._flow.value[self._liveness.writes[rank]]
+        return self._find(value) if rank in self._added else None
+
+    def _timelines(self, target: BufferClass, root: Root | None) -> list[Timeline]:
+        """Those to search for an access whose suspects in `root` are known already."""
+        index = self._index(target)
+        return [index.loose] + [
+            timeline
+            for other, timeline in index.by_root.items()
+            if root is None or not (other is root or never_share(other, root, self._apart))
+        ]
+
+    def _judge(self, rank: int, live: LiveRange) -> Reason | None:
         """A conflict that was found after some search gave up may not be real, so it says that."""
+        write, written = self._liveness.writes[rank], self._liveness.written[rank]
+        suspects = self._suspects.writes.get(live)
+        if suspects is not None and written.root is live.region.root and rank not in suspects:
+            return None
         self._hits_left -= self._is_bounded
         reached, times = self._reached, self._reached.times
-        read = self._conflicts.clobbered_read(write, live)
+        read = self._conflicts.clobbered_read(write, written, live)
         if read is not None and live.value in self._problem.vacancies:
             return Reason(Cause.GLOBAL, live.value, write)
         if read is not None and reached.times == times:
@@ -219,25 +236,19 @@ class Classes:
             give_up("comparisons_per_function")
         return Reason(Cause.LIMIT, live.value, write, read, reached.last)
 
-    def _bucket_of_write(self, write: Operand) -> Bucket:
-        return self._bucket_of(self._problem.written(write), FOR_EVER) if self._tiled else None
-
-    def _bucket_of(self, region: MemoryRegion, since: int) -> Bucket:
-        return self._tiles.bucket_of(region, since) if region.root in self._tiled else None
-
     def _index(self, target: BufferClass) -> Index:
         index = target.index
         if index is None:
             index = target.index = Index()
         if index.ranges < len(target.ranges):
             for live in target.ranges[index.ranges :]:
-                for timeline in index.to_file(self._bucket_of(live.region, live.value.point)):
-                    timeline.add_range(live)
+                root = live.region.root if live in self._suspects.writes else None
+                index.to_file(root).add_range(live)
             index.ranges = len(target.ranges)
         if index.writes < len(target.writes):
             for rank in sorted(target.writes[index.writes :], reverse=True):
-                for timeline in index.to_file(self._bucket_of_write(self._liveness.writes[rank])):
-                    insort(timeline.negated_ranks, -rank)
+                root = self._liveness.written[rank].root
+                index.to_file(root if root in self._suspects.roots else None).add_write(rank)
             index.writes = len(target.writes)
         return index
 

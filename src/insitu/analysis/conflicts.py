@@ -41,9 +41,11 @@ class Conflicts:
 
         self._behind = Heads(flow.links(only_shows))  # the tensor that each value is a view of
 
-    def clobbered_read(self, write: Operand, live: LiveRange) -> Operand | None:
+    def clobbered_read(
+        self, write: Operand, written: MemoryRegion, live: LiveRange
+    ) -> Operand | None:
         """The first read in `live` that would see what `write` wrote, if there is one."""
-        written, value = self._problem.written(write), live.value
+        value = live.value
         if never_share(written.root, live.region.root, self._apart):
             return None
         if self._by_window and are_disjoint(written, self._regions[value]):

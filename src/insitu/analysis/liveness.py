@@ -38,6 +38,11 @@ class Holes(NamedTuple):
     table: dict[MemoryRegion, int]
     owned: int
     nearest: list[MemoryRegion]
+    listed: list[MemoryRegion]  # the table's keys
+
+    def next_ones(self, count: int) -> list[MemoryRegion]:
+        """Those that are overwritten first."""
+        return [*self.nearest[:1], *self.listed[max(self.owned - count, 0) : self.owned]]
 
     def hold(self, window: MemoryRegion, stable_before: int) -> bool:
         """Whether `window` lies in a hole whose symbols are all defined before `stable_before`."""
@@ -67,7 +72,8 @@ class Liveness:
         # A write to a buffer that is sure to be new can destroy nothing.
         writes = [each for each in flow.value if each in flow.writes and each not in problem.new]
         writes.sort(key=lambda write: write.op.point)
-        self.writes = writes
+        self.writes, self.written = writes, [*map(problem.written, writes)]
+        self._ranges: dict[Value, list[LiveRange]] = {}
         self.rank = {write: rank for rank, write in enumerate(writes)}
         self._points = [write.op.point for write in writes]
         self._holes = _find_holes(problem)
@@ -77,6 +83,12 @@ class Liveness:
         self._shown = None if self._by_window else Heads(flow.links(is_dated))
 
     def ranges_of(self, value: Value) -> list[LiveRange]:
+        ranges = self._ranges.get(value)
+        if ranges is None:
+            ranges = self._ranges[value] = self._find_ranges(value)
+        return ranges
+
+    def _find_ranges(self, value: Value) -> list[LiveRange]:
         if value in self._vacancies:
             return self._ranges_of_global(value)
         if value in self._contents.undefined or value.origin is Origin.MEMREF:
@@ -180,11 +192,12 @@ def _find_holes(problem: Problem) -> dict[Operand, Holes]:
                 if later is not None and operand not in flow.writes:
                     found[operand] = later
                 continue
-            table = later.table if later else {}
+            table, listed = (later.table, later.listed) if later else ({}, [])
             nearest = [problem.regions[flow.value[operand]].through(skip) for skip in operand.skips]
             for hole in nearest:
-                table.setdefault(hole.whole, len(table))
-            found[operand] = Holes(table, len(table), nearest)
+                if table.setdefault(hole.whole, len(table)) == len(listed):
+                    listed.append(hole.whole)
+            found[operand] = Holes(table, len(table), nearest, listed)
     return found
 
 

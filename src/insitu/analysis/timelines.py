@@ -3,14 +3,13 @@
 It only saves time: a search gives all that may meet, and perhaps some that do not.
 """
 
-from bisect import bisect_left
+from bisect import bisect_left, insort
 from collections.abc import Iterator
 
 from insitu.analysis.liveness import LiveRange
-from insitu.program.memory_regions import MemoryRegion
+from insitu.program.memory_regions import Root
 
-# A frame with many tiles, and the group of those that a window is in (`insitu.program.tiles`).
-Bucket = tuple[MemoryRegion, int] | None
+MOST_ROOTS = 8
 
 
 class Timeline:
@@ -30,6 +29,16 @@ class Timeline:
         for cell in range(live.first >> shift, ((live.end - 1) >> shift) + 1):
             cells.setdefault(cell, []).append(live)
 
+    def add_write(self, rank: int) -> None:
+        insort(self.negated_ranks, -rank)
+
+    def absorb(self, other: "Timeline") -> None:
+        for negated in other.negated_ranks:
+            insort(self.negated_ranks, negated)
+        for shift, cells in other.grids.items():
+            for cell, ranges in cells.items():
+                self.grids.setdefault(shift, {}).setdefault(cell, []).extend(ranges)
+
     def writes_in(self, live: LiveRange) -> Iterator[int]:
         negated = self.negated_ranks
         for position in range(bisect_left(negated, 1 - live.end), len(negated)):
@@ -43,37 +52,23 @@ class Timeline:
 
 
 class Index:
-    """A class's accesses. Those to the tiles of one frame are also filed by bucket.
+    """A class's accesses. Ranges that have suspects, and the writes to their roots, go by root.
 
-    An access to a tile need then only be compared with its own bucket and with the `loose` ones.
+    Such a range and a write to its own root then never find each other here.
     """
 
-    __slots__ = ("buckets", "frame", "loose", "ranges", "tiled", "writes")
+    __slots__ = ("by_root", "loose", "ranges", "writes")
 
     def __init__(self) -> None:
         self.writes = self.ranges = 0  # how many of the class's it holds
         self.loose = Timeline()
-        self.frame: MemoryRegion | None = None
-        self.tiled = Timeline()
-        self.buckets: dict[int, Timeline] = {}
+        self.by_root: dict[Root, Timeline] = {}
 
-    def to_file(self, bucket: Bucket) -> tuple[Timeline, ...]:
-        if bucket is None:
-            return (self.loose,)
-        if bucket[0] is not self.frame:  # Only the latest frame keeps its buckets.
-            self.loose.negated_ranks += self.tiled.negated_ranks
-            self.loose.negated_ranks.sort()
-            for shift, cells in self.tiled.grids.items():
-                for cell, ranges in cells.items():
-                    self.loose.grids.setdefault(shift, {}).setdefault(cell, []).extend(ranges)
-            self.frame, self.tiled, self.buckets = bucket[0], Timeline(), {}
-        if bucket[1] not in self.buckets:
-            self.buckets[bucket[1]] = Timeline()
-        return self.tiled, self.buckets[bucket[1]]
-
-    def to_search(self, bucket: Bucket) -> tuple[Timeline, ...]:
-        if self.frame is None:
-            return (self.loose,)
-        if bucket is None or bucket[0] is not self.frame:
-            return self.loose, self.tiled
-        return (self.loose, self.buckets[bucket[1]]) if bucket[1] in self.buckets else (self.loose,)
+    def to_file(self, root: Root | None) -> Timeline:
+        if root is None:
+            return self.loose
+        if root not in self.by_root:
+            if len(self.by_root) == MOST_ROOTS:  # Each search goes through them all.
+                self.loose.absorb(self.by_root.pop(next(iter(self.by_root))))
+            self.by_root[root] = Timeline()
+        return self.by_root[root]

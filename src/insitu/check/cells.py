@@ -51,7 +51,7 @@ class Cells:
         self.of: dict[Value | Operand, Cell] = {}
         self.writes: list[Operand] = []  # those into memory that exists already, in program order
         # The uses that read each value or pass it on, with the point until which they need it.
-        self.needs: dict[Value, list[tuple[int, Op]]] = {}
+        self.needs: dict[Value, list[tuple[int, Operand]]] = {}
         for value in flow.values:
             self.of[value] = self._of_value(value)
         for operand, value in flow.value.items():
@@ -110,11 +110,11 @@ class Cells:
         until = op.block.lasts_until(op.point, value.point)
         cell.last = max(cell.last, until)
         if flow.reads[operand] or (flow.targets[operand] and operand not in flow.writes):
-            self.needs.setdefault(value, []).append((until, op))
+            self.needs.setdefault(value, []).append((until, operand))
 
     def next_need(self, value: Value, point: int) -> Op:
         needs = self.needs[value]
-        return needs[bisect_left(needs, point, key=_UNTIL)][1]
+        return needs[bisect_left(needs, point, key=_UNTIL)][1].op
 
 
 def heirs_of(cells: Iterable[Cell]) -> dict[Cell, Cell]:

@@ -15,11 +15,12 @@ from itertools import count, groupby
 
 from insitu.check.cells import Cell, Cells
 from insitu.check.control_flow import has_tensors_inside, runs_body_meanwhile
-from insitu.check.damage import FOR_EVER, Buckets, Clobber, Harm
+from insitu.check.damage import FOR_EVER, Clobber, Harm
 from insitu.check.faults import fault_of
 from insitu.check.replay import Replay
 from insitu.check.sharing import Sharers
-from insitu.program.memory_regions import MemoryRegion, are_disjoint
+from insitu.check.watches import watch_windows
+from insitu.program.memory_regions import MemoryRegion, Root, are_disjoint
 from insitu.program.nodes import Flow, Op, Operand, Origin, Value
 from insitu.program.types import element_count
 from insitu.program.views import Slice
@@ -29,8 +30,8 @@ from insitu.support.limits import SEARCH
 Clobbered = dict[Op, list[tuple[Value, Clobber]]]
 
 
-def find_clobbered(cells: Cells, sharers: Sharers, buckets: Buckets) -> Clobbered:
-    sweep = _Sweep(cells, sharers, buckets)
+def find_clobbered(cells: Cells, sharers: Sharers) -> Clobbered:
+    sweep = _Sweep(cells, sharers)
     for op, writes in groupby(cells.writes, key=lambda write: write.op):
         sweep.visit(op, list(writes))
     return sweep.clobbered
@@ -42,11 +43,12 @@ def bad_read(read: Operand, clobber: Clobber) -> InsituError:
 
 
 class _Sweep:
-    def __init__(self, cells: Cells, sharers: Sharers, buckets: Buckets) -> None:
+    def __init__(self, cells: Cells, sharers: Sharers) -> None:
         replay = self._replay = cells.replay
         flow = replay.flow
         self.clobbered: Clobbered = {}
-        self._cells, self._sharers, self._buckets = cells, sharers, buckets
+        self._cells, self._sharers = cells, sharers
+        self._watched, self._met = watch_windows(cells)
         self._until = dict(cells.last_needed)
         self._until.update((value, FOR_EVER) for value in flow.values if value.escapes)
         self._waiting = [  # a heap, by the point after which each may be clobbered
@@ -56,7 +58,8 @@ class _Sweep:
         ]
         heapify(self._waiting)
         self._numbers = count(len(self._until))
-        self._residents: dict[Cell, dict[MemoryRegion | None, dict[int, list[Value]]]] = {}
+        # Those that are watched go by their root, since a write to that knows which it meets.
+        self._residents: dict[Cell, dict[Root | None, list[Value]]] = {}
         self._shown = replay.shown(self._keeps_region)
         self._materialized = {o.value for o in replay.function.pinned if o.on_memref}
         self._read_around: dict[Value, list[Operand]] = {}  # by ops with other ops in their body
@@ -92,21 +95,21 @@ class _Sweep:
         while waiting and waiting[0][0] < point:
             _, _, value = heappop(waiting)
             if self._until[value] >= point:
-                frame, bucket = self._buckets.of(self._replay.regions[value])
-                by_frame = self._residents.setdefault(self._cells.of[value], {})
-                by_frame.setdefault(frame, {}).setdefault(bucket, []).append(value)
+                root = self._replay.regions[value].root if value in self._watched else None
+                by_root = self._residents.setdefault(self._cells.of[value], {})
+                by_root.setdefault(root, []).append(value)
 
     def _near(self, write: Operand, written: MemoryRegion) -> list[Value]:
-        """The values in the memory that `write` may reach, but for tiles in other buckets."""
-        own_frame, own_bucket = self._buckets.of(written)
-        point, found = write.op.start, []
-        others = sorted(self._sharers.get(write, ()), key=lambda cell: cell.number)
-        for cell in (self._cells.of[write], *others):
-            for frame, by_bucket in self._residents.get(cell, {}).items():
-                for bucket in [own_bucket] if frame is own_frame else list(by_bucket):
-                    if values := [v for v in by_bucket.pop(bucket, ()) if self._stays(v, point)]:
-                        by_bucket[bucket] = values
-                        found += values
+        """The values in the memory that `write` may reach, but for those that it cannot meet."""
+        point, own, others = write.op.start, self._cells.of[write], self._sharers.get(write, ())
+        met = ((value, self._cells.of[value]) for value in self._met.get(write, ()))
+        found = [value for value, cell in met if cell is own or cell in others]
+        for cell in (own, *sorted(others, key=lambda cell: cell.number)):
+            by_root = self._residents.get(cell, {})
+            for root in [root for root in by_root if root is not written.root]:
+                if values := [value for value in by_root.pop(root) if self._stays(value, point)]:
+                    by_root[root] = values
+                    found += values
         return found
 
     def _stays(self, value: Value, point: int) -> bool:

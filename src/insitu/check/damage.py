@@ -1,7 +1,7 @@
 """The parts of a value that its memory no longer holds. Only a read of such a part is an error.
 
 A `Clobber` is one such part, with the op to blame. A value's `Damage` is all of them. They are
-filed by tile bucket, so that a tensor with 10,000 overwritten tiles costs a view only its own.
+filed by their windows, so that a tensor with 10,000 overwritten tiles costs a view only its own.
 
 Invariant: a clobber may cover more than was overwritten, and never less.
 """
@@ -18,15 +18,16 @@ from insitu.program.memory_regions import (
     MemoryRegion,
     are_disjoint,
     contains,
-    enclosing,
     misses_later_trips,
 )
 from insitu.program.nodes import Loop, Op, Value
-from insitu.program.tiles import Tiles
+from insitu.program.tile_index import TileIndex, path_of
+from insitu.program.tiles import reaches_of
 from insitu.support.errors import Note
+from insitu.support.graphs import closure
 from insitu.support.limits import SEARCH
 
-LOOSE = 0  # the bucket of a window that may overlap any other
+FEW = 4  # clobbers that are quicker to go through than to look up
 FOR_EVER = 1 << 62  # a point after all others
 
 
@@ -74,7 +75,9 @@ class Clobber:
     def lies_in(self, hole: MemoryRegion) -> bool:
         if self.window is None or (self.trip_of is not None and _varies(hole, self.trip_of)):
             return False
-        return hole in enclosing(self.window) or contains(hole, self.window)
+        if hole is self.window or contains(hole, self.window):
+            return True
+        return hole.whole in closure([self.window], lambda region: region.within)
 
 
 def _varies(region: MemoryRegion, loop: Loop) -> bool:
@@ -89,72 +92,91 @@ def _varies(region: MemoryRegion, loop: Loop) -> bool:
     return True
 
 
-class Buckets(Tiles):
-    """Numbers the buckets of tiles. Windows in different buckets of one frame are disjoint."""
+class _Register:
+    """Numbers the clobbers of a Damage and of all that derive from it, and finds them by window."""
 
-    def of(
-        self, window: MemoryRegion | None, *, is_current: bool = True
-    ) -> tuple[MemoryRegion | None, int]:
-        """A window that moves with a loop has a bucket only while its own trip is current."""
-        since = FOR_EVER if is_current else 0
-        bucket = self.bucket_of(window, since) if window is not None and window.frame else None
-        return (None, LOOSE) if bucket is None else (bucket[0], bucket[1] + 1)
+    __slots__ = ("_index", "_unfiled", "numbers")
+
+    def __init__(self) -> None:
+        self.numbers: dict[Clobber, int] = {}
+        self._unfiled: list[Clobber] = []
+        self._index: TileIndex[int] = TileIndex()
+
+    def number(self, clobber: Clobber) -> int:
+        new = len(self.numbers)
+        number = self.numbers.setdefault(clobber, new)
+        if number == new:
+            self._unfiled.append(clobber)
+        return number
+
+    def near(self, window: MemoryRegion) -> list[int]:
+        for clobber in self._unfiled:
+            reaches = reaches_of(clobber.window) if clobber.window else {}
+            crossed = [clobber.trip_of] if clobber.trip_of else []
+            self._index.add(path_of(reaches, crossed), self.numbers[clobber])
+        self._unfiled.clear()
+        found: list[int] = []
+
+        def note(number: int) -> bool:
+            found.append(number)
+            return True
+
+        self._index.visit(reaches_of(window), note)
+        return found
 
 
 class Damage:
-    """All the clobbers of one value, filed by the buckets of one frame. It is never changed."""
+    """All the clobbers of one value. It is never changed."""
 
-    __slots__ = ("_buckets", "_by_bucket", "_frame")
+    __slots__ = ("_by_number", "_count", "_register")
 
-    def __init__(self, buckets: Buckets) -> None:
-        self._buckets = buckets
-        self._frame: MemoryRegion | None = None
-        self._by_bucket: SharedMap[tuple[Clobber, ...]] = SharedMap()
+    def __init__(self) -> None:
+        self._register: _Register | None = None
+        self._by_number: SharedMap[Clobber] = SharedMap()
+        self._count = 0
 
     def __bool__(self) -> bool:
-        return bool(self._by_bucket)
+        return self._count > 0
 
     def __iter__(self) -> Iterator[Clobber]:
-        return (clobber for _, clobbers in self._by_bucket.items() for clobber in clobbers)
+        return (clobber for _, clobber in self._by_number.items())
 
     def beyond(self, other: Damage) -> Iterator[Clobber]:
         """At least the clobbers that `other` lacks."""
-        changed = self._by_bucket.beyond(other._by_bucket)
-        return (clobber for _, clobbers in changed for clobber in clobbers)
+        return (clobber for _, clobber in self._by_number.beyond(other._by_number))
 
     def plus(self, clobbers: Iterable[Clobber]) -> Damage:
         """This very object if it has them all."""
-        grown = self
+        grown, register = self, self._register if self else None
         for clobber in clobbers:
-            frame, bucket = self._buckets.of(clobber.window, is_current=clobber.trip_of is None)
-            bucket = bucket if grown._frame in (None, frame) else LOOSE
-            known = grown._by_bucket.get(bucket) or ()
-            if clobber not in known:
+            register = register or _Register()
+            number = register.number(clobber)
+            if grown._by_number.get(number) is None:
                 grown = self._copy() if grown is self else grown
-                grown._frame = grown._frame or frame
-                grown._by_bucket.put(bucket, (*known, clobber))
+                grown._by_number.put(number, clobber)
+                grown._register, grown._count = register, grown._count + 1
         return grown
 
     def within(self, part: MemoryRegion) -> Damage:
         """What a view of `part` inherits."""
-        near = (clobber for _, clobbers in self._near(part) for clobber in clobbers)
-        return Damage(self._buckets).plus(clobber for clobber in near if not clobber.misses(part))
+        return Damage().plus(c for _, c in self._near(part) if not c.misses(part))
 
     def outside(self, hole: MemoryRegion) -> Damage:
         """What is left once `hole` is overwritten."""
         rest = self._copy()
-        for bucket, clobbers in self._near(hole):
-            left = [clobber for clobber in clobbers if not clobber.lies_in(hole)]
-            rest._by_bucket.put(bucket, tuple(left))
+        for number, clobber in self._near(hole):
+            if clobber.lies_in(hole):
+                rest._by_number.put(number, None)
+                rest._count -= 1
         return rest
 
-    def _near(self, window: MemoryRegion) -> list[tuple[int, tuple[Clobber, ...]]]:
-        frame, bucket = self._buckets.of(window)
-        if frame is None or frame is not self._frame:
-            return list(self._by_bucket.items())
-        return [(near, self._by_bucket.get(near) or ()) for near in (LOOSE, bucket)]
+    def _near(self, window: MemoryRegion) -> list[tuple[int, Clobber]]:
+        if self._register is None or self._count <= FEW:
+            return list(self._by_number.items())
+        return [(n, c) for n in self._register.near(window) if (c := self._by_number.get(n))]
 
     def _copy(self) -> Damage:
-        copy = Damage(self._buckets)
-        copy._frame, copy._by_bucket = self._frame, self._by_bucket.copy()
+        copy = Damage()
+        copy._register, copy._count = self._register, self._count
+        copy._by_number = self._by_number.copy()
         return copy

@@ -13,7 +13,7 @@ from insitu.calls.summaries import Summary
 from insitu.check.cells import Cells
 from insitu.check.clobbers import bad_read, find_clobbered
 from insitu.check.control_flow import BasicBlock, Jump, runs_body_meanwhile, simulate
-from insitu.check.damage import Buckets, Clobber, Damage, Harm
+from insitu.check.damage import Clobber, Damage, Harm
 from insitu.check.replay import Replay
 from insitu.check.shared_map import SharedMap
 from insitu.check.sharing import Sharers, sharers_at_writes
@@ -35,9 +35,9 @@ def check_contents(
 
 class _Contents:
     def __init__(self, cells: Cells, sharers: Sharers, raced: set[Operand]) -> None:
-        self._last_needed, self._raced, buckets = cells.last_needed, raced, Buckets()
-        self._clobbered = find_clobbered(cells, sharers, buckets)
-        self._replay, self._flow, self._intact = cells.replay, cells.replay.flow, Damage(buckets)
+        self._last_needed, self._raced = cells.last_needed, raced
+        self._clobbered = find_clobbered(cells, sharers)
+        self._replay, self._flow, self._intact = cells.replay, cells.replay.flow, Damage()
         # Values are numbered as they are first damaged. Most never are.
         self._numbers: dict[Value, int] = {}
         self._values: list[Value] = []

@@ -278,6 +278,13 @@ def _misses_later_span(now: Span, later: Span, trips: Trips) -> bool:
     return is_at_most(add(later_end, trips.step, scale), now.offset)
 
 
+def span_misses_later_trips(span: Span, trips: Trips) -> bool:
+    """Whether a loop moves the span clear of itself on each trip, and never brings it back."""
+    return _misses_later_span(span, span, trips) or moves_clear(
+        span, span, trips, known_from(*span)
+    )
+
+
 def misses_later_trips(now: MemoryRegion, later: MemoryRegion, trips: Trips) -> bool:
     """Whether `now` in one trip of a loop is disjoint from `later` in every trip after it.
 

@@ -1,101 +1,112 @@
-"""Sorts the many windows of one region into buckets that cannot overlap.
+"""Measures windows along axes, so that an index can tell them apart without comparing each pair.
 
-With a thousand tiles of one tensor, comparing each with every other is quadratic. Accesses in
-different buckets of one frame need no comparison.
+    %t[%i + 8] [4] [1]     // reaches from 8 to 11 on the axis that starts at %i
+    %t[3 * %n] [%n] [1]    // from 3 to 3 on the axis that counts in %n
+    %t[5] [4] [16]         // from 5 to 5 on the axis of remainders by 16
+
+Invariant: two windows whose reaches along one axis do not meet are disjoint, while their symbols
+keep their values. Two that are also in one *lane* of a loop are disjoint across its trips.
 """
 
-from collections import Counter
-from collections.abc import Iterable
-from math import prod
+from collections.abc import Hashable, Iterator
 from typing import NamedTuple
 
-from insitu.program.indices import FAR, Terms, split
-from insitu.program.memory_regions import MemoryRegion
+from insitu.program.indices import FAR, Index, add, known_from, split, upper_bound
+from insitu.program.memory_regions import MemoryRegion, span_misses_later_trips
+from insitu.program.products import FEW, expanded, slope
+from insitu.program.windows import Span, Trips
 from insitu.support.limits import SEARCH
 
-MIN_TILES = 32
-# A window this many times larger than most would join many tiles into one bucket.
-OVERSIZE = 8
 
-Bounds = list[tuple[int, int]]  # in each dimension, the first index and the one after the last
-Tile = tuple[MemoryRegion, Bounds]
+class Axis(NamedTuple):
+    """A way to number the indices of one dimension of `frame`."""
 
-
-class _Sorted(NamedTuple):
-    """The windows of one frame."""
-
-    buckets: dict[MemoryRegion, int]
-    steady_from: int = 0  # the last point where a loop defines a symbol of their offsets
+    frame: MemoryRegion
+    dim: int
+    origin: Hashable
+    unit: Index = 1
+    modulus: int = 0  # if set, only the remainder counts
 
 
-class Tiles:
-    def __init__(self) -> None:
-        self._sorted: dict[MemoryRegion, _Sorted] = {}
+class Reach(NamedTuple):
+    first: int
+    last: int
+    span: Span  # of the window, in that dimension
 
-    def bucket_of(self, region: MemoryRegion, since: int = 0) -> tuple[MemoryRegion, int] | None:
-        """The frame and the bucket of it that hold `region`, if the frame has many windows.
 
-        `%t[%i]` and `%t[%i + 1]` are apart only within one trip. So they have buckets only for a
-        tensor that is defined anew with each `%i`. `since` is where the tensor is defined.
-        """
-        for _ in range(SEARCH.view_depth):
-            frame = region.frame
-            if frame is None or frame.children is None:
-                break
-            if len(frame.children) >= MIN_TILES:
-                if frame not in self._sorted:
-                    self._sorted[frame] = _sort(frame.children.values())
-                buckets, steady_from = self._sorted[frame]
-                bucket = buckets.get(region) if steady_from <= since else None
-                return None if bucket is None else (frame, bucket)
-            region = frame
+Reaches = dict[Axis, Reach]
+
+
+def reaches_of(window: MemoryRegion) -> Reaches:
+    """Those of the window and of the nearest around it, with the most telling first."""
+    found: list[tuple[Axis, Reach]] = []
+    for _ in range(SEARCH.view_depth):
+        frame = window.frame
+        if frame is None:
+            break
+        own = [each for n, span in enumerate(window.box or ()) for each in _measure(frame, n, span)]
+        found[:0] = sorted(own, key=_vagueness) if own[1:] else own
+        window = frame
+    return dict(found)
+
+
+def _vagueness(measured: tuple[Axis, Reach]) -> tuple[bool, bool, int]:
+    """Symbols may differ from one window to the next, and long reaches tend to meet."""
+    axis, reach = measured
+    return bool(axis.origin), not axis.modulus, reach.last - reach.first
+
+
+def _measure(frame: MemoryRegion, dim: int, span: Span) -> Iterator[tuple[Axis, Reach]]:
+    offset, size, stride = span
+    terms, first = split(offset)
+    if not isinstance(stride, int) or not 0 < stride < FAR or abs(first) > FAR // 4:
+        return
+    if stride > 1:
+        yield Axis(frame, dim, terms, 1, stride), Reach(first % stride, first % stride, span)
+    most = size if isinstance(size, int) else upper_bound(size)
+    if isinstance(most, int):
+        is_all = not terms and frame.shape is not None and most == frame.shape[dim]
+        if not is_all and 0 < most * stride < FAR // 4:
+            yield Axis(frame, dim, terms), Reach(first, first + (most - 1) * stride, span)
+    elif stride == 1 and not isinstance(unit := expanded(size), int):
+        start = expanded(offset)
+        count = _count(start, unit)
+        origin = add(start, unit, -count), count // FEW  # Further apart, the product may wrap.
+        yield Axis(frame, dim, origin, unit), Reach(count, count, span)
+
+
+def _count(index: Index, unit: Index) -> int:
+    """How many times `unit` is in `index`, going by its first symbol."""
+    terms, constant = split(unit)
+    if not terms:
+        return split(index)[1] // constant
+    return dict(split(index)[0]).get(terms[0][0], 0) // terms[0][1]
+
+
+def varies_from(axis: Axis, reach: Reach) -> int:
+    """The last point at which something that moves the axis is defined."""
+    symbols = known_from(reach.span.offset, 0 if axis.unit == 1 else reach.span.size)
+    return max(axis.frame.known_from, symbols)
+
+
+def lane_of(reaches: Reaches, frame: MemoryRegion, trips: Trips) -> Hashable:
+    """Names a stretch of `frame` that holds the window, and that each trip leaves behind for good.
+
+    scf.for %i = 0 to %n step 8 {     // [%i, %i + 8) is a lane,
+      ... %t[%i] [4] [1] ...          // and both of these are in it
+      ... %t[%i + 4] [4] [1] ...
+    """
+    counter, step = trips.counter, trips.step
+    if counter is None or not isinstance(step, int) or frame.known_from >= trips.start:
         return None
-
-
-def _bounds(window: MemoryRegion) -> tuple[tuple[Terms, ...], Bounds] | None:
-    """The symbolic part of a window's offsets, and its constant extent from there."""
-    bases, bounds = [], []
-    for offset, size, stride in window.box or ():
-        terms, low = split(offset)
-        if not isinstance(size, int) or not isinstance(stride, int) or stride <= 0:
-            return None
-        if abs(low) > FAR:
-            return None
-        bases.append(terms)
-        bounds.append((low, low + (size - 1) * stride + 1))
-    return (tuple(bases), bounds) if bounds else None
-
-
-def _steady_from(bases: tuple[Terms, ...]) -> int:
-    return max((s.point for terms in bases for s, _ in terms if s.in_loop), default=0)
-
-
-def _sort(windows: Iterable[MemoryRegion]) -> _Sorted:
-    measured = [(window, *extent) for window in windows if (extent := _bounds(window))]
-    if not measured:
-        return _Sorted({})
-    counts = Counter(bases for _, bases, _ in measured)
-    # Enough tiles that never move go first, since their buckets serve every tensor.
-    common = max(counts, key=lambda b: (counts[b] >= MIN_TILES and not _steady_from(b), counts[b]))
-    tiles = [(window, bounds) for window, bases, bounds in measured if bases == common]
-    volumes = [prod(high - low for low, high in bounds) for _, bounds in tiles]
-    limit = OVERSIZE * sorted(volumes)[len(volumes) // 2]
-    groups = [[tile for tile, volume in zip(tiles, volumes, strict=True) if volume <= limit]]
-    for dim in range(len(common)):
-        groups = [part for group in groups for part in _cut_at_gaps(group, dim)]
-    buckets = {window: bucket for bucket, group in enumerate(groups) for window, _ in group}
-    return _Sorted(buckets, _steady_from(common))
-
-
-def _cut_at_gaps(tiles: list[Tile], dim: int) -> list[list[Tile]]:
-    """Splits the tiles wherever, along `dim`, none reaches across."""
-    parts: list[list[Tile]] = []
-    reach = 0
-    for tile in sorted(tiles, key=lambda tile: tile[1][dim]):
-        low, high = tile[1][dim]
-        if not parts or low >= reach:
-            parts.append([])
-            reach = high
-        parts[-1].append(tile)
-        reach = max(reach, high)
-    return parts
+    for axis, (first, last, span) in reaches.items():
+        if axis.frame is frame and not axis.modulus:
+            move = add(0, slope(span.offset, counter, trips.start) or 0, step)
+            width = _count(move, axis.unit)
+            is_whole = width != 0 and add(move, axis.unit, -width) == 0
+            if not is_whole or (axis.unit != 1 and abs(width) > FEW // 2):
+                continue
+            lane = first // abs(width)
+            if lane == last // abs(width) and span_misses_later_trips(span, trips):
+                return axis, lane
+    return None

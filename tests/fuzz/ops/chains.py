@@ -1,5 +1,6 @@
 """Chains that are longer than the searches of `insitu.support.limits`, with a conflict between their ends."""
 
+from insitu.program.meetings import FEW_WRITES
 from insitu.support.limits import SearchLimits
 
 from ..checksums import checksum
@@ -10,7 +11,7 @@ from ..rules import statement, updated
 from ..scalars import binary, index, indices_into, insert_at, scalar
 from ..tensors import any_tensor
 from ..values import Index, Memref, is_nonempty
-from ..windows import extract_slice, window_of_shape
+from ..windows import extract_slice, insert_slice, window_of_shape
 from .accesses import any_store, store
 from .geometry import has_rows, rows, update_twin_window
 
@@ -46,6 +47,50 @@ def many_views(b):
         view = extract_slice(b, view, rows(b, view, b.below(1 + drops), view.shape[0] - drops))
     changed, kept = b.shuffled([view, source])
     return updated(b, changed), checksum(b, kept)
+
+
+@statement("chains", weight=2)
+def many_tiles(b):
+    """They are all in use at once. Some overlap, and some are taken from an older version."""
+    source = any_tensor(b, has_rows)
+    if source is None:
+        return None
+    room, versions, parts = source.shape[0], [source], []
+    base = index(b, 1, varying=1) if room > 1 and b.chance(0.4) else None
+    room -= base is not None
+    for offset in b.shuffled([*range(room)] * b.between(1, 2))[: 2 * FEW_WRITES]:
+        stride = b.between(2, 3) if b.chance(0.2) else 1
+        count = 1 + (offset + stride < room and b.chance(0.3))
+        if base is not None:
+            offset = binary(b, "addi", base, b.constant(offset), Index(offset, offset + 1))
+        window = rows(b, source, offset, count, stride)
+        parts.append((updated(b, extract_slice(b, b.pick(versions), window)), window))
+        if b.chance(0.2):
+            part, window = parts.pop(b.below(len(parts)))
+            versions.append(insert_slice(b, part, versions[-1], window))
+    for part, window in b.shuffled(parts):
+        versions.append(insert_slice(b, part, versions[-1], window))
+    late = extract_slice(b, b.pick(versions), rows(b, source, b.below(room), 1))
+    return versions[-1], checksum(b, late)
+
+
+@statement("chains", weight=1)
+def many_nested_updates(b):
+    """Each slice goes back where it came from, or now and then beside that."""
+    inner, outers = any_tensor(b, has_rows), []
+    if inner is None:
+        return None
+    for _ in _past(b, FEW_WRITES):
+        drops = inner.shape[0] > 1 and b.chance(0.5)
+        window, beside = (
+            rows(b, inner, index(b, int(drops)), inner.shape[0] - drops) for _ in "ab"
+        )
+        outers.append((inner, beside if b.chance(0.1) else window))
+        inner = extract_slice(b, inner, window)
+        inner = _insert(b, inner) if b.chance(0.6) else inner
+    for outer, window in reversed(outers):
+        inner = insert_slice(b, inner, _insert(b, outer) if b.chance(0.1) else outer, window)
+    return inner
 
 
 @statement("chains", weight=1)

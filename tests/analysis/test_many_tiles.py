@@ -1,0 +1,59 @@
+"""No number of tiles adds a copy to a regular program, or hides a conflict among them."""
+
+import numpy as np
+import pytest
+
+import insitu
+from benchmarks.shapes import SHAPES
+from insitu.analysis.conflicts import Conflicts
+from tests.support import Compiled, copies, parse
+
+UNROLLED = [name for name, shape in SHAPES.items() if shape.lines.__module__.endswith("unrolled")]
+
+
+def text_of(name, steps):
+    return "\n".join(SHAPES[name].lines(steps))
+
+
+@pytest.mark.parametrize("name", UNROLLED)
+def test_each_tile_is_compared_with_a_few_writes_and_none_is_copied(name, monkeypatch):
+    compared, judge = [], Conflicts.clobbered_read
+    monkeypatch.setattr(Conflicts, "clobbered_read", lambda *a: compared.append(1) or judge(*a))
+    plan = insitu.analyze(parse(text_of(name, 300)), verify=True)
+    planned = max(plan.functions.values(), key=lambda each: len(each.ops))
+    assert not (planned.edits.copies or planned.edits.insertions or planned.limits_reached)
+    assert len(compared) < 10 * 300
+
+
+@pytest.mark.parametrize(
+    ("name", "old", "new", "n"),
+    [
+        ("unrolled-tiles", "d + 80)", "d + 82)", 240),  # reaches into the next tile
+        ("unrolled-tiles", "step 120", "step 116", 240),  # the last meets the next trip's first
+        ("unrolled-vectors", "step 120", "step 112", 240),
+        ("dynamic-tiles", "d * 20)", "d * 20 + 1)", 3),
+        ("interleaved-tiles", "[20] [%n]", "[33] [%n]", 3),
+        (
+            "tiles-read-late",
+            "%t21[80] [4] [1] : tensor<?xf32> to",
+            "%t21[82] [4] [1] : tensor<?xf32> to",
+            0,
+        ),
+    ],
+)
+def test_one_overlap_among_many_tiles_is_found(name, old, new, n):
+    text = text_of(name, 30).replace(old, new)
+    assert copies(text, reorder=False) > 0
+
+    def outcome(**options):
+        program = Compiled(text, reorder=False, **options)
+        return program(np.linspace(0, 1, 400, dtype=np.float32), n, 0.0), program.printed
+
+    assert outcome() == outcome(private_copies=True)
+
+
+def test_a_write_beside_a_deep_hole_is_found():
+    back = "%u20 = tensor.insert_slice %u21 into %f19[%n]"
+    text = text_of("nested-slices", 30)
+    assert back in text
+    assert copies(text.replace(back, back.replace("%n", "0"))) > 0
