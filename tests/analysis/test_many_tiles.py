@@ -1,5 +1,7 @@
 """No number of tiles adds a copy to a regular program, or hides a conflict among them."""
 
+from random import Random
+
 import numpy as np
 import pytest
 
@@ -57,3 +59,32 @@ def test_a_write_beside_a_deep_hole_is_found():
     text = text_of("nested-slices", 30)
     assert back in text
     assert copies(text.replace(back, back.replace("%n", "0"))) > 0
+
+
+@pytest.mark.parametrize("skipped", [None, 17])
+@pytest.mark.parametrize("is_parallel", [False, True])
+def test_tiles_in_any_order_that_cover_a_tensor_need_no_copy_of_it(is_parallel, skipped):
+    whole, tile, side = "tensor<24x12xi32>", "tensor<2x2xi32>", 6
+    order = [k for k in Random(0).sample(range(side * side), side * side) if k != skipped]
+    fills, inserts = [], []
+    for done, k in enumerate(order):
+        window = f"[%o{k}, {k % side * 2}] [2, 2] [1, 1]"
+        fills.append(f"""%o{k} = affine.apply affine_map<(d) -> (d + {k // side * 2})>(%i)
+            %v{k} = arith.constant {k} : i32
+            %e{k} = tensor.extract_slice %t0{window} : {whole} to {tile}
+            %f{k} = linalg.fill ins(%v{k} : i32) outs(%e{k} : {tile}) -> {tile}""")
+        start = "tensor.parallel_" if is_parallel else f"%t{done + 1} = tensor."
+        into = "%t0" if is_parallel else f"%t{done}"
+        inserts.append(f"{start}insert_slice %f{k} into {into}{window} : {tile} into {whole}")
+    fills, inserts = "\n".join(fills), "\n".join(inserts)
+    loop = f"""scf.for %i = %c0 to %c24 step %c12 iter_args(%t0 = %t) -> {whole} {{
+        {fills} {inserts} scf.yield %t{len(order)} : {whole} }}"""
+    if is_parallel:
+        loop = f"""scf.forall (%i) = (0) to (24) step (12) shared_outs(%t0 = %t) -> {whole} {{
+            {fills} scf.forall.in_parallel {{ {inserts} }} }}"""
+    bounds = "\n".join(f"%c{n} = arith.constant {n} : index" for n in (0, 12, 24))
+    text = f"func.func @main(%t: {whole}) -> {whole} {{ {bounds} %r = {loop} return %r : {whole} }}"
+    assert copies(text) == (skipped is not None)
+    numbers = np.array([k if k != skipped else -1 for k in range(side * side)]).reshape(side, side)
+    expected = np.tile(np.kron(numbers, np.ones((2, 2), int)), (2, 1))
+    assert Compiled(text)(np.full((24, 12), -1, np.int32)) == expected.tolist()

@@ -14,7 +14,7 @@ from typing import NamedTuple
 from insitu.analysis.dataflow import Dataflow
 from insitu.program.indices import Index
 from insitu.program.nodes import Op, Operand, Splat, Value
-from insitu.program.sweeps import covers, joined, swept
+from insitu.program.sweeps import covers, joined, swept, united
 from insitu.program.views import Slice
 from insitu.program.windows import Box
 from insitu.support.limits import SEARCH, give_up
@@ -24,9 +24,17 @@ class Run(NamedTuple):
     """Updates of one tensor, one after another in one block."""
 
     first: Operand
-    boxes: Sequence[Box]  # what they cover
+    boxes: Sequence[Box]  # what they cover, or the latest of that
     splat: Splat | None  # if all write this one scalar
     sizes: Sequence[Index | None]
+    steps: "tuple[Run, Run] | None" = None  # all updates but the last, and the last
+
+    def all_boxes(self) -> list[Box]:
+        run, backwards = self, []
+        while run.steps is not None:
+            run, last = run.steps
+            backwards.append(last.boxes)
+        return united(box for boxes in (run.boxes, *reversed(backwards)) for box in boxes)
 
 
 class Coverage:
@@ -36,6 +44,7 @@ class Coverage:
         self.overwritten: dict[Operand, Value] = {}  # with the value by which it is all covered
         self._flow, self._splats = flow, splats
         self._runs: dict[Value, Run] = {}
+        self._spare_users = SEARCH.covering_users * len(flow.ops)
 
     def whole_run(self, value: Value) -> Run | None:
         """The run that ends in `value`, if that has covered all of it."""
@@ -54,7 +63,9 @@ class Coverage:
         before = self._runs.get(updated) if updated.block is op.block else None
         if before and self._is_only_reader(run.first):
             splat = before.splat if _are_alike(before.splat, run.splat) else None
-            run = Run(before.first, joined(before.boxes, run.boxes), splat, before.sizes)
+            run = Run(
+                before.first, joined(before.boxes, run.boxes), splat, before.sizes, (before, run)
+            )
         elif not (op.counters or op.block.loop):
             return None  # Only a loop starts a run, so straight-line code pays nothing.
         self._runs[value] = run
@@ -81,7 +92,7 @@ class Coverage:
         if trip is None:
             return None
         is_fixed = trip.splat is not None and trip.splat.known_from < op.start
-        boxes = joined((), swept(trip.boxes, op.counters))
+        boxes = joined((), swept(trip.all_boxes(), op.counters))
         return Run(init, boxes, trip.splat if is_fixed else None, op.sizes[number])
 
     def _of_trip(self, phi: Value) -> Run | None:
@@ -104,22 +115,23 @@ class Coverage:
 
     def _is_only_reader(self, reader: Operand) -> bool:
         """Whether no other use looks at the elements of its value, even through a view."""
-        flow, most = self._flow, SEARCH.view_users + 2
+        flow, allowed = self._flow, SEARCH.view_users + max(self._spare_users, 0)
+        most, is_read = allowed + 2, False
         # A shared output may have taken over reads of its init, or the other way round.
         uses = dict.fromkeys([*reader.value.uses[:most], *flow.uses[reader.value][:most]])
         pending = [use for use in uses if use is not reader]
         for use in pending:
             if use in self.overwritten:
                 continue
-            if flow.reads[use] or use.op.edges:
-                return False
+            is_read = flow.reads[use] or bool(use.op.edges)
+            if is_read or len(pending) > allowed:
+                break
             for target in () if use in flow.writes else flow.targets[use]:
                 pending += target.uses[:most]
-            if len(pending) > SEARCH.view_users:
-                break
-        if len(pending) > SEARCH.view_users:
+        self._spare_users -= max(len(pending) - SEARCH.view_users, 0)
+        if len(pending) > allowed and not is_read:
             give_up("view_users")
-        return len(pending) <= SEARCH.view_users
+        return len(pending) <= allowed and not is_read
 
 
 def _are_alike(first: Splat | None, second: Splat | None) -> bool:

@@ -11,7 +11,7 @@ from insitu.analysis.dataflow import Dataflow
 from insitu.check.faults import fault_of
 from insitu.plan.edits import Overwrite
 from insitu.program.nodes import Op, Operand, Splat, Value
-from insitu.program.sweeps import covers, joined, swept
+from insitu.program.sweeps import covers, joined, swept, united
 from insitu.program.views import Slice
 from insitu.program.windows import Box
 from insitu.support.graphs import closure
@@ -62,7 +62,7 @@ class Claim:
             elif update.value is not first:
                 self._refuse("its updates do not form a chain")
             last = update.value
-        return joined((), (box for step in reversed(steps) for box in step))
+        return united(box for step in reversed(steps) for box in step)
 
     def _of_loop(self, loop: Op, init: Operand) -> list[Box]:
         phi, splat = loop.regions[0][0].arguments[loop.operands.index(init)], self._edit.splat
@@ -72,10 +72,10 @@ class Claim:
         self._require_unseen(end)
         if phi.mirrors:
             inserts = (use for use in phi.uses if use.takes_tile)
-            trip = [box for insert in inserts for box in self._of_update(insert)]
+            trip = united(box for insert in inserts for box in self._of_update(insert))
         else:
             trip = self._written_between(phi, end.value)
-        return swept(trip, loop.counters)
+        return joined((), swept(trip, loop.counters))
 
     def _of_update(self, update: Operand) -> list[Box]:
         op, claimed = update.op, self._edit.splat

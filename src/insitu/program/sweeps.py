@@ -79,13 +79,32 @@ def _rounds_up(rounded: Index, exact: Index) -> bool:
 
 def joined(boxes: Sequence[Box], more: Iterable[Box]) -> list[Box]:
     """Both, with neighbours made one. Past a limit, the oldest are forgotten."""
+    found = _joined_in_turn(boxes, more)
+    return found[max(len(found) - SEARCH.covering_windows, 0) :]
+
+
+def united(boxes: Iterable[Box]) -> list[Box]:
+    """With neighbours made one, in whatever order they come."""
+    found = list(boxes)
+    in_turn = _joined_in_turn((), found)
+    if len(in_turn) <= 1:
+        return in_turn
+    dims = range(len(found[0]))
+    for dim in reversed(dims):
+        order = [*(other for other in dims if other != dim), dim]
+        found.sort(key=lambda box: [split(box[each].offset)[1] for each in order])
+        found = _joined_in_turn((), found)
+    return [*in_turn, *found]  # Sorting goes by constants, so it may part neighbours.
+
+
+def _joined_in_turn(boxes: Sequence[Box], more: Iterable[Box]) -> list[Box]:
     found = list(boxes)
     for box in more:
         while found and (both := _union(found[-1], box)) is not None:
             box = both
             found.pop()
         found.append(box)
-    return found[max(len(found) - SEARCH.covering_windows, 0) :]
+    return found
 
 
 def _union(first: Box, second: Box) -> Box | None:

@@ -36,7 +36,8 @@ class SearchLimits:
     recursion_rounds: int = 8  # to plan a recursive group: what it passes on is taken as in place
     layout_rounds: int = 4  # to settle the layouts of a loop's arguments: they take any layout
     view_users: int = 16  # of a transpose: it runs; of a half-written tensor: it is read
-    covering_windows: int = 4  # that a run of updates keeps apart: it needs the old contents
+    covering_windows: int = 4  # that updates after a loop keep apart: they need the old contents
+    covering_users: int = 4  # for each op, to look at past `view_users`: likewise
     folded_steps: int = 16  # transposes and views in a row of one constant: the later ones run
     coalescing_retries: int = 2  # attempts after the first, at placing a function: the best so far
     destination_views: int = 4  # views of a destination to take early: the part is copied there
