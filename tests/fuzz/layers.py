@@ -136,10 +136,14 @@ def _same_shape(b, x):
 
 
 def _recurrence(b, x):
-    trips = b.between(2, 3)
-    with b.region([Index(0, trips - 1), x.type]) as body:
+    return repeated(b, x, b.between(2, 3), _same_shape)
+
+
+def repeated(b, x, trips, layer):
+    """An scf.for that applies a layer, which keeps its input's type, so many times."""
+    with b.region([Index(0, max(trips - 1, 0)), x.type]) as body:
         position, state = body.arguments
-        b.terminate("scf.yield", [with_leftovers(b, _same_shape(b, state))])
+        b.terminate("scf.yield", [with_leftovers(b, layer(b, state))])
 
     def evaluate(f):
         array = f[x]

@@ -10,8 +10,8 @@ from math import prod
 import numpy as np
 
 from .builder import Builder, Scope
-from .checksums import with_leftovers
 from .generator import finished
+from .layers import repeated
 from .loop_nests import CONVOLUTIONS, Access, generic, identity, windowed
 from .memrefs import allocated, fill, to_tensor
 from .ops.linalg import named, sum_along, transposed
@@ -20,7 +20,7 @@ from .program import Block, Function
 from .rules import add_statement
 from .scalars import condition, scalar
 from .tensors import choose_palette, constant, empty
-from .values import I32, Index, Memref, Tensor, is_nonempty, is_static, listed, spliced
+from .values import I32, Memref, Tensor, is_nonempty, is_static, listed, spliced
 
 _MOST_ELEMENTS = 2000
 _SIZES = (1, 2, 3, 4, 5, 6, 7, 8, 9, 12)
@@ -280,20 +280,7 @@ def _chain(b, x):
 
 
 def _loop(b, x):
-    trips = b.between(0, 3)
-    with b.region([Index(0, max(trips - 1, 0)), x.type]) as body:
-        position, state = body.arguments
-        b.terminate("scf.yield", [with_leftovers(b, _chain(b, state))])
-
-    def evaluate(f):
-        array = f[x]
-        for trip in range(trips):
-            (array,) = body(f, trip, array)
-        return array
-
-    bounds = f"{b.constant(0)} to {b.constant(trips)} step {b.constant(1)}"
-    text = f"scf.for {position} = {bounds} iter_args({state} = {x}) -> ({x.type}) {body}"
-    return b.op(text, x.type, evaluate)
+    return repeated(b, x, b.between(0, 3), _chain)
 
 
 def _branch(b, x):
