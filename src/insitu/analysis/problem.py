@@ -63,6 +63,12 @@ class Problem:
         """Whether it gets a new buffer that could as well be any other."""
         return self.new.get(operand, REQUESTED) is None and not operand.unbufferized
 
+    def is_kept_in_space(self, use: Operand) -> bool:
+        """Whether its buffer was asked for in a memory space that its type does not tell."""
+        allocation = self.regions[use].root.allocation
+        demand = allocation.demand if allocation else None
+        return demand is not None and demand.space != use.value.type.fresh.space
+
     def with_new(self, more: Mapping[Operand, Reason | None]) -> "Problem":
         return replace(self, new={**self.new, **more}) if more else self
 

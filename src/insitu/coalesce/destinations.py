@@ -135,6 +135,7 @@ class _Destinations:
             and source not in self._draft.flow.writes
             and source.value.type is destination.value.type
             and self._dies_at(source, op)
+            and (destination.like or not self._problem.is_kept_in_space(source))
         ]
 
     def _cost_of_keeping(self, root: Root) -> tuple[bool, float, int]:

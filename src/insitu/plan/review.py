@@ -51,6 +51,7 @@ def may_move(operand: Operand, why: Reason | None, posed: Problem) -> bool:
     if (
         operand.on_memref
         or operand.op.is_exit
+        or posed.is_kept_in_space(operand)
         or (why is None and value in posed.flow.function.seen)
     ):
         return False
