@@ -4,7 +4,7 @@ Both sides get the same input, with its weights folded, and may overwrite its ar
 """
 
 from argparse import ArgumentParser
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from operator import attrgetter
 from pathlib import Path
@@ -21,8 +21,6 @@ from benchmarks.weights import fold_weights
 
 _DONATE = writing(INSITU, "bufferize", "--donate")
 _ARENA = writing(INSITU, "bufferize", "--donate", "--arena")
-# Each summary is given without this model and with it.
-_APART = "gpt_adam"
 
 
 @dataclass(frozen=True)
@@ -57,29 +55,21 @@ def _size(size: float) -> str:
     return f"{size / 2**20:.3f}" if 0 < size < 2**19 else mebibytes(size)
 
 
-def _groups(rows: Sequence[Comparison]) -> Iterator[tuple[str, Sequence[Comparison]]]:
-    others = [row for row in rows if row.model != _APART]
-    if 0 < len(others) < len(rows):
-        yield f"without {_APART}", others
-    if rows:
-        yield f"of all {len(rows)}", rows
-
-
 def _mean(rows: Sequence[Comparison], ratio: Callable[[Comparison], float]) -> str:
     return f"**{geometric_mean(map(ratio, rows)):.2f}x**"
 
 
-def _below_upstream(row: Comparison) -> float:
-    return row.lowest("peak_bytes")[0] / row.ours.peak_bytes
+def _over_upstream(row: Comparison) -> float:
+    return row.ours.peak_bytes / row.lowest("peak_bytes")[0]
 
 
-def _below_iree_and_xla(row: Comparison) -> float:
+def _over_iree_and_xla(row: Comparison) -> float:
     planned = planned_bytes(row.model)
-    return min(planned["IREE"], planned["XLA"]) / row.ours.peak_bytes
+    return row.ours.peak_bytes / min(planned["IREE"], planned["XLA"])
 
 
 def print_peaks(rows: Sequence[Comparison]) -> None:
-    columns = ("insitu", "mlir-opt", "its recipe", "mlir-opt / insitu", "`--arena` + results")
+    columns = ("insitu", "mlir-opt", "its recipe", "over mlir-opt", "`--arena` + results")
     print_header("Peak (MiB)", "model", *columns)
     for row in rows:
         theirs, recipe = row.lowest("peak_bytes")
@@ -88,16 +78,15 @@ def print_peaks(rows: Sequence[Comparison]) -> None:
             _size(row.ours.peak_bytes),
             _size(theirs),
             recipe,
-            f"{_below_upstream(row):.2f}x",
+            f"{_over_upstream(row):.2f}x",
             _size(row.arena.bytes_allocated),
         )
-    for label, group in _groups(rows):
-        print_row(f"geometric mean {label}", "", "", "", _mean(group, _below_upstream), "")
+    print_row("geometric mean", "", "", "", _mean(rows, _over_upstream), "")
 
 
 def print_other_compilers(rows: Sequence[Comparison]) -> None:
     rows = [row for row in rows if planned_bytes(row.model)]
-    columns = (*(f"{name} (planned)" for name in COMPILERS), "lower of IREE and XLA / insitu")
+    columns = (*(f"{name} (planned)" for name in COMPILERS), "over the lower of IREE and XLA")
     print_header("Beside other compilers' planned sizes (MiB)", "model", "insitu", *columns)
     for row in rows:
         planned = planned_bytes(row.model)
@@ -105,36 +94,35 @@ def print_other_compilers(rows: Sequence[Comparison]) -> None:
             row.model,
             _size(row.ours.peak_bytes),
             *(_size(planned[name]) if name in planned else "-" for name in COMPILERS),
-            f"{_below_iree_and_xla(row):.2f}x",
+            f"{_over_iree_and_xla(row):.2f}x",
         )
-    for label, group in _groups(rows):
+    if rows:
         blanks = [""] * (1 + len(COMPILERS))
-        print_row(f"geometric mean {label}", *blanks, _mean(group, _below_iree_and_xla))
+        print_row("geometric mean", *blanks, _mean(rows, _over_iree_and_xla))
 
 
 def _bytes(rows: Sequence[Comparison], figure: str, *, with_ratio: bool = False) -> str:
-    """The models' total of a figure, as `mlir-opt / insitu`."""
+    """The models' total of a figure, as `insitu / mlir-opt`."""
     if not all(row.ours.is_static for row in rows):
         return "-"
     theirs = sum(row.lowest(figure)[0] for row in rows)
     ours = sum(getattr(row.ours, figure) for row in rows)
-    ratio = f" (**{theirs / ours:.1f}x**)" if with_ratio and ours else ""
-    return f"{_size(theirs)} / {_size(ours)}{ratio}"
+    ratio = f" (**{ours / theirs:.2g}x**)" if with_ratio and theirs else ""
+    return f"{_size(ours)} / {_size(theirs)}{ratio}"
 
 
 def print_copies(rows: Sequence[Comparison]) -> None:
     counts, sizes = ("allocations", "copies"), ("bytes_copied", "data_bytes_copied")
     columns = (*counts, "MiB copied", "MiB copied, fills aside")
-    print_header("Copies (mlir-opt / insitu)", "model", *columns)
+    print_header("Copies (insitu / mlir-opt)", "model", *columns)
     for row in rows:
         print_row(
             row.model,
-            *(f"{row.lowest(count)[0]} / {getattr(row.ours, count)}" for count in counts),
+            *(f"{getattr(row.ours, count)} / {row.lowest(count)[0]}" for count in counts),
             *(_bytes([row], size) for size in sizes),
         )
-    for label, group in _groups([row for row in rows if row.ours.is_static]):
-        totals = (_bytes(group, size, with_ratio=True) for size in sizes)
-        print_row(f"total {label}", "", "", *totals)
+    if static := [row for row in rows if row.ours.is_static]:
+        print_row("total", "", "", *(_bytes(static, size, with_ratio=True) for size in sizes))
 
 
 def main() -> None:

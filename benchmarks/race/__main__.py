@@ -33,10 +33,10 @@ def print_times(paths: Sequence[Path], budget: float) -> None:
 
 def print_counts(paths: Sequence[Path]) -> None:
     columns = ("kernel", "mallocs in loops", "copies in loops", "copies")
-    print_header("Left in loops (mlir-opt / insitu)", *columns)
+    print_header("Left in loops (insitu / mlir-opt)", *columns)
     for kernel in paths:
         pairs = zip(count(by_upstream(kernel)), count(by_insitu(kernel)), strict=True)
-        print_row(kernel.stem, *(f"{theirs} / {ours}" for theirs, ours in pairs))
+        print_row(kernel.stem, *(f"{ours} / {theirs}" for theirs, ours in pairs))
 
 
 def main() -> None:

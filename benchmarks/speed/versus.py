@@ -7,6 +7,7 @@ from benchmarks.commands import FLOOR, INTERFACES, UPSTREAM
 from benchmarks.inputs import real_models
 from benchmarks.recipes import RECIPES
 from benchmarks.speed.bench import Bench
+from benchmarks.speed.processes import Outcome, Run
 from benchmarks.tables import print_header, print_row
 
 _RACED_SHAPES = (
@@ -23,16 +24,21 @@ _OVERTAKING_PRECISION = 1.1
 def upstream(bench: Bench) -> None:
     """beside upstream's --one-shot-bufferize, at 1,000 steps"""
     interfaces = bench.interfaces or ("bufferize", "opt")
-    print_header(
-        f"Speed-up over upstream at {bench.steps:,} steps", "shape", "upstream", *interfaces
-    )
+    print_header(f"Time over upstream at {bench.steps:,} steps", "shape", "upstream", *interfaces)
     for shape in bench.shapes or _RACED_SHAPES:
         source = bench.generate(shape, bench.steps, "--steps")
         theirs = bench.measure(UPSTREAM, source)
         runs = [bench.measure(INTERFACES[name], source) for name in interfaces]
-        print_row(
-            shape, theirs.time, *(f"**{theirs.time_over(run)}** ({run.time})" for run in runs)
-        )
+        print_row(shape, theirs.time, *(f"**{_share(run, theirs)}** ({run.time})" for run in runs))
+
+
+def _share(ours: Run, theirs: Run) -> str:
+    """As a fraction, since a decimal would be nearly all zeros."""
+    if not ours.finished or theirs.outcome is Outcome.FAILED:
+        return "-"
+    times = theirs.seconds / ours.seconds
+    share = f"1/{times:,.0f}" if times >= 10 else f"{1 / times:.2f}x"
+    return share if theirs.finished else f"< {share}"
 
 
 def startup(bench: Bench) -> None:

@@ -91,21 +91,20 @@ ROWS = [
 def test_the_peak_is_compared_with_the_lowest_recipe_of_each_model(capsys):
     memory.print_peaks(ROWS)
     table = capsys.readouterr().out
-    assert "| unet | 1.00 | 4.00 | fused | 4.00x |" in table
+    assert "| unet | 1.00 | 4.00 | fused | 0.25x |" in table
     assert "| gpt_adam | 11.00 | 11.00 | tuned | 1.00x |" in table
-    assert "| geometric mean without gpt_adam |  |  |  | **4.00x** |" in table
-    assert "| geometric mean of all 2 |  |  |  | **2.00x** |" in table
+    assert "| geometric mean |  |  |  | **0.50x** |" in table
 
 
 def test_copies_are_compared_with_the_recipe_that_copies_least(capsys):
     memory.print_copies(ROWS)
-    assert "| total of all 2 |  |  | 8.00 / 2.00 (**4.0x**) |" in capsys.readouterr().out
+    assert "| total |  |  | 2.00 / 8.00 (**0.25x**) |" in capsys.readouterr().out
 
 
 def test_other_compilers_are_compared_by_the_lower_of_iree_and_xla(capsys):
     memory.print_other_compilers([*ROWS, comparison("unrecorded", (1, 1), tuned=(1, 1))])
     table = capsys.readouterr().out
-    assert "| unet | 1.00 | 16.31 | 9.13 | 11.63 | 12.00 | 9.13x |" in table
+    assert "| unet | 1.00 | 16.31 | 9.13 | 11.63 | 12.00 | 0.11x |" in table
     assert "| gpt_adam | 11.00 | 11.00 | 15.88 | - | - | 1.00x |" in table
     assert "unrecorded" not in table
 
