@@ -71,6 +71,8 @@ SHAPES = {
         Shape(calls.wide_calls, 4),
         Shape(calls.recursive_group, 6),
         Shape(borrowing.sort_network, 1),
+        Shape(borrowing.swaps_or_allocates, 1),
+        Shape(borrowing.tournament, 2),
         Shape(borrowing.many_results, 2),
         Shape(indices.ring, 4),
         Shape(indices.ring_of_tiles, 5),
@@ -91,7 +93,6 @@ SHAPES = {
         Shape(crowds.many_memrefs, 5),
         Shape(crowds.one_memref, 4),
         Shape(crowds.memref_arguments, 5),
-        Shape(crowds.selected_memrefs, 3),
         Shape(crowds.lent_buffers, 3),
         Shape(crowds.memrefs_and_exits, 4),
         Shape(crowds.many_outputs, 3),
@@ -106,8 +107,8 @@ SHAPES = {
     )
 }
 
-# Each value here may be any of the buffers before it. The checker lists those, which is quadratic.
-_ALIASING = (Shape(borrowing.swaps_or_allocates, 1), Shape(borrowing.tournament, 2))
+# In an arena, each allocation here is followed to all later memrefs, until a limit is reached.
+_ALIASING = (Shape(crowds.selected_memrefs, 3),)
 _REORDERED = (
     Shape(orders.training_step, 4),
     Shape(orders.late_reads, 3),

@@ -1,10 +1,7 @@
 """Simulates who holds each buffer, and who points into it without owning it.
 
-A buffer is *held* from its allocation until it is freed or an edge moves it. A phi or result that
-may point into a held buffer is its *borrower*, and *dangles* once that *lender* is freed:
-
-    %c = arith.select %p, %a, %b   // with no move, %c borrows from %a and %b,
-    tensor.extract %c[%i]          // so neither may be freed before this
+A buffer is *held* from its allocation until it is freed or an edge moves it. `loans` follows those
+that point into it meanwhile, and `occupants` the slots that it may lie in.
 
 Invariant: all paths to a point hold the same buffers, and a path out of the function none. A phi
 that owns only sometimes counts as held, since its flag is exact and guards its free.
@@ -12,56 +9,36 @@ that owns only sometimes counts as held, since its flag is exact and guards its 
 A *deferred* buffer is not counted as held: a flag guards its frees too, and the return has one.
 """
 
-from collections import defaultdict
-from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
-from itertools import chain
+from itertools import filterfalse
 from typing import NamedTuple
 
 from insitu.calls.summaries import Summary
-from insitu.check.cells import NONE, Cell, Cells, Relation, live, related
+from insitu.check.cells import NONE, Cell, Cells, related
 from insitu.check.control_flow import BasicBlock, Jump, simulate
 from insitu.check.faults import fault, fault_of, origin_note
+from insitu.check.loans import FEW_LENDERS, End, Loans, bundle_for, is_bundle
+from insitu.check.occupants import Occupants
+from insitu.check.rolls import Rolls
 from insitu.check.shared_map import SharedMap
 from insitu.memory.lifetimes import Position
-from insitu.memory.storage import Pool, Slot, Storage
+from insitu.memory.storage import Storage
 from insitu.program.nodes import POINTS_PER_OP, Block, Buffer, Op, Operand, Origin, Ownership, Value
 from insitu.support.errors import InsituError, Note, SourceLocation
-
-
-class End(NamedTuple):
-    """Where a buffer was let go."""
-
-    how: str
-    at: Op | Block
-
-    def note(self) -> Note:
-        return Note(f"it is {self.how} here", _place(self.at))
 
 
 @dataclass(slots=True)
 class State:
     held: SharedMap[Cell] = field(default_factory=SharedMap)
     idle: SharedMap[Cell] = field(default_factory=SharedMap)  # dead, and waiting to be reused
-    lenders: Relation = field(default_factory=Relation)  # the owners that a cell may point into
-    borrowers: Relation = field(default_factory=Relation)  # the reverse
-    dangling: SharedMap[End] = field(default_factory=SharedMap)
-    occupants: Relation = field(default_factory=Relation)  # by slot: all that are held, and more
+    loans: Loans = field(default_factory=Loans)
+    occupants: Rolls = field(default_factory=Rolls)
 
     def copy(self) -> "State":
-        loans = (self.lenders.copy(), self.borrowers.copy())
-        rest = (self.dangling.copy(), self.occupants.copy())
-        return State(self.held.copy(), self.idle.copy(), *loans, *rest)
+        return State(self.held.copy(), self.idle.copy(), self.loans.copy(), self.occupants.copy())
 
     def holds(self, cell: Cell) -> bool:
         return self.held.get(cell.number) is not None
-
-    def lend(self, lenders: frozenset[Cell], cell: Cell, point: int) -> None:
-        """From `point` on, `cell` may point into these too."""
-        self.lenders.put(cell.number, related(self.lenders, cell) | lenders)
-        for lender in lenders:
-            others = live(related(self.borrowers, lender), point)
-            self.borrowers.put(lender.number, others | {cell})
 
 
 class Parcel(NamedTuple):
@@ -81,23 +58,10 @@ def check_ownership(
     return simulation.tenancies
 
 
-def _slot_numbers(pools: Iterable[Iterable[Pool]]) -> Mapping[Pool, Sequence[int]]:
-    """Slots that serve the same pools may have the same occupants, so they get one number."""
-    served: dict[Slot, list[Pool]] = defaultdict(list)
-    for pool in chain.from_iterable(pools):
-        for slot in pool.slots:
-            served[slot].append(pool)
-    numbers: dict[Pool, list[int]] = defaultdict(list)
-    for number, sharing in enumerate(dict.fromkeys(map(tuple, served.values()))):
-        for pool in sharing:
-            numbers[pool].append(number)
-    return numbers
-
-
 class _Ownership:
     def __init__(self, cells: Cells, summary: Summary | None) -> None:
         self.tenancies: dict[Buffer, int] = {}
-        self._all, self._results = cells.all, summary.results if summary else {}
+        self._all, self._results = list(cells.all), summary.results if summary else {}
         replay = self._replay = cells.replay
         self._edits, self._flow, self._of = replay.edits, replay.flow, cells.of
         self._cells = {cell.buffer: cell for cell in reversed(cells.all)}
@@ -108,7 +72,8 @@ class _Ownership:
             if self._edits.ownership(buffer) is not Ownership.NEVER and buffer not in left_to_input
         }
         self._ends: dict[Cell, End] = {}  # only to word a fault
-        self._slots = _slot_numbers(self._edits.pools.values())
+        self._occupants = Occupants(self._edits)
+        self._bundles: dict[Cell, Cell] = {}  # for the lenders of each
         self._deferred = self._edits.deferred
         self._check_deferred()
 
@@ -158,10 +123,10 @@ class _Ownership:
         cell = self._cells[buffer]
         if buffer in self._owners and not state.holds(cell) and buffer not in self._deferred:
             end = self._ends.get(cell)
-        elif not state.dangling or (end := state.dangling.get(cell.number)) is None:
+        elif not state.loans.dangling or (end := state.loans.dangling.get(cell.number)) is None:
             return
         does = f"uses a buffer after it is {end.how if end else 'gone'}"
-        raise fault_of(op, does, *([end.note()] if end else []), origin_note(buffer))
+        raise fault_of(op, does, *([_note(end)] if end else []), origin_note(buffer))
 
     def _allocate(self, buffer: Operand, state: State) -> None:
         op, alloc = buffer.op, self._edits.allocs[buffer]
@@ -177,12 +142,9 @@ class _Ownership:
 
     def _draw(self, buffer: Buffer, op: Op, state: State) -> None:
         if draw := self._edits.draws.get(buffer):
-            avoided = {each for each in draw.avoids if self._edits.pool_of.get(each) is draw.pool}
-            for slot in self._slots[draw.pool]:
-                for other in sorted(self._occupants(slot, state), key=lambda cell: cell.number):
-                    if other.buffer not in avoided:
-                        does = "may take the slot of a buffer that is still live"
-                        raise fault_of(op, does, origin_note(other.buffer))
+            for other in self._occupants.in_the_way(draw, state.occupants, state.holds):
+                does = "may take the slot of a buffer that is still live"
+                raise fault_of(op, does, origin_note(other.buffer))
         if buffer in self._cells and (draw or self._storage_of(buffer)):
             self.tenancies.setdefault(buffer, self._cells[buffer].last)
 
@@ -194,13 +156,7 @@ class _Ownership:
         if cell.buffer in self._deferred:
             return
         state.held.put(cell.number, cell)
-        if pool := self._edits.pool_of.get(cell.buffer):
-            for slot in self._slots[pool]:
-                state.occupants.put(slot, self._occupants(slot, state) | {cell})
-
-    def _occupants(self, slot: int, state: State) -> frozenset[Cell]:
-        """The held buffers that may lie in the slot."""
-        return frozenset(filter(state.holds, state.occupants.get(slot) or NONE))
+        self._occupants.add(cell, state.occupants, state.holds)
 
     def _finish(self, op: Op, state: State) -> None:
         grouped: dict[Value | None, frozenset[Cell]] = {}
@@ -225,20 +181,30 @@ class _Ownership:
             raise fault_of(op, does)
         cell = self._cells[result]
         self._draw(result, op, state)
+        lenders = self._bundled(lenders, cell, state)
         self._bind(cell, NONE if ownership is Ownership.ALWAYS else lenders, state)
         if group is not None:
             grouped[group] = lenders | {cell} if result in self._owners else lenders
 
     def _pointees(self, buffer: Buffer, state: State) -> frozenset[Cell]:
         cell = self._cells[buffer]
-        lenders = related(state.lenders, cell)
+        lenders = related(state.loans.lenders, cell)
         return lenders | {cell} if buffer in self._owners else lenders
+
+    def _bundled(self, lenders: frozenset[Cell], cell: Cell, state: State) -> frozenset[Cell]:
+        """A deferred lender has to know each of its borrowers."""
+        if len(lenders) <= FEW_LENDERS or self._deferred:
+            return lenders
+        if cell not in self._bundles:
+            self._bundles[cell] = bundle_for(cell, len(self._all))
+            self._all.append(self._bundles[cell])
+        state.loans.bind(self._bundles[cell], lenders)
+        return frozenset([self._bundles[cell]])
 
     def _bind(self, cell: Cell, lenders: frozenset[Cell], state: State) -> None:
         if cell.buffer in self._owners:
             self._hold(cell, state)
-        state.lenders.put(cell.number, None)
-        state.lend(lenders, cell, cell.point)
+        state.loans.bind(cell, lenders)
         for lender in lenders if self._deferred else ():  # No free need come after the borrower.
             if lender.buffer in self._deferred and lender.buffer in self.tenancies:
                 self.tenancies[lender.buffer] = max(self.tenancies[lender.buffer], cell.last)
@@ -248,7 +214,7 @@ class _Ownership:
         if cell is None or not state.holds(cell):
             first = self._ends.get(cell) if cell else None
             problem = f"after it is {first.how}" if first else "where it is not held"
-            notes = [first.note()] if first else []
+            notes = [_note(first)] if first else []
             message = f"a buffer is {end.how} {problem}"
             raise fault(message, _place(end.at), *notes, origin_note(buffer))
         state.held.put(cell.number, None)
@@ -256,16 +222,17 @@ class _Ownership:
         return cell
 
     def _free(self, position: Position, at: Op | Block, state: State) -> list[Cell]:
+        """Gives the lenders that are gone."""
         freed, end = [], End("freed", at)
         for _, buffer, _, keeps_memory in self._edits.frees.get(position, ()):
             if buffer in self._deferred:
-                freed.append(cell := self._owners[buffer])
+                cell = self._owners[buffer]
                 if keeps_memory is self._deferred[buffer].is_on_heap:
                     raise _leak(buffer, at)
                 if cell.last >= at.start:
-                    state.dangling.put(cell.number, end)
+                    state.loans.dangling.put(cell.number, end)
             else:
-                freed.append(cell := self._release(buffer, end, state))
+                cell = self._release(buffer, end, state)
             is_pooled = buffer in self._edits.pool_of
             if is_pooled or self._storage_of(buffer) is not None:
                 if not keeps_memory:
@@ -279,18 +246,8 @@ class _Ownership:
                     self._hold_until(cell, at, at.start)
             elif keeps_memory:
                 state.idle.put(cell.number, cell)
-            for borrower in self._end_loans(cell, state):
-                state.dangling.put(borrower.number, end)
+            freed += state.loans.free(cell, end)
         return freed
-
-    def _end_loans(self, lender: Cell, state: State) -> list[Cell]:
-        """Gives the cells that may have pointed into `lender`."""
-        listed = related(state.borrowers, lender)
-        borrowers = [cell for cell in listed if lender in related(state.lenders, cell)]
-        state.borrowers.put(lender.number, None)
-        for cell in borrowers:
-            state.lenders.put(cell.number, related(state.lenders, cell) - {lender})
-        return borrowers
 
     def _abandon(self, terminator: Op, state: State) -> None:
         """What an unknown terminator is given may be in use for ever, so it is not ours to free."""
@@ -337,7 +294,7 @@ class _Ownership:
             raise fault_of(operand.op, does, origin_note(buffer))
         if operand in self._edits.clones:
             return Parcel(Ownership.ALWAYS, moved, NONE)
-        return Parcel(self._edits.ownership(buffer), moved, related(state.lenders, moved))
+        return Parcel(self._edits.ownership(buffer), moved, related(state.loans.lenders, moved))
 
     def _check_arrival(self, arriving: Ownership, taken: Ownership, op: Op, buffer: Buffer) -> None:
         if arriving is not taken and taken is not Ownership.SOMETIMES:
@@ -346,10 +303,15 @@ class _Ownership:
 
     def _pass(self, jump: Jump, op: Op, edge: Position, state: State) -> None:
         parcels: dict[Cell, Parcel] = {}
-        edits, ownership = self._edits, self._edits.ownership
+        edits, ownership, target = self._edits, self._edits.ownership, jump.target
+        assert target is not None
         for operand, phi in jump.bindings():
             if phi in self._cells:
-                parcel = parcels[self._cells[phi]] = self._pack(operand, state)
+                parcel = self._pack(operand, state)
+                if parcel.lenders and target.point <= jump.source.point:
+                    untied = state.loans.untied(parcel.lenders, target.point)
+                    parcel = parcel._replace(lenders=untied)
+                parcels[self._cells[phi]] = parcel
                 self._check_arrival(parcel.ownership, ownership(phi), op, phi)
                 if ownership(operand.targets[0]) is not ownership(phi):
                     does = "passes one buffer to targets that differ in ownership"
@@ -360,23 +322,28 @@ class _Ownership:
         freed = set(self._free(edge, op, state))
         renamed = {parcel.moved: phi for phi, parcel in parcels.items() if parcel.moved}
         bystanders: dict[Cell, list[Cell]] = {}
-        for old, new in renamed.items() if state.borrowers else ():
-            for borrower in self._end_loans(old, state):
+        for old, new in renamed.items() if state.loans.borrowers else ():
+            for borrower in state.loans.take_borrowers(old):
                 bystanders.setdefault(borrower, []).append(new)
         for cell, parcel in parcels.items():
             if state.holds(cell):
                 raise _leak(cell.buffer, op)
-            state.dangling.put(cell.number, End("freed", op) if parcel.lenders & freed else None)
+            state.loans.dangling.put(
+                cell.number, End("freed", op) if parcel.lenders & freed else None
+            )
             lenders = frozenset([renamed.get(old, old) for old in parcel.lenders - freed])
-            self._bind(cell, lenders, state)
+            is_carried = target.begins_block and target.block.loop is not None
+            self._bind(cell, lenders if is_carried else self._bundled(lenders, cell, state), state)
         for borrower, owners in bystanders.items():
             if borrower not in parcels:
-                state.lend(frozenset(owners), borrower, owners[0].point)
+                state.loans.lend(frozenset(owners), borrower, owners[0].point)
 
     def _return(self, op: Op, state: State) -> None:
         (edge,) = op.edges
         parcels = [(operand, self._pack(operand, state)) for operand in edge.operands]
+        before = state.loans.copy()
         self._free(edge, op, state)
+        seen: dict[int | None, set[Cell]] = {}  # the lenders that each alias group may have
         handed: dict[Cell, int | None] = {}  # each buffer so far, with its result's alias group
         for operand, parcel in parcels:
             promised = self._results[operand.index]
@@ -384,7 +351,8 @@ class _Ownership:
                 self._check_arrival(parcel.ownership, Ownership.NEVER, op, self._of[operand].buffer)
                 continue
             self._check_arrival(parcel.ownership, promised.ownership, op, self._of[operand].buffer)
-            for lender in sorted(parcel.lenders, key=lambda cell: cell.number):
+            lenders = before.behind(parcel.lenders, seen.setdefault(promised.alias_group, set()))
+            for lender in filterfalse(is_bundle, lenders):
                 if promised.alias_group is None or handed.get(lender) != promised.alias_group:
                     does = f"gives as result {operand.index} a buffer that does not outlive it"
                     raise fault_of(op, does, origin_note(lender.buffer))
@@ -400,19 +368,13 @@ class _Ownership:
             for _, cell in (*one.beyond(other), *other.beyond(one)):
                 message = "a buffer is held on only some of the paths that meet here"
                 end, at = self._ends.get(cell), jump.source.branches or jump.source.block
-                notes = [end.note()] if end else []
+                notes = [_note(end)] if end else []
                 raise fault(message, _place(at), *notes, origin_note(cell.buffer))
-        grew = False
-        for number, end in arriving.dangling.beyond(known.dangling):
-            if self._all[number].is_live_at(point) and known.dangling.get(number) is None:
-                known.dangling.put(number, end)
-                grew = True
-        for number, lenders in arriving.lenders.beyond(known.lenders):
-            cell = self._all[number]
-            if cell.is_live_at(point) and (new := lenders - related(known.lenders, cell)):
-                known.lend(new, cell, point)
-                grew = True
-        return grew
+        return known.loans.merge(arriving.loans, self._all, point)
+
+
+def _note(end: End) -> Note:
+    return Note(f"it is {end.how} here", _place(end.at))
 
 
 def _told(ownership: Ownership) -> str:

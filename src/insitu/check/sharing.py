@@ -1,14 +1,18 @@
 """Simulates which cells may be the same memory at each point.
 
-Invariant: two live cells that are one memory on some path to a point are related there.
+Invariant: two live cells that are one memory on some path to a point are related there, unless
+no write through either can come while the other is needed.
 
 The relation is not transitive, and it is renamed along each edge. So it sees that two phis which
 swap their buffers on every trip never hold the same one.
 """
 
+from operator import itemgetter
+
 from insitu.check.cells import Cell, Cells, Relation, live, related
 from insitu.check.control_flow import BasicBlock, Jump, simulate
-from insitu.program.nodes import Operand, Origin, Value
+from insitu.check.damage import FOR_EVER
+from insitu.program.nodes import Op, Operand, Origin, Value
 from insitu.support.graphs import first_to_reach
 
 Sharers = dict[Operand, frozenset[Cell]]  # for each write, the other cells that it may reach
@@ -30,6 +34,26 @@ class _Sharing:
         written = (cells.of[write] for write in cells.writes)
         linked = first_to_reach(written, lambda cell: (*cell.sources, *cell.heirs))
         self.followed = {cell for cell in linked if cell.sources or cell.heirs}
+        if self.followed:
+            self._find_horizons()
+
+    def _find_horizons(self) -> None:
+        """For each cell and all that its memory may arrive in: when it is written, and needed."""
+        cells = self._cells
+        firsts = [(write.op.start, cells.of[write]) for write in cells.writes]
+        lasts = [(_last_run(write.op), cells.of[write]) for write in cells.writes]
+        needs = [(cell.last, cell) for cell in cells.all if cell in self.followed]
+        needs += [(FOR_EVER, cells.of[v]) for v in cells.replay.flow.values if v.escapes]
+        self._first_write = _passed_back(sorted(firsts, key=itemgetter(0)))
+        self._last_write = _passed_back(sorted(lasts, key=itemgetter(0), reverse=True))
+        self._last_need = _passed_back(sorted(needs, key=itemgetter(0), reverse=True))
+
+    def _may_hurt(self, written: Cell, other: Cell, point: int) -> bool:
+        is_written = self._is_written(written, point)
+        return is_written and self._first_write[written] <= self._last_need[other]
+
+    def _is_written(self, cell: Cell, point: int) -> bool:
+        return self._last_write.get(cell, -1) >= point
 
     def run(self, basic_block: BasicBlock, state: Relation) -> None:
         if basic_block.begins_block:
@@ -60,14 +84,14 @@ class _Sharing:
                 if value in flow.alias_group:
                     passed[cell].append(cell_of[flow.alias_group[value]])
         if passed:
-            _bind(passed, values[0].point, state)
+            self._bind(passed, values[0].point, state)
 
     def cross(self, jump: Jump, state: Relation) -> None:
         of = self._cells.of
         bindings = ((of[phi], operand) for operand, phi in jump.bindings() if of[phi].value is phi)
         passed = {cell: [of[operand]] for cell, operand in bindings if cell in self.followed}
         if passed and jump.target is not None:
-            _bind(passed, jump.target.point, state)
+            self._bind(passed, jump.target.point, state)
 
     def merge(self, jump: Jump, point: int, known: Relation, arriving: Relation) -> bool:
         grew = False
@@ -78,25 +102,45 @@ class _Sharing:
                 grew = True
         return grew
 
+    def _bind(self, passed: dict[Cell, list[Cell]], point: int, state: Relation) -> None:
+        """Gives each cell the memory of one of its sources, all at once."""
+        receivers: dict[Cell, list[Cell]] = {}
+        written: dict[Cell, list[Cell]] = {}  # those of them that a write may yet reach
+        for cell, sources in passed.items():
+            for source in sources:
+                receivers.setdefault(source, []).append(cell)
+                written.setdefault(source, []).extend([cell] * self._is_written(cell, point))
+        sharers: dict[Cell, set[Cell]] = {}
+        for cell, sources in passed.items():
+            before = set(sources).union(*(related(state, source) for source in sources))
+            sharers[cell] = {other for other in live(before, point) if other not in passed}
+            siblings = receivers if self._is_written(cell, point) else written
+            sharers[cell].update(sibling for old in before for sibling in siblings.get(old, ()))
+            sharers[cell] = {
+                other
+                for other in sharers[cell] - {cell}
+                if self._may_hurt(cell, other, point) or self._may_hurt(other, cell, point)
+            }
+        gained: dict[Cell, list[Cell]] = {
+            old: [] for cell in passed for old in related(state, cell)
+        }
+        for cell, others in sharers.items():
+            for other in others:
+                gained.setdefault(other, []).append(cell)
+            state.put(cell.number, frozenset(others))
+        for other, new in gained.items():
+            if other not in passed:
+                kept = (cell for cell in related(state, other) if cell not in passed)
+                state.put(other.number, live(kept, point).union(new))
 
-def _bind(passed: dict[Cell, list[Cell]], point: int, state: Relation) -> None:
-    """Gives each cell the memory of one of its sources, all at once."""
-    receivers: dict[Cell, list[Cell]] = {}
-    for cell, sources in passed.items():
-        for source in sources:
-            receivers.setdefault(source, []).append(cell)
-    sharers: dict[Cell, set[Cell]] = {}
-    for cell, sources in passed.items():
-        before = set(sources).union(*(related(state, source) for source in sources))
-        sharers[cell] = {other for other in live(before, point) if other not in passed}
-        sharers[cell].update(sibling for old in before for sibling in receivers.get(old, ()))
-        sharers[cell].discard(cell)
-    gained: dict[Cell, list[Cell]] = {old: [] for cell in passed for old in related(state, cell)}
-    for cell, others in sharers.items():
-        for other in others:
-            gained.setdefault(other, []).append(cell)
-        state.put(cell.number, frozenset(others))
-    for other, new in gained.items():
-        if other not in passed:
-            kept = (cell for cell in related(state, other) if cell not in passed)
-            state.put(other.number, live(kept, point).union(new))
+
+def _last_run(op: Op) -> int:
+    """One in a loop or a region may run again at any time."""
+    return FOR_EVER if op.block.loop or op.block.parent else op.end
+
+
+def _passed_back(points: list[tuple[int, Cell]]) -> dict[Cell, int]:
+    """For each cell, the first of these points that is its own or an heir's."""
+    own = {cell: point for point, cell in reversed(points)}
+    reached = first_to_reach((cell for _, cell in points), lambda cell: cell.sources)
+    return {cell: own[heir] for cell, heir in reached.items()}

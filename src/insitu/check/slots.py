@@ -29,6 +29,8 @@ class _Pools:
     def __init__(self, plan: FunctionPlan) -> None:
         self._plan, self._edits, self._lengths = plan, plan.edits, Lengths(plan.function)
         self._pools = [pool for listed in plan.edits.pools.values() for pool in listed]
+        self._counts = {pool: len(set(pool.slots)) for pool in self._pools}
+        self._housed = {pool for pool in self._pools if all(slot.home for slot in pool.slots)}
         self._made = {slot for listed in plan.edits.slots.values() for slot in listed}
 
     def problems(self) -> Problems:
@@ -44,6 +46,8 @@ class _Pools:
                 yield from self._of_member(member, pool)
         for at, draw in self._edits.draws.items():
             yield from self._of_rivals(draw)
+            if draw.slot is not None and (draw.avoids or at in self._edits.clones):
+                yield at, "names a slot that it may not take"
             if self._edits.pool_of.get(at) is not draw.pool:
                 yield at, "draws from another pool"
         yield from self._of_moves()
@@ -58,7 +62,7 @@ class _Pools:
                 yield first, "changes hands elsewhere than at its loop"
         elif pool.entering or pool.leaving:
             yield first, "changes hands, but is on the stack"
-        elif all(slot.home for slot in pool.slots):
+        elif pool in self._housed:
             pass  # `tenants` proves their places.
         elif at.loop and at not in self._edits.pops and not _is_in_kernel(at):
             yield first, "grows the stack with each trip"
@@ -101,15 +105,15 @@ class _Pools:
         edits = self._edits
         draw = edits.draws.get(member)
         alloc = edits.allocs.get(member) if isinstance(member, Operand) else None
-        is_housed = all(slot.home for slot in pool.slots)
+        is_housed = pool in self._housed
         is_made = is_housed and (member in edits.supplies or member in edits.clones)
         if not is_made and (alloc is None or alloc.type.shape is None):
             yield member, "is no new buffer of a known rank"
         elif draw is None or edits.home_of(member) or (alloc and alloc.reuses):
             yield member, "has other memory than a slot"
-        elif len(set(pool.slots)) <= len(draw.avoids):
+        elif not 0 <= draw.reach < self._counts[pool]:
             yield member, "may find no vacant slot"
-        if alloc is None:
+        if alloc is None or is_housed:
             return
         tensor = tensor_in(alloc.at, alloc.part)
         for slot in (slot for slot in pool.slots if slot.home is None):

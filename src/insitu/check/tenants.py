@@ -179,20 +179,29 @@ class _Tenants:
         return is_sure and any(plan.buffer_of(operand) is buffer for operand in there)
 
     def _of_pool(self, pool: Pool) -> Iterator[Tenant]:
-        """A draw takes no further slot than it has buffers to avoid."""
+        """Going down from the last slot, ever more draws may take each."""
         draws = [draw for each in pool.members if (draw := self._edits.draws.get(each))]
+        by_reach = grouped(draws, lambda draw: min(draw.reach, len(pool.slots) - 1))
         begins = min(map(start_of, pool.members))
         until = max(self._tenancies.get(each, start_of(each)) for each in pool.members)
-        for number, slot in enumerate(pool.slots):
-            takers = [draw.at for draw in draws if len(draw.avoids) >= number]
+        takers: list[Buffer] = []
+        fitted: dict[tuple[Storage, Size], int] = {}  # how many of them are known to fit there
+        first, tenants = until, []
+        for number, slot in reversed(list(enumerate(pool.slots))):
+            for draw in by_reach.get(number, ()):
+                takers.append(draw.at)
+                first = min(first, _carried_back(draw.at))
             if slot.home is None or not takers:
                 continue
-            sizes = {taker: self._size_in(taker, slot.home.storage) for taker in takers}
-            room = slot.room if _is_row(slot.home.storage) else _all_of(slot.home.storage)
-            for taker in (taker for taker in takers if not is_at_most(sizes[taker], room)):
-                raise _misplaced(_maker(taker), "does not fit its slot")
-            first = min(map(_carried_back, takers)) if number else begins
-            yield Tenant(_maker(takers[0]), slot.home, max(first, begins), until, room, takers[0])
+            storage = slot.home.storage
+            room = slot.room if _is_row(storage) else _all_of(storage)
+            for taker in takers[fitted.get((storage, room), 0) :]:
+                if not is_at_most(self._size_in(taker, storage), room):
+                    raise _misplaced(_maker(taker), "does not fit its slot")
+            fitted[storage, room], taker = len(takers), takers[-1]
+            since = max(first, begins) if number else begins
+            tenants.append(Tenant(_maker(taker), slot.home, since, until, room, taker))
+        return reversed(tenants)
 
     def _of_lend(self, lend: Lend) -> Tenant:
         call, workspace, home, size = lend

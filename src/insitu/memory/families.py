@@ -9,6 +9,8 @@ Invariant: memory passes from one buffer to another only within a family.
 """
 
 from collections.abc import Iterable, Mapping, Sequence
+from heapq import heappop, heappush
+from itertools import count
 from typing import NamedTuple
 
 from insitu.memory.buffers import Assignment
@@ -22,6 +24,7 @@ from insitu.program.types import BufferType
 from insitu.support.bindings import bindings_of
 from insitu.support.limits import SEARCH, give_up
 from insitu.support.partition import Partition, grouped
+from insitu.support.usage import Usage
 
 Avoids = dict[Buffer, list[Buffer]]  # for each new buffer, the others that may be held then
 
@@ -147,29 +150,62 @@ class Families:
 
     def avoids(self, members: Sequence[Buffer]) -> Avoids | None:
         """None if too many are held at once, or if one op makes two of them."""
-        found = self.all_avoids(members, is_limited=True)
-        starts = {self.lives[made].start for made in found or ()}
-        return found if found is not None and len(starts) == len(found) else None
+        if self.is_crowded(members):
+            give_up("pool_slots")
+            return None
+        found, _ = self.draws(members)
+        return found if len({self.lives[made].start for made in found}) == len(found) else None
 
-    def all_avoids(self, members: Sequence[Buffer], *, is_limited: bool) -> Avoids | None:
-        """Two that are made at one point avoid each other, since either may be made first."""
+    def is_crowded(self, members: Sequence[Buffer]) -> bool:
+        most, lives = max(SEARCH.pool_slots, 1), map(self.lives.__getitem__, members)
+        return len(members) > most and Usage((e.start, e.end, 1) for e in lives).peak > most
+
+    def draws(self, members: Sequence[Buffer]) -> tuple[Avoids, dict[Buffer, int]]:
+        """Two that are made at one point avoid each other, since either may be made first.
+
+        To list a crowd for each new buffer would be quadratic. So while the slots of all that are
+        held are known, it gets the number of a vacant one instead.
+        """
         found: Avoids = {}
-        alive: list[Lifetime] = []
-        for buffer in members:
-            life = self.lives[buffer]
-            alive = [other for other in alive if other.end > life.start]
-            if is_limited and len(alive) >= max(SEARCH.pool_slots, 1):
-                give_up("pool_slots")
-                return None
-            if isinstance(buffer, Operand) or buffer.origin is not Origin.PHI:
-                covers = self._dominance.covers
-                held = [each for each in alive if covers(each.block, life.start)]
-                held = [each for each in held if not _are_on_other_edges(each.buffer, buffer)]
-                found[buffer] = [each.buffer for each in held]
-                for other in (each.buffer for each in held if each.start == life.start):
-                    found.get(other, []).append(buffer)
-            alive.append(life)
-        return found
+        alive: dict[Buffer, Lifetime] = {}
+        ends: list[tuple[int, int, Buffer]] = []  # a heap
+        numbers: dict[Buffer, int] = {}
+        vacant, loose, order = list(range(len(members))), 0, count()  # The first is a heap too.
+        is_crowded = self.is_crowded(members)
+        for start, together in grouped(members, lambda each: self.lives[each].start).items():
+            while ends and ends[0][0] <= start:
+                del alive[ended := heappop(ends)[2]]
+                if ended in numbers:
+                    heappush(vacant, numbers[ended])
+                else:
+                    loose -= 1
+            is_known = is_crowded and not loose and all(map(_is_sure_to_be_made, together))
+            for buffer in together:
+                if is_known:
+                    found[buffer], numbers[buffer] = [], heappop(vacant)
+                elif not is_phi(buffer):
+                    self._avoid(buffer, alive.values(), found)
+                alive[buffer] = self.lives[buffer]
+                heappush(ends, (alive[buffer].end, next(order), buffer))
+                loose += not is_known
+        return found, numbers
+
+    def _avoid(self, buffer: Buffer, alive: Iterable[Lifetime], found: Avoids) -> None:
+        start = self.lives[buffer].start
+        held = [each for each in alive if self._dominance.covers(each.block, start)]
+        held = [each for each in held if not _are_on_other_edges(each.buffer, buffer)]
+        found[buffer] = [each.buffer for each in held]
+        for other in (each.buffer for each in held if each.start == start):
+            found.get(other, []).append(buffer)
+
+
+def is_phi(buffer: Buffer) -> bool:
+    return isinstance(buffer, Value) and buffer.origin is Origin.PHI
+
+
+def _is_sure_to_be_made(buffer: Buffer) -> bool:
+    """One on an edge need not be, each time that its op runs."""
+    return not (is_phi(buffer) or (isinstance(buffer, Operand) and buffer.op.is_exit))
 
 
 def _are_on_other_edges(one: Buffer, other: Buffer) -> bool:

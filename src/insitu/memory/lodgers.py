@@ -11,7 +11,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 
 from insitu.memory.capacities import Capacities
-from insitu.memory.families import Avoids, Families, has_marks
+from insitu.memory.families import Avoids, Families, has_marks, is_phi
 from insitu.memory.frames import Frame, Frames
 from insitu.memory.lifetimes import Lifetime
 from insitu.memory.ownership import Owners
@@ -30,9 +30,10 @@ from insitu.memory.storage import (
 )
 from insitu.program.formulas import Size, largest, product, total
 from insitu.program.lengths import tensor_in
-from insitu.program.nodes import Buffer, Op, Operand, Origin, Value, start_of
+from insitu.program.nodes import Buffer, Op, Operand, Value, start_of
 from insitu.program.strides import allocated_bytes, flat_type
 from insitu.program.types import BufferType, Mark, element_count, footprint, most_element_bytes
+from insitu.support.limits import give_up
 
 
 @dataclass(slots=True, eq=False)
@@ -43,6 +44,7 @@ class Lodger:
     bytes: Size  # of each slot
     spans: list[tuple[int, int]]  # for each slot, the points [start, end)
     avoids: Avoids = field(default_factory=dict)
+    numbers: Mapping[Buffer, int] = field(default_factory=dict)  # of the slots that are known
     needs_flags: bool = False
     lent: tuple[Op, Storage] | None = None  # the call, and its callee's parameter
     lease: Lease | None = None  # all but its homes
@@ -95,17 +97,21 @@ class Lodgers:
         why = next((size for size in sizes if isinstance(size, Homeless)), None)
         if why is None and len({self.type_of(each).space for each in made}) != 1:
             why = Homeless.TYPE
-        avoids: Avoids | None = {}
-        if why is None and members[1:]:
-            avoids = self._families.all_avoids(members, is_limited=not self._options.workspace)
-        if why is not None or avoids is None:
-            self.homeless.update(dict.fromkeys(made, why or Homeless.CROWDED))
+        if why is None and not self._options.workspace and self._families.is_crowded(members):
+            give_up("pool_slots")
+            why = Homeless.CROWDED
+        if why is not None:
+            self.homeless.update(dict.fromkeys(made, why))
             return None
+        avoids, numbers = self._families.draws(members) if members[1:] else ({}, {})
         first, end = lives[members[0]], max(lives[each].end for each in members)
-        spans = [(start, end) for start in _first_uses(first.start, avoids, lives)]
+        reaches = {each: numbers.get(each, len(held)) for each, held in avoids.items()}
+        spans = [(start, end) for start in _first_uses(first.start, reaches, lives)]
         most = largest(*(size for size in sizes if not isinstance(size, Homeless)))
         space, frame = self.type_of(made[0]).space, self._frames.of(first.block)
-        return Lodger(members, frame, space, most, spans, avoids, len(members) > len(family))
+        return Lodger(
+            members, frame, space, most, spans, avoids, numbers, len(members) > len(family)
+        )
 
     def _why_open(self, buffer: Buffer) -> Homeless | None:
         """Whether its memory may come from elsewhere, or go to another owner."""
@@ -178,20 +184,19 @@ class Lodgers:
             pool = Pool(at, lodger.members, slots, needs_flags=lodger.needs_flags)
             homes.pooled.update(lodger.members)
             homes.pooling.extend([*slots, pool])
-            homes.pooling.extend(Draw(made, pool, held) for made, held in lodger.avoids.items())
+            for made, held in lodger.avoids.items():
+                homes.pooling.append(Draw(made, pool, held, lodger.numbers.get(made)))
 
 
-def is_phi(buffer: Buffer) -> bool:
-    return isinstance(buffer, Value) and buffer.origin is Origin.PHI
-
-
-def _first_uses(start: int, avoids: Avoids, lives: Mapping[Buffer, Lifetime]) -> list[int]:
-    """For each slot. A member takes no further one than it has others to avoid."""
+def _first_uses(
+    start: int, reaches: Mapping[Buffer, int], lives: Mapping[Buffer, Lifetime]
+) -> list[int]:
+    """For each slot. `reaches` has the last one that each new buffer may take."""
     starts = [start]
-    for made, held in avoids.items():
+    for made, reach in reaches.items():
         loop = lives[made].block.loop  # It may be carried back to the start of any around it.
         first = max(start, loop.outermost_after(0).start) if loop else start_of(made)
-        starts += [first] * (len(held) + 1 - len(starts))
+        starts += [first] * (reach + 1 - len(starts))
     return starts
 
 

@@ -6,8 +6,8 @@ So does whatever takes turns with it, and any memref of the input that can get n
 
 from collections.abc import Iterator, Mapping
 
+from insitu.memory.families import is_phi
 from insitu.memory.frames import CallChains
-from insitu.memory.lodgers import is_phi
 from insitu.memory.ownership import Owners
 from insitu.memory.provisions import is_public, why_fixed
 from insitu.memory.storage import Homeless, Homes, Pool, Source, Storage

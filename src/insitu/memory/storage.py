@@ -242,6 +242,12 @@ class Draw(NamedTuple):
     at: Buffer
     pool: Pool
     avoids: Sequence[Buffer]
+    slot: int | None = None  # It takes the slot of this number, and so has none to avoid.
+
+    @property
+    def reach(self) -> int:
+        """The number of the last slot that it may take."""
+        return len(self.avoids) if self.slot is None else self.slot
 
 
 class Pop(NamedTuple):

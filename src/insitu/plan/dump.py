@@ -139,6 +139,8 @@ class _Dump:
             case Pool(_, members, slots, _, leaving):
                 onward = f", to be handed on to {self._listed(leaving)}" if leaving else ""
                 return f"pool {self._listed(slots)} for {self._listed(members)}{onward}"
+            case Draw(at, pool, _, int() as slot):
+                return f"draw {name[at]} from {name[pool.slots[slot]]}"
             case Draw(at, _, avoids):
                 apart = f", apart from {self._listed(avoids)}" if avoids else ""
                 return f"draw {name[at]} from its pool{apart}"

@@ -9,6 +9,7 @@ Invariant: a slot is chosen with no op at all where the other members' slots are
 
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from functools import cache, partial, reduce
+from itertools import islice
 
 from insitu.memory.storage import Draw, Pool, Slot, alignment_of
 from insitu.plan.result import FunctionPlan
@@ -104,9 +105,10 @@ class Pools:
         b = self._b
         # Of two that one op makes, the first has nothing to avoid yet.
         held = [each for each in draw.avoids if each in self._memrefs]
+        slots = draw.pool.slots if draw.slot is None else [draw.pool.slots[draw.slot]]
         taken = {self._chosen[each] for each in held if each in self._chosen}
         unknown = [self.address(self._memrefs[each]) for each in held if each not in self._chosen]
-        *others, last = [slot for slot in draw.pool.slots if slot not in taken][: len(unknown) + 1]
+        *others, last = islice((slot for slot in slots if slot not in taken), len(unknown) + 1)
         if not others and draw.at not in self._edits.clones:
             self._chosen[draw.at] = last
         sizes = cache(sizes)
