@@ -6,6 +6,7 @@ from insitu.support.options import UPSTREAM_CONVENTIONS
 from tests.fuzz.trials import least_limits
 from tests.order.programs import (
     BIG,
+    INPUTS,
     PARAMETERS,
     all_live,
     assert_same_results,
@@ -18,6 +19,7 @@ from tests.order.programs import (
 from tests.support import DROP_IN, ROOT, bufferized, copies
 
 HALF, HUGE, ANY = "tensor<128xi32>", "tensor<4096xi32>", "tensor<?xi32>"
+ROWS = "tensor<2x128xi32>"
 LATE_READ = function(f"{late_read()} return %s : i32")
 ALL_LIVE = function(f"{all_live(4)} return %s : i32")
 BOUNDS = "%c0 = arith.constant 0 : index %c1 = arith.constant 1 : index"
@@ -120,6 +122,34 @@ def test_a_move_saves_the_copy(name):
     (before, old_peak), (after, new_peak) = cost(text, reorder=False), cost(text)
     assert before > after == 0 and new_peak <= old_peak
     assert_same_results(text)
+
+
+SAVED_BY_DONATION = {
+    "the read has taken over the argument": f"""
+        %new = tensor.insert %x into %a[%i] : {BIG}
+        %old = arith.muli %a, %a : {BIG}""",
+    "the copy is in another argument, so that nothing is allocated": f"""
+        %t = arith.addi %a, %a : {BIG}
+        %new = tensor.insert %x into %t[%i] : {BIG}
+        %y = tensor.extract %t[%i] : {BIG}
+        %old = tensor.insert %y into %c[%i] : {BIG}""",
+    "the copy is made for a view, in another argument": f"""
+        %u = tensor.insert %x into %a[%i] : {BIG}
+        %rows = tensor.expand_shape %u [[0, 1]] output_shape [2, 128] : {BIG} into {ROWS}
+        %c0 = arith.constant 0 : index
+        %set = tensor.insert %x into %rows[%c0, %c0] : {ROWS}
+        %new = tensor.collapse_shape %set [[0, 1]] : {ROWS} into {BIG}
+        %y = tensor.extract %u[%c0] : {BIG}
+        %old = tensor.insert %y into %c[%i] : {BIG}""",
+}
+
+
+@pytest.mark.parametrize("name", SAVED_BY_DONATION)
+def test_a_move_saves_the_copy_whatever_the_donated_arguments_hold(name):
+    body = f"{SAVED_BY_DONATION[name]} return %new, %old : {BIG}, {BIG}"
+    text = function(body, f"{BIG}, {BIG}", parameters=f"{PARAMETERS}, %b: {BIG}, %c: {BIG}")
+    assert cost(text, donate=True, reorder=False)[0] > cost(text, donate=True)[0] == 0
+    assert_same_results(text, (*INPUTS, INPUTS[0] + 1, INPUTS[0] + 2), donate=True)
 
 
 def test_a_clash_that_shows_only_after_the_first_move_is_settled_too():

@@ -30,7 +30,8 @@ def promising_functions(plan: Plan, peaks: dict[Function | None, int]) -> Iterat
     """Callees come first. It notes the peak of each function on the way."""
     for function in (function for group in plan.program.groups for function in group):
         planned = plan.functions[function]
-        if not (function.name and (planned.edits.allocs or function.calls)):
+        edits = planned.edits
+        if not (function.name and (edits.allocs or edits.insertions or function.calls)):
             continue
         lives = planned.lifetimes()
         sizes = sizes_of(lives, planned)

@@ -49,6 +49,8 @@ class Tracer:
         self._peaks: dict[Block, int] = {}  # One that is not traced counts as needing nothing.
         self._spare = set(plan.interfaces.signatures[function].spare)
         self._clashes = grouped(hopeful_clashes(self._plan), lambda clash: clash.write.block)
+        copying = hopeful_clashes(self._plan, only_copies=True)
+        self._contested = {self._plan.buffers.get(each.at.value) for each in copying if each.reason}
 
     def trace_all(self, wanted: Container[Block]) -> dict[Block, Traced]:
         function, traced = self._function, {}
@@ -107,7 +109,9 @@ class Tracer:
         for result in op.results:
             made = self._place(result, updated.get(result), op, step)
             touched.setdefault(made, False)
-            if isinstance(buffer := self._plan.buffers[result], Value):  # such as an argument
+            # It keeps an argument that it has taken over, unless that costs an update a copy.
+            buffer = self._plan.buffers[result]
+            if isinstance(buffer, Value) and buffer not in self._contested:
                 taken = step.takes.get(made, ())
                 touched.update((each, True) for each in taken if each is self._lies_in.get(buffer))
         step.inner += self._inner_bytes(op)
@@ -120,13 +124,18 @@ class Tracer:
     def _note_view(self, op: Op, result: Value) -> bool:
         is_permuted = op in self._edits.views
         source = op.operands[0] if is_permuted else result.source
-        if not (source and (is_permuted or (result.view and source not in self._edits.allocs))):
+        if not (source and (is_permuted or (result.view and not self._is_copied(source)))):
             return False
         if source.value in self._lies_in:
             self._lies_in[result] = self._lies_in[source.value]
         is_part = source.value in self._windows or result.type.bytes != source.value.type.bytes
         self._windows.update([result] if is_permuted or is_part else ())
         return True
+
+    def _is_copied(self, use: Operand) -> bool:
+        """To a new buffer, or by an added op to a destination."""
+        maker = self._edits.value_of(use).op
+        return use in self._edits.allocs or (maker is not None and maker.ir is None)
 
     def _updates(self, use: Operand) -> bool:
         """Whether its op works on the old contents, or a part of them, where they lie."""
@@ -228,5 +237,6 @@ class Tracer:
         """An argument that nothing overwrites, and the last step that could have."""
         able = {each: step for step in steps for inputs in step.takes.values() for each in inputs}
         for argument, step in able.items():
-            if argument in self._given and not argument.writers:
-                yield Wish(self._given[argument].ir, step, (), argument, is_whole=True)
+            given = self._given.get(argument)
+            if given and given not in self._contested and not argument.writers:
+                yield Wish(given.ir, step, (), argument, is_whole=True)
