@@ -628,3 +628,11 @@ def test_an_empty_part_of_a_concat_gets_no_private_copy():
         %r = tensor.concat dim(0) %empty, %t, %none : (tensor<0xi32>, !T, tensor<0xi32>) -> !T
         return %r : !T }"""
     assert Compiled(text, private_copies=True)([1, 2, 3, 4], []) == [1, 2, 3, 4]
+
+
+@pytest.mark.parametrize("widths", ["low[-1] high[1]", "low[1] high[-1]"])
+def test_a_pad_with_a_negative_width_is_refused(widths):
+    body = f"""%r = tensor.pad %t {widths} {{ ^bb0(%i: index): tensor.yield %x : i32 }}
+      : tensor<?xi32> to tensor<?xi32>"""
+    with pytest.raises(InsituError, match="negative width"):
+        bufferized(main("%t: tensor<?xi32>, %x: i32", "tensor<?xi32>", body))

@@ -56,6 +56,13 @@ def test_no_model_was_made_before_its_traits_were_complete():
     assert not [name for name, model in built_in.items() if model.traits != REGISTRY.traits[name]]
 
 
+def test_no_op_was_declared_before_its_dialect():
+    """It would have missed the dialect's traits, and count as an op that may do anything."""
+    worst = {name for name, traits in REGISTRY.traits.items() if traits.side_effects == WORST}
+    dialects = {name: REGISTRY.traits.get(name.partition(".")[0] + ".*") for name in worst}
+    assert not [name for name, each in dialects.items() if each and each.side_effects != WORST]
+
+
 def test_an_op_that_nobody_has_declared_is_assumed_the_worst_of():
     assert traits_of("my.op") is traits_of("memref.dma_start") is NO_TRAITS
     assert NO_TRAITS.side_effects == WORST

@@ -16,7 +16,7 @@ declare("affine.store affine.vector_store", Role.ACCESS, writes=1)
 
 
 def bounds_of_for(loop: IrOperation) -> tuple[Bound, Bound, Bound]:
-    """Only bounds that are one constant or one operand each."""
+    """The lower bound, upper bound and step. A bound is None unless it is a constant or operand."""
     ir, operands = bindings_of(loop), list(loop.operands)
     bounds: list[Bound] = []
     for name in ("lowerBoundMap", "upperBoundMap"):

@@ -4,7 +4,6 @@ from collections.abc import Callable
 from functools import partial
 
 from insitu.dialects.common import (
-    keeping_marks,
     result_types,
     splat_attribute,
     take_results,
@@ -26,6 +25,7 @@ declare("arith.constant index.constant", computes=Scalar.CONSTANT)
 declare("arith.cmpi", predicate=lambda op: PREDICATES[op.attributes["predicate"].value])
 declare("index.cmp", predicate=lambda op: str(op.attributes["pred"]).rstrip(">").split()[-1])
 
+# What each op computes: as a kind for the analysis, and as a function on integers.
 SIGNED = {
     "arith.addi index.add": (Scalar.SUM, i.add),
     "arith.subi index.sub": (Scalar.DIFFERENCE, i.subtract),
@@ -76,6 +76,7 @@ def lower_constant(op: Op, b: Rewriter) -> None:
 
 
 def describe_elementwise(op: Op, reader: Reader) -> None:
+    """Each result gets a new buffer. Planning may later put it in the buffer of a dead input."""
     options = reader.options
     if options.allow_unknown_ops and not options.convention.is_self_contained:
         reader.leave_on_tensors(op)  # Upstream leaves these for a later pass, and so do we.
@@ -114,26 +115,9 @@ def lower_elementwise(op: Op, b: Rewriter) -> None:
     map_elements(op, b, lambda x: list(b.create(op.name, x, types, b.attributes(op)).results))
 
 
-@model("tensor.bitcast", describe=describe_elementwise)
-@keeping_marks
-def lower_bitcast(op: Op, b: Rewriter) -> None:
-    wanted = op.results[0].type.plain.element
-    signless = b.ir.IntegerType.get_signless(wanted.width)
-
-    def convert(scalars: list[IrValue]) -> list[IrValue]:
-        (scalar,) = scalars
-        for type_ in (signless, wanted):  # arith takes no integer that has a sign.
-            signed = not all(getattr(t, "is_signless", True) for t in (scalar.type, type_))
-            if scalar.type != type_:
-                name = "builtin.unrealized_conversion_cast" if signed else "arith.bitcast"
-                scalar = b.value(name, type_, scalar)
-        return [scalar]
-
-    map_elements(op, b, convert)
-
-
 def describe_select(op: Op, reader: Reader) -> None:
-    if op.operands[0].index == 0:
+    """With a scalar condition the result is a phi of the two tensors, as that of an scf.if is."""
+    if op.operands[0].index == 0:  # The condition is a tensor too.
         describe_elementwise(op, reader)
         return
     for index in (1, 2):
@@ -150,7 +134,7 @@ def lower_select(op: Op, b: Rewriter) -> None:
         return b.pass_edge(edge, [None], edge.operands[0].index)
 
     condition, types = op.inputs[0], result_types(op, b)
-    if any(map(b.has_own_code, op.edges)):
+    if any(map(b.has_own_code, op.edges)):  # One side copies or frees, so it takes an scf.if.
         results = b.branch(condition, types, *(partial(choose, edge) for edge in op.edges))
         for name, attribute in b.attributes(op).items():
             results[0].owner.attributes[name] = attribute

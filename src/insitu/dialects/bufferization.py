@@ -42,7 +42,10 @@ def lower_alloc_tensor(op: Op, b: Rewriter) -> None:
 
 
 def describe_dealloc_tensor(op: Op, reader: Reader) -> None:
-    """Where frees are ours it does nothing. Elsewhere it frees the buffer, unless still in use."""
+    """The op is dropped where insitu frees buffers itself.
+
+    Otherwise it counts as a write, so that it frees the buffer only if no later op reads that.
+    """
     (operand,) = op.operands
     operand.writes = operand.unbufferized = not reader.options.convention.frees_buffers
     operand.turn = Turn.EARLY
@@ -57,6 +60,7 @@ def lower_dealloc_tensor(op: Op, b: Rewriter) -> None:
 
 
 def describe_to_buffer(op: Op, reader: Reader) -> None:
+    """The memref becomes a value that lies in the tensor's buffer, and keeps that alive."""
     (operand,), old = op.operands, op.anchor.result
     memref = Value(old, operand.value.type, op, op.block, 0, 0, [])
     memref.read_only = "read_only" in op.anchor.attributes
@@ -97,6 +101,7 @@ def lower_to_tensor(op: Op, b: Rewriter) -> None:
 
 
 def describe_materialize(op: Op, reader: Reader) -> None:
+    """The destination is a memref if the op has no result, and else a tensor that it overwrites."""
     if not op.results:
         reader.store(op, op.inputs[1])
         return
@@ -104,8 +109,8 @@ def describe_materialize(op: Op, reader: Reader) -> None:
     source.inserted_at, op.destination = CAST, op.operands[1]
     reader.apply_effect(op.destination, overwrite())
     reader.function.materializations = appended(reader.function.materializations, op)
-    # Where nobody could tell, another buffer is better than a refusal. Where somebody could,
-    # `insitu.read.memrefs.materializations` pins the destination.
+    # The destination is decided first, but may still get a new buffer. Where its memory can be
+    # seen from outside, `insitu.read.memrefs.materializations` requires it in place.
     op.destination.turn = Turn.EARLY
 
 

@@ -13,9 +13,10 @@ from insitu.support.bindings import IrAttribute, IrBlock, IrOperation, IrType, I
 
 
 def keeping_marks(lower: Lower) -> Lower:
-    """For an op that memrefs lack: a user's attributes go on the last op built in its place.
+    """Decorates the lowering of an op that has no form on memrefs, to keep a user's attributes.
 
-    Where there is none, they go on a cast of its buffer that changes nothing.
+    They go on the last op that the lowering builds. If it builds none, they go on a cast of the
+    op's buffer that changes nothing.
     """
 
     @wraps(lower)
@@ -96,11 +97,13 @@ def rebuild(
 
 
 def move_blocks(source: IrOperation, target: IrOperation) -> None:
+    """Moves all blocks of one region to the end of another."""
     for block in items(source.blocks):
         block.append_to(target)
 
 
 def result_types(op: Op, b: Rewriter) -> list[IrType]:
+    """The op's result types with a memref for each tensor, and then its ownership flags."""
     types = list(op.anchor.results.types)
     for result in op.results:
         types[result.index] = b.memref_type(b.type_of(result))
@@ -124,13 +127,17 @@ def take_results(op: Op, b: Rewriter, new: Sequence[IrValue]) -> None:
 
 @model(UNKNOWN)
 def lower_unknown(op: Op, b: Rewriter) -> None:
-    """An op that stays on tensors gets each buffer back as a tensor."""
+    """An op that stays on tensors gets each buffer back as a tensor.
+
+    An operand that its results may alias has a hidden twin (`Reader.leave_on_tensors`). If the plan
+    copies that twin, the op gets the copy.
+    """
     b.keep()
     assert op.ir is not None
-    shown = {o.value: o for o in op.operands if o.index == HIDDEN and o in b.edits.allocs}
+    copied = {o.value: o for o in op.operands if o.index == HIDDEN and o in b.edits.allocs}
     for operand in op.operands:
         value = operand.value
-        if operand.index == HIDDEN or (value.origin is Origin.TENSOR and value not in shown):
+        if operand.index == HIDDEN or (value.origin is Origin.TENSOR and value not in copied):
             continue
-        memref = b.buffer(shown.get(value, operand))
+        memref = b.buffer(copied.get(value, operand))
         op.ir.operands[operand.index] = b.to_tensor(memref, value.type)

@@ -28,8 +28,7 @@ Bounds = Callable[[IrOperation], tuple[Bound, Bound, Bound]]
 
 
 def return_like(*names: str) -> None:
-    """Declares terminators that hand their operands to the function's caller, or to the branch or
-    loop that they stand in."""
+    """Declares terminators that pass their operands on: to the caller, or to a branch or loop."""
 
     def variant(_op: IrOperation, block: Block, _gives_tensors: bool) -> str:
         return "function" if block.parent is None else ""
@@ -95,6 +94,10 @@ def _bounds_of(loop: IrOperation, bounds: Bounds | None) -> tuple[Bound, Bound, 
 
 
 def describe_branch(op: Op, reader: Reader, *, exhaustive: bool) -> None:
+    """One edge enters any region, and each region leaves for the results.
+
+    Among the destinations of an edge, None stands for the results of the op.
+    """
     op.flow = Flow.BRANCH
     entries: list[Block | None] = [region[0] for region in op.regions]
     passed = len(op.regions[0][0].ir.arguments) if op.regions else 0
@@ -111,6 +114,7 @@ def describe_branch(op: Op, reader: Reader, *, exhaustive: bool) -> None:
 
 
 def describe_loop(op: Op, reader: Reader, *, bounds: Bounds | None) -> None:
+    """Two regions run as those of an scf.while. One runs as in an scf.for: perhaps not at all."""
     op.flow = Flow.LOOP
     if len(op.regions) == 2 and bounds is None:
         before, after = op.regions
@@ -137,6 +141,7 @@ def describe_loop(op: Op, reader: Reader, *, bounds: Bounds | None) -> None:
 def _enter(
     op: Op, reader: Reader, count: int, destinations: Sequence[Block | None], *, whole: bool = False
 ) -> None:
+    """Passes the op's last `count` operands to each destination."""
     span = range(op.arity - count, op.arity)
     if reader.is_unverified(op):
         _require_fit(op, reader, span, destinations, whole=whole)
@@ -144,6 +149,7 @@ def _enter(
 
 
 def _leave(op: Op, reader: Reader, region: list[Block], exits: Sequence[Block | None]) -> None:
+    """Tells the terminators of a region where they pass their operands."""
     for block in region:
         block.exits = exits
         if not block.successors and reader.is_unverified(op):
@@ -155,7 +161,10 @@ def _leave(op: Op, reader: Reader, region: list[Block], exits: Sequence[Block | 
 def _require_fit(
     op: Op, reader: Reader, span: range, destinations: Sequence[Block | None], *, whole: bool
 ) -> None:
-    """Refuses an edge whose operands do not line up with what they arrive in."""
+    """Refuses an edge whose operands do not line up with the values that they arrive in.
+
+    They must match the last of those, and all the tensors. With `whole`, they must match all.
+    """
     owner = op if op.regions or op.block.parent is None else op.block.parent
     passed = operand_types(op.anchor)[max(span.start, 0) : span.stop]
     for block in destinations:
@@ -176,7 +185,7 @@ def _require_last(op: Op, reader: Reader) -> None:
 
 
 def _require_passed(op: Op, reader: Reader) -> None:
-    """A buffer may be freed on an edge, which comes before the terminator that would read it."""
+    """Refuses a terminator that only reads a tensor: the frees on its edge come before it runs."""
     if any(not operand.targets for operand in op.operands):
         raise reader.misfit(op, "a terminator passes on each tensor that it takes")
 
@@ -192,15 +201,21 @@ def lower_region_op(op: Op, b: Rewriter) -> None:
         if operand.index != HIDDEN and operand.index not in edge.span:
             operands[operand.index] = b.buffer(operand)
     operands = b.pass_edge(edge, operands)
-    changed = _resized(op, b, [len(operands) - edge.span.start])
+    changed = _resized_segments(op, b, [len(operands) - edge.span.start])
     take_results(op, b, rebuild(op, b, operands, result_types(op, b), **changed).results)
 
 
-def _resized(op: Op, b: Rewriter, counts: list[int]) -> dict[str, IrAttribute]:
-    """The op's segments, once each of its edges passes that many operands."""
+def _resized_segments(op: Op, b: Rewriter, counts: list[int]) -> dict[str, IrAttribute]:
+    """The attributes that give the sizes of the op's groups of operands, where those change.
+
+    `counts` has the new number of operands of each edge.
+    """
     attributes, changed = op.anchor.attributes, {}
+    # By the end of each span of operands: how many it gains.
     grown = {e.span.stop: n - len(e.span) for e, n in zip(op.edges, counts, strict=True) if e.span}
-    for name in op.model.traits.segments if any(grown.values()) else ():
+    if not any(grown.values()):
+        return {}
+    for name in op.model.traits.segments:
         if name in attributes:
             sizes = items(attributes[name])
             groups = pairwise(accumulate(sizes, initial=op.arity - sum(sizes)))
@@ -284,6 +299,7 @@ def describe_jump(op: Op, reader: Reader) -> None:
 
 
 def lower_jump(op: Op, b: Rewriter) -> None:
+    """An edge that copies or frees gets a block of its own, unless it is the only edge."""
     if not any(edge.operands or b.has_own_code(edge) for edge in op.edges):
         b.keep()
         return
@@ -303,4 +319,4 @@ def lower_jump(op: Op, b: Rewriter) -> None:
         operands += passed
         counts.append(len(passed))
         targets.append(target)
-    rebuild(op, b, operands, (), targets, **_resized(op, b, counts))
+    rebuild(op, b, operands, (), targets, **_resized_segments(op, b, counts))

@@ -31,9 +31,10 @@ def declare(
     may_stop: bool = False,
     **traits: Any,
 ) -> None:
-    """Adds to the traits of the ops, which start as their dialect's. So declare those first.
+    """Adds to the traits of the ops.
 
-    `role`, `writes` and `may_stop` are their side effects. Other keywords are fields of `Traits`.
+    An op starts with the traits that its dialect has by then, so declare `dialect.*` first. `role`,
+    `writes` and `may_stop` are its side effects. Other keywords are fields of `Traits`.
     """
     if role is not None:
         traits["side_effects"] = SideEffects(role, writes, may_stop)
@@ -59,29 +60,21 @@ def declare_like(
     names: Sequence[str],
     describe: Describe | None = None,
     lower: Lower | None = None,
-    word: str = "",
+    variant: str = "",
     /,
     **traits: Any,
 ) -> None:
-    """What the public declarations of functions and control flow share: all `names`, or none.
+    """Declares functions, calls or control flow. If one of the names is refused, none is declared.
 
-    With a `word`, it is that variant of ops that have just been declared.
+    With a `variant`, it declares a second meaning of ops that are declared already, under the key
+    `name#variant`. Their trait `variant` tells which meaning an op has.
     """
     if not names:
         raise inconsistent("it names no op")
-    for name in () if word else names:
-        if not isinstance(name, str) or not re.fullmatch(r"[^.\s*#]+\.[^\s*#]+", name):
-            raise inconsistent(f"{name!r} is not of the form 'dialect.op'")
-        known = traits_of(name)
-        if (
-            name in REGISTRY.by_name
-            or known.signature
-            or known.module_like
-            or names.count(name) > 1
-        ):
-            raise inconsistent(f"'{name}' has a model already")
+    if not variant:
+        _require_undeclared(names)
     for name in names:
-        key = f"{name}#{word}" if word else name
+        key = f"{name}#{variant}" if variant else name
         REGISTRY.traits[key] = replace(traits_of(name), variant=None)
         declare(key, **traits)
         if lower is not None:
@@ -89,6 +82,16 @@ def declare_like(
     if REGISTRY.is_open:
         REGISTRY.users_names.update(names)
         REGISTRY.has_users_models = True
+
+
+def _require_undeclared(names: Sequence[str]) -> None:
+    for name in names:
+        if not isinstance(name, str) or not re.fullmatch(r"[^.\s*#]+\.[^\s*#]+", name):
+            raise inconsistent(f"{name!r} is not of the form 'dialect.op'")
+        known = traits_of(name)
+        is_declared = name in REGISTRY.by_name or known.signature or known.module_like
+        if is_declared or names.count(name) > 1:
+            raise inconsistent(f"'{name}' has a model already")
 
 
 def require_name(keyword: str, attribute: object) -> None:

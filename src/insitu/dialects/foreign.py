@@ -30,12 +30,15 @@ def destination_ops(
 
 
 def scalar_yield(name: str) -> None:
-    """Declares the terminator of their bodies."""
+    """Declares the terminator of the bodies of such ops."""
     declare(name, Role.TERMINATE, **_TRAITS)
 
 
 def is_scan_output(output: Operand) -> bool:
-    """The accumulator after it may start the scan, and keeps its value along an axis of size 1."""
+    """Whether it is a scan's output, which is overwritten, and not the accumulator after that.
+
+    The accumulator may start the scan, and keeps its value along an axis of size 1.
+    """
     return output.index == 1 and output.op.arity == 3
 
 

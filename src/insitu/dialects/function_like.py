@@ -53,6 +53,11 @@ def describe_call(op: Op, reader: Reader) -> None:
 
 
 def lower_call(op: Op, b: Rewriter) -> None:
+    """Calls with the callee's new signature.
+
+    Out params and workspaces go after the operands, and ownership flags after the results. A result
+    that lies in an out param or an argument may no longer be returned, and is found there instead.
+    """
     named = {operand.index: operand for operand in op.operands if operand.index != HIDDEN}
     if not (named or op.results or op in b.edits.lends):
         b.keep()
@@ -68,9 +73,9 @@ def lower_call(op: Op, b: Rewriter) -> None:
         types[result.index] = b.memref_type(layout)
     flags = [b.bit_type for result in op.results if b.has_flag(result)]
     provisions, types = b.provisions.at(op, b.function), types + flags
-    more = b.supply(op, operands) if provisions.outs or provisions.workspaces else []
-    changed = _lists_of_call(op, b, operands + more, types)
-    made = iter(rebuild(op, b, operands + more, provisions.returned(types), **changed).results)
+    provided = b.supply(op, operands) if provisions.outs or provisions.workspaces else []
+    changed = _resized_attributes(op, b, operands + provided, types)
+    made = iter(rebuild(op, b, operands + provided, provisions.returned(types), **changed).results)
     b.end_call()
     results = [next(made) if provisions.is_returned(index) else None for index in range(len(types))]
     for result in op.results if callee else ():
@@ -79,7 +84,7 @@ def lower_call(op: Op, b: Rewriter) -> None:
         if index in provisions.outs:
             results[index] = b.memref(result)
         elif same and returned_view(promised, same, result, b.options) is None:
-            results[index] = b.buffer(same)  # Its type here may be more precise.
+            results[index] = b.buffer(same)  # Its type here may be provided precise.
         elif same and index in provisions.held:
             passed = operands[same.index]
             results[index] = (
@@ -88,16 +93,15 @@ def lower_call(op: Op, b: Rewriter) -> None:
     take_results(op, b, results)
 
 
-def _lists_of_call(
+def _resized_attributes(
     op: Op, b: Rewriter, operands: list[IrValue], types: list[IrType]
 ) -> dict[str, IrAttribute]:
     """The attributes that have an entry for each operand or result. `types` is of all results."""
     attributes, ties, changed = op.anchor.attributes, op.model.traits.ties, {}
     callee, provisions = b.function.callee(op), b.provisions.at(op, b.function)
     if "arg_attrs" in attributes and len(operands) > op.arity:
-        marks = items(attributes["arg_attrs"]) + [b.ir.DictAttr.get({})] * (
-            len(operands) - op.arity
-        )
+        marks = items(attributes["arg_attrs"])
+        marks += [b.ir.DictAttr.get({})] * (len(operands) - op.arity)
         changed["arg_attrs"] = b.ir.ArrayAttr.get(marks)
     if "res_attrs" in attributes:
         marks = items(attributes["res_attrs"])

@@ -5,7 +5,7 @@ from insitu.program.nodes import Operand
 
 
 def sorts_inputs(output: Operand) -> bool:
-    """Each output has an input. In older versions of IREE there is none: the outputs are sorted."""
+    """Whether a sort has an input for each output. Older versions of IREE sort the outputs."""
     op = output.op
     return len(op.operands) == op.arity == 2 * len(op.results)
 

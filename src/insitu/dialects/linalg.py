@@ -1,6 +1,6 @@
-"""linalg: one model for every structured op, driven by its indexing maps and its body.
+"""linalg: one model for all structured ops, driven by their indexing maps and their bodies.
 
-The others are `softmax`, `pack` and `unpack`.
+`softmax`, `pack` and `unpack` are not structured, and have models of their own at the end.
 """
 
 from collections.abc import Sequence
@@ -39,9 +39,9 @@ declare("linalg.yield", Role.TERMINATE, scalar=True)
 class Walk(NamedTuple):
     """How an op's loops go over one operand."""
 
-    indexing: tuple[int, ...] | None  # set if each iteration has an element to itself
+    indexing: tuple[int, ...] | None  # the loops that index it, if no two iterations meet
     covers: bool  # every element is visited
-    visits: int | None  # to one element at most, if that is known
+    visits: int | None  # the most that one element gets, if that is known
 
 
 def describe(op: Op, reader: Reader) -> None:
@@ -55,7 +55,7 @@ def describe(op: Op, reader: Reader) -> None:
         return
     key = (maps, len(op.results), *[(operand.index, operand.value.type) for operand in op.operands])
     if key not in memo:
-        memo[key] = _study(op, maps, reader.ir)
+        memo[key] = _walks_of(op, maps, reader.ir)
     walks, permutes = memo[key]
     first = len(op.operands) - len(op.results)
     # An external routine goes through its operands as it likes, so it also overwrites no input.
@@ -103,7 +103,7 @@ def _describe_fill(op: Op, reader: Reader) -> None:
         result.splat = Splat(op, reader.definition(scalar)[0], scalar)
 
 
-def _study(op: Op, maps: IrAttribute, ir: Any) -> tuple[list[Walk], Permute | None]:
+def _walks_of(op: Op, maps: IrAttribute, ir: Any) -> tuple[list[Walk], Permute | None]:
     """How the loops go over each tensor, and the view that the op is if its body only copies."""
     affine_maps = [maps[operand.index].value for operand in op.operands]
     indexed = [[_loop_of(index, ir) for index in affine.results] for affine in affine_maps]
@@ -137,6 +137,7 @@ def _walk(loops: Loops, shape: Shape, extents: Sequence[int | None]) -> Walk:
 
 
 def _permutation(source: Loops, result: Loops, shape: Shape) -> Permute | None:
+    """The view of the input that a copy with these loops gives: a transpose or a broadcast."""
     named = [loop for loop in source if loop != ZERO]
     if None in named or len(set(named)) < len(named):
         return None
@@ -192,4 +193,7 @@ def lower_to_loops(op: Op, b: Rewriter) -> None:
 @model("linalg.pack", {0: READ_ONCE, 1: overwrite()}, rearranges=packs, own_attributes=TILING)
 @model("linalg.unpack", {0: READ_ONCE, 1: overwrite()}, rearranges=unpacks, own_attributes=TILING)
 def lower_packing(op: Op, b: Rewriter) -> None:
-    (retype if packs_memrefs(b.ir) else lower_to_loops)(op, b)
+    if packs_memrefs(b.ir):
+        retype(op, b)
+    else:
+        lower_to_loops(op, b)

@@ -33,6 +33,8 @@ def lower_global(op: Op, b: Rewriter) -> None:
     if attributes.pop("is_mutable", None) is None:
         attributes["constant"] = unit
     value = attributes.pop("value", unit)
+    # An extern global gets no initial value, and one with no value an undefined one. Data may be
+    # large, so it is not printed to find that out.
     is_elements = isinstance(value, b.ir.DenseElementsAttr | b.ir.DenseResourceElementsAttr)
     if is_elements or not str(value).startswith("#ml_program.extern"):
         attributes["initial_value"] = (
@@ -41,7 +43,7 @@ def lower_global(op: Op, b: Rewriter) -> None:
     b.create("memref.global", attributes=attributes)
 
 
-def name_of(op: Op) -> str:
+def global_name(op: Op) -> str:
     name = op.anchor.attributes["global"].value
     if not isinstance(name, str) and len(name) > 1:
         way_out = "move the global into the module of this function"
@@ -50,7 +52,7 @@ def name_of(op: Op) -> str:
 
 
 def describe_load_const(op: Op, reader: Reader) -> None:
-    name_of(op)  # Refuses a name that the lowering could not spell.
+    global_name(op)  # Refuses a name that the lowering could not spell.
     op.results[0].origin, op.results[0].read_only = Origin.CONSTANT, True
 
 
@@ -60,7 +62,7 @@ def describe_load(op: Op, reader: Reader) -> None:
     It may be written only where `insitu.analysis.vacancies` finds that a store is sure to follow.
     """
     (result,) = op.results
-    operand, _, view, _ = reader.bridge(op, name_of(op), result)
+    operand, _, view, _ = reader.bridge(op, global_name(op), result)
     operand.read_only = True
     reader.alias(operand, result, view)
 
@@ -69,16 +71,16 @@ def describe_load(op: Op, reader: Reader) -> None:
 @model("ml_program.global_load", describe=describe_load, role=Role.VARIABLE)
 @keeping_marks
 def lower_load(op: Op, b: Rewriter) -> None:
-    b.define(op.results[0], get_global(b, name_of(op), op.results[0].type.stored))
+    b.define(op.results[0], get_global(b, global_name(op), op.results[0].type.stored))
 
 
 def describe_store(op: Op, reader: Reader) -> None:
-    reader.store(op, name_of(op))
+    reader.store(op, global_name(op))
 
 
 @model("ml_program.global_store", describe=describe_store, role=Role.VARIABLE, writes=0)
 @keeping_marks
 def lower_store(op: Op, b: Rewriter) -> None:
     source = op.operands[0]
-    target = get_global(b, name_of(op), source.value.type.stored)
+    target = get_global(b, global_name(op), source.value.type.stored)
     b.insert(source, lambda: target)

@@ -63,6 +63,7 @@ def describe_forall(op: Op, reader: Reader) -> None:
 
 @model("scf.forall", describe=describe_forall)
 def lower_forall(op: Op, b: Rewriter) -> None:
+    """The loop loses its shared outputs: its body works in their buffers."""
     if not op.results:
         b.keep()
         return

@@ -11,6 +11,7 @@ its own for its part, and none of MLIR's lowerings runs a reduction of memrefs i
 
 from functools import partial
 
+import insitu.dialects.scf  # noqa: F401  (declares the ops' other variant)
 from insitu.dialects.common import move_blocks, result_types, take_results
 from insitu.dialects.declare import Op, Reader, Rewriter, Role, declare, declare_like
 from insitu.program.marks import SEGMENTS
@@ -18,16 +19,16 @@ from insitu.program.nodes import Block, Flow, Operand, Turn
 from insitu.support.bindings import IrBlock, IrOperation, IrValue, items, ops_in
 from insitu.support.editing import entry_of
 
-WORD = "tensors"
+VARIANT = "tensors"  # With no tensor results, the ops are as `scf.py` declares them.
 
 
 def loop_variant(_op: IrOperation, _block: Block, gives_tensors: bool) -> str:
-    return WORD if gives_tensors else ""
+    return VARIANT if gives_tensors else ""
 
 
 def terminator_variant(_op: IrOperation, block: Block, _gives_tensors: bool) -> str:
     parent = block.parent
-    return WORD if parent is not None and parent.model.describe is describe_loop else ""
+    return VARIANT if parent is not None and parent.model.describe is describe_loop else ""
 
 
 def _reductions(body: IrBlock) -> tuple[IrOperation, list[IrBlock]]:
@@ -46,7 +47,11 @@ def describe_loop(op: Op, reader: Reader) -> None:
 
 
 def _connect(op: Op, reader: Reader, first: int) -> None:
-    """MLIR's block has no such arguments, so memrefs that are reduced cannot be followed."""
+    """Passes the operands from `first` on to the totals and the results.
+
+    The edge gets an empty span: the body has no such arguments in MLIR, so memrefs that are reduced
+    cannot be followed along it.
+    """
     body = op.regions[0][0] if op.regions else op.block
     reader.connect(op, first, op.arity, (body, None)).span = range(0)
 
@@ -105,10 +110,10 @@ def lower_reduce(op: Op, b: Rewriter) -> None:
     for end in op.detail:
         b.erase(end)
     for index in (total.index for total in op.edges[0].operands):
-        reduce.operands[index] = entry_of(reduce, index).arguments[0]  # Its tensor is erased.
+        reduce.operands[index] = entry_of(reduce, index).arguments[0]  # The old one gets erased.
 
     def remove() -> None:
-        """Only now does it have the scalars that have replaced its operands."""
+        """Waits until the scalar operands of the scf.reduce have been replaced."""
         for index, part in enumerate(list(reduce.operands)):
             entry_of(reduce, index).arguments[1].replace_all_uses_with(part)
         reduce.erase()
@@ -119,7 +124,9 @@ def lower_reduce(op: Op, b: Rewriter) -> None:
 
 declare("scf.parallel", variant=loop_variant)
 declare("scf.reduce scf.reduce.return", variant=terminator_variant)
-declare_like(["scf.parallel"], describe_loop, lower_loop, WORD, role=Role.CONTROL, parallel=False)
+declare_like(
+    ["scf.parallel"], describe_loop, lower_loop, VARIANT, role=Role.CONTROL, parallel=False
+)
 ENDS_BODY = {"role": Role.TERMINATE, "steers": True, "scalar_body": True}
-declare_like(["scf.reduce"], describe_reduce, lower_reduce, WORD, **ENDS_BODY)
-declare("scf.reduce.return#" + WORD, Role.NONE, scalar=True)
+declare_like(["scf.reduce"], describe_reduce, lower_reduce, VARIANT, **ENDS_BODY)
+declare("scf.reduce.return#" + VARIANT, Role.NONE, scalar=True)

@@ -27,15 +27,15 @@ from insitu.support.op_builder import EQUAL
 
 
 class Selection(NamedTuple):
+    """A select that only puts `part` into one window of a tensor."""
+
     part: Value
     window: Slice
-    helpers: Sequence[
-        Op
-    ]  # They build the mask and the broadcast, which the insertion does without.
+    helpers: Sequence[Op]  # make the mask and the broadcast, which an insertion does not need
 
 
 def find_selection(op: Op, ir: Any) -> Selection | None:
-    """For a linalg op whose operands have their `indexing`."""
+    """The insertion that a linalg op amounts to, if any. Its operands' `indexing` must be set."""
     if not _is_plain_select(op):
         return None
     mask, wide, whole, _ = (operand.value for operand in op.operands)
@@ -81,6 +81,7 @@ def lower_selection(op: Op, b: Rewriter) -> None:
 
 @cache
 def _as_pure(model: Model) -> Model:
+    """With this model, an op is left out if nothing uses its result."""
     return model if model.traits.pure else replace(model, traits=replace(model.traits, pure=True))
 
 
@@ -120,12 +121,12 @@ def _one_hot(mask: Value, ir: Any) -> tuple[int, list[Op]] | None:
         numbers = numbers.source.value
     if constant is None or constant.name != "arith.constant":
         return None
-    if not (numbers.op and _counts(numbers.op, ir)):
+    if not (numbers.op and _is_iota(numbers.op, ir)):
         return None
     return constant.attributes["value"].value, [numbers.op, test]
 
 
-def _counts(op: Op, ir: Any) -> bool:
+def _is_iota(op: Op, ir: Any) -> bool:
     """Whether its result is 0, 1, 2 and so on, in a type that is too wide to wrap."""
     if op.arity != 1 or not (steps := _chain(op, "linalg.index", "arith.index_cast")):
         return False
@@ -145,6 +146,7 @@ def _chain(op: Op, *names: str) -> list[IrOperation]:
 
 
 def _long_dims(value: Value) -> list[int]:
+    """The dimensions whose size is not 1."""
     return [dim for dim, size in enumerate(value.type.shape or ()) if size != 1]
 
 

@@ -5,18 +5,19 @@ from functools import partial, reduce
 from itertools import product
 
 import insitu.dialects.tensor  # noqa: F401  (declares the dialect's traits)
+from insitu.dialects.arith import describe_elementwise, map_elements
 from insitu.dialects.common import keeping_marks, move_blocks, take_space
 from insitu.dialects.declare import Op, Reader, Rewriter, Role, declare, model
 from insitu.program.indices import Index, add, split
 from insitu.program.marks import marks_of
 from insitu.program.nodes import Cause, Operand, Splat, Value
 from insitu.program.size_terms import DimOf, Sum, Term
-from insitu.program.types import mixed_lists, static_lists
+from insitu.program.types import DYNAMIC, mixed_lists, static_lists
 from insitu.read.index_reader import dense_slice
-from insitu.rewriting.builder import UNSIGNED_LESS, Mixed
 from insitu.rewriting.view_ops import subview
 from insitu.support.bindings import IrOperation, IrValue, items
 from insitu.support.limits import SEARCH, give_up
+from insitu.support.op_builder import UNSIGNED_LESS, Mixed
 
 Window = Sequence[tuple[Mixed, Mixed]]  # the start and the size in each dimension
 WIDTHS = ("static_low", "static_high")
@@ -33,12 +34,15 @@ def describe_empty(op: Op, reader: Reader) -> None:
         result.sizes = op.inputs
     else:
         operand.value.extents = _sizes_for_poison(result)
-    if marks_of(op):  # They need an allocation to go on.
+    if marks_of(op):  # The user's attributes go on its allocation, so it must have one.
         operand.needs_own_buffer(Cause.REQUESTED)
 
 
 def _sizes_for_poison(poison: Value) -> list[Index]:
-    """Its sizes are poison too, so any will do. These make room for what its casts claim."""
+    """Sizes for a poison tensor of dynamic shape: the largest that any cast of it claims.
+
+    Its sizes are poison too, so any would do, but a cast must find the room that it claims.
+    """
     assert poison.ir is not None
     shape = poison.type.shape or ()
     users = (use.owner.operation for use in poison.ir.uses)
@@ -84,6 +88,24 @@ def lower_from_elements(op: Op, b: Rewriter) -> None:
     positions = product(*(indices[:size] for size in shape))
     for element, position in zip(op.inputs, positions, strict=True):
         b.store(element, memref, position)
+
+
+@model("tensor.bitcast", describe=describe_elementwise)
+@keeping_marks
+def lower_bitcast(op: Op, b: Rewriter) -> None:
+    wanted = op.results[0].type.plain.element
+    signless = b.ir.IntegerType.get_signless(wanted.width)
+
+    def convert(scalars: list[IrValue]) -> list[IrValue]:
+        (scalar,) = scalars
+        for type_ in (signless, wanted):  # arith takes no integer that has a sign.
+            signed = not all(getattr(t, "is_signless", True) for t in (scalar.type, type_))
+            if scalar.type != type_:
+                name = "builtin.unrealized_conversion_cast" if signed else "arith.bitcast"
+                scalar = b.value(name, type_, scalar)
+        return [scalar]
+
+    map_elements(op, b, convert)
 
 
 def describe_generate(op: Op, reader: Reader) -> None:
@@ -136,8 +158,8 @@ def _is_within(b: Rewriter, indices: list[IrValue], window: Window) -> IrValue:
     return is_within
 
 
-def assemble(op: Op, reader: Reader) -> Operand:
-    """The result is put together in a new buffer, beside the first operand."""
+def allocate_result(op: Op, reader: Reader) -> Operand:
+    """A concat or pad is put together in a new buffer, in its first operand's memory space."""
     op.destination = reader.allocate(op, op.results[0])
     take_space(op.destination, op.operands[0])
     return op.destination
@@ -156,15 +178,16 @@ def known_sizes(operand: Operand, reader: Reader) -> list[Index] | None:
 
 
 def set_sizes(op: Op, sizes: Sequence[Index]) -> None:
-    """With these the result's buffer can be made before the op, for its parts to be built in."""
+    """Notes the result's sizes, so that its buffer can be made early and the parts built in it."""
     assert op.destination is not None
     if not op.results[0].type.is_static:
         op.results[0].extents = op.destination.value.extents = sizes
 
 
 def describe_concat(op: Op, reader: Reader) -> None:
+    """Where all sizes are known ahead of the op, each part is told its window in the result."""
     parts = [(part, sizes) for part in op.operands if (sizes := known_sizes(part, reader))]
-    assemble(op, reader)
+    allocate_result(op, reader)
     if len(parts) < op.arity:
         return
     dim, first = op.anchor.attributes["dim"].value, parts[0][1]
@@ -211,16 +234,20 @@ def sizes_of(b: Rewriter, operand: Operand) -> list[Mixed]:
 
 def describe_pad(op: Op, reader: Reader) -> None:
     source = op.operands[0]
-    assemble(op, reader)
+    low, high = (items(op.anchor.attributes[name]) for name in WIDTHS)
+    if any(width < 0 and width != DYNAMIC for width in (*low, *high)):
+        way_out = "crop the tensor with tensor.extract_slice, and pad that"
+        raise reader.error(op, "a pad cannot have a negative width", way_out)
+    allocate_result(op, reader)
     op.detail = constant_padding(op, reader)
     sizes = known_sizes(source, reader)
     if op.detail and sizes is not None and op.arity == 1:
-        low, high = (items(op.anchor.attributes[name]) for name in WIDTHS)
         source.inserted_at = dense_slice(low, sizes, source.value.type.shape or ())
         set_sizes(op, [add(n, sum(widths)) for n, *widths in zip(sizes, low, high, strict=True)])
 
 
 def constant_padding(op: Op, reader: Reader) -> Splat | None:
+    """The one scalar that the body always yields, or None if it computes each element."""
     body = op.regions[0][0].ir
     *others, end = (inner.operation for inner in items(body.operations))
     scalar = end.operands[0]

@@ -88,18 +88,20 @@ def _unmasked_part(op: Op, window: Slice, reader: Reader) -> Slice | None:
 
 
 def _splat_in(vector: IrValue, op: Op, reader: Reader) -> Splat | None:
+    """The one scalar that all elements of the vector are, if that is known."""
     maker, element = producer_of(vector), op.results[0].type.plain.element
     if maker is not None and maker.name == "vector.broadcast":
         (scalar,) = maker.operands
-        is_scalar = scalar.type == element
-        return Splat(op, reader.definition(scalar)[0], scalar, None, True) if is_scalar else None
+        if scalar.type != element:
+            return None
+        return Splat(op, reader.definition(scalar)[0], scalar, is_scheduled=True)
     is_constant = maker is not None and maker.name == "arith.constant"
     attribute = splat_attribute(maker, element, reader) if is_constant else None
     return None if attribute is None else Splat(op, 0, None, attribute, is_scheduled=True)
 
 
 def describe_indexed(op: Op, reader: Reader) -> None:
-    """On a memref the indices count elements of memory, so there must be no gaps."""
+    """On a memref, a gather or scatter counts elements of memory, so that must be contiguous."""
     describe_access(op, reader)
     if reader.options.convention.is_self_contained:
         op.operands[0].demand = op.operands[0].value.type.plain
@@ -145,4 +147,4 @@ def lower_mask(op: Op, b: Rewriter) -> None:
 
 @model("vector.yield", effects={0: SHAPE_ONLY}, describe=describe_access)
 def lower_yield(op: Op, b: Rewriter) -> None:
-    """It goes with its mask."""
+    """Builds nothing: the op is erased with its vector.mask."""

@@ -154,7 +154,7 @@ def _cut_slice(op: Op, dim: int) -> Cut | None:
 
 def _cut_pad(op: Op, dim: int) -> Cut | None:
     low, high = (items(op.anchor.attributes[name]) for name in ("static_low", "static_high"))
-    if op.arity > 1 or op.detail is None or min(*low, *high) < 0:
+    if op.arity > 1 or op.detail is None:
         return None
     first, size = low[dim], shape_of(op.operands[0].value)[dim]
 
