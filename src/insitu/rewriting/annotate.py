@@ -15,14 +15,12 @@ def annotate(plan: Plan) -> None:
     numbers = count()
     with plan.root.context:
         for function, planned in plan.functions.items():
-            edits = planned.edits
             for op in function.ops:
                 _annotate_operands(op, planned, ir)
             if function.converts_signature:
                 _annotate_boundary(planned, plan, ir)
-            for op in function.ops if plan.options.print_conflicts else ():
-                for edit in (edits.allocs.get(o) or edits.spared.get(o) for o in op.operands):
-                    _annotate_reason(edit.reason if edit else None, function, numbers, ir)
+            if plan.options.print_conflicts:
+                _annotate_conflicts(planned, numbers, ir)
             if plan.options.dump_alias_sets:
                 _annotate_alias_sets(planned, plan, ir)
 
@@ -54,6 +52,14 @@ def _annotate_boundary(planned: FunctionPlan, plan: Plan, ir: Any) -> None:
         for index in function.parameters:
             marks[index]["bufferization.access"] = ir.StringAttr.get(summary.access(index))
         set_signature_marks(function.ir, "arg_attrs", marks)
+
+
+def _annotate_conflicts(planned: FunctionPlan, numbers: "count[int]", ir: Any) -> None:
+    function, edits = planned.function, planned.edits
+    for op in function.ops:
+        for operand in op.operands:
+            if edit := edits.allocs.get(operand) or edits.spared.get(operand):
+                _annotate_reason(edit.reason, function, numbers, ir)
 
 
 def _annotate_reason(

@@ -31,8 +31,9 @@ def apply_plan(plan: Plan, rewriter: type[Rewriter] = Rewriter) -> None:
                 add_companions(function, plan.provisions[function], b, b.globals)
             if function.converts_signature:
                 _rewrite_signature(function, plan, b, types)
-            for value in function.callables if function.converts_calls else ():
-                value.set_type(_converted(value.type, b, types))
+            if function.converts_calls:
+                for value in function.callables:
+                    value.set_type(_converted(value.type, b, types))
             b.rewrite_body(planned)
         if plan.options.out_params and plan.options.workspace:
             make_freestanding(plan.functions, b, b.globals)
@@ -51,6 +52,11 @@ def _converted(type_: IrType, b: Rewriter, types: TypeReader) -> IrType:
 
 
 def _rewrite_signature(function: Function, plan: Plan, b: Rewriter, types: TypeReader) -> None:
+    """Tensors become memrefs, and the attributes of arguments and results are kept in step.
+
+    Out params and workspaces go after the arguments, and ownership flags after the results. A
+    result that lies in an out param or a donated argument may leave the signature.
+    """
     ir, attributes = b.ir, function.ir.attributes
     signature = function.type
     provisions = plan.provisions[function]
@@ -75,23 +81,24 @@ def _rewrite_signature(function: Function, plan: Plan, b: Rewriter, types: TypeR
         attributes[ties] = tied_operands(
             attributes[ties], tensors, tensors, inputs, results, provisions
         )
-    more = provisions.parameters
-    if more or marks or "arg_attrs" in attributes or provisions.held:
-        of_inputs = _marks(function, "arg_attrs", len(inputs))
+    provided = provisions.parameters
+    if provided or marks or "arg_attrs" in attributes or provisions.held:
+        of_inputs = _kept_marks(function, "arg_attrs", len(inputs))
         of_results = [
             each | marks.get(n, {})
-            for n, each in enumerate(_marks(function, "res_attrs", len(results)))
+            for n, each in enumerate(_kept_marks(function, "res_attrs", len(results)))
         ]
         of_inputs = _with_provisions(provisions, b, inputs, results, of_inputs, of_results)
         set_signature_marks(function.ir, "arg_attrs", of_inputs)
         if marks or provisions.outs or provisions.held:
             set_signature_marks(function.ir, "res_attrs", provisions.returned(of_results))
-    inputs += [b.memref_type(storage.type) for storage in more]
+    inputs += [b.memref_type(storage.type) for storage in provided]
     type_ = ir.FunctionType.get(inputs, provisions.returned(results))
     attributes[function.type_attribute] = ir.TypeAttr.get(type_)
 
 
-def _marks(function: Function, key: str, count: int) -> list[Marks]:
+def _kept_marks(function: Function, key: str, count: int) -> list[Marks]:
+    """The attributes of `count` arguments or results, less those that bufferizing consumes."""
     old = signature_marks(function.ir, key)
     kept = [{name: each[name] for name in each if name not in CONSUMED_MARKS} for each in old]
     return kept + [{}] * (count - len(kept))
@@ -105,7 +112,7 @@ def _with_provisions(
     of_inputs: list[Marks],
     of_results: list[Marks],
 ) -> list[Marks]:
-    """The marks of all parameters. One that holds a result gets that result's own too."""
+    """The attributes of all parameters. One that holds a result also gets that result's."""
     marks = list(of_inputs)
     for index, argument in provisions.held.items():
         own = {name: mark for name, mark in of_results[index].items() if name != DONATED}

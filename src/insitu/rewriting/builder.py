@@ -11,20 +11,20 @@ from math import gcd
 from typing import Any
 
 from insitu.program.indices import Index, Symbol, split, wrap
+from insitu.program.marks import SEGMENTS
 from insitu.program.strides import flat_type
-from insitu.program.types import DYNAMIC, BufferType, Extent, TensorType
+from insitu.program.types import DYNAMIC, SLICE_LISTS, BufferType, Extent, TensorType
 from insitu.support.bindings import IrOperation, IrType, IrValue
 from insitu.support.copy_ops import build_copy, is_memcpy
 from insitu.support.editing import Marks, attributes_of, is_memref
 from insitu.support.errors import InsituError, Note, place_of
 from insitu.support.hooks import Hooks
-from insitu.support.op_builder import AT_MOST, EQUAL, NOT_EQUAL, UNSIGNED_LESS, Mixed, OpBuilder
+from insitu.support.op_builder import AT_MOST, Mixed, OpBuilder
 from insitu.support.options import Options
 
-__all__ = ["AT_MOST", "EQUAL", "NOT_EQUAL", "UNSIGNED_LESS", "Builder", "Mixed"]
-
 Memory = Callable[[BufferType, Sequence[IrValue]], IrValue]  # takes a type and its dynamic sizes
-# The bufferization dialect takes only types with its C++ interfaces, which we cannot ask for.
+# Joins a user's own tensor type to its buffer type. `to_tensor` and `to_buffer` take only types
+# that have certain C++ interfaces, and the bindings cannot tell whether a type has those.
 _ANY_CAST = "builtin.unrealized_conversion_cast"
 
 
@@ -63,6 +63,7 @@ class Builder(OpBuilder):
         return self.value("arith.muli", self.index_type, self.index(left), self.index(right))
 
     def compute(self, index: Index) -> Mixed:
+        """Builds the ops for a linear expression of the input's index values."""
         terms, constant = split(index)
         total: Mixed = constant
         clones: dict[Symbol, IrValue] = {}
@@ -81,7 +82,7 @@ class Builder(OpBuilder):
         return clones[symbol]
 
     def dynamic(self, sizes: Sequence[Mixed], shape: Sequence[Extent]) -> list[IrValue]:
-        """Those of `sizes` that `shape` leaves open."""
+        """Those of `sizes` that are dynamic in `shape`, as values."""
         return [self.index(size) for size, known in zip(sizes, shape, strict=True) if known is None]
 
     def cast(self, memref: IrValue, type_: BufferType) -> IrValue:
@@ -97,15 +98,13 @@ class Builder(OpBuilder):
     ) -> IrValue:
         """An op that takes offsets, sizes and strides: memref.subview or reinterpret_cast."""
         operands, counts = [source], [1]
-        for key, column in zip(
-            ("static_offsets", "static_sizes", "static_strides"), columns, strict=True
-        ):
+        for key, column in zip(SLICE_LISTS, columns, strict=True):
             dynamic = [index for index in column if not isinstance(index, int)]
             static = tuple([index if isinstance(index, int) else DYNAMIC for index in column])
             attributes[key] = self.attribute("DenseI64ArrayAttr", static)
             operands += dynamic
             counts.append(len(dynamic))
-        attributes["operandSegmentSizes"] = self.segments(*counts)
+        attributes[SEGMENTS] = self.segments(*counts)
         return self.create(name, operands, (self.memref_type(type_),), attributes).result
 
     def metadata(self, memref: IrValue, type_: BufferType) -> list[IrValue]:
@@ -115,7 +114,10 @@ class Builder(OpBuilder):
         return list(self.create("memref.extract_strided_metadata", [memref], types).results)
 
     def _hooked(self, name: str, type_: IrType, *arguments: Any) -> Any:
-        """What the user's hook gives for a buffer of this type. NotImplemented leaves it to us."""
+        """Calls the user's hook of this name for a buffer of this type.
+
+        It gives NotImplemented if there is no hook, or the hook leaves the buffer to us.
+        """
         if self.options.hooks is None:
             return NotImplemented
         answer, hook = NotImplemented, getattr(self._hooks, name)
@@ -151,7 +153,7 @@ class Builder(OpBuilder):
     def allocate(
         self, type_: BufferType, sizes: Sequence[IrValue] = (), memory: Memory | None = None
     ) -> IrValue:
-        """`memory` gives a contiguous buffer in place of a new allocation."""
+        """A new buffer with these dynamic sizes. `memory`, if given, replaces the heap."""
         if type_.shape is None and not type_.is_opaque:  # Any rank will do.
             return self.cast(self.allocate(type_.contiguous(()), (), memory), type_)
         if type_.strides is not None and type_.is_strided:
@@ -166,7 +168,7 @@ class Builder(OpBuilder):
             message = f"the workspace cannot hold a {memref_type} that this op's lowering allocates"
             way_out = Note("make it an operand or a result of the op, or build a memref.alloca")
             raise InsituError(message, place_of(self.loc), [way_out])
-        attributes = {"operandSegmentSizes": self.segments(len(sizes), 0)}
+        attributes = {SEGMENTS: self.segments(len(sizes), 0)}
         if alignment:
             attributes["alignment"] = self.integer(alignment)
         return self.create("memref.alloc", sizes, (memref_type,), attributes).result
@@ -237,8 +239,9 @@ class Builder(OpBuilder):
 
     def copy(self, source: IrValue, target: IrValue) -> None:
         if self._hooked("copy", target.type, source, target) is NotImplemented:
-            is_bare = self.options.workspace and not is_memcpy(source, target)
-            build_copy(self, "linalg.copy" if is_bare else self.options.copy_op, source, target)
+            # A memref.copy with strides calls a library, which code with a workspace must not need.
+            as_loops = self.options.workspace and not is_memcpy(source, target)
+            build_copy(self, "linalg.copy" if as_loops else self.options.copy_op, source, target)
 
     def fill(self, scalar: IrValue, target: IrValue, attributes: Marks | None = None) -> None:
         """The scalar must have the target's element type."""
@@ -253,5 +256,5 @@ class Builder(OpBuilder):
         parallel = self.parsed("#linalg.iterator_type<parallel>")
         attributes["indexing_maps"] = ir.ArrayAttr.get([identity] * (len(inputs) + len(outputs)))
         attributes["iterator_types"] = ir.ArrayAttr.get([parallel] * rank)
-        attributes["operandSegmentSizes"] = self.segments(len(inputs), len(outputs))
+        attributes[SEGMENTS] = self.segments(len(inputs), len(outputs))
         return self.create("linalg.generic", [*inputs, *outputs], (), attributes, regions=1)

@@ -25,7 +25,7 @@ C_INTERFACE = "llvm.emit_c_interface"
 def add_companions(
     function: Function, provisions: Provisions, b: Builder, globals_: Globals
 ) -> None:
-    """Before the function's type is rewritten. One with static sizes throughout needs none."""
+    """Must run before the function's type is rewritten. With static sizes it adds nothing."""
     if function.is_private or not function.blocks or not (b.options.workspace or provisions.outs):
         return
     workspaces = [storage.bytes for storage in provisions.workspaces]
@@ -37,10 +37,12 @@ def add_companions(
         if known is None
     ]
     if len(provisions.shapes) < len(types):
-        sizes = []
+        sizes = []  # The function would list the sizes of only some results.
     inputs = _inputs(function, b, [*workspaces, *sizes])
+    if not inputs:
+        workspaces = []  # Their types tell their sizes.
     after = function.ir
-    for mark, wanted in ((WORKSPACE_SIZE, workspaces * bool(inputs)), (RESULT_SIZES, sizes)):
+    for mark, wanted in ((WORKSPACE_SIZE, workspaces), (RESULT_SIZES, sizes)):
         if wanted:
             name = globals_.unused_name(
                 function.module, f"{function.name}_{mark.partition('.')[2]}"
@@ -51,6 +53,7 @@ def add_companions(
 
 
 def _inputs(function: Function, b: Builder, sizes: Sequence[Size]) -> list[Input]:
+    """The companions' parameters: each dynamic size of an argument, and what `sizes` depend on."""
     found = set(inputs_of(sizes))
     for number, type_ in enumerate(function.type.inputs):
         if isinstance(type_, b.ir.RankedTensorType | b.ir.MemRefType):

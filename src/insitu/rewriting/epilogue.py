@@ -1,7 +1,7 @@
-"""Builds the one block in which a function's returns end, and which frees what they all would.
+"""Builds the one block in which all returns of a function end, so that each free is emitted once.
 
-A deferred buffer (`memory/live_claims.py`) need not dominate that block, so it gets there through a
-cell on the stack.
+A buffer whose free is deferred to that block (`memory/live_claims.py`) need not dominate it. So it
+is stored in a cell on the stack when it is made, and loaded from there to be freed.
 
 Invariant: a deferred buffer's flag is set just while its cell holds memory that is not yet freed.
 """
@@ -19,7 +19,7 @@ from insitu.support.partition import grouped
 
 
 class Epilogue:
-    """That of one function."""
+    """The last block of one function, and the cells of its deferred buffers."""
 
     def __init__(self, b: Builder, plan: FunctionPlan, releases: Releases) -> None:
         self._b, self._function, self._releases = b, plan.function, releases
@@ -30,7 +30,7 @@ class Epilogue:
             releases.make(self._flags)
 
     def note(self, made: Iterable[Buffer], memrefs: Mapping[Buffer, IrValue]) -> None:
-        """After an op, of which any operand or result may be a deferred buffer."""
+        """Stores each deferred buffer among `made`, the operands and results of the last op."""
         for buffer in filter(self.deferred.__contains__, made):
             self._fill_cell(buffer, memrefs[buffer])
 
@@ -44,7 +44,7 @@ class Epilogue:
         self._releases.store(flag, None)
 
     def free(self, buffer: Buffer) -> None:
-        """Unless this path has not made it, or has freed it already."""
+        """Frees a deferred buffer, unless this path has not made it or has freed it already."""
         b, (cell, flag) = self._b, self._cells[buffer]
 
         def free_and_clear() -> Sequence[IrValue]:
@@ -55,7 +55,7 @@ class Epilogue:
         b.branch(self._releases.load(flag), (), free_and_clear)
 
     def build(self) -> None:
-        """Once the old ops are gone. Returns that differ in their attributes stay apart."""
+        """Runs once the old ops are gone. Returns with different attributes stay apart."""
         last = self._function.last_exit
         if self.deferred or (last and self._releases.has_code(last)):
             ends = (terminator_of(b.ir) for b in self._function.blocks if not b.successors)

@@ -17,10 +17,20 @@ from insitu.support.op_builder import AT_MOST, EQUAL, NOT_EQUAL, Mixed, OpBuilde
 
 _LESS = 2  # arith.cmpi slt
 _OPS = {
-    **{Kind.ADD: "addi", Kind.SUBTRACT: "subi", Kind.MULTIPLY: "muli", Kind.DIVIDE: "divsi"},
-    **{Kind.UNSIGNED_DIVIDE: "divui", Kind.MIN: "minsi", Kind.MAX: "maxsi", Kind.LARGEST: "maxsi"},
-    **{Kind.AND: "andi", Kind.OR: "ori", Kind.XOR: "xori", Kind.SHIFT_LEFT: "shli"},
-    **{Kind.SHIFT_RIGHT: "shrsi", Kind.UNSIGNED_SHIFT_RIGHT: "shrui"},
+    Kind.ADD: "addi",
+    Kind.SUBTRACT: "subi",
+    Kind.MULTIPLY: "muli",
+    Kind.DIVIDE: "divsi",
+    Kind.UNSIGNED_DIVIDE: "divui",
+    Kind.MIN: "minsi",
+    Kind.MAX: "maxsi",
+    Kind.LARGEST: "maxsi",
+    Kind.AND: "andi",
+    Kind.OR: "ori",
+    Kind.XOR: "xori",
+    Kind.SHIFT_LEFT: "shli",
+    Kind.SHIFT_RIGHT: "shrsi",
+    Kind.UNSIGNED_SHIFT_RIGHT: "shrui",
 }
 
 
@@ -28,10 +38,12 @@ class _Count(NamedTuple):
     """A value that may have passed `HUGE`, but has not wrapped."""
 
     value: IrValue
-    high: int
+    high: int  # the most that it can be
 
 
 class Formulas:
+    """Builds formulas at one point. `leaf` gives the value of each input that they name."""
+
     def __init__(self, b: OpBuilder, leaf: Callable[[Input], IrValue]) -> None:
         self._b, self._leaf = b, leaf
         self._values: dict[Formula, IrValue] = {}  # a comparison's is an `i1`
@@ -46,7 +58,7 @@ class Formulas:
         return self._op("index_cast", self._number(size), type_=self._b.index_type)
 
     def is_at_most(self, size: Size, index: IrValue) -> IrValue:
-        """Of a size that has been built. As an index it might have wrapped."""
+        """Compares a size that has been built, in `i64`, where it cannot have wrapped."""
         return self._compare(AT_MOST, self._number(size), self._op("index_cast", index))
 
     def _op(self, name: str, *operands: IrValue, type_: object = None, **numbers: int) -> IrValue:
@@ -84,7 +96,9 @@ class Formulas:
         if kind is Kind.PRODUCT:
             return reduce(self._multiply, counts).value
         *factors, constant = formula.numbers
-        terms = [*map(self._scale, counts, factors), *[self._count(constant)][: bool(constant)]]
+        terms = list(map(self._scale, counts, factors))
+        if constant:
+            terms.append(self._count(constant))
         return self._capped(reduce(self._add, terms)).value
 
     def _test(self, condition: Size) -> IrValue:
@@ -110,7 +124,7 @@ class Formulas:
     def _scale(self, count: _Count, factor: int) -> _Count:
         if factor == 1:
             return count
-        # A power of two, so that terms with like factors share the op.
+        # The cap is a power of two, so that terms with like factors share the op that applies it.
         value, high = self._capped(count, HUGE >> factor.bit_length() - 1)
         return _Count(self._op("muli", value, self._number(factor)), high * factor)
 
@@ -126,6 +140,7 @@ class Formulas:
         return _Count(self._op("select", fits, self._op("minui", low, huge), huge), HUGE)
 
     def _padding(self, count: IrValue, alignment: int) -> IrValue:
+        """What rounds `count` up to a multiple of `alignment`."""
         if alignment & (alignment - 1) == 0:
             negated = self._op("subi", self._number(0), count)
             return self._op("andi", negated, self._number(alignment - 1))

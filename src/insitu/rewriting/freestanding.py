@@ -27,19 +27,20 @@ _STAND_INS = {
 
 
 def make_freestanding(functions: Iterable[Function], b: Builder, globals_: Globals) -> None:
-    """Once the bodies are rewritten, since that adds assertions too."""
-    hooks = b.options.hooks
+    """Must run once the bodies are rewritten, since rewriting adds assertions too."""
+    # With a copy hook, a memref.copy may be what the user has asked for.
+    keeps_copies = bool(b.options.hooks and b.options.hooks.copy)
     asserting: dict[IrOperation, None] = {}  # the modules, in order
     for function in (each for each in functions if each.ir is not each.module):
         for op in all_ops(function.ir, ("cf.assert", "memref.copy")):
             if op.name == "cf.assert":
                 asserting[function.module] = None
-            elif not is_memcpy(*op.operands) and not (
-                hooks and hooks.copy
-            ):  # It may be the hook's.
+            elif not (keeps_copies or is_memcpy(*op.operands)):
                 build_copy(before(op), "linalg.copy", *op.operands)
                 op.erase()
-    for module in () if b.options.print_assertions else asserting:
+    if b.options.print_assertions:
+        return
+    for module in asserting:
         # The lowering for a `gpu.module` calls neither.
         if module is not None and module.name == "builtin.module" and can_load(module, "llvm"):
             for name in _STAND_INS:

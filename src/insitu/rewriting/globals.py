@@ -46,13 +46,15 @@ def global_data(b: Builder, value: IrAttribute, type_: BufferType) -> IrAttribut
 
 
 class Globals:
+    """Adds globals to modules, under names that are not taken. Equal constants share one."""
+
     def __init__(self, builder: Builder) -> None:
         self._builder = builder
-        self._tables: dict[IrOperation, _Table] = {}
+        self._tables: dict[IrOperation, _SymbolTable] = {}
 
-    def _table(self, module: IrOperation) -> "_Table":
+    def _table(self, module: IrOperation) -> "_SymbolTable":
         if module not in self._tables:
-            self._tables[module] = _Table(module)
+            self._tables[module] = _SymbolTable(module)
         return self._tables[module]
 
     def unused_name(self, module: IrOperation, stem: str) -> str:
@@ -79,7 +81,7 @@ class Globals:
         b.ip = outer
 
     def constant(self, module: IrOperation, value: IrAttribute, type_: BufferType) -> IrAttribute:
-        """A reference to a global of `module` with `value`. Only a layout makes it look at data."""
+        """The symbol of a global that holds `value`. Its data is read only to give it a layout."""
         b, table = self._builder, self._table(module)
         if (value, type_) not in table.constants:
             shape = "x".join(map(str, type_.shape or ()))
@@ -93,7 +95,7 @@ class Globals:
         return table.constants[value, type_]
 
 
-class _Table:
+class _SymbolTable:
     def __init__(self, module: IrOperation) -> None:
         self.body = module.regions[0].blocks[0]
         self.constants: dict[tuple[IrAttribute, BufferType], IrAttribute] = {}

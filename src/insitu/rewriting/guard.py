@@ -1,6 +1,9 @@
 """Rewrites with a way back, for when users' own hooks or lowerings take part and may fail.
 
-MLIR aborts the process where a value that is in use is erased, so each such erasure is foreseen.
+MLIR aborts the process if a value that is in use is erased, so uses are checked before each
+erasure.
+
+Invariant: if it raises, the module is as it was.
 """
 
 from collections.abc import Callable, Sequence
@@ -21,7 +24,7 @@ from insitu.support.hooks import Hooks
 from insitu.support.verifying import require_valid
 
 # Half-rewritten bodies. They are never erased, since the user may hold handles into them.
-_WRECKS: list[IrOperation] = []
+_ABANDONED: list[IrOperation] = []
 _UNCHANGED = Note("the module is unchanged")
 
 
@@ -34,7 +37,7 @@ def apply_guarded(plan: Plan) -> None:
         require_valid(root, way_out, "the rewritten module is not valid: ")
     except BaseException as error:
         swap_bodies(root, backup)
-        _WRECKS.append(backup)
+        _ABANDONED.append(backup)
         plan.is_applied = True  # The ops that it names are gone.
         if isinstance(error, InsituError):
             error.notes += (_UNCHANGED,)
@@ -64,6 +67,8 @@ class _Result:
 
 
 class _GuardedRewriter(Rewriter):
+    """Checks what each of the user's hooks and lowerings does, and blames it for any failure."""
+
     def __init__(self, ir: Any, plan: Plan) -> None:
         super().__init__(ir, plan)
         hooks = [(field.name, getattr(self._hooks, field.name)) for field in fields(Hooks)]
@@ -120,8 +125,10 @@ class _GuardedRewriter(Rewriter):
         if self._is_kept and (op.results or any(use.value.ir in op.inputs for use in op.operands)):
             raise _faulty(op, "leaves it on tensors", "build a new op on b.operands(op)")
         self._check_tensor_results(op)
+        if self._is_kept:
+            return
         settled = [old for old, _ in self._replaced[known:]] + [value.ir for value in op.results]
-        for number, result in enumerate(() if self._is_kept else op.anchor.results):
+        for number, result in enumerate(op.anchor.results):
             if result not in settled and next(result.uses, None) is not None:
                 raise _faulty(op, f"leaves result {number} undefined", "pass it to b.replace")
 

@@ -1,6 +1,9 @@
-"""Builds the view of an arena that stands in for one of the input's allocations.
+"""Builds the view of an arena that stands in for one of the input's allocations: its *lease*.
 
-Invariant: a rival points into one slot at most, so of one more slot than rivals, some is vacant.
+Memrefs from earlier runs of the same allocation, its *rivals*, may still be in use. So a lease has
+several slots, and the generated code takes the first that no rival points into.
+
+Invariant: there is one more slot than there are rivals, and each rival is in one slot at most.
 """
 
 from collections.abc import Sequence
@@ -9,10 +12,11 @@ from functools import partial, reduce
 from insitu.memory.storage import Lease
 from insitu.program.nodes import Op
 from insitu.program.types import BufferType
-from insitu.rewriting.builder import UNSIGNED_LESS, Builder, Mixed
+from insitu.rewriting.builder import Builder
 from insitu.rewriting.storage_ops import Storages
 from insitu.support.bindings import IrValue
 from insitu.support.editing import is_memref
+from insitu.support.op_builder import UNSIGNED_LESS, Mixed
 
 
 def take_lease(
@@ -22,23 +26,23 @@ def take_lease(
     *others, offset = map(storages.offset, lease.homes)
     if others or lease.alignment:
         base = _address(b, storages.memrefs[storage])
-        held = [_less(b, _address(b, rival), base) for rival in lease.rivals]
+        held = [_subtract(b, _address(b, rival), base) for rival in lease.rivals]
         for other in reversed(others):
             room = storages.size(lease.room)  # A rival may be a view from the middle of its slot.
-            tests = [b.compare(UNSIGNED_LESS, _less(b, each, other), room) for each in held]
+            tests = [b.compare(UNSIGNED_LESS, _subtract(b, each, other), room) for each in held]
             is_taken = reduce(partial(b.value, "arith.ori", b.bit_type), tests)
             offset = b.value(
                 "arith.select", b.index_type, is_taken, b.index(offset), b.index(other)
             )
         if lease.alignment:
-            missing = _less(b, 0, b.add(base, offset))
+            missing = _subtract(b, 0, b.add(base, offset))
             mask = b.index(lease.alignment - 1)
             offset = b.add(offset, b.value("arith.andi", b.index_type, missing, mask))
     return storages.view(storage, offset, type_, sizes)
 
 
 def allocate_in_lease(b: Builder, storages: Storages, lease: Lease, op: Op) -> IrValue:
-    """The op takes the dynamic sizes, or else a memref to copy."""
+    """Replaces an allocation, whose operands are its dynamic sizes, or a clone of a memref."""
     inputs, type_ = op.inputs, lease.type
     assert type_ is not None and type_.shape is not None
     if not (inputs and is_memref(inputs[0].type)):
@@ -53,5 +57,5 @@ def _address(b: Builder, memref: IrValue) -> IrValue:
     return b.value("memref.extract_aligned_pointer_as_index", b.index_type, memref)
 
 
-def _less(b: Builder, left: Mixed, right: Mixed) -> IrValue:
+def _subtract(b: Builder, left: Mixed, right: Mixed) -> IrValue:
     return b.value("arith.subi", b.index_type, b.index(left), b.index(right))

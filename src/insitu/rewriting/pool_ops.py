@@ -16,9 +16,10 @@ from insitu.plan.result import FunctionPlan
 from insitu.program.lengths import Dim, Length
 from insitu.program.nodes import Block, Buffer, Op, Operand, Value
 from insitu.program.types import BufferType
-from insitu.rewriting.builder import EQUAL, Builder
+from insitu.rewriting.builder import Builder
 from insitu.rewriting.storage_ops import Storages
 from insitu.support.bindings import IrValue, items
+from insitu.support.op_builder import EQUAL
 
 
 class Pools:

@@ -9,7 +9,7 @@ from insitu.support.errors import InsituError, Note, place_of
 
 
 def properties_of(op: IrOperation, b: Builder) -> str:
-    """Of an unregistered op: such as `<{dimension = 1}>`, or nothing."""
+    """The text of an unregistered op's properties, such as `<{dimension = 1}>`. It may be empty."""
     bare = op.clone(ip=False).operation  # Printing the op itself numbers its whole function.
     for name in list(bare.attributes):
         del bare.attributes[name]
@@ -40,7 +40,7 @@ def create_with_properties(
     regions: int,
     successors: Sequence[IrBlock] | None,
 ) -> IrOperation:
-    """Only the parser can set them, so the op is parsed, with one value for all its operands."""
+    """Only the parser can set properties. So the op is parsed with dummy operands, then mended."""
     bodies = f"({', '.join(['{}'] * regions)})" if regions else ""
     jumps = f"[{', '.join(['^next'] * len(successors))}]" if successors else ""
     holder = b.ir.Module.parse(

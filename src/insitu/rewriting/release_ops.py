@@ -7,8 +7,9 @@ from insitu.program.nodes import Function
 from insitu.program.releases import Exit, Flag, Flags, Receipt, Release
 from insitu.program.types import BufferType
 from insitu.read.type_reader import TypeReader
-from insitu.rewriting.builder import EQUAL, NOT_EQUAL, Builder
+from insitu.rewriting.builder import Builder
 from insitu.support.bindings import IrValue
+from insitu.support.op_builder import EQUAL, NOT_EQUAL
 
 Bit = IrValue | None  # None is known to be true
 

@@ -16,7 +16,7 @@ from insitu.memory.storage import Delivery, Home
 from insitu.plan.edits import Alloc, Edits, Free
 from insitu.plan.result import FunctionPlan, Plan
 from insitu.program.formulas import Size
-from insitu.program.marks import marks_of
+from insitu.program.marks import SEGMENTS, marks_of
 from insitu.program.models import REGISTRY, traits_of
 from insitu.program.nodes import (
     HIDDEN,
@@ -35,7 +35,7 @@ from insitu.program.side_effects import Role
 from insitu.program.types import BufferType
 from insitu.program.views import Memref, View
 from insitu.read.type_reader import TypeReader
-from insitu.rewriting.builder import NOT_EQUAL, Builder
+from insitu.rewriting.builder import Builder
 from insitu.rewriting.epilogue import Epilogue
 from insitu.rewriting.formula_ops import Formulas
 from insitu.rewriting.globals import Globals, folded_constants
@@ -45,6 +45,7 @@ from insitu.rewriting.release_ops import Releases
 from insitu.rewriting.storage_ops import Storages, input_value
 from insitu.rewriting.view_ops import allocate_like, get_global, reshape, take_view
 from insitu.support.bindings import IrAttribute, IrOperation, IrValue, ops_in
+from insitu.support.op_builder import NOT_EQUAL
 
 
 class Rewriter(Builder):
@@ -65,14 +66,14 @@ class Rewriter(Builder):
         self.globals = Globals(self)
         self._folded = folded_constants(plan)
         self._memrefs: dict[Value | Operand, IrValue] = {}
-        self._flags: dict[Buffer, IrValue] = {}
+        self._flags: dict[Buffer, IrValue] = {}  # the `i1` that tells whether each is owned
         self._replaced: list[tuple[IrValue, IrValue]] = []
         self._erased: list[IrOperation] = []
         self._clean_ups: list[Callable[[], object]] = []
         self._is_kept = False
         self._type_reader = TypeReader(ir, plan.options)
-        self._left: set[Edge] = set()
-        self._lent: list[tuple[IrValue, BufferType]] = []
+        self._left: set[Edge] = set()  # whose exit code has been built
+        self._lent: list[tuple[IrValue, BufferType]] = []  # workspaces to free after this call
 
     def type_of(self, node: Value | Operand) -> BufferType:
         """The type of a value's memref, or of the one that `buffer` gives for an operand."""
@@ -109,6 +110,7 @@ class Rewriter(Builder):
         """The memref that the op is to work on. A view op gets the memref to take its view of."""
         edits = self.edits
         alloc, value = edits.allocs.get(operand), edits.value_of(operand)
+        # A copy of only the part that a view shows is made from that view, in `define`.
         if alloc.part if alloc else operand not in edits.fills:
             return self.memref(value)
         if operand not in self._memrefs:
@@ -123,17 +125,18 @@ class Rewriter(Builder):
         return memref
 
     def define(self, value: Value, memref: IrValue) -> None:
-        """Says which memref a result is. One that is just its operand's buffer needs no telling."""
+        """Says which memref a result is. One that is just its operand's buffer needs no call."""
         alloc = value.source and self.edits.allocs.get(value.source)
         copied = self._prepare(alloc.at, memref, ()) if alloc and alloc.part else memref
         self._memrefs[value] = copied
 
     def define_constant(self, result: Value, data: IrAttribute, /, **marks: IrAttribute) -> None:
+        """Puts the data in a global, and defines the result as that."""
         type_ = self.type_of(result)
         name = self.globals.constant(self.function.module, data, type_)
         outer = self.ip
-        if result.op and (blind := _outermost_unregistered(result.op.anchor)):
-            self.ip = self.ir.InsertionPoint(blind)
+        if result.op and (holder := _outermost_unregistered(result.op.anchor)):
+            self.ip = self.ir.InsertionPoint(holder)
         memref = get_global(self, name.value, type_, **marks)
         self.ip = outer
         self.define(result, memref)
@@ -146,6 +149,7 @@ class Rewriter(Builder):
             self.copy(self.buffer(source), window())
 
     def has_flag(self, value: Value) -> bool:
+        """Whether an `i1` goes with the value, to tell at run time whether its buffer is owned."""
         is_unsure = self.edits.ownership(value) is Ownership.SOMETIMES
         return is_unsure and not self._pools.needs_no_flag(value)
 
@@ -168,7 +172,7 @@ class Rewriter(Builder):
         self._clean_ups.append(action)
 
     def pass_operand(self, operand: Operand, type_: BufferType) -> IrValue:
-        """The memref that an edge passes for `operand`."""
+        """The memref that an edge passes. It is a clone if the edge must own it and does not."""
         memref, clone = self.buffer(operand), self.edits.clones.get(operand)
         if clone is None:
             return self.cast(memref, type_)
@@ -206,44 +210,52 @@ class Rewriter(Builder):
 
     def supply(self, call: Op, arguments: Sequence[IrValue]) -> list[IrValue]:
         """The out params and the workspaces that a call passes after its `arguments`."""
-        formulas, passed = Formulas(self, partial(input_value, self, arguments)), []
+        formulas = Formulas(self, partial(input_value, self, arguments))
+        return self._out_params(call, formulas) + self._workspaces(call, formulas)
 
-        def dynamic(sizes: Sequence[Size], type_: BufferType) -> list[IrValue]:
-            pairs = zip(sizes, type_.shape or (), strict=True)
-            return [self.index(formulas.build(size)) for size, known in pairs if known is None]
+    def _dynamic_sizes(
+        self, formulas: Formulas, sizes: Sequence[Size], type_: BufferType
+    ) -> list[IrValue]:
+        pairs = zip(sizes, type_.shape or (), strict=True)
+        return [self.index(formulas.build(size)) for size, known in pairs if known is None]
 
+    def _out_params(self, call: Op, formulas: Formulas) -> list[IrValue]:
+        passed = []
         for result in filter(self.edits.supplies.__contains__, call.results):
             _, out, home = self.edits.supplies[result]
-            sizes = dynamic(out.sizes, out.type)
+            sizes = self._dynamic_sizes(formulas, out.sizes, out.type)
             if draw := self.edits.draws.get(result):
                 memref = self._pools.draw(draw, out.type, partial(list, sizes))
+            elif home:
+                memref = self._storages.take(home, out.type, sizes)
             else:
-                memref = (
-                    self._storages.take(home, out.type, sizes)
-                    if home
-                    else self.allocate(out.type, sizes)
-                )
+                memref = self.allocate(out.type, sizes)
             self._memrefs[result] = memref
             passed.append(memref)
-        kept = {lease.workspace: lease for lease in self.edits.leases.get(call, ())}
+        return passed
+
+    def _workspaces(self, call: Op, formulas: Formulas) -> list[IrValue]:
+        passed = []
+        leases = {lease.workspace: lease for lease in self.edits.leases.get(call, ())}
         for _, workspace, home, size in self.edits.lends.get(call, ()):
             type_ = workspace.type
             if home is not None:
                 sizes = self.dynamic([self._storages.size(size)], type_.shape or ())
-                if lease := kept.get(workspace):
+                if lease := leases.get(workspace):
                     passed.append(take_lease(self, self._storages, lease, type_, sizes))
                 else:
                     passed.append(self._storages.take(home, type_, sizes))
             elif workspace.bytes == 0:
-                marks = {"operandSegmentSizes": self.segments(0, 0)}
+                marks = {SEGMENTS: self.segments(0, 0)}
                 passed.append(self.value("memref.alloca", self.memref_type(type_), **marks))
             else:
-                passed.append(self.allocate(type_, dynamic([workspace.bytes], type_)))
+                sizes = self._dynamic_sizes(formulas, [workspace.bytes], type_)
+                passed.append(self.allocate(type_, sizes))
                 self._lent.append((passed[-1], type_))
         return passed
 
     def end_call(self) -> None:
-        """Frees the workspaces that were allocated for it alone."""
+        """Frees the workspaces that `supply` has allocated for the last call alone."""
         while self._lent:
             self.free(*self._lent.pop())
 
@@ -255,7 +267,10 @@ class Rewriter(Builder):
         return self.bit(move is not None or operand in self.edits.clones)
 
     def pass_edge(self, edge: Edge, operands: list[IrValue], first: int = 0) -> list[IrValue]:
-        """Builds an edge's code. Takes its operands from `first` on; gives them, then its flags."""
+        """Builds an edge's copies and frees. Gives what it passes, and then the ownership flags.
+
+        `operands` are those of its op from number `first` on.
+        """
         flags = []
         for operand in edge.operands:
             phi = operand.targets[0]
@@ -323,6 +338,7 @@ class Rewriter(Builder):
         return self.value("arith.constant", memref.type.element_type, value=splat.attribute)
 
     def _allocate(self, alloc: Alloc, like: IrValue | None, sizes: Sequence[IrValue]) -> IrValue:
+        """The memory of a new buffer, from wherever the plan takes it."""
         if alloc.reuses is not None:
             assert isinstance(alloc.reuses, Operand)
             old = self.edits.allocs[alloc.reuses].type
@@ -393,6 +409,7 @@ class Rewriter(Builder):
             op.erase()
 
     def _drop_unreachable(self, function: Function) -> None:
+        """Such blocks may use each other, so they are erased together, inside a throwaway op."""
         if function.unreachable:
             self.ip = False
             bin_ = self.create("scf.execute_region", regions=1)
@@ -429,6 +446,7 @@ class Rewriter(Builder):
                 self._rewrite_op(op)
 
     def _rewrite_op(self, op: Op) -> None:
+        """Emits the edits before the op, then the op and its regions, then the edits after it."""
         anchor, edits = op.anchor, self.edits
         ip = self.ip = self.ir.InsertionPoint(anchor)
         self.point = op.start
@@ -437,7 +455,9 @@ class Rewriter(Builder):
         for storage in storages:
             self._storages.memrefs[storage] = self.allocate(storage.type)
         for operand in op.operands:
-            if (operand in edits.allocs or operand in edits.fills) and _comes_first(operand):
+            if (operand in edits.allocs or operand in edits.fills) and _is_made_before_lowering(
+                operand
+            ):
                 self.buffer(operand)
         if op in edits.slots:
             self._pools.begin_loop(op)
@@ -454,8 +474,9 @@ class Rewriter(Builder):
         is_kept = self._is_kept
         if not is_kept and op.ir is anchor:
             self._erased.append(anchor)
-        for edge in op.edges if is_kept else ():
-            self._take_exit(edge)
+        if is_kept:
+            for edge in op.edges:
+                self._take_exit(edge)
         for region in op.regions:
             for block in region:
                 self._rewrite_block(block)
@@ -484,7 +505,10 @@ class Rewriter(Builder):
 
 
 def _outermost_unregistered(op: IrOperation) -> IrOperation | None:
-    """Of the loops and branches around `op`. MLIR may look for no symbol from inside such a one."""
+    """The outermost unregistered loop or branch around `op`, if there is one.
+
+    MLIR looks up no symbol from inside such an op, so a global must be loaded before it.
+    """
     found = None
     while REGISTRY.users_names and (op := op.parent) is not None:
         traits = traits_of(op.name)
@@ -495,7 +519,7 @@ def _outermost_unregistered(op: IrOperation) -> IrOperation | None:
     return found
 
 
-def _comes_first(operand: Operand) -> bool:
+def _is_made_before_lowering(operand: Operand) -> bool:
     """Whether the operand's buffer can be made before its op's lowering is asked."""
     if operand.op.is_exit or operand.on_memref or operand.inserted_at:
         return False  # It is made on the edge that passes it, or where the lowering has its memref.
@@ -503,6 +527,7 @@ def _comes_first(operand: Operand) -> bool:
 
 
 def move_ops(edits: Edits) -> None:
+    """Puts the ops of each reordered block in their planned order."""
     for block, (numbers, moved) in edits.reorders.values():
         ops = list(ops_in(block.ir))
         for position in reversed(moved):

@@ -13,15 +13,17 @@ from insitu.program.formulas import Input, Size
 from insitu.program.models import traits_of
 from insitu.program.nodes import Block
 from insitu.program.types import BufferType
-from insitu.rewriting.builder import EQUAL, Builder, Mixed
+from insitu.rewriting.builder import Builder
 from insitu.rewriting.formula_ops import Formulas
 from insitu.rewriting.globals import Globals
 from insitu.rewriting.view_ops import lay_plain
 from insitu.support.bindings import IrValue
 from insitu.support.conventions import SMALL_WORKSPACE, WRONG_OUT_PARAM
+from insitu.support.op_builder import EQUAL, Mixed
 
 
 def input_value(b: Builder, arguments: Sequence[IrValue], wanted: Input) -> IrValue:
+    """The integer argument, or the size of an argument, that a formula names."""
     argument = arguments[wanted.argument]
     if wanted.dim is None:
         return argument
@@ -32,7 +34,7 @@ def input_value(b: Builder, arguments: Sequence[IrValue], wanted: Input) -> IrVa
 
 
 class Storages:
-    """Those of one function."""
+    """The arenas, workspaces and out params of one function."""
 
     def __init__(self, b: Builder, plan: FunctionPlan) -> None:
         self._b, self._plan, self._edits = b, plan, plan.edits
@@ -41,7 +43,7 @@ class Storages:
         self._sizes: dict[Size, Mixed] = {}
 
     def begin(self, provisions: Provisions, globals_: Globals) -> None:
-        """At the start of the body, once its arguments have their types."""
+        """Computes the sizes and makes each storage, once the arguments have their types."""
         b, function = self._b, self._plan.function
         entry = function.blocks[0].ir
         formulas = Formulas(b, partial(input_value, b, list(entry.arguments)))
@@ -63,6 +65,7 @@ class Storages:
                 )
 
     def _dynamic_sizes(self) -> Iterator[Size]:
+        """Each size and offset that the body needs and that is a formula."""
         edits, is_asserted = self._edits, is_public(self._plan.function)
         lends = [lend for listed in edits.lends.values() for lend in listed]
         slots = (slot for listed in edits.slots.values() for slot in listed)
@@ -77,7 +80,8 @@ class Storages:
         for storage in storages:
             if storage.source not in (Source.OUT_PARAM, Source.WORKSPACE) or is_asserted:
                 sizes += storage.sizes
-                sizes += [storage.bytes] * (not storage.is_result)
+                if not storage.is_result:
+                    sizes.append(storage.bytes)
         return (size for size in sizes if not isinstance(size, int))
 
     def size(self, size: Size) -> Mixed:
@@ -87,7 +91,7 @@ class Storages:
         return self._b.dynamic([self.size(row.bytes)], row.type.shape or ())
 
     def _assert_fit(self, storage: Storage, formulas: Formulas) -> None:
-        """The types tell of all that is static."""
+        """Asserts that the caller's memory has the right dynamic sizes. Its type tells the rest."""
         b, shape = self._b, storage.type.shape or ()
         for dim in (dim for dim, size in enumerate(shape) if size is None):
             given = b.value("memref.dim", b.index_type, self.memrefs[storage], b.index(dim))
@@ -98,18 +102,17 @@ class Storages:
                 b.assert_any([formulas.is_at_most(storage.bytes, given)], SMALL_WORKSPACE)
 
     def begin_iteration(self, body: Block) -> None:
+        """Finds this iteration's own part of each storage of a parallel loop, by its number."""
         b, loop = self._b, body.parent
         bounds = traits_of(loop.name).bounds if loop else None
         assert loop is not None and bounds is not None
         lowers, _, steps = bounds(loop.anchor)
         for storage in self._edits.storages[body]:
             number: Mixed = 0
-            for counter, *columns in zip(
-                body.ir.arguments, lowers, steps, storage.sizes, strict=False
-            ):
-                number = b.add(
-                    b.multiply(number, self.size(columns[2])), self._trip(counter, *columns[:2])
-                )
+            dims = zip(body.ir.arguments, lowers, steps, storage.sizes, strict=False)
+            for counter, lower, step, trips in dims:
+                before = b.multiply(number, self.size(trips))
+                number = b.add(before, self._trip(counter, lower, step))
             assert storage.home is not None
             self.memrefs[storage] = self.memrefs[storage.home.storage]
             self._starts[storage] = b.add(
@@ -128,7 +131,7 @@ class Storages:
         return self._b.add(self._starts.get(home.storage, 0), self.size(home.offset))
 
     def take(self, home: Home, type_: BufferType, sizes: Sequence[IrValue]) -> IrValue:
-        """A buffer of this type and these dynamic sizes, which lies there."""
+        """A buffer of this type and these dynamic sizes that lies at `home`."""
         b, storage, memref = self._b, home.storage, self.memrefs[home.storage]
         if storage.is_result:
             if type_.strides is None:
@@ -149,7 +152,7 @@ class Storages:
         return b.allocate(type_, sizes, view)
 
     def end(self) -> None:
-        """At a return."""
+        """Frees the arenas at a return, but for one that is returned as a result."""
         for arena in self._edits.arenas:
             if arena.source is Source.HEAP and arena.result is None:
                 self._b.free(self.memrefs[arena], arena.type)

@@ -7,15 +7,17 @@ from typing import Any
 from insitu.program.strides import flat_type
 from insitu.program.types import BufferType, Extent, element_count
 from insitu.program.views import Cast, Collapse, Memref, Permute, Slice, View
-from insitu.rewriting.builder import Builder, Mixed
+from insitu.rewriting.builder import Builder
 from insitu.support.bindings import IrAttribute, IrValue
+from insitu.support.op_builder import Mixed
 
 
 def take_view(b: Builder, view: View, source: IrValue, old: BufferType, new: BufferType) -> IrValue:
-    """The view of `source` that planning describes, with no op of the input to go by."""
+    """Builds a view that planning has chosen, for which the input has no op of its own."""
     if isinstance(view, Memref):
         return get_global(b, view.name, view.type) if view.name else view.ir
     if isinstance(view, Slice):
+        # Offsets, sizes and strides: static where the type spells them so, and else computed.
         columns = zip(*view.box, strict=True) if view.box else ((), (), ())
         spelled = (view.offsets, view.sizes, view.strides)
         pairs = [zip(*pair, strict=True) for pair in zip(columns, spelled, strict=True)]
@@ -42,7 +44,7 @@ def get_global(b: Builder, name: str, type_: BufferType, /, **marks: IrAttribute
 def lay_plain(
     b: Builder, memref: IrValue, type_: BufferType, dynamic: Sequence[IrValue]
 ) -> IrValue:
-    """The start of a contiguous memref, as one of another shape that is no larger."""
+    """Views the start of a contiguous memref as a contiguous one that is no larger."""
     if memref.type == b.memref_type(type_) and not dynamic:
         return memref
     given = iter(dynamic)
@@ -70,6 +72,7 @@ def subview(
     window = Slice((), kept, tuple([sizes[dim] for dim in kept]), offsets, sizes, strides)
     if len(kept) == len(sizes) or _drops_clearly(window, old):
         return b.strided_op("memref.subview", source, window.layout(old), *columns, **attributes)
+    # Take a subview of full rank, and drop the unit dimensions in a second op.
     full = Slice((), tuple(range(len(sizes))), sizes, offsets, sizes, strides).layout(old)
     memref = b.strided_op("memref.subview", source, full, *columns, **attributes)
     groups = [range(start, end) for start, end in pairwise([0, *kept[1:], len(sizes)])]
@@ -137,6 +140,7 @@ def _permute(
 
 
 def allocate_like(b: Builder, memref: IrValue, type_: BufferType) -> IrValue:
+    """A new buffer of this type, with the sizes of `memref`."""
     if type_.is_opaque:  # Only the hook can ask it for its sizes.
         return b.allocate(type_, [memref])
     if type_.shape is None:
