@@ -20,7 +20,7 @@ _REFERENCE = re.compile(rb'@(?:[\w$.-]+|"(?:[^"\\]|\\.)*")')
 
 
 def callee_name(call: IrOperation, attribute: str) -> str:
-    """That of a function in another module is a path, which no scope has."""
+    """The name in this attribute. A callee in another module gets a path, which no scope holds."""
     found = call.attributes[attribute] if attribute in call.attributes else None  # noqa: SIM401
     name = getattr(found, "value", None)
     if isinstance(name, list):
@@ -33,9 +33,12 @@ def callee_name(call: IrOperation, attribute: str) -> str:
 def resolve_references(
     root: IrOperation, functions: Sequence[Function], *, is_tailored: bool
 ) -> None:
-    """`is_tailored` tells whether private functions have conventions of their own."""
+    """Checks each call against its callee, and marks the functions that have callers out of sight.
+
+    `is_tailored` tells whether private functions have conventions of their own.
+    """
     followed: Counter[str] = Counter()
-    distant: set[str] = set()
+    distant: set[str] = set()  # the names that are called from other modules
     has_unknown_ops = False
     for function in functions:
         if function.result_types and is_unverified(function.ir):
@@ -51,7 +54,7 @@ def resolve_references(
                 followed[callee.name] += 1
             elif isinstance(site.callee, str):
                 distant.add(site.callee.rpartition("::")[2])
-    for function in functions if distant else ():
+    for function in functions:
         if function.name in distant:  # Its caller knows no more of it than of an indirect callee.
             function.address_taken = function.has_unseen_callers = True
     private = [each for each in functions if each.is_private and not each.address_taken]
@@ -63,7 +66,7 @@ def resolve_references(
 
 
 def _require_returns(function: Function) -> None:
-    """One that stayed on tensors would not match the function's new type."""
+    """Refuses an undeclared terminator: it would return tensors from a function on memrefs."""
     for block in function.blocks:
         end = block.ops[-1] if block.ops and not block.successors else None
         if end and end.operands and not end.edges and end.ir == terminator_of(block.ir):
@@ -83,7 +86,7 @@ def named_elsewhere(root: IrOperation, names: Iterable[str], calls: Counter[str]
 
 
 def require_lists(op: IrOperation, arguments: int, results: int) -> None:
-    """Of a function or call that no verifier has seen: its lists by argument and by result."""
+    """Checks an unverified function's or call's lists of attributes and of ties."""
     ir, attributes, ties = bindings_of(op), op.attributes, traits_of(op.name).ties
     for name, count in (("arg_attrs", arguments), ("res_attrs", results)):
         if name in attributes:
@@ -97,6 +100,7 @@ def require_lists(op: IrOperation, arguments: int, results: int) -> None:
 
 
 def _require_fit(site: Site, callee: Function | None) -> None:
+    """Refuses an unverified call whose types are not its callee's."""
     call, ir = site.ir, bindings_of(site.ir)
     passed, wanted = operand_types(call), callee and callee.type
     if not traits_of(call.name).callee:

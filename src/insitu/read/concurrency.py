@@ -11,20 +11,21 @@ it before that. If the region may run even longer, the buffer is never freed, or
 from bisect import bisect_right
 from collections.abc import Callable, Iterator, Sequence
 from operator import attrgetter
+from typing import TypeVar
 
 from insitu.program.models import traits_of
 from insitu.program.nodes import HIDDEN, Function, Op, Operand, Origin
 from insitu.program.side_effects import Role
 from insitu.program.traits import Timing
-from insitu.read.reader import Item
 from insitu.support.bindings import IrValue
 from insitu.support.errors import refusal
 
+Item = TypeVar("Item")
 DETACHED = (Timing.DETACHED, Timing.CHAINED, Timing.LAUNCH)
 
 
 def inside(op: Op, nodes: Sequence[Item], point: Callable[[Item], int]) -> Sequence[Item]:
-    """Of some nodes in the order of their points, those that lie in the op's regions."""
+    """The nodes that lie in the op's regions. `nodes` must be sorted by their `point`."""
     return nodes[bisect_right(nodes, op.start, key=point) : bisect_right(nodes, op.end, key=point)]
 
 
@@ -44,7 +45,7 @@ def detached_regions(function: Function) -> Iterator[tuple[Op, bool]]:
 
 
 def hold_captured_tensors(function: Function, *, must_free: bool) -> None:
-    """Such a region may read until it is waited for, so its captures last to the block's end."""
+    """Keeps alive, to the end of its op's block, each tensor that a detached region captures."""
     for op, is_waited_for in detached_regions(function):
         nested = inside(op, function.ops, attrgetter("start"))
         inner = (operand for each in nested for operand in each.operands)
@@ -81,7 +82,7 @@ def _is_waited_for(op: Op, waited: dict[IrValue, bool]) -> bool:
             timing = traits_of(user.name).timing
             if timing is Timing.WAITS or (timing is Timing.JOINS and not len(user.results)):
                 if user.is_before_in_block(op.anchor):
-                    continue  # A group's earlier members were waited for.
+                    continue  # This wait came before the op joined the group.
                 return True
             if timing is Timing.CHAINED and waited.get(user.results[0], False):
                 return True

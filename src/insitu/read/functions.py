@@ -23,7 +23,8 @@ def find_functions(
 ) -> Iterator[Function]:
     """Every function at or below `root`, and one for the other ops of each module.
 
-    An unknown op holds a root that `is_buried`, and may rely on the types of its functions.
+    A root that `is_buried` lies in an unknown op. That op may rely on the types of the functions,
+    so they keep their signatures.
     """
     options = types.options
     wanted = not options.dialect_filter or "func" in options.dialect_filter
@@ -31,7 +32,7 @@ def find_functions(
     prefix = f"{_name(root.parent) or root.parent.name}::" if is_buried else ""
     if not traits_of(root.name).module_like:
         module = _symbol_table(root)
-        yield _noted(Function(root, _name(root), module, {}, False, False, prefix))
+        yield _with_callers_noted(Function(root, _name(root), module, {}, False, False, prefix))
         return
     modules = [(root, prefix)]
     while modules:
@@ -49,18 +50,20 @@ def find_functions(
                 scope[function.name] = function
                 if converts:
                     _read_signature(function, types)
-                yield _noted(function)
+                yield _with_callers_noted(function)
             elif traits.module_like:
                 modules.append((op, f"{prefix}{_name(op)}::"))
             elif is_plain_function(op, types):
-                yield _noted(Function(op, _name(op), module, scope, False, converts, prefix))
+                yield _with_callers_noted(
+                    Function(op, _name(op), module, scope, False, converts, prefix)
+                )
             else:
                 _name(op)  # Globals are looked up by name too.
-        yield _noted(Function(module, "", module, scope, False, converts))
+        yield _with_callers_noted(Function(module, "", module, scope, False, converts))
 
 
-def _noted(function: Function) -> Function:
-    """A function that nobody has declared is called by ops that are not followed either."""
+def _with_callers_noted(function: Function) -> Function:
+    """Marks kernels, and functions of an undeclared kind, whose calls are not followed."""
     traits = traits_of(function.ir.name)
     function.has_unseen_callers = (
         not traits.signature and "gpu.kernel" not in function.ir.attributes
@@ -121,7 +124,7 @@ def _read_signature(function: Function, types: TypeReader) -> None:
 
 
 def _read_ties(function: Function, listed: list[int]) -> dict[int, int]:
-    """Code that is out of sight returns these arguments' own buffers, so none is freed twice."""
+    """For a function with no body: the argument whose own buffer each tied result is."""
     ties = {n: tie for n, tie in enumerate(listed) if tie >= 0 and n in function.result_types}
     for index, tie in ties.items():
         if tie not in function.parameters or (
@@ -147,7 +150,10 @@ def _bufferization_marks(dictionary: Any) -> dict[str, IrAttribute]:
 
 
 def read_requested_layouts(function: Function, types: TypeReader) -> None:
-    """A function whose address is taken has the layouts that its type implies, and no others."""
+    """Reads each `bufferization.buffer_layout`.
+
+    A function whose address is taken ignores them: an indirect call knows only its type.
+    """
     requested = {}
     for index, parameter in function.parameters.items():
         layout, plain = parameter.attributes.get("buffer_layout"), parameter.type.plain

@@ -53,7 +53,10 @@ def bad_answer(type_: IrType, answer: object, problem: str) -> InsituError:
 
 
 def can_take_its_types(op: Op) -> bool:
-    """Our own models know nothing of a user's own type, so they can only pass it on."""
+    """Whether the op's model can handle any of the user's own types that the op has.
+
+    The built-in models know nothing of such a type, so they can only pass it on.
+    """
     traits = op.model.traits
     passes_on = traits.steers or traits.at_boundary or traits.side_effects.role is Role.CONTROL
     if op.model.is_users or passes_on or traits.computes is Scalar.SELECT:

@@ -54,14 +54,16 @@ class IndexReader:
         self._definition = definition
         self._indices: dict[IrValue, Index] = {}
         self._symbols: dict[IrValue, Symbol] = {}
-        # The tensor that each takes its shape from.
-        self._shapers = Heads(_shaped_by)
+        # For each tensor, the first in its chain of updates, which has the same shape.
+        self._shape_sources = Heads(_updated_from)
+        # A symbol for each op on given inputs, size of a tensor, or product of two symbols.
         self._by_meaning: dict[Hashable, Symbol] = {}
         self.measured: dict[Symbol, tuple[Value, int]] = {}  # the sizes that only a buffer tells
         self._arrays: dict[IrAttribute, Shape] = {}
         self._slices: dict[tuple[Any, ...], Slice] = {}
 
     def index(self, value: IrValue, depth: int = 0) -> Index:
+        """The value as a linear expression. One that is not linear is a symbol by itself."""
         known = self._indices.get(value)
         if known is None:
             known = self._expand(value, depth + 1)
@@ -74,7 +76,7 @@ class IndexReader:
         return known
 
     def countings(self, loop: IrOperation, depth: int = 0) -> list[Counting]:
-        """One for each counter of a loop whose bounds are signed indices."""
+        """The bounds and step of each counter of a loop. Empty if its bounds are not known."""
         bounds = traits_of(loop.name).bounds
         columns = [self._each(column, depth) for column in bounds(loop)] if bounds else []
         return [Counting(*counting) for counting in zip(*columns, strict=True)]
@@ -83,32 +85,36 @@ class IndexReader:
         return [n if isinstance(n, int) else self.index(n, depth) for n in mixed]
 
     def counters(self, body: IrBlock) -> list[Counter]:
+        """Each counter of a loop's body, as a symbol with its bounds."""
         symbols = (split(self.index(value))[0][0][0] for value in body.arguments)
         pairs = zip(self.countings(body.owner.operation), symbols, strict=False)
         return [Counter(symbol, counting) for counting, symbol in pairs]
 
     def size(self, tensor: Value, dim: int, depth: int = 0) -> Index | None:
         """The size of a ranked tensor, if that is known without looking at its buffer."""
-        shaper = self._shapers[tensor]
-        shape = shaper.type.shape or ()
+        source = self._shape_sources[tensor]
+        shape = source.type.shape or ()
         if (static := shape[dim]) is not None:
             return static
-        if isinstance(shaper.view, Slice):
-            return shaper.view.box[shaper.view.dims[dim]].size
-        if shaper.extents is not None:
-            return shaper.extents[dim]
-        return self.index(shaper.sizes[shape[:dim].count(None)], depth) if shaper.sizes else None
+        if isinstance(source.view, Slice):
+            return source.view.box[source.view.dims[dim]].size
+        if source.extents is not None:
+            return source.extents[dim]
+        return self.index(source.sizes[shape[:dim].count(None)], depth) if source.sizes else None
 
     def sizes(self, tensor: Value) -> list[Index | None]:
         """Like `size` for each dimension, and also those that a `tensor.dim` has asked for."""
         found = []
         for dim in range(len(tensor.type.shape or ())):
-            size, asked = self.size(tensor, dim), self._by_meaning.get((self._shapers[tensor], dim))
+            size, asked = (
+                self.size(tensor, dim),
+                self._by_meaning.get((self._shape_sources[tensor], dim)),
+            )
             found.append(Linear(((asked, 1),), 0) if size is None and asked else size)
         return found
 
     def _opaque(self, symbol: Symbol, depth: int) -> Linear:
-        """One symbol serves all equal ops on equal operands, since tiling repeats its offsets."""
+        """The symbol, or an earlier one for the same op and operands. Tiling repeats offsets."""
         if symbol.op is None or depth >= SEARCH.index_depth:
             return Linear(((symbol, 1),), 0)
         attributes = [(name, mark(found)) for name, found in symbol.op.attributes.items()]
@@ -147,7 +153,10 @@ class IndexReader:
         return depth < SEARCH.index_depth
 
     def _allow_cloning(self, symbol: Symbol, traits: Traits, block: Block) -> None:
-        """A long chain is not cloned, or each of many users would repeat all of it."""
+        """Notes how early the symbol could be computed again, for a view that is taken early.
+
+        A long chain of ops is not cloned, since each of many users would repeat all of it.
+        """
         clones = sum(each.clones for each in symbol.inputs)
         clones += traits.computes is not Scalar.CONSTANT
         if is_harmless(symbol.op, traits, self._ir) and self._may_follow(clones):
@@ -187,7 +196,7 @@ class IndexReader:
             symbol.bound, symbol.bounds = min(known, key=known_from, default=None), tuple(known)
             symbol.least_of = known if len(known) == len(parts) else ()
         elif computes is Scalar.MAX and len(parts) == 2 and 0 in parts:
-            symbol.clamps = parts[parts[0] == 0]
+            symbol.clamps = parts[1] if parts[0] == 0 else parts[0]
         elif computes is Scalar.UNSIGNED_MIN:
             symbol.bound = next((n for n in known if isinstance(n, int) and n >= 0), None)
             symbol.bounds = tuple([each for each in known if signed_interval(each).low >= 0])
@@ -217,13 +226,16 @@ class IndexReader:
         return add(inputs[0], inputs[1], 1 if computes is Scalar.SUM else -1)
 
     def _dim(self, op: IrOperation, depth: int) -> Index | None:
-        """Exporters spell one size in many ways, and windows are equal only if their sizes are."""
+        """The size that a `tensor.dim` gives. All that ask for one size get one expression.
+
+        Exporters spell a size in many ways, and windows are equal only if their sizes are.
+        """
         tensor, dim = self._tensors[op.operands[0]], self.index(op.operands[1], depth)
         if not isinstance(dim, int) or not 0 <= dim < len(tensor.type.shape or ()):
             return None
         if (size := self.size(tensor, dim, depth)) is not None:
             return size
-        meaning = (self._shapers[tensor], dim)
+        meaning = (self._shape_sources[tensor], dim)
         first = self._first_of(meaning, self._symbol(op.result, depth))
         self.measured[first.terms[0][0]] = meaning
         return first
@@ -260,7 +272,7 @@ class IndexReader:
         return self._stand_in(meaning, known_from(left, right)) if divides else None
 
     def _product(self, left: Index, right: Index) -> Index | None:
-        """Multiplied out, unless that has too many terms."""
+        """The product, multiplied out into a symbol for each pair of terms. None if too long."""
         if (linear := multiply(left, right)) is not None:
             return linear
         left, right = expanded(left), expanded(right)
@@ -277,6 +289,7 @@ class IndexReader:
         return total
 
     def _stand_in(self, meaning: Hashable, point: int) -> Linear:
+        """A symbol for something that no op of the input computes."""
         if meaning not in self._by_meaning:
             number = -1 - len(self._by_meaning)
             self._by_meaning[meaning] = Symbol(None, number, point, in_loop=True, earliest=point)
@@ -320,6 +333,6 @@ def kept_dims(sizes: Shape, shape: Shape) -> tuple[int, ...]:
     return tuple(kept)
 
 
-def _shaped_by(value: Value) -> Value | None:
+def _updated_from(value: Value) -> Value | None:
     source = value.source
     return source.value if source and source.index != HIDDEN and not value.view else None

@@ -5,7 +5,7 @@ This is the last code that writes to the nodes, and the last that walks the inpu
 
 from collections.abc import Iterable, Mapping
 
-from insitu.program.nodes import Function, Order, Program
+from insitu.program.nodes import Flow, Function, Order, Program
 from insitu.read.callees import resolve_references
 from insitu.read.concurrency import hold_captured_tensors
 from insitu.read.functions import find_functions, read_requested_layouts
@@ -15,7 +15,7 @@ from insitu.read.memrefs.frees import plan_frees
 from insitu.read.memrefs.link import link_memrefs
 from insitu.read.memrefs.materializations import pin_materializations
 from insitu.read.memrefs.points_to import PointsTo
-from insitu.read.reader import Reader, drop_scalar_bodies
+from insitu.read.reader import Reader
 from insitu.read.type_reader import TypeReader
 from insitu.support.bindings import IrBlock, IrOperation, bindings_of
 from insitu.support.errors import InsituError
@@ -29,12 +29,12 @@ def read_program(
 ) -> Program:
     types = TypeReader(bindings_of(root), options)
     functions = list(find_functions(root, types))
-    for function in functions:  # It grows meanwhile.
+    for function in functions:  # Functions that are found inside unknown ops join the list.
         reader = Reader(function, types, orders)
         with function.limits_reached:
             try:
                 reader.read()
-            except InsituError as error:  # One about a type may not know where that stands.
+            except InsituError as error:  # An error about a type may have no place yet.
                 error.place = error.place or function.place
                 raise
         for op in reader.buried:
@@ -75,6 +75,16 @@ def _follow_effects(functions: list[Function], types: TypeReader) -> None:
             find_clans(points_to, owners, types)
     for function in functions:
         hold_captured_tensors(function, must_free=options.convention.frees_buffers)
-        drop_scalar_bodies(function)
-        if not has_memrefs:  # Otherwise the checker follows them too.
+        _drop_scalar_bodies(function)
+        if not has_memrefs:  # With memrefs, the checker needs the sites.
             function.sites = ()
+
+
+def _drop_scalar_bodies(function: Function) -> None:
+    """Forgets the bodies in which nothing touches a tensor or its memory."""
+    for op in function.ops:
+        is_body = len(op.regions) == 1 and op.flow is Flow.BODY and len(op.regions[0]) == 1
+        if is_body and not (op.regions[0][0].ops or op.regions[0][0].arguments):
+            if not function.memrefs:  # With memrefs, the checker may look for frees there.
+                op.regions[0][0].region = ()
+            op.regions = ()

@@ -3,8 +3,10 @@
     scf.for %i = %c0 to %count step %c1 {
       tensor.extract_slice %t[%i * %n] [%size] [1]    // moves by %n
 
-Invariant: such a slice is in bounds on each trip. So its move is small, and all of them together
-do not wrap. A slice in a branch shows nothing of the kind.
+Such a slice is in bounds on every trip, so the product in its offset does not wrap. That lets the
+analysis compare the windows of different trips.
+
+Invariant: only slices that are taken on every trip count, so none in a branch does.
 """
 
 from collections.abc import Iterator
@@ -19,10 +21,14 @@ from insitu.support.limits import SEARCH
 
 
 def note_moves(function: Function, indices: IndexReader) -> None:
-    moves: dict[Loop, dict[Index, set[range]]] = {}
-    for op in function.ops if indices.has_products else ():
-        offsets = [span.offset for span in _spans_of(op) if _tells(span)]
-        for loop in _loops_that_repeat(op, indices) if offsets else ():
+    if not indices.has_products:
+        return
+    moves: dict[Loop, dict[Index, set[range]]] = {}  # each with the blocks that show it
+    for op in function.ops:
+        offsets = [span.offset for span in _spans_of(op) if _shows_a_move(span)]
+        if not offsets:
+            continue
+        for loop in _loops_that_repeat(op, indices):
             start, counter, step, *_ = loop.trips
             if counter and isinstance(step, int):
                 for per_count in filter(None, (slope(each, counter, start) for each in offsets)):
@@ -38,8 +44,11 @@ def _spans_of(op: Op) -> Iterator[Span]:
     return (span for view in views if isinstance(view, Slice) for span in view.box)
 
 
-def _tells(span: Span) -> bool:
-    """Tiling clamps a size at 0 just where the offset may be out of bounds."""
+def _shows_a_move(span: Span) -> bool:
+    """Whether its offset has a product in it, and is sure to be in bounds.
+
+    Where an offset may be out of bounds, tiling clamps the size at 0.
+    """
     is_clamped = any(symbol.clamps is not None for symbol, _ in split(span.size)[0])
     return not is_clamped and any(symbol.expansion for symbol, _ in split(span.offset)[0])
 

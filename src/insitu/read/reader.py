@@ -51,7 +51,7 @@ Item = TypeVar("Item")
 
 
 def appended(items: Sequence[Item], item: Item) -> list[Item]:
-    """For a field that is `()` until it has an item, since an empty list in each node adds up."""
+    """Appends to a field that starts as `()`, since an empty list in each node would add up."""
     grown = items if isinstance(items, list) else list(items)
     grown.append(item)
     return grown
@@ -60,14 +60,14 @@ def appended(items: Sequence[Item], item: Item) -> list[Item]:
 class Kind(NamedTuple):
     """What all ops of one name have in common."""
 
-    name: str  # one string for all of them
+    name: str  # kept here, so that all its nodes share one string
     model: Model | None
     traits: Traits
     acts_unaided: bool  # it has a side effect even if it is given no memref
 
 
 class Reader:
-    """What a model's `describe` may ask and do."""
+    """Reads one function. Its public methods are what a model's `describe` may ask and do."""
 
     def __init__(
         self, function: Function, types: TypeReader, orders: Mapping[IrBlock, Order]
@@ -84,7 +84,7 @@ class Reader:
         converts = (function.converts_signature, function.converts_calls)
         self._kinds: dict[str, Kind] = types.memo.setdefault((Kind, *converts), {})
         self._views: dict[IrValue | str, Memref] = {}  # one for each memref or global
-        self._nothings: dict[TensorType, Value] = {}  # what new tensors are made from
+        self._blanks: dict[TensorType, Value] = {}  # the undefined value behind new tensors
         self._unknown = REGISTRY.by_name[UNKNOWN]
         self._point = 0
         self.buried: list[IrOperation] = []  # functions and modules that an unknown op holds
@@ -104,12 +104,12 @@ class Reader:
             self._read_region(layout, None)
         note_moves(function, self.indices)
         function.measured = self.indices.measured
-        del self.indices  # It leads back here, and the collector is off.
+        del self.indices  # It refers back to this reader, and the cycle collector is off.
 
     def definition(self, value: IrValue) -> tuple[int, Block | None]:
         """The point at which a scalar or memref is defined, and its block."""
         if value not in self._others:
-            return self._point, None  # No later than now, in any case.
+            return self._point, None  # It is not tracked, but cannot be defined later than now.
         point, block = self._others[value]
         return block.start if point is None else point, block
 
@@ -131,7 +131,7 @@ class Reader:
         return InsituError(message, op.place, [Note(way_out)])
 
     def misfit(self, op: Op, rule: str) -> InsituError:
-        """For an op that breaks a rule of the kind that it is declared as."""
+        """The error for an op that breaks a rule of the kind that it is declared as."""
         return self.error(op, f"'{op.name}' does not keep to the rule that {rule}", CORRECT)
 
     def is_unverified(self, op: Op) -> bool:
@@ -153,7 +153,7 @@ class Reader:
         return operand
 
     def bridge(self, op: Op, memory: IrValue | str, tensor: Value) -> Bridge:
-        """`op` takes `tensor` from a memref or a global of this name, or copies it there."""
+        """Notes that `op` takes `tensor` from a memref or a named global, or copies it there."""
         if memory not in self._views:
             if isinstance(memory, str):
                 self._views[memory] = Memref(None, tensor.type.stored, 0, memory)
@@ -176,20 +176,23 @@ class Reader:
 
     def allocate(self, op: Op, result: Value) -> Operand:
         """Gives `result` a new buffer, as the destination that the op does not name."""
-        nothing = self._nothings.get(result.type)
-        if nothing is None:
-            nothing = Value(None, result.type, None, op.block, HIDDEN, 0, [])
-            nothing.undefined, nothing.sizes = True, ()
+        blank = self._blanks.get(result.type)
+        if blank is None:
+            blank = Value(None, result.type, None, op.block, HIDDEN, 0, [])
+            blank.undefined, blank.sizes = True, ()
             if result.type.is_static:  # A dynamic one may be told its sizes.
-                self._nothings[result.type] = nothing
-        operand = Operand(op, HIDDEN, nothing, reads=False, writes=True)
+                self._blanks[result.type] = blank
+        operand = Operand(op, HIDDEN, blank, reads=False, writes=True)
         operand.constraint = Constraint.FRESH
         op.operands.append(operand)
         self.alias(operand, result)
         return operand
 
     def connect(self, op: Op, first: int, end: int, destinations: Sequence[Block | None]) -> Edge:
-        """An edge that passes the operands `first` to `end` to the phis of each destination."""
+        """Adds an edge that passes the operands `first` to `end` to each destination's phis.
+
+        A destination of None stands for the results of the op, or of the op that a terminator ends.
+        """
         passed = [operand for operand in op.operands if first <= operand.index < end]
         owner = op if op.regions or op.results else op.block.parent
         for destination in destinations:
@@ -220,17 +223,17 @@ class Reader:
             op.anchor = op.block.parent.anchor
         if len(op.anchor.successors):
             phis += [phi for block in op.block.successors for phi in block.arguments]
-        shown = []
+        twins = []
         for operand in list(op.operands):
             operand.unbufferized = operand.writes = True
             operand.turn = Turn.UNBUFFERIZED
             if phis:
-                # Its results cannot be written, and they may be this very buffer.
+                # Its results may be this very buffer, which a hidden twin of the operand tells.
                 operand.constraint = Constraint.FRESH
-                shown.append(alias := self.hidden_operand(op, operand.value))
+                twins.append(alias := self.hidden_operand(op, operand.value))
                 alias.targets, alias.turn = phis, Turn.UNBUFFERIZED
         for phi in phis:
-            phi.origin, phi.read_only, phi.incoming = Origin.TENSOR, True, shown
+            phi.origin, phi.read_only, phi.incoming = Origin.TENSOR, True, twins
             phi.alias_group = phis[0]
 
     def is_wanted(self, name: str) -> bool:
@@ -274,7 +277,7 @@ class Reader:
         """Notes the arguments of a block, or the results of an op at `point`. Gives the tensors."""
         defined, function = [], self.function
         # Most values of a neural network are scalars in linalg bodies, and only indices matter.
-        is_wanted = block.parent is None or not block.parent.model.traits.element_body
+        tracks_all = block.parent is None or not block.parent.model.traits.element_body
         for index, ir_value in enumerate(ir_values):
             try:
                 type_ = self.types[ir_type := ir_value.type]
@@ -285,7 +288,7 @@ class Reader:
                 value = self._values[ir_value] = Value(ir_value, type_, None, block, index, 0, [])
                 defined.append(value)
                 continue
-            if is_wanted or type_ is not False or isinstance(ir_type, self.ir.IndexType):
+            if tracks_all or type_ is not False or isinstance(ir_type, self.ir.IndexType):
                 self._others[ir_value] = (point, block)
             if type_:  # a function with tensors in its signature
                 function.callables = appended(function.callables, ir_value)
@@ -296,6 +299,7 @@ class Reader:
         return defined
 
     def _read_region(self, layout: list[Block | Mark], loop: Loop | None) -> None:
+        """Reads its blocks in order. Marks stand around the blocks of each loop of branches."""
         for item in layout:
             if item is Mark.LOOP_BEGINS:
                 loop = self._enter_loop(loop, parallel=False)
@@ -325,7 +329,10 @@ class Reader:
         return Loop(Trips(start, None, 0), 0, parent, depth, jump, parallel_from)
 
     def read_ops(self, ir_block: IrBlock, block: Block) -> None:
-        """Adds the ops of `ir_block` to `block`."""
+        """Adds the ops of `ir_block` to `block`.
+
+        This loop runs for every op of the program, so it leaves each op as early as it can.
+        """
         values, kinds, function = self._values, self._kinds, self.function
         ir_ops = ops_in(ir_block)
         if order := self._orders and self._orders.get(ir_block):
@@ -356,6 +363,7 @@ class Reader:
             has_regions = len(ir_op.regions) > 0 and not is_read_apart
             if has_regions and not function.name and is_plain_function(ir_op, self.types):
                 continue
+            # An op with no tensors still gets a node if it decides what runs next.
             steers = model.traits.steers if model else traits.call_like or len(ir_op.successors)
             if not (results or has_regions or steers or any(used)):
                 continue
@@ -368,11 +376,12 @@ class Reader:
                     op.operands.append(operand := Operand(op, index, value))
                     value.uses.append(operand)
             self._read_op(op, model, has_regions)
-            if site is not None and op.start != point:  # It comes after the ops that it has read.
+            if site is not None and op.start != point:  # `describe` read nested ops first.
                 function.sites.append(function.sites.pop(number))  # type: ignore[attr-defined]
                 site.point = op.start
 
     def _key_of(self, op: Op) -> str:
+        """The name under which the op's model is declared, with its variant if it has one."""
         variant = traits_of(op.name).variant
         word = variant and variant(op.anchor, op.block, bool(op.results))
         return f"{op.name}#{word}" if word else op.name
@@ -383,7 +392,7 @@ class Reader:
         return kind
 
     def _read_op(self, op: Op, model: Model | None, has_regions: bool) -> None:
-        """The model sees the arguments of the op's regions, but not yet the ops in them."""
+        """Applies the op's model, which sees the arguments of its regions but not yet their ops."""
         for result in op.results:
             result.op = op
         layouts: Sequence[list[Block | Mark]] = ()
@@ -437,6 +446,7 @@ class Reader:
         )
 
     def _read_regions(self, op: Op, layouts: Sequence[list[Block | Mark]]) -> None:
+        """Any region but that of a branch may run many times, and so counts as a loop."""
         if op.block.depth >= MAX_NESTING:
             raise self.error(op, TOO_DEEP, FLATTEN)
         loop = op.block.loop
@@ -466,7 +476,7 @@ class Reader:
 
 
 def is_plain_function(op: IrOperation, types: TypeReader) -> bool:
-    """A function of another dialect, such as a gpu.func, with no tensor in its signature."""
+    """Whether it is a function of an undeclared kind, with no tensor in its signature."""
     attributes = op.attributes
     if "function_type" not in attributes or "sym_name" not in attributes or not len(op.regions):
         return False
@@ -475,13 +485,3 @@ def is_plain_function(op: IrOperation, types: TypeReader) -> bool:
         return False
     is_in_module = traits_of(op.parent.name).module_like
     return is_in_module and not types[signature.value] and REGISTRY.find(op.name) is None
-
-
-def drop_scalar_bodies(function: Function) -> None:
-    """Forgets the bodies in which nothing touches a tensor or its memory."""
-    for op in function.ops:
-        is_body = len(op.regions) == 1 and op.flow is Flow.BODY and len(op.regions[0]) == 1
-        if is_body and not (op.regions[0][0].ops or op.regions[0][0].arguments):
-            if not function.memrefs:  # Otherwise the checker may look for their frees there.
-                op.regions[0][0].region = ()
-            op.regions = ()

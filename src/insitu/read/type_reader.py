@@ -46,7 +46,7 @@ class TypeReader(dict[IrType, TensorType | bool | None]):
         return found
 
     def _hooked(self, type_: IrType) -> TensorType | None:
-        """The type as the user's hook has it, if that has a buffer type for it."""
+        """The tensor type with the buffer type that the user's hook gives it, if any."""
         is_tensor = isinstance(type_, self.ir.RankedTensorType | self.ir.UnrankedTensorType)
         if not self._hook or not (is_tensor or is_of_a_dialect(type_)):
             return None
