@@ -299,3 +299,12 @@ def test_importing_the_package_loads_nothing_heavy():
 def test_the_manual_has_every_name_and_option():
     words = set(re.findall(r"`(?:insitu\.)?(\w+)", (ROOT / "docs/api.md").read_text()))
     assert {*insitu.__all__, *(field.name for field in fields(Options))} - words == set()
+
+
+def test_compile_refuses_a_lone_function_and_a_level_that_is_no_integer():
+    module = ir.Module.parse("func.func @f() { return }", ir.Context())
+    with pytest.raises(insitu.InsituError, match=r"expected an MLIR module, got 'func\.func'"):
+        insitu.compile(module.body.operations[0])
+    for level in (2.0, 4):
+        with pytest.raises(insitu.InsituError, match="opt_level must be 0, 1, 2 or 3"):
+            insitu.compile(module, opt_level=level)

@@ -23,12 +23,14 @@ both_commands = pytest.mark.parametrize("command", [BUFFERIZE, OPT], ids=lambda 
 
 @pytest.fixture
 def run(tmp_path):
+    search_path = os.pathsep.join([str(tmp_path / "site"), str(ROOT / "src")])
+
     def call(program, *arguments, **environment):
         return subprocess.run(
             [BIN / program, *arguments],
             input=PROGRAM,
             cwd=tmp_path,
-            env={**os.environ, "PYTHONPATH": str(tmp_path / "site"), **environment},
+            env={**os.environ, "PYTHONPATH": search_path, **environment},
             capture_output=True,
             text=True,
         )
@@ -110,7 +112,7 @@ def test_ops_lists_users_models_beside_the_built_in_ones(run, tmp_path):
     )
     listing = run("insitu", "ops", "--plugin", "ops.py").stdout
     rows = dict(line.split(maxsplit=1) for line in listing.splitlines())
-    assert rows["my.op"].startswith("updates its last operands")
+    assert rows["my.op"] == "updates its last operands, giving its results; reads any other operand"
     assert rows["lib.*"].startswith("result 0 is a view of operand 0; overwrites operand 1")
     assert rows["lib.odd"] == "its `describe` function decides"
     assert "linalg.*" in rows and not any(name.startswith("insitu.") for name in rows)

@@ -10,6 +10,7 @@ from mlir.passmanager import PassManager
 from insitu.passes import (
     buffer_results_to_out_params,
     drop_equivalent_buffer_results,
+    eliminate_empty_tensors,
     empty_tensor_to_alloc_tensor,
 )
 from insitu.support.errors import InsituError
@@ -198,3 +199,17 @@ def test_a_complex_constant_does_not_stop_a_pass(name):
     text = f"memref.global constant @c : memref<2xcomplex<f32>> = {constant}"
     command = [sys.executable, "-c", "from insitu.cli.opt import main; main()", f"--{name}"]
     assert text in subprocess.check_output(command, input=text, text=True)
+
+
+@pytest.mark.parametrize(
+    "run",
+    [
+        buffer_results_to_out_params,
+        drop_equivalent_buffer_results,
+        eliminate_empty_tensors,
+        empty_tensor_to_alloc_tensor,
+    ],
+)
+def test_text_is_refused_in_place_of_a_module(run):
+    with pytest.raises(InsituError, match="expected an MLIR module, got str"):
+        run("module {}")

@@ -1,1 +1,1 @@
-"""What users call: analyze, rewrite and compile, and declaring models and plugins."""
+"""The functions that users call: to analyze, rewrite and compile, and to declare their own ops."""

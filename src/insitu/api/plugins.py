@@ -38,8 +38,9 @@ def _run_file(path: str) -> None:
 
 @cache
 def _load_installed() -> None:
+    """Imports each entry point of the group, and calls it if it is a function."""
     if not any(f"[{GROUP}]".encode() in text for text in _entry_point_files()):
-        return  # Importing importlib.metadata costs ten times what this look does.
+        return  # Importing importlib.metadata costs ten times as much as this search.
     from importlib.metadata import entry_points
 
     for entry in sorted(entry_points(group=GROUP), key=lambda entry: entry.name):
@@ -68,7 +69,7 @@ def _entry_point_files() -> Iterator[bytes]:
 def _file_of(module: str) -> str:
     from importlib.util import find_spec
 
-    with suppress(Exception, SystemExit):  # Looking imports its package, which may fail again.
+    with suppress(Exception, SystemExit):  # This imports its package, which may fail again.
         spec = find_spec(module)
         if spec is not None and spec.origin:
             return spec.origin

@@ -17,7 +17,7 @@ from insitu.program.models import REGISTRY
 from insitu.read.module import read_program
 from insitu.rewriting.apply import apply_plan
 from insitu.support.bindings import IrModule, IrOperation, bindings_of
-from insitu.support.editing import all_ops, is_isolated
+from insitu.support.editing import all_ops, is_isolated, operation_of
 from insitu.support.errors import InsituError, Note, refusal
 from insitu.support.hooks import with_registered
 from insitu.support.limits import MAX_NESTING
@@ -25,8 +25,8 @@ from insitu.support.options import Options
 from insitu.support.verifying import require_valid
 
 Progress = Callable[[str], None]  # is called with the name of each stage as that begins
-FRAMES_PER_REGION = 8
-HUGE = 250_000  # ops, past which it pays to free the nodes before the module is printed
+FRAMES_PER_REGION = 8  # of Python's stack, for each level of nesting
+HUGE = 250_000  # ops. Past this, the Program is freed early, to make room for the printing.
 
 
 def analyze(module: IrModule, **options: Any) -> Plan:
@@ -58,6 +58,7 @@ def bufferize(module: IrModule, **options: Any) -> Plan:
 
 
 def verified(module: IrModule) -> IrOperation:
+    """The op behind a user's module or function, which is refused unless it verifies."""
     root = _root_of(module)
     require_valid(root, "only a module that verifies can be bufferized")
     return root
@@ -80,12 +81,13 @@ def make_plan(root: IrOperation, options: Options, progress: Progress = lambda _
 
 
 def plan_again(plan: Plan, **changed: Any) -> Plan:
-    """The same Program under other options. They must be some that the reader does not go by."""
+    """Plans the same Program under other options, which must not be any that the reader uses."""
     with _room_for_large_programs(), plan.root.context:
         return plan_program(plan.program, replace(plan.options, **changed))
 
 
 def carry_out(plan: Plan) -> None:
+    """Rewrites the module, or only annotates it. Users' code runs under a guard that can undo."""
     with _room_for_large_programs():
         if plan.options.test_analysis_only:
             from insitu.rewriting.annotate import annotate
@@ -104,10 +106,7 @@ def carry_out(plan: Plan) -> None:
 
 
 def _root_of(module: IrModule) -> IrOperation:
-    if not hasattr(module, "operation"):
-        way_out = Note("parse text first, with mlir.ir.Module.parse")
-        raise InsituError(f"expected an MLIR module, got {type(module).__name__}", notes=[way_out])
-    root = module.operation
+    root = operation_of(module)
     if not is_isolated(root):
         message = f"expected a module or a function, got '{root.name}'"
         raise refusal(root, message, "bufferize the function around it")
@@ -125,7 +124,10 @@ def _fingerprint(root: IrOperation) -> object:
 
 @contextmanager
 def _room_for_large_programs() -> Iterator[None]:
-    """The collector would scan the growing Program again and again, and find nothing to free."""
+    """Lets Python recurse as deep as regions may nest, and pauses the cyclic collector.
+
+    The collector would scan the growing Program again and again, and find nothing to free.
+    """
     was_collecting, depth = gc.isenabled(), sys.getrecursionlimit()
     gc.disable()
     sys.setrecursionlimit(depth + FRAMES_PER_REGION * MAX_NESTING)

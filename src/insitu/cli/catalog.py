@@ -1,11 +1,11 @@
 """What each modelled op does to its tensors, in words, for `insitu ops`."""
 
-from insitu.api.custom_ops import apply_checked
+from insitu.api.custom_ops import CheckedDescribe
 from insitu.dialects.control_like import describe_branch, describe_loop, describe_yield
 from insitu.dialects.function_like import describe_call
 from insitu.program.models import REGISTRY, UNKNOWN, Effect, Model
 
-# The built-in models whose effects are code, not data, or whose data does not tell all.
+# Words for the built-in ops whose `effects` do not tell all, each followed by those ops' names.
 _WORDS = {
     "reads each input; updates each output, or overwrites it where its map covers it and the body "
     "ignores it": "linalg.* linalg.copy linalg.generic linalg.map linalg.reduce",
@@ -67,16 +67,16 @@ _BY_KIND: dict[object, str] = {
 
 
 def catalog() -> dict[str, str]:
-    """By op name. `dialect.*` stands for each op of the dialect that is not listed."""
+    """What each op does, by name. `dialect.*` stands for each op of it that is not listed."""
     models = REGISTRY.by_name | {f"{name}.*": each for name, each in REGISTRY.by_dialect.items()}
-    found = {key.partition("#")[0]: _from_effects(models[key]) for key in sorted(models)[::-1]}
-    found |= {name: _FUNCTION for name, traits in REGISTRY.traits.items() if traits.signature}
-    ours = {
-        name: _BY_NAME.get(name)
-        for name in found
-        if name not in models or not models[name].is_users
-    }
-    return {name: ours.get(name) or found[name] for name in sorted(found.keys() - {UNKNOWN})}
+    rows: dict[str, str] = {}
+    for key in sorted(models):  # `name#variant` follows `name`, which speaks for both.
+        rows.setdefault(key.partition("#")[0], _from_effects(models[key]))
+    rows |= {name: _FUNCTION for name, traits in REGISTRY.traits.items() if traits.signature}
+    for name in rows.keys() & _BY_NAME.keys():
+        if name not in models or not models[name].is_users:
+            rows[name] = _BY_NAME[name]
+    return {name: rows[name] for name in sorted(rows.keys() - {UNKNOWN})}
 
 
 def _from_effects(model: Model) -> str:
@@ -88,8 +88,9 @@ def _from_effects(model: Model) -> str:
     ]
     if model.outs is not None:
         parts.append(_words(model.outs, "its last operands", "its results"))
-    if model.describe not in (None, apply_checked):
-        parts.append("its `describe` function decides" + " the rest" * bool(parts))
+    describe = model.describe.own if isinstance(model.describe, CheckedDescribe) else model.describe
+    if describe is not None:
+        parts.append(f"its `describe` function decides{' the rest' if parts else ''}")
     else:
         parts.append("reads any other operand" if parts else "reads its operands; results are new")
     return "; ".join(parts)
@@ -98,6 +99,10 @@ def _from_effects(model: Model) -> str:
 def _words(effect: Effect, operand: str, result: str) -> str:
     if effect.is_view:
         return f"{result} is a view of {operand}"
-    verb = "reads" if not effect.writes else "updates" if effect.reads else "overwrites"
-    manner = " elementwise" * effect.elementwise + " in place" * effect.must_be_in_place
-    return f"{verb} {operand}{manner}" + f", giving {result}" * effect.writes
+    if effect.elementwise:
+        operand += " elementwise"
+    if effect.must_be_in_place:
+        operand += " in place"
+    if not effect.writes:
+        return f"reads {operand}"
+    return f"{'updates' if effect.reads else 'overwrites'} {operand}, giving {result}"

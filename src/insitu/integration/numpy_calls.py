@@ -7,7 +7,7 @@ from insitu.api.keywords import options_of
 from insitu.support.bindings import IrModule
 from insitu.support.errors import InsituError
 
-if TYPE_CHECKING:  # This forms no circle: it only keeps NumPy out of `import insitu`.
+if TYPE_CHECKING:  # to keep NumPy out of `import insitu`
     from insitu.runtime.program import Program
 
 
@@ -21,7 +21,7 @@ def compile(
 ) -> "Program":
     """Bufferizes a copy of `module`, and compiles it to functions that take NumPy arrays.
 
-    With `heap`, they allocate from a checking heap, and `program.heap.report()` tells of it.
+    With `heap`, they allocate from a checking heap, whose findings are `program.heap.report()`.
     """
     from insitu.api.compiling import compile_module
     from insitu.runtime.heap import CheckingHeap
@@ -30,6 +30,8 @@ def compile(
         raise InsituError(f"heap must be True or False, not {heap!r}")
     if on_print is not None and not callable(on_print):
         raise InsituError(f"on_print must be a function, not {on_print!r}")
+    if type(opt_level) is not int or opt_level not in range(4):
+        raise InsituError(f"opt_level must be 0, 1, 2 or 3, not {opt_level!r}")
     return compile_module(
         module,
         options_of(options),

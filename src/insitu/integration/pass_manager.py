@@ -21,7 +21,7 @@ _AN_OP_OF = {
     "memref": "alloc",
     "scf": "if",
 }
-# Popping the stack and trapping take ops of the llvm dialect, which a pass may not load either.
+# Buffers on the stack and assertions that trap need the llvm dialect, which a pass may not load.
 _WITHOUT_LLVM = {"stack_limit": 0, "print_assertions": True}
 
 

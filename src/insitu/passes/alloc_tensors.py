@@ -4,12 +4,12 @@
 """
 
 from insitu.support.bindings import IrModule, IrOperation
-from insitu.support.editing import all_ops, attributes_of, replace_op
+from insitu.support.editing import all_ops, attributes_of, operation_of, replace_op
 from insitu.support.op_builder import before
 
 
 def empty_tensor_to_alloc_tensor(module: IrModule | IrOperation) -> None:
-    for empty in all_ops(module.operation, ["tensor.empty"]):
+    for empty in all_ops(operation_of(module), ["tensor.empty"]):
         if next(empty.result.uses, None) is None:
             empty.erase()
             continue

@@ -16,7 +16,7 @@ from insitu.passes.schedule import Schedule, statement_of
 from insitu.passes.stops import Stops
 from insitu.passes.update_chains import Chains, Use
 from insitu.support.bindings import IrBlock, IrModule, IrOperation, IrType, IrValue, bindings_of
-from insitu.support.editing import all_ops, producer_of
+from insitu.support.editing import all_ops, operation_of, producer_of
 from insitu.support.op_builder import before
 
 MATERIALIZE = "bufferization.materialize_in_destination"
@@ -27,7 +27,7 @@ WINDOW = ("static_offsets", "static_sizes", "static_strides")
 
 
 def eliminate_empty_tensors(module: IrModule | IrOperation) -> None:
-    for empty in replace_empty_tensors(module.operation):
+    for empty in replace_empty_tensors(operation_of(module)):
         if next(empty.uses, None) is None:
             empty.owner.erase()
 

@@ -11,7 +11,7 @@ calls to earlier functions.
 
 from insitu.passes.function_types import Function, casts_to, changeable_functions, replace_call
 from insitu.support.bindings import IrModule, IrOperation, IrValue
-from insitu.support.editing import all_ops, callee_of
+from insitu.support.editing import all_ops, callee_of, operation_of
 from insitu.support.partition import Partition
 
 _Dropped = dict[str, dict[int, int]]
@@ -22,7 +22,7 @@ def drop_equivalent_buffer_results(
     module: IrModule | IrOperation, *, modify_public_functions: bool = False
 ) -> None:
     functions, calls = changeable_functions(
-        module.operation, include_public=modify_public_functions
+        operation_of(module), include_public=modify_public_functions
     )
     dropped: _Dropped = {}
     for name, function in functions.items():

@@ -16,7 +16,14 @@ from insitu.passes.result_ownership import Handover, places_frees, plan_handover
 from insitu.support.bindings import IrAttribute, IrModule, IrOperation, IrType, IrValue, bindings_of
 from insitu.support.conventions import OUT_PARAM, RESULT
 from insitu.support.copy_ops import build_copy, require_copy_op
-from insitu.support.editing import callee_of, entry_of, has_identity_layout, producer_of, replace_op
+from insitu.support.editing import (
+    callee_of,
+    entry_of,
+    has_identity_layout,
+    operation_of,
+    producer_of,
+    replace_op,
+)
 from insitu.support.errors import refusal
 from insitu.support.op_builder import before
 
@@ -43,7 +50,7 @@ def buffer_results_to_out_params(
 ) -> None:
     """`deallocate` says whether the module frees its own buffers. By default, its ops tell."""
     require_copy_op(copy_op)
-    root = module.operation
+    root = operation_of(module)
     functions, calls = changeable_functions(root, include_public=modify_public_functions)
     if deallocate is None:
         deallocate = places_frees(root)

@@ -32,8 +32,6 @@ class Program:
         written: Mapping[str, Collection[int]] | None = None,
         borrowed: Mapping[str, Collection[int]] | None = None,
     ) -> None:
-        if opt_level not in range(4):
-            raise InsituError(f"opt_level must be 0, 1, 2 or 3, not {opt_level!r}")
         written, borrowed = written or {}, borrowed or {}
         self.heap = heap
         self.functions: dict[str, Function] = {}

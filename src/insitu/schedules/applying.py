@@ -5,6 +5,7 @@ from contextlib import contextmanager
 from typing import Any
 
 from insitu.support.bindings import IrModule, IrOperation, bindings_of
+from insitu.support.editing import module_of
 from insitu.support.errors import InsituError, Note
 from insitu.support.verifying import require_valid
 
@@ -22,7 +23,7 @@ def apply_schedule(
     from insitu.schedules.interpreter import Interpreter, PassFailed  # Late, for start-up time.
     from insitu.source.diagnostics import from_mlir
 
-    root = _module_of(module)
+    root = module_of(module)
     require_valid(root, "a schedule runs only on a module that verifies")
     errors: list[InsituError] = []
 
@@ -34,7 +35,7 @@ def apply_schedule(
 
     interpreter = Interpreter(root.context, errors.append)
     for library in libraries:
-        if _module_of(library).context != root.context:
+        if module_of(library).context != root.context:
             way_out = Note("parse it in module.context")
             raise InsituError("the schedule belongs to another context", notes=[way_out])
         require_valid(library.operation, "only a schedule that verifies can run")
@@ -47,13 +48,6 @@ def apply_schedule(
         first, *others = errors or [failure]
         later = [Note(error.message, error.place) for error in others]
         raise InsituError(first.message, first.place, [*later, *first.notes]) from None
-
-
-def _module_of(given: Any) -> IrOperation:
-    if getattr(getattr(given, "operation", None), "name", None) != "builtin.module":
-        way_out = Note("parse text first, with mlir.ir.Module.parse")
-        raise InsituError(f"expected an MLIR module, got {type(given).__name__}", notes=[way_out])
-    return given.operation
 
 
 @contextmanager

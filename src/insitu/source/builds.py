@@ -21,6 +21,8 @@ _DISTRIBUTIONS = {
 
 
 class Build(NamedTuple):
+    """One project's bindings: their package, and its `ir` module."""
+
     package: str
     ir: Any
 
@@ -52,7 +54,7 @@ def load_build(option: str | None = None) -> Build:
 
 
 def describe_build(option: str | None = None) -> str:
-    """Its name and version. Looking them up is slow."""
+    """The build's name and version, for `--version`. Looking them up is slow."""
     from importlib.metadata import PackageNotFoundError, version
 
     package = load_build(option).package

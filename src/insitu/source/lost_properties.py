@@ -13,15 +13,17 @@ from typing import Any
 
 from insitu.support.bindings import IrModule, IrOperation, bindings_of
 
-Written = dict[tuple[str, str], int]
-"""By the names of an op and a property, where in the text the pair first stands."""
+Offsets = dict[tuple[str, str], int]
+"""For each op name and property name in a text, the offset where the pair first stands."""
 
 # These only permit an optimisation, so the program is right without them.
 _PERMISSIONS = {"fastmath", "nonNeg", "invariant"}
 
 _STRING = rb'"(?:[^"\\]++|\\.)*+"'
 _ANY_PROPERTIES = re.compile(rb"<\s*+\{")
-# Comments and strings are matched only to be skipped. The last group is short, flat properties.
+# A generic op, up to the `<{` of its properties. Group 1 is its name. Group 2 is the text of the
+# properties if they are short and hold no dictionary, so that a repeat need not be scanned again.
+# Comments and strings are matched only to be skipped.
 _OP = re.compile(
     rb'//[^\n]*+|"([a-zA-Z_][\w.$]*+)"\s*+\([^()]*+\)\s*+(?:\[[^\]]*+\]\s*+)?<\s*+\{'
     rb'(?=((?:[^{}"/]|"\w{0,40}+"){0,400}+\})?)|' + _STRING
@@ -29,10 +31,12 @@ _OP = re.compile(
 _TOKEN = re.compile(rb"//[^\n]*+|->|[<>]=|[<>(){}\[\],]|[a-zA-Z_][\w.$]*+|" + _STRING)
 
 
-def written_properties(text: bytes | mmap) -> Written:
-    written: Written = {}
+def written_properties(text: bytes | mmap) -> Offsets:
+    if not _ANY_PROPERTIES.search(text):
+        return {}
+    written: Offsets = {}
     seen = set()
-    for found in _OP.finditer(text) if _ANY_PROPERTIES.search(text) else ():
+    for found in _OP.finditer(text):
         name, flat = pair = found.groups()
         if name and (flat is None or pair not in seen):
             seen.add(pair)
@@ -41,8 +45,8 @@ def written_properties(text: bytes | mmap) -> Written:
     return written
 
 
-def first_lost(module: IrModule, written: Written) -> tuple[str, str] | None:
-    """An op and a property that matters, which the text has and its parsed module has not."""
+def first_lost(module: IrModule, written: Offsets) -> tuple[str, str] | None:
+    """The first op name and property that the text has and the parsed module has lost."""
     context, ir = module.context, bindings_of(module)
     doubtful: dict[str, set[str]] = {}
     for name, key in written:
@@ -50,20 +54,21 @@ def first_lost(module: IrModule, written: Written) -> tuple[str, str] | None:
         if may_be_lost and not _checks_property(context, name, key):
             doubtful.setdefault(name, set()).add(key)
 
-    def acquit(op: IrOperation) -> Any:
+    def clear_doubts(op: IrOperation) -> Any:
         if keys := doubtful.get(op.name):
             keys -= {key for key in keys if key in op.attributes}
             if not keys:
                 del doubtful[op.name]
         return ir.WalkResult.ADVANCE if doubtful else ir.WalkResult.INTERRUPT
 
-    if doubtful:  # A property that takes any attribute passes no check, but it shows on its op.
-        module.operation.walk(acquit, ir.WalkOrder.PRE_ORDER)
+    # A property that takes any attribute fails no probe, but then it is found on a parsed op.
+    if doubtful:
+        module.operation.walk(clear_doubts, ir.WalkOrder.PRE_ORDER)
     return next(((name, key) for name, key in written if key in doubtful.get(name, ())), None)
 
 
 def _keys(text: bytes | mmap, start: int) -> Iterator[str]:
-    """Those of the dictionary that opens just before `start`."""
+    """The keys of the dictionary that opens just before `start`."""
     depth, is_key = 0, True
     for found in _TOKEN.finditer(text, start):
         token = text[found.start() : min(found.end(), found.start() + 200)]
@@ -81,7 +86,10 @@ def _keys(text: bytes | mmap, start: int) -> Iterator[str]:
 
 
 def _checks_property(context: Any, name: str, key: str) -> bool:
-    """Whether the op objects to a senseless value. The stray bracket keeps the verifier away."""
+    """Whether MLIR knows the property: if so, it objects to this probe's senseless value.
+
+    The stray bracket makes the parse fail in any case, so that the verifier never runs.
+    """
     ir = bindings_of(context)
     try:
         ir.Module.parse(f'"{name}"() <{{"{key}" = distinct[0]<>}}> : () -> () ]', context)

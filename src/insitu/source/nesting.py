@@ -11,7 +11,7 @@ from typing import NamedTuple
 
 from insitu.support.limits import MAX_NESTING, TOO_DEEP
 
-# The innermost op may add attribute dictionaries; the graph's reader holds the exact limit.
+# The innermost op may add attribute dictionaries; the Program's reader holds the exact limit.
 _MAX_BRACES = MAX_NESTING + 16
 # Generic form opens a parenthesis for each region, which leaves as many again for types.
 _MAX_OTHER_BRACKETS = 2 * MAX_NESTING
@@ -19,7 +19,8 @@ _MAX_OTHER_BRACKETS = 2 * MAX_NESTING
 _BLOCK_SIZE = 1 << 20
 _STRIDE = 256
 _COMMENT = b"\x01"
-_DISGUISES = {b"\\\\": b"", b'\\"': b"", b"//": _COMMENT, b"->": b"", b"<=": b""}
+# Pairs of bytes that look like a quote or a bracket but are none, or that start a comment.
+_DIGRAPHS = {b"\\\\": b"", b'\\"': b"", b"//": _COMMENT, b"->": b"", b"<=": b""}
 _FILLER = bytes(set(range(256)) - set(b'{}()[]<>"\n' + _COMMENT))
 _ALL_AS_PARENTHESES = bytes.maketrans(b"[<]>", b"(())")
 _QUOTED = rb'"[^"\n]*"|\x01[^\n]*'
@@ -59,6 +60,7 @@ def leaves_braces_open(text: bytes | mmap) -> bool:
 
 
 def _may_be_too_deep(brackets: bytes) -> bool:
+    """An upper bound on the depth: within each run, all opening brackets are taken first."""
     braces = others = 0
     for start in range(0, len(brackets), _STRIDE):
         run = brackets[start : start + _STRIDE]
@@ -75,17 +77,17 @@ def _brackets(text: bytes | mmap) -> bytes:
     """The brackets outside strings and comments, as braces and parentheses."""
     skeleton = []
     for block in _blocks(text):
-        for disguise, replacement in _DISGUISES.items():
+        for digraph, replacement in _DIGRAPHS.items():
             # Looking for one byte is ten times faster than looking for two.
-            if disguise[0] in block and disguise[1] in block:
-                block = block.replace(disguise, replacement)
+            if digraph[0] in block and digraph[1] in block:
+                block = block.replace(digraph, replacement)
         skeleton.append(block.translate(None, _FILLER))
     unquoted = re.sub(_QUOTED, b"", b"".join(skeleton))
     return unquoted.translate(_ALL_AS_PARENTHESES, b'\n"')
 
 
 def _blocks(text: bytes | mmap) -> Iterator[bytes]:
-    """The text in pieces, so that weights are never held whole. No cut splits a disguise."""
+    """The text in pieces, so that weights are never held whole. No cut splits a digraph."""
     start = 0
     while start < len(text):
         end = start + _BLOCK_SIZE

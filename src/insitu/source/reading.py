@@ -72,6 +72,7 @@ class Input:
         return self.place(before.count(b"\n") + 1, offset - before.rfind(b"\n"))
 
     def split(self, marker: bytes) -> Iterator["Input"]:
+        """The chunks between the markers. Each knows where in the file it starts."""
         if self.is_bytecode:
             yield self
             return
@@ -85,8 +86,10 @@ class Input:
     @cached_property
     def lines(self) -> list[str]:
         """The text, or nothing for bytecode. Lines that hold weights are cut short."""
+        if self.is_bytecode:
+            return []
         lines: list[str] = []
-        start, size = 0, 0 if self.is_bytecode else len(self.data)
+        start, size = 0, len(self.data)
         while start < size:
             end = self.data.find(b"\n", start)
             end = size if end < 0 else end
@@ -133,6 +136,7 @@ def read_input(path: str) -> Input:
             data: bytes | mmap = sys.stdin.buffer.read() if sys.stdin else b""
         else:
             with open(path, "rb") as file:
+                # MLIR can open a file by itself only if the path is valid UTF-8.
                 data = _contents(file) if name == path else file.read()
     except OSError as error:
         way_out = Note("name a file of MLIR text or bytecode, or - for standard input")
@@ -158,7 +162,8 @@ def parse(
         respelled = replace(origin, data=spell_out_masks(origin.data))
         module = _parse(respelled, build, allow_unregistered)
     if lost := first_lost(module, written):
-        message = f"in {build.title}, '{lost[0]}' has no property '{lost[1]}'"
+        op_name, property_name = lost
+        message = f"in {build.title}, '{op_name}' has no property '{property_name}'"
         way_out = Note(f"it would be lost: remove it, or {_OTHER_BUILD}")
         raise InsituError(message, origin.place_at(written[lost]), [way_out])
     return module

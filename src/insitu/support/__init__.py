@@ -1,1 +1,1 @@
-"""What every part may use, and what knows nothing of bufferization's stages."""
+"""Helpers that every package may use. They know nothing of the stages of bufferization."""

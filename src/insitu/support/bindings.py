@@ -36,6 +36,11 @@ def _bindings_of_class(kind: type, submodule: str) -> Any:
     raise TypeError(f"expected an MLIR object such as ir.Module, got {kind.__name__}")
 
 
+def package_of(ir_object: Any) -> str:
+    """The Python package of the bindings that made `ir_object`, such as `iree.compiler`."""
+    return str(bindings_of(ir_object).__name__.removesuffix(".ir"))
+
+
 def can_load(op: IrOperation, dialect: str) -> bool:
     """Loads the dialect into the op's context, unless this build of MLIR lacks it."""
     try:
@@ -46,7 +51,10 @@ def can_load(op: IrOperation, dialect: str) -> bool:
 
 
 def allow_complex_constants(ir_object: Any) -> None:
-    """The bindings raise or abort on any dense attribute of complex numbers. This mends that."""
+    """Replaces the bindings' downcast of dense attributes, for the whole process.
+
+    Their own raises or aborts on an attribute of complex numbers.
+    """
     ir = bindings_of(ir_object)
 
     def downcast(attribute: IrAttribute) -> IrAttribute:
@@ -61,14 +69,14 @@ def allow_complex_constants(ir_object: Any) -> None:
 
 
 def ops_in(block: IrBlock) -> Iterator[IrOperation]:
-    """Counts them first, since running off the end throws a slow C++ exception."""
+    """The block's ops. They are counted first: running off the end throws a slow C++ exception."""
     ops = block.operations
     return map(_OPERATION, islice(ops, len(ops)))
 
 
 def items(sequence: Any) -> list[Any]:
-    """For regions, blocks and arrays, whose iteration ends in a slow C++ exception.
+    """Lists regions, blocks or an array without the slow C++ exception that ends their iteration.
 
-    Indexing would avoid that too, but takes linear time in a list of blocks or ops.
+    Indexing would avoid that too, but each index takes linear time in a list of blocks or ops.
     """
     return list(islice(sequence, len(sequence)))

@@ -9,15 +9,18 @@ _PACKAGE = os.path.dirname(os.path.dirname(__file__)) + os.sep
 
 def blame(culprit: str, error: BaseException, place: SourceLocation | None) -> InsituError:
     """`culprit` names the user's code, and `place` is where in the program it was at work."""
-    raised = raised_at(error)
-    notes = [Note("raised here", raised)] if raised and raised != place else []
     if isinstance(error, InsituError):
         return InsituError(error.message, error.place or place, error.notes)
+    raised = raised_at(error)
+    notes = [Note("raised here", raised)] if raised and raised != place else []
     return InsituError(f"{culprit} raised {type(error).__name__}: {error}", place, notes)
 
 
 def raised_at(error: BaseException, file: str | None = None) -> SourceLocation | None:
-    """The innermost line of `file` on the way to `error`. By default, of the first user's file."""
+    """The innermost line of `file` in the error's traceback.
+
+    By default, `file` is the outermost one in the traceback that is not part of insitu.
+    """
     from traceback import extract_tb  # Only a failing run pays for the import.
 
     frames = extract_tb(error.__traceback__)

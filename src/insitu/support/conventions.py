@@ -5,17 +5,17 @@ Every stage asks the convention, so a new one needs no new test of an option in 
 
 from dataclasses import dataclass
 
-DONATED = "insitu.donated"  # marks a result with the number of the argument that it is
-RESULT = "insitu.result"  # marks a parameter with the number of the result that it holds on return
-RESULT_TYPE = "insitu.result_type"  # and with that result's type, if it has another
-OUT_PARAM = "bufferize.result"  # marks a parameter that is only there for that, as upstream does
-WORKSPACE = "insitu.workspace"  # marks a workspace, with the alignment that it must have
-# These mark a function with the names of its companions, and their arguments with what they are.
-WORKSPACE_SIZE, RESULT_SIZES, SIZE_OF = (
-    "insitu.workspace_size",
-    "insitu.result_sizes",
-    "insitu.size_of",
-)
+# The attributes that describe a signature to its callers (docs/deploying.md).
+DONATED = "insitu.donated"  # on a result: the number of the argument whose buffer it is
+RESULT = "insitu.result"  # on a parameter: the number of the result that it holds on return
+RESULT_TYPE = "insitu.result_type"  # beside that: the result's type, if the parameter's differs
+OUT_PARAM = "bufferize.result"  # on a parameter that exists only to hold a result, as upstream's
+WORKSPACE = "insitu.workspace"  # on a workspace: the alignment that it must have
+# A *companion* is a generated function that computes dynamic sizes before a call.
+WORKSPACE_SIZE = "insitu.workspace_size"  # on a function: the companion for its workspaces
+RESULT_SIZES = "insitu.result_sizes"  # on a function: the companion for its results
+SIZE_OF = "insitu.size_of"  # on a companion's argument: the argument or dimension that it takes
+
 # What a function asserts on entry.
 SMALL_WORKSPACE = "the workspace is too small"
 WRONG_OUT_PARAM = "an out param does not have its result's sizes"

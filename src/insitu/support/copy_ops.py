@@ -17,7 +17,7 @@ def require_copy_op(name: object) -> None:
 
 
 def build_copy(b: OpBuilder, copy_op: str, source: IrValue, target: IrValue) -> None:
-    """What linalg.copy cannot spell is a memref.copy."""
+    """Uses memref.copy, whatever the choice, for types that linalg.copy does not take."""
     if copy_op == "linalg.copy" and all(_suits_linalg(b.ir, x.type) for x in (source, target)):
         b.load_dialects("linalg")
         b.move_elements(copy_op, source, target)
@@ -26,7 +26,7 @@ def build_copy(b: OpBuilder, copy_op: str, source: IrValue, target: IrValue) -> 
 
 
 def is_memcpy(source: IrValue, target: IrValue) -> bool:
-    """Whether a memref.copy is sure to be lowered to that, and not to a call of MLIR's library."""
+    """Whether a memref.copy is sure to be lowered to `memcpy`, not to a call of MLIR's library."""
     return all(hasattr(x.type, "layout") and has_identity_layout(x.type) for x in (source, target))
 
 

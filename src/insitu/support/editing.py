@@ -5,16 +5,35 @@ from collections.abc import Collection, Iterable
 from typing import Any, TypeAlias
 
 from insitu.support.bindings import IrAttribute, IrBlock, IrOperation, IrType, IrValue, bindings_of
-from insitu.support.errors import lacking
+from insitu.support.errors import InsituError, Note, lacking, refusal
 
 OpsByName: TypeAlias = defaultdict[str, list[IrOperation]]
 Marks: TypeAlias = dict[str, IrAttribute]  # the attributes of one argument or result
 
 
+def operation_of(given: Any) -> IrOperation:
+    """The op behind the module or op that a user passes to the API."""
+    if not hasattr(given, "operation"):
+        way_out = Note("parse text first, with mlir.ir.Module.parse")
+        raise InsituError(f"expected an MLIR module, got {type(given).__name__}", notes=[way_out])
+    return given.operation
+
+
+def module_of(given: Any) -> IrOperation:
+    """As `operation_of`, where only a whole module will do."""
+    op = operation_of(given)
+    if op.name != "builtin.module":
+        raise refusal(op, f"expected an MLIR module, got '{op.name}'", "pass the module around it")
+    return op
+
+
 def all_ops(
     root: IrOperation, named: Collection[str] | None = None, *, holders_first: bool = False
 ) -> list[IrOperation]:
-    """In program order, and each after the ops in its regions unless `holders_first`."""
+    """The root and every op inside it, or those whose name is in `named`, in program order.
+
+    An op comes after the ops in its regions, or before them with `holders_first`.
+    """
     ir = bindings_of(root)
     found: list[IrOperation] = []
     advance = ir.WalkResult.ADVANCE
@@ -29,7 +48,7 @@ def all_ops(
 
 
 def ops_by_name(root: IrOperation) -> OpsByName:
-    """Each op comes before those that it holds."""
+    """The root and every op inside it. In each list, an op comes before those that it holds."""
     found: OpsByName = defaultdict(list)
     for op in all_ops(root, holders_first=True):
         found[op.name].append(op)
@@ -99,7 +118,7 @@ def signature_marks(op: IrOperation, key: str, count: int = 0) -> list[Marks]:
 
 
 def set_signature_marks(op: IrOperation, key: str, marks: list[Marks], keep: bool = False) -> None:
-    """An array that says nothing is left out, unless it is to be kept."""
+    """Sets `arg_attrs` or `res_attrs`. If every entry is empty it is removed, unless `keep`."""
     ir = bindings_of(op)
     # To remove a property of an unregistered op aborts the process.
     keep |= key in op.attributes and not op.context.is_registered_operation(op.name)
@@ -108,6 +127,10 @@ def set_signature_marks(op: IrOperation, key: str, marks: list[Marks], keep: boo
         op.attributes[key] = ir.ArrayAttr.get(each, op.context)
     elif key in op.attributes:
         del op.attributes[key]
+
+
+def symbol_name(symbol: IrOperation) -> str:
+    return str(symbol.attributes["sym_name"].value)
 
 
 def visibility_of(symbol: IrOperation) -> str:
@@ -127,7 +150,7 @@ def has_body(function: IrOperation) -> bool:
 def defined_functions(module: IrOperation) -> dict[str, IrOperation]:
     """The functions with a body that stand directly in the module, by name and in its order."""
     functions = [op for op in children_of(module) if op.name == "func.func" and has_body(op)]
-    return {op.attributes["sym_name"].value: op for op in functions}
+    return {symbol_name(op): op for op in functions}
 
 
 def callee_of(call: IrOperation) -> str:

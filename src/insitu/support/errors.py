@@ -5,10 +5,11 @@ The last note of an error names the way out.
 """
 
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
 from typing import NamedTuple
 
-from insitu.support.bindings import IrLocation, IrOperation, bindings_of
+from insitu.support.bindings import IrLocation, IrOperation, bindings_of, package_of
 
 
 class SourceLocation(NamedTuple):
@@ -58,11 +59,19 @@ class UsageError(InsituError):
     """A wrong command line, or a wrong option of a pass."""
 
 
+@contextmanager
+def as_usage_errors() -> Iterator[None]:
+    """Blames the command line for any refusal in the block, which changes the exit status."""
+    try:
+        yield
+    except InsituError as error:
+        raise UsageError(error.message, notes=error.notes) from None
+
+
 def lacking(ir_object: object, what: str) -> InsituError:
     """The error for a build of the bindings that was made without something that we need."""
-    package = bindings_of(ir_object).__name__.rpartition(".")[0]
     way_out = Note("pass the module to a fuller build, as generic text (docs/other-versions.md)")
-    return InsituError(f"the MLIR of {package} lacks {what}", notes=[way_out])
+    return InsituError(f"the MLIR of {package_of(ir_object)} lacks {what}", notes=[way_out])
 
 
 def refusal(op: IrOperation, message: str, way_out: str) -> InsituError:
@@ -78,7 +87,7 @@ def place_of(location: IrLocation) -> SourceLocation | None:
     """The first file position inside a location, looking through names, fusions and call sites."""
     pending = [location]
     while pending:
-        location = _of_its_class(pending.pop())
+        location = _downcast(pending.pop())
         if is_file_location(location):
             return SourceLocation(_file_name(location), location.start_line, location.start_col)
         if _is_a(location, "name", "NameLoc"):
@@ -98,13 +107,15 @@ def _file_name(location: IrLocation) -> str:
     """From the printed form, since the bindings abort on a name that is not UTF-8."""
     printed = str(location).encode()
     escaped = printed[len('loc("') : printed.rindex(b'"')]
-    name = re.sub(
-        rb"\\(\\|..)", lambda m: m[1] if m[1] == b"\\" else bytes([int(m[1], 16)]), escaped
-    )
-    return name.decode(errors="replace")
+    return re.sub(rb"\\(\\|..)", _unescaped, escaped).decode(errors="replace")
 
 
-def _of_its_class(location: IrLocation) -> IrLocation:
+def _unescaped(escape: re.Match[bytes]) -> bytes:
+    """After a backslash, MLIR prints another backslash or a byte in hex."""
+    return escape[1] if escape[1] == b"\\" else bytes([int(escape[1], 16)])
+
+
+def _downcast(location: IrLocation) -> IrLocation:
     """Later versions of MLIR give the location of a diagnostic as a plain `Location`."""
     if hasattr(location, "is_a_file") or type(location).__name__ != "Location":
         return location

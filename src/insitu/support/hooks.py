@@ -46,18 +46,21 @@ def register_hooks(hooks: Hooks) -> None:
 
 
 def with_registered(given: Hooks | None) -> Hooks | None:
-    """Hooks that ask those of the call first, and then the registered ones from the latest on."""
+    """Hooks that ask `given` first, and then the registered ones from the latest to the first."""
     if not REGISTERED:
         return given
-    asked = [*filter(None, [given]), *reversed(REGISTERED)]
-    chains = {f.name: [*filter(None, (getattr(h, f.name) for h in asked))] for f in fields(Hooks)}
-    return Hooks(**{name: partial(_first, name, chain) for name, chain in chains.items() if chain})
+    in_order = [hooks for hooks in (given, *reversed(REGISTERED)) if hooks is not None]
+    combined = {}
+    for name in (field.name for field in fields(Hooks)):
+        if chain := [hook for hooks in in_order if (hook := getattr(hooks, name))]:
+            combined[name] = partial(_first_answer, name, chain)
+    return Hooks(**combined)
 
 
-def _first(name: str, chain: Sequence[Callable[..., Any]], *arguments: Any) -> Any:
+def _first_answer(name: str, chain: Sequence[Callable[..., Any]], *arguments: Any) -> Any:
     for hook in chain:
         answer = hook(*arguments)
-        # A free or a copy that is done returns None too.
+        # None passes the question on only from `buffer_type`: a free or a copy has no result.
         if answer is not NotImplemented and (answer is not None or name != "buffer_type"):
             return answer
     return NotImplemented

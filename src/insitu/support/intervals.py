@@ -1,7 +1,8 @@
 """A changing set of intervals of integers, which finds those that meet another.
 
 Invariant: an interval is kept at the level of the smallest aligned block of 2^level numbers that
-holds it. So it has the middle of its block, and one end tells whether it reaches a given number.
+holds it. [5, 6] has level 2, for the block [4, 7]. So every interval crosses the middle of its
+block, and a number in the upper half meets it just if the interval ends there or later.
 """
 
 from bisect import bisect_left, insort
@@ -37,7 +38,8 @@ class Intervals:
         for level, (by_first, by_last) in self._levels.items():
             size = 1 << level
             start = first - (first + _SIGN) % size
-            if 2 * (first - start) >= size:  # Those of this block begin before `first`.
+            if 2 * (first - start) >= size:
+                # `first` is in the upper half of its block, whose intervals all begin below it.
                 start += size
                 ends = by_last[bisect_left(by_last, (first,)) : bisect_left(by_last, (start,))]
                 found += [(low, high) for high, low in ends]

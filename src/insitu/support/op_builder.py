@@ -74,14 +74,14 @@ class OpBuilder:
 
     @contextmanager
     def recording(self) -> Iterator[list[IrOperation]]:
-        """Lists the ops that are built at this point meanwhile, without those inside them."""
+        """Lists the ops that the block builds at the current `ip`, without those nested in them."""
         self._record = (self.ip, [])
         yield self._record[1]
         self._record = None
 
     @contextmanager
     def inside(self, block: IrBlock) -> Iterator[None]:
-        """Builds at the end of `block` for a while."""
+        """Builds at the end of `block` until the `with` ends."""
         outer, self.ip = self.ip, self.ir.InsertionPoint(block)
         yield
         self.ip = outer
@@ -128,10 +128,12 @@ class OpBuilder:
         return self.value("arith.cmpi", self.bit_type, *operands, predicate=self.integer(predicate))
 
     def assert_any(self, tests: Sequence[IrValue], message: str) -> None:
+        """Asserts at run time that at least one of the tests holds."""
         holds = reduce(lambda one, other: self.value("arith.ori", self.bit_type, one, other), tests)
         self.create("cf.assert", [holds], attributes={"msg": self.attribute("StringAttr", message)})
 
     def sizes(self, memref: IrValue, shape: Sequence[int | None]) -> list[Mixed]:
+        """The sizes in `shape`, with a `memref.dim` for each that is None."""
         ask = partial(self.value, "memref.dim", self.index_type, memref)
         return [ask(self.index(dim)) if size is None else size for dim, size in enumerate(shape)]
 
@@ -151,7 +153,7 @@ class OpBuilder:
     ) -> IrOperation:
         """A linalg.fill or linalg.copy, whose body just yields the source's element."""
         attributes = {**(attributes or {}), "operandSegmentSizes": self.segments(1, 1)}
-        results = [target.type] * isinstance(target.type, self.ir.RankedTensorType)
+        results = [target.type] if isinstance(target.type, self.ir.RankedTensorType) else []
         op = self.create(name, (source, target), results, attributes, regions=1)
         body = self.new_block(op, [target.type.element_type] * 2)
         with self.inside(body):

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass
+from itertools import chain
 from typing import Any, Literal, get_args
 
 from insitu.support.conventions import INSITU, UPSTREAM, Convention
@@ -62,10 +63,11 @@ class Options:
     extensions: tuple[type, ...] = ()  # subclasses of `insitu.Extension`
 
     def __post_init__(self) -> None:
-        for message, way_out in self._faults():
+        for message, way_out in chain(self._wrong_values(), self._clashes()):
             raise InsituError(message, notes=[Note(way_out)])
 
-    def _faults(self) -> Iterator[tuple[str, str]]:
+    def _wrong_values(self) -> Iterator[tuple[str, str]]:
+        """Each as a message and its way out."""
         for name, choices in _CHOICES.items():
             if getattr(self, name) not in get_args(choices):
                 message = f"'{getattr(self, name)}' is not a value of {name.replace('_', '-')}"
@@ -76,20 +78,20 @@ class Options:
         if self.stack_limit < 0:
             message = f"{self.stack_limit} is not a value of stack-limit"
             yield message, "give a number of bytes, or 0 to keep every buffer on the heap"
+        if self.workspace not in (False, True, "global"):
+            message = f"'{self.workspace}' is not a value of workspace"
+            yield message, "choose from true, false, global"
+
+    def _clashes(self) -> Iterator[tuple[str, str]]:
+        """Each pair of options that do not go together, as a message and its way out."""
         if self.dialect_filter and self.deallocate:
             message = "buffers cannot be freed while a dialect filter hides some control flow"
             yield message, "turn deallocate off, and free once all dialects are bufferized"
-        if self.workspace not in (False, True, "global"):
-            yield (
-                f"'{self.workspace}' is not a value of workspace",
-                "choose from true, false, global",
-            )
-        for name in filter(self.__getattribute__, ("out_params", "workspace")):
-            if not (self.deallocate and self.bufferize_function_boundaries):
-                message = (
-                    f"{name.replace('_', '-')} changes the signatures that insitu gives functions"
-                )
-                yield message, "turn deallocate and bufferize-function-boundaries on, or drop it"
+        has_own_signatures = self.deallocate and self.bufferize_function_boundaries
+        if (self.out_params or self.workspace) and not has_own_signatures:
+            name = "out-params" if self.out_params else "workspace"
+            message = f"{name} changes the signatures that insitu gives functions"
+            yield message, "turn deallocate and bufferize-function-boundaries on, or drop it"
         if self.arena and not self.deallocate:
             message = "arena needs deallocate: buffers share an arena by when they are freed"
             yield message, "turn deallocate on, or drop arena"
@@ -105,12 +107,12 @@ class Options:
 
     @property
     def names_identity_layouts(self) -> bool:
-        """If so, no function has a layout tailored to it, so all can take bare pointers."""
+        """Whether even private functions keep to the identity layout, as bare pointers need."""
         return self.function_boundary_type_conversion == "identity-layout-map"
 
     @property
     def plans_memory(self) -> bool:
-        """Whether buffers get homes in memory that is made beforehand."""
+        """Whether buffers lie in an arena, a workspace or out params."""
         return self.arena or self.out_params or bool(self.workspace)
 
     @property
@@ -125,7 +127,7 @@ class Options:
         return self.copy_before_write or function_name in self.no_analysis_func_filter
 
 
-_ALIGNMENTS = frozenset(2**power // 2 for power in range(34))
+_ALIGNMENTS = frozenset({0, *(2**power for power in range(33))})
 _CHOICES = {
     "analysis_heuristic": Heuristic,
     "copy_op": CopyOp,

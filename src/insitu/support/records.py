@@ -1,4 +1,4 @@
-"""Immutable dataclasses that are cheap to make, for what is made once for each function."""
+"""Immutable dataclasses that are cheap to make, for objects that a run makes in numbers."""
 
 from dataclasses import dataclass
 from typing import TypeVar, dataclass_transform
@@ -8,8 +8,8 @@ Record = TypeVar("Record")
 
 @dataclass_transform(eq_default=False, frozen_default=True)
 def record(cls: type[Record]) -> type[Record]:
-    """The type checker refuses any write to a field.
+    """A dataclass whose fields only the type checker protects from writes.
 
-    `frozen=True` would refuse it at run time too, but makes each object four times as slow to make.
+    `frozen=True` would do so at run time too, but makes each object four times as slow to make.
     """
     return dataclass(slots=True, eq=False)(cls)
