@@ -130,3 +130,8 @@ def test_xdsl_reads_the_companions_and_the_trap():
     ]
     text = stacks.printed(stacks.run([BIN / "xdsl-opt", *options], FOR_XDSL.replace("<4x", "<?x")))
     assert "func.func @main_workspace_size" in text and "llvm.intr.trap" in text
+
+
+def test_a_negative_stack_limit_is_a_wrong_command_line_whatever_the_input(insitu):
+    done = insitu("bufferize", "no MLIR", "--stack-limit", "-1")
+    assert done.status == 2 and "-1 is not a value of stack-limit" in done.err

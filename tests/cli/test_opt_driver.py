@@ -280,3 +280,8 @@ def test_the_fit_pass_leaves_tensors_for_the_passes_after_it(opt):
 def test_the_fit_pass_refuses(opt, flag, status, message):
     result = opt(feed_forward(), flag)
     assert (result.status, result.out) == (status, "") and message in result.err
+
+
+def test_a_value_after_its_flag_may_be_empty(opt):
+    result = opt(f"{EMPTY}// -----\n{EMPTY}", "--split-input-file", "--output-split-marker", "")
+    assert result.status == 0 and result.out.count("@f") == 2 and "-----" not in result.out

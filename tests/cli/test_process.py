@@ -9,8 +9,8 @@ import sys
 import pytest
 
 from insitu.cli.output import open_output, write_module
-from insitu.cli.process import UsageError, exit_status, report
-from insitu.support.errors import InsituError, Note, SourceLocation
+from insitu.cli.process import exit_status, report
+from insitu.support.errors import InsituError, Note, SourceLocation, UsageError
 from tests.support import parse
 
 

@@ -61,4 +61,6 @@ def _key_of(index: int, keys: list[str], path: str, name: str) -> str:
 
 def as_tuple(returned: Any) -> tuple[Any, ...]:
     """What a compiled function returned, with one item for each result."""
-    return () if returned is None else returned if isinstance(returned, tuple) else (returned,)
+    if returned is None:
+        return ()
+    return returned if isinstance(returned, tuple) else (returned,)

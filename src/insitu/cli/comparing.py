@@ -1,8 +1,8 @@
 """`insitu check --run`: runs a program beside a reference that trusts no op model.
 
-In the reference every op works on private copies of its operands, and nothing is fitted. What
-depends on the contents of new memory is undefined: a second reference, whose new memory holds other
-bytes, shows what that is.
+In the reference every op works on private copies of its operands, and nothing is fitted. A value
+that depends on the contents of new memory is undefined, and may differ. To find such values, the
+reference runs a second time, with other bytes in its new memory.
 """
 
 import ctypes
@@ -32,8 +32,10 @@ OTHER_POISON = 0x41
 # printMemref shows where a buffer lies, which is the planner's to choose.
 PLACEMENT = re.compile(r"base@ = \S+|offset = -?\d+|strides = \[[^]]*\]")
 HEAP_FAULTS = ("leaks", "bad_frees", "writes_after_free", "overruns")
-SUSPECT = Note("the plan is proved, so suspect an op's model or lowering (docs/checking.md)")
-BOUNDS = Note("so does the run with private copies: an index may be out of bounds, so try --inputs")
+SUSPECT_MODEL = Note("the plan is proved, so suspect an op's model or lowering (docs/checking.md)")
+SUSPECT_BOUNDS = Note(
+    "so does the run with private copies: an index may be out of bounds, so try --inputs"
+)
 
 
 class OtherPoisonHeap(CheckingHeap):
@@ -47,11 +49,13 @@ class Outcome(NamedTuple):
     """All that one call shows."""
 
     seen: dict[str, Array]  # its results, the memrefs that it was given, and the words printed
-    misdeeds: list[str]
+    faults: list[str]  # each completes "@name ..."
     error: InsituError | None = None
 
 
 class Runner:
+    """One compiled version of the module, on a checking heap."""
+
     def __init__(self, module: IrModule, options: Options, heap: CheckingHeap) -> None:
         self._heap = heap
         self._printed: list[str] = []
@@ -70,7 +74,7 @@ class Runner:
         except InsituError as error:
             return Outcome({}, [], error)
         after = asdict(self._heap.report())
-        misdeeds = [
+        faults = [
             f"misuses the heap ({fault.replace('_', ' ')}: {after[fault] - before[fault]})"
             for fault in HEAP_FAULTS
             if after[fault] > before[fault]
@@ -82,10 +86,10 @@ class Runner:
             elif function.is_writable(index, donate=self._donate):
                 continue
             elif _differs(array, inputs[index]).any():
-                misdeeds.append(f"overwrites argument {index}, which is not donated")
+                faults.append(f"overwrites argument {index}, which is not donated")
         words = PLACEMENT.sub("", "".join(self._printed)).split()
         seen["the printed output"] = np.array(words, str)
-        return Outcome(seen, misdeeds)
+        return Outcome(seen, faults)
 
 
 def compare_runs(
@@ -94,15 +98,15 @@ def compare_runs(
     """Raises at the first difference. Gives the names of the functions that were compared."""
     optimised = Runner(source.module, replace(plan.options, verify=False), CheckingHeap())
     compiled = optimised.program.functions
-    is_one = entry is not None or inputs_path is not None or len(compiled) <= 1
-    names = [choose_entry(compiled, entry, source.name)] if is_one else list(compiled)
+    is_single = entry is not None or inputs_path is not None or len(compiled) <= 1
+    names = [choose_entry(compiled, entry, source.name)] if is_single else list(compiled)
     functions = callable_functions(plan)
-    inputs = {
-        name: seeded_inputs(compiled[name], seed or 0)
-        if inputs_path is None
-        else load_inputs(inputs_path, name, len(compiled[name].arguments))
-        for name in names
-    }
+    if inputs_path is None:
+        inputs = {name: seeded_inputs(compiled[name], seed or 0) for name in names}
+    else:
+        inputs = {
+            name: load_inputs(inputs_path, name, len(compiled[name].arguments)) for name in names
+        }
 
     @cache
     def reference(heap: type[CheckingHeap]) -> dict[str, Outcome]:
@@ -111,7 +115,7 @@ def compare_runs(
 
     compared = []
     for name, wanted in reference(CheckingHeap).items():
-        if wanted.error is not None and is_one:
+        if wanted.error is not None and is_single:
             raise wanted.error
         got, place = optimised.call(name, functions[name], inputs[name]), functions[name].place
         if wanted.error is not None:
@@ -126,7 +130,10 @@ def compare_runs(
 
 
 def _trusting_nothing(options: Options) -> Options:
-    """Windows stay told apart, since a materialization in a loop may be refused otherwise."""
+    """The reference's options.
+
+    `disjoint_windows` stays as it is: without it, a materialization in a loop may be refused.
+    """
     off: dict[str, Any] = {name: False for name in OPTIMISATIONS if name != "disjoint_windows"}
     off |= {"all_strided_views": False, "stack_limit": 0, "out_params": False, "workspace": False}
     return replace(options, private_copies=True, verify=False, arena=False, **off)
@@ -139,18 +146,19 @@ def _require_same(
     wanted: Outcome,
     again: Callable[[], dict[str, Outcome]],
 ) -> None:
+    """`again` runs the second reference, which is needed only if something differs."""
     if got.error is not None:
         message = f"@{name} fails, but not with private copies: {got.error.message}"
-        raise InsituError(message, got.error.place or place, [SUSPECT])
+        raise InsituError(message, got.error.place or place, [SUSPECT_MODEL])
     for what, expected in wanted.seen.items():
         if _differs(got.seen[what], expected).any():
             difference = _defined_difference(got.seen[what], expected, again()[name].seen.get(what))
             if difference is not None:
                 message = f"{what} of @{name} is not as with private copies: {difference}"
-                raise InsituError(message, place, [SUSPECT])
-    if got.misdeeds:
-        notes = [BOUNDS, SUSPECT] if wanted.misdeeds else [SUSPECT]
-        raise InsituError(f"@{name} {got.misdeeds[0]}", place, notes)
+                raise InsituError(message, place, [SUSPECT_MODEL])
+    if got.faults:
+        notes = [SUSPECT_BOUNDS, SUSPECT_MODEL] if wanted.faults else [SUSPECT_MODEL]
+        raise InsituError(f"@{name} {got.faults[0]}", place, notes)
 
 
 def _differs(first: Array, second: Array) -> Array:
@@ -162,7 +170,10 @@ def _differs(first: Array, second: Array) -> Array:
 
 
 def _defined_difference(got: Array, expected: Array, again: Array | None) -> str | None:
-    """`again` is from the second reference. Where the two disagree, anything will do."""
+    """Words the first difference from `expected`, if there is any in a defined element.
+
+    `again` is from the second reference. Where that differs from `expected`, any value will do.
+    """
     if again is None or again.shape != expected.shape:
         return None
     if got.shape != expected.shape:

@@ -61,7 +61,7 @@ def has_budget(arguments: Namespace) -> bool:
 
 
 def is_over_budget(stats: "Stats", source: Source, stages: Stages, arguments: Namespace) -> bool:
-    """Reports each limit that is passed."""
+    """Reports each limit that the plan exceeds, and tells whether any is an error."""
     from insitu.explain.budgets import overruns
     from insitu.explain.listing import Listing
 

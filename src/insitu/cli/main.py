@@ -7,9 +7,9 @@ from itertools import takewhile
 from os.path import exists
 from typing import NoReturn
 
-from insitu.cli.process import UsageError, run_command, version_text
+from insitu.cli.process import run_command, version_text
 from insitu.source.builds import BINDINGS_HELP
-from insitu.support.errors import Note
+from insitu.support.errors import Note, UsageError
 
 COMMANDS = {
     "bufferize": "turn a module on tensors into one on memrefs, with every buffer freed",
@@ -30,6 +30,8 @@ examples:
 
 
 class Parser(argparse.ArgumentParser):
+    """Raises a `UsageError` where argparse would print one and exit."""
+
     def __init__(self, prog: str, description: str | None = None, epilog: str | None = None):
         raw = argparse.RawDescriptionHelpFormatter
         super().__init__(prog, None, description, epilog, formatter_class=raw, allow_abbrev=False)
@@ -42,7 +44,10 @@ class Parser(argparse.ArgumentParser):
         return self.parse_args(arguments)
 
     def _require_known_variants(self, arguments: Sequence[str]) -> None:
-        """`--stats=json` is an option of its own, so that `--stats FILE` leaves FILE alone."""
+        """Refuses `--stats=xml` and `--stats json`, with the spellings that work.
+
+        `--stats=json` is an option of its own, so that `--stats FILE` leaves FILE alone.
+        """
         known = self._option_string_actions
         words = list(takewhile(lambda word: word != "--", arguments))
         for word, following in zip(words, [*words[1:], ""], strict=False):
@@ -81,8 +86,9 @@ def run(arguments: Sequence[str]) -> int | None:
 def _command_first(arguments: Sequence[str]) -> Sequence[str]:
     """`--bindings` may also stand before the command, as it does in an alias."""
     if arguments and arguments[0].partition("=")[0] == "--bindings":
-        end = 1 if "=" in arguments[0] else 2
-        return [*arguments[end : end + 1], *arguments[:end], *arguments[end + 1 :]]
+        at = 1 if "=" in arguments[0] else 2  # where the command stands
+        option, command, rest = arguments[:at], arguments[at : at + 1], arguments[at + 1 :]
+        return [*command, *option, *rest]
     return arguments
 
 

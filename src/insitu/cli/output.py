@@ -104,7 +104,7 @@ def refusing_failed_writes(path: str | None = None, way_out: str = "") -> Iterat
 
 
 def _make_portable(scratch: BinaryIO) -> None:
-    """Generic form is for other versions of MLIR to read."""
+    """Respells `i1` constants, since generic form is meant for other versions of MLIR to read."""
     with mmap(scratch.fileno(), 0, access=ACCESS_READ) as text:
         if not has_hex_masks(text):
             return

@@ -15,8 +15,7 @@ from typing import NoReturn, TextIO
 
 from insitu.cli.output import refusing_failed_writes
 from insitu.source.builds import describe_build
-from insitu.support.errors import InsituError, Note
-from insitu.support.errors import UsageError as UsageError
+from insitu.support.errors import InsituError, Note, UsageError
 
 Command = Callable[[Sequence[str]], int | None]
 """Takes the arguments after the program's name. Returning nothing means success."""
@@ -91,7 +90,7 @@ def report(diagnostic: object) -> None:
 
 
 def wants_colour(stream: TextIO | None) -> bool:
-    """A standard stream that is closed is None."""
+    """Whether it is a terminal, and `NO_COLOR` is not set. A closed stream is None."""
     return stream is not None and stream.isatty() and not os.environ.get("NO_COLOR")
 
 

@@ -4,6 +4,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any
 
+from insitu.schedules.scripts import ENTRY_POINT
 from insitu.support.bindings import IrModule, IrOperation, bindings_of
 from insitu.support.editing import module_of
 from insitu.support.errors import InsituError, Note
@@ -13,7 +14,7 @@ from insitu.support.verifying import require_valid
 def apply_schedule(
     module: IrModule,
     *libraries: IrModule,
-    entry_point: str = "__transform_main",
+    entry_point: str = ENTRY_POINT,
 ) -> None:
     """Runs a named sequence on `module`, with insitu doing the bufferization.
 
@@ -52,7 +53,7 @@ def apply_schedule(
 
 @contextmanager
 def _one_thread(context: Any) -> Iterator[None]:
-    """Our steps run in a diagnostic handler, whose lock another thread would wait for in vain."""
+    """Our steps run inside a diagnostic handler. A second thread would deadlock on its lock."""
     had_threads = context.get_num_threads() > 1
     context.enable_multithreading(False)
     try:
@@ -73,7 +74,7 @@ def _undone_on_failure(root: IrOperation) -> Iterator[None]:
     except BaseException:
         # An `ir.Module` finds its body anew each time, so the block itself may be swapped.
         place = ir.InsertionPoint(spare.body)
-        ruin = ir.Operation.create(root.name, regions=1, loc=root.location, ip=place).operation
-        move_contents(root, ruin)
+        discarded = ir.Operation.create(root.name, regions=1, loc=root.location, ip=place).operation
+        move_contents(root, discarded)
         move_contents(backup, root)
         raise

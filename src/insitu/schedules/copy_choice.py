@@ -1,6 +1,7 @@
-"""Hands the choice of a copy op to each of our passes that copies and names none itself.
+"""Gives a `copy-op` option to each of our passes that makes copies and has none.
 
-The choice is that of `--copy-op`, until a pass of the pipeline makes another.
+A bufferize pass gets that of `--copy-op`. The pass on out params gets that of the last bufferize
+pass before it, so that one module has one kind of copy.
 """
 
 import re
@@ -8,7 +9,7 @@ import re
 from insitu.schedules.own_passes import CONVENTIONS
 from insitu.schedules.syntax import Nest, Pass
 from insitu.support.copy_ops import require_copy_op
-from insitu.support.errors import InsituError, UsageError
+from insitu.support.errors import as_usage_errors
 
 _OUT_PARAMS = "buffer-results-to-out-params"
 _NAMED = re.compile(r"""(?:^|[\s{])copy-op=["'{]?([\w.]*)""")
@@ -19,18 +20,18 @@ class CopyChoice:
 
     def __init__(self, flag: str | None):
         self._flag = flag
-        self._latest = flag  # that of the last pass to bufferize, which later passes keep to
+        self._latest = flag  # the choice of the last bufferize pass
 
     def chosen(self, written: Pass) -> Pass:
+        """The pass with its `copy-op`."""
         if written.name not in (*CONVENTIONS, _OUT_PARAMS):
             return written
         named = _NAMED.findall(written.options)
-        choice = named[-1] if named else self._latest if written.name == _OUT_PARAMS else self._flag
         if written.name in CONVENTIONS:
-            self._latest = choice
-        if choice is None or named:
+            self._latest = named[-1] if named else self._flag
+        if named or self._latest is None:
             return written
-        return Pass(written.name, f"copy-op={choice} {written.options}".rstrip())
+        return Pass(written.name, f"copy-op={self._latest} {written.options}".rstrip())
 
 
 def with_copy_op(pipeline: Nest, flag: str | None) -> Nest:
@@ -41,8 +42,7 @@ def with_copy_op(pipeline: Nest, flag: str | None) -> Nest:
             return Nest(element.anchor, tuple(map(chosen, element.elements)))
         return choice.chosen(element)
 
-    try:
-        require_copy_op("memref.copy" if flag is None else flag)
-    except InsituError as error:
-        raise UsageError(error.message, notes=error.notes) from None
+    if flag is not None:
+        with as_usage_errors():
+            require_copy_op(flag)
     return Nest(pipeline.anchor, tuple(map(chosen, pipeline.elements)))

@@ -6,7 +6,7 @@ are kept here and never given to MLIR, so no route leads from one to MLIR's buff
 
 from collections.abc import Callable, Collection, Iterator
 from contextlib import contextmanager
-from functools import partial
+from functools import cache, partial
 from io import BytesIO
 from pathlib import Path
 from typing import Any
@@ -23,9 +23,9 @@ from insitu.schedules.own_passes import (
     refuse_hidden_bufferization,
 )
 from insitu.schedules.placed_frees import BREAKING_FREES, keeping_frees
-from insitu.schedules.scripts import INTERPRETER, PRELOAD, may_run, named_in_options
+from insitu.schedules.scripts import ENTRY_POINT, INTERPRETER, PRELOAD, may_run, named_in_options
 from insitu.schedules.staging import (
-    load_needs_of_passes,
+    load_dialects_of_passes,
     script_module,
     stage_script,
     staged_payload,
@@ -34,12 +34,11 @@ from insitu.schedules.stand_ins import StandIns
 from insitu.schedules.syntax import Pass, parse_options
 from insitu.source import parse, read_input
 from insitu.source.builds import Build
-from insitu.support.bindings import IrModule, IrOperation, bindings_of
+from insitu.support.bindings import IrModule, IrOperation, bindings_of, package_of
 from insitu.support.editing import is_isolated
 from insitu.support.errors import InsituError, Note, place_of, refusal
 from insitu.support.verifying import without_warnings
 
-ENTRY_POINT = "__transform_main"
 _TAG = "transform.target_tag"
 _OPTIONS = {
     "entry_point": ENTRY_POINT,
@@ -55,7 +54,7 @@ class PassFailed(InsituError):
 
 def run_manager(manager: Any, name: object, op: IrOperation) -> None:
     context = op.context
-    # To the handlers: the bindings would drop the errors of a pass that succeeds.
+    # Sends errors to the handlers. The bindings would drop those of a pass that succeeds.
     was_emitting, context.emit_error_diagnostics = context.emit_error_diagnostics, True
     try:
         manager.run(op)
@@ -92,7 +91,10 @@ class Interpreter:
         self._watched |= {INTERPRETER, PRELOAD}
 
     def frees_with(self, placed: bool | None) -> bool | None:
-        """What `has_frees` is, if other passes have given `placed`."""
+        """Whether frees are placed, by the scripts so far or by other passes, which say `placed`.
+
+        None if nothing has bufferized yet.
+        """
         return placed if self.has_frees is None else bool(placed or self.has_frees)
 
     def preload(self, written: Pass, _: IrOperation) -> None:
@@ -106,33 +108,35 @@ class Interpreter:
         """Reads a file as the input is read. Bytecode then carries it to our context."""
         unregistered, carried = self._context.allow_unregistered_dialects, BytesIO()
         ir = bindings_of(self._context)
-        build = Build(ir.__name__.removesuffix(".ir"), ir)
+        build = Build(package_of(self._context), ir)
         module = parse(read_input(path), allow_unregistered=unregistered, build=build)
         module.operation.write_bytecode(carried)
         with without_warnings(self._context):
             return ir.Module.parse(carried.getvalue(), self._context)
 
     def add(self, library: IrOperation) -> None:
+        """Links in a library."""
         if self._library is None:
             self._library = script_module(self._context)
         link(self._library.operation, library)
 
     def interpret(self, written: Pass, placed: bool | None, root: IrOperation) -> None:
         """Runs the interpreter pass. `placed` says whether the passes before it placed frees."""
-        if self._is_needed(root):
+        if self._must_step_in(root):
             self.run(root, placed, **parse_options(written, _OPTIONS))
         else:
-            load_needs_of_passes(root)
+            load_dialects_of_passes(root)
             self._in_mlir(written, root)
 
     def refuse_hidden_scripts(self, written: Pass, root: IrOperation) -> None:
         """Refuses a pass that would run a script, or load one, where we cannot step in."""
         for name in named_in_options(written, [INTERPRETER, PRELOAD]):
-            if name == PRELOAD or self._is_needed(root):
+            if name == PRELOAD or self._must_step_in(root):
                 message = f"{name} cannot run inside the options of {written.name}"
                 raise refusal(root, message, "make it a step of the pipeline itself")
 
-    def _is_needed(self, root: IrOperation) -> bool:
+    def _must_step_in(self, root: IrOperation) -> bool:
+        """If not, MLIR can run the user's script as it is."""
         return self._library is not None or bool(scripts.steps_in(root, self._watched))
 
     def run(
@@ -145,37 +149,39 @@ class Interpreter:
         debug_bind_trailing_args: tuple[str, ...] = (),
         disable_expensive_checks: bool = False,
     ) -> None:
+        """Runs a copy of the script, in which stand-ins take the place of our steps."""
         self._context.load_all_available_dialects()  # No pass may load one, nor may our steps.
         stage = script_module(self._context)
         script = self._staged_script(stage, root, entry_point)
-        load_needs_of_passes(script)
+        load_dialects_of_passes(script)
         if debug_payload_root_tag:
             root = scripts.tagged(root, _TAG, debug_payload_root_tag)
         with staged_payload(stage, root) as root:
-            stand_ins = StandIns(script, partial(self._step, placed), self._report_once)
+            stand_ins = StandIns(script, partial(self._step, placed), self._report_unless_reported)
             token = stand_ins.token
             for op in scripts.steps_in(script, self._watched):
                 stand_ins.replace(op)
-            # Under a name of its own, so that MLIR cannot take the user's for it.
+            # The entry gets a new name, since the payload may hold the user's script too.
             original: IrOperation = scripts.sequence_named(script, entry_point)
             ir = bindings_of(root)
             entry = original.clone(ir.InsertionPoint(original)).operation
             ir.SymbolTable.set_symbol_name(entry, token)
-            options = f"entry-point={token} debug-payload-root-tag={token}"
-            options += f" disable-expensive-checks={int(disable_expensive_checks)}"
-            options += "".join(
-                f" debug-bind-trailing-args={{{a}}}" for a in debug_bind_trailing_args
-            )
+            options = [
+                f"entry-point={token}",
+                f"debug-payload-root-tag={token}",
+                f"disable-expensive-checks={int(disable_expensive_checks)}",
+                *(f"debug-bind-trailing-args={{{each}}}" for each in debug_bind_trailing_args),
+            ]
             with _tagged(root, token) as untag:
                 stand_ins.call_first(entry, untag)
                 try:
                     with self._context.attach_diagnostic_handler(stand_ins.handle):
-                        self._in_mlir(Pass(INTERPRETER, options), stage.operation)
+                        self._in_mlir(Pass(INTERPRETER, " ".join(options)), stage.operation)
                 finally:
                     if stand_ins.fatal is not None:
                         raise stand_ins.fatal
 
-    def _report_once(self, error: InsituError) -> None:
+    def _report_unless_reported(self, error: InsituError) -> None:
         if not isinstance(error, PassFailed):
             self._report(error)
 
@@ -197,11 +203,12 @@ class Interpreter:
         params: scripts.Params,
         targets: list[IrOperation],
     ) -> None:
+        """Does the work of one of the script's ops, for which a stand-in has called back."""
         written = self._copies.chosen(scripts.pass_of(op, params))
         had_frees = self.frees_with(placed)
         for target in targets:
             if written.name in OWN_PASSES:
-                _require_whole(op, target)
+                _require_valid_target(op, target)
                 step, has_frees = own_step(written, target.name, had_frees)
                 step(target)
                 self.has_frees = self.frees_with(has_frees)
@@ -241,7 +248,7 @@ class Interpreter:
         run_manager(manager, written.name, op)
 
 
-def _require_whole(op: scripts.ScriptOp, target: IrOperation) -> None:
+def _require_valid_target(op: scripts.ScriptOp, target: IrOperation) -> None:
     """As in MLIR, a pass takes any isolated op, and `one_shot_bufferize` only these two kinds."""
     is_whole = target.name == "builtin.module" or "function_type" in target.attributes
     if not (is_whole or (op.name == scripts.APPLIES_PASS and is_isolated(target))):
@@ -254,15 +261,15 @@ def _require_whole(op: scripts.ScriptOp, target: IrOperation) -> None:
 def _tagged(root: IrOperation, tag: str) -> Iterator[Callable[[], None]]:
     """Tags the payload's root. The function that it gives undoes that, and may be called early."""
     attributes = root.attributes
-    pending = [attributes[_TAG] if _TAG in attributes else None]  # noqa: SIM401 (it has no `get`)
+    old = attributes[_TAG] if _TAG in attributes else None  # noqa: SIM401 (it has no `get`)
     attributes[_TAG] = bindings_of(root).StringAttr.get(tag, root.context)
 
+    @cache  # Only the first call acts: by the second, the script may have erased the root.
     def untag() -> None:
-        while pending:
-            if (old := pending.pop()) is None:
-                del attributes[_TAG]
-            else:
-                attributes[_TAG] = old
+        if old is None:
+            del attributes[_TAG]
+        else:
+            attributes[_TAG] = old
 
     try:
         yield untag

@@ -7,7 +7,7 @@ from itertools import count
 
 from insitu.schedules.scripts import SEQUENCE
 from insitu.support.bindings import IrOperation, bindings_of, items
-from insitu.support.editing import children_of, entry_of, has_body, visibility_of
+from insitu.support.editing import children_of, entry_of, has_body, symbol_name, visibility_of
 from insitu.support.errors import InsituError, Note, place_of
 from insitu.support.verifying import require_valid, without_warnings
 
@@ -16,8 +16,9 @@ _EFFECTS = ("transform.consumed", "transform.readonly")
 
 
 def link(script: IrOperation, library: IrOperation) -> None:
-    """Adds copies of the library's symbols. A public sequence takes the place of its declaration,
-    and a private one gives way to another of its name.
+    """Adds copies of the library's symbols to the script.
+
+    A public sequence takes the place of its declaration. A private one that clashes is renamed.
     """
     ir = bindings_of(script)
     spare = ir.Module.create(library.location)
@@ -42,7 +43,7 @@ def link(script: IrOperation, library: IrOperation) -> None:
 
 def rename(symbol: IrOperation, name: str) -> None:
     """Renames it and its uses."""
-    table, old = bindings_of(symbol).SymbolTable, symbol.attributes["sym_name"].value
+    table, old = bindings_of(symbol).SymbolTable, symbol_name(symbol)
     for user in children_of(symbol.parent):
         table.replace_all_symbol_uses(old, name, user)
     table.set_symbol_name(symbol, name)
@@ -50,7 +51,7 @@ def rename(symbol: IrOperation, name: str) -> None:
 
 def _symbols_of(module: IrOperation) -> dict[str, IrOperation]:
     named = (op for op in children_of(module) if "sym_name" in op.attributes)
-    return {op.attributes["sym_name"].value: op for op in named}
+    return {symbol_name(op): op for op in named}
 
 
 def _is_declaration_of(op: IrOperation, other: IrOperation) -> bool:
@@ -60,7 +61,7 @@ def _is_declaration_of(op: IrOperation, other: IrOperation) -> bool:
 
 
 def _resolve(declared: IrOperation, defined: IrOperation) -> None:
-    """Erases the declaration, if its callers were checked against the truth."""
+    """Erases the declaration, which must have the signature of the definition."""
     is_same = declared.attributes["function_type"] == defined.attributes["function_type"]
     if not is_same or _effects_of(declared) != _effects_of(defined):
         way_out = "give both the same types, and the same consumed and readonly arguments"
@@ -77,5 +78,5 @@ def _effects_of(function: IrOperation) -> set[tuple[int, str]]:
 
 def _clash(op: IrOperation, other: IrOperation, problem: str, way_out: str) -> InsituError:
     notes = [Note("the other one", place_of(other.location)), Note(way_out)]
-    message = f"{_CANNOT}@{op.attributes['sym_name'].value} {problem}"
+    message = f"{_CANNOT}@{symbol_name(op)} {problem}"
     return InsituError(message, place_of(op.location), notes)

@@ -8,12 +8,13 @@ from dataclasses import fields
 from functools import partial
 from typing import Any
 
+import insitu.api.steps as steps
 import insitu.passes as passes
 from insitu.fitting.entry import fit_root, size_in
 from insitu.schedules.scripts import may_run, named_in_options
 from insitu.schedules.syntax import TRUTHS, Pass, parse_options
 from insitu.support.bindings import IrOperation
-from insitu.support.errors import InsituError, Note, UsageError
+from insitu.support.errors import Note, UsageError, as_usage_errors
 from insitu.support.options import UPSTREAM_CONVENTIONS, Options
 
 Step = Callable[[IrOperation], object]
@@ -25,6 +26,7 @@ _BUFFERIZE_DEFAULTS = {
 } | {"allow_return_allocs_from_loops": True, "may_have_parallel_regions": True}
 _BUFFERIZE_DEFAULTS["workspace"] = ""  # It is read as text, since it may be "global".
 SPARSE_PIPELINES = ("sparsification-and-bufferization", "sparsifier")
+# The two bufferize passes, each with the options in which it differs from the defaults.
 CONVENTIONS: dict[str, dict[str, Any]] = {
     "one-shot-bufferize": UPSTREAM_CONVENTIONS,
     "insitu-bufferize": {},
@@ -60,14 +62,12 @@ def own_step(written: Pass, anchor: str, has_frees: bool | None) -> tuple[Step, 
     options = _options(keywords)
     if not options.test_analysis_only:
         has_frees = has_frees or options.deallocate
-    return partial(_bufferize, keywords), has_frees
+    return partial(steps.bufferize, **keywords), has_frees
 
 
 def _options(keywords: dict[str, Any]) -> Options:
-    try:
+    with as_usage_errors():
         return Options(**keywords)
-    except InsituError as error:
-        raise UsageError(error.message, notes=error.notes) from None
 
 
 def _fit_step(keywords: dict[str, Any]) -> Step:
@@ -88,12 +88,6 @@ def given_options(written: Pass, **more_defaults: Any) -> dict[str, Any]:
     if "workspace" in given:
         given["workspace"] = TRUTHS.get(given["workspace"].lower(), given["workspace"])
     return given
-
-
-def _bufferize(keywords: dict[str, Any], op: IrOperation) -> None:
-    from insitu.api.steps import bufferize  # Late, so that --help and a wrong flag answer at once.
-
-    bufferize(op, **keywords)
 
 
 def refuse_hidden_bufferization(written: Pass) -> None:

@@ -45,7 +45,7 @@ def keeping_frees(written: Pass, step: Step, root: IrOperation) -> None:
 
 
 def _hoist(root: IrOperation, step: Step) -> None:
-    """Where MLIR hoists an allocation, its free follows. If that cannot, the allocation goes back.
+    """Where MLIR hoists an allocation, its free follows. If it cannot, the allocation moves back.
 
     scf.for ... {                    %a = memref.alloc()
       %a = memref.alloc()      =>    scf.for ... {

@@ -6,12 +6,14 @@ from typing import NamedTuple
 
 from insitu.schedules.syntax import Pass
 from insitu.support.bindings import IrAttribute, IrLocation, IrOperation, bindings_of, items
-from insitu.support.editing import all_ops, attributes_of, children_of
+from insitu.support.editing import all_ops, attributes_of, children_of, entry_of, symbol_name
 from insitu.support.errors import refusal
 
 INTERPRETER = "transform-interpreter"
 PRELOAD = "transform-preload-library"
 SEQUENCE = "transform.named_sequence"
+ENTRY_POINT = "__transform_main"
+ANY_OP = "!transform.any_op"
 
 APPLIES_PASS = "transform.apply_registered_pass"
 BUFFERIZES = "transform.bufferization.one_shot_bufferize"
@@ -44,7 +46,7 @@ class ScriptOp(NamedTuple):
 
 
 def named_in_options(written: Pass, passes: Collection[str]) -> list[str]:
-    """A pass may name others in its options, as `inline{default-pipeline=cse}` does."""
+    """Those of `passes` that the options name, as `inline{default-pipeline=cse}` names `cse`."""
     return [word for word in re.findall(r"[\w./-]+", written.options) if word in passes]
 
 
@@ -73,12 +75,14 @@ def pass_of(op: ScriptOp, params: Params) -> Pass:
     attributes = op.attributes
     if op.name == APPLIES_PASS:
         options = items(attributes["options"]) if "options" in attributes else []
-        words = (f"{option.name}={_spelt(option.attr, params)}" for option in options)
+        words = (f"{option.name}={_option_text(option.attr, params)}" for option in options)
         return Pass(attributes["pass_name"].value, " ".join(words))
     if op.name != BUFFERIZES:
         return Pass(op.name)
     # A name with a dot is some dialect's note on the op, and no option.
-    values = {name: _spelt(value, {}) for name, value in attributes.items() if "." not in name}
+    values = {
+        name: _option_text(value, {}) for name, value in attributes.items() if "." not in name
+    }
     if _LAYOUT in values:
         found = (name for form, name in _LAYOUTS.items() if re.search(form, values[_LAYOUT]))
         values[_LAYOUT] = next(found, values[_LAYOUT])
@@ -89,31 +93,31 @@ def pass_of(op: ScriptOp, params: Params) -> Pass:
     return Pass("one-shot-bufferize", " ".join(options))
 
 
-def _spelt(value: IrAttribute, params: Params) -> str:
+def _option_text(value: IrAttribute, params: Params) -> str:
     """An option's value as a command line has it."""
     ir = bindings_of(value)
     if isinstance(value, ir.StringAttr):
         return str(value.value)
     if isinstance(value, ir.ArrayAttr):
-        return ",".join(_spelt(each, params) for each in items(value))
+        return ",".join(_option_text(each, params) for each in items(value))
     if isinstance(value, ir.UnitAttr):
         return "true"
     if param := re.fullmatch(r"#transform\.param_operand<index *= *(\d+).*>", str(value)):
-        return ",".join(_spelt(each, params) for each in params.get(int(param[1]), ()))
+        return ",".join(_option_text(each, params) for each in params.get(int(param[1]), ()))
     is_number = isinstance(value, ir.IntegerAttr | ir.FloatAttr)
     return str(value).partition(" : ")[0] if is_number else str(value)
 
 
 def sequence_named(root: IrOperation, name: str) -> IrOperation | None:
-    """One that stands directly in the root comes before those of nested modules."""
-    found = [op for op in all_ops(root, [SEQUENCE]) if op.attributes["sym_name"].value == name]
+    """The sequence of that name: the root's own if it has one, else one of a nested module."""
+    found = [op for op in all_ops(root, [SEQUENCE]) if symbol_name(op) == name]
     return min(found, key=lambda op: op.parent != root, default=None)
 
 
 def copy_sequences(source: IrOperation, target: IrOperation) -> None:
     """Copies a module's sequences, and those of the named modules in it, but no payload."""
     ir = bindings_of(source)
-    place = ir.InsertionPoint(target.regions[0].blocks[0])
+    place = ir.InsertionPoint(entry_of(target))
     for op in children_of(source):
         if op.name == SEQUENCE:
             op.clone(place)

@@ -1,15 +1,14 @@
-"""The transform ops by which a running script sends words and a param to a diagnostic handler."""
+"""How a running script sends a message, of some words and a param's value, to our handler."""
 
 from typing import Any, Protocol
 
-from insitu.schedules.scripts import SEQUENCE
+from insitu.schedules.scripts import ANY_OP, SEQUENCE
 from insitu.support.bindings import IrOperation, bindings_of
-from insitu.support.editing import all_ops, attributes_of, children_of
+from insitu.support.editing import all_ops, attributes_of, children_of, entry_of
 from insitu.support.errors import InsituError, Note, place_of
 
 _REMARK = "transform.debug.emit_param_as_remark"
 _LOOKUP = "transform.util.lookup_nearest_symbol_from_self"
-_ANY = "!transform.any_op"
 
 
 class Signals(Protocol):
@@ -24,12 +23,14 @@ def signals_for(script: IrOperation, token: str) -> Signals:
     if script.context.is_registered_operation(_REMARK):
         return _Remarks(token)
     if script.context.is_registered_operation(_LOOKUP):
-        return _Bells(script, token)
+        return _Warnings(script, token)
     way_out = Note("split the schedule where it bufferizes, and call insitu.bufferize in between")
     raise InsituError(f"insitu needs {_REMARK}, which this build of MLIR lacks", notes=[way_out])
 
 
 class _Remarks:
+    """Sends each message as a remark that starts with the token."""
+
     def __init__(self, token: str):
         self._prefix = f"{token} "
 
@@ -41,38 +42,40 @@ class _Remarks:
         return message.removeprefix(self._prefix) if message.startswith(self._prefix) else None
 
 
-class _Bells:
-    """IREE's build has no op for remarks. A *bell* is a sequence that draws a warning whenever it
-    is verified. The script writes its message on one as an attribute, and verifies it.
+class _Warnings:
+    """For IREE's build, which has no op for remarks.
+
+    A *carrier* is a sequence that draws a warning whenever it is verified. The script writes its
+    message on one as an attribute, and then verifies it.
     """
 
     def __init__(self, script: IrOperation, token: str):
-        ir, self._name, self._sent = bindings_of(script), f"{token}.bell", 0
+        ir, self._name, self._sent = bindings_of(script), f"{token}.carrier", 0
         text = f"""module attributes {{transform.with_named_sequence}} {{
-            {SEQUENCE} @{self._name}(%unused: {_ANY} {{transform.consumed}}) {{
+            {SEQUENCE} @{self._name}(%unused: {ANY_OP} {{transform.consumed}}) {{
               transform.yield
             }} loc("{self._name}":1:1) }}"""
         with script.context.attach_diagnostic_handler(lambda _: True):
             holder = ir.Module.parse(text, script.context)
-        (bell,) = children_of(holder.operation)
+        (carrier,) = children_of(holder.operation)
         tables = {op.parent for op in all_ops(script, [SEQUENCE])}
-        places = (ir.InsertionPoint(table.regions[0].blocks[0]) for table in tables)
-        self._bells = [bell.clone(place).operation for place in places]
+        places = (ir.InsertionPoint(entry_of(table)) for table in tables)
+        self._carriers = [carrier.clone(place).operation for place in places]
 
     def sending(self, words: str, param: str, type_: object) -> str:
         self._sent += 1
-        bell = f"%bell{self._sent}"
-        return f"""{bell} = {_LOOKUP} @{self._name} : {_ANY}
-            transform.annotate {bell} "{self._name} {words}" = {param} : {_ANY}, {type_}
-            transform.verify {bell} : {_ANY}"""
+        carrier = f"%carrier{self._sent}"
+        return f"""{carrier} = {_LOOKUP} @{self._name} : {ANY_OP}
+            transform.annotate {carrier} "{self._name} {words}" = {param} : {ANY_OP}, {type_}
+            transform.verify {carrier} : {ANY_OP}"""
 
     def received(self, diagnostic: Any) -> str | None:
         place = place_of(diagnostic.location)
         if place is None or place.file != self._name:
             return None
-        for bell in self._bells:
-            for name, value in attributes_of(bell).items():
+        for carrier in self._carriers:
+            for name, value in attributes_of(carrier).items():
                 if name.startswith(self._name):
-                    del bell.attributes[name]
+                    del carrier.attributes[name]
                     return f"{name.partition(' ')[2]} {value}"
         return ""

@@ -15,7 +15,14 @@ from contextlib import contextmanager, suppress
 from insitu.schedules.linking import link, rename
 from insitu.schedules.scripts import APPLIES_PASS, SEQUENCE, ScriptOp, copy_sequences, pass_of
 from insitu.support.bindings import IrModule, IrOperation, bindings_of
-from insitu.support.editing import all_ops, attributes_of, children_of, entry_of, has_body
+from insitu.support.editing import (
+    all_ops,
+    attributes_of,
+    children_of,
+    entry_of,
+    has_body,
+    symbol_name,
+)
 
 
 def script_module(context: object) -> IrModule:
@@ -23,10 +30,11 @@ def script_module(context: object) -> IrModule:
     return bindings_of(context).Module.parse(text, context)
 
 
-def load_needs_of_passes(script: IrOperation) -> None:
+def load_dialects_of_passes(script: IrOperation) -> None:
     """Lets each pass that the script applies add its dialects and extensions to the context.
 
-    MLIR aborts if one does so under the interpreter. In a nest that matches no op, none runs.
+    MLIR aborts if a pass does so under the interpreter. So each is first put in a pipeline that
+    runs on an empty module, nested so that it meets no op.
     """
     ir, context = bindings_of(script), script.context
     applying = all_ops(script, [APPLIES_PASS])
@@ -51,7 +59,7 @@ def stage_script(stage: IrModule, source: IrOperation, library: IrOperation | No
     # MLIR would fill these from a library in the context, which we cannot look into.
     for declared in all_ops(script, [SEQUENCE]):
         if not has_body(declared):
-            rename(declared, f"{declared.attributes['sym_name'].value}.undefined")
+            rename(declared, f"{symbol_name(declared)}.undefined")
     return script
 
 

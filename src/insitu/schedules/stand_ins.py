@@ -17,6 +17,7 @@ from itertools import count
 from typing import Any
 
 from insitu.schedules.scripts import (
+    ANY_OP,
     APPLIES_PASS,
     BUFFERIZES,
     CONVERTS,
@@ -35,20 +36,19 @@ Work = Callable[[ScriptOp, Params, list[IrOperation]], None]
 """Takes the script's op, its params, and its targets."""
 
 _MARK = "insitu.target"
-_ANY = "!transform.any_op"
 _NUMBER = "!transform.param<i64>"
-_NEARBY = 16  # ops, which allows for the globals that the last step added
+_NEARBY = 16  # ops to try after the last target, which allows for globals that its step added
 _RUNS = count()
 
 
 class StandIns:
-    """Those of one run of the interpreter. `handle` must be the context's diagnostic handler."""
+    """The stand-ins of one run of the interpreter. `handle` must be the diagnostic handler."""
 
     def __init__(self, script: IrOperation, work: Work, report: Callable[[InsituError], None]):
-        """`script` is on its stage, and so will the payload be."""
+        """`script` is the copy on the stage (see `staging`)."""
         self.token = f"insitu.schedule{next(_RUNS)}"
-        self._send = (signals := signals_for(script, self.token)).sending
-        self._received = signals.received
+        signals = signals_for(script, self.token)
+        self._send, self._received = signals.sending, signals.received
         self.fatal: BaseException | None = None
         """What must be raised once the interpreter is done. No script can suppress it."""
         self._stage, self._work, self._report = script.parent, work, report
@@ -60,6 +60,7 @@ class StandIns:
         self._on_start: Callable[[], None]
 
     def call_first(self, sequence: IrOperation, on_start: Callable[[], None]) -> None:
+        """Makes the sequence call `on_start` before its first op."""
         self._on_start = on_start
         zero = f"%zero = transform.param.constant 0 -> {_NUMBER}"
         holder = self._parse("", f"{zero}\n{self._send('start 0', '%zero', _NUMBER)}")
@@ -68,9 +69,10 @@ class StandIns:
             op.move_before(first)
 
     def replace(self, op: IrOperation) -> None:
+        """Puts a stand-in in the place of a transform op."""
         types = [operand.type for operand in op.operands]
         arguments = (f"%in{n}: {type_} {{transform.consumed}}" for n, type_ in enumerate(types))
-        # No op consumes a handle and leaves its payload be, but a sequence may claim to.
+        # Only a sequence can consume a handle and yet leave its payload ops as they are.
         consumer = f"""{SEQUENCE} @{self._consumer}(%handle: {types[0]} {{transform.consumed}})
             -> {types[0]} {{ transform.yield %handle : {types[0]} }} loc("{self.token}":0:0)"""
         holder = self._parse(", ".join(arguments), self._text(op), consumer)
@@ -95,6 +97,7 @@ class StandIns:
         return f"{self.token}.consume{len(self._ops)}"
 
     def _text(self, op: IrOperation) -> str:
+        """The stand-in for `op`, with the four steps that the module's docstring lists."""
         number, handle, here = len(self._ops), op.operands[0].type, str(op.location)
         params = (  # A signal carries one value, and a param may hold any number.
             f"""transform.foreach %in{n} : {operand.type} {{ ^bb0(%value: {operand.type}):
@@ -118,13 +121,13 @@ class StandIns:
               transform.annotate %targets "{_MARK}" : {handle} {here}
               %count = transform.num_associations %targets : ({handle}) -> {_NUMBER}
               {self._send(f"run {number}", "%count", _NUMBER)}
-              %marked = transform.foreach %targets : {handle} -> {_ANY} {{
+              %marked = transform.foreach %targets : {handle} -> {ANY_OP} {{
               ^bb0(%target: {handle}):
                 %found = transform.structured.match attributes {{{_MARK}}} in %target
-                    : ({handle}) -> {_ANY}
-                transform.yield %found : {_ANY}
+                    : ({handle}) -> {ANY_OP}
+                transform.yield %found : {ANY_OP}
               }}
-              %left = transform.num_associations %marked : ({_ANY}) -> {_NUMBER}
+              %left = transform.num_associations %marked : ({ANY_OP}) -> {_NUMBER}
               {self._send(f"unmark {number}", "%left", _NUMBER)}
               %none = transform.param.constant 0 -> {_NUMBER}
               transform.match.param.cmpi eq %left, %none : {_NUMBER} loc("{self.token}":{number}:0)
@@ -187,7 +190,7 @@ class StandIns:
             )
         self._unmark()
         context = self._stage.context
-        # The work may catch MLIR's errors as exceptions, which those of the script never are.
+        # Our work expects MLIR's errors as exceptions, while the script's go to the handlers.
         context.emit_error_diagnostics = False
         try:
             try:
@@ -195,7 +198,7 @@ class StandIns:
             finally:
                 context.emit_error_diagnostics = True
         except BaseException as error:
-            self._marked = targets[-1:]
+            self._marked = targets[-1:]  # A mark that is left makes the stand-in fail.
             for target in self._marked:
                 target.attributes[_MARK] = self._ir.UnitAttr.get(context)
             if not isinstance(error, InsituError):

@@ -1,4 +1,4 @@
-"""MLIR's spelling of pass pipelines and of pass options.
+"""MLIR's spelling of pass pipelines and of pass options, as in:
 
 builtin.module(func.func(cse), one-shot-bufferize{allow-unknown-ops dialect-filter=scf,tensor})
 """

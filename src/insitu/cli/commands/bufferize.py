@@ -7,9 +7,9 @@ from argparse import ArgumentParser, Namespace
 from insitu.api.steps import carry_out
 from insitu.cli.figure_arguments import add_budget_arguments, has_budget, is_over_budget
 from insitu.cli.output import write_module
-from insitu.cli.planning import add_planning_arguments, planned
-from insitu.cli.process import UsageError
-from insitu.support.errors import Note
+from insitu.cli.planning import planned
+from insitu.cli.planning_arguments import add_planning_arguments
+from insitu.support.errors import Note, UsageError
 
 EXAMPLES = """\
 examples:
@@ -64,14 +64,15 @@ def run(arguments: Namespace) -> int:
         stages("print")
         if arguments.output is None:
             stages.hide()
-        bytecode = arguments.emit_bytecode  # It always holds the locations.
-        printing = {
-            "enable_debug_info": arguments.mlir_print_debuginfo,
-            "print_generic_op_form": arguments.mlir_print_op_generic,
-        }
-        write_module(
-            source.module, arguments.output, bytecode=bytecode, **({} if bytecode else printing)
-        )
+        if arguments.emit_bytecode:  # It always holds the locations.
+            write_module(source.module, arguments.output, bytecode=True)
+        else:
+            write_module(
+                source.module,
+                arguments.output,
+                enable_debug_info=arguments.mlir_print_debuginfo,
+                print_generic_op_form=arguments.mlir_print_op_generic,
+            )
     if figures:
         print(figures, file=sys.stderr)
     return 0

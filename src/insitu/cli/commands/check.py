@@ -3,9 +3,9 @@
 from argparse import ArgumentParser, Namespace
 
 from insitu.cli.calling import add_calling_arguments
-from insitu.cli.planning import add_planning_arguments, planned
-from insitu.cli.process import UsageError
-from insitu.support.errors import Note
+from insitu.cli.planning import planned
+from insitu.cli.planning_arguments import add_planning_arguments
+from insitu.support.errors import Note, UsageError
 
 EXAMPLES = """\
 examples:

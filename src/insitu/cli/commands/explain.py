@@ -4,7 +4,8 @@ import sys
 from argparse import ArgumentParser, Namespace
 
 from insitu.cli.figure_arguments import add_budget_arguments, is_over_budget
-from insitu.cli.planning import add_planning_arguments, planned, print_texts
+from insitu.cli.planning import planned, print_texts
+from insitu.cli.planning_arguments import add_planning_arguments
 from insitu.cli.process import wants_colour
 from insitu.explain.explanations import explain_copies
 from insitu.explain.listing import Listing

@@ -2,7 +2,8 @@
 
 from argparse import Namespace
 
-from insitu.cli.planning import add_planning_arguments, planned, print_texts
+from insitu.cli.planning import planned, print_texts
+from insitu.cli.planning_arguments import add_planning_arguments
 from insitu.explain.listing import Listing
 from insitu.explain.wording import printable
 from insitu.plan.dump import dump_plan

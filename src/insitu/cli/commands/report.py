@@ -2,7 +2,8 @@
 
 from argparse import ArgumentParser, Namespace
 
-from insitu.cli.planning import add_planning_arguments, planned, print_texts
+from insitu.cli.planning import planned, print_texts
+from insitu.cli.planning_arguments import add_planning_arguments
 from insitu.explain.listing import Listing
 from insitu.explain.report.page import render_report
 

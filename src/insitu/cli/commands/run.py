@@ -9,7 +9,8 @@ from typing import Any, TextIO
 
 from insitu.cli.calling import add_calling_arguments, as_tuple, choose_entry, load_inputs
 from insitu.cli.output import open_output, refusing_failed_writes, write_lines
-from insitu.cli.planning import add_planning_arguments, load_source, options_from
+from insitu.cli.planning import load_source
+from insitu.cli.planning_arguments import add_planning_arguments, options_from
 from insitu.cli.process import report
 from insitu.cli.stages import Stages
 from insitu.support.errors import InsituError, SourceLocation
@@ -46,12 +47,15 @@ def run(arguments: Namespace) -> None:
         options = options_from(arguments)
         program = compile_module(source.module, options, heap=heap, on_print=on_print)
         stages.hide()
+        # A companion, which only gives sizes, is never the default entry.
         names = {**program.functions, **(program.companions if arguments.entry else {})}
         function = program[choose_entry(names, arguments.entry, source.name)]
         if arguments.inputs is not None:
             inputs = load_inputs(arguments.inputs, function.name, len(function.arguments))
-        elif inputs := seeded_inputs(function, seed := arguments.seed or 0):
-            report(f"note: no --inputs, so @{function.name} gets random ones (--seed {seed})")
+        else:
+            seed = arguments.seed or 0
+            if inputs := seeded_inputs(function, seed):
+                report(f"note: no --inputs, so @{function.name} gets random ones (--seed {seed})")
         stages("run")
         results = as_tuple(function(*inputs))
     if heap is not None:

@@ -57,7 +57,7 @@ def run(arguments: Sequence[str]) -> int:
             if index:
                 output().write(f"{settings.output_split_marker}\n".encode())
             module, diagnostics = _transform(chunk, settings)
-            succeeded &= _judge(chunk, module, diagnostics, settings)
+            succeeded &= _report_outcome(chunk, module, diagnostics, settings)
             if module is not None:
                 with _render(module, settings) as text:
                     copy_rest(text, output())
@@ -90,10 +90,10 @@ def _transform(chunk: Input, settings: Settings) -> tuple[IrModule | None, list[
     warned: set[Diagnostic] = set()
 
     def collect(diagnostic: Any) -> bool:
-        if (said := from_mlir(diagnostic)) not in warned:
-            diagnostics.append(said)
-        if said.severity == "warning":  # The verifier repeats these after every pass.
-            warned.add(said)
+        if (reported := from_mlir(diagnostic)) not in warned:
+            diagnostics.append(reported)
+        if reported.severity == "warning":  # The verifier repeats these after every pass.
+            warned.add(reported)
         return True
 
     try:
@@ -138,7 +138,7 @@ def _run_passes(module: IrModule, settings: Settings, on_diagnostic: Callable[[A
         write_reproducer(path, root, spell_out(settings, context), settings)
 
 
-def _judge(
+def _report_outcome(
     chunk: Input, module: IrModule | None, diagnostics: list[Diagnostic], settings: Settings
 ) -> bool:
     """Reports what the user must see, and says whether the chunk succeeded."""

@@ -11,14 +11,15 @@ from insitu.cli.opt.reproducers import write_reproducer
 from insitu.cli.output import open_output, refusing_failed_writes
 from insitu.schedules.syntax import Nest, Pass
 from insitu.support.bindings import IrOperation
+from insitu.support.editing import symbol_name
 
 
 class Dumps:
-    """Those of one run of a pipeline."""
+    """The dumps of one run of a pipeline."""
 
     def __init__(self, settings: Settings) -> None:
         self._settings = settings
-        self._numbers: dict[tuple[str, ...], int] = {}  # by folder, that of its latest file
+        self._numbers: dict[tuple[str, ...], int] = {}  # of the latest file in each folder
 
     def steps(self, when: str, written: Pass) -> list[Callable[[IrOperation], object]]:
         """What to run "Before" or "After" the pass."""
@@ -31,19 +32,19 @@ class Dumps:
         return steps
 
     def _dump(self, when: str, written: Pass, op: IrOperation) -> None:
-        settings, lineage = self._settings, _lineage(op)
-        shown = lineage[0] if settings.print_module_scope else op
+        settings, ancestors = self._settings, _op_and_ancestors(op)
+        shown = ancestors[0] if settings.print_module_scope else op
         text = shown.get_asm(**settings.printing).rstrip()
         text = f"// -----// IR Dump {when} {written.name} //----- //\n{text}\n\n"
         if settings.tree_dir is None:
             sys.stderr.write(text)
             return
-        with open_output(self._next_file(settings.tree_dir, lineage, written)) as file:
+        with open_output(self._next_file(settings.tree_dir, ancestors, written)) as file:
             file.write(text.encode())
 
-    def _next_file(self, root: str, lineage: list[IrOperation], written: Pass) -> str:
+    def _next_file(self, root: str, ancestors: list[IrOperation], written: Pass) -> str:
         """As in mlir-opt: a folder for each op, and in the name a number for each folder."""
-        folders = tuple(map(_folder_of, lineage))
+        folders = tuple(map(_folder_of, ancestors))
         self._numbers[folders] = self._numbers.get(folders, -1) + 1
         numbers = [self._numbers.setdefault(folders[: n + 1], 0) for n in range(len(folders))]
         folder = os.path.join(root, *folders)
@@ -52,18 +53,19 @@ class Dumps:
         return os.path.join(folder, f"{'_'.join(map(str, numbers))}_{written.name}.mlir")
 
     def _narrow_reproducer(self, path: str, written: Pass, op: IrOperation) -> None:
-        lineage = _lineage(op)
+        """Replaces the crash reproducer with one that holds the IR as it is now, and this pass."""
+        ancestors = _op_and_ancestors(op)
         pipeline: Pass | Nest = written
-        for holder in reversed(lineage):
+        for holder in reversed(ancestors):
             pipeline = Nest(holder.name, (pipeline,))
-        write_reproducer(path, lineage[0], str(pipeline), self._settings)
+        write_reproducer(path, ancestors[0], str(pipeline), self._settings)
 
 
-def _lineage(op: IrOperation) -> list[IrOperation]:
+def _op_and_ancestors(op: IrOperation) -> list[IrOperation]:
     """The op and those around it, outermost first."""
-    return [op] if op.parent is None else [*_lineage(op.parent), op]
+    return [op] if op.parent is None else [*_op_and_ancestors(op.parent), op]
 
 
 def _folder_of(op: IrOperation) -> str:
-    symbol = op.attributes["sym_name"].value if "sym_name" in op.attributes else "no-symbol-name"
+    symbol = symbol_name(op) if "sym_name" in op.attributes else "no-symbol-name"
     return re.sub(r"[/\\\0]", "_", f"{op.name.replace('.', '_')}_{symbol}")[:200]

@@ -4,10 +4,9 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
-from insitu.cli.process import UsageError
 from insitu.schedules.copy_choice import with_copy_op
 from insitu.schedules.syntax import Nest, Pass, parse_bool, parse_count, parse_pipeline
-from insitu.support.errors import Note
+from insitu.support.errors import Note, UsageError
 
 SPLIT_MARKER = "// -----"
 _NEWEST_BYTECODE = 6
@@ -18,7 +17,7 @@ class Settings:
     input: str = "-"
     output: str | None = None
     pipeline: Nest = Nest("builtin.module", ())  # noqa: RUF009 (a tuple)
-    nests_implicitly: bool = True
+    nests_implicitly: bool = True  # whether the passes came as flags, rather than with -p
     plugins: list[str] = field(default_factory=list)
     copy_op: str | None = None
     bindings: str | None = None
@@ -48,6 +47,7 @@ class Settings:
     run_reproducer: bool = False
 
 
+# These two tables give the field of `Settings` that each flag sets.
 _SWITCHES = {
     "h": "help",
     "help": "help",
@@ -68,6 +68,7 @@ _TEXTS = {
     "mlir-pass-pipeline-crash-reproducer": "crash_reproducer",
     "mlir-generate-reproducer": "generate_reproducer",
 }
+# These two give the keyword of `Operation.print`.
 _PRINTING_SWITCHES = {
     "mlir-print-op-generic": "print_generic_op_form",
     "mlir-print-debuginfo": "enable_debug_info",
@@ -96,7 +97,9 @@ _TAKE_A_VALUE = {
     *("o", "p", "pass-pipeline", "plugin", "output-split-marker", "emit-bytecode-version"),
     *_DUMPS,
 }
+# Accepted in silence, since insitu-opt behaves so in any case.
 _ALWAYS_SO = {"mlir-disable-threading", "mlir-print-assume-verified", "color"}
+# Accepted with a warning.
 _WITHOUT_EFFECT = {
     *_VALUES_WITHOUT_EFFECT,
     "mlir-timing",
@@ -146,14 +149,21 @@ def _flags(arguments: Sequence[str]) -> Iterator[tuple[str | None, str]]:
             yield None, argument
         else:
             name, equals, value = argument.removeprefix("-").removeprefix("-").partition("=")
-            if name in _TAKE_A_VALUE and not equals and not (value := next(remaining, "")):
-                way_out = Note(f"write {argument} VALUE or {argument}=VALUE")
-                raise UsageError(f"{argument} needs a value", notes=[way_out])
+            if name in _TAKE_A_VALUE and not equals:
+                value = _value_after(argument, remaining)
             yield name, value
 
 
+def _value_after(flag: str, remaining: Iterator[str]) -> str:
+    """The next argument, which may be empty, as in `--output-split-marker ""`."""
+    if (value := next(remaining, None)) is None:
+        way_out = Note(f"write {flag} VALUE or {flag}=VALUE")
+        raise UsageError(f"{flag} needs a value", notes=[way_out])
+    return value
+
+
 def _apply(settings: Settings, name: str, value: str) -> bool:
-    """Whether the flag is an option rather than a pass."""
+    """Takes the flag into `settings` if it is an option. False if it must be a pass."""
     if name in _SWITCHES:
         setattr(settings, _SWITCHES[name], parse_bool(name, value))
     elif name in _PRINTING_SWITCHES:
@@ -177,8 +187,9 @@ def _apply(settings: Settings, name: str, value: str) -> bool:
     elif name == "output-split-marker":
         settings.output_split_marker = value
     elif name == "verify-diagnostics":
-        is_mode = value in ("all", "only-expected")
-        settings.verify_diagnostics = value if is_mode else "all" * parse_bool(name, value)
+        if value not in ("all", "only-expected"):
+            value = "all" if parse_bool(name, value) else ""
+        settings.verify_diagnostics = value
     elif name == "emit-bytecode-version":
         settings.bytecode_version = parse_count(name, value)
         if settings.bytecode_version > _NEWEST_BYTECODE:

@@ -32,10 +32,9 @@ OPTIONS of both bufferize passes, as in "a b=false c=x,y":
   unknown-type-conversion=LAYOUT use-encoding-for-memory-space
   may-have-parallel-regions (a later name of check-parallel-regions)
   and insitu's own:
-  recompute-fills overwrite-inputs disjoint-windows
-  forward-destinations strided-views all-strided-views fold-constants reorder reuse-buffers arena
-  out-params workspace[=global] print-assertions stack-limit=BYTES deallocate donate verify
-  copy-op=OP
+  recompute-fills overwrite-inputs disjoint-windows forward-destinations strided-views
+  all-strided-views fold-constants reorder reuse-buffers arena out-params workspace[=global]
+  print-assertions stack-limit=BYTES deallocate donate verify copy-op=OP
 
 options:
   -o OUT                          write here, and only on success (default: standard output)

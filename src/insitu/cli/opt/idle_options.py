@@ -1,4 +1,4 @@
-"""Finds the options that a bufferize pass is given, but that its others leave with no effect."""
+"""Finds the options of a bufferize pass that have no effect, for want of another option."""
 
 from collections.abc import Iterator
 
@@ -6,7 +6,8 @@ from insitu.schedules.own_passes import CONVENTIONS, given_options
 from insitu.schedules.syntax import Nest, Pass
 from insitu.support.options import Options
 
-# Each option, and the one that it needs. Defaults mix freely, so `Options` cannot refuse these.
+# Each option, and the one that it needs. `Options` cannot refuse these pairs: it does not know
+# whether a value was asked for or is a default.
 _NEEDS = {
     "reuse_buffers": "deallocate",
     "stack_limit": "deallocate",

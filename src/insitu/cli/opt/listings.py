@@ -20,7 +20,7 @@ _OURS = (
 
 
 def dialects_line(build: Build) -> str:
-    """The parser lists them when it meets one that it lacks."""
+    """MLIR's parser lists the dialects in its error for one that it lacks."""
     ir = build.ir
     try:
         ir.Module.parse("no_such_dialect.op", build.new_context(load_on_create_dialects=[]))

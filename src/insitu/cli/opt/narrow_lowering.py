@@ -6,14 +6,13 @@ there is no such moment, and a module with narrow memrefs is refused.
 """
 
 from functools import partial
-from itertools import chain
 
 import insitu.runtime.narrow_integers as narrow
 from insitu.schedules.own_passes import Step
 from insitu.schedules.scripts import CONVERTS, may_run
 from insitu.schedules.syntax import Pass
 from insitu.support.bindings import IrOperation
-from insitu.support.editing import all_ops, ops_by_name, run_passes
+from insitu.support.editing import all_ops, run_passes
 from insitu.support.errors import refusal
 
 _ON_KERNELS = ("convert-gpu-to-nvvm", "convert-gpu-to-rocdl")
@@ -31,16 +30,17 @@ SCRIPTED_LOWERINGS = (*ANY_LOWERING, CONVERTS)
 
 def adapt_lowering(written: Pass, step: Step) -> Step:
     may_lower = may_run(written, SCRIPTED_LOWERINGS)
-    return partial(lowering_as_upstream, written, step) if may_lower else step
+    return partial(_lower_as_upstream, written, step) if may_lower else step
 
 
-def lowering_as_upstream(written: Pass, step: Step, root: IrOperation) -> None:
+def _lower_as_upstream(written: Pass, step: Step, root: IrOperation) -> None:
     """Runs the step of a pass that may lower memrefs."""
-    scopes = [root]
     if written.name not in _LOWERINGS:
         _refuse_hidden_lowering(written, root)
-        scopes = []
-    elif written.name in _ON_KERNELS:
+        step(root)
+        return
+    scopes = [root]
+    if written.name in _ON_KERNELS:
         _refuse_narrow_reductions(root)
         scopes = all_ops(root, ["gpu.module"])
     accesses = [op for scope in scopes for op in all_ops(scope, narrow.SCALAR_ACCESSES)]
@@ -60,7 +60,7 @@ def _refuse_narrow_reductions(root: IrOperation) -> None:
 
 
 def _refuse_hidden_lowering(written: Pass, root: IrOperation) -> None:
-    for op in chain(*ops_by_name(root).values()):
+    for op in all_ops(root, holders_first=True):
         for type_ in filter(narrow.is_narrow_memref, (operand.type for operand in op.operands)):
             message = f"inside {written.name}, this build of MLIR would lower {type_} wrongly"
             raise refusal(op, message, "make the lowering to LLVM a step of the pipeline itself")

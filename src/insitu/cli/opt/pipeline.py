@@ -18,7 +18,6 @@ from insitu.cli.opt.narrow_lowering import (
     adapt_lowering,
 )
 from insitu.cli.output import verify
-from insitu.cli.process import UsageError
 from insitu.integration.pass_manager import emit_error
 from insitu.schedules.interpreter import Interpreter, run_manager
 from insitu.schedules.own_passes import OWN_PASSES, Step, own_step, refuse_hidden_bufferization
@@ -27,17 +26,17 @@ from insitu.schedules.scripts import INTERPRETER, PRELOAD, may_run
 from insitu.schedules.syntax import Nest, Pass, parse_pipeline
 from insitu.support.bindings import IrOperation, bindings_of
 from insitu.support.editing import children_of, is_isolated
-from insitu.support.errors import Note
+from insitu.support.errors import Note, UsageError
 
 
 def build_pipeline(settings: Settings, context: Any) -> Step:
     """Checks every pass and option before anything runs."""
-    return _Steps(settings, context).sequence(settings.pipeline)
+    return _StepBuilder(settings, context).sequence(settings.pipeline)
 
 
 def spell_out(settings: Settings, context: Any) -> str:
     """The pipeline as `-p` takes it: passes that nest by themselves get their anchors."""
-    steps, anchor = _Steps(settings, context), settings.pipeline.anchor
+    steps, anchor = _StepBuilder(settings, context), settings.pipeline.anchor
     elements: list[Pass | Nest] = []
     for element in settings.pipeline.elements:
         if isinstance(element, Nest) or element.name in OWN_PASSES:
@@ -47,17 +46,19 @@ def spell_out(settings: Settings, context: Any) -> str:
     return str(Nest(anchor, tuple(elements)))
 
 
-class _Steps:
+class _StepBuilder:
+    """Builds the steps of one pipeline. It must be given the passes in the order that they run."""
+
     def __init__(self, settings: Settings, context: Any):
         self.settings = settings
         self.context = context
-        self.dump = Dumps(settings).steps
+        self.dump_steps = Dumps(settings).steps
         self.has_frees: bool | None = None
         """Whether the passes built so far place frees. None until one of them bufferizes."""
         self.follows_script = False
-        """If so, only the run can tell whether frees are placed."""
+        """Whether a transform script comes earlier. Only its run tells if it places frees."""
         nowhere = bindings_of(context).Location.unknown(context)
-        self.scripts = Interpreter(
+        self.interpreter = Interpreter(
             context,
             partial(emit_error, location=nowhere),
             copy_op=settings.copy_op,
@@ -82,16 +83,16 @@ class _Steps:
                 return [partial(_on_children, element.anchor, self.sequence(element))]
             return [self.in_mlir(element, anchor)]
         if element.name in OWN_PASSES:
-            step = self.own(element, anchor)
+            step = self.own_pass(element, anchor)
         elif element.name in (INTERPRETER, PRELOAD):
-            step = self.scripted(element, anchor)
+            step = self.script_pass(element, anchor)
         else:
-            step = self.adapted(element, anchor)
-        return [*self.dump("Before", element), step, *self.dump("After", element)]
+            step = self.adapted_pass(element, anchor)
+        return [*self.dump_steps("Before", element), step, *self.dump_steps("After", element)]
 
     def runs_alone(self, written: Pass) -> bool:
         """Whether we have work to do before or after the pass, or in its place."""
-        is_dumped = bool(self.dump("Before", written) or self.dump("After", written))
+        is_dumped = bool(self.dump_steps("Before", written) or self.dump_steps("After", written))
         breaks_frees = self.may_break_frees(written)
         is_adapted = breaks_frees or may_run(written, (*ANY_LOWERING, INTERPRETER, PRELOAD))
         return is_dumped or is_adapted or written.name in OWN_PASSES
@@ -99,33 +100,38 @@ class _Steps:
     def may_break_frees(self, written: Pass) -> bool:
         return bool(self.has_frees or self.follows_script) and may_run(written, BREAKING_FREES)
 
-    def own(self, written: Pass, anchor: str) -> Step:
+    def own_pass(self, written: Pass, anchor: str) -> Step:
         placed = self.has_frees
         step, self.has_frees = own_step(written, anchor, placed)
         if not self.follows_script:
             return step
-        return lambda op: own_step(written, anchor, self.scripts.frees_with(placed))[0](op)
 
-    def scripted(self, written: Pass, anchor: str) -> Step:
+        def run_after_script(op: IrOperation) -> None:
+            late_step, _ = own_step(written, anchor, self.interpreter.frees_with(placed))
+            late_step(op)
+
+        return run_after_script
+
+    def script_pass(self, written: Pass, anchor: str) -> Step:
         self.manager(written, anchor)  # MLIR checks the options.
         if written.name == PRELOAD:
-            return partial(self.scripts.preload, written)
+            return partial(self.interpreter.preload, written)
         self.follows_script = True
-        return partial(self.scripts.interpret, written, self.has_frees)
+        return partial(self.interpreter.interpret, written, self.has_frees)
 
-    def adapted(self, written: Pass, anchor: str) -> Step:
+    def adapted_pass(self, written: Pass, anchor: str) -> Step:
         """One of MLIR's passes, with what it needs to give the right result here."""
         if written.name in LOWERING_PIPELINES:
             return self.sequence(parse_pipeline(str(self.manager(written, "builtin.module"))))
         step, placed = adapt_lowering(written, self.in_mlir(written, anchor)), self.has_frees
 
-        def minding_frees(op: IrOperation) -> None:
-            if self.scripts.frees_with(placed):
+        def run_keeping_frees(op: IrOperation) -> None:
+            if self.interpreter.frees_with(placed):
                 keeping_frees(written, step, op)
             else:
                 step(op)
 
-        return minding_frees if self.may_break_frees(written) else step
+        return run_keeping_frees if self.may_break_frees(written) else step
 
     def in_mlir(self, element: Pass | Nest, anchor: str) -> Step:
         for written in _passes(element):
@@ -134,7 +140,7 @@ class _Steps:
 
         def run(op: IrOperation) -> None:
             for written in _passes(element):
-                self.scripts.refuse_hidden_scripts(written, op)
+                self.interpreter.refuse_hidden_scripts(written, op)
             run_manager(manager, element, op)
 
         return run
