@@ -99,6 +99,7 @@ def test_unfit_buffers_are_refused(square):
         ("contiguous memory", {"workspace": 1024}),
         ("takes 1 workspace, but got 2", {"workspace": (row, row)}),
         ("overlaps", {"workspace": row, "out": row[:32].view(np.int64)}),
+        ("overlaps", {"workspace": row, "out": row[:32].view(np.int64)[::-1]}),
     ]
     for message, buffers in cases:
         with pytest.raises(InsituError, match=message):

@@ -12,7 +12,7 @@ the program, unless it is a fixed window of a new tensor.
 from collections.abc import Iterator
 from typing import Any
 
-from insitu.passes.schedule import Schedule, statement_of
+from insitu.passes.block_order import BlockOrder, statement_of
 from insitu.passes.stops import Stops
 from insitu.passes.update_chains import Chains, Use
 from insitu.support.bindings import IrBlock, IrModule, IrOperation, IrType, IrValue, bindings_of
@@ -48,20 +48,21 @@ class _Elimination:
         self.replaced: set[IrValue] = set()
         self._ranked = bindings_of(ops[0]).RankedTensorType
         self._chains = Chains()
-        self._schedule = Schedule(Stops(ops))
-        bridges = (op for op in ops if op.name == "bufferization.to_tensor")
-        self._has_writable_memrefs = any("writable" in op.attributes for op in bridges)
+        self._order = BlockOrder(Stops(ops))
+        to_tensors = (op for op in ops if op.name == "bufferization.to_tensor")
+        self._has_writable_memrefs = any("writable" in op.attributes for op in to_tensors)
         self._slices: dict[IrValue, IrOperation] = {}  # by the result of their insert_slice
 
     def visit(self, op: IrOperation) -> None:
         """Takes the ops in program order, and each after those in its regions."""
-        self._schedule.enter(op)
+        self._order.enter(op)
         if op.name in INSERTIONS and isinstance(op.operands[0].type, self._ranked):
             self._forward(op)
-        self._schedule.leave(op)
+        self._order.leave(op)
         self._chains.extend(op)
 
     def _forward(self, insertion: IrOperation) -> None:
+        """Replaces each empty tensor that becomes the insertion's source, where that is safe."""
         block = statement_of(insertion).block
         source, destination = insertion.operands[0], insertion.operands[1]
         into_memref = not isinstance(destination.type, self._ranked)
@@ -73,23 +74,23 @@ class _Elimination:
                 continue
             if into_memref and not use.is_exclusive:
                 continue  # A later store to the memref would change a tensor that is still in use.
-            if self._is_noticed(insertion, statement):
+            if self._is_observable(insertion, statement):
                 continue
             if self._replace(use, statement, insertion) and into_memref:
                 del insertion.attributes["restrict"]  # The promise has passed to the to_tensor.
                 return
 
-    def _is_noticed(self, insertion: IrOperation, statement: IrOperation) -> bool:
+    def _is_observable(self, insertion: IrOperation, statement: IrOperation) -> bool:
         """Whether the program could tell if the destination were written from `statement` on."""
         destination = insertion.operands[1]
         head = self._chains.head(insertion, 1, insertion.block).value
         maker = producer_of(head)
         is_new = maker is not None and maker.name in ("tensor.empty", "bufferization.alloc_tensor")
         may_be_seen = insertion.name == MATERIALIZE or (self._has_writable_memrefs and not is_new)
-        if may_be_seen and self._schedule.touches_memory_from(statement):
+        if may_be_seen and self._order.touches_memory_from(statement):
             return True  # That op would see the new contents too early.
         is_fixed = len(insertion.operands) == 2 and destination.type.has_static_shape
-        return self._schedule.may_stop_from(statement) and not (is_new and is_fixed)
+        return self._order.may_stop_from(statement) and not (is_new and is_fixed)
 
     def _empty_uses(
         self, insertion: IrOperation, block: IrBlock
@@ -113,6 +114,7 @@ class _Elimination:
                 pending += [(head, None) for head in self._chains.behind(use)]
 
     def _replace(self, use: Use, statement: IrOperation, insertion: IrOperation) -> bool:
+        """Gives `use` the insertion's window. False if that cannot be had before `statement`."""
         empty, users, anchor = use.value, [(use.op, use.index)], statement_of(use.op)
         inner = self._slices.get(use.op.result) if use.op.name == "tensor.insert_slice" else None
         if use.index == 1 and inner is not None and inner.block == anchor.block:
@@ -121,10 +123,10 @@ class _Elimination:
             #   %f = linalg.fill ... outs(%s)
             #   tensor.insert_slice %f into %e[0] [2] [1]  // `use`
             earlier = inner if statement == anchor else statement
-            if not self._is_noticed(insertion, earlier):
+            if not self._is_observable(insertion, earlier):
                 users.append((inner, 0))
                 anchor, statement = inner, earlier
-        if not self._schedule.hoist(list(insertion.operands)[1:], statement):
+        if not self._order.hoist(list(insertion.operands)[1:], statement):
             return False
         replacement = self._window(insertion, anchor)
         if replacement.type != empty.type:
@@ -157,7 +159,7 @@ class _Elimination:
         self, anchor: IrOperation, name: str, type_: IrType, *operands: IrValue, **attributes: Any
     ) -> IrValue:
         made = before(anchor).value(name, type_, *operands, **attributes)
-        self._schedule.note_before(producer_of(made), anchor)
+        self._order.note_before(producer_of(made), anchor)
         return made
 
 

@@ -34,7 +34,7 @@ from insitu.support.op_builder import OpBuilder, before
 
 
 class Function:
-    """A function with a body, as it was before the pass. Only the marks are there to be edited."""
+    """A function with a body, as it was before the pass. A pass may edit the two lists of marks."""
 
     def __init__(self, op: IrOperation) -> None:
         self.op = op
@@ -52,7 +52,7 @@ class Function:
         return None
 
     def update_signature(self, removed: Collection[int]) -> None:
-        """Removes these results, and takes in any new arguments of the entry block and marks."""
+        """Removes these results. Also takes in the marks, and any new arguments of the entry."""
         ir, op = bindings_of(self.op), self.op
         for old in self.returns:
             before(old).create(old.name, _without(old.operands, removed), (), attributes_of(old))
@@ -66,7 +66,7 @@ class Function:
 def changeable_functions(
     module: IrOperation, *, include_public: bool
 ) -> tuple[dict[str, Function], list[IrOperation]]:
-    """The module's own such functions by name, and the calls to them, both in program order."""
+    """The functions whose signatures may change, by name, and their calls. In program order."""
     calls, otherwise_used = _symbol_uses(module)
     # A `nested` function may be called from outside its module, unless that is the outermost.
     visibilities = ("private", "nested") if module.parent is None else ("private",)
@@ -81,8 +81,9 @@ def changeable_functions(
 def replace_call(
     call: IrOperation, buffers: Mapping[int, IrValue], equal_arguments: Mapping[int, int]
 ) -> None:
-    """Calls anew, without two kinds of result: those that are now written to `buffers`, which
-    become further operands, and those that equal an argument.
+    """Replaces the call with one that lacks two kinds of result, each given by result number.
+
+    Those in `buffers` become further operands. Those in `equal_arguments` are operands already.
     """
     b, types = before(call), call.results.types
     known = dict(buffers)
@@ -97,7 +98,7 @@ def replace_call(
 
 
 def casts_to(buffer: IrValue, to: IrType) -> bool:
-    """Whether one cast is valid. Two in a row can join types that one cannot, such as two ranks."""
+    """Whether a single memref.cast is valid. Two in a row may join types that one cannot."""
     if buffer.type == to:
         return True
     b = OpBuilder(buffer.context, ip=False, loc=buffer.location)

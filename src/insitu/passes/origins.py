@@ -21,6 +21,7 @@ from insitu.support.editing import (
     is_memref,
     listed_integers,
     producer_of,
+    symbol_name,
 )
 from insitu.support.graphs import closure
 
@@ -40,7 +41,7 @@ _YIELDS = {
     "shape.assuming_yield",
     "memref.alloca_scope.return",
 }
-_HAND_ON = (Role.CALL, Role.CONTROL, Role.TERMINATE, Role.UNKNOWN)
+_PASSES_BUFFERS_ON = (Role.CALL, Role.CONTROL, Role.TERMINATE, Role.UNKNOWN)
 _STORES = {"memref.store", "affine.store"}  # They keep only the value that they store.
 _KEEP_NOTHING = {
     *("memref.load", "memref.copy", "memref.dim", "memref.rank", "memref.dealloc", "affine.load"),
@@ -64,6 +65,7 @@ class Origin(NamedTuple):
     call: IrOperation | None = None
     """The call that it came out of: two calls of one function allocate two buffers."""
     is_viewed: bool = False
+    """Whether a view lies on the way, so that the memref may be only a part of `value`."""
 
 
 _Result = tuple[IrOperation, int]  # a function, and the index of one of its results
@@ -86,7 +88,7 @@ class Origins:
         self._kept: set[IrValue] = set()  # by an op that may hold on to them
         self._summaries: dict[_Result, set[Origin]] = defaultdict(set)
         functions = filter(is_function, children_of(module))
-        self._functions = {op.attributes["sym_name"].value: op for op in functions if has_body(op)}
+        self._functions = {symbol_name(op): op for op in functions if has_body(op)}
         for function in self._functions.values():
             self.parameters |= {value: i for i, value in enumerate(entry_of(function).arguments)}
             for op in all_ops(function):
@@ -95,7 +97,11 @@ class Origins:
         self._summarize()
 
     def of_result(self, function: IrOperation, index: int) -> set[Origin]:
-        """A stack slot may meet the result in a loop, but a valid program never returns it."""
+        """The origins of one result of a function.
+
+        A stack slot may meet the result in a loop, but a valid program never returns it, so it is
+        left out.
+        """
         found = self._summaries[function, index]
         return {origin for origin in found if not _is_on_stack(origin.value)} or found
 
@@ -117,6 +123,7 @@ class Origins:
             self._kept.update(operand for _, operand in _memrefs(kept))
 
     def _may_keep(self, op: IrOperation) -> bool:
+        """Whether the op may hold on to a memref operand, as a store of its address would."""
         name = op.name
         if name in _KEEP_NOTHING or name.startswith(("linalg.", "vector.")):
             return False
@@ -124,7 +131,7 @@ class Origins:
             return any(use.owner.name != "arith.cmpi" for use in op.result.uses)
         # An op that has a model only borrows its buffers, unless it hands them on.
         has_model = REGISTRY.find(name) is not None and not name.startswith("bufferization.")
-        has_model &= traits_of(name).side_effects.role not in _HAND_ON
+        has_model &= traits_of(name).side_effects.role not in _PASSES_BUFFERS_ON
         given = [*op.results, *(argument for taken in _entries(op) for argument in taken)]
         return not has_model or bool(_memrefs(given))
 

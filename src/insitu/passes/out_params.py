@@ -87,6 +87,7 @@ def _handover(origins: Origins | None, function: Function, is_called: bool) -> H
 def _plan(
     function: Function, handover: Handover, hoist_static: bool, hoist_dynamic: bool
 ) -> dict[int, _OutParam]:
+    """The parameter for each result that becomes one."""
     params = {}
     taken: set[IrOperation] = set()  # A buffer that is returned twice can be only one parameter.
     for result in handover.copied:
@@ -100,8 +101,8 @@ def _plan(
         returned = [op.operands[result] for op in function.returns]
         is_static = result_type.has_static_shape
         may_hoist = hoist_static if is_static else hoist_dynamic
-        if result in handover.released and handover.released[result].twins:
-            may_hoist = False  # Its twin would free the parameter.
+        if result in handover.released and handover.released[result].may_equal:
+            may_hoist = False  # The free of that other result could hit the parameter.
         candidates = _hoistable(function, returned) if may_hoist else []
         hoisted = [op for op in candidates if op not in taken]
         taken.update(hoisted)
@@ -116,12 +117,14 @@ def _plan(
 
 def _hoistable(function: Function, returned: list[IrValue]) -> list[IrOperation]:
     """The returned allocations that run once at most, and never beside another for this result."""
-    is_unanimous = len(set(returned)) == 1
+    is_always_same = len(set(returned)) == 1
     entry = entry_of(function.op)
     found = []
     for return_op, value in zip(function.returns, returned, strict=True):
         op = _allocation_of(value)
-        if op is not None and (op.block == return_op.block or (is_unanimous and op.block == entry)):
+        if op is not None and (
+            op.block == return_op.block or (is_always_same and op.block == entry)
+        ):
             found.append(op)
     return list(dict.fromkeys(found))
 

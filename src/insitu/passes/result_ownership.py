@@ -30,20 +30,20 @@ _FRESH = {Kind.ALLOCATION, Kind.EXTERNAL}
 
 
 class Release(NamedTuple):
-    """How a callee frees a result once it is copied: unless it is one of these buffers."""
+    """A callee frees a result once it is copied, unless at run time it is one of these buffers."""
 
     arguments: Sequence[int] = ()
     globals: Sequence[IrOperation] = ()
-    twins: Sequence[int] = ()  # the other results that may be the same buffer
+    may_equal: Sequence[int] = ()  # other results, by number
 
 
 @dataclass(slots=True)
 class Handover:
     """The fate of a function's memref results. Those that it does not name stay results."""
 
-    copied: list[int] = field(default_factory=list)
-    released: dict[int, Release] = field(default_factory=dict)
-    dropped: dict[int, int] = field(default_factory=dict)  # to the argument that it is
+    copied: list[int] = field(default_factory=list)  # These become out params.
+    released: dict[int, Release] = field(default_factory=dict)  # those that the callee then frees
+    dropped: dict[int, int] = field(default_factory=dict)  # each with the argument that it is
 
 
 def places_frees(module: IrOperation) -> bool:
@@ -65,9 +65,9 @@ def plan_handover(
     origins: Origins, function: Function, results: list[int], is_called: bool
 ) -> Handover:
     """Decides for each of `results`, which are the function's ranked memrefs."""
-    everything = range(len(function.result_types))
-    found = {index: origins.of_result(function.op, index) for index in everything}
-    fresh = {index: _fresh_buffers(found[index]) for index in everything}
+    all_results = range(len(function.result_types))
+    found = {index: origins.of_result(function.op, index) for index in all_results}
+    fresh = {index: _fresh_buffers(found[index]) for index in all_results}
     holders = Counter(buffer for buffers in fresh.values() for buffer in buffers)
     handover = Handover()
     for index in results:
@@ -82,10 +82,12 @@ def plan_handover(
                 handover.released[index] = Release()
         elif fresh[index] or Kind.UNKNOWN in kinds:
             # A public function that allocates a result hands over a fresh buffer on every path.
-            twins = [i for i in everything if is_shared and i != index and fresh[i] & fresh[index]]
-            _require_known(function, index, kinds, twins)
+            may_equal = [
+                i for i in all_results if is_shared and i != index and fresh[i] & fresh[index]
+            ]
+            _require_known(function, index, kinds, may_equal)
             handover.copied.append(index)
-            handover.released[index] = _release(origins, found[index], twins)
+            handover.released[index] = _release(origins, found[index], may_equal)
         elif not is_called:
             handover.copied.append(index)
     return handover
@@ -97,7 +99,9 @@ def release(function: Function, return_op: IrOperation, handover: Handover, inde
     b = before(return_op)
     others = [function.arguments[argument] for argument in plan.arguments]
     others += [op.clone(b.ip).result for op in plan.globals]
-    others += [return_op.operands[i] for i in plan.twins if i < index or i not in handover.released]
+    others += [
+        return_op.operands[i] for i in plan.may_equal if i < index or i not in handover.released
+    ]
     for other in others:  # Each nests a further scf.if around the free.
         b.load_dialects("arith", "scf")
         pointers = [b.value(_POINTER, b.index_type, memref) for memref in (buffer, other)]
@@ -118,21 +122,21 @@ def _same_argument(function: Function, found: set[Origin], type_: IrType) -> int
     return None
 
 
-def _release(origins: Origins, found: set[Origin], twins: list[int]) -> Release:
+def _release(origins: Origins, found: set[Origin], may_equal: list[int]) -> Release:
     arguments = {origins.parameters[each.value] for each in found if each.kind is Kind.ARGUMENT}
     getters = [each.value.owner.operation for each in found if each.kind is Kind.GLOBAL]
     globals_ = {op.attributes["name"].value: op for op in getters}
-    return Release(sorted(arguments), [globals_[name] for name in sorted(globals_)], twins)
+    return Release(sorted(arguments), [globals_[name] for name in sorted(globals_)], may_equal)
 
 
-def _require_known(function: Function, index: int, kinds: set[Kind], twins: list[int]) -> None:
+def _require_known(function: Function, index: int, kinds: set[Kind], may_equal: list[int]) -> None:
     """Refuses a result if we cannot tell at run time which buffer it is.
 
-    Twins are told apart by their pointers, and a memref.view has a pointer of its own.
+    Results that may be one buffer are compared by pointer, but a memref.view has its own pointer.
     """
-    returned = [op.operands[i] for op in function.returns for i in (index, *twins)]
+    returned = [op.operands[i] for op in function.returns for i in (index, *may_equal)]
     producers = filter(None, (producer_of(value) for value in returned))
-    if Kind.UNKNOWN in kinds or (twins and any(op.name == "memref.view" for op in producers)):
+    if Kind.UNKNOWN in kinds or (may_equal and any(op.name == "memref.view" for op in producers)):
         raise refusal(
             function.op,
             f"cannot tell who frees result {index} of this function, to make it an out param",

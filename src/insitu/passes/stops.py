@@ -9,7 +9,7 @@ from functools import cache
 from insitu.program.models import traits_of
 from insitu.program.side_effects import Role
 from insitu.support.bindings import IrOperation
-from insitu.support.editing import callee_of
+from insitu.support.editing import callee_of, symbol_name
 from insitu.support.graphs import closure
 
 
@@ -20,6 +20,7 @@ class Stops:
         callers: dict[str, set[str]] = {}
         stopping: set[str] = set()  # by name, so that a namesake in another module counts too
         defined: set[str] = set()
+        # What the ops since the last func.func do. The next func.func is the one that holds them.
         callees: set[str] = set()
         stops = False
         for op in ops:
@@ -28,7 +29,7 @@ class Stops:
             elif op.name != "func.func":
                 stops |= self._is_stop(op.name)
             else:
-                name = str(op.attributes["sym_name"].value)
+                name = symbol_name(op)
                 # With several blocks it may loop for ever, and so it may if it calls a later one.
                 if stops or len(op.regions[0].blocks) != 1 or not callees <= defined:
                     stopping.add(name)
@@ -39,7 +40,7 @@ class Stops:
         self._returning = defined - closure(stopping, lambda name: callers.get(name, ()))
 
     def may_stop(self, op: IrOperation) -> bool:
-        """The op itself, whatever its regions hold."""
+        """Whether the op itself may stop the program. The ops in its regions do not count."""
         if op.name == "func.call":
             return callee_of(op) not in self._returning
         return self._is_stop(op.name)

@@ -22,6 +22,8 @@ DESTINATIONS = {"bufferization.materialize_in_destination": 1, "tensor.cast": 0}
 
 
 class Use(NamedTuple):
+    """One operand of an op."""
+
     op: IrOperation
     index: int  # type: ignore[assignment]
     is_exclusive: bool = True  # nothing but the chain uses the tensors that follow it
@@ -39,7 +41,9 @@ class Chains:
     def extend(self, op: IrOperation) -> None:
         """Adds the results of `op`. The ops before it and inside it have been added."""
         results = op.results
-        for number, index in self._updates(op) if len(results) else ():
+        if not len(results):
+            return
+        for number, index in self._updates(op):
             head = self.head(op, index, op.block)
             is_alone = len(results) == 1 and _has_one_use(results[number])
             self._heads[results[number]] = _shared_unless(is_alone, head)
@@ -55,7 +59,10 @@ class Chains:
         return [] if found is None else [_shared_unless(use.is_exclusive, found)]
 
     def take_arms(self, use: Use, producer: IrOperation) -> list[Use]:
-        """The chains that a branch's result may come from. Only the first to ask gets them."""
+        """The heads of the chains that a branch's result may come from, one for each arm.
+
+        A result's arms are given out only once, so that nested branches take linear time.
+        """
         if producer.name not in BRANCHES or use.value in self._taken:
             return []
         self._taken.add(use.value)

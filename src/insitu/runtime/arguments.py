@@ -110,7 +110,7 @@ def private_copy(array: Array, parameter: Parameter) -> Array:
 
 
 def laid_out(shape: tuple[int, ...], parameter: Parameter, take: Callable[[int], Array]) -> Array:
-    """An array in the parameter's layout and encoding. `take` gives it so many bytes."""
+    """An array in the parameter's layout and encoding. `take(n)` provides its n bytes."""
     storage = parameter.element.storage
     size = storage.itemsize
     if parameter.strides is None or 0 in shape:
@@ -149,8 +149,10 @@ def overlapping(arrays: Mapping[int, Array], written: Collection[int]) -> list[i
 
 
 def _span(array: Array) -> tuple[int, int]:
-    start = array.ctypes.data
+    """The addresses from its lowest byte to just past its highest. Strides may be negative."""
+    first = array.ctypes.data
     if array.flags.c_contiguous:
-        return start, start + array.nbytes
-    last = sum(stride * (size - 1) for stride, size in zip(array.strides, array.shape, strict=True))
-    return start, start + last + array.itemsize
+        return first, first + array.nbytes
+    reaches = [stride * (size - 1) for stride, size in zip(array.strides, array.shape, strict=True)]
+    below, above = sum(min(reach, 0) for reach in reaches), sum(max(reach, 0) for reach in reaches)
+    return first + below, first + above + array.itemsize

@@ -10,16 +10,16 @@ from collections.abc import Callable
 from functools import partial
 from typing import Any
 
-from insitu.runtime.assertions import GUARD, JUMP_BUFFER_WORDS, REPORT
 from insitu.runtime.descriptors import PROCESS, copy_unranked
 from insitu.runtime.half_floats import ROUNDINGS
 from insitu.runtime.heap import CheckingHeap
-from insitu.runtime.lowering import Lowered, located_errors
+from insitu.runtime.lowering.assertions import GUARD, JUMP_BUFFER_WORDS, REPORT
+from insitu.runtime.lowering.symbols import PREFIX
+from insitu.runtime.lowering.to_llvm import Lowered, located_errors
 from insitu.runtime.printing import PRINTERS
-from insitu.runtime.symbols import PREFIX
 from insitu.runtime.utilities import UTILITIES
 from insitu.support.bindings import bindings_of
-from insitu.support.editing import children_of, has_body
+from insitu.support.editing import children_of, has_body, symbol_name
 from insitu.support.errors import InsituError, refusal
 
 _Entry = ctypes.CFUNCTYPE(None, ctypes.c_void_p)
@@ -29,7 +29,7 @@ _ALLOCATE, _FREE = "_mlir_memref_to_llvm_aligned_alloc", "_mlir_memref_to_llvm_f
 
 
 class _CallState(threading.local):
-    """Of the innermost call on this thread."""
+    """The state of the innermost call on this thread."""
 
     error: BaseException | None = None
     jump_buffer = 0
@@ -38,9 +38,9 @@ class _CallState(threading.local):
 def _callbacks(
     state: _CallState, lowered: Lowered, heap: CheckingHeap | None, on_print: _OnPrint
 ) -> dict[str, tuple[Any, ...]]:
-    """By symbol, a Python function and then its C result and argument types.
+    """The functions that we define, by symbol: a Python function, then its C result and arguments.
 
-    They know nothing of the engine, so no cycle keeps the machine code alive.
+    None refers to the engine, so no reference cycle keeps the machine code alive.
     """
     assertions, alignment = lowered.assertions, lowered.alignment
 
@@ -94,7 +94,7 @@ class Engine:
         for op in children_of(module.operation):
             if op.name != "llvm.func" or has_body(op):
                 continue
-            symbol = op.attributes["sym_name"].value
+            symbol = symbol_name(op)
             name = symbol.removeprefix(PREFIX)
             if name in ours:
                 function = _c_function(self._state, *ours[name])

@@ -20,17 +20,18 @@ from insitu.runtime.arguments import (
     private_copy,
     scalar_bytes,
 )
-from insitu.runtime.caller_memory import Memory, Provisions, held_result
+from insitu.runtime.caller_memory import CallerBuffers, CallMemory, donated_result
 from insitu.runtime.descriptors import Allocation, Descriptor, free, words_of
 from insitu.runtime.frame import Frames, field_count
 from insitu.runtime.heap import CheckingHeap
+from insitu.runtime.marked_signature import MarkedSignature
 from insitu.runtime.signature import Array, Parameter, describe
 from insitu.support.bindings import IrOperation, IrType
 from insitu.support.conventions import DONATED
 from insitu.support.editing import signature_marks
 from insitu.support.errors import InsituError, Note, place_of
 
-# The allocated pointers of an argument and of a global.
+# What a descriptor has as its allocated pointer: ours for an argument, and MLIR's for a global.
 _NOT_ALLOCATED = (0, 0xDEADBEEF)
 
 
@@ -55,18 +56,19 @@ class Function:
         try:
             parameters = _parameters("argument", signature.inputs)
             self._returned = _parameters("result", signature.results)
-            self.provisions = provisions = Provisions(name, func, parameters, self._returned)
+            self._marked = marked = MarkedSignature(name, func, parameters, self._returned)
         except MismatchError as mismatch:
             self.refusal = f"@{name} cannot be called from Python: {mismatch}"
             return
-        self.arguments, self.results = provisions.arguments, provisions.results
+        self.buffers = CallerBuffers(marked)
+        self.arguments, self.results = marked.arguments, marked.results
         arrays = {index for index, argument in enumerate(self.arguments) if argument.is_array}
         self._donated = _donations(func, arrays)
-        self._donors = {*self._donated.values(), *provisions.held.values()}
+        self._donors = {*self._donated.values(), *marked.donated.values()}
         self._written = arrays & {*written, *self._donors}
         self._borrowed = set(borrowed)
-        self._is_plain = not (provisions.parameters or provisions.held)
-        self._first_provided = sum(map(field_count, parameters[: provisions.start]))
+        self._is_plain = not (marked.added or marked.donated)
+        self._first_added_field = sum(map(field_count, parameters[: marked.first_added]))
         self._heap = heap
         self._frames = Frames(parameters, self._returned)
 
@@ -79,7 +81,7 @@ class Function:
         if self._is_plain and out is None and workspace is None:
             results = self._run(fields, arrays)
         else:
-            results = self._run_provided(values, fields, arrays, originals, out, workspace)
+            results = self._run_with_buffers(values, fields, arrays, originals, out, workspace)
         for index, original in originals.items():
             self._write_back(index, original, arrays)
         return _one_or_all(results)
@@ -87,23 +89,23 @@ class Function:
     def workspace_size(self, *values: Any) -> Any:
         """The bytes that a call with these arguments needs. A tuple for several memory spaces."""
         self._prepare(values)
-        return _one_or_all(self.provisions.workspace_sizes(values)) or 0
+        return _one_or_all(self.buffers.workspace_sizes(values)) or 0
 
     def new_workspace(self, *values: Any) -> Any:
         """A `workspace` for calls that need no more than one with these arguments."""
         self._prepare(values)
-        return _one_or_all(self.provisions.new_workspaces(values, Memory(None)))
+        return _one_or_all(self.buffers.new_workspaces(values, CallMemory(None)))
 
     def new_out(self, *values: Any) -> Any:
         """An `out` for calls whose results have the sizes that these arguments give."""
         self._prepare(values)
-        return _one_or_all(self.provisions.new_outs(values))
+        return _one_or_all(self.buffers.new_outs(values))
 
     def _run(self, fields: list[Any], arrays: dict[int, Array]) -> list[Any]:
         assert self.entry is not None
         return self._collect(self._frames.call(self.entry, fields), arrays)
 
-    def _run_provided(
+    def _run_with_buffers(
         self,
         values: tuple[Any, ...],
         fields: list[Any],
@@ -112,20 +114,20 @@ class Function:
         out: Any,
         workspace: Any,
     ) -> list[Any]:
-        """Gives the results that the function had on tensors."""
-        provisions, memory = self.provisions, Memory(self._heap)
-        own = {} if out is None else provisions.own_outs(out)
-        provided = provisions.provide(values, arrays | originals, own, workspace, memory)
-        words = map(words_of, provided, provisions.parameters)
-        fields[self._first_provided : self._first_provided] = chain.from_iterable(words)
+        """Runs with out params or workspaces, and gives the results that it had on tensors."""
+        marked, memory = self._marked, CallMemory(self._heap)
+        own = {} if out is None else self.buffers.own_outs(out)
+        provided = self.buffers.provide(values, arrays | originals, own, workspace, memory)
+        words = map(words_of, provided, marked.added)
+        fields[self._first_added_field : self._first_added_field] = chain.from_iterable(words)
         try:
-            results = dict(zip(provisions.returned, self._run(fields, arrays), strict=True))
+            results = dict(zip(marked.returned, self._run(fields, arrays), strict=True))
         finally:
             memory.release()
-        for index, argument in provisions.held.items():
+        for index, argument in marked.donated.items():
             result = self.results[index]
-            results[index] = result.element.decode(held_result(arrays[argument], result))
-        for index, array in zip(provisions.outs, provided, strict=False):
+            results[index] = result.element.decode(donated_result(arrays[argument], result))
+        for index, array in zip(marked.outs, provided, strict=False):
             decoded = self.results[index].element.decode(array)
             results[index] = own.get(index, decoded)
             if results[index] is not decoded:
@@ -149,13 +151,15 @@ class Function:
         arrays: dict[int, Array] = {}
         originals: dict[int, Array] = {}
         fields: list[Any] = []
-        index = 0
+        index = 0  # The loops share it, so that the error below names the right argument.
         try:
             for index, parameter in enumerate(self.arguments):
                 if parameter.is_array:
                     array = checked_array(values[index], parameter)
-                    fits = is_usable_in_place(array, parameter, index in written)
-                    (arrays if fits else originals)[index] = array
+                    if is_usable_in_place(array, parameter, index in written):
+                        arrays[index] = array
+                    else:
+                        originals[index] = array
             if written and len(arrays) > 1:
                 for index in overlapping(arrays, written):
                     originals[index] = arrays[index]
@@ -179,6 +183,7 @@ class Function:
         return fields, arrays, originals
 
     def _collect(self, returned: list[tuple[Any, ...]], arrays: dict[int, Array]) -> list[Any]:
+        """The returned values, as Python numbers and as arrays that own or borrow their memory."""
         results: list[Any] = []
         owned = set(_NOT_ALLOCATED)
         to_free = []
@@ -226,7 +231,9 @@ class Function:
 
 
 def _one_or_all(items: list[Any]) -> Any:
-    return tuple(items) if len(items) > 1 else items[0] if items else None
+    if len(items) > 1:
+        return tuple(items)
+    return items[0] if items else None
 
 
 def _parameters(role: str, types: list[IrType]) -> tuple[Parameter, ...]:

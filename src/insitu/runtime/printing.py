@@ -41,7 +41,7 @@ def _format_rows(rows: Any, rank: int, depth: int = 1) -> str:
 
 
 def elements_of(element_name: str, rank: int, address: int) -> Array:
-    """Those of an unranked memref."""
+    """The elements of an unranked memref."""
     return _decode(element_name, Descriptor.from_unranked(rank, address))
 
 

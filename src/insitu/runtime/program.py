@@ -8,9 +8,9 @@ from insitu.runtime.caller_memory import Companion, companion_inputs, companion_
 from insitu.runtime.engine import Engine
 from insitu.runtime.function import Function
 from insitu.runtime.heap import CheckingHeap
-from insitu.runtime.lowering import lower
+from insitu.runtime.lowering.to_llvm import lower
 from insitu.support.bindings import IrModule, IrOperation
-from insitu.support.editing import children_of, has_body, visibility_of
+from insitu.support.editing import children_of, has_body, symbol_name, visibility_of
 from insitu.support.errors import InsituError, Note
 
 
@@ -41,7 +41,7 @@ class Program:
             function = Function(name, func, written.get(name, ()), borrowed.get(name, ()), heap)
             self.functions[name] = function
             if function.refusal is None:
-                units.setdefault(func.parent, {})[func.attributes["sym_name"].value] = function
+                units.setdefault(func.parent, {})[symbol_name(func)] = function
         self.companions: dict[str, Function] = {}
         self._link_companions(public)
         for unit, functions in units.items():
@@ -53,13 +53,13 @@ class Program:
     def _link_companions(self, public: Mapping[str, IrOperation]) -> None:
         """Hands each function those that give its sizes, and takes them off `functions`."""
         for name, func in public.items():
-            scope = name.removesuffix(func.attributes["sym_name"].value)
+            scope = name.removesuffix(symbol_name(func))
             for mark, symbol in companion_names(func).items():
                 if (other := scope + symbol) in public:
                     self.companions[other] = self.functions[other]
                     if self.functions[name].refusal is None:
                         companion = Companion(self[other], companion_inputs(public[other]))
-                        self.functions[name].provisions.companions[mark] = companion
+                        self.functions[name].buffers.companions[mark] = companion
         for name in self.companions:
             del self.functions[name]
 
@@ -95,13 +95,13 @@ def _write_to_stdout(text: str) -> None:
 
 
 def public_functions(module: IrModule) -> dict[str, IrOperation]:
-    """What a program can call, by name. Where unnamed modules repeat a name, the first has it."""
+    """What a program can call, by name. If unnamed modules repeat a name, the first wins."""
     functions: dict[str, IrOperation] = {}
     units = [("", module.operation)]  # outermost first, each with the prefix of its names
     for scope, unit in units:
         for child in children_of(unit):
             if is_function(child) and has_body(child) and visibility_of(child) == "public":
-                functions.setdefault(scope + child.attributes["sym_name"].value, child)
+                functions.setdefault(scope + symbol_name(child), child)
             elif child.name == "builtin.module":
                 attributes = child.attributes
                 own = f"{attributes['sym_name'].value}::" if "sym_name" in attributes else ""

@@ -11,7 +11,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from insitu.program.types import DYNAMIC, extents
-from insitu.runtime.memory_spaces import is_tiled
+from insitu.runtime.lowering.memory_spaces import is_tiled
 from insitu.support.bindings import IrType
 from insitu.support.editing import has_identity_layout, is_memref
 

@@ -1,13 +1,13 @@
 """Makes the patched MLIR lower memrefs of narrow integers to LLVM as mlir-opt does.
 
-Just before a pass that lowers loads and stores, `runtime.narrow_integers` turns the narrow ones
-into accesses of bytes. Where the lowering is a set of patterns, or hidden in a pass's options,
-there is no such moment, and a module with narrow memrefs is refused.
+Just before a pass that lowers loads and stores, `narrow_integers` turns the narrow ones into
+accesses of bytes. Where the lowering is a set of patterns, or hidden in a pass's options, there is
+no such moment, and a module with narrow memrefs is refused.
 """
 
 from functools import partial
 
-import insitu.runtime.narrow_integers as narrow
+import insitu.runtime.lowering.narrow_integers as narrow
 from insitu.schedules.own_passes import Step
 from insitu.schedules.scripts import CONVERTS, may_run
 from insitu.schedules.syntax import Pass

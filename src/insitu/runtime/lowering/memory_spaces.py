@@ -1,7 +1,7 @@
 """Puts every memref in the default memory space: the host has no other.
 
-A layout of tiles goes too. MLIR cannot lower it, and since it has no views no op can tell it from
-the identity.
+A tiled layout, such as `(d0) -> (d0 floordiv 4, d0 mod 4)`, becomes the identity too. MLIR cannot
+lower it, and since such a memref has no views, no op can tell the difference.
 """
 
 import re

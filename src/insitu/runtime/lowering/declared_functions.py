@@ -20,7 +20,9 @@ def spell_as_func(module: IrOperation) -> None:
             end = terminator_of(block)
             if is_return_like(end.name):
                 _replace(end, "func.return", {})
-    for op in all_ops(module) if declared or REGISTRY.users_names else ():
+    if not (declared or REGISTRY.users_names):
+        return
+    for op in all_ops(module):
         traits = traits_of(op.name)
         if traits.callee:
             callee = ir.FlatSymbolRefAttr.get(callee_name(op, traits.callee))
@@ -33,7 +35,8 @@ def _replace(
     old: IrOperation, name: str, attributes: dict[str, IrAttribute], regions: int = 0
 ) -> IrOperation:
     new = before(old).create(name, list(old.operands), list(old.results.types), attributes, regions)
-    for block in items(old.regions[0].blocks) if regions else ():
-        block.append_to(new.regions[0])
+    if regions:
+        for block in items(old.regions[0].blocks):
+            block.append_to(new.regions[0])
     replace_op(old, new.results)
     return new

@@ -45,7 +45,9 @@ class _Latest:
             self._holders.add(op.parent.operation)
 
 
-class Schedule:
+class BlockOrder:
+    """Call `enter` and then `leave` for each op. Questions between the two leave that op out."""
+
     def __init__(self, stops: Stops) -> None:
         self._points = count()
         # Positions are tuples that end in infinity, so there is always room just before one:
@@ -64,14 +66,15 @@ class Schedule:
         self._stops.note(op, position)
 
     def note_before(self, op: IrOperation, anchor: IrOperation) -> None:
+        """Gives a position to an op that has been put just before `anchor`."""
         self._positions[_key(op)] = (*self._positions[_key(anchor)][:-1], next(self._points), inf)
 
     def touches_memory_from(self, op: IrOperation) -> bool:
-        """Whether `op`, or an op of its block that was left after it, may access any memref."""
+        """Whether `op`, or one of those visited after it in its block, may access any memref."""
         return self._accesses.positions.get(op.block, ()) >= self._positions[_key(op)]
 
     def may_stop_from(self, op: IrOperation) -> bool:
-        """Likewise, whether one may stop the program."""
+        """Whether `op`, or one of those visited after it in its block, may stop the program."""
         return self._stops.positions.get(op.block, ()) >= self._positions[_key(op)]
 
     def hoist(self, values: Iterable[IrValue], anchor: IrOperation) -> bool:
@@ -110,8 +113,8 @@ def _may_access(op: IrOperation) -> bool:
 
 
 def _key(op: IrOperation) -> IrValue | IrBlock:
-    """An op's hash changes with its operands, so it makes no key.
+    """What stands for the op in a table. Its own hash changes with its operands.
 
-    Of a block's ops with no result, only the latest is ever asked for.
+    Ops with no result share the key of their block: only the latest of them is ever asked for.
     """
     return op.results[0] if len(op.results) else op.block

@@ -10,22 +10,26 @@ from contextlib import contextmanager
 from typing import Any, NamedTuple
 
 from insitu.program.models import is_function
-from insitu.runtime.assertions import reroute_assertions
-from insitu.runtime.declared_functions import spell_as_func
-from insitu.runtime.expansions import expand_ops
 from insitu.runtime.heap import NEW_BYTE
-from insitu.runtime.memory_spaces import drop_memory_spaces
-from insitu.runtime.narrow_integers import ACCESSES, widen_narrow_accesses
-from insitu.runtime.stack import bound_stack
-from insitu.runtime.symbols import rename_symbols
-from insitu.runtime.torch_loops import lower_tm_tensor, tm_tensor_ops, with_tm_tensor_registered
+from insitu.runtime.lowering.assertions import reroute_assertions
+from insitu.runtime.lowering.declared_functions import spell_as_func
+from insitu.runtime.lowering.expansions import expand_ops
+from insitu.runtime.lowering.memory_spaces import drop_memory_spaces
+from insitu.runtime.lowering.narrow_integers import ACCESSES, widen_narrow_accesses
+from insitu.runtime.lowering.stack import bound_stack
+from insitu.runtime.lowering.symbols import rename_symbols
+from insitu.runtime.lowering.torch_loops import (
+    lower_tm_tensor,
+    tm_tensor_ops,
+    with_tm_tensor_registered,
+)
 from insitu.support.bindings import IrModule, IrOperation, bindings_of
 from insitu.support.conventions import WORKSPACE
-from insitu.support.editing import OpsByName, children_of, ops_by_name, run_passes
+from insitu.support.editing import OpsByName, children_of, ops_by_name, run_passes, symbol_name
 from insitu.support.errors import InsituError, Note, place_of
 from insitu.support.op_builder import before
 
-# These make the allocations, copies, assertions and gathers that the edits must see.
+# These run first, since they make allocations, copies, assertions and gathers that we then mend.
 _TO_MEMREF = """
     symbol-dce,
     func.func(convert-shape-constraints, lower-vector-mask),
@@ -82,8 +86,9 @@ def lower(source: IrOperation, entries: Collection[str], checks_heap: bool) -> L
                 ops = ops_by_name(root)
             drop_memory_spaces(ops, ir)
             rename_symbols(ops, ir)
-            alignment = _take_alignments(ops, ir) if checks_heap else 0
+            alignment = 0
             if checks_heap:
+                alignment = _take_alignments(ops, ir)
                 _poison_global_workspaces(ops)
             assertions = reroute_assertions(root, ops)
             expand_ops(ops, ir)
@@ -111,7 +116,7 @@ def _copy_symbols(source: IrOperation, entries: Collection[str]) -> IrModule:
 
 
 def _take_alignments(ops: OpsByName, ir: Any) -> int:
-    """Leaves aligning to the heap, so that the sizes it sees hold no padding."""
+    """Leaves aligning to the heap, so that it sees sizes with no padding. Gives the largest."""
     largest = 64
     one = ir.IntegerAttr.get(ir.IntegerType.get_signless(64), 1)
     for alloc in ops["memref.alloc"]:
@@ -122,10 +127,10 @@ def _take_alignments(ops: OpsByName, ir: Any) -> int:
 
 
 def _poison_global_workspaces(ops: OpsByName) -> None:
-    """A function gets its own once, on entry."""
+    """Fills one with poison wherever it is fetched, which a function does once, on entry."""
     marked = (op for op in ops["memref.global"] if WORKSPACE in op.attributes)
-    names = {op.attributes["sym_name"].value for op in marked}
-    for op in ops["memref.get_global"] if names else ():
+    names = {symbol_name(op) for op in marked}
+    for op in ops["memref.get_global"]:
         if op.attributes["name"].value in names:
             b = before(op)
             b.load_dialects("arith", "linalg")

@@ -1,0 +1,1 @@
+"""Lowers a bufferized module to the LLVM dialect. `to_llvm` lists the steps in their order."""
