@@ -4,6 +4,7 @@ import pytest
 
 import insitu
 from insitu.analysis import vacancies
+from insitu.support.limits import SEARCH
 from tests.support import DROP_IN, Compiled, allocations, bufferized, copies
 
 LOAD = "%t = ml_program.global_load @g : !T"
@@ -140,3 +141,20 @@ def test_an_assertion_before_the_update_costs_nothing():
 
 def test_the_drop_in_copies_as_upstream_does():
     assert copies(program(LOAD, UPDATE, STORE), **DROP_IN) == 2
+
+
+def test_a_memref_that_counts_as_one_memory_with_a_global_may_still_be_updated(monkeypatch):
+    text = """
+    ml_program.global private mutable @g(dense<[1, 2, 3, 4]> : !T) : !T
+    memref.global @m : memref<4xi32> = dense<[5, 6, 7, 8]>
+    func.func private @unknown()
+    func.func @main(%new: !T) {
+      %m = memref.get_global @m : memref<4xi32>
+      %t = bufferization.to_tensor %m restrict writable : memref<4xi32> to !T
+      %u = bufferization.materialize_in_destination %new in %t : (!T, !T) -> !T
+      call @unknown() : () -> ()
+      ml_program.global_store @g = %new : !T
+      return
+    }"""
+    monkeypatch.setattr(SEARCH, "shared_memories", 0)
+    assert copies(text) == 2

@@ -8,9 +8,11 @@ from bisect import bisect_left
 
 from insitu.check.cells import Cells, heirs_of
 from insitu.check.faults import fault_of
+from insitu.check.replay import Replay
 from insitu.program.allocations import allocation_behind
 from insitu.program.memory_regions import contains, outermost_view
 from insitu.program.nodes import Function, Op, Operand, Origin, Value
+from insitu.program.views import Memref
 from insitu.support.errors import Note
 from insitu.support.partition import grouped
 
@@ -27,7 +29,9 @@ def check_globals(cells: Cells) -> None:
     stored = stored_globals(function)
     if not stored:
         return
-    writes = grouped(cells.writes, cells.of.__getitem__)
+    replay, in_memrefs = cells.replay, _only_in_memrefs(cells.replay)
+    others = (write for write in cells.writes if replay.flow.value[write] not in in_memrefs)
+    writes = grouped(others, cells.of.__getitem__)
     bridges = grouped(function.bridges, lambda bridge: bridge.operand.value)
     for memory in filter(stored.__contains__, bridges):
         is_one_global = len({bridge.memory for bridge in bridges[memory]}) == 1
@@ -38,6 +42,14 @@ def check_globals(cells: Cells) -> None:
                 is_inputs_own = write.on_memref and write.value is memory
                 if not is_inputs_own:
                     _check_write(write, accesses, stores, function)
+
+
+def _only_in_memrefs(replay: Replay) -> set[Value]:
+    """The tensors that lie in a memref and in no global, though the two count as one memory."""
+    flow = replay.flow
+    views = [(value, view) for value in flow.values if isinstance(view := flow.view[value], Memref)]
+    in_globals = replay.lying_in(value for value, view in views if view.ir is None)
+    return replay.lying_in(value for value, _ in views).keys() - in_globals.keys()
 
 
 def _check_write(write: Operand, accesses: list[Op], stores: set[Op], function: Function) -> None:
