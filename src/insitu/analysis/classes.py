@@ -58,7 +58,7 @@ class Classes:
         self._is_bounded = True  # False while an operand is tried that cannot be copied
         self._liveness = Liveness(problem)
         self._conflicts = Conflicts(problem, apart)
-        self._suspects, self._apart = Suspects(problem, self._liveness), apart
+        self._suspects, self._apart = Suspects(problem, self._liveness, self._conflicts), apart
         self._added: set[int] = set()  # the ranks of the writes that are in some class
         self._classes: dict[Value, BufferClass] = {}
         self._refused: dict[tuple[BufferClass, BufferClass], Reason] = {}
@@ -141,9 +141,7 @@ class Classes:
         found = self._classes.get(value)
         if found is None:
             born = ANYWHERE if value in self._flow.read_only else value.point
-            found = self._classes[value] = BufferClass(
-                value, born, [*self._liveness.ranges_of(value)]
-            )
+            found = self._classes[value] = BufferClass(value, born, self._suspects.ranges_of(value))
         elif found.merged_into is not None:
             while found.merged_into is not None:
                 found = found.merged_into

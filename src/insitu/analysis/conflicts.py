@@ -48,11 +48,12 @@ class Conflicts:
         value = live.value
         if never_share(written.root, live.region.root, self._apart):
             return None
-        if self._by_window and are_disjoint(written, self._regions[value]):
-            return None
         if write.op.ir is None and self._leads_to(write.op, value):
             return None
-        if write.op.destination is write and self._puts_back(write, written, live):
+        is_insertion = write.op.destination is write and write.indexing is None
+        if is_insertion and self._puts_back(write, written, live):
+            return None
+        if self._by_window and are_disjoint(written, self._regions[value]):
             return None
         point, reads = write.op.point, live.reads
         position = bisect_left(reads, point, key=itemgetter(0))

@@ -11,7 +11,7 @@ that slices it from that region.
 """
 
 from bisect import bisect_left
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from itertools import islice
 from typing import NamedTuple
 
@@ -31,10 +31,10 @@ class _Taking(NamedTuple):
 def find_enclosures(flow: Dataflow, regions: Regions) -> None:
     """Completes the regions that `locate` has just made."""
     has_windows = any(each.frame and each.whole.box is not None for each in regions.values())
-    operands = flow.value if has_windows else ()
-    slices = [(o, view) for o in operands for view in _slices_of(o, flow)]
-    nested = {regions[o].root for o, _ in slices if regions[o].whole.box is not None}
+    inner = (o for o in flow.value if regions[o].whole.box is not None) if has_windows else ()
+    nested = {regions[o].root for o in inner if _slices_of(o, flow)}
     takings: dict[MemoryRegion, list[_Taking]] = {}
+    slices = ((o, view) for o in flow.value for view in _slices_of(o, flow))
     for operand, view in slices if nested else ():
         # Added ops come before their turn, and a vector may reach past the end of its tensor.
         is_in_bounds = operand.op.ir is not None and _is_slice_op(operand, view, flow)
@@ -54,11 +54,11 @@ def find_enclosures(flow: Dataflow, regions: Regions) -> None:
             window.within = tuple(sure) or (window.frame,)
 
 
-def _slices_of(operand: Operand, flow: Dataflow) -> Iterator[Slice]:
-    views = [operand.window, *operand.skips, *(flow.view[t] for t in flow.targets[operand])]
+def _slices_of(operand: Operand, flow: Dataflow) -> list[Slice]:
+    views = [operand.window, *operand.skips, *map(flow.view.__getitem__, flow.targets[operand])]
     if operand is operand.op.destination and operand.op.model.traits.assembles:
         views += [part.inserted_at for part in operand.op.operands]
-    return (view for view in dict.fromkeys(views) if isinstance(view, Slice))
+    return [view for view in dict.fromkeys(views) if isinstance(view, Slice)] if any(views) else []
 
 
 def _is_slice_op(operand: Operand, view: View, flow: Dataflow) -> bool:

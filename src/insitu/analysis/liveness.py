@@ -46,10 +46,11 @@ class Holes(NamedTuple):
 
     def hold(self, window: MemoryRegion, stable_before: int) -> bool:
         """Whether `window` lies in a hole whose symbols are all defined before `stable_before`."""
+        for outer in enclosing(window):
+            is_hole = self.table.get(outer.whole, FOR_EVER) < self.owned
+            if is_hole and outer.known_from < stable_before:
+                return True
         return any(
-            self.table.get(outer.whole, FOR_EVER) < self.owned and outer.known_from < stable_before
-            for outer in enclosing(window)
-        ) or any(
             hole.known_from < stable_before and contains(hole, window) for hole in self.nearest
         )
 
@@ -73,7 +74,6 @@ class Liveness:
         writes = [each for each in flow.value if each in flow.writes and each not in problem.new]
         writes.sort(key=lambda write: write.op.point)
         self.writes, self.written = writes, [*map(problem.written, writes)]
-        self._ranges: dict[Value, list[LiveRange]] = {}
         self.rank = {write: rank for rank, write in enumerate(writes)}
         self._points = [write.op.point for write in writes]
         self._holes = _find_holes(problem)
@@ -83,18 +83,14 @@ class Liveness:
         self._shown = None if self._by_window else Heads(flow.links(is_dated))
 
     def ranges_of(self, value: Value) -> list[LiveRange]:
-        ranges = self._ranges.get(value)
-        if ranges is None:
-            ranges = self._ranges[value] = self._find_ranges(value)
-        return ranges
-
-    def _find_ranges(self, value: Value) -> list[LiveRange]:
         if value in self._vacancies:
             return self._ranges_of_global(value)
         if value in self._contents.undefined or value.origin is Origin.MEMREF:
             return []
         flow, points, region = self._flow, self._points, self._regions[value]
         first = bisect_right(points, value.point)
+        if first == len(points):
+            return []
         defined = (value if self._shown is None else self._shown[value]).point
         ranges: list[LiveRange] = []
         whole: list[tuple[int, Operand]] = []  # the reads of all of it, which share their ranges
@@ -107,7 +103,7 @@ class Liveness:
             until = op.block.lasts_until(op.point, defined)
             if until == op.point and use in flow.writes and not use.on_memref:
                 until -= 1  # Its own write cannot hurt it, and `rival_range` covers the others.
-            if first == len(points) or until < points[first]:
+            if until < points[first]:
                 continue
             holes = self._holes.get(use)
             part = self._read_part(use) if self._by_window else region
@@ -180,23 +176,22 @@ def _is_view_in_loop(problem: Problem, value: Value, source: Operand) -> bool:
 
 
 def _find_holes(problem: Problem) -> dict[Operand, Holes]:
-    flow = problem.flow
+    flow, is_chained = problem.flow, problem.options.disjoint_windows
     found: dict[Operand, Holes] = {}
     for op in reversed(flow.ops):
         for operand in op.operands:
-            if not operand.skips and (not found or flow.reads[operand]):
+            if not operand.skips and (not found or flow.reads[operand] or operand in flow.writes):
                 continue
-            is_chained = problem.options.disjoint_windows
             later = _later_holes(operand, found, problem) if is_chained else None
             if not operand.skips:
-                if later is not None and operand not in flow.writes:
+                if later is not None:
                     found[operand] = later
                 continue
             table, listed = (later.table, later.listed) if later else ({}, [])
-            nearest = [problem.regions[flow.value[operand]].through(skip) for skip in operand.skips]
+            nearest = [*map(problem.regions[flow.value[operand]].through, operand.skips)]
             for hole in nearest:
-                if table.setdefault(hole.whole, len(table)) == len(listed):
-                    listed.append(hole.whole)
+                if table.setdefault(whole := hole.whole, len(table)) == len(listed):
+                    listed.append(whole)
             found[operand] = Holes(table, len(table), nearest, listed)
     return found
 

@@ -1,49 +1,76 @@
-"""Narrows down which writes each long live range of a tiled tensor has to be compared with.
+"""Narrows down which writes each live range of a tiled tensor has to be compared with.
 
 Invariant: it depends on no decision. A write to the root of a range that has *suspects*, and that
-is not among them, is harmless to that range.
+is not among them, is harmless to that range. A range to which every write is harmless is left out.
 """
 
 from bisect import bisect_left
+from functools import partial
+from itertools import dropwhile
 
+from insitu.analysis.conflicts import Conflicts
 from insitu.analysis.liveness import Liveness, LiveRange
 from insitu.analysis.problem import Problem
 from insitu.program.meetings import FEW_WRITES, NEAREST_HOLES, Meetings, Watch
 from insitu.program.memory_regions import Root
+from insitu.program.nodes import Value
 
 
 class Suspects:
-    def __init__(self, problem: Problem, liveness: Liveness) -> None:
+    def __init__(self, problem: Problem, liveness: Liveness, conflicts: Conflicts) -> None:
         self.writes: dict[LiveRange, dict[int, None]] = {}  # by their ranks, in order
         self.ranges: dict[int, list[LiveRange]] = {}  # the same, the other way round
         self.roots: set[Root] = set()  # of those ranges
-        self._problem, self._liveness = problem, liveness
+        self._problem, self._liveness, self._conflicts = problem, liveness, conflicts
+        self._left: dict[Value, list[LiveRange]] = {}
         ranks: dict[Root, list[int]] = {each.root: [] for each in liveness.written if each.frame}
         for rank, written in enumerate(liveness.written if ranks else ()):
             if written.root in ranks:
                 ranks[written.root].append(rank)
-        ranges: dict[Root, list[LiveRange]] = {r: [] for r in ranks if len(ranks[r]) > FEW_WRITES}
-        for value in problem.flow.values if ranges else ():
-            if (root := problem.regions[value].root) in ranges:
-                ranges[root] += liveness.ranges_of(value)
-        for root, found in ranges.items():
+        values: dict[Root, list[Value]] = {r: [] for r in ranks if len(ranks[r]) > FEW_WRITES}
+        for value in problem.flow.values if values else ():
+            if (root := problem.regions[value].root) in values:
+                values[root].append(value)
+        for root, found in values.items():
             self._narrow(root, ranks[root], found)
 
-    def _narrow(self, root: Root, ranks: list[int], ranges: list[LiveRange]) -> None:
+    def ranges_of(self, value: Value) -> list[LiveRange]:
+        """Those that some write may harm. The list is the caller's, who asks only once."""
+        left = self._left.pop(value, None)
+        return self._liveness.ranges_of(value) if left is None else left
+
+    def _narrow(self, root: Root, ranks: list[int], values: list[Value]) -> None:
         meetings = Meetings([self._liveness.written[rank] for rank in ranks])
         by_window = self._problem.options.disjoint_windows
-        watches: list[tuple[LiveRange, Watch]] = []
-        for live in (live for live in ranges if live.end - live.first > FEW_WRITES):
-            inside = range(bisect_left(ranks, live.first), bisect_left(ranks, live.end))
-            if len(inside) > FEW_WRITES:
+        watches: list[tuple[LiveRange, range, Watch]] = []
+        for value in values:
+            left = self._left[value] = []
+            for live in self._liveness.ranges_of(value):
+                if live.end - live.first <= FEW_WRITES:
+                    if not all(map(partial(self._is_harmless, live), range(live.first, live.end))):
+                        left.append(live)
+                    continue
+                own = range(bisect_left(ranks, live.first), bisect_left(ranks, live.end))
                 holes = live.holes.next_ones(NEAREST_HOLES) if live.holes else ()
                 window, block = live.region if by_window else None, live.reads[0][1].op.block
-                if watch := meetings.watch(inside, window, holes, live.value.point, block):
-                    watches.append((live, watch))
+                is_long = len(own) > FEW_WRITES
+                if is_long and (watch := meetings.watch(own, window, holes, value.point, block)):
+                    watches.append((live, own, watch))
+                else:
+                    left.append(live)
         meetings.sweep()
-        for live, watch in watches:
+        for live, own, watch in watches:
             if watch.met is not None:
+                met = map(ranks.__getitem__, watch.met)
+                suspects = dict.fromkeys(dropwhile(partial(self._is_harmless, live), met))
+                if not suspects and len(own) == live.end - live.first:
+                    continue
                 self.roots.add(root)
-                self.writes[live] = {ranks[position]: None for position in watch.met}
-                for rank in self.writes[live]:
+                self.writes[live] = suspects
+                for rank in suspects:
                     self.ranges.setdefault(rank, []).append(live)
+            self._left[live.value].append(live)
+
+    def _is_harmless(self, live: LiveRange, rank: int) -> bool:
+        write, written = self._liveness.writes[rank], self._liveness.written[rank]
+        return self._conflicts.clobbered_read(write, written, live) is None

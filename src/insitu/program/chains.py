@@ -25,11 +25,10 @@ class Heads(dict[Value, Value]):
         self._step = step
 
     def __missing__(self, value: Value) -> Value:
-        walked = []
-        for link in chain(value, self._step):
-            if link in self:
-                break
+        walked = [value]
+        while (link := self._step(walked[-1])) is not None and link not in self:
             walked.append(link)
-        head = self.get(link, link)
-        self.update(dict.fromkeys(walked, head))
+        head = walked[-1] if link is None else self[link]
+        for each in walked:
+            self[each] = head
         return head

@@ -125,12 +125,16 @@ def may_be_zero(index: Index) -> bool:
 
 def known_from(*indices: Index) -> int:
     """The point at which the last symbol in `indices` is defined."""
-    return max([symbol.point for index in indices for symbol, _ in split(index)[0]], default=0)
+    return max([symbol.point for symbol in _symbols(indices)], default=0)
 
 
 def computable_from(*indices: Index) -> int:
     """The earliest point at which all of `indices` could be computed."""
-    return max((symbol.earliest for index in indices for symbol, _ in split(index)[0]), default=0)
+    return max([symbol.earliest for symbol in _symbols(indices)], default=0)
+
+
+def _symbols(indices: Sequence[Index]) -> list[Symbol]:
+    return [symbol for each in indices if not isinstance(each, int) for symbol, _ in each.terms]
 
 
 def most_elements(size: Index) -> Index:

@@ -56,7 +56,8 @@ class Meetings:
     ) -> Watch | None:
         """For a use of a tensor that is defined at `since`. None if every write would meet it."""
         reaches = self._reaches_of(window) if window and window.frame else {}
-        holes = [hole.whole for hole in holes if self._containment.holds_others(hole.whole)]
+        holes = [hole.whole for hole in holes if hole.children or hole.reshapes]
+        holes = [*filter(self._containment.holds_others, holes)] if holes else []
         if not (reaches or holes):
             return None
         crossed = _loops_between(since, used_in)

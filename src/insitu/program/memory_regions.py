@@ -13,7 +13,7 @@ from __future__ import annotations
 
 from collections.abc import Hashable, Mapping
 from dataclasses import dataclass
-from itertools import repeat
+from itertools import chain, repeat
 from math import gcd
 
 from insitu.program.indices import (
@@ -30,9 +30,9 @@ from insitu.program.indices import (
 from insitu.program.nodes import Operand, Value
 from insitu.program.products import ends_before, moves_clear
 from insitu.program.types import Shape
-from insitu.program.unit_dims import extents_of, moved_box, plain_box, squeezed, with_other_units
+from insitu.program.unit_dims import moved_box, squeezed, with_other_units
 from insitu.program.views import Cast, Reshape, Returned, Slice, View
-from insitu.program.windows import Box, Span, Trips
+from insitu.program.windows import Box, Span, Trips, extents_of, plain_box
 from insitu.support.limits import SEARCH, give_up
 
 # A window that moves no further with each trip takes 2^40 trips to wrap. No loop gets that far.
@@ -94,16 +94,18 @@ class MemoryRegion:
         # Chains slice one region in one way many times, and composing boxes is the slow part.
         window = self.children.get(view)
         if window is None:
-            window = self._sliced(plain_box(view.box), view.dims)
-            window = self.children[view] = window._with_units(extents_of(view.box, view.dims))
+            window = self._sliced(view.plain, view.dims)
+            window = self.children[view] = window._with_units(view.extents)
         return window
 
     def _child(self, key: Hashable, shape: Shape | None) -> MemoryRegion:
         """The view named by `key`. With no box it may be any of this region's elements."""
         self.children = self.children or {}
-        if key not in self.children:
-            self.children[key] = MemoryRegion(self.root, shape, self, (self,), self.known_from)
-        return self.children[key]
+        child = self.children.get(key)
+        if child is None:
+            child = MemoryRegion(self.root, shape, self, (self,), self.known_from)
+            self.children[key] = child
+        return child
 
     def _sliced(self, box: Box, dims: tuple[int, ...]) -> MemoryRegion:
         """The elements of `box`. It keeps `dims`, or other unit dimensions if it is not new."""
@@ -120,10 +122,11 @@ class MemoryRegion:
             composed = _compose(self.box, self.dims, box)
             if composed is not None:
                 frame, box, dims = self.frame, composed, tuple(self.dims[dim] for dim in dims)
-        child = frame._child(box, extents_of(box, dims))
+        child = frame._child(box, None)
         if child.box is None:
+            child.shape = extents_of(box, dims)
             child.box, child.dims, child.within = box, dims, (self,)
-            child.known_from = max(frame.known_from, *(known_from(*span) for span in box), 0)
+            child.known_from = max(frame.known_from, known_from(*chain(*box)))
         elif child is not self and child.within != (self,):
             child.within = (frame,)  # The op that shows more may not run when this one does.
         return child
@@ -224,6 +227,8 @@ def _widest(span: Span) -> Span:
 
 
 def _spans_miss(first: Span, second: Span) -> bool:
+    if first == second and isinstance(first.size, int) and first.size > 0:
+        return False
     if _spans_miss_exactly(first, second):
         return True
     widest = _widest(first), _widest(second)
@@ -318,11 +323,11 @@ def _span_holds(outer: Span, inner: Span, extent: int | None) -> bool:
 
 def enclosing(region: MemoryRegion) -> list[MemoryRegion]:
     """The region, and the nearest of those that it was taken from."""
-    chain = [region]
-    for inner in chain:
-        if len(chain) < SEARCH.view_depth:
-            chain += inner.within
-    return chain
+    found = [region]
+    for inner in found:
+        if len(found) < SEARCH.view_depth:
+            found += inner.within
+    return found
 
 
 def outermost_view(region: MemoryRegion) -> MemoryRegion | None:

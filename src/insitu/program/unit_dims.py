@@ -14,16 +14,6 @@ def squeezed(shape: Shape) -> Shape:
     return tuple([size for size in shape if size != 1])
 
 
-def plain_box(box: Box) -> Box:
-    """The one spelling of a window: the stride between a single index and no other is 1."""
-    return tuple([span._replace(stride=1) if span.size == 1 else span for span in box])
-
-
-def extents_of(box: Box, dims: tuple[int, ...]) -> Shape:
-    sizes = (box[dim].size for dim in dims)
-    return tuple([size if isinstance(size, int) else None for size in sizes])
-
-
 def moved_box(box: Box, old: Shape, new: Shape) -> Box | None:
     """A window of the shape `old` as one of `new`.
 

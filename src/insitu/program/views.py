@@ -6,10 +6,12 @@ must agree with MLIR, whose verifier infers them again.
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import cached_property
+from itertools import chain
 
 from insitu.program.indices import computable_from
 from insitu.program.types import BufferType, Extent, Shape, element_count, times, wrapped
-from insitu.program.windows import Box
+from insitu.program.windows import Box, extents_of, plain_box
 from insitu.support.bindings import IrValue
 
 
@@ -31,7 +33,7 @@ class View:
         return source.any_layout(shape)
 
 
-@dataclass(slots=True, eq=False)
+@dataclass(eq=False)
 class Slice(View):
     box: Box
     dims: tuple[int, ...]  # the dimensions of `box` that the result keeps
@@ -43,14 +45,23 @@ class Slice(View):
 
     narrows = True
 
-    @property
+    # Each attempt at placing a function asks these again.
+    @cached_property
+    def plain(self) -> Box:
+        return plain_box(self.box)
+
+    @cached_property
+    def extents(self) -> Shape:
+        return extents_of(self.box, self.dims)
+
+    @cached_property
     def may_overlap(self) -> bool:
         return any(span.may_overlap for span in self.box)
 
-    @property
+    @cached_property
     def known_from(self) -> int:
         """The earliest point at which its offsets, sizes and strides could be computed."""
-        return max((computable_from(*span) for span in self.box), default=0)
+        return computable_from(*chain(*self.box))
 
     def layout(self, source: BufferType, shape: Shape | None = None) -> BufferType:
         outer = source.explicit_strides()

@@ -21,6 +21,16 @@ class Span(NamedTuple):
 Box = tuple[Span, ...]
 
 
+def plain_box(box: Box) -> Box:
+    """The one spelling of a window: the stride between a single index and no other is 1."""
+    return tuple([span._replace(stride=1) if span.size == 1 else span for span in box])
+
+
+def extents_of(box: Box, dims: tuple[int, ...]) -> tuple[int | None, ...]:
+    sizes = (box[dim].size for dim in dims)
+    return tuple([size if isinstance(size, int) else None for size in sizes])
+
+
 class Trips(NamedTuple):
     """How a later trip of a loop differs: symbols from `start` on vary, `counter` by `step`."""
 
