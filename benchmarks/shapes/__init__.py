@@ -59,6 +59,8 @@ SHAPES = {
         Shape(unrolled.interleaved_tiles, 3),
         Shape(unrolled.cubic_tiles, 3),
         Shape(unrolled.nested_slices, 3),
+        Shape(unrolled.looped_tiles, 5),
+        Shape(unrolled.tiles_of_one_op, 2),
         Shape(unrolled.tiles_read_late, 6),
         Shape(networks.deep_network, 2),
         Shape(regions.loops_with_branches, 8),

@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterable
 from math import ceil
 from typing import NamedTuple
 
-from benchmarks.shapes.text import Lines, function
+from benchmarks.shapes.text import Lines, function, listed
 
 ANY_LENGTH = "tensor<?xf32>"
 SMALL = "tensor<4xf32>"
@@ -139,6 +139,41 @@ def nested_slices(steps: int) -> Lines:
         yield f"return %u0 : {types[0]}"
 
     return _donated(body(), f"tensor<{2 * steps + 1}xf32>")
+
+
+def looped_tiles(steps: int) -> Lines:
+    """Each tile is updated by a loop of its own, at indices that only the tile's bounds limit."""
+
+    def body() -> Lines:
+        tiles = [Tile(f"[{4 * k}] [4] [1]") for k in range(steps)]
+        for k, tile in enumerate(tiles):
+            yield f"%e{k} = tensor.extract_slice %t0{tile.window} : {ANY_LENGTH} to {SMALL}"
+            yield f"%f{k} = affine.for %i = 0 to %n iter_args(%a = %e{k}) -> {SMALL} {{"
+            yield f"%b = tensor.insert %x into %a[%i] : {SMALL}"
+            yield from (f"affine.yield %b : {SMALL}", "}")
+        for k, tile in enumerate(tiles):
+            yield f"%t{k + 1} = tensor.{_insertion(k, tile, f'%t{k}', ANY_LENGTH)}"
+        yield f"return %t{steps} : {ANY_LENGTH}"
+
+    return _donated(body(), ANY_LENGTH)
+
+
+def tiles_of_one_op(steps: int) -> Lines:
+    """One op has all the tiles as its outputs."""
+
+    def body() -> Lines:
+        tiles, types = [Tile(f"[{4 * k}] [4] [1]") for k in range(steps)], listed(SMALL, steps)
+        for k, tile in enumerate(tiles):
+            yield f"%e{k} = tensor.extract_slice %t0{tile.window} : {ANY_LENGTH} to {SMALL}"
+        maps = f"indexing_maps = [{listed('affine_map<(d) -> (d)>', steps)}]"
+        yield f'{listed("%f{}", steps)} = linalg.generic {{{maps}, iterator_types = ["parallel"]}}'
+        yield f"outs({listed('%e{}', steps)} : {types}) {{ ^body({listed('%z{}: f32', steps)}):"
+        yield f"linalg.yield {listed('%x', steps)} : {listed('f32', steps)} }} -> ({types})"
+        for k, tile in enumerate(tiles):
+            yield f"%t{k + 1} = tensor.{_insertion(k, tile, f'%t{k}', ANY_LENGTH)}"
+        yield f"return %t{steps} : {ANY_LENGTH}"
+
+    return _donated(body(), ANY_LENGTH)
 
 
 def tiles_read_late(steps: int) -> Lines:

@@ -34,6 +34,8 @@ def test_each_tile_is_compared_with_a_few_writes_and_none_is_copied(name, monkey
         ("unrolled-tiles", "step 120", "step 116", 240),  # the last meets the next trip's first
         ("unrolled-vectors", "step 120", "step 112", 240),
         ("dynamic-tiles", "d * 20)", "d * 20 + 1)", 3),
+        ("looped-tiles", "[80] [4]", "[82] [4]", 4),
+        ("tiles-of-one-op", "[80] [4]", "[82] [4]", 0),
         ("interleaved-tiles", "[20] [%n]", "[33] [%n]", 3),
         (
             "tiles-read-late",
@@ -88,3 +90,17 @@ def test_tiles_in_any_order_that_cover_a_tensor_need_no_copy_of_it(is_parallel, 
     numbers = np.array([k if k != skipped else -1 for k in range(side * side)]).reshape(side, side)
     expected = np.tile(np.kron(numbers, np.ones((2, 2), int)), (2, 1))
     assert Compiled(text)(np.full((24, 12), -1, np.int32)) == expected.tolist()
+
+
+@pytest.mark.parametrize(("written", "expected"), [(0, [13, 2, 3, 4]), (1, [1, 13, 3, 4])])
+def test_a_fixed_element_is_overwritten_in_place_only_behind_the_reads(written, expected):
+    text = f"""func.func @main(%t: !T, %k: i32) -> !T {{
+        %at = arith.constant {written} : index
+        %r = affine.for %i = 0 to 3 iter_args(%a = %t) -> !T {{
+          %old = tensor.extract %t[%i] : !T
+          %new = arith.addi %old, %k : i32
+          %b = tensor.insert %new into %a[%at] : !T
+          affine.yield %b : !T }}
+        return %r : !T }}"""
+    assert copies(text, donate=True) == written
+    assert Compiled(text, donate=True)([1, 2, 3, 4], 10) == expected

@@ -7,7 +7,7 @@ import pytest
 
 import insitu
 from insitu.analysis import enclosures
-from insitu.program import memory_regions
+from insitu.program import views
 from tests.support import Compiled, allocations, bufferized, copies
 
 TYPES = """!M = tensor<4x8xi32> !Row = tensor<4xi32> !Band = tensor<1x4xi32>
@@ -116,7 +116,7 @@ def test_the_checker_rejects_windows_that_are_wrongly_taken_for_one(monkeypatch)
     put = PUTS["directly"].replace("%jk", "%j")
     text = program(CUTS["directly"], UPDATE, put)
     bufferized(text)
-    monkeypatch.setattr(memory_regions, "plain_box", lambda box: box[:1] * len(box))
+    monkeypatch.setattr(views, "plain_box", lambda box: box[:1] * len(box))
     with pytest.raises(insitu.InsituError, match="region"):
         bufferized(text)
 

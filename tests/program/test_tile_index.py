@@ -44,12 +44,6 @@ def meet(first, second, n, now, later):
     return all(indices(a, now) & indices(b, later) for a, b in zip(first.box, second.box))  # noqa: B905
 
 
-def found_by(index, query):
-    found = []
-    index.visit(reaches_of(query), lambda item: not found.append(item))
-    return found
-
-
 @pytest.mark.parametrize("step", [None, 4, 8])
 @pytest.mark.parametrize("rank", [1, 2])
 def test_every_window_that_meets_is_found(rank, step):
@@ -61,7 +55,7 @@ def test_every_window_that_meets_is_found(rank, step):
         index.add(path_of(reaches_of(each), crossed), each)
     skipped = 0
     for query in windows:
-        for other in windows.keys() - found_by(index, query):
+        for other in windows.keys() - index.meeting(reaches_of(query)):
             skipped += 1
             assert not any(meet(query, other, n, *pair) for n in (1, 2, 5) for pair in trips)
     assert skipped > 100

@@ -80,7 +80,7 @@ class Classes:
         if rank is None:
             return self._try_view(operand, own, other)
         # Two outputs of one op must not be one buffer, as in `outs(%t, %t)`. `rival` sees to that.
-        rival, floor = self._liveness.rival_range(operand, rank), self._floor(operand)
+        rival, floor = self._suspects.rival_range(rank), self._floor(operand)
         for side in (own,) if own is other else (own, other):
             if side.born < floor:
                 return _forbidden(side, operand)

@@ -16,6 +16,7 @@ from insitu.program.memory_regions import (
     MemoryRegion,
     are_disjoint,
     contains,
+    enclosing,
     misses_later_trips,
     never_share,
 )
@@ -70,6 +71,8 @@ class Conflicts:
                 continue
             is_all_read = live.holes is None and live.region is self._regions[value]
             if is_all_read or not _misses(write, written, read, live):
+                if live.holes and enclosing(written)[-1].within:  # A hole may lie further out.
+                    give_up("view_depth")
                 return read
         return None
 

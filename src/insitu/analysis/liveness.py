@@ -16,6 +16,7 @@ from typing import NamedTuple
 
 from insitu.analysis.problem import Problem
 from insitu.program.chains import Heads
+from insitu.program.meetings import NEAREST_HOLES
 from insitu.program.memory_regions import MemoryRegion, contains, enclosing
 from insitu.program.nodes import POINTS_PER_OP, Flow, Operand, Origin, Turn, Value
 from insitu.program.views import Slice
@@ -40,9 +41,9 @@ class Holes(NamedTuple):
     nearest: list[MemoryRegion]
     listed: list[MemoryRegion]  # the table's keys
 
-    def next_ones(self, count: int) -> list[MemoryRegion]:
+    def next_ones(self) -> list[MemoryRegion]:
         """Those that are overwritten first."""
-        return [*self.nearest[:1], *self.listed[max(self.owned - count, 0) : self.owned]]
+        return [*self.nearest[:1], *self.listed[max(self.owned - NEAREST_HOLES, 0) : self.owned]]
 
     def hold(self, window: MemoryRegion, stable_before: int) -> bool:
         """Whether `window` lies in a hole whose symbols are all defined before `stable_before`."""
@@ -50,9 +51,8 @@ class Holes(NamedTuple):
             is_hole = self.table.get(outer.whole, FOR_EVER) < self.owned
             if is_hole and outer.known_from < stable_before:
                 return True
-        return any(
-            hole.known_from < stable_before and contains(hole, window) for hole in self.nearest
-        )
+        holes = dict.fromkeys([*self.nearest, *self.next_ones()])
+        return any(hole.known_from < stable_before and contains(hole, window) for hole in holes)
 
 
 @dataclass(slots=True, eq=False)
@@ -139,9 +139,9 @@ class Liveness:
         view = use.targets[0].view if use.targets else use.window
         return region.through(view) if isinstance(view, Slice) else region
 
-    def rival_range(self, write: Operand, rank: int) -> LiveRange | None:
-        """Keeps the other writes of an op out of the buffer that `write` works in."""
-        points, point = self._points, write.op.point
+    def rival_range(self, rank: int) -> LiveRange | None:
+        """Keeps the other writes of an op out of the buffer that this one works in."""
+        points, point, write = self._points, self._points[rank], self.writes[rank]
         if points[max(rank - 1, 0) : rank + 2].count(point) == 1:
             return None
         value, region = self._flow.value[write], self._regions[write]

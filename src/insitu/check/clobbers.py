@@ -22,6 +22,8 @@ from insitu.check.sharing import Sharers
 from insitu.check.watches import watch_windows
 from insitu.program.memory_regions import MemoryRegion, Root, are_disjoint
 from insitu.program.nodes import Flow, Op, Operand, Origin, Value
+from insitu.program.tile_index import TileIndex, path_of
+from insitu.program.tiles import reaches_of
 from insitu.program.types import element_count
 from insitu.program.views import Slice
 from insitu.support.errors import InsituError, Note
@@ -172,16 +174,16 @@ class _Sweep:
                 raise bad_read(read, clobber)
 
     def _check_rivals(self, writes: list[Operand]) -> None:
-        earlier: dict[Cell, list[Operand]] = {}
-        written = self._replay.written
+        earlier: dict[Cell, TileIndex[Operand]] = {}
         for write in writes:
-            own = self._cells.of[write]
+            own, written = self._cells.of[write], self._replay.written(write)
+            reaches = reaches_of(written)
             for cell in (own, *self._sharers.get(write, ())):
-                for rival in earlier.get(cell, ()):
+                for rival in earlier[cell].meeting(reaches) if cell in earlier else ():
                     are_inputs_own = write.on_memref and rival.on_memref
-                    if not are_inputs_own and not are_disjoint(written(write), written(rival)):
+                    if not (are_inputs_own or are_disjoint(written, self._replay.written(rival))):
                         raise fault_of(write.op, "writes two operands in the same memory")
-            earlier.setdefault(own, []).append(write)
+            earlier.setdefault(own, TileIndex()).add(path_of(reaches), write)
 
 
 def _sees(read: Operand, write: Operand, clobber: Clobber, replay: Replay) -> bool:

@@ -46,7 +46,7 @@ class Clobber:
     culprit: Op | Value = field(compare=False)
     window: MemoryRegion | None = None  # None: anywhere
     spared: tuple[MemoryRegion, ...] = ()  # parts of the window that still hold the value
-    trip_of: Loop | None = None  # the window's symbols are those of an earlier trip of this loop
+    trip_of: Loop | None = None  # it was written on an earlier trip of this loop
 
     def describe(self) -> tuple[str, Note]:
         what, note = self.harm.value
@@ -57,7 +57,7 @@ class Clobber:
         return Clobber(self.harm, self.culprit)
 
     def one_trip_later(self, loop: Loop) -> Clobber:
-        if self.window is None or self.window.known_from < loop.start:
+        if self.window is None:
             return self
         if self.trip_of is not None and self.trip_of.start <= loop.start <= self.trip_of.end:
             return self
@@ -66,14 +66,21 @@ class Clobber:
     def misses(self, part: MemoryRegion) -> bool:
         if self.window is None:
             return False
-        if self.trip_of is not None and _varies(part, self.trip_of):
-            return misses_later_trips(self.window, part, self.trip_of.trips) or any(
-                not _varies(kept, self.trip_of) and contains(kept, part) for kept in self.spared
-            )
+        loop = self.trip_of
+        if loop and _varies(part, loop) and misses_later_trips(self.window, part, loop.trips):
+            return True
+        if self._has_moved(part):
+            assert loop is not None
+            return any(not _varies(kept, loop) and contains(kept, part) for kept in self.spared)
         return are_disjoint(self.window, part) or any(contains(kept, part) for kept in self.spared)
 
+    def _has_moved(self, other: MemoryRegion) -> bool:
+        """Whether a symbol may have had another value for the window than it has for `other`."""
+        loop, window = self.trip_of, self.window
+        return bool(loop and window and window.known_from >= loop.start and _varies(other, loop))
+
     def lies_in(self, hole: MemoryRegion) -> bool:
-        if self.window is None or (self.trip_of is not None and _varies(hole, self.trip_of)):
+        if self.window is None or self._has_moved(hole):
             return False
         if hole is self.window or contains(hole, self.window):
             return True
@@ -115,14 +122,7 @@ class _Register:
             crossed = [clobber.trip_of] if clobber.trip_of else []
             self._index.add(path_of(reaches, crossed), self.numbers[clobber])
         self._unfiled.clear()
-        found: list[int] = []
-
-        def note(number: int) -> bool:
-            found.append(number)
-            return True
-
-        self._index.visit(reaches_of(window), note)
-        return found
+        return self._index.meeting(reaches_of(window))
 
 
 class Damage:

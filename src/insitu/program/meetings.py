@@ -44,7 +44,9 @@ class Meetings:
         self._written = written
         self._waiting: dict[int, list[Watch]] = {}  # by the write at which each enters the index
         self._reaches: dict[MemoryRegion, Reaches] = {}
-        self._position, self._allowance = 0, MEETINGS_EACH * len(written)
+        self._position, self._meetings_left = 0, MEETINGS_EACH * len(written)
+        # How often watches may come back to the index. Two deep nests that take turns use that up.
+        self._returns_left = SEARCH.comparisons_per_function + self._meetings_left
 
     def watch(
         self,
@@ -70,7 +72,7 @@ class Meetings:
         if not (watch.path or holes):
             return None
         self._waiting.setdefault(writes.start, []).append(watch)
-        self._allowance += MEETINGS_EACH
+        self._meetings_left += MEETINGS_EACH
         return watch
 
     def sweep(self) -> None:
@@ -87,16 +89,22 @@ class Meetings:
         position = self._position
         if watch.end <= position or watch.met is None:
             return False
+        resume = position
         for hole in watch.holes:
-            if (resume := self._containment.first_outside(hole, position)) > position:
-                if resume < watch.end:
-                    self._waiting.setdefault(resume, []).append(watch)
-                return False
-        watch.met.append(position)
-        self._allowance -= 1
-        if self._allowance < 0 and len(watch.met) > MEETINGS_EACH:
-            watch.met = None
-        return watch.met is not None and position + 1 < watch.end
+            resume = max(resume, self._containment.first_outside(hole, position))
+        if resume == position:
+            watch.met.append(position)
+            self._meetings_left -= 1
+            if self._meetings_left < 0 and len(watch.met) > MEETINGS_EACH:
+                watch.met = None
+            return watch.met is not None and position + 1 < watch.end
+        if resume < watch.end:
+            self._returns_left -= 1
+            if self._returns_left < 0:
+                watch.met = None
+            else:
+                self._waiting.setdefault(resume, []).append(watch)
+        return False
 
     def _reaches_of(self, window: MemoryRegion) -> Reaches:
         if window not in self._reaches:

@@ -11,14 +11,15 @@ memory.
 
 from __future__ import annotations
 
-from collections.abc import Hashable, Mapping
+from collections.abc import Hashable, Iterator, Mapping
 from dataclasses import dataclass
-from itertools import chain, repeat
+from itertools import chain, product, repeat
 from math import gcd
 
 from insitu.program.indices import (
     MAX_INDEX,
     Index,
+    Symbol,
     add,
     interval_of,
     is_at_most,
@@ -250,10 +251,37 @@ def _spans_miss_exactly(first: Span, second: Span) -> bool:
 
 def are_disjoint(first: MemoryRegion, second: MemoryRegion) -> bool:
     """Whether two windows of one root share no element, while their symbols keep their values."""
+    return any(any(map(_spans_miss, *boxes)) for _, _, boxes in _to_compare(first, second))
+
+
+def _to_compare(
+    first: MemoryRegion, second: MemoryRegion
+) -> Iterator[tuple[MemoryRegion, MemoryRegion, tuple[Box, Box]]]:
+    """Each pair of windows of one frame that hold the two, with that frame and the second."""
     pair = _in_one_frame(first, second)
-    if pair is None or pair[0].box is None or pair[1].box is None:
-        return False
-    return any(map(_spans_miss, pair[0].box, pair[1].box))
+    if pair is not None and (frame := pair[0].frame) is not None:
+        for one, other in product(*map(with_steadier, pair)):
+            if one.box is not None and other.box is not None:
+                yield frame, other, (one.box, other.box)
+
+
+def with_steadier(window: MemoryRegion) -> list[MemoryRegion]:
+    """The window, and those around it in its frame whose offsets depend on fewer symbols.
+
+    %tile = tensor.extract_slice %t[8] [4] [1]
+    tensor.insert %x into %tile[%j]              // at 8 + %j, but also within [8, 12)
+    """
+    found = [window]
+    is_plain = not window.known_from or window.within == (window.frame,)
+    for outer in () if is_plain else enclosing(window)[1:]:
+        is_sibling = outer.box and outer.frame is window.frame
+        if is_sibling and outer.known_from <= window.known_from:
+            found += [outer] if _symbols_of(outer) < _symbols_of(found[-1]) else []
+    return found
+
+
+def _symbols_of(window: MemoryRegion) -> set[Symbol]:
+    return {symbol for span in window.box or () for symbol, _ in split(span.offset)[0]}
 
 
 def _may_come_round(trips: Trips, scale: int) -> bool:
@@ -302,14 +330,12 @@ def misses_later_trips(now: MemoryRegion, later: MemoryRegion, trips: Trips) -> 
         if tile.frame is not None and tile.box is not None
     ):
         return True
-    pair = _in_one_frame(now, later)
-    if pair is None or pair[0].box is None or pair[1].box is None or pair[0].frame is None:
-        return False
-    misses = (
-        _misses_later_span(*spans, trips) or moves_clear(*spans, trips, pair[1].known_from)
-        for spans in zip(pair[0].box, pair[1].box, strict=True)
+    return any(
+        _misses_later_span(*spans, trips) or moves_clear(*spans, trips, window.known_from)
+        for frame, window, boxes in _to_compare(now, later)
+        if frame.known_from < trips.start
+        for spans in zip(*boxes, strict=True)
     )
-    return pair[0].frame.known_from < trips.start and any(misses)
 
 
 def _span_holds(outer: Span, inner: Span, extent: int | None) -> bool:

@@ -56,6 +56,16 @@ class TileIndex(Generic[Item]):
             node = children[interval]
         node._items.append(item)
 
+    def meeting(self, reaches: Reaches) -> list[Item]:
+        found: list[Item] = []
+
+        def note(item: Item) -> bool:
+            found.append(item)
+            return True
+
+        self.visit(reaches, note)
+        return found
+
     def visit(self, reaches: Reaches, stays: Callable[[Item], bool]) -> None:
         """Shows `stays` each item that may meet the window, and drops those that it refuses."""
         if self._items:

@@ -12,7 +12,7 @@ from collections.abc import Hashable, Iterator
 from typing import NamedTuple
 
 from insitu.program.indices import FAR, Index, add, known_from, split, upper_bound
-from insitu.program.memory_regions import MemoryRegion, span_misses_later_trips
+from insitu.program.memory_regions import MemoryRegion, span_misses_later_trips, with_steadier
 from insitu.program.products import FEW, expanded, slope
 from insitu.program.windows import Span, Trips
 from insitu.support.limits import SEARCH
@@ -44,8 +44,11 @@ def reaches_of(window: MemoryRegion) -> Reaches:
         frame = window.frame
         if frame is None:
             break
-        own = [each for n, span in enumerate(window.box or ()) for each in _measure(frame, n, span)]
-        found[:0] = sorted(own, key=_vagueness) if own[1:] else own
+        for each in with_steadier(window):
+            own = [
+                axis for n, span in enumerate(each.box or ()) for axis in _measure(frame, n, span)
+            ]
+            found[:0] = sorted(own, key=_vagueness) if own[1:] else own
         window = frame
     return dict(found)
 
