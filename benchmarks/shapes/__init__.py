@@ -87,6 +87,7 @@ SHAPES = {
         Shape(crowds.globals_in_callees, 7),
         Shape(crowds.one_global, 3),
         Shape(crowds.rotating_recursion, 1),
+        Shape(crowds.rotating_memref_recursion, 1),
         Shape(crowds.switch_loop, 2),
         Shape(crowds.many_exits, 5),
         Shape(crowds.growing_exits, 4),
@@ -109,12 +110,12 @@ SHAPES = {
     )
 }
 
-# In an arena, each allocation here is followed to all later memrefs, until a limit is reached.
-_ALIASING = (Shape(crowds.selected_memrefs, 3),)
+# Under `--arena` these grow quadratically, as docs/limits.md says.
+_TANGLED = (Shape(crowds.selected_memrefs, 3), Shape(crowds.branches_and_exits, 8))
 _REORDERED = (
     Shape(orders.training_step, 4),
     Shape(orders.late_reads, 3),
     Shape(orders.hindered_reads, 4),
     Shape(orders.reordered_calls, 9),
 )
-ALL_SHAPES = SHAPES | {shape.name: shape for shape in (*_ALIASING, *_REORDERED)}
+ALL_SHAPES = SHAPES | {shape.name: shape for shape in (*_TANGLED, *_REORDERED)}

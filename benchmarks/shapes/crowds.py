@@ -20,6 +20,12 @@ def _sum(count: int, name: str = "%b") -> Lines:
     yield f"return %s{count} : f32"
 
 
+def _exits(count: int) -> Lines:
+    for n in range(count):
+        yield f"cf.cond_br %c, ^exit{n}, ^next{n}"
+        yield from (f"^exit{n}:", "return %x : f32", f"^next{n}:")
+
+
 def _globals(count: int) -> Lines:
     for n in range(count):
         yield f"ml_program.global private mutable @w{n}(dense<1.0> : {VECTOR}) : {VECTOR}"
@@ -109,6 +115,19 @@ def rotating_recursion(steps: int) -> Lines:
     yield from function(body, parameters, name="private @turn")
 
 
+def rotating_memref_recursion(steps: int) -> Lines:
+    """Likewise with memrefs, of which it stores to the first."""
+    type_ = f"({listed(MEMORY, steps)}, index, f32) -> ()"
+    allocations = [f"%m{n} = memref.alloc() : {MEMORY}" for n in range(steps)]
+    call = f"func.call @turn({listed('%m{}', steps)}, %i, %x) : {type_}"
+    yield from function([*allocations, call, "return %x : f32"], results="f32")
+    rotated = ", ".join(f"%m{(n + 1) % steps}" for n in range(steps))
+    store = f"memref.store %x, %m0[%i] : {MEMORY}"
+    body = [store, f"func.call @turn({rotated}, %i, %x) : {type_}", "return"]
+    parameters = f"{listed('%m{}: ' + MEMORY, steps)}, %i: index, %x: f32"
+    yield from function(body, parameters, "", "private @turn")
+
+
 def switch_loop(steps: int) -> Lines:
     """An interpreter: each case of one `cf.switch` updates the state and goes round again."""
 
@@ -132,9 +151,25 @@ def many_exits(steps: int) -> Lines:
 
     def body() -> Lines:
         yield from _splats(steps)
+        yield from _exits(steps)
+        yield from _sum(steps)
+
+    return function(body(), results="f32")
+
+
+def branches_and_exits(steps: int) -> Lines:
+    """Likewise, where each buffer is the result of a branch that allocates on one side."""
+
+    def body() -> Lines:
+        yield "%is_old = arith.cmpf ogt, %x, %x : f32"
         for n in range(steps):
-            yield f"cf.cond_br %c, ^exit{n}, ^next{n}"
-            yield from (f"^exit{n}:", "return %x : f32", f"^next{n}:")
+            yield from (
+                f"%b{n} = scf.if %is_old -> {VECTOR} {{",
+                f"scf.yield %t0 : {VECTOR}",
+                "} else {",
+            )
+            yield from (f"%new = tensor.splat %x : {VECTOR}", f"scf.yield %new : {VECTOR}", "}")
+        yield from _exits(steps)
         yield from _sum(steps)
 
     return function(body(), results="f32")
@@ -262,9 +297,7 @@ def memrefs_and_exits(steps: int) -> Lines:
 
     def body() -> Lines:
         yield from (f"%m{n} = memref.alloc() : {MEMORY}" for n in range(steps))
-        for n in range(steps):
-            yield f"cf.cond_br %c, ^exit{n}, ^next{n}"
-            yield from (f"^exit{n}:", "return %x : f32", f"^next{n}:")
+        yield from _exits(steps)
         yield from (f"memref.store %x, %m{n}[%i] : {MEMORY}" for n in range(steps))
         yield "return %x : f32"
 

@@ -105,7 +105,9 @@ def test_random_graphs_free_all_on_every_path(seed, monkeypatch):
         assert compiled([1, 2, 3, 4], 1, path) == reference([1, 2, 3, 4], 1, path)
 
 
-@pytest.mark.parametrize("name", ["many-exits", "growing-exits", "memrefs-and-exits"])
+@pytest.mark.parametrize(
+    "name", ["many-exits", "growing-exits", "branches-and-exits", "memrefs-and-exits"]
+)
 def test_the_frees_grow_linearly(name):
     text = "\n".join(ALL_SHAPES[name].lines(100))
     assert ops_in(bufferized(text))["memref.dealloc"] < 20 * 100

@@ -10,6 +10,7 @@ too little, which the rounds after it make up for.
 
 from collections.abc import Iterator, Mapping
 from dataclasses import replace
+from functools import cache
 
 from insitu.calls.binding import arguments_of
 from insitu.calls.summaries import Summary, indices
@@ -41,11 +42,14 @@ def leap(
         own, summary = function.blocks[0].arguments, summaries[function]
         family = {each.index: family_of(each) for each in own}
         kin, results = grouped(family, family.__getitem__), dict(summary.results)
+
+        @cache
+        def with_kin(aliases: frozenset[int]) -> frozenset[int]:
+            return frozenset().union(*(kin[each] for each in {family[n] for n in aliases}))
+
         for index, result in results.items():
             if result.equivalent is None:
-                families = {family[argument] for argument in result.aliases}
-                aliases = indices(*sorted(argument for each in families for argument in kin[each]))
-                results[index] = result._replace(aliases=aliases)
+                results[index] = result._replace(aliases=with_kin(result.aliases))
         reads = indices(*[each.index for each in own if each in read])
         writes = indices(*[each.index for each in own if each in written])
         return replace(summary, reads=reads, writes=writes, results=results)

@@ -10,6 +10,8 @@ A group that needs many rounds is helped on by `leaps`.
 from collections import deque
 from collections.abc import Callable
 from dataclasses import replace
+from functools import cache, reduce
+from operator import or_
 
 from insitu.calls.binding import Interfaces
 from insitu.calls.leaps import leap
@@ -18,9 +20,10 @@ from insitu.calls.summaries import ResultSummary, Summary, as_argument, indices
 from insitu.calls.summarize import fresh_result
 from insitu.memory.buffers import Assignment
 from insitu.program.nodes import Function, Ownership
+from insitu.program.types import TensorType
 from insitu.support.limits import SEARCH, give_up
 from insitu.support.options import Options
-from insitu.support.partition import Partition
+from insitu.support.partition import Partition, grouped
 
 Analyse = Callable[[Function], tuple[Summary, Assignment]]
 
@@ -69,8 +72,9 @@ def solve(group: list[Function], known: Interfaces, analyse: Analyse) -> None:
     def start(guess: bool) -> None:
         for function in group:
             results = {i: _unknown(function, i, options) for i in function.result_types}
-            for index in results if guess else ():
-                results[index] = results[index]._replace(aliases=_arguments_like(function, index))
+            alike = _arguments_by_type(function) if guess else {}
+            for index, type_ in function.result_types.items():
+                results[index] = results[index]._replace(aliases=alike.get(type_, indices()))
             summaries[function] = _assume_equivalence(function, Summary(results=results), known)
 
     # Mostly each result is the one argument of its type. If that holds, one round is enough.
@@ -94,9 +98,9 @@ def _size(function: Function) -> int:
     return len(function.ops) + len(function.values)
 
 
-def _arguments_like(function: Function, result: int) -> frozenset[int]:
-    type_ = function.result_types[result]
-    return indices(*[i for i, parameter in function.parameters.items() if parameter.type is type_])
+def _arguments_by_type(function: Function) -> dict[TensorType, frozenset[int]]:
+    by_type = grouped(function.parameters, lambda index: function.parameters[index].type)
+    return {type_: indices(*arguments) for type_, arguments in by_type.items()}
 
 
 def _unknown(function: Function, index: int, options: Options) -> ResultSummary:
@@ -121,14 +125,15 @@ def _assume_equivalence(function: Function, summary: Summary, known: Interfaces)
 
 
 def _join(function: Function, old: Summary, new: Summary, options: Options) -> Summary:
-    results = {}
+    results, union = {}, cache(frozenset.union)  # The results of an alias group share one set.
     for index, before in old.results.items():
         after = new.results[index]
         holds = after.equivalent == before.equivalent and not after.reshaped
         if before.equivalent is not None and holds and after.layout.fits(before.layout):
             results[index] = before
             continue
-        aliases, may_be_new = before.aliases | after.aliases, before.may_be_new or after.may_be_new
+        aliases = union(before.aliases, after.aliases)
+        may_be_new = before.may_be_new or after.may_be_new
         if options.convention.hands_over_results and (may_be_new or len(aliases) > 1):
             aliases, may_be_new = indices(), True  # It is no one argument, so the return copies.
         read_only = before.read_only or after.read_only
@@ -153,7 +158,7 @@ def _with_groups(
         if result.equivalent is None:
             groups.setdefault(sharing.find(index), []).append(index)
     for members in groups.values():
-        aliases = frozenset().union(*(results[index].aliases for index in members))
+        aliases = reduce(or_, {results[index].aliases for index in members})
         leader = members[0] if len(members) > 1 else None
         for index in members:
             results[index] = results[index]._replace(aliases=aliases, alias_group=leader)

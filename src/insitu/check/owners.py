@@ -82,13 +82,14 @@ class _Ownership:
         edits, blocks = self._edits, self._replay.function.blocks
         ends = {block.ops[-1].is_exit for block in blocks} if self._deferred else ()
         for buffer, (_, _, is_on_heap) in self._deferred.items():
-            op = buffer.op
-            is_made = isinstance(buffer, Operand) or buffer.origin is not Origin.PHI
-            is_made &= buffer in self._owners and edits.ownership(buffer) is Ownership.ALWAYS
-            if op is None or not is_made or op.block.parent or op.block.loop or ends != {True}:
-                raise _leak(buffer, op or blocks[0])
+            home = buffer.op.block if isinstance(buffer, Operand) else buffer.block
+            is_on_edge = isinstance(buffer, Operand) and buffer.op.is_exit
+            is_made_once = not (home.parent or home.loop or is_on_edge)
+            if buffer not in self._owners or not is_made_once or ends != {True}:
+                raise _leak(buffer, buffer.op or home)
             if is_on_heap is bool(self._storage_of(buffer)) or buffer in edits.pool_of:
-                raise fault_of(op, "leaves a buffer to the return, which mistakes its memory")
+                message = "a buffer is left to the return, which mistakes its memory"
+                raise fault(message, _place(buffer.op or home), origin_note(buffer))
 
     def run(self, basic_block: BasicBlock, state: State) -> None:
         block = basic_block.block

@@ -33,6 +33,9 @@ class Port(NamedTuple):
     is_box: bool = False
 
 
+Parameter = tuple[Function, Port]
+
+
 @dataclass(slots=True)
 class Outcome:
     """What a caller needs to know."""
@@ -56,15 +59,21 @@ class Pointees:
     def __init__(self, program: Program) -> None:
         self.functions = [each for group in program.groups for each in group if each.blocks]
         self._graphs = {function: _Graph(function) for function in self.functions}
-        self._outcomes: dict[tuple[Function, Port], Outcome] = {}
-        is_settled = False
-        while not is_settled:
-            is_settled = True
-            for function in (each for each in self.functions if each.is_called):
-                for port, holder in arguments_of(function):
-                    outcome = self.follow(function, [holder]).outcome
-                    is_settled &= outcome == self._outcomes.get((function, port))
-                    self._outcomes[function, port] = outcome
+        self._outcomes: dict[Parameter, Outcome] = {}
+        self._asked: set[Parameter] = set()  # the outcomes that have been looked up
+        called = (each for each in reversed(self.functions) if each.is_called)
+        holders = {(each, port): holder for each in called for port, holder in arguments_of(each)}
+        pending = dict.fromkeys(holders)
+        askers: dict[Parameter, dict[Parameter, None]] = {}
+        while pending:
+            parameter, _ = pending.popitem()
+            self._asked.clear()
+            outcome = self.follow(parameter[0], [holders[parameter]]).outcome
+            for asked in self._asked:
+                askers.setdefault(asked, {})[parameter] = None
+            if outcome != self._outcomes.get(parameter, Outcome()):
+                self._outcomes[parameter] = outcome
+                pending.update(askers.get(parameter, {}))
 
     def follow(self, function: Function, starts: Iterable[Holder]) -> Reach:
         graph, reach = self._graphs[function], Reach(Outcome(), list(starts), [])
@@ -115,7 +124,8 @@ class Pointees:
                 outcome.is_lent |= not str(site.callee).startswith(PRINTERS)
                 yield from (Holder(each) for each in results if is_memref(each.type))
                 continue
-            there = self._outcomes.get((callee, Port(position - first, is_box)), Outcome())
+            self._asked.add(parameter := (callee, Port(position - first, is_box)))
+            there = self._outcomes.get(parameter, Outcome())
             outcome.is_lost |= there.is_lost
             outcome.is_lent |= there.is_lent
             outcome.frees |= there.frees

@@ -231,7 +231,11 @@ class _Walk:
 
     def _may_defer(self, claim: Claim, home: Block) -> bool:
         """Whether it keeps one owner until it is freed, and a cell on the stack can hold it."""
-        if claim.buffer is None or not claim.is_owned or claim.last_yield or home.parent:
+        if claim.buffer is None or claim.last_yield or home.parent:
+            return False
+        # In planned memory a phi needs a pool, whose slots are vacated on every path.
+        has_pool = not claim.is_owned and self._assigned.problem.options.plans_memory
+        if has_pool or any(loan.depth >= home.depth for loan in claim.loans):
             return False
         type_ = self._assigned.whole_type(claim.buffer)
         return type_.shape is not None and not type_.is_opaque and self._can_have_epilogue
@@ -392,6 +396,8 @@ class _Walk:
                 self._copy(operand)
         for buffers in owners.frees.values():
             buffers[:] = [buffer for buffer in buffers if owners.of(buffer) is not Ownership.NEVER]
+        for buffer in [each for each in owners.deferred if owners.of(each) is Ownership.NEVER]:
+            del owners.deferred[buffer]
         return owners
 
     def _settle_phis(self) -> None:

@@ -21,7 +21,16 @@ from insitu.support.partition import grouped
 class Epilogue:
     """The last block of one function, and the cells of its deferred buffers."""
 
-    def __init__(self, b: Builder, plan: FunctionPlan, releases: Releases) -> None:
+    def __init__(
+        self,
+        b: Builder,
+        plan: FunctionPlan,
+        releases: Releases,
+        memrefs: Mapping[Buffer, IrValue],
+        owns: Mapping[Buffer, IrValue],
+    ) -> None:
+        """It is shown the memrefs and the ownership flags that are built so far."""
+        self._memrefs, self._owns = memrefs, owns
         self._b, self._function, self._releases = b, plan.function, releases
         self.deferred = {at: edit for at, edit in plan.edits.deferred.items() if edit.is_on_heap}
         self._cells: dict[Buffer, tuple[IrValue, Flag]] = {}
@@ -29,10 +38,10 @@ class Epilogue:
             self._flags = Flags(plan.function.blocks[0].ir, False, len(self.deferred))
             releases.make(self._flags)
 
-    def note(self, made: Iterable[Buffer], memrefs: Mapping[Buffer, IrValue]) -> None:
-        """Stores each deferred buffer among `made`, the operands and results of the last op."""
+    def note(self, made: Iterable[Buffer]) -> None:
+        """Stores each deferred buffer among `made`, which must have their memrefs by now."""
         for buffer in filter(self.deferred.__contains__, made):
-            self._fill_cell(buffer, memrefs[buffer])
+            self._fill_cell(buffer, self._memrefs[buffer])
 
     def _fill_cell(self, buffer: Buffer, memref: IrValue) -> None:
         b, flag = self._b, Flag(self._flags, len(self._cells))
@@ -41,7 +50,7 @@ class Epilogue:
         cell = b.value("memref.alloca", type_, operandSegmentSizes=b.segments(0, 0))
         b.ip, self._cells[buffer] = here, (cell, flag)
         b.store(memref, cell, [])
-        self._releases.store(flag, None)
+        self._releases.store(flag, self._owns.get(buffer))
 
     def free(self, buffer: Buffer) -> None:
         """Frees a deferred buffer, unless this path has not made it or has freed it already."""

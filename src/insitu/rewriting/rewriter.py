@@ -386,7 +386,7 @@ class Rewriter(Builder):
         self._pools = Pools(self, plan, self._storages, self._memrefs, self._flags.get)
         self._releases = Releases(self, self._type_reader, plan.edits.disowned)
         self._releases.begin(function)
-        self._epilogue = Epilogue(self, plan, self._releases)
+        self._epilogue = Epilogue(self, plan, self._releases, self._memrefs, self._flags)
         for terminator, _, exit_ in function.exits:
             self.ip, self.loc = self.ir.InsertionPoint(terminator), terminator.location
             self._releases.leave(exit_)
@@ -436,8 +436,9 @@ class Rewriter(Builder):
         if block in self.edits.slots:
             self.ip, self.point = self.ir.InsertionPoint.at_block_begin(block.ir), block.start + 1
             self._pools.begin_frame(block)
-        if block in self.edits.frees:
+        if block in self.edits.frees or self.edits.deferred:
             self.ip = self.ir.InsertionPoint.at_block_begin(block.ir)
+            self._epilogue.note(block.arguments)
             self.free_at(block)
         for op in self.plan.ops_in(block):
             if op in self.edits.omitted:
@@ -485,7 +486,7 @@ class Rewriter(Builder):
                 self._memrefs[result] = self.buffer(result.source)
         if op in edits.frees or storages or op.receipts or op in edits.slots or edits.deferred:
             self.ip, self.loc = self.ir.InsertionPoint.after(anchor) if is_kept else ip, loc
-            self._epilogue.note([*op.operands, *op.results], self._memrefs)
+            self._epilogue.note([*op.operands, *op.results])
             for receipt in op.receipts:
                 self._releases.receive(receipt)
             if op in edits.slots:

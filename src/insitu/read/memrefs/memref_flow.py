@@ -10,7 +10,7 @@ memref of memrefs. Two relations are kept, and neither depends on the order of t
     memref.dealloc %a               // so %a is freed, and %b is not
 """
 
-from collections.abc import Callable, Hashable, Iterable, Sequence
+from collections.abc import Callable, Container, Hashable, Iterable, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any, NamedTuple
@@ -110,7 +110,7 @@ class MemrefFlow:
         self.passed_together: Partition[Node] = Partition()
         self.passed_globals: dict[Node, None] = {}
         self._callees = callees
-        self._lent: set[Node] = set()
+        self.lent: set[Node] = set()  # To free what comes from one of these frees no argument.
         self._memref_types = (ir.MemRefType, ir.UnrankedMemRefType)
         self.escaped = self.globals[ESCAPED] = self._add_node(Node(fate=Fate.ESCAPES))
         for value, block in function.memrefs:
@@ -392,7 +392,7 @@ class MemrefFlow:
         """A result may come from any member of its group. A hub saves an edge for each pair."""
         hub = self._add_node(Node())
         if group.is_lent:
-            self._lent.add(hub)
+            self.lent.add(hub)
         has_elements = any(port.is_elements for port in group.ports)
         members = [(self.global_node(g), has_elements and g == ESCAPED) for g in group.globals]
         members += [(ports.get(p, self.escaped), p.is_result or p.is_elements) for p in group.ports]
@@ -446,18 +446,24 @@ class MemrefFlow:
         def back(node: Node) -> Iterable[Node]:
             return before.get(node, ())
 
-        def back_to_owner(node: Node) -> Iterable[Node]:
-            return () if node in self._lent else back(node)
-
-        for fate in Fate:
-            step = back_to_owner if fate is Fate.FREED else back
-            for _, node in spread([node for node in self.all if fate in node.fate], step):
-                node.fate |= fate
+        pass_fates_back(self.all, back, self.lent)
         for seed, node in spread(sorted(self.all, key=lambda node: -node.last_use), back):
             node.last_use = seed.last_use
         holders = [node for node in self.all if node.stored_since is not None]
         for seed, node in spread(sorted(holders, key=lambda node: node.stored_since or 0), back):
             node.stored_since = seed.stored_since
+
+
+def pass_fates_back(nodes: Sequence[Node], back: Step, lent: Container[Node]) -> None:
+    """Gives the fate of each node to all that `back` leads to from there."""
+
+    def back_to_owner(node: Node) -> Iterable[Node]:
+        return () if node in lent else back(node)
+
+    for fate in Fate:
+        step = back_to_owner if fate is Fate.FREED else back
+        for _, node in spread([node for node in nodes if fate in node.fate], step):
+            node.fate |= fate
 
 
 def spread(seeds: Iterable[Node], step: Step) -> Iterable[tuple[Node, Node]]:

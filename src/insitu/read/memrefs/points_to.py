@@ -17,8 +17,16 @@ from insitu.program.side_effects import Role
 from insitu.read.memrefs.call_graph import PRINTERS, CallGraph
 from insitu.read.memrefs.distinct import Distinct
 from insitu.read.memrefs.fates import Fates, decide_fates
-from insitu.read.memrefs.memref_flow import ACCESSES, BEFORE_ENTRY, Callees, MemrefFlow, Node
+from insitu.read.memrefs.memref_flow import (
+    ACCESSES,
+    BEFORE_ENTRY,
+    Callees,
+    MemrefFlow,
+    Node,
+    pass_fates_back,
+)
 from insitu.read.memrefs.memref_summaries import ESCAPED, Fate, Group, MemrefSummary, Port, Source
+from insitu.support.graphs import predecessors
 from insitu.support.limits import SEARCH, give_up
 from insitu.support.partition import Partition, grouped
 
@@ -54,16 +62,41 @@ class PointsTo:
         """Functions that call each other start from no effects, and grow to a fixed point."""
         members, queued = set(group), set(group)
         queue = deque(reversed(group))
+        is_recursive = not members.isdisjoint(self.callers[group[0]])
+        work, allowance = 0, SEARCH.recursion_rounds * sum(map(_size, group))
         while queue:
             function = queue.popleft()
             queued.remove(function)
             with function.limits_reached:
-                summary = self._follow(function)
-            if summary != self._summaries.get(function, NOTHING):
-                self._summaries[function] = summary
-                again = [f for f in self.callers[function] if f in members and f not in queued]
-                queue += again
-                queued.update(again)
+                found = {function: self._follow(function)}
+            work += _size(function)
+            if work > allowance and is_recursive and self.flows.keys() >= members:
+                work, found = 0, self._leap(group, found)
+            for function, summary in found.items():
+                if summary != self._summaries.get(function, NOTHING):
+                    self._summaries[function] = summary
+                    again = [f for f in self.callers[function] if f in members and f not in queued]
+                    queue += again
+                    queued.update(again)
+
+    def _leap(
+        self, group: list[Function], newest: dict[Function, MemrefSummary]
+    ) -> dict[Function, MemrefSummary]:
+        """Carries the fates of arguments along all the group's calls at once, as its rounds would.
+
+        Where a function passes each of its arguments on in the next position, they take one each.
+        """
+        flows = {function: self.flows[function] for function in group}
+        nodes = [node for flow in flows.values() for node in flow.all]
+        before = predecessors(nodes, lambda node: node.onward)
+        for callees, arguments in (call for flow in flows.values() for call in flow.calls.values()):
+            for port, node in (each for f in callees if f in flows for each in flows[f].ports):
+                if port in arguments:
+                    before.setdefault(node, []).append(arguments[port])
+        lent = {node for flow in flows.values() for node in flow.lent}
+        pass_fates_back(nodes, lambda node: before.get(node, ()), lent)
+        known = {f: newest.get(f) or self._summaries.get(f, NOTHING) for f in group}
+        return {f: replace(known[f], fates=_fates_of(flows[f])) for f in group}
 
     def _follow(self, function: Function) -> MemrefSummary:
         known: dict[Callee | None, Callees] = {}
@@ -252,6 +285,14 @@ def _shifted_views(flow: MemrefFlow) -> dict[int, Port]:
     return views
 
 
+def _size(function: Function) -> int:
+    return 1 + len(function.sites) + len(function.memrefs)
+
+
+def _fates_of(flow: MemrefFlow) -> dict[Port, Fate]:
+    return {port: node.fate for port, node in flow.ports if not port.is_result}
+
+
 def _summary_of(flow: MemrefFlow, before: MemrefSummary) -> MemrefSummary:
     sources = dict(before.sources)
     for port, node in flow.ports:
@@ -259,7 +300,7 @@ def _summary_of(flow: MemrefFlow, before: MemrefSummary) -> MemrefSummary:
             sources[port.position] = sources.get(port.position, Source.NONE) | node.source
     summary = MemrefSummary(
         tuple(_groups_of(flow)),
-        {port: node.fate for port, node in flow.ports if not port.is_result},
+        _fates_of(flow),
         sources,
         {name: node.fate & ACCESSES for name, node in flow.globals.items() if node.fate & ACCESSES},
         frozenset(p.position for p, node in flow.ports if p.is_result and node.may_overlap),
