@@ -125,7 +125,7 @@ def _assume_equivalence(function: Function, summary: Summary, known: Interfaces)
 
 
 def _join(function: Function, old: Summary, new: Summary, options: Options) -> Summary:
-    results, union = {}, cache(frozenset.union)  # The results of an alias group share one set.
+    results, union = {}, cache(_union)  # The results of an alias group share one set.
     for index, before in old.results.items():
         after = new.results[index]
         holds = after.equivalent == before.equivalent and not after.reshaped
@@ -142,6 +142,10 @@ def _join(function: Function, old: Summary, new: Summary, options: Options) -> S
         )
     reads, writes = indices(*old.reads | new.reads), indices(*old.writes | new.writes)
     return Summary(reads, writes, _with_groups(results, old, new))
+
+
+def _union(before: frozenset[int], after: frozenset[int]) -> frozenset[int]:
+    return after if before <= after else before | after
 
 
 def _with_groups(
