@@ -9,6 +9,7 @@ import pytest
 import insitu
 from benchmarks.shapes import ALL_SHAPES
 from insitu.check import check_plan
+from insitu.explain.stats import format_stats, measure
 from insitu.plan import edits
 from insitu.support.errors import InsituError
 from insitu.support.limits import SEARCH
@@ -121,6 +122,13 @@ def test_a_few_exits_free_their_buffers_themselves():
     module = bufferized("\n".join(ALL_SHAPES["many-exits"].lines(8)))
     assert ops_in(module)["func.return"] == 9
     assert not ops_in(module)["memref.alloca"]
+
+
+def test_the_figures_name_the_limit_and_count_what_the_return_frees():
+    stats = measure(insitu.analyze(parse("\n".join(ALL_SHAPES["many-exits"].lines(40)))))
+    assert stats.as_json()["limits_reached"] == ["live_edges"]
+    assert format_stats(stats).endswith("may cost copies or memory: live_edges")
+    assert stats.total.peak == 40 * 256
 
 
 def _without_defer(main, defer):

@@ -51,6 +51,7 @@ class Figures:
             "live_bytes_bound": self.bound,
             "stack_bytes": self.stack,
             "peak_unknown_because": self.unknown and self.unknown.value,
+            "limits_reached": list(self.limits_reached),
         }
 
     def cells(self) -> list[str]:
@@ -153,6 +154,7 @@ def _total(parts: list[Figures]) -> Figures:
         next((part.unknown for part in parts if part.unknown), None),
         None if None in bounds else max(filter(None, bounds), default=0),
         max((part.stack for part in parts), default=0),
+        sorted({limit for part in parts for limit in part.limits_reached}),
     )
 
 
@@ -162,6 +164,8 @@ def title_of(function: Function) -> str:
 
 def format_stats(stats: Stats) -> str:
     lines = summary_lines(stats)
+    if limits := ", ".join(stats.total.limits_reached):
+        lines += ["", f"reached search limits, which may cost copies or memory: {limits}"]
     if len(stats.functions) > 1:
         lines += ["", *_function_table(stats)]
     return "\n".join(lines)
