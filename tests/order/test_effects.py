@@ -121,6 +121,22 @@ def test_a_load_that_a_read_needs_stays_behind_the_store_of_the_write():
     assert Compiled(text)(*INPUTS) == 14
 
 
+def test_calls_that_print_keep_their_order():
+    shows = f"""func.func private @show(%t: {BIG}, %i: index) -> {BIG} {{
+        %e = tensor.extract %t[%i] : {BIG} vector.print %e : i32
+        %j = arith.index_cast %i : index to i32
+        %u = tensor.insert %j into %t[%i] : {BIG} return %u : {BIG} }}
+    func.func private @peek(%t: {BIG}, %i: index) {{
+        %e = tensor.extract %t[%i] : {BIG} %d = arith.addi %e, %e : i32
+        vector.print %d : i32 return }}"""
+    body = f"""%t = arith.addi %a, %a : {BIG}
+        %new = func.call @show(%t, %i) : ({BIG}, index) -> {BIG}
+        func.call @peek(%t, %i) : ({BIG}, index) -> ()
+        return %new : {BIG}"""
+    assert reordered(shows + function(body, BIG)) == []
+    assert_same_results(shows + function(body, BIG))
+
+
 def test_prints_keep_their_order():
     shown = "\n".join(f"vector.print %e_{n} : i32" for n in (2, 0, 1))
     text = function(

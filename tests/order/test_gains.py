@@ -19,7 +19,7 @@ from tests.order.programs import (
 from tests.support import DROP_IN, ROOT, bufferized, copies
 
 HALF, HUGE, ANY = "tensor<128xi32>", "tensor<4096xi32>", "tensor<?xi32>"
-ROWS = "tensor<2x128xi32>"
+ROWS, COLUMN = "tensor<2x128xi32>", "tensor<256x1xi32>"
 LATE_READ = function(f"{late_read()} return %s : i32")
 ALL_LIVE = function(f"{all_live(4)} return %s : i32")
 BOUNDS = "%c0 = arith.constant 0 : index %c1 = arith.constant 1 : index"
@@ -103,6 +103,15 @@ SAVED_COPIES = {
         f"{BIG}, i32",
     )
     + function(f"%r = tensor.insert %x into %a[%i] : {BIG} return %r : {BIG}", BIG, "private @set"),
+    "a write and a read in callees": function(
+        f"""%t = arith.addi %a, %a : {BIG}
+        %new = func.call @set(%t, %x, %i, %p) : ({BIG}, i32, index, i1) -> {BIG}
+        %old = func.call @get(%t, %x, %i, %p) : ({BIG}, i32, index, i1) -> i32
+        return %new, %old : {BIG}, i32""",
+        f"{BIG}, i32",
+    )
+    + function(f"%r = tensor.insert %x into %a[%i] : {BIG} return %r : {BIG}", BIG, "private @set")
+    + function(f"%r = tensor.extract %a[%i] : {BIG} return %r : i32", "i32", "private @get"),
     "a late offset": function(
         f"""%t = arith.addi %a, %a : {BIG}
         %half = tensor.extract_slice %a[0] [128] [1] : {BIG} to {HALF}
@@ -133,6 +142,15 @@ SAVED_BY_DONATION = {
         %new = tensor.insert %x into %t[%i] : {BIG}
         %y = tensor.extract %t[%i] : {BIG}
         %old = tensor.insert %y into %c[%i] : {BIG}""",
+    "the read is through a broadcast that is a view": f"""
+        %half = tensor.extract_slice %a[0] [128] [1] : {BIG} to {HALF}
+        %part = linalg.add ins(%half, %half : {HALF}, {HALF}) outs(%half : {HALF}) -> {HALF}
+        %new = tensor.insert_slice %part into %a[0] [128] [1] : {HALF} into {BIG}
+        %e = tensor.empty() : {COLUMN}
+        %wide = linalg.broadcast ins(%a : {BIG}) outs(%e : {COLUMN}) dimensions = [1]
+        %rows = tensor.expand_shape %c [[0, 1]] output_shape [256, 1] : {BIG} into {COLUMN}
+        %sum = arith.addi %wide, %rows : {COLUMN}
+        %old = tensor.collapse_shape %sum [[0, 1]] : {COLUMN} into {BIG}""",
     "the copy is made for a view, in another argument": f"""
         %u = tensor.insert %x into %a[%i] : {BIG}
         %rows = tensor.expand_shape %u [[0, 1]] output_shape [2, 128] : {BIG} into {ROWS}

@@ -154,6 +154,7 @@ class Scene:
     def _is_pure(self, op: Op) -> bool:
         is_plain = op.model.traits.movable and op.anchor.parent == self.block.ir.owner
         is_plain = is_plain and not op.edges and not any(each.type.is_hooked for each in op.results)
+        is_plain = is_plain and not op.model.traits.call_like  # Its arithmetic is out of sight.
         return is_plain and self.survey.motions.of(op.anchor, self.function) is Motion.PURE
 
     def is_constant(self, value: Value) -> bool:

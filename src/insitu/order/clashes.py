@@ -48,10 +48,17 @@ class Clash(NamedTuple):
 
 def clashes_in(plan: FunctionPlan, *, only_copies: bool = False) -> Iterator[Clash]:
     edits = plan.edits
-    for each in (edits.copies if only_copies else edits.allocs).values():
-        if clash := clash_of(own_operand(each.at), each.reason):
-            yield clash
-    yield from filter(None, (insertion_clash(each, plan) for each in edits.insertions.values()))
+    new = (edits.copies if only_copies else edits.allocs).values()
+    found = [clash_of(own_operand(each.at), each.reason) for each in new]
+    found += (insertion_clash(each, plan) for each in edits.insertions.values())
+    return (_past_view(clash, plan) for clash in found if clash)
+
+
+def _past_view(clash: Clash, plan: FunctionPlan) -> Clash:
+    """A transpose or broadcast that is a view reads nothing itself. Its last user does."""
+    uses = clash.read.results[0].uses if clash.reason and clash.read in plan.edits.views else ()
+    pair = side_by_side(clash.write, uses[-1].op) if uses else None
+    return clash._replace(read=pair[1]) if pair and pair[0] is clash.write else clash
 
 
 def insertion_clash(copy: CopyInto, plan: FunctionPlan) -> Clash | None:

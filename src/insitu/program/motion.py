@@ -7,7 +7,7 @@ of that is given a memref.
 from collections.abc import Sequence
 from enum import IntEnum, auto
 
-from insitu.program.models import REGISTRY, traits_of
+from insitu.program.models import REGISTRY, is_return_like, traits_of
 from insitu.program.nodes import Function
 from insitu.program.side_effects import Role
 from insitu.support.bindings import IrOperation
@@ -84,7 +84,7 @@ class Motions:
 
     def _of_body(self, function: Function) -> Motion:
         ops = all_ops(function.ir)[:-1]
-        running = (op for op in ops if traits_of(op.name).side_effects.role is not Role.RETURN)
+        running = (op for op in ops if not is_return_like(op.name))
         return max((self._own(op, function) for op in running), default=Motion.PURE)
 
 
