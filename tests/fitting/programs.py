@@ -59,11 +59,11 @@ def stripped(text, dim, count, **options):
     """The same, with the largest cone of the last result in strips. Gives its ops' names."""
     module = parse(text)
     with module.context, ir.Location.unknown():
-        scene = next(Survey(module.operation, Options(**options), may_loop=True).scenes())
-        root = scene.ops[-1].operands[-1].value
-        cone = Cone(scene, root, even_strips(root, dim, [count]))
+        profile = next(Survey(module.operation, Options(**options), may_loop=True).profiles())
+        root = profile.ops[-1].operands[-1].value
+        cone = Cone(profile, root, even_strips(root, dim, [count]))
         if ops := [member.op for member in cone.grow()]:
-            run_in_strips(scene, list(map(scene.position, ops)), dim, count)
+            run_in_strips(profile, list(map(profile.position, ops)), dim, count)
             erase_unused(ops)
     assert bits_of(str(module), **options) == bits_of(text, **options)
     return module, [op.name.partition(".")[2] for op in reversed(ops)]

@@ -56,6 +56,20 @@ def test_a_cheap_tensor_is_made_again():
     assert kinds(outcome) == {"recomputation"} and outcome.added_arithmetic > 0.1
 
 
+@pytest.mark.parametrize("lower", [0, -(2**63) + 1])
+def test_the_arithmetic_of_a_loop_may_pass_64_bits(lower):
+    head, body = feed_forward().split("-> !X {\n")
+    loop = f"""%lower = arith.constant {lower} : index
+      %upper = arith.constant {2**63 - 1} : index
+      %one = arith.constant 1 : index
+      %r = scf.for %i = %lower to %upper step %one iter_args(%x = %first) -> !X {{
+        {body.replace("return", "scf.yield")}"""
+    text = f"{head.replace('%x:', '%first:')} -> !X {{ {loop} return %r : !X }}"
+    outcome = insitu.fit(parse(text), 6000)
+    assert outcome.peak <= 6000 < outcome.peak_before
+    assert outcome.arithmetic_before == (2**63 - 1 - lower) * 30 * 64 * (2 * 8 + 1 + 2 * 8)
+
+
 def test_min_adds_no_more_than_a_tenth():
     assert not fitted(KEPT)[1].changes
 

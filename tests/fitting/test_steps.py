@@ -15,8 +15,8 @@ from tests.support import ops_in, parse
 
 def apply_last_offer(module, offers):
     with module.context, ir.Location.unknown():
-        scenes = Survey(module.operation, Options()).scenes()
-        *_, relief = (each for scene in scenes for each in offers(scene, ANYTHING))
+        profiles = Survey(module.operation, Options()).profiles()
+        *_, relief = (each for profile in profiles for each in offers(profile, ANYTHING))
         relief.apply()
         erase_unused(relief.ops)
 

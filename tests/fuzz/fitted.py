@@ -58,9 +58,9 @@ def by_chance(sample, seed, options):
     with module.context, ir.Location.unknown():
         for _ in range(STEPS):
             survey = Survey(module.operation, Options(**options), may_loop=rng.random() < 0.7)
-            scenes, kinds = list(survey.scenes()), [_strips, _fusions, _recomputations]
+            profiles, kinds = list(survey.profiles()), [_strips, _fusions, _recomputations]
             for kind in rng.sample(kinds, len(kinds), counts=(3, 1, 1)):
-                if steps := [step for scene in scenes for step in kind(scene, rng)]:
+                if steps := [step for profile in profiles for step in kind(profile, rng)]:
                     apply, ops = rng.choices(steps, [len(ops) ** 2 for _, ops in steps])[0]
                     changes.append(apply())
                     erase_unused(ops)
@@ -75,28 +75,28 @@ def _with_module(sample, module):
     return replace(sample, text=module.operation.get_asm(print_generic_op_form=is_generic))
 
 
-def _fusions(scene, _):
-    return ((each.apply, each.ops) for each in fusions(scene, ANYTHING))
+def _fusions(profile, _):
+    return ((each.apply, each.ops) for each in fusions(profile, ANYTHING))
 
 
-def _recomputations(scene, _):
-    return ((each.apply, each.ops) for each in recomputations(scene, ANYTHING))
+def _recomputations(profile, _):
+    return ((each.apply, each.ops) for each in recomputations(profile, ANYTHING))
 
 
-def _strips(scene, rng):
-    for op in scene.ops:
+def _strips(profile, rng):
+    for op in profile.ops:
         used = [result for result in op.results if result.uses]
-        if len(used) == 1 and scene.maker(used[0]) and used[0].type.bytes:
+        if len(used) == 1 and profile.producer(used[0]) and used[0].type.bytes:
             for dim, size in enumerate(used[0].type.shape):
                 if size > 1:
-                    yield from _cone(scene, used[0], dim, rng.randint(2, min(size, 8)), rng)
+                    yield from _cone(profile, used[0], dim, rng.randint(2, min(size, 8)), rng)
 
 
-def _cone(scene, root, dim, count, rng):
-    cone = Cone(scene, root, even_strips(root, dim, [count]))
+def _cone(profile, root, dim, count, rng):
+    cone = Cone(profile, root, even_strips(root, dim, [count]))
     if ops := [member.op for member in islice(cone.grow(), rng.choice((3, 30, 30)))]:
-        positions = list(map(scene.position, ops))
-        yield lambda: run_in_strips(scene, positions, dim, count), ops
+        positions = list(map(profile.position, ops))
+        yield lambda: run_in_strips(profile, positions, dim, count), ops
 
 
 FITTINGS = {"fit": by_search, "fit-steps": by_chance}

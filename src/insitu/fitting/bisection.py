@@ -21,12 +21,13 @@ from insitu.support.bindings import IrOperation, bindings_of
 from insitu.support.options import Options
 
 MIN_ADDED = 0.10  # the share of arithmetic that `min` may add
-MOST_ADDED = 1.0  # and that a size may, if no less will do
-DEEPEST = 24  # No peak is looked for that is more times below the first.
+MOST_ADDED = 1.0  # the share that a given size may add, if `MIN_ADDED` does not meet it
+DEEPEST = 24  # The search looks for no peak below the first divided by this.
 CLOSE = 1.05  # Peaks within this factor count as equal.
-GAP_TRIES = 3
-EFFORT, LEAST_EFFORT = 12, 27_000  # One descent plans so many times the ops, or that many ops.
-STACK_SHARE = 0.125  # of a size, that loops over strips may take on the stack
+GAP_TRIES = 3  # how often the aim is lowered to make up for an arena's gaps and the stack
+EFFORT = 12  # One descent may plan so many times the program's ops,
+LEAST_EFFORT = 27_000  # or this many ops if that is more.
+STACK_SHARE = 0.125  # Strips share a loop only if the stack limit is at most this share of the aim.
 
 
 class Version(NamedTuple):
@@ -59,9 +60,16 @@ def search(
             best = searcher.lowest(MIN_ADDED)
         else:
             best = given if given.stats.total.unknown else searcher.meet(size)
-    unknown, work = given.stats.total.unknown, (given.version.arithmetic, best.version.arithmetic)
-    notes = (unknown and unknown.value, searcher.is_cut_short)
-    fitted = Fitted(given.peak, best.peak, *work, best.version.changes, *notes)
+    unknown = given.stats.total.unknown
+    fitted = Fitted(
+        peak_before=given.peak,
+        peak=best.peak,
+        arithmetic_before=given.version.arithmetic,
+        arithmetic=best.version.arithmetic,
+        changes=best.version.changes,
+        unknown=unknown and unknown.value,
+        is_cut_short=searcher.is_cut_short,
+    )
     return fitted, best.version.root
 
 
@@ -77,14 +85,16 @@ class _Searcher:
     def meet(self, size: int) -> Measured:
         """The first version that fits, or else the lowest."""
         lowest = self.given
-        for each in () if lowest.peak <= size else self._candidates(size):
+        if lowest.peak <= size:
+            return lowest
+        for each in self._candidates(size):
             lowest = min(lowest, each, key=lambda measured: measured.peak)
             if lowest.peak <= size:
                 break
         return lowest
 
     def _candidates(self, size: int) -> Iterator[Measured]:
-        """Those that cost the least come first."""
+        """Versions that may meet the size. Those that add the least arithmetic come first."""
         for share in (MIN_ADDED, MOST_ADDED):
             last, aim = self.given, size
             for _ in range(GAP_TRIES):
@@ -96,7 +106,10 @@ class _Searcher:
             yield from map(self._measured, self._descend(share))
 
     def lowest(self, share: float) -> Measured:
-        """A version peaks at no less than what is live in it, so few need to be measured."""
+        """The version with the lowest peak, for this share of added arithmetic.
+
+        A peak is no less than the bytes that are live, so most versions need not be measured.
+        """
         best = self.given
         for version in reversed(list(self._descend(share))):
             if version.live * CLOSE < _rank(best):
@@ -141,11 +154,12 @@ class _Searcher:
 
 
 def _may_loop(options: Options, aim: int) -> bool:
-    """The buffers of a loop share memory only in an arena: not on the heap, nor on the stack."""
+    """Whether strips may share a loop. Its buffers share memory with others only in an arena."""
     return bool(options.arena or options.workspace) and options.stack_limit <= aim * STACK_SHARE
 
 
 def _rank(each: Measured) -> float:
+    """A changed version must be clearly lower than the given one to be worth it."""
     return each.peak * (CLOSE if each.version.changes else 1)
 
 

@@ -9,7 +9,7 @@ from insitu.support.op_builder import Mixed, OpBuilder
 
 
 class Builder(OpBuilder):
-    """Its ops go in just before one of the input's."""
+    """Builds ops on tensors, just before one of the input's ops."""
 
     def __init__(self, anchor: IrOperation) -> None:
         super().__init__(anchor.context, None, anchor.location)
@@ -27,7 +27,7 @@ class Builder(OpBuilder):
     def clone(
         self, op: IrOperation, inputs: Sequence[IrValue], types: Sequence[IrType] = ()
     ) -> IrOperation:
-        """It keeps its attributes and its location."""
+        """A copy of the op with other operands and result types. Its location stays."""
         made = op.clone(self.ip).operation
         for number, value in enumerate(inputs):
             made.operands[number] = value
@@ -74,7 +74,7 @@ class Builder(OpBuilder):
         return self.value(name, result, *tensors, *dynamic, **window)
 
     def shift(self, index: IrOperation, offset: Mixed) -> None:
-        """Adds to an index, for all that uses it."""
+        """Adds an offset to a `linalg.index`, for all its users."""
         outer, self.ip = self.ip, self.ir.InsertionPoint(index)
         unshifted = self.clone(index, ()).result
         shifted = self.value("arith.addi", self.index_type, unshifted, self.index(offset))
@@ -84,7 +84,10 @@ class Builder(OpBuilder):
 
 
 def erase_unused(ops: Iterable[Op]) -> None:
-    """They must be pure, and of one block."""
+    """Erases those of the ops whose results nothing needs. They must be pure, and of one block.
+
+    A user that only takes its shape from such a result gets a `tensor.empty` instead.
+    """
     erased: set[Op] = set()
     for op in sorted(ops, key=lambda op: -op.start):
         uses = (use for result in op.results for use in result.uses if use.op not in erased)

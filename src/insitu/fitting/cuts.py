@@ -14,9 +14,10 @@ import numpy as np
 
 from insitu.fitting.building import Builder
 from insitu.fitting.nests import Nest
-from insitu.fitting.survey import Numbers, Scene
+from insitu.fitting.survey import Numbers, Profile
 from insitu.program.marks import marks_of
 from insitu.program.nodes import Op, Value
+from insitu.program.types import SLICE_LISTS
 from insitu.support.bindings import IrValue, items
 from insitu.support.editing import all_ops
 
@@ -38,11 +39,14 @@ class Need(NamedTuple):
         return np.where(is_empty, size, low), np.where(is_empty, 0, high)
 
 
-# From the strips of its operands, of which an empty one is None, and the result's start and end.
+# Builds one strip of an op. It takes the operands' strips, with None for an empty one, and the
+# start and end of the result's.
 Build = Callable[[Builder, Sequence[IrValue | None], int, int], Sequence[IrValue]]
 
 
 class Cut(NamedTuple):
+    """How one op is cut along one dimension of its result."""
+
     needs: Mapping[int, Need]  # by operand number; any other is needed whole
     dims: Sequence[int]  # along which each result is cut
     build: Build
@@ -50,14 +54,14 @@ class Cut(NamedTuple):
     loop: int | None = None  # the one that is cut, if the op has loops
 
 
-def cut_of(scene: Scene, result: Value, dim: int) -> Cut | None:
+def cut_of(profile: Profile, result: Value, dim: int) -> Cut | None:
     """None if the op that gives `result` cannot be cut along that dimension."""
     op = result.op
     assert op is not None
     tensors = (*(each.value for each in op.operands), *op.results)
     if not all(each.type.bytes and each.type.ir.encoding is None for each in tensors):
         return None
-    if nest := scene.survey.nest(op):
+    if nest := profile.survey.nest(op):
         return _cut_nest(op, nest, result, dim)
     return _RULES[op.name](op, dim) if op.name in _RULES else None
 
@@ -78,7 +82,7 @@ def _cut_nest(op: Op, nest: Nest, result: Value, dim: int) -> Cut | None:
     loop = nest.subscripts[nest.outputs + result.index][dim].loop
     if loop is None or not nest.parallel[loop]:
         return None
-    # A strip shifts its indices, and a named op's body is fixed.
+    # A strip must shift each linalg.index, which the fixed body of a named op does not allow.
     if not op.model.traits.element_body and all_ops(op.anchor, ["linalg.index"]):
         return None
     needs = {}
@@ -97,10 +101,9 @@ def _cut_nest(op: Op, nest: Nest, result: Value, dim: int) -> Cut | None:
 
 
 def _cut_softmax(op: Op, dim: int) -> Cut | None:
-    is_reduced = dim == op.anchor.attributes["dimension"].value
-    return (
-        None if is_reduced else Cut({0: Need(dim), 1: Need(dim)}, [dim], partial(_clone, op, [dim]))
-    )
+    if dim == op.anchor.attributes["dimension"].value:
+        return None
+    return Cut({0: Need(dim), 1: Need(dim)}, [dim], partial(_clone, op, [dim]))
 
 
 def _groups(op: Op) -> list[list[int]]:
@@ -136,7 +139,7 @@ def _cut_expand(op: Op, dim: int) -> Cut | None:
 
 
 def _cut_slice(op: Op, dim: int) -> Cut | None:
-    offsets, sizes, strides = (items(op.anchor.attributes[f"static_{name}"]) for name in _WINDOW)
+    offsets, sizes, strides = (items(op.anchor.attributes[name]) for name in SLICE_LISTS)
     source = getattr(op.results[0].view, "dims", ())[dim]
     if op.arity > 1 or strides[source] < 1:
         return None
@@ -177,7 +180,8 @@ def _cut_concat(op: Op, dim: int) -> Cut | None:
     is_along, needs, offset = dim == op.anchor.attributes["dim"].value, {}, 0
     for part in op.operands[:-1]:
         needs[part.index] = Need(dim, 1, -offset, -offset)
-        offset += shape_of(part.value)[dim] * is_along
+        if is_along:
+            offset += shape_of(part.value)[dim]
 
     def build(
         b: Builder, inputs: Sequence[IrValue | None], start: int, end: int
@@ -191,7 +195,6 @@ def _cut_concat(op: Op, dim: int) -> Cut | None:
     return Cut(needs, [dim], build)
 
 
-_WINDOW = ("offsets", "sizes", "strides")
 _RULES: dict[str, Callable[[Op, int], Cut | None]] = {
     "linalg.softmax": _cut_softmax,
     "tensor.collapse_shape": _cut_collapse,

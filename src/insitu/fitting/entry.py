@@ -61,7 +61,7 @@ def fit_root(root: IrOperation, size: Size, options: Options, origin: Input = _N
 
 
 def _take_bodies(old: IrOperation, new: IrOperation) -> None:
-    """Modules and functions stay the same ops, so that the caller's handles to them are valid."""
+    """Moves the new bodies into the old functions, so that the caller's handles stay valid."""
     olds, news = ([op for op in children_of(each) if len(op.regions)] for each in (old, new))
     if old.name == "builtin.module" and all(op.name in _ISOLATED for op in olds):
         for pair in zip(olds, news, strict=True):
@@ -71,7 +71,10 @@ def _take_bodies(old: IrOperation, new: IrOperation) -> None:
 
 
 def _holders(root: IrOperation, peak: int, options: Options, origin: Input) -> Iterator[Note]:
-    """Where the most is live. At an arena's own peak, the arena may be all but empty."""
+    """Lists what is live at the peak.
+
+    It plans with no arena: at the peak of a plan that has one, the arena may be all but empty.
+    """
     from insitu.explain.budgets import holders_of_peak
     from insitu.explain.listing import Listing
     from insitu.explain.stats import measure
@@ -84,7 +87,7 @@ def _holders(root: IrOperation, peak: int, options: Options, origin: Input) -> I
 
 
 def _ways_out(fitted: Fitted, options: Options) -> list[Note]:
-    ways = [Note(CUT_SHORT)] * fitted.is_cut_short
+    ways = [Note(CUT_SHORT)] if fitted.is_cut_short else []
     ways.append(Note(f"ask for {fitted.peak} bytes or more"))
     if not options.donate:
         ways.append(Note("--donate lets results and strips overwrite the arguments"))

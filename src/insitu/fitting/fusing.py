@@ -16,93 +16,104 @@ from insitu.fitting.goals import Goal
 from insitu.fitting.nests import ELEMENTWISE, Nest
 from insitu.fitting.outcome import Change, Kind
 from insitu.fitting.reliefs import Relief
-from insitu.fitting.survey import Scene, is_needed
+from insitu.fitting.survey import Profile, is_needed
 from insitu.program.marks import marks_of
 from insitu.program.nodes import Op, Operand
 from insitu.support.bindings import IrValue, bindings_of, ops_in
 from insitu.support.editing import all_ops, entry_of
 
 MOST_OPS = 16  # that are fused into one
-_OF_SCALAR_OPS = {"fastmath", "overflowFlags", "predicate"}  # The fused body keeps these.
+_OF_SCALAR_OPS = {"fastmath", "overflowFlags", "predicate"}  # attributes that fusion keeps
 
 
-def fusions(scene: Scene, goal: Goal) -> Iterator[Relief]:
-    is_hot = scene.levels > goal.bytes
-    for reader in filter(partial(_is_open, scene), scene.ops):
-        at, nest = scene.position(reader), scene.survey.nest(reader)
+def fusions(profile: Profile, goal: Goal) -> Iterator[Relief]:
+    """A relief for each operand that can be fused into its reader, where that lowers the peak."""
+    is_hot = profile.levels > goal.bytes
+    for reader in filter(partial(_may_fuse, profile), profile.ops):
+        at, nest = profile.position(reader), profile.survey.nest(reader)
         for use in reader.operands:
             # One that is read many times over would be computed as often.
-            is_read_once = use.visits == 1 and not use.writes and scene.weight(use.value)
-            if nest and is_read_once and (ops := _fusible(scene, use, at)):
-                inputs = {scene.base(each.value): None for op in ops for each in scene.reads(op)}
+            is_read_once = use.visits == 1 and not use.writes and profile.freed_bytes(use.value)
+            if nest and is_read_once and (ops := _fusible(profile, use, at)):
+                inputs = {
+                    profile.base(each.value): None for op in ops for each in profile.reads(op)
+                }
                 kept = [each for each in inputs if each.op not in ops]
-                longer = sum(scene.weight(each) for each in kept if scene.last_use(each) < at)
-                is_taken = any(scene.shares_buffer(use.value, each) for each in reader.results)
-                start, end = scene.position(ops[-1]), at + (not is_taken)
-                saved = scene.weight(use.value) - longer
-                if saved > 0 and is_hot[start:end].any() and _keeps_extents(scene, use, ops):
-                    apply = partial(_fuse, scene, reader, ops)
+                longer = sum(
+                    profile.freed_bytes(each) for each in kept if profile.last_use(each) < at
+                )
+                is_taken = any(profile.shares_buffer(use.value, each) for each in reader.results)
+                start, end = profile.position(ops[-1]), at + (not is_taken)
+                saved = profile.freed_bytes(use.value) - longer
+                if saved > 0 and is_hot[start:end].any() and _keeps_extents(profile, use, ops):
+                    apply = partial(_fuse, profile, reader, ops)
                     yield Relief(
                         start, end, saved, 0, [*ops, reader], [each.op for each in kept], apply
                     )
 
 
-def _is_open(scene: Scene, op: Op) -> bool:
-    """Whether its body can be taken apart, and nothing would be lost with its name."""
-    if not scene.survey.nest(op) or scene.is_light(op) or not scene.is_pure(op):
+def _may_fuse(profile: Profile, op: Op) -> bool:
+    """Whether its body can go into a linalg.generic, with no attribute of the op lost."""
+    if not profile.survey.nest(op) or profile.does_no_work(op) or not profile.is_pure(op):
         return False
-    return marks_of(op).keys() <= _OF_SCALAR_OPS and may_rebuild(scene, op, scene.position(op))
+    return marks_of(op).keys() <= _OF_SCALAR_OPS and may_rebuild(profile, op, profile.position(op))
 
 
-def _fusible(scene: Scene, use: Operand, at: int) -> list[Op]:
+def _fusible(profile: Profile, use: Operand, at: int) -> list[Op]:
     """The elementwise ops that lead only to this use, in their order."""
     found: list[Op] = []
     pending = [use]
     while pending and len(found) < MOST_OPS:
         value = pending.pop(0).value
-        op = scene.maker(value)
+        op = profile.producer(value)
         if not op or len(op.results) > 1 or sum(map(is_needed, value.uses)) > 1:
             continue
-        nest = scene.survey.nest(op) if _is_open(scene, op) and not scene.is_blank(value) else None
+        nest = (
+            profile.survey.nest(op)
+            if _may_fuse(profile, op) and not profile.is_blank(value)
+            else None
+        )
         if not (nest and all(nest.parallel) and op.destination and op.destination.indexing):
             continue
         is_plain = not (is_needed(op.destination) or all_ops(op.anchor, ["linalg.index"]))
-        if is_plain and may_rebuild(scene, op, at):
+        if is_plain and may_rebuild(profile, op, at):
             found.append(op)
             pending += (each for each in op.operands if is_needed(each) and each.visits == 1)
     return sorted(found, key=lambda op: op.start)
 
 
 def _maps_of(
-    scene: Scene, op: Op, place: Any, fused: Sequence[Op]
+    profile: Profile, op: Op, element: Any, fused: Sequence[Op]
 ) -> Iterator[tuple[Op, int, Any]]:
     """Each input of the fused op: whose operand it is, and its map from the reader's loops."""
-    nest = scene.survey.nest(op)
+    nest = profile.survey.nest(op)
     assert nest is not None
     made = {
         use.index: use.value.op for use in op.operands if use.value.op in fused and is_needed(use)
     }
     for number in range(nest.outputs):
-        map_ = nest.maps[number] if place is None else _composed(nest, number, place)
+        map_ = nest.maps[number] if element is None else _composed(nest, number, element)
         if inner := made.get(number):
-            yield from _maps_of(scene, inner, map_, fused)
+            yield from _maps_of(profile, inner, map_, fused)
         else:
             yield op, number, map_
 
 
-def _composed(nest: Nest, number: int, place: Any) -> Any:
-    """`place` gives the element of the op's result, and this gives that of its operand."""
-    ir = bindings_of(place)
-    at = dict(zip((index.loop for index in nest.subscripts[-1]), place.results, strict=True))
-    loops = ir.AffineMap.get(place.n_dims, 0, [at[loop] for loop in range(len(nest.extents))])
-    return ir.AffineMap.get(place.n_dims, 0, [e.compose(loops) for e in nest.maps[number].results])
+def _composed(nest: Nest, number: int, element: Any) -> Any:
+    """The map from the reader's loops to operand `number`, given the map to the op's result."""
+    ir = bindings_of(element)
+    at = dict(zip((index.loop for index in nest.subscripts[-1]), element.results, strict=True))
+    loops = ir.AffineMap.get(element.n_dims, 0, [at[loop] for loop in range(len(nest.extents))])
+    return ir.AffineMap.get(
+        element.n_dims, 0, [e.compose(loops) for e in nest.maps[number].results]
+    )
 
 
-def _keeps_extents(scene: Scene, use: Operand, fused: Sequence[Op]) -> bool:
+def _keeps_extents(profile: Profile, use: Operand, fused: Sequence[Op]) -> bool:
     """Whether each loop still finds its length in some operand, and no operand is too long."""
-    nest, ir = scene.survey.nest(use.op), bindings_of(use.op.anchor)
+    nest, ir = profile.survey.nest(use.op), bindings_of(use.op.anchor)
     assert nest is not None
-    leaves = [(op.inputs[n].type, map_) for op, n, map_ in _maps_of(scene, use.op, None, fused)]
+    leaves = [(op.inputs[n].type, map_) for op, n, map_ in _maps_of(profile, use.op, None, fused)]
     leaves += zip((each.type.ir for each in use.op.results), nest.maps[nest.outputs :], strict=True)
     lengths = {
         (index.position, size)
@@ -113,10 +124,10 @@ def _keeps_extents(scene: Scene, use: Operand, fused: Sequence[Op]) -> bool:
     return lengths == set(enumerate(nest.extents))
 
 
-def _fuse(scene: Scene, reader: Op, fused: Sequence[Op]) -> Change:
-    nest, b = scene.survey.nest(reader), Builder(reader.anchor)
+def _fuse(profile: Profile, reader: Op, fused: Sequence[Op]) -> Change:
+    nest, b = profile.survey.nest(reader), Builder(reader.anchor)
     assert nest is not None
-    leaves = list(_maps_of(scene, reader, None, fused))
+    leaves = list(_maps_of(profile, reader, None, fused))
     inputs = [op.inputs[number] for op, number, _ in leaves]
     types = [result.type.ir for result in reader.results]
     outputs = reader.inputs[nest.outputs :] or list(map(b.blank, types))

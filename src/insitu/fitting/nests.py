@@ -29,11 +29,11 @@ class Subscript(NamedTuple):
 
 
 class Nest(NamedTuple):
-    extents: Sequence[int]
+    extents: Sequence[int]  # the trips of each loop
     maps: Sequence[Any]  # an AffineMap for each operand of the op in MLIR, and then for each result
-    subscripts: Sequence[Sequence[Subscript]]  # likewise
+    subscripts: Sequence[Sequence[Subscript]]  # those of each of the maps
     parallel: Sequence[bool]
-    outputs: int  # the number of the first that is written
+    outputs: int  # where the maps of the outputs begin
 
 
 def nest_of(op: Op) -> Nest | None:

@@ -23,8 +23,8 @@ class Kind(StrEnum):
 class Change(NamedTuple):
     kind: Kind
     op: str  # the name of the last op that it takes in
-    place: SourceLocation | None  # likewise
-    ops: int
+    place: SourceLocation | None  # that op's location
+    ops: int  # how many it takes in
     strips: int = 0
     dim: int = 0  # of that op's result
 
@@ -82,7 +82,8 @@ class Fitted:
         alike = list(Counter(self.changes).items())
         for change, count in alike[:MOST_LISTED]:
             place = change.place and change.place._replace(file=printable(change.place.file))
-            yield Note(printable(str(change)) + f", {count} times" * (count > 1), place)
+            times = f", {count} times" if count > 1 else ""
+            yield Note(printable(str(change)) + times, place)
         if rest := [change.kind for change, count in alike[MOST_LISTED:] for _ in range(count)]:
             kinds = ", ".join(f"{kind}: {rest.count(kind)}" for kind in Kind if kind in rest)
             yield Note(f"and {counted(len(rest), 'more change')} ({kinds})")

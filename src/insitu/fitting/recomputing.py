@@ -16,7 +16,7 @@ from insitu.fitting.freedom import may_rebuild
 from insitu.fitting.goals import Goal
 from insitu.fitting.outcome import Change, Kind
 from insitu.fitting.reliefs import Relief
-from insitu.fitting.survey import Scene, is_needed
+from insitu.fitting.survey import Profile, is_needed
 from insitu.program.nodes import HIDDEN, Op, Operand, Value
 from insitu.support.bindings import IrValue
 
@@ -24,22 +24,23 @@ MOST_OPS = 48  # that are run again for one tensor
 SMALL = 8  # An input that is so many times smaller than the tensor is kept, and not made again.
 
 
-def recomputations(scene: Scene, goal: Goal) -> Iterator[Relief]:
-    is_hot = scene.levels > goal.bytes
-    for base, readers in scene.readers.items():
-        if not (base.op and scene.weight(base) and scene.maker(base)):
+def recomputations(profile: Profile, goal: Goal) -> Iterator[Relief]:
+    """Reliefs for each gap between two uses of a tensor in which the level is too high."""
+    is_hot = profile.levels > goal.bytes
+    for base, readers in profile.readers.items():
+        if not (base.op and profile.freed_bytes(base) and profile.producer(base)):
             continue
         uses = [use for use in readers if use.index != HIDDEN]
-        positions = [scene.position(op) for op in (base.op, *(use.op for use in uses))]
+        positions = [profile.position(op) for op in (base.op, *(use.op for use in uses))]
         for number, (before, again) in enumerate(pairwise(positions)):
-            if positions[-1] < len(scene.ops) and is_hot[before + 1 : again].any():
-                yield from _ways(scene, base, before, again, uses[number:])
+            if positions[-1] < len(profile.ops) and is_hot[before + 1 : again].any():
+                yield from _ways_to_remake(profile, base, before, again, uses[number:])
 
 
-def _ways(
-    scene: Scene, base: Value, before: int, again: int, uses: list[Operand]
+def _ways_to_remake(
+    profile: Profile, base: Value, before: int, again: int, uses: list[Operand]
 ) -> Iterator[Relief]:
-    """From the tensors that are live there in any case, or with some more of them kept."""
+    """Reliefs that run ever more producers again, and so keep ever fewer inputs alive."""
     ops: dict[Op, None] = {}
     inputs: dict[Value, None] = {}
     pending = [base]
@@ -47,41 +48,44 @@ def _ways(
         value = max(pending, key=lambda each: each.point)
         pending.remove(value)
         assert value.op is not None
-        if not may_rebuild(scene, value.op, again):
+        if not may_rebuild(profile, value.op, again):
             return
         ops[value.op] = None
-        for needed in (use.value for use in scene.reads(value.op)):
-            source = scene.base(needed)
-            is_live = scene.is_blank(source) or scene.last_use(source) >= again
-            is_small = (source.type.bytes or 0) * SMALL <= scene.weight(base) or not source.op
+        for needed in (use.value for use in profile.reads(value.op)):
+            source = profile.base(needed)
+            is_live = profile.is_blank(source) or profile.last_use(source) >= again
+            is_small = (source.type.bytes or 0) * SMALL <= profile.freed_bytes(
+                base
+            ) or not source.op
             is_captured = all(use.value is not needed for use in value.op.operands)
-            if (
-                is_live
-                or is_small
-                or is_captured
-                or not (scene.maker(source) and scene.maker(needed))
-            ):
+            can_remake = profile.producer(source) and profile.producer(needed)
+            if is_live or is_small or is_captured or not can_remake:
                 inputs[source] = None
             elif needed not in pending:
                 pending.append(needed)
-        kept = dict.fromkeys([*inputs, *map(scene.base, pending)])
-        saved = scene.weight(base) - sum(_cost_of_keeping(scene, each, again) for each in kept)
-        if saved > 0 and not scene.is_light(value.op):
-            rerun, added = sorted(ops, key=lambda op: op.start), sum(map(scene.work, ops))
-            apply = partial(_recompute, scene, rerun, uses)
+        kept = dict.fromkeys([*inputs, *map(profile.base, pending)])
+        saved = profile.freed_bytes(base) - sum(
+            _cost_of_keeping(profile, each, again) for each in kept
+        )
+        if saved > 0 and not profile.does_no_work(value.op):
+            rerun, added = sorted(ops, key=lambda op: op.start), sum(map(profile.work, ops))
+            apply = partial(_recompute, profile, rerun, uses)
             relied = [*(each.op for each in kept), *(use.op for use in uses)]
             yield Relief(before + 1, again, saved, added, rerun, relied, apply)
 
 
-def _cost_of_keeping(scene: Scene, base: Value, until: int) -> int:
-    """An argument that is overwritten meanwhile costs a buffer too."""
-    if scene.last_use(base) >= until:
+def _cost_of_keeping(profile: Profile, base: Value, until: int) -> int:
+    """The bytes that it takes to keep a tensor until that position.
+
+    A writable argument costs a buffer too, since it can then not be overwritten meanwhile.
+    """
+    if profile.last_use(base) >= until:
         return 0
-    return scene.weight(base) or (base.type.bytes or 0) * scene.is_writable(base)
+    return profile.freed_bytes(base) or (base.type.bytes or 0) * profile.is_writable(base)
 
 
-def _recompute(scene: Scene, ops: list[Op], uses: list[Operand]) -> Change:
-    b = Builder(scene.ops[scene.position(uses[0].op)].anchor)
+def _recompute(profile: Profile, ops: list[Op], uses: list[Operand]) -> Change:
+    b = Builder(profile.ops[profile.position(uses[0].op)].anchor)
     again: dict[Value, IrValue] = {}
 
     def run(op: Op) -> None:
@@ -97,7 +101,7 @@ def _recompute(scene: Scene, ops: list[Op], uses: list[Operand]) -> Change:
     for op in ops:
         run(op)
     for use in uses:
-        b.ip, views = b.ir.InsertionPoint(scene.ops[scene.position(use.op)].anchor), []
+        b.ip, views = b.ir.InsertionPoint(profile.ops[profile.position(use.op)].anchor), []
         value = use.value
         while value not in again and value.op:
             views.append(value.op)

@@ -1,4 +1,6 @@
-"""Chooses among ways to be rid of one tensor over a stretch of a block.
+"""Chooses among *reliefs*: changes that get rid of one tensor over a stretch of a block.
+
+Fusion and recomputation offer them.
 
 Invariant: no chosen relief counts on an op that another one takes away.
 """
@@ -13,8 +15,8 @@ from insitu.fitting.outcome import Change
 from insitu.fitting.survey import Numbers
 from insitu.program.nodes import Op
 
-LEAST_SHARE = 0.25  # of what one op is above the goal, that its reliefs must take off together
-PATIENCE = 8  # It waits for a relief that is so many times better, and only blocked by another.
+LEAST_SHARE = 0.25  # An op is passed over unless its reliefs take off this share of its excess.
+PATIENCE = 8  # It is also passed over if a relief that is so many times better is blocked for now.
 
 
 class Relief(NamedTuple):
@@ -30,10 +32,14 @@ class Relief(NamedTuple):
 def choose_reliefs(
     offered: Iterable[Relief], levels: Numbers, goal: Goal, taken: Iterable[Op] = ()
 ) -> list[Relief]:
-    """Always for the highest level, the most bytes for the cost. It lowers `levels` to match."""
+    """Again and again, takes the relief with the most bytes for its cost at the highest level.
+
+    It lowers `levels` to match. `taken` are the ops that other changes of this round replace.
+    """
     reliefs = list(offered)
-    rows = [(*each[:4], len(each.ops)) for each in reliefs]
-    starts, ends, sizes, added, ops = np.array(rows, np.int64).reshape(-1, 5).T
+    rows = [(each.start, each.end, each.bytes, len(each.ops)) for each in reliefs]
+    starts, ends, sizes, ops = np.array(rows, np.int64).reshape(-1, 4).T
+    added = np.array([each.added for each in reliefs], np.float64)
     costs, is_open, spent = goal.cost(added, ops), np.ones(len(reliefs), bool), goal.added
     excess, is_blocked = levels - goal.bytes, ~is_open
     chosen: list[Relief] = []

@@ -8,7 +8,7 @@ import numpy as np
 
 from insitu.fitting.cones import Cone, Member, even_strips
 from insitu.fitting.cuts import shape_of
-from insitu.fitting.survey import Numbers, Scene
+from insitu.fitting.survey import Amounts, Numbers, Profile
 from insitu.program.nodes import Value
 
 COUNTS = (2, 3, 4, 5, 6, 7, 8, 10, 12, 14, 16, 20, 24, 28, 32)
@@ -22,64 +22,65 @@ class Estimate(NamedTuple):
     members: list[int]  # their positions, from the root back
     counts: list[int]
     levels: Numbers  # the highest while the strips run
-    added: Numbers  # arithmetic
+    added: Amounts  # arithmetic
     copies: Numbers  # of each member: one for each loop, and for each strip outside any
 
 
-def estimates(scene: Scene, root: Value, most_added: int) -> Iterator[Estimate]:
+def estimates(profile: Profile, root: Value, most_added: int) -> Iterator[Estimate]:
+    """One for each dimension of the root, and each size to which its cone grows along that."""
     for dim, size in enumerate(shape_of(root)):
         if counts := [count for count in COUNTS if count <= size]:
-            yield from _along(scene, root, dim, counts, most_added)
+            yield from _along(profile, root, dim, counts, most_added)
 
 
 def _along(
-    scene: Scene, root: Value, dim: int, counts: list[int], most_added: int
+    profile: Profile, root: Value, dim: int, counts: list[int], most_added: int
 ) -> Iterator[Estimate]:
-    cone = Cone(scene, root, even_strips(root, dim, counts))
+    cone = Cone(profile, root, even_strips(root, dim, counts))
     firsts = np.cumsum([0, *counts[:-1]])  # where each count's strips begin in the arrays
-    live = _LiveStrips(scene, cone)
+    live = _LiveStrips(profile, cone)
     members: list[int] = []
-    added = np.zeros(len(counts), np.int64)
+    added: Amounts = np.zeros(len(counts), np.float64)
     for member in islice(cone.grow(), MOST_MEMBERS):
-        members = [*members, scene.position(member.op)]
+        members = [*members, profile.position(member.op)]
         size = shape_of(member.op.results[0])[member.made.dim]
         repeated = np.add.reduceat(member.made.lengths, firsts) - size
-        added = added + np.maximum(repeated, 0) * (scene.work(member.op) // size)
+        added = added + np.maximum(repeated, 0) * float(profile.work(member.op) // size)
         if added.min() > most_added:
             return
         peak = np.maximum.reduceat(live.note(member), firsts)
-        if members[1:] and (whole := _whole_bytes(scene, cone)) is not None:
-            whole += int(scene.levels_after[members[0]])
+        if members[1:] and (whole := _whole_bytes(profile, cone)) is not None:
+            whole += int(profile.levels_after[members[0]])
             copies = np.add.reduceat(
                 np.concatenate([[True], ~cone.is_alike]), firsts, dtype=np.int64
             )
             yield Estimate(dim, members, counts, whole + peak, added, copies)
 
 
-def _whole_bytes(scene: Scene, cone: Cone) -> int | None:
-    """What is live beside the strips, and no longer after them.
+def _whole_bytes(profile: Profile, cone: Cone) -> int | None:
+    """The bytes of whole tensors that are live while the strips run, and not after them.
 
     None if the root would lose its place in an argument, which costs a buffer from then on.
     """
     dying, root = cone.dying_inputs(), cone.root
-    held, overwritten = sum(map(scene.weight, dying)), cone.overwritten(dying)
-    if not scene.weight(root):
-        return held if overwritten and scene.shares_buffer(overwritten, root) else None
-    return held - (root.type.bytes or 0) * bool(overwritten)
+    held, overwritten = sum(map(profile.freed_bytes, dying)), cone.overwritten(dying)
+    if not profile.freed_bytes(root):
+        return held if overwritten and profile.shares_buffer(overwritten, root) else None
+    return held - (root.type.bytes or 0) if overwritten else held
 
 
 class _LiveStrips:
     """The bytes of the strips that are live, as members are met from the root back."""
 
-    def __init__(self, scene: Scene, cone: Cone) -> None:
-        self._scene, self._cone = scene, cone
+    def __init__(self, profile: Profile, cone: Cone) -> None:
+        self._profile, self._cone = profile, cone
         self._live = {cone.root: cone.strips.bytes_in(cone.root)}
         self._peak = np.zeros_like(cone.strips.start)
 
     def note(self, member: Member) -> Numbers:
         """Gives the peak if the cone ends here, so that this member reads from whole tensors."""
-        scene, op, live = self._scene, member.op, self._live
-        if scene.is_light(op):
+        profile, op, live = self._profile, member.op, self._live
+        if profile.does_no_work(op):
             live.pop(op.results[0], None)
             if op.operands[0] in member.taken and self._may_join(source := op.operands[0].value):
                 live[source] = member.taken[op.operands[0]].bytes_in(source)
@@ -109,6 +110,7 @@ class _LiveStrips:
         return peak
 
     def _may_join(self, value: Value) -> bool:
-        base, root = self._scene.base(value), self._cone.root.op
-        is_local = root is not None and self._scene.last_use(base) <= self._scene.position(root)
-        return is_local and self._scene.maker(base) is not None
+        """Whether the tensor's producer could become a member, so that only its strips are live."""
+        base, root = self._profile.base(value), self._cone.root.op
+        is_local = root is not None and self._profile.last_use(base) <= self._profile.position(root)
+        return is_local and self._profile.producer(base) is not None

@@ -18,22 +18,23 @@ import numpy as np
 from insitu.fitting.building import Builder
 from insitu.fitting.cones import Cone, Member, Strips, even_strips
 from insitu.fitting.outcome import Change, Kind
-from insitu.fitting.survey import Bits, Scene, is_needed
+from insitu.fitting.survey import Bits, Profile, is_needed
 from insitu.program.nodes import Operand, Value
 from insitu.support.bindings import IrValue
 from insitu.support.editing import all_ops, children_of
 from insitu.support.op_builder import Mixed
 
 
-def run_in_strips(scene: Scene, positions: Sequence[int], dim: int, count: int) -> Change:
-    op = scene.ops[positions[0]]
+def run_in_strips(profile: Profile, positions: Sequence[int], dim: int, count: int) -> Change:
+    """Replaces a cone with `count` strips. `positions` are its members, from the root back."""
+    op = profile.ops[positions[0]]
     root = next(result for result in op.results if result.uses)
-    cone = Cone(scene, root, even_strips(root, dim, [count]))
+    cone = Cone(profile, root, even_strips(root, dim, [count]))
     members = list(islice(cone.grow(), len(positions)))[::-1]
     b, overwritten = Builder(op.anchor), cone.overwritten(cone.dying_inputs())
 
     def add_strip(number: int, trip: IrValue | None, whole: IrValue) -> IrValue:
-        strip = _Strip(scene, b, number, trip, {overwritten: whole} if overwritten else {})
+        strip = _Strip(profile, b, number, trip, {overwritten: whole} if overwritten else {})
         for member in members:
             strip.run(member)
         b.loc = op.anchor.location
@@ -54,17 +55,17 @@ def _runs(is_alike: Bits) -> Iterator[tuple[int, int]]:
 
 
 class _Strip:
-    """Builds the ops of one strip, or of the strip that is so many trips further on."""
+    """Builds the ops of strip `number`. In a loop, it is the strip that is `trip` further on."""
 
     def __init__(
         self,
-        scene: Scene,
+        profile: Profile,
         b: Builder,
         number: int,
         trip: IrValue | None,
         updated: dict[Value, IrValue],
     ) -> None:
-        self._scene, self._b, self._updated = scene, b, updated
+        self._profile, self._b, self._updated = profile, b, updated
         self._number, self._trip = number, trip
         self._made: dict[Value, tuple[IrValue, int]] = {}  # each with where it starts
         self._offsets: dict[tuple[int, int], IrValue] = {}
@@ -91,12 +92,13 @@ class _Strip:
         value, b, length = use.value, self._b, int(strips.lengths[self._number])
         if not length:
             return None
-        if self._scene.is_blank(value) or not is_needed(use):
+        if self._profile.is_blank(value) or not is_needed(use):
             splat = value.splat if is_needed(use) else None
             return b.blank(b.resized(value.type.ir, strips.dim, length), splat)
         return self.part(value, strips, whole)
 
     def part(self, value: Value, strips: Strips, whole: IrValue = None) -> IrValue:
+        """This strip of a tensor: cut from what a member has made, or else from the `whole`."""
         if value in self._made:
             tensor, made_from = self._made[value]
             start = int(strips.start[self._number]) - made_from

@@ -12,7 +12,7 @@ import numpy as np
 from insitu.fitting.cuts import cut_of
 from insitu.fitting.goals import Goal
 from insitu.fitting.strip_costs import Estimate, estimates
-from insitu.fitting.survey import Numbers, Scene
+from insitu.fitting.survey import Numbers, Profile
 from insitu.program.nodes import Value
 
 REACH = 64  # ops past the last one that is too high, among which a root is looked for
@@ -29,17 +29,19 @@ class Choice(NamedTuple):
     estimate: Estimate
     strips: int
     added: int  # arithmetic
-    ops: int  # likewise added
+    ops: int  # how many are added
 
 
-def choose_strips(scene: Scene, goal: Goal, known: Estimates, *, partly: bool) -> list[Choice]:
+def choose_strips(profile: Profile, goal: Goal, known: Estimates, *, partly: bool) -> list[Choice]:
     """With `partly`, a cone need not reach the goal."""
-    excess = np.maximum(scene.levels - goal.bytes, 0)
-    ends: list[int] = [-1]  # For ever later roots, the best set of cones up to there.
+    excess = np.maximum(profile.levels - goal.bytes, 0)
+    # Weighted interval scheduling: `best[n]` is the best set of cones with no root after `ends[n]`,
+    # as its relief, its negated cost and its choices.
+    ends: list[int] = [-1]
     best: list[tuple[int, float, list[Choice]]] = [(0, 0.0, [])]
-    for position, root in _roots(scene, goal):
+    for position, root in _roots(profile, goal):
         if position not in known:
-            known[position] = list(estimates(scene, root, goal.arithmetic))
+            known[position] = list(estimates(profile, root, goal.arithmetic))
         leader = best[-1]
         for estimate in known[position]:
             hot = excess[estimate.members]
@@ -52,34 +54,31 @@ def choose_strips(scene: Scene, goal: Goal, known: Estimates, *, partly: bool) -
     return best[-1][2]
 
 
-def _roots(scene: Scene, goal: Goal) -> Iterator[tuple[int, Value]]:
+def _roots(profile: Profile, goal: Goal) -> Iterator[tuple[int, Value]]:
     last_hot = -REACH
-    for position, op in enumerate(scene.ops):
-        last_hot = position if scene.levels[position] > goal.bytes else last_hot
+    for position, op in enumerate(profile.ops):
+        last_hot = position if profile.levels[position] > goal.bytes else last_hot
         used = [result for result in op.results if result.uses]
-        if position - last_hot >= REACH or len(used) != 1 or not scene.levels[position]:
+        if position - last_hot >= REACH or len(used) != 1 or not profile.levels[position]:
             continue
-        if scene.maker(used[0]) and not _goes_on_in_place(scene, used[0]):
+        if profile.producer(used[0]) and not _goes_on_in_place(profile, used[0]):
             yield position, used[0]
 
 
-def _goes_on_in_place(scene: Scene, value: Value) -> bool:
-    """Then its one user is as good a root, and takes one more op along."""
+def _goes_on_in_place(profile: Profile, value: Value) -> bool:
+    """Whether the next op updates it elementwise. That op is then the better root."""
     use, *others = value.uses
     result = use.op.results[0] if len(use.op.results) == 1 else None
-    if others or not (result and scene.maker(result) and result.type is value.type):
+    if others or not (result and profile.producer(result) and result.type is value.type):
         return False
     is_in_step = use.op.destination and use.indexing == use.op.destination.indexing is not None
-    is_next = all(
-        map(
-            scene.is_light,
-            scene.ops[scene.position(value.op or use.op) + 1 : scene.position(use.op)],
-        )
-    )
-    return bool(is_in_step and is_next and result.type.shape and cut_of(scene, result, 0))
+    between = profile.ops[profile.position(value.op or use.op) + 1 : profile.position(use.op)]
+    is_next = all(map(profile.does_no_work, between))
+    return bool(is_in_step and is_next and result.type.shape and cut_of(profile, result, 0))
 
 
 def _choice(estimate: Estimate, excess: Numbers, goal: Goal, partly: bool) -> Choice | None:
+    """The cheapest count of strips that brings this cone down far enough, if there is one."""
     affordable = estimate.added <= goal.most_added - goal.added
     if not (excess.size and affordable.any()):
         return None

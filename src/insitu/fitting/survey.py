@@ -1,5 +1,8 @@
 """Plans a module, and tells for each block how much is live at each op, and what holds it.
 
+The *level* at an op is the number of bytes that are live while it runs. A *base* is a tensor that
+is no view of another.
+
 Invariant: levels are those of a real plan, with what callers hold at their calls included. Only
 what a change would do to them is estimated.
 """
@@ -25,11 +28,14 @@ from insitu.support.bindings import IrOperation
 from insitu.support.options import Options
 
 Numbers = NDArray[np.int64]
+Amounts = NDArray[np.float64]  # of arithmetic, which long loops can take past 64 bits
 Bits = NDArray[np.bool_]
+
+MOST_RUNS = 2**64  # No block counts as running more often, so that any amount fits a float.
 
 
 class Survey:
-    """It puts the module's ops in the planned order. Any other change makes it stale."""
+    """One plan of a module, whose ops it puts in the planned order. Any change makes it stale."""
 
     def __init__(self, root: IrOperation, options: Options, *, may_loop: bool = False) -> None:
         # Each buffer counts while it is live, whatever memory it will get.
@@ -57,23 +63,12 @@ class Survey:
                 self.calls[callee] += self.runs(function, call.block)
 
     def runs(self, function: Function, block: Block) -> int:
-        """A loop whose bounds are not known counts as a few trips."""
+        """How often the block runs, in one call of each public function."""
         runs = max(self.calls[function], 1)
         while block.parent is not None:
-            op, block = block.parent, block.parent.block
-            trips = [
-                len(range(lower, upper, step))
-                for _, (lower, upper, step) in op.counters
-                if isinstance(lower, int)
-                and isinstance(upper, int)
-                and isinstance(step, int)
-                and step
-            ]
-            is_loop = op.regions[0][0].loop is not block.loop
-            runs *= (
-                int(np.prod(trips)) if trips and len(trips) == len(op.counters) else TRIPS**is_loop
-            )
-        return runs
+            runs *= _trips(block.parent)
+            block = block.parent.block
+        return min(runs, MOST_RUNS)
 
     def nest(self, op: Op) -> Nest | None:
         if op not in self._nests:
@@ -81,7 +76,7 @@ class Survey:
         return self._nests[op]
 
     def arithmetic(self) -> int:
-        """Of one call of each public function."""
+        """The scalar operations in one call of each public function."""
         return sum(
             work * self.runs(function, op.block)
             for function in self.memory
@@ -89,13 +84,16 @@ class Survey:
             if (work := arithmetic_of(op, self.nest(op)))
         )
 
-    def scenes(self) -> Iterator["Scene"]:
+    def profiles(self) -> Iterator["Profile"]:
         for function in (each for each in self.memory if each.name):
-            yield from (Scene(self, function, block) for block in open_blocks(function))
+            yield from (Profile(self, function, block) for block in open_blocks(function))
 
 
-class Scene:
-    """One block. Its ops go by *positions*, and one past the last stands for any other block."""
+class Profile:
+    """The memory profile of one block.
+
+    Its ops go by their *positions* in it. One past the last stands for any op of another block.
+    """
 
     def __init__(self, survey: Survey, function: Function, block: Block) -> None:
         self.survey, self.function, self.block, self.ops = survey, function, block, block.ops
@@ -109,11 +107,11 @@ class Scene:
 
     @cached_property
     def levels(self) -> Numbers:
-        """While each op runs. It is 0 for one that needs no memory."""
+        """The level while each op runs. It is 0 for an op that needs no memory."""
         usage = self.survey.memory[self.function].usage
         levels = self._live_at(self._starts)
         for position, op in enumerate(self.ops):
-            if self.is_light(op) or op.is_exit:
+            if self.does_no_work(op) or op.is_exit:
                 levels[position] = 0
             elif op.regions:
                 levels[position] = max(levels[position], usage.most(op.start, op.end) + self._held)
@@ -135,11 +133,11 @@ class Scene:
         return self.survey.held_by_callers[self.function]
 
     def position(self, op: Op) -> int:
-        """Of the op, or of the one that holds it."""
+        """The position of the op, or of the op of this block that holds it."""
         is_inside = self.block.start <= op.start <= self.block.end
         return bisect_right(self._starts, op.start) - 1 if is_inside else len(self.ops)
 
-    def maker(self, value: Value) -> Op | None:
+    def producer(self, value: Value) -> Op | None:
         """The op of this block that gives the value, if it can be run again or in parts."""
         op = value.op
         if op is None or op.block is not self.block or self.is_constant(value):
@@ -171,7 +169,8 @@ class Scene:
         edits = self._planned.edits
         return op in edits.views or (shown is not None and shown not in edits.allocs)
 
-    def is_light(self, op: Op) -> bool:
+    def does_no_work(self, op: Op) -> bool:
+        """Whether the op does no work at run time: a view, a constant, or one that is left out."""
         edits = self._planned.edits
         is_left_out = op in edits.omitted or op in edits.folds or op.model.traits.constant
         return is_left_out or self.is_view(op)
@@ -186,14 +185,15 @@ class Scene:
         self._bases.update(dict.fromkeys(path, base))
         return base
 
-    def weight(self, base: Value) -> int:
-        """The bytes that are freed where it ends."""
+    def freed_bytes(self, base: Value) -> int:
+        """The bytes that are freed when the tensor is no longer live."""
         buffer = self._planned.buffers.get(base)
         is_given = isinstance(buffer, Value) and (buffer.op is None or self.is_constant(base))
         is_ours = base.op is not None and base.block is self.block and not self.is_blank(base)
         return (base.type.bytes or 0) if is_ours and not is_given else 0
 
     def is_writable(self, base: Value) -> bool:
+        """Whether the tensor's buffer may be overwritten once the tensor is no longer live."""
         buffer = self._planned.buffers.get(base)
         if base.block is not self.block or self.is_constant(base) or self.is_blank(base):
             return False
@@ -227,13 +227,27 @@ class Scene:
         return self.position(self.readers[base][-1].op) if self.readers[base] else -1
 
     def work(self, op: Op) -> int:
+        """The op's arithmetic, over all runs of the block."""
         if op not in self._work:
             self._work[op] = arithmetic_of(op, self.survey.nest(op)) * self.runs
         return self._work[op]
 
 
+def _trips(op: Op) -> int:
+    """How often the op runs its regions. A loop whose bounds are not known counts as a few."""
+    unknown = 1 if op.regions[0][0].loop is op.block.loop else TRIPS
+    trips = 1
+    for _, (lower, upper, step) in op.counters:
+        if not (isinstance(lower, int) and isinstance(upper, int) and isinstance(step, int)):
+            return unknown
+        if not step:
+            return unknown
+        trips *= max(-((lower - upper) // step), 0)
+    return trips if op.counters else unknown
+
+
 def _spans(memory: Occupancy) -> Numbers:
-    """Three rows: the starts, the ends and the bytes of those whose size is known."""
+    """Three rows: the starts, the ends and the bytes of the buffers whose size is known."""
     known = [
         (each.start, each.end, each.size) for each in memory.spans if isinstance(each.size, int)
     ]
@@ -241,5 +255,5 @@ def _spans(memory: Occupancy) -> Numbers:
 
 
 def is_needed(use: Operand) -> bool:
-    """An output that is overwritten only tells its shape."""
+    """Whether the use needs the tensor. An output that is overwritten only tells its shape."""
     return use.value.ir is not None and (use.reads or not use.writes or use.window is not None)
