@@ -23,6 +23,7 @@ PeakLimit = tuple[str | None, int]  # a memory space as the user spelled it, or 
 def overruns(
     stats: Stats, listing: Listing, max_copies: int | None, peaks: Sequence[PeakLimit]
 ) -> Iterator[Diagnostic]:
+    """An error for each limit that the plan exceeds, and a warning for each unused space."""
     plan, total, place = stats.plan, stats.total, SourceLocation(printable(listing.name))
     if max_copies is not None and len(total.copies) > max_copies:
         copies = counted(len(total.copies), "copy", "copies")
@@ -40,10 +41,8 @@ def overruns(
                 message = printable(f"--max-peak names the space {name}, in which no buffer lies")
                 yield Diagnostic("warning", message, place, (known,))
                 continue
-            peak, where = (
-                peak_in(plan, spaces[name], stats.measured),
-                printable(f" in space {name}"),
-            )
+            peak = peak_in(plan, spaces[name], stats.measured)
+            where = printable(f" in space {name}")
         if peak is not None and (peak.peak is None or peak.peak > limit):
             message, notes = _overrun(plan, peak, limit, where, listing)
             yield Diagnostic("error", message, place, tuple(notes))
@@ -56,6 +55,7 @@ def _whole_peak(stats: Stats) -> SpacePeak | None:
 
 
 def _canonical(text: str, plan: Plan, known: Note) -> str:
+    """The name of the space that the user's text stands for, as `space_name` spells it."""
     ir = bindings_of(plan.root)
     try:
         return space_name(Mark(ir.Attribute.parse(printable(text), plan.root.context)))
@@ -83,6 +83,7 @@ def _overrun(
 
 
 def holders_of_peak(stats: Stats, listing: Listing) -> Iterator[Note]:
+    """A note for each of the largest buffers at the highest peak, and one for the stack."""
     for function in by_weight(stats)[:1]:
         if stats.memory[function].usage.peak:
             yield from _holders(stats.plan, SpacePeak(function, stats.memory[function]), listing)

@@ -21,8 +21,9 @@ def delivery_story(
             why = f"it lies in the constant {name}"
         elif holder.origin is Origin.ARGUMENT:
             why = f"it lies in the argument {name}"
-            if not plan.function.is_writable(holder.index, donate=options.donate):
-                remedy = Reasons(plan, options, listing).donation(holder)
+            reasons = Reasons(plan, options, listing)
+            if reasons.is_kept_by_caller(holder):
+                remedy = reasons.donation(holder)
     goal = "its out param" if deliver.out.source is Source.OUT_PARAM else "the returned buffer"
     result = f"result {operand.index} ({listing.name_of(operand.value)})"
     place = holder.place if isinstance(holder, Value) else holder.op.place

@@ -27,7 +27,7 @@ class Explanation:
     function: Function
     copy: Copy
     place: SourceLocation
-    in_loop: bool  # its own, or one around a call that leads to it
+    in_loop: bool  # It stands in a loop, or its function is called from one.
     story: Story
 
     @property
@@ -37,7 +37,10 @@ class Explanation:
 
     @property
     def circumstances(self) -> list[str]:
-        return ["in a loop"] * self.in_loop + [*filter(None, [condition_of(self.copy)])]
+        found = ["in a loop"] if self.in_loop else []
+        if condition := condition_of(self.copy):
+            found.append(condition)
+        return found
 
 
 def explain_copies(
@@ -60,6 +63,7 @@ def explain_copies(
 
 
 def _repeated_functions(stats: Stats) -> set[Function | None]:
+    """The functions that are recursive, or that a loop calls, directly or not."""
     repeated: set[Function | None] = {f for f in stats.memory if f.recursive}
     for function in reversed(stats.memory):
         for call in function.calls:
@@ -69,12 +73,14 @@ def _repeated_functions(stats: Stats) -> set[Function | None]:
 
 
 class _Narrator:
+    """Tells the story of each copy of one plan."""
+
     def __init__(self, plan: Plan, listing: Listing) -> None:
         self._plan, self._listing, self._late_reads = plan, listing, LateReads(plan)
 
     def story(self, function: Function, copy: Copy) -> Story:
         story = self._first_story(function, copy)
-        # Being read-only is only the first obstacle that the analysis met.
+        # Advice to donate is tried out: being read-only may be only the first of two obstacles.
         remaining = story.remedy.endswith(DONATE) and self._donated_copies.get(operand_of(copy).key)
         if not remaining:
             return story
@@ -100,7 +106,7 @@ class _Narrator:
 
     @cached_property
     def _donated(self) -> "_Narrator":
-        """It is read anew, since donation may make another order the best."""
+        """The narrator under --donate. It reads the module anew, as the order may differ."""
         options = replace(self._plan.options, donate=True, verify=False, extensions=())
         return _Narrator(make_plan(self._plan.root, options), self._listing)
 

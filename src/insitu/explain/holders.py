@@ -44,7 +44,7 @@ class Labels:
         return Label(name, "", span.op.place)
 
     def of_maker(self, op: Op) -> Label:
-        """What a call needs, or what one of the input's own ops allocates."""
+        """Names a call's workspace, or what one of the input's own ops allocates."""
         if op.model.traits.call_like:
             return Label(f"the workspace of {_callee_name(op)}", "", op.place)
         return Label(op_name(op), shortened(str(op.anchor.result.type)), op.place)

@@ -47,11 +47,12 @@ def insertion_story(copy: CopyInto, buffer: Buffer, listing: Listing) -> Story:
 
 
 def _existing_buffer(source: Operand, holder: Value, listing: Listing) -> tuple[str, str]:
+    """The obstacle and the way out, for a source in a buffer that no op here allocates."""
     subject = "it" if holder is source.value else f"it lies in {listing.name_of(holder)}, which"
     if holder.origin is Origin.ARGUMENT:
         remedy = "let the caller put it there, and pass the larger tensor instead"
         return f"{subject} is an argument", remedy
-    if holder.origin in (Origin.CONSTANT, Origin.OPERAND):  # the latter only if its op is folded
+    if holder.origin in (Origin.CONSTANT, Origin.OPERAND):  # OPERAND: its op is folded.
         return f"{subject} is a constant", "fold the op, or make the constant part of a larger one"
     if holder.origin in (Origin.PHI, Origin.RETURNED):
         maker = "a call" if holder.origin is Origin.RETURNED else "a loop or branch"

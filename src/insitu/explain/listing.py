@@ -43,8 +43,8 @@ class Listing:
         data, (first, end) = self._origin.data, self._bounds(place.line)
         start = first if offset - first <= WIDTH - LEAD else offset - LEAD
         stop = min(end, start + WIDTH)
-        before = "..." * (start > first) + _decoded(data[start:offset])
-        after = _decoded(data[offset:stop].rstrip()) + "..." * (stop < end)
+        before = ("..." if start > first else "") + _decoded(data[start:offset])
+        after = _decoded(data[offset:stop].rstrip()) + ("..." if stop < end else "")
         return Excerpt(before + after, len(before))
 
     def name_of(self, value: Value) -> str:
@@ -97,7 +97,7 @@ def _decoded(text: bytes) -> str:
 
 
 def op_name(op: Op) -> str:
-    """An op that planning added goes by the op that it serves."""
+    """The op's name. One that planning added goes by the name of the op that it serves."""
     return op.name if op.ir is not None else str(op.anchor.name)
 
 

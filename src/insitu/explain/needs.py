@@ -35,6 +35,8 @@ class Amount(NamedTuple):
 
 
 class Needs:
+    """The memory that one function sets aside. `rows` are its arenas and workspaces."""
+
     def __init__(self, plan: Plan, function: Function, sizes: ArgumentSizes) -> None:
         provisions, arenas = plan.provisions[function], plan.functions[function].edits.arenas
         self._given = _inputs(function, sizes)
@@ -56,7 +58,7 @@ class Needs:
         return Amount(size, value if value < HUGE else None)
 
     def measured(self, memory: Occupancy) -> Occupancy:
-        """With a number for each of the function's storages that the given sizes tell."""
+        """The same memory, with a number for each dynamic size that the given sizes settle."""
 
         def sized(span: Span) -> Span:
             if span.storage is None or span.size is not Unknown.DYNAMIC:
@@ -101,7 +103,7 @@ def row_title(row: Storage) -> str:
 
 
 def _inputs(function: Function, sizes: ArgumentSizes) -> dict[Input, int]:
-    """Leaves out the sizes that do not fit this function."""
+    """The values of the inputs of formulas. Sizes that fit no argument here are left out."""
     given: dict[Input, int] = {}
     for index, numbers in sizes.items():
         if not function.name or index >= len(function.type.inputs):
@@ -117,6 +119,7 @@ def _inputs(function: Function, sizes: ArgumentSizes) -> dict[Input, int]:
 
 
 def require_fit(functions: Sequence[Function], sizes: ArgumentSizes) -> None:
+    """Refuses an `--arg-size` that fits the argument of no function."""
     for index, numbers in sizes.items():
         if not any(_inputs(f, {index: numbers}) for f in functions):
             spelled = f"{index}={'x'.join(map(str, numbers))}"

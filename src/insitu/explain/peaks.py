@@ -16,7 +16,7 @@ class Held(NamedTuple):
 
 
 class Peak:
-    """Of the spans whose sizes are known, which must not all be empty."""
+    """The peak of the spans whose sizes are known. At least one must have a size above 0."""
 
     def __init__(self, memory: Occupancy, tenants: Tenants, labels: Labels) -> None:
         self._tenants, self._labels = tenants, labels
@@ -26,19 +26,22 @@ class Peak:
         self.point = self._fullest_point()
 
     def _inside(self, span: Span) -> Iterator[tuple[int, int, int, Label]]:
-        for each in self._tenants[span.storage] if span.storage else ():
+        """The start, end, bytes and label of each buffer of known size in an arena's span."""
+        if span.storage is None:
+            return
+        for each in self._tenants[span.storage]:
             if isinstance(each.size, int) and each.size:
                 yield each.start, each.end, each.size, each.label
 
     def _in_use(self, size: int, span: Span) -> list[tuple[int, int, int]]:
-        """Without the room that holds no tensor: idle buffers, and the gaps in an arena."""
+        """The parts of a span that hold tensors: no idle buffer, and no gap in an arena."""
         if span.storage is not None:
             return [(start, end, n) for start, end, n, _ in self._inside(span)]
         return [] if span.holder is Holder.IDLE else [(span.start, span.end, size)]
 
     def _fullest_point(self) -> int:
-        """Where the peak lasts a while, as beside an arena, the moment at which most is in use."""
-        # With the same starts, both have their levels at the same points.
+        """Of the points at which the most is allocated, the one at which the most is in use."""
+        # Each gets the other's starts as empty spans, so that their levels line up.
         allocated = Usage([*self.allocated, *((start, start, 0) for start, _, _ in self.used)])
         used = Usage([*self.used, *((start, start, 0) for start, _, _ in self.allocated)])
         levels = list(zip(allocated.levels, used.levels, strict=True))

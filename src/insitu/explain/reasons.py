@@ -13,8 +13,11 @@ READ_FIRST = "before the write, or read the updated tensor instead"
 STORE_NEXT = "store to the global next, in the same block, before any load of it or assertion"
 
 
+Told = tuple[str, str, *tuple[Pointer, ...]]  # the message, the remedy, and where to look
+
+
 class Reasons:
-    """For the operands of one function."""
+    """Words the reasons of the operands of one function."""
 
     def __init__(self, plan: FunctionPlan, options: Options, listing: Listing) -> None:
         self._plan, self._function, self._donate = plan, plan.function, options.donate
@@ -26,6 +29,11 @@ class Reasons:
         message, remedy, *pointers = tell(operand, reason)
         return Story(reason.cause.value, message, remedy, pointers, remedy.endswith(READ_FIRST))
 
+    def is_kept_by_caller(self, value: Value) -> bool:
+        """Whether it is an argument that is not donated."""
+        is_argument = value.origin is Origin.ARGUMENT
+        return is_argument and not self._function.is_writable(value.index, donate=self._donate)
+
     def donation(self, argument: Value) -> str:
         """How to give a read-only argument to its function."""
         name, parameter = self._name(argument), self._function.parameters.get(argument.index)
@@ -33,7 +41,7 @@ class Reasons:
             return f"donate {name}: change its bufferization.writable to true"
         return f"donate {name}: mark it {{bufferization.writable = true}}, {DONATE}"
 
-    def _conflict(self, operand: Operand, reason: Reason) -> "Told":
+    def _conflict(self, operand: Operand, reason: Reason) -> Told:
         value, write, read = reason.value, reason.write, reason.read
         assert value is not None and write is not None and read is not None
         name, writer = self._name(value), op_name(write.op)
@@ -60,7 +68,7 @@ class Reasons:
         pointers.append(Pointer("read", where, read.op.place))
         return f"{writer} would overwrite {name}", remedy, *pointers
 
-    def _read_only(self, operand: Operand, reason: Reason) -> "Told":
+    def _read_only(self, operand: Operand, reason: Reason) -> Told:
         value, write = reason.value, reason.write
         assert value is not None and write is not None
         name = self._name(value)
@@ -87,7 +95,7 @@ class Reasons:
             Pointer("write", "the write is here", write.op.place),
         )
 
-    def _global(self, operand: Operand, reason: Reason) -> "Told":
+    def _global(self, operand: Operand, reason: Reason) -> Told:
         assert reason.write is not None
         return (
             f"{op_name(reason.write.op)} would overwrite a global that may still be looked at",
@@ -95,7 +103,7 @@ class Reasons:
             Pointer("write", "the write is here", reason.write.op.place),
         )
 
-    def _shared(self, operand: Operand, reason: Reason) -> "Told":
+    def _shared(self, operand: Operand, reason: Reason) -> Told:
         assert reason.value is not None
         name = self._name(reason.value)
         origin = Pointer("definition", f"{name} is defined here", reason.value.place)
@@ -109,7 +117,7 @@ class Reasons:
             Pointer("write", "the write is here", reason.write.op.place),
         )
 
-    def _layout(self, operand: Operand, reason: Reason) -> "Told":
+    def _layout(self, operand: Operand, reason: Reason) -> Told:
         value, wanted = operand.value, self._plan.demands.get(operand)
         have, new = self._plan.types[value], self._plan.edits.allocs[operand].type
         name = self._name(value)
@@ -125,7 +133,7 @@ class Reasons:
         layout = _layout_text(have)
         return f"{op_name(operand.op)} cannot take the layout of {name} ({layout})", remedy, origin
 
-    def _ownership(self, operand: Operand, reason: Reason) -> "Told":
+    def _ownership(self, operand: Operand, reason: Reason) -> Told:
         name = self._name(operand.value)
         if reason.value is None:
             return (
@@ -139,7 +147,7 @@ class Reasons:
             Pointer("buffer", "the buffer comes from here", reason.value.place),
         )
 
-    def _result(self, operand: Operand, reason: Reason) -> "Told":
+    def _result(self, operand: Operand, reason: Reason) -> Told:
         holder = reason.value or operand.value
         name, held = self._name(operand.value), self._name(holder)
         subject = "it" if holder is operand.value else f"it lies in {held}, which"
@@ -147,9 +155,7 @@ class Reasons:
         if is_part or self._plan.types[operand.value].strides is not None:
             why = "it is only a window of one" if is_part else "its layout is strided"
             remedy = "return the whole tensor, or compute only the part that is returned"
-        elif holder.origin is Origin.ARGUMENT and not self._function.is_writable(
-            holder.index, donate=self._donate
-        ):
+        elif self.is_kept_by_caller(holder):
             why, remedy = f"{subject} is an argument that its caller keeps", self.donation(holder)
         elif self._plan.is_constant(holder) or holder.origin in (Origin.MEMREF, Origin.TENSOR):
             is_constant = self._plan.is_constant(holder)
@@ -164,14 +170,14 @@ class Reasons:
             Pointer("buffer", "the buffer comes from here", holder.place),
         )
 
-    def _lifetime(self, operand: Operand, reason: Reason) -> "Told":
+    def _lifetime(self, operand: Operand, reason: Reason) -> Told:
         name = self._name(operand.targets[0] if operand.on_memref else operand.value)
         return (
             f"{name} lies in the input's own memory, which must stay as it is or may end",
             "compute it into a tensor.empty, or pass the memref on instead",
         )
 
-    def _limit(self, operand: Operand, reason: Reason) -> "Told":
+    def _limit(self, operand: Operand, reason: Reason) -> Told:
         assert reason.value is not None and reason.write is not None
         name = self._name(reason.value)
         return (
@@ -182,7 +188,7 @@ class Reasons:
             Pointer("write", "the write is here", reason.write.op.place),
         )
 
-    def _requested(self, operand: Operand, reason: Reason) -> "Told":
+    def _requested(self, operand: Operand, reason: Reason) -> Told:
         if operand.on_memref and operand.reason:
             return (
                 f"{operand.op.name} takes a snapshot, since anything may alias its memref",
@@ -190,9 +196,6 @@ class Reasons:
             )
         name = self._name(operand.value)
         return f"{op_name(operand.op)} asks for a copy of {name}", f"use {name} itself"
-
-
-Told = tuple[str, str, *tuple[Pointer, ...]]  # the message, the remedy, and where to look
 
 
 def _layout_text(layout: BufferType) -> str:

@@ -15,7 +15,8 @@ from insitu.explain.wording import printable
 from insitu.plan.copies import condition_of, operand_of
 from insitu.support.errors import SourceLocation
 
-BOLD, REMARK, NOTE, CARET = "1", "1;34", "1;36", "1;32"
+BOLD, CARET = "1", "1;32"  # as a terminal's escape codes
+SEVERITY_STYLES = {"remark": "1;34", "note": "1;36"}
 
 
 class Remarks:
@@ -28,12 +29,12 @@ class Remarks:
             yield "\n".join(self._lines(explanation)) + "\n\n"
         for stray in strays_in(stats.plan, self._listing):
             place = stray.label.place or stray.function.place
-            lines = [self._message(place, "remark", REMARK, stray.message)]
-            lines += self._quote(place) if place else ()
-            lines.append(self._message(None, "note", NOTE, f"to plan its memory, {stray.remedy}"))
+            lines = [self._message(place, "remark", stray.message)]
+            lines += self._quote(place)
+            lines.append(self._message(None, "note", f"to plan its memory, {stray.remedy}"))
             yield "\n".join(lines) + "\n\n"
         for function, text in reordered_functions(stats.plan):
-            yield self._message(function.place, "note", NOTE, text) + "\n\n"
+            yield self._message(function.place, "note", text) + "\n\n"
         for untaken in untaken_in(stats.plan, self._listing):
             yield "\n".join(self._of_untaken(untaken)) + "\n\n"
         for function, figures in stats.functions.items():
@@ -41,36 +42,36 @@ class Remarks:
                 text = (
                     f"{title_of(function)} reached search limits, which may cost copies or memory"
                 )
-                yield self._message(function.place, "note", NOTE, f"{text}: {limits}") + "\n\n"
+                yield self._message(function.place, "note", f"{text}: {limits}") + "\n\n"
         yield "\n".join(summary_lines(stats)) + "\n"
 
     def _lines(self, explanation: Explanation) -> Iterator[str]:
         place, story = explanation.place, explanation.story
         what = ", ".join([explanation.amount, *explanation.circumstances])
-        yield self._message(place, "remark", REMARK, f"copies {what}: {story.message}")
+        yield self._message(place, "remark", f"copies {what}: {story.message}")
         yield from self._quote(place)
         for pointer in story.pointers:
             if pointer.place != place or pointer.role == "read":
-                yield self._message(pointer.place, "note", NOTE, pointer.message)
-            if pointer.place is not None and pointer.place != place:
+                yield self._message(pointer.place, "note", pointer.message)
+            if pointer.place != place:
                 yield from self._quote(pointer.place)
-        yield self._message(None, "note", NOTE, f"to remove it, {story.remedy}")
+        yield self._message(None, "note", f"to remove it, {story.remedy}")
 
     def _of_untaken(self, untaken: Untaken) -> Iterator[str]:
         place, story = untaken.argument.place or untaken.function.place, untaken.story
-        yield self._message(place, "remark", REMARK, story.message)
+        yield self._message(place, "remark", story.message)
         for pointer in story.pointers:
-            yield self._message(pointer.place, "note", NOTE, pointer.message)
-            yield from self._quote(pointer.place) if pointer.place else ()
+            yield self._message(pointer.place, "note", pointer.message)
+            yield from self._quote(pointer.place)
         if story.remedy:
-            yield self._message(None, "note", NOTE, f"to use it, {story.remedy}")
+            yield self._message(None, "note", f"to use it, {story.remedy}")
 
-    def _message(self, place: SourceLocation | None, severity: str, style: str, text: str) -> str:
+    def _message(self, place: SourceLocation | None, severity: str, text: str) -> str:
         where = self._paint(BOLD, printable(f"{place}: ")) if place else ""
-        return f"{where}{self._paint(style, severity + ':')} {printable(text)}"
+        return f"{where}{self._paint(SEVERITY_STYLES[severity], severity + ':')} {printable(text)}"
 
-    def _quote(self, place: SourceLocation) -> Iterator[str]:
-        if excerpt := self._listing.excerpt(place):
+    def _quote(self, place: SourceLocation | None) -> Iterator[str]:
+        if place and (excerpt := self._listing.excerpt(place)):
             number = f"{place.line:>6}"
             yield f"{number} | {excerpt.text}"
             yield f"{' ' * len(number)} | {' ' * excerpt.caret}{self._paint(CARET, '^')}"
@@ -133,15 +134,11 @@ def as_json(explanations: list[Explanation], stats: Stats, listing: Listing) -> 
         }
         for each in untaken_in(stats.plan, listing)
     ]
-    return (
-        json.dumps(
-            {
-                "copies": copies,
-                "not_in_arena": strays,
-                "reordered": moves_as_json(stats.plan),
-                "unused_donations": untaken,
-                "stats": stats.as_json(),
-            }
-        )
-        + "\n"
-    )
+    whole = {
+        "copies": copies,
+        "not_in_arena": strays,
+        "reordered": moves_as_json(stats.plan),
+        "unused_donations": untaken,
+        "stats": stats.as_json(),
+    }
+    return json.dumps(whole) + "\n"

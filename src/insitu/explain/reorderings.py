@@ -31,7 +31,7 @@ def reordered_functions(plan: Plan) -> Iterator[tuple[Function, str]]:
 
 
 def _gained(gain: Gain) -> str:
-    told = [f"saves {counted(gain.copies, 'copy', 'copies')}"] * bool(gain.copies)
+    told = [f"saves {counted(gain.copies, 'copy', 'copies')}"] if gain.copies else []
     if gain.peaks:
         told.append("lowers the peak from {} to {}".format(*map(size_text, gain.peaks)))
     elif gain.is_peak_lower:
@@ -54,7 +54,7 @@ def moves_as_json(plan: Plan) -> list[dict[str, Any]]:
 
 
 class LateReads:
-    """For the copies of one plan."""
+    """Tells, for the copies of one plan, why no other order of the ops was taken."""
 
     def __init__(self, plan: Plan) -> None:
         self._plan, self._motions = plan, Motions()

@@ -30,7 +30,7 @@ def space_name(space: Mark | None) -> str:
 
 
 def spaces_in(plan: Plan) -> dict[str, set[Mark | None]]:
-    """Those of its buffers, by name, with the default space first."""
+    """The memory spaces of the plan's buffers, by name, with the default space first."""
     found: set[Mark | None] = set()
     for planned in plan.functions.values():
         found.update(type_.space for type_ in planned.types.values())
@@ -66,23 +66,26 @@ def peak_in(
     measured: Callable[[Memory], Memory] = dict,
     inventories: Inventories | None = None,
 ) -> SpacePeak | None:
-    """With the stack, and with all global workspaces, since those never leave."""
+    """The peak in these spaces. It counts the stack, and the global workspaces of all functions."""
     planned = occupancies(plan, Scope(spaces, plan.options.buffer_alignment), inventories)
     memory = measured(planned)
-    kept = {
+    in_globals = {
         function: span.size
         for function, occupancy in planned.items()
         for span in occupancy.spans
         if span.holder is Holder.GLOBAL and isinstance(span.size, int)
     }
-    always = sum(kept.values())
-    # What a private function is given lies in those already, and it counts at its calls.
-    roots = [f for f in memory if not (kept and plan.provisions[f].parameters) or is_public(f)]
-    return highest(SpacePeak(f, memory[f], always - kept.get(f, 0)) for f in roots)
+    always = sum(in_globals.values())
+    # A private function's workspace is part of a global one, so that function counts only at its
+    # calls.
+    roots = [
+        f for f in memory if not (in_globals and plan.provisions[f].parameters) or is_public(f)
+    ]
+    return highest(SpacePeak(f, memory[f], always - in_globals.get(f, 0)) for f in roots)
 
 
 def highest(callees_first: Iterable[SpacePeak]) -> SpacePeak | None:
-    """A caller is named rather than a callee with the same peak."""
+    """The highest peak, where an unknown one beats all. A caller wins a tie with its callee."""
     return max(
         reversed(list(callees_first)),
         key=lambda each: (each.unknown is not None, each.known, each.memory.usage.peak),

@@ -83,7 +83,7 @@ class Stats:
         return Needs(self.plan, function, self.sizes)
 
     def measured(self, memory: Memory) -> Memory:
-        """For the arguments' given sizes. A private function then counts only at its calls."""
+        """The memory for the given argument sizes. Private functions count only at calls."""
         if not self.sizes:
             return memory
         entries = (f for f in memory if f.has_unseen_callers or not (f.is_private and f.is_called))
@@ -123,7 +123,7 @@ def measure(plan: Plan, sizes: ArgumentSizes | None = None) -> Stats:
 
 
 def _count_allocations(edits: Edits) -> int:
-    """Those on the heap."""
+    """The allocations on the heap that the rewrite will build."""
     unpooled = (alloc for at, alloc in edits.allocs.items() if at not in edits.draws)
     unleased = (alloc for alloc in unpooled if alloc.at not in edits.leases)
     own = [alloc.tensor for alloc in unleased if not (alloc.reuses or alloc.storage)]
@@ -141,7 +141,7 @@ def _count_allocations(edits: Edits) -> int:
 
 
 def _is_given(slot: Slot, edits: Edits) -> bool:
-    """Whether it is always the buffer of an init."""
+    """Whether a loop's slot is always the buffer of an init, and so is never allocated."""
     return bool(slot.donor and edits.ownership(edits.moves[slot.donor].buffer) is Ownership.ALWAYS)
 
 

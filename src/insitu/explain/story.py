@@ -1,4 +1,4 @@
-"""What is told about one copy."""
+"""The form of every explanation: a cause, a message, a way out, and the places to look at."""
 
 from collections.abc import Sequence
 from typing import NamedTuple

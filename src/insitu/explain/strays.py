@@ -1,4 +1,4 @@
-"""Explains the buffers that stay on the heap although there is an arena."""
+"""Explains the *strays*: the buffers that stay on the heap although there is an arena."""
 
 from collections.abc import Iterator
 from typing import NamedTuple

@@ -1,4 +1,4 @@
-"""What lies in each arena, workspace and out param of a function: where, when, and how large."""
+"""Lists the *tenants* of each arena, workspace and out param: the buffers that lie in it."""
 
 from collections.abc import Mapping
 from typing import NamedTuple
@@ -14,6 +14,8 @@ from insitu.program.types import element_bytes
 
 
 class Tenant(NamedTuple):
+    """A buffer at an offset in some storage, over the program points [start, end)."""
+
     start: int
     end: int
     offset: Size
@@ -42,7 +44,7 @@ def tenants_of(plan: Plan, function: Function, labels: Labels) -> Tenants:
                 alloc = edits.allocs[buffer]
                 size = bytes_for(alloc.type, tensor_in(buffer, alloc.part), sizes)
                 if home.storage.is_result and alloc.type.offset and isinstance(size, int):
-                    # Its type tells its place in the out param. The bytes before that are not its.
+                    # It is a window of the out param, and begins at the offset in its type.
                     shift = alloc.type.offset * (element_bytes(alloc.type.element) or 0)
                     home, size = Home(home.storage, shift), size - shift
             else:

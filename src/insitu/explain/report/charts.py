@@ -25,7 +25,7 @@ class Box(NamedTuple):
 
 
 class Chart:
-    """Each op gets the same width, but for constants: a model may begin with hundreds."""
+    """Each op gets the same width. Constants get none, as a model may begin with hundreds."""
 
     def __init__(self, plan: FunctionPlan, most_bytes: int, file: str) -> None:
         self._ops = [op for op in plan.ops if op not in plan.edits.omitted and not _is_constant(op)]

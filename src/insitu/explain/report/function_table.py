@@ -58,8 +58,10 @@ def _summary(
 
 def _result_kind(result: ResultSummary, names: dict[int, str]) -> str:
     shared = [names[index] for index in sorted(result.aliases)]
-    shared += ["another result"] * (result.alias_group is not None)
-    shared += ["a constant"] * result.read_only
+    if result.alias_group is not None:
+        shared.append("another result")
+    if result.read_only:
+        shared.append("a constant")
     kind = f"may alias {_listed(shared)}" if shared else "fresh"
     return f"{kind}, {OWNERSHIP_WORDS[result.ownership]}"
 

@@ -5,7 +5,7 @@ from heapq import nlargest
 
 from insitu.explain.needs import FORMULA_WIDTH, row_title
 from insitu.explain.report.charts import Box, Chart
-from insitu.explain.report.markup import Html, aside, join, table, tag
+from insitu.explain.report.markup import Html, aside, folded_table, join, tag
 from insitu.explain.spaces import space_name
 from insitu.explain.tenancy import Tenants
 from insitu.explain.wording import counted, shortened, size_text
@@ -16,7 +16,6 @@ from insitu.support.usage import Usage
 
 MAX_BOXES = 20_000
 MAX_OUT_PARAMS = 200
-OPEN_OUT_PARAMS = 8  # The others are folded away.
 MAX_NAMES = 6
 SHADES = 5
 SAMPLE_SIZE = 32  # stands for each dynamic size, so that there is something to draw
@@ -51,7 +50,8 @@ def _map(plan: FunctionPlan, row: Storage, tenants: Tenants, file: str) -> Html:
         f"{size_text(live)} is live at once. Each box is a lifetime at its offset; point at one "
         "for its name."
     )
-    text += f" The largest {MAX_BOXES:,} are drawn." * (len(inside) > MAX_BOXES)
+    if len(inside) > MAX_BOXES:
+        text += f" The largest {MAX_BOXES:,} are drawn."
     details = []
     if inputs:
         text += f" Its size is dynamic, and it is drawn with {SAMPLE_SIZE} for each input size."
@@ -67,7 +67,7 @@ def out_param_table(outs: Mapping[int, Storage], tenants: Tenants) -> Html:
     rows = []
     for index, out in list(outs.items())[:MAX_OUT_PARAMS]:
         names = [each.label.name for each in sorted(tenants[out], key=lambda each: each.start)]
-        if names[MAX_NAMES:]:
+        if len(names) > MAX_NAMES:  # The last ones are kept, since the result comes last.
             names[: 1 - MAX_NAMES] = [f"{len(names) - MAX_NAMES + 1:,} others"]
         held = tag("code", ", ".join(names)) if names else "only a copy of the result"
         type_ = tag("code", shortened(str(out.type.in_mlir())))
@@ -75,12 +75,9 @@ def out_param_table(outs: Mapping[int, Storage], tenants: Tenants) -> Html:
     if not rows:
         return Html()
     headings, numeric = ("result", "type", "space", "holds, in turn", "size"), range(4, 5)
-    parts = [tag("h4", "Out params"), table(headings, rows[:OPEN_OUT_PARAMS], numeric)]
-    if rest := rows[OPEN_OUT_PARAMS:]:
-        summary = f"{len(outs) - OPEN_OUT_PARAMS:,} more"
-        summary += f", of which the first {len(rest)} are here" * (len(outs) > MAX_OUT_PARAMS)
-        parts.append(tag("details", tag("summary", summary), table(headings, rest, numeric)))
-    return join(parts)
+    return join(
+        [tag("h4", "Out params"), folded_table(headings, rows, numeric, len(outs), "first")]
+    )
 
 
 def _amount(size: Size) -> str:

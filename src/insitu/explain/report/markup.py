@@ -5,6 +5,8 @@ from html import escape
 
 from insitu.explain.wording import printable
 
+OPEN_ROWS = 8  # of a folded table
+
 
 class Html(str):
     """Markup that is safe as it is."""
@@ -38,6 +40,19 @@ def table(headings: Sequence[str], rows: Iterable[Sequence[str]], numeric: range
 
     body = tag("tbody", *(row("td", cells) for cells in rows))
     return tag("div", tag("table", tag("thead", row("th", headings)), body), class_="scroll")
+
+
+def folded_table(
+    headings: Sequence[str], rows: Sequence[Sequence[str]], numeric: range, total: int, which: str
+) -> Html:
+    """A table with all but its first rows folded away. `rows` are the `which` of `total` items."""
+    shown, rest = table(headings, rows[:OPEN_ROWS], numeric), rows[OPEN_ROWS:]
+    if not rest:
+        return shown
+    summary = f"{total - OPEN_ROWS:,} more"
+    if total > len(rows):
+        summary += f", of which the {which} {len(rest)} are here"
+    return join([shown, tag("details", tag("summary", summary), table(headings, rest, numeric))])
 
 
 def aside(*text: str) -> Html:

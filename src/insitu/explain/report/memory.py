@@ -5,7 +5,7 @@ from collections.abc import Mapping
 from insitu.explain.holders import Labels
 from insitu.explain.peaks import Held, Peak
 from insitu.explain.report.charts import Chart
-from insitu.explain.report.markup import Html, aside, join, table, tag
+from insitu.explain.report.markup import Html, aside, folded_table, join, table, tag
 from insitu.explain.report.quotes import Quotes
 from insitu.explain.spaces import SpacePeak
 from insitu.explain.stats import title_of
@@ -15,7 +15,6 @@ from insitu.plan.occupancy import Occupancy
 from insitu.plan.result import FunctionPlan, Plan
 
 MAX_AT_PEAK = 200
-OPEN_AT_PEAK = 8  # The others are folded away.
 MAX_SPACES = 32
 MAX_NAMES = 4
 
@@ -51,15 +50,8 @@ def _peak_table(held: list[Held], peak: int, quotes: Quotes) -> Html:
         what = [tag("code", name), tag("code", type_), holder.value, where]
         rows.append([*what, size_text(size), tag("span", share, class_="track")])
     headings, numeric = ("holds", "type", "kind", "line", "size", "share of the peak"), range(4, 5)
-    parts = [
-        tag("h4", f"At the peak: {counted(len(held), 'item')}"),
-        table(headings, rows[:OPEN_AT_PEAK], numeric),
-    ]
-    if rest := rows[OPEN_AT_PEAK:]:
-        summary = f"{len(held) - OPEN_AT_PEAK:,} more"
-        summary += f", of which the largest {len(rest)} are here" * (len(held) > MAX_AT_PEAK)
-        parts.append(tag("details", tag("summary", summary), table(headings, rest, numeric)))
-    return join(parts)
+    title = tag("h4", f"At the peak: {counted(len(held), 'item')}")
+    return join([title, folded_table(headings, rows, numeric, len(held), "largest")])
 
 
 def space_table(plan: Plan, peaks: Mapping[str, SpacePeak], quotes: Quotes) -> Html:
@@ -70,7 +62,8 @@ def space_table(plan: Plan, peaks: Mapping[str, SpacePeak], quotes: Quotes) -> H
             labels = Labels(plan.functions[peak.function], quotes.listing)
             held = Peak(peak.memory, tenants_of(plan, peak.function, labels), labels).held()
         names = [f"{each.label.name} ({size_text(each.size)})" for each in held[:MAX_NAMES]]
-        names += [f"{len(held) - MAX_NAMES:,} more"] * (len(held) > MAX_NAMES)
+        if len(held) > MAX_NAMES:
+            names.append(f"{len(held) - MAX_NAMES:,} more")
         size = "unknown" if peak.peak is None else size_text(peak.peak)
         function = "" if peak.peak == 0 else title_of(peak.function)
         rows.append(
@@ -78,5 +71,6 @@ def space_table(plan: Plan, peaks: Mapping[str, SpacePeak], quotes: Quotes) -> H
         )
     headings = ("space", "peaks in", "held by", "peak")
     note = "These peaks include the stack, and every function's global workspace."
-    note += f" The first {MAX_SPACES} spaces are listed." * (len(peaks) > MAX_SPACES)
+    if len(peaks) > MAX_SPACES:
+        note += f" The first {MAX_SPACES} spaces are listed."
     return join([tag("h3", "Memory spaces"), table(headings, rows, range(3, 4)), aside(note)])
