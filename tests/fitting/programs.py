@@ -36,7 +36,8 @@ func.func @main(%x: !X, %up: tensor<8x64xf32>, %down: tensor<64x8xf32>) -> !X {{
 
 def bits_of(text, **options):
     """Of the results, and of the memref arguments afterwards, on fixed random inputs."""
-    types = ir.SymbolTable(parse(text).operation)["main"].type.inputs
+    main = ir.SymbolTable(parse(text).operation)["main"]
+    types = main.attributes["function_type"].value.inputs
     random = np.random.default_rng(0)
     inputs = [random.normal(size=each.shape).astype(np.float32) for each in types]
     compiled = Compiled(text, **options)
