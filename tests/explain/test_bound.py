@@ -106,3 +106,11 @@ def test_no_random_program_peaks_below_its_bound():
                 assert each.bound <= each.peak, (seed, options)
                 telling += 1
     assert telling > 30
+
+
+def test_a_limit_of_the_search_for_a_lower_peak_is_not_told_at_the_floor():
+    stats = figures_of((ROOT / "examples" / "models" / "llama_step.mlir").read_text())
+    (planned,) = (each for function, each in stats.plan.functions.items() if function.name)
+    assert "detour_steps" in planned.limits_reached
+    assert stats.total.peak == stats.total.bound
+    assert not stats.total.limits_reached

@@ -15,6 +15,7 @@ from insitu.plan.edits import Edits
 from insitu.plan.occupancy import Occupancy, Unknown, occupancies
 from insitu.plan.result import Plan
 from insitu.program.nodes import Function, Op, Ownership
+from insitu.support.limits import ONLY_FOR_THE_PEAK
 
 MAX_LISTED_FUNCTIONS = 20
 
@@ -113,13 +114,19 @@ def measure(plan: Plan, sizes: ArgumentSizes | None = None) -> Stats:
             memory[function].unknown,
             bounds[function],
             plan.chains.stack_bytes[function],
-            planned.limits_reached,
+            _limits_that_matter(planned.limits_reached, memory[function], bounds[function]),
         )
         for function, planned in plan.functions.items()
         # The ops outside any function are listed only if they hold tensors.
         if function.blocks and (function.name or function.values)
     }
     return Stats(_total(list(functions.values())), functions, memory, plan, sizes or {})
+
+
+def _limits_that_matter(limits: Sequence[str], memory: Occupancy, bound: int | None) -> list[str]:
+    """The search for a lower peak has lost nothing by its limits, if the peak is at the floor."""
+    is_at_floor = not memory.unknown and memory.usage.peak == bound
+    return [limit for limit in limits if not (is_at_floor and limit in ONLY_FOR_THE_PEAK)]
 
 
 def _count_allocations(edits: Edits) -> int:

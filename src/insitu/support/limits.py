@@ -71,6 +71,7 @@ class SearchLimits:
     checked_contexts: int = 32  # ways to call one function, and calls inside one another
 
 
+ONLY_FOR_THE_PEAK = frozenset({"detour_steps", "detour_work"})  # These never cost a copy.
 SEARCH = SearchLimits()
 LEAST = SearchLimits(**dict.fromkeys(SearchLimits.__dataclass_fields__, 0))
 
