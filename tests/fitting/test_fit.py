@@ -183,3 +183,8 @@ def test_random_networks_keep_their_results(name, seeds, wanted):
     assert not {seed: each for seed, each in verdicts.items() if each[0].is_fault}
     steps = " ".join(line for outcome, line in verdicts.values() if outcome == Outcome.RIGHT)
     assert set(steps.split()) >= wanted
+
+
+def test_the_lowest_peak_that_an_error_names_can_be_asked_for():
+    """Here an attempt at the first size comes lower than any at the peak that it reaches."""
+    assert run(Trial(802881, "fit"))[0] == Outcome.RIGHT

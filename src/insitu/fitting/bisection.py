@@ -83,27 +83,34 @@ class _Searcher:
         self.given = self._measured(Version(root, [], survey.peak, work))
 
     def meet(self, size: int) -> Measured:
-        """The first version that fits, or else the lowest."""
+        """The first version that fits, with the least added arithmetic, or else the lowest.
+
+        The lowest comes from a descent, which is the same for any size. So a user who then asks
+        for its peak will get it.
+        """
         lowest = self.given
         if lowest.peak <= size:
             return lowest
-        for each in self._candidates(size):
-            lowest = min(lowest, each, key=lambda measured: measured.peak)
-            if lowest.peak <= size:
-                break
+        for share in (MIN_ADDED, MOST_ADDED):
+            if aimed := self._aim_at(size, share):
+                return aimed
+            for each in map(self._measured, self._descend(share)):
+                if each.peak <= size:
+                    return each
+                lowest = min(lowest, each, key=lambda measured: measured.peak)
         return lowest
 
-    def _candidates(self, size: int) -> Iterator[Measured]:
-        """Versions that may meet the size. Those that add the least arithmetic come first."""
-        for share in (MIN_ADDED, MOST_ADDED):
-            last, aim = self.given, size
-            for _ in range(GAP_TRIES):
-                if last.version.live <= aim:  # Gaps and the stack have made it too large.
-                    aim = last.version.live - max(last.peak - size, size // 100, 1)
-                if aim <= 0 or (version := self._attempt(aim, share)).live > aim:
-                    break
-                yield (last := self._measured(version))
-            yield from map(self._measured, self._descend(share))
+    def _aim_at(self, size: int, share: float) -> Measured | None:
+        """Aims at the size itself, and then lower by what an arena's gaps and the stack add."""
+        last, aim = self.given, size
+        for _ in range(GAP_TRIES):
+            if last.version.live <= aim:
+                aim = last.version.live - max(last.peak - size, size // 100, 1)
+            if aim <= 0 or (version := self._attempt(aim, share)).live > aim:
+                break
+            if (last := self._measured(version)).peak <= size:
+                return last
+        return None
 
     def lowest(self, share: float) -> Measured:
         """The version with the lowest peak, for this share of added arithmetic.
