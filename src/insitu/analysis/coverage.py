@@ -8,7 +8,9 @@ Invariant: along a run, nothing but the next update looks at a tensor's elements
 can only show in the last tensor, and only where no update has covered it.
 """
 
+from bisect import bisect_left
 from collections.abc import Mapping, Sequence
+from operator import attrgetter
 from typing import NamedTuple
 
 from insitu.analysis.dataflow import Dataflow
@@ -86,7 +88,8 @@ class Coverage:
         return self._splats.get(part.value) if part.inserted_at else op.stores
 
     def _of_loop(self, op: Op, result: Value) -> Run | None:
-        number, body = op.results.index(result), op.regions[0][0]
+        number = bisect_left(op.results, result.index, key=attrgetter("index"))
+        body = op.regions[0][0]
         init, phi = op.operands[number], body.arguments[number]
         trip = self._of_iteration(phi) if phi.mirrors else self._of_trip(phi)
         if trip is None:
