@@ -10,7 +10,8 @@ from collections.abc import Hashable, Iterator, Mapping
 
 from insitu.program.nodes import Clan, Doubt, Function, Op, Site, Tenure
 from insitu.program.side_effects import Role
-from insitu.read.memrefs.memref_flow import MemrefFlow, Node
+from insitu.read.memrefs.addresses import Node, onward
+from insitu.read.memrefs.memref_flow import MemrefFlow
 from insitu.read.memrefs.points_to import PointsTo
 from insitu.read.memrefs.tenures import Tenures, only_frees
 from insitu.read.type_reader import TypeReader
@@ -68,7 +69,7 @@ class _Ties:
     def add(self, flow: MemrefFlow, tenures: Tenures, owners: list[Node]) -> None:
         function = flow.function
         self._tenures += [(function, tenure) for tenure in tenures.starts]
-        self._before.update(predecessors(flow.all, lambda node: node.onward))
+        self._before.update(predecessors(flow.all, onward))
         self._made.update((node.elements, FOREIGN) for node in flow.all if node.elements)
         self._made[flow.escaped] = FOREIGN
         for tenure, nodes in tenures.starts.items():
@@ -99,9 +100,7 @@ class _Ties:
             callee = function.scope.get(site.callee) if isinstance(site.callee, str) else None
             for position, node in enumerate(map(flow.nodes.get, site.ir.results)):
                 if node and callee and callee.blocks:
-                    ports = self._points_to.flows[callee].ports
-                    given = (each for p, each in ports if p.is_result and p.position == position)
-                    self._returned[node] = list(given)
+                    self._returned[node] = self._points_to.flows[callee].results.get(position, [])
                 elif node:
                     self._made[node] = FOREIGN
 

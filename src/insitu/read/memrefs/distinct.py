@@ -13,7 +13,8 @@ from insitu.program.side_effects import Role
 from insitu.program.strides import constant_slice
 from insitu.program.traits import Shows
 from insitu.program.types import element_bytes, element_count, extents
-from insitu.read.memrefs.memref_flow import MemrefFlow, Node
+from insitu.read.memrefs.addresses import Node
+from insitu.read.memrefs.memref_flow import MemrefFlow, Way
 from insitu.read.memrefs.memref_summaries import Fate
 from insitu.support.bindings import IrValue, bindings_of
 from insitu.support.editing import producer_of
@@ -26,12 +27,11 @@ BEYOND_WINDOW = Fate.WIDENED | Fate.INDIRECT | Fate.ESCAPES | Fate.LENT
 class Distinct:
     def __init__(self, flow: MemrefFlow) -> None:
         self._flow = flow
-        sites = flow.function.sites
-        made = (made.node for made in flow.made if sites[made.site].effects.role is Role.ALLOCATE)
+        made = (made.node for made in flow.made if made.site.effects.role is Role.ALLOCATE)
         self._new = {*made, *flow.on_stack}
         # Not the elements of an argument, where this function may have stored anything.
         self._arguments = {n for port, n in flow.ports if not (port.is_result or port.is_elements)}
-        self._arriving: dict[Node, dict[tuple[int, int], Node]] = {}  # by edge
+        self._arriving: dict[Node, dict[Way, Node]] = {}  # what each edge passes to it
         for edge, passings in flow.passings.items():
             for node, receivers in passings:
                 for receiver in receivers:

@@ -11,16 +11,17 @@ from dataclasses import dataclass, field
 
 from insitu.program.dominance import Dominance, block_at
 from insitu.program.models import traits_of
-from insitu.program.nodes import Block, Flow
+from insitu.program.nodes import Block, Flow, Site
 from insitu.program.releases import Exit, Flag, Flags, Heir, Receipt, Release
 from insitu.program.side_effects import Role
+from insitu.read.memrefs.addresses import Node, onward, spread
 from insitu.read.memrefs.fates import Fates, leaves_scope
-from insitu.read.memrefs.memref_flow import Made, MemrefFlow, Node, Passing, spread
+from insitu.read.memrefs.memref_flow import Made, MemrefFlow, Passing, Way
 from insitu.read.memrefs.memref_summaries import Fate, Source
 from insitu.read.memrefs.points_to import PointsTo
 from insitu.read.memrefs.scopes import Anchor, Scope, reach_of
 from insitu.support.errors import InsituError, Note, place_of
-from insitu.support.graphs import predecessors
+from insitu.support.graphs import first_to_reach, predecessors
 from insitu.support.limits import SEARCH
 
 Heirs = list[Passing]
@@ -29,9 +30,9 @@ Ending = tuple[Node, Heirs, bool]  # an owner, its heirs, and whether the one he
 
 @dataclass(slots=True)
 class Frees:
-    exits: dict[tuple[int, int], Exit] = field(default_factory=dict)  # by site and edge
+    exits: dict[Way, Exit] = field(default_factory=dict)
     last_exit: Exit | None = None
-    receipts: dict[int, list[Receipt]] = field(default_factory=dict)  # by site
+    receipts: dict[Site, list[Receipt]] = field(default_factory=dict)
     flags: list[Flags] = field(default_factory=list)
     scopes: list[tuple[Node, Scope]] = field(default_factory=list)  # of memory that ends early
     anchors: dict[int, Anchor] = field(default_factory=dict)  # by the number of each `to_tensor`
@@ -51,7 +52,7 @@ def plan_frees(flow: MemrefFlow, points_to: PointsTo, *, has_free_hook: bool) ->
             is_in_entry = block is block.region[0]
             frees.anchors[number] = Anchor(block.depth, is_in_entry, number in frees.held)
     for owner in owners if has_free_hook else ():
-        if Source.ALLOCATION in owner.source and Source.BUFFER in owner.source:
+        if owner.source & Source.ALLOCATION and owner.source & Source.BUFFER:
             raise InsituError(
                 "this memref may come from the allocate hook or from a memref.alloc, "
                 "so nothing tells how to free it",
@@ -82,15 +83,17 @@ class _FreePlanner:
 
     def __init__(self, flow: MemrefFlow, fates: Fates, points_to: PointsTo) -> None:
         self.frees = Frees()
-        self._flow, self._fates, self._sites = flow, fates, flow.function.sites
+        self._flow, self._fates = flow, fates
         self._scopes: dict[Block, Flags] = {}
         self._flags: dict[Node, Flag | None] = {}  # of each owner; None if it always owns
         self._users = self._hold_for_tensors()  # the points at which tensors use each memref
         self._held_classes = {flow.classes.find(node) for node in self._users}
         # For each memref that may be an allocation from another block, the last such one's point.
         travellers = [made for made in fates.abandoned if self._travels(made)]
-        points = {made.node: self._sites[made.site].point for made in reversed(travellers)}
-        self._carried = {node: points[seed] for seed, node in spread(points, lambda n: n.onward)}
+        points = {made.node: made.site.point for made in reversed(travellers)}
+        self._carried = {
+            node: points[seed] for node, seed in first_to_reach(points, onward).items()
+        }
         # How many edges lead to each receiver, and on how many it is sure to inherit.
         self._arrivals: Counter[Node] = Counter()
         self._sure_arrivals: Counter[Node] = Counter()
@@ -131,14 +134,13 @@ class _FreePlanner:
     def _travels(self, made: Made) -> bool:
         """Whether the allocation may be in use under another name after its own has ended."""
         is_held = self._flow.classes.find(made.node) in self._held_classes
-        leaves = leaves_scope(made.node, self._sites[made.site].block)
+        leaves = leaves_scope(made.node, made.site.block)
         return made.node not in self._fates.held_until and (is_held or leaves)
 
     def _note_receivers(self) -> None:
-        for (number, _), passings in self._flow.passings.items():
-            site = self._sites[number]
+        for (site, _), passings in self._flow.passings.items():
             block = site.block
-            if number != self._fates.terminators.get(block):
+            if site is not self._fates.terminators.get(block):
                 opens = site.point
             elif block.successors or block.parent is None:
                 opens = block.region[0].end
@@ -198,7 +200,7 @@ class _FreePlanner:
         """For each block, the owners from others of its region that it or a later one uses."""
         users = {**self._users, **self._fates.held_until}
         for node in self._carried:
-            users.setdefault(node.base, []).extend(self._sites[u.site].point for u in node.uses)
+            users.setdefault(node.base, []).extend(site.point for site in node.uses)
         live: dict[Block, dict[Node, None]] = {}
         before = predecessors(self._fates.terminators, lambda block: block.successors)
         for home, owners in self._owned_in.items():
@@ -237,7 +239,7 @@ class _FreePlanner:
         owners = self._owned_in.get(entry, [])
         shared = [owner for owner in owners if owner not in self._carried]
         ends = [terminators.get(block) for block in function.blocks if not block.successors]
-        roles = {None if end is None else self._sites[end].effects.role for end in ends}
+        roles = {None if end is None else end.effects.role for end in ends}
         is_long = len(shared) * (len(ends) - 1) > SEARCH.live_edges
         if not (is_long and roles == {Role.RETURN} and traits_of(function.ir.name).has_stack):
             return []
@@ -283,7 +285,7 @@ class _FreePlanner:
             start, end = block.start, block.end
             return [n for n in node.onward if not n.block or start <= n.block.start <= end]
 
-        reached = (node for _, node in spread([owner], within) if node in bases)
+        reached = (node for node in spread([owner], within) if node in bases)
         return [bases[node] for node in reached if not self._always_owns(node)]
 
     def _always_owns(self, node: Node) -> bool:
@@ -297,5 +299,5 @@ class _FreePlanner:
             for node, receivers in heirs
             if not receivers or self._may_own(receivers[0])
         ]
-        is_buffer = Source.BUFFER in owner.source
+        is_buffer = bool(owner.source & Source.BUFFER)
         return Release(owner.value, self._flag_of(owner), spelled, is_certain, is_buffer)

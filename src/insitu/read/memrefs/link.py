@@ -11,8 +11,9 @@ conflict test covers that op like any other.
 from insitu.program.models import REGISTRY, UNKNOWN, traits_of
 from insitu.program.nodes import HIDDEN, Bridge, Cause, Constraint, Op, Operand, Origin, Site, Value
 from insitu.program.side_effects import Role
+from insitu.read.memrefs.addresses import Node, Use
 from insitu.read.memrefs.frees import Frees
-from insitu.read.memrefs.memref_flow import MemrefFlow, Node, Use
+from insitu.read.memrefs.memref_flow import MemrefFlow
 from insitu.read.memrefs.memref_summaries import Fate
 from insitu.read.memrefs.points_to import PointsTo
 from insitu.read.memrefs.scopes import confine_tensors
@@ -35,14 +36,12 @@ class _Linker:
 
     def __init__(self, flow: MemrefFlow, points_to: PointsTo, options: Options) -> None:
         self._flow, self._points_to, self._options = flow, points_to, options
-        self._function, self._sites = flow.function, flow.function.sites
+        self._function = flow.function
         self._fates = points_to.fates[flow.function]
         self._memories: dict[Node, Value] = {}  # by class
         self._accesses: dict[tuple[Op, Value], Operand] = {}
         self._added: list[Op] = []
         self._bridged = {bridge.operand.op for bridge in self._function.bridges}
-        memrefs = (b.memory for b in self._function.bridges if not isinstance(b.memory, str))
-        self._bridged_classes = len({flow.classes.find(flow.nodes[memref]) for memref in memrefs})
 
     def link(self) -> None:
         function, flow = self._function, self._flow
@@ -50,30 +49,36 @@ class _Linker:
         in_sight = {node: exposed[node] for node in self._fates.in_sight if node in exposed}
         bridged = [(bridge, self._node_of(bridge)) for bridge in function.bridges]
         self._make_memories([pair for pair in bridged if pair[1].base not in in_sight])
+        classes = {flow.classes.find(n) for b, n in bridged if not isinstance(b.memory, str)}
         for bridge, node in bridged:
             memory = in_sight.get(node.base) or self._memories[flow.classes.find(node)]
-            self._join(bridge, memory)
+            _join(bridge, memory, is_only_class=len(classes) == 1)
         for node, memref in exposed.items():
             if node in in_sight:
                 self._show(self._fates.in_sight[node], memref)
             else:
                 self._give_away(memref, node)
             memref.read_only = False  # That promise binds the memref's users, not the tensor's.
-        accessed = set(flow.opaque)
-        for node in flow.all:
-            accesses = [use for use in node.uses if use.access]
-            accessed.update(use.site for use in accesses)
-            if accesses and (shown := self._memories.get(flow.classes.find(node))):
-                self._show(accesses, shown)
-        function.memref_points = [self._sites[number].point for number in sorted(accessed)]
+        self._show_accesses()
         function.overlapping = {node.value for _, node in bridged if node.may_overlap}
         memories = (bridge.operand.value for bridge in function.bridges if bridge.is_restrict)
         function.restricted = {memory for memory in memories if memory.origin is Origin.MEMREF}
         self._match_copies(exposed)
-        for site in self._sites if self._options.has_arenas else ():
+        for site in function.sites if self._options.has_arenas else ():
             if site.effects.role in (Role.ALLOCATE, Role.REALLOCATE, Role.FREE):
                 self._op_at(site)  # An edit may replace it.
         self._put_in_order()
+
+    def _show_accesses(self) -> None:
+        """Those to each class that a tensor lies in. It also lists the points of all accesses."""
+        flow = self._flow
+        accessing = set(flow.opaque)
+        for node in flow.all:
+            if accesses := [(site, access) for site, access in node.uses.items() if access]:
+                accessing.update(site for site, _ in accesses)
+                if memory := self._memories.get(flow.classes.find(node)):
+                    self._show(accesses, memory)
+        self._function.memref_points = sorted([site.point for site in accessing])
 
     def _node_of(self, bridge: Bridge) -> Node:
         flow, memory = self._flow, bridge.memory
@@ -100,7 +105,7 @@ class _Linker:
             self._memories[root] = memory
             made.append(memory)
             if root in open_:
-                self._show([Use(site, Fate.WRITTEN) for site in flow.opaque], memory)
+                self._show([(site, Fate.WRITTEN) for site in flow.opaque], memory)
         function.values[:0] = made
         # Memory that may change or end after the function returns, so no result may lie in it.
         changing = {find(node) for node in flow.on_stack}
@@ -109,17 +114,6 @@ class _Linker:
             changing |= open_ | {find(node) for _, node in flow.ports}
         function.transient = {self._memories[root] for root in classes if root in changing}
 
-    def _join(self, bridge: Bridge, memory: Value) -> None:
-        """Gives the bridge's hidden operand the memory that it stands for."""
-        operand = bridge.operand
-        operand.value = memory
-        memory.uses.append(operand)
-        if memory.origin is not Origin.MEMREF:
-            operand.read_only = False  # The memref's own live range keeps its contents.
-        if operand.writes and not bridge.is_restrict:
-            # Without the promise, a tensor from another class may lie in this very memory.
-            operand.op.may_forward = self._bridged_classes == 1
-
     def _give_away(self, memref: Value, node: Node) -> None:
         """A memref that gets out of sight takes its buffer along."""
         function, source = self._function, memref.source
@@ -127,13 +121,13 @@ class _Linker:
         memref.escapes = True
         # The buffer must be nobody else's, unless all who could tell are in this function.
         others = function.parameters or function.result_types or function.bridges
-        is_freed = self._options.convention.frees_buffers or Fate.FREED in node.fate
+        is_freed = self._options.convention.frees_buffers or node.fate & Fate.FREED
         if is_freed or others or memref.block.loop:
             source.needs_own_buffer(Cause.OWNERSHIP)
 
     def _show(self, uses: list[Use], memory: Value) -> None:
-        for number, access in uses:
-            op = self._op_at(self._sites[number])
+        for site, access in uses:
+            op = self._op_at(site)
             if op in self._bridged:
                 continue  # Its model has shown the access.
             operand = self._accesses.get((op, memory))
@@ -142,7 +136,7 @@ class _Linker:
                 operand.constraint = Constraint.IN_PLACE
                 op.operands.append(operand)
                 memory.uses.append(operand)
-            operand.writes |= Fate.WRITTEN in access and not memory.read_only
+            operand.writes |= bool(access & Fate.WRITTEN) and not memory.read_only
 
     def _op_at(self, site: Site) -> Op:
         if site.op is None:
@@ -161,7 +155,7 @@ class _Linker:
         """
         views = {bridge.memory: bridge.view for bridge in self._function.bridges}
         for node, uses in self._fates.in_sight.items() if views else ():
-            for site in (self._sites[use.site] for use in uses):
+            for site, _ in uses:
                 op = site.op
                 if op is None or node not in exposed or not traits_of(op.name).copies_memref:
                     continue
@@ -185,15 +179,25 @@ class _Linker:
         """Puts the frees of abandoned memrefs on their nodes. No tensor may outlive those."""
         function, flow = self._function, self._flow
         function.flags, function.last_exit = frees.flags, frees.last_exit
-        abandoned = self._fates.abandoned
-        function.abandoned = [(made.node.value, self._sites[made.site].block) for made in abandoned]
-        for (number, edge), exit_ in frees.exits.items():
-            site = self._sites[number]
+        function.abandoned = [(made.node.value, made.site.block) for made in self._fates.abandoned]
+        for (site, edge), exit_ in frees.exits.items():
             if site.op is not None and site.op.edges:
                 site.op.edges[edge].exit = exit_
             else:
                 function.exits = appended(function.exits, (site.ir, site.block, exit_))
-        for number, receipts in frees.receipts.items():
-            self._op_at(self._sites[number]).receipts = receipts
+        for site, receipts in frees.receipts.items():
+            self._op_at(site).receipts = receipts
         memories = ((self._memories.get(flow.classes.find(n)), scope) for n, scope in frees.scopes)
         confine_tensors(function, [(m, scope) for m, scope in memories if m], frees.anchors)
+
+
+def _join(bridge: Bridge, memory: Value, *, is_only_class: bool) -> None:
+    """Gives the bridge's hidden operand the memory that it stands for."""
+    operand = bridge.operand
+    operand.value = memory
+    memory.uses.append(operand)
+    if memory.origin is not Origin.MEMREF:
+        operand.read_only = False  # The memref's own live range keeps its contents.
+    if operand.writes and not bridge.is_restrict:
+        # Without the promise, a tensor from another class may lie in this very memory.
+        operand.op.may_forward = is_only_class

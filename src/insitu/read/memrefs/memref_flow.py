@@ -1,7 +1,7 @@
 """Follows the memrefs of one function: which may be the same memory, and what becomes of each.
 
-Every address is a *node*: a memref value, a pointer made from one, a global, or the elements of a
-memref of memrefs. Two relations are kept, and neither depends on the order of the ops:
+Each address gets a node (`addresses.py`). Two relations are kept between those, and neither depends
+on the order of the ops:
 
 - `classes` joins nodes that may be the same memory. It tells which stores may change a tensor.
 - `onward` leads from a node to those that may come from it. It tells who frees or keeps a buffer.
@@ -10,8 +10,7 @@ memref of memrefs. Two relations are kept, and neither depends on the order of t
     memref.dealloc %a               // so %a is freed, and %b is not
 """
 
-from collections.abc import Callable, Container, Hashable, Iterable, Sequence
-from dataclasses import dataclass, field, replace
+from collections.abc import Callable, Hashable, Iterable, Sequence
 from functools import cached_property
 from typing import Any, NamedTuple
 
@@ -21,44 +20,22 @@ from insitu.program.side_effects import Role, Writes, is_written
 from insitu.program.strides import may_start_overlap
 from insitu.program.traits import Shows
 from insitu.read.concurrency import detached_regions, inside
-from insitu.read.memrefs.memref_summaries import ESCAPED, Fate, Group, MemrefSummary, Port, Source
+from insitu.read.memrefs.addresses import BEFORE_ENTRY, Node, mark_overlapping, settle
+from insitu.read.memrefs.memref_summaries import (
+    ACCESSES,
+    ESCAPED,
+    Fate,
+    FateBits,
+    Group,
+    MemrefSummary,
+    Port,
+    Source,
+    SourceBits,
+)
 from insitu.support.bindings import IrValue
-from insitu.support.graphs import predecessors
 from insitu.support.partition import Partition
 
-BEFORE_ENTRY = -1  # in place of a point, for what the caller made
-ACCESSES = Fate.READ | Fate.WRITTEN
-
-
-class Use(NamedTuple):
-    site: int  # its number among the function's sites
-    access: Fate  # READ, WRITTEN, both, or NONE if no element is touched
-
-
-@dataclass(slots=True, eq=False)
-class Node:
-    value: IrValue | None = None
-    block: Block | None = None  # where the value is defined
-    is_memref: bool = False
-    is_explained: bool = False  # a known op or the caller gives it; otherwise it may be anything
-    viewed: "Node | None" = None  # the node behind a chain of views that ends in this one
-    elements: "Node | None" = None
-    onward: list["Node"] = field(default_factory=list)
-    uses: list[Use] = field(default_factory=list)
-    # Each of these also covers what comes from the node, once `settle` has run.
-    fate: Fate = Fate.NONE
-    last_use: int = 0  # a point; past the end of any block that passes it on
-    stored_since: int | None = None  # the start of the oldest block whose memory may hold it
-    # And these cover what the node comes from.
-    source: Source = Source.NONE
-    may_overlap: bool = False  # two of its elements may have one address
-
-    @property
-    def base(self) -> "Node":
-        return self.viewed or self
-
-
-Step = Callable[[Node], Iterable[Node]]
+Way = tuple[Site, int]  # an op that passes values on, and the number of one of its edges
 Ports = dict[Port, Node]  # the arguments and results of a call
 Operands = dict[int, Node]  # the addresses among those of an op, by number
 
@@ -67,8 +44,8 @@ class Made(NamedTuple):
     """A memref that may be a new allocation."""
 
     node: Node
-    site: int
-    source: Source
+    site: Site
+    source: SourceBits
     known: Sequence[Node] = ()  # a call's result may be one of these instead
     globals: Sequence[str] = ()
 
@@ -101,41 +78,45 @@ class MemrefFlow:
         self.made: list[Made] = []
         self.on_stack: list[Node] = []
         self.shifted: list[Node] = []  # the views that may have another base pointer
-        self.passings: dict[tuple[int, int], list[Passing]] = {}  # by site and edge
+        self.passings: dict[Way, list[Passing]] = {}
         # Each different call once: the functions that it may run, and its arguments.
         self.calls: dict[Hashable, tuple[list[Function], Ports]] = {}
-        self.opaque: list[int] = []  # sites that may write escaped memory and any global
+        self.opaque: list[Site] = []  # those that may write escaped memory and any global
         self.names_any_global = False
         # What its callers tell: which arguments may be one memory, and which a mutable global's.
         self.passed_together: Partition[Node] = Partition()
         self.passed_globals: dict[Node, None] = {}
-        self._callees = callees
         self.lent: set[Node] = set()  # To free what comes from one of these frees no argument.
+        self._callees = callees
         self._memref_types = (ir.MemRefType, ir.UnrankedMemRefType)
         self.escaped = self.globals[ESCAPED] = self._add_node(Node(fate=Fate.ESCAPES))
         for value, block in function.memrefs:
             self._add_memref(value, block)
         self._add_arguments()
-        for number, site in enumerate(function.sites):
-            self._add_site(number, site)
+        for site in function.sites:
+            self._add_site(site)
         if self.nodes:
             self._add_detached_uses()
         for node in self.nodes.values():
             if not node.is_explained:
                 self._make_foreign(node)
-        self._settle()
-        self.mark_overlapping([node for node in self.nodes.values() if node.may_overlap])
-
-    def mark_overlapping(self, nodes: list[Node]) -> None:
-        """These may overlap themselves, and so may all that come from them."""
-        for _, node in spread(nodes, lambda node: [n for n in node.onward if not n.may_overlap]):
-            node.may_overlap = True
+        settle(self.all, self.lent)
+        mark_overlapping(node for node in self.nodes.values() if node.may_overlap)
 
     @cached_property
     def tells_views_apart(self) -> bool:
         """Whether its callers can be told which of its results are views of one memref."""
         results = [port for port, _ in self.ports if port.is_result]
         return not self.function.address_taken and len(results) == len(set(results))
+
+    @cached_property
+    def results(self) -> dict[int, list[Node]]:
+        """For each result, what the returns give for it, and the elements of that."""
+        results: dict[int, list[Node]] = {}
+        for port, node in self.ports:
+            if port.is_result:
+                results.setdefault(port.position, []).append(node)
+        return results
 
     def global_node(self, name: str) -> Node:
         if name not in self.globals:
@@ -167,31 +148,23 @@ class MemrefFlow:
                 if node.elements:
                     node.elements.stored_since = BEFORE_ENTRY
 
-    def _add_site(self, number: int, site: Site) -> None:
+    def _add_site(self, site: Site) -> None:
         role = site.effects.role
-        operands = self._addresses(site.ir.operands)
+        operands = self._addresses(site.ir.operands) if self.nodes else {}
         for node in operands.values():
-            self._use(node, number, Fate.NONE)
+            node.use(site, Fate.NONE)
         if role is Role.UNKNOWN:
-            self.opaque.append(number)
+            self.opaque.append(site)
             for successor in site.block.successors if len(site.ir.successors) else ():
                 for node in self._addresses(successor.ir.arguments).values():
                     self._make_foreign(node)
         if rule := _RULES.get(role):
-            rule(self, number, site, operands)
+            rule(self, site, operands)
         for node in operands.values():  # Each rule removes the operands that it accounts for.
-            self._escape(node, number)
+            self._escape(node, site)
 
     def _addresses(self, values: Iterable[IrValue]) -> dict[int, Node]:
-        nodes = self.nodes
-        return {i: node for i, v in enumerate(values) if (node := nodes.get(v))} if nodes else {}
-
-    def _use(self, node: Node, site: int, access: Fate) -> None:
-        if node.uses and node.uses[-1].site == site:
-            access |= node.uses.pop().access
-        node.uses.append(Use(site, access))
-        node.fate |= access
-        node.last_use = max(node.last_use, self.function.sites[site].point)
+        return {n: node for n, node in enumerate(map(self.nodes.get, values)) if node}
 
     def _lead(self, node: Node, later: Node) -> None:
         """`later` may come from `node`."""
@@ -205,9 +178,9 @@ class MemrefFlow:
         self._lead(one, other)
         self._lead(other, one)
 
-    def _escape(self, node: Node, site: int) -> None:
+    def _escape(self, node: Node, site: Site) -> None:
         """The op may do anything with the address, now or later."""
-        self._use(node, site, ACCESSES)
+        node.use(site, ACCESSES)
         node.fate |= Fate.ESCAPES
         self.classes.join(self.escaped, node)
         if node.elements:
@@ -225,16 +198,16 @@ class MemrefFlow:
 
     # The rule for each role. It removes from `operands` those that it accounts for.
 
-    def _inspect(self, number: int, site: Site, operands: Operands) -> None:
+    def _inspect(self, site: Site, operands: Operands) -> None:
         operands.clear()
 
-    def _compute(self, number: int, site: Site, operands: Operands) -> None:
+    def _compute(self, site: Site, operands: Operands) -> None:
         for node in operands.values():
             for result in site.ir.results:
                 self._lead(node, self._pointer(result, site.block))
         operands.clear()
 
-    def _view(self, number: int, site: Site, operands: Operands) -> None:
+    def _view(self, site: Site, operands: Operands) -> None:
         for position, view in self._addresses(site.ir.results).items():
             node = operands.get(position)
             if node is not None and node.is_memref:
@@ -243,7 +216,7 @@ class MemrefFlow:
                 if traits_of(site.ir.name).shows in (Shows.ANY, Shows.RESTRIDED):
                     view.fate |= Fate.WIDENED
         if site.effects.role is Role.VIEW:
-            self._access(number, site, operands)  # the shape of a memref.reshape
+            self._access(site, operands)  # the shape of a memref.reshape
 
     def _add_view(self, node: Node, view: Node, *, shifts: bool) -> None:
         self._lead(node, view)
@@ -252,21 +225,23 @@ class MemrefFlow:
             view.fate |= Fate.SHIFTED
             self.shifted.append(view)
 
-    def _take_pointer(self, number: int, site: Site, operands: Operands) -> None:
+    def _take_pointer(self, site: Site, operands: Operands) -> None:
         if not operands[0].elements:
             self.classes.join(self.escaped, operands[0])
-            self._compute(number, site, operands)
+            self._compute(site, operands)
 
-    def _access(self, number: int, site: Site, operands: Operands) -> None:
+    def _access(self, site: Site, operands: Operands) -> None:
         memrefs = {position: node for position, node in operands.items() if node.is_memref}
+        if not memrefs:
+            return
         holders = [node for node in memrefs.values() if node.elements]  # memrefs of memrefs
         if holders and (len(site.ir.regions) or site.effects.writes is Writes.ALL):
             return  # Nothing tells where the memrefs in them go.
         for position, node in memrefs.items():
             del operands[position]
             writes = is_written(site.ir, site.effects, position)
-            self._use(node, number, ACCESSES if writes else Fate.READ)
-        results = self._addresses(site.ir.results).values() if memrefs else ()
+            node.use(site, ACCESSES if writes else Fate.READ)
+        results = self._addresses(site.ir.results).values()
         for holder in holders:
             assert holder.elements is not None
             for node in memrefs.values():
@@ -278,12 +253,12 @@ class MemrefFlow:
             for node in memrefs.values():
                 self._lead(node, result)
 
-    def _dereference(self, number: int, site: Site, operands: Operands) -> None:
-        self._use(self.escaped, number, _access_of(site))
+    def _dereference(self, site: Site, operands: Operands) -> None:
+        self.escaped.use(site, _access_of(site))
         if pointer := operands.pop(len(site.ir.operands) - 1, None):
-            self._use(pointer, number, _access_of(site))
+            pointer.use(site, _access_of(site))
 
-    def _allocate(self, number: int, site: Site, operands: Operands) -> None:
+    def _allocate(self, site: Site, operands: Operands) -> None:
         node, role = self.nodes[site.ir.result], site.effects.role
         node.is_explained = True
         old = operands.get(0)
@@ -291,30 +266,30 @@ class MemrefFlow:
             self._share(old.elements, node.elements)
         if role is Role.REALLOCATE and old is not None:
             self.classes.join(old, node)
-            self._free(number, site, operands)
+            self._free(site, operands)
         elif old is not None and old.is_memref:
-            self._use(operands.pop(0), number, Fate.READ)
+            operands.pop(0).use(site, Fate.READ)
         if role is Role.STACK:
             self.on_stack.append(node)
         if role is Role.STACK or "bufferization.manual_deallocation" in site.ir.attributes:
             node.source = Source.FOREIGN
         else:
             source = Source.BUFFER if role is Role.EXPOSE else Source.ALLOCATION
-            self.made.append(Made(node, number, source))
+            self.made.append(Made(node, site, source))
 
-    def _free(self, number: int, site: Site, operands: Operands) -> None:
+    def _free(self, site: Site, operands: Operands) -> None:
         for node in operands.values():
-            self._use(node, number, ACCESSES)
+            node.use(site, ACCESSES)
             node.fate |= Fate.FREED
         operands.clear()
 
-    def _get_global(self, number: int, site: Site, operands: Operands) -> None:
+    def _get_global(self, site: Site, operands: Operands) -> None:
         self._lead(self.global_node(site.ir.attributes["name"].value), self.nodes[site.ir.result])
 
-    def _access_variable(self, number: int, site: Site, operands: Operands) -> None:
-        self._use(self.global_node(variable_name(site)), number, _access_of(site))
+    def _access_variable(self, site: Site, operands: Operands) -> None:
+        self.global_node(_variable_name(site)).use(site, _access_of(site))
 
-    def _pass(self, number: int, site: Site, operands: Operands) -> None:
+    def _pass(self, site: Site, operands: Operands) -> None:
         op, block = site.op, site.block
         is_terminator = site.effects.role is Role.TERMINATE
         for position, edge in enumerate(op.edges if op and operands else ()):
@@ -330,34 +305,34 @@ class MemrefFlow:
                 receivers = tuple(self.nodes[values[len(values) - back]] for values in lists)
                 for receiver in receivers:
                     self._lead(node, receiver)
-                self.passings.setdefault((number, position), []).append(Passing(node, receivers))
+                self.passings.setdefault((site, position), []).append(Passing(node, receivers))
                 if is_terminator:
-                    self._pass_out(node, number, block)
+                    self._pass_out(node, site)
                 del operands[index]
 
-    def _pass_out(self, node: Node, site: int, block: Block) -> None:
+    def _pass_out(self, node: Node, site: Site) -> None:
         """A terminator passes the memref on, so it is in use beyond its block or region."""
+        block = site.block
         left = block if block.successors else block.region[-1]
         for passed in filter(None, (node, node.elements)):
-            self._use(passed, site, Fate.NONE)
+            passed.use(site, Fate.NONE)
             passed.last_use = max(passed.last_use, left.end + 1)
 
-    def _return(self, number: int, site: Site, operands: Operands) -> None:
+    def _return(self, site: Site, operands: Operands) -> None:
         for position, node in list(operands.items()):
             if node.is_memref and site.block.parent is None:
                 self.ports += _ports_of(operands.pop(position), position, is_result=True)
-                self.passings.setdefault((number, 0), []).append(Passing(node, ()))
-                self._pass_out(node, number, site.block)
+                self.passings.setdefault((site, 0), []).append(Passing(node, ()))
+                self._pass_out(node, site)
 
-    def _call(self, number: int, site: Site, operands: Operands) -> None:
+    def _call(self, site: Site, operands: Operands) -> None:
         first = 0 if isinstance(site.callee, str) else 1  # An indirect call's callee comes first.
         arguments: Ports = {}
         functions, summaries, is_whole = self._callees(site)
         for position, node in list(operands.items()):
-            number_there = position - first
-            is_followed = (number_there in function.pointers for function in functions)
-            if node.is_memref or (is_whole and all(is_followed)):
-                arguments.update(_ports_of(operands.pop(position), number_there, is_result=False))
+            number = position - first
+            if node.is_memref or (is_whole and all(number in f.pointers for f in functions)):
+                arguments.update(_ports_of(operands.pop(position), number, is_result=False))
         results = self._addresses(site.ir.results)
         ports = dict(arguments)
         for position, node in results.items():
@@ -367,15 +342,15 @@ class MemrefFlow:
         for position, viewed in views.items():
             self._add_view(ports[viewed], results.pop(position), shifts=True)
         for summary in summaries:
-            self._apply(_without_views(summary) if views else summary, number, ports)
+            self._apply(_without_views(summary) if views else summary, site, ports)
         if arguments and functions:
             self.calls[site.callee, *arguments.items()] = (functions, arguments)
-        for position in results:
-            self._receive(Port(position, is_result=True), number, summaries, ports)
+        if results:
+            self._receive(results, site, summaries, ports)
 
-    def _apply(self, summary: MemrefSummary, number: int, ports: Ports) -> None:
+    def _apply(self, summary: MemrefSummary, site: Site, ports: Ports) -> None:
         if summary.is_opaque:
-            self.opaque.append(number)
+            self.opaque.append(site)
         self.names_any_global |= summary.names_any_global
         for position in summary.overlapping:
             ports[Port(position, is_result=True)].may_overlap = True
@@ -383,7 +358,7 @@ class MemrefFlow:
         fates = [(ports.get(port, self.escaped), fate) for port, fate in summary.fates.items()]
         fates += [(self.global_node(name), fate) for name, fate in summary.globals.items()]
         for node, fate in fates:
-            self._use(node, number, fate & ACCESSES)
+            node.use(site, fate & ACCESSES)
             node.fate |= fate
         for group in summary.groups:
             self._join_group(group, ports)
@@ -402,30 +377,33 @@ class MemrefFlow:
             if may_come_from_others:
                 hub.onward.append(node)
 
-    def _receive(self, port: Port, site: int, summaries: list[MemrefSummary], ports: Ports) -> None:
-        """Notes whether a call's result may be new memory, and what else it may be instead."""
-        source, node = Source.NONE, ports[port]
-        known: dict[Node, None] = {}
-        names: dict[str, None] = {}
-        for summary in summaries:
-            source |= summary.sources.get(port.position, Source.NONE)
-        for summary in summaries if source and Source.FOREIGN not in source else ():
-            for group in (group for group in summary.groups if port in group.ports):
-                names.update((name, None) for name in group.globals if name != ESCAPED)
-                for other in group.ports:
-                    is_earlier = not (other.is_elements or (other.is_result and other >= port))
-                    if is_earlier and other in ports and ports[other].is_memref:
-                        known[ports[other]] = None
-        if Source.FOREIGN in source:
-            node.source = Source.FOREIGN
-        elif source:
-            self.made.append(Made(node, site, source, list(known), list(names)))
+    def _receive(
+        self, results: Operands, site: Site, summaries: list[MemrefSummary], ports: Ports
+    ) -> None:
+        """Notes which results of a call may be new memory, and what else each may be instead."""
+        groups: dict[Port, list[Group]] = {}
+        for group in (group for summary in summaries for group in summary.groups):
+            for port in group.ports:
+                groups.setdefault(port, []).append(group)
+        for position, node in results.items():
+            source, port = Source.NONE, Port(position, is_result=True)
+            for summary in summaries:
+                source |= summary.sources.get(position, Source.NONE)
+            if source & Source.FOREIGN:
+                node.source = Source.FOREIGN
+            elif source:
+                known, names = _alternatives(port, groups.get(port, ()), ports)
+                self.made.append(Made(node, site, source, known, names))
 
     def _add_detached_uses(self) -> None:
         """A region that runs on after its op uses memory for longer than its points say."""
         sites = self.function.sites
         # Nothing can be freed after a terminator, so its regions count as never waited for.
-        last = {s.op: False for s in sites if s.op and s.effects.role is Role.TERMINATE}
+        last = {
+            site.op: False
+            for site in sites
+            if site.op and site.op.regions and site.effects.role is Role.TERMINATE
+        }
         for op, is_waited_for in (*detached_regions(self.function), *last.items()):
             for site in inside(op, sites, lambda site: site.point):
                 for node in self._addresses(site.ir.operands).values():
@@ -437,53 +415,12 @@ class MemrefFlow:
                                 # of those count as writing escaped memory.
                                 self.classes.join(self.escaped, used)
 
-    def _settle(self) -> None:
-        """Gives each node the fate, the last use and the holders of all that comes from it."""
-        before = predecessors(self.all, lambda node: node.onward)
-        if not before:
-            return
 
-        def back(node: Node) -> Iterable[Node]:
-            return before.get(node, ())
-
-        pass_fates_back(self.all, back, self.lent)
-        for seed, node in spread(sorted(self.all, key=lambda node: -node.last_use), back):
-            node.last_use = seed.last_use
-        holders = [node for node in self.all if node.stored_since is not None]
-        for seed, node in spread(sorted(holders, key=lambda node: node.stored_since or 0), back):
-            node.stored_since = seed.stored_since
-
-
-def pass_fates_back(nodes: Sequence[Node], back: Step, lent: Container[Node]) -> None:
-    """Gives the fate of each node to all that `back` leads to from there."""
-
-    def back_to_owner(node: Node) -> Iterable[Node]:
-        return () if node in lent else back(node)
-
-    for fate in Fate:
-        step = back_to_owner if fate is Fate.FREED else back
-        for _, node in spread([node for node in nodes if fate in node.fate], step):
-            node.fate |= fate
-
-
-def spread(seeds: Iterable[Node], step: Step) -> Iterable[tuple[Node, Node]]:
-    """Each node that `step` leads to, once, with the first of `seeds` that reaches it."""
-    seen: set[Node] = set()
-    for seed in seeds:
-        pending = [seed]
-        while pending:
-            node = pending.pop()
-            if node not in seen:
-                seen.add(node)
-                yield seed, node
-                pending += step(node)
-
-
-def _access_of(site: Site) -> Fate:
+def _access_of(site: Site) -> FateBits:
     return Fate.READ if site.effects.writes is None else ACCESSES
 
 
-def variable_name(site: Site) -> str:
+def _variable_name(site: Site) -> str:
     """The global tensor that an op loads or stores."""
     name = site.ir.attributes["global"].value
     return name if isinstance(name, str) else "::".join(name)
@@ -496,14 +433,29 @@ def _ports_of(node: Node, position: int, *, is_result: bool) -> list[tuple[Port,
     return ports
 
 
+def _alternatives(
+    result: Port, groups: Iterable[Group], ports: Ports
+) -> tuple[list[Node], list[str]]:
+    """The arguments and earlier results, and the globals, that a call's result may be."""
+    known: dict[Node, None] = {}
+    names: dict[str, None] = {}
+    for group in groups:
+        names.update((name, None) for name in group.globals if name != ESCAPED)
+        for other in group.ports:
+            is_earlier = not (other.is_elements or (other.is_result and other >= result))
+            if is_earlier and other in ports and ports[other].is_memref:
+                known[ports[other]] = None
+    return list(known), list(names)
+
+
 def _without_views(summary: MemrefSummary) -> MemrefSummary:
     """Its groups without the results that the caller follows as views."""
     views = {Port(position, is_result=True) for position in summary.shifted_views}
     groups = [g._replace(ports=tuple(p for p in g.ports if p not in views)) for g in summary.groups]
-    return replace(summary, groups=tuple(g for g in groups if len(g.ports) + len(g.globals) > 1))
+    return summary._replace(groups=tuple(g for g in groups if len(g.ports) + len(g.globals) > 1))
 
 
-_RULES: dict[Role, Callable[[MemrefFlow, int, Site, Operands], None]] = {
+_RULES: dict[Role, Callable[[MemrefFlow, Site, Operands], None]] = {
     Role.INSPECT: MemrefFlow._inspect,
     Role.COMPUTE: MemrefFlow._compute,
     **dict.fromkeys([Role.VIEW, Role.SHIFT], MemrefFlow._view),

@@ -7,33 +7,31 @@ no body neither keeps nor frees the buffer of a tensor.
 """
 
 from collections import deque
-from collections.abc import Iterator
-from dataclasses import replace
 from itertools import combinations, starmap
 from typing import Any
 
 from insitu.program.nodes import Callee, Function, Site
 from insitu.program.side_effects import Role
+from insitu.read.memrefs.addresses import Node, mark_overlapping, onward, pass_fates_back
 from insitu.read.memrefs.call_graph import PRINTERS, CallGraph
 from insitu.read.memrefs.distinct import Distinct
 from insitu.read.memrefs.fates import Fates, decide_fates
-from insitu.read.memrefs.memref_flow import (
-    ACCESSES,
-    BEFORE_ENTRY,
-    Callees,
-    MemrefFlow,
-    Node,
-    pass_fates_back,
+from insitu.read.memrefs.memref_flow import Callees, MemrefFlow
+from insitu.read.memrefs.memref_summaries import Fate, MemrefSummary, Port
+from insitu.read.memrefs.summarizing import (
+    Names,
+    fates_of,
+    names_by_class,
+    summary_of,
+    worst_summary,
 )
-from insitu.read.memrefs.memref_summaries import ESCAPED, Fate, Group, MemrefSummary, Port, Source
 from insitu.support.graphs import predecessors
-from insitu.support.limits import SEARCH, give_up
-from insitu.support.partition import Partition, grouped
+from insitu.support.limits import SEARCH
+from insitu.support.partition import grouped
 
 NOTHING = MemrefSummary()
 
 Pairs = list[tuple[Node, Node]]  # each argument of a call, and its node in the callee
-Names = dict[Node, list[str]]  # the globals in each class
 
 
 class PointsTo:
@@ -88,15 +86,15 @@ class PointsTo:
         """
         flows = {function: self.flows[function] for function in group}
         nodes = [node for flow in flows.values() for node in flow.all]
-        before = predecessors(nodes, lambda node: node.onward)
+        before = predecessors(nodes, onward)
         for callees, arguments in (call for flow in flows.values() for call in flow.calls.values()):
             for port, node in (each for f in callees if f in flows for each in flows[f].ports):
                 if port in arguments:
                     before.setdefault(node, []).append(arguments[port])
         lent = {node for flow in flows.values() for node in flow.lent}
-        pass_fates_back(nodes, lambda node: before.get(node, ()), lent)
+        pass_fates_back(before, lent)
         known = {f: newest.get(f) or self._summaries.get(f, NOTHING) for f in group}
-        return {f: replace(known[f], fates=_fates_of(flows[f])) for f in group}
+        return {f: known[f]._replace(fates=fates_of(flows[f])) for f in group}
 
     def _follow(self, function: Function) -> MemrefSummary:
         known: dict[Callee | None, Callees] = {}
@@ -110,7 +108,7 @@ class PointsTo:
         self.fates[function] = decide_fates(flow, may_free=self._may_free)
         if not self.callers[function] or not function.blocks:
             return NOTHING
-        return _summary_of(flow, self._summaries.get(function, NOTHING))
+        return summary_of(flow, self._summaries.get(function, NOTHING))
 
     def _callees(self, function: Function, call: Site) -> Callees:
         assert call.callee is not None
@@ -133,7 +131,7 @@ class PointsTo:
         if key not in self._outside:
             given, returned = self._ports(inputs, False), self._ports(results, True)
             reading = MemrefSummary(fates=dict.fromkeys(given, Fate.READ))
-            worst = _worst_summary(given, returned, may_keep=is_unread)
+            worst = worst_summary(given, returned, may_keep=is_unread)
             self._outside[key] = reading if is_printer else worst
         return self._outside[key]
 
@@ -176,7 +174,7 @@ class PointsTo:
             flow = self.flows[pending.popitem()[0]]
             if not flow.calls:
                 continue
-            named = _names_by_class(flow, flow.classes)
+            named = names_by_class(flow, flow.classes)
             open_, distinct = self.open_classes(flow), Distinct(flow)
             calls = ((f, arguments) for callees, arguments in flow.calls.values() for f in callees)
             for function, arguments in calls:
@@ -211,7 +209,7 @@ def _tell_memory(
     grew = False
     for passed, parameter in pairs:
         if passed.may_overlap and not parameter.may_overlap:
-            callee.mark_overlapping([parameter])
+            mark_overlapping([parameter])
             grew = True
         root = caller.classes.find(passed)
         if root in open_ and parameter not in callee.passed_globals:
@@ -225,91 +223,5 @@ def _tell_memory(
     return grew
 
 
-def _worst_summary(given: list[Port], returned: list[Port], *, may_keep: bool) -> MemrefSummary:
-    """An unseen callee may write every argument, and return any of them or other memory."""
-    fate = ACCESSES | (Fate.ESCAPES if may_keep else Fate.LENT)
-    fate |= Fate.INDIRECT if returned else Fate.NONE
-    elements = [port for port in (*given, *returned) if port.is_elements]
-    groups = [Group((*given, *returned), is_lent=True)] if returned else []
-    if lost := (*given, *returned) if may_keep else elements:
-        groups.append(Group(tuple(lost), (ESCAPED,)))
-    fates = {port: fate | (Fate.ESCAPES if port.is_elements else Fate.NONE) for port in given}
-    sources = {port.position: Source.FOREIGN for port in returned}
-    return MemrefSummary(tuple(groups), fates, sources, is_opaque=True)
-
-
-def _names_by_class(flow: MemrefFlow, classes: Partition[Node]) -> Names:
-    return grouped(flow.globals, lambda name: classes.find(flow.globals[name]))
-
-
-def _groups_of(flow: MemrefFlow) -> Iterator[Group]:
-    """Two arguments that only meet inside the callee stay apart in its callers."""
-    end = flow.function.blocks[-1].end
-
-    def outlasts_call(node: Node) -> bool:
-        return node.last_use > end or node.stored_since == BEFORE_ENTRY
-
-    joined: Partition[Node] = Partition()
-    for node in filter(outlasts_call, flow.all):
-        for later in filter(outlasts_call, node.onward):
-            joined.join(node, later)
-    first: dict[Port, Node] = {}  # A result has a node at each return.
-    for port, node in flow.ports:
-        joined.join(first.setdefault(port, node), node)
-    ports = grouped(first, lambda port: joined.find(first[port]))
-    names = _names_by_class(flow, joined)
-    for root, found in ports.items():
-        if any(port.is_result or port.is_elements for port in found):
-            yield Group(tuple(found), tuple(sorted(names.get(root, ()))))
-    escaped = flow.classes.find(flow.escaped)
-    for port in dict.fromkeys(p for p, node in flow.ports if flow.classes.find(node) is escaped):
-        yield Group((port,), (ESCAPED,))
-
-
-def _shifted_views(flow: MemrefFlow) -> dict[int, Port]:
-    """A caller could not find these out by comparing base pointers."""
-    bases: dict[Port, set[Node]] = {}  # A result has a node at each return.
-    for port, node in flow.ports:
-        is_shifted = node.is_memref and Fate.SHIFTED in node.base.fate
-        if not port.is_elements:
-            bases.setdefault(port, set()).add(node.base if is_shifted else flow.escaped)
-    first: dict[Node, Port] = {}
-    views: dict[int, Port] = {}
-    for port, (base, *others) in bases.items():
-        if others or base is flow.escaped:
-            continue
-        if base in first:
-            views[port.position] = first[base]
-        elif not port.is_result or flow.tells_views_apart:
-            first[base] = port
-    return views
-
-
 def _size(function: Function) -> int:
     return 1 + len(function.sites) + len(function.memrefs)
-
-
-def _fates_of(flow: MemrefFlow) -> dict[Port, Fate]:
-    return {port: node.fate for port, node in flow.ports if not port.is_result}
-
-
-def _summary_of(flow: MemrefFlow, before: MemrefSummary) -> MemrefSummary:
-    sources = dict(before.sources)
-    for port, node in flow.ports:
-        if port.is_result and not port.is_elements:
-            sources[port.position] = sources.get(port.position, Source.NONE) | node.source
-    summary = MemrefSummary(
-        tuple(_groups_of(flow)),
-        _fates_of(flow),
-        sources,
-        {name: node.fate & ACCESSES for name, node in flow.globals.items() if node.fate & ACCESSES},
-        frozenset(p.position for p, node in flow.ports if p.is_result and node.may_overlap),
-        bool(flow.opaque),
-        shifted_views=_shifted_views(flow),
-    )
-    if len(summary.globals) > SEARCH.summary_globals:
-        give_up("summary_globals")
-        flow.names_any_global = True
-    if flow.names_any_global or before.names_any_global:
-        return replace(summary, globals={}, is_opaque=True, names_any_global=True)
-    return summary

@@ -9,14 +9,15 @@ its op runs, whatever it made earlier and is still in use lies behind one of its
 """
 
 from collections.abc import Iterator, Mapping, Sequence, Set
-from functools import cached_property
+from functools import cache, cached_property
 
 from insitu.program.allocations import allocation_behind
 from insitu.program.dominance import Dominance
 from insitu.program.nodes import Block, Doubt, Function, Op, Site, Tenure
 from insitu.program.side_effects import Role
 from insitu.read.concurrency import detached_regions
-from insitu.read.memrefs.memref_flow import BEFORE_ENTRY, MemrefFlow, Node, spread
+from insitu.read.memrefs.addresses import BEFORE_ENTRY, Node, spread
+from insitu.read.memrefs.memref_flow import MemrefFlow
 from insitu.read.memrefs.memref_summaries import Fate, Source
 from insitu.read.type_reader import TypeReader
 from insitu.support.bindings import IrValue
@@ -43,15 +44,16 @@ class Tenures:
         self.sure_frees: dict[Tenure, Op] = {}
         self._flow, self._sites, self._may_return = flow, flow.function.sites, may_return
         self._dominance = Dominance()
+        self._only_exit = cache(_only_exit)
         self._allowance = SEARCH.memref_uses * len(flow.all)
         self._holders = {node.elements: node for node in flow.nodes.values() if node.elements}
         self._bridged = {bridge.memory for bridge in flow.function.bridges}
-        self._buffers = {made.node for made in flow.made if made.source is Source.BUFFER}
+        self._buffers = {made.node for made in flow.made if made.source == Source.BUFFER}
         self._frees = grouped(filter(only_frees, self._sites), _freed_allocation)
         self._results: dict[Node, list[int]] = {}
-        for port, node in flow.ports:
-            if port.is_result:
-                self._results.setdefault(node, []).append(port.position)
+        for position, given in flow.results.items():
+            for node in given:
+                self._results.setdefault(node, []).append(position)
         for op, role, nodes in self._allocations(returned):
             tenure = Tenure(op, role, op.start, op.end)
             if role is Role.ALLOCATE:
@@ -77,12 +79,12 @@ class Tenures:
         if tenure.role is not Role.CALL and (free := self._sure_free(tenure.op)):
             self.sure_frees[tenure], tenure.last = free, free.start
             return None
-        if any(Fate.ESCAPES in node.fate or node.stored_since == BEFORE_ENTRY for node in starts):
+        if any(node.fate & Fate.ESCAPES or node.stored_since == BEFORE_ENTRY for node in starts):
             return Doubt.ESCAPES
-        if any(Fate.LENT in node.fate and node not in self._buffers for node in starts):
+        if any(node.fate & Fate.LENT and node not in self._buffers for node in starts):
             return Doubt.LENT
         rivals, bridged = [], []
-        for _, node in spread(starts, lambda node: node.onward):
+        for node in spread(starts):
             self._allowance -= 1 + len(node.uses)
             if self._allowance < 0:
                 give_up("memref_uses")
@@ -98,7 +100,7 @@ class Tenures:
             if node.value is not None and node.value in self._bridged:
                 bridged.append(node.value)
         tenure.rivals, tenure.bridged = rivals, bridged
-        if any(Fate.INDIRECT in node.fate for node in starts):
+        if any(node.fate & Fate.INDIRECT for node in starts):
             running = (op for op in self._detached if tenure.first < op.start <= tenure.last)
             tenure.last = max(tenure.last, *(op.block.end for op in running), 0)
         return None
@@ -106,12 +108,12 @@ class Tenures:
     def _sure_free(self, op: Op) -> Op | None:
         """A free that each allocation comes to. Nobody else can then free it, or use it later."""
         for site in self._frees.get(op.anchor.result, ()):
-            if site.block is op.block or _always_ends(op.block, site.block):
+            if site.block is op.block or self._only_exit(op.block) is site.block:
                 return site.op
         return None
 
     def _doubt_of(self, node: Node, op: Op) -> Doubt | None:
-        if any(self._sites[use.site].effects.role is Role.REALLOCATE for use in node.uses):
+        if any(site.effects.role is Role.REALLOCATE for site in node.uses):
             return Doubt.REALLOCATED
         holder = self._holders.get(node)
         if node in self._results and (holder or not self._may_return):
@@ -126,7 +128,7 @@ class Tenures:
         return None
 
     def _cover_uses(self, node: Node, tenure: Tenure) -> None:
-        for site in (self._sites[use.site] for use in node.uses):
+        for site in node.uses:
             point = site.op.end if site.op and not site.op.edges else site.point
             tenure.last = max(tenure.last, site.block.lasts_until(point, tenure.op.start))
 
@@ -143,10 +145,10 @@ def _freed_allocation(free: Site) -> IrValue | None:
     return allocation_behind(free.ir.operands[0], or_buffer=True)
 
 
-def _always_ends(entry: Block, block: Block) -> bool:
-    """Whether each run of a region begins with one of these blocks and ends with the other."""
-    region = entry.region
-    return entry is region[0] and [each for each in region if not each.successors] == [block]
+def _only_exit(entry: Block) -> Block | None:
+    """If each run of a region begins with this block, the one with which each ends."""
+    exits = [b for b in entry.region if not b.successors] if entry is entry.region[0] else []
+    return exits[0] if len(exits) == 1 else None
 
 
 def _entered_before(node: Node, op: Op) -> Block | None:
