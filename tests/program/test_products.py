@@ -10,7 +10,7 @@ from insitu.program import iterations
 from insitu.program.indices import Linear, Symbol, add, split, wrap
 from insitu.program.products import ends_before
 from insitu.program.windows import Span
-from tests.support import Compiled, bufferized, copies
+from tests.support import Compiled, bufferized, copies, parse
 
 VALUES = list(range(1, 13))
 OFFSETS = {
@@ -167,3 +167,53 @@ def test_spans_that_are_said_to_miss_do_so_for_numbers_that_wrap():
     for (first, second), number in product(apart, numbers):
         values = {n: number, cut: min(number, 8)}
         assert not indices(first, values) & indices(second, values)
+
+
+def row(numbers, between=""):
+    """Doubles the tiles with these numbers. All are taken before the first is put back."""
+    lines, into = [], "%t"
+    for k in numbers:
+        lines.append(f"""%at{k} = affine.apply affine_map<(n) -> (n * {k})>(%n)
+          {doubled(k, f"%at{k}", "%n")}""")
+    for k in numbers:
+        lines.append(
+            f"%u{k} = tensor.insert_slice %new{k} into {into}[%at{k}] [%n] [1] : !D into !D"
+        )
+        into = f"%u{k}"
+    lines.insert(2, between)
+    return program("\n".join(lines).replace(into, "%r"))
+
+
+def limits_of(text):
+    plan = insitu.analyze(parse(text), verify=True, reorder=False)
+    return [limit for planned in plan.functions.values() for limit in planned.limits_reached]
+
+
+@pytest.mark.parametrize("numbers", [range(0, 100_000, 2_500), [0, 10_000, 1_000_000]])
+def test_a_row_that_is_in_bounds_keeps_tiles_apart_however_long_it_is(numbers):
+    text, values = row(numbers), np.ones(numbers[-1] + 1, np.int32)
+    assert copies(text, reorder=False) == 0
+    assert not limits_of(text)
+    result = Compiled(text, reorder=False)(values, 1, 0, 0)
+    assert [at for at, value in enumerate(result) if value == 2] == list(numbers)
+
+
+def test_far_tiles_with_no_row_between_are_copied_and_the_limit_is_named():
+    """2^17 * 2^47 is 0."""
+    text = row([0, 1, 2**17])
+    assert copies(text, reorder=False) > 0
+    assert "tile_distance" in limits_of(text)
+
+
+def test_a_row_in_a_branch_says_nothing_of_the_tiles_outside_it():
+    def with_row(before, after):
+        taken = (
+            f"""%at{k} = affine.apply affine_map<(n) -> (n * {k})>(%n)
+            %row{k} = tensor.extract_slice %t[%at{k}] [%n] [1] : !D to !D"""
+            for k in (2, 10_000)
+        )
+        return row([0, 1, 2**17], f"{before} {' '.join(taken)} {after}")
+
+    branch = "%ok = arith.cmpi eq, %count, %c0 : index scf.if %ok {"
+    assert copies(with_row("", ""), reorder=False) == 0
+    assert copies(with_row(branch, "}"), reorder=False) > 0

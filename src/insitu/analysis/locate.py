@@ -9,8 +9,11 @@ from typing import Any
 from insitu.analysis.dataflow import Dataflow
 from insitu.analysis.enclosures import find_enclosures
 from insitu.analysis.phis import Phis, is_in_scope
+from insitu.analysis.rows import has_far_tile, mark_short_spans
+from insitu.analysis.takings import Slicing, slicings_of, takings_of
 from insitu.program.memory_regions import MemoryRegion, Regions, Root
 from insitu.program.nodes import Operand, Origin, Value
+from insitu.program.views import Slice
 
 
 class _Regions(dict[Value | Operand, MemoryRegion]):
@@ -31,11 +34,16 @@ def locate(flow: Dataflow, new: Collection[Operand]) -> Regions:
             root = Root(operand.op.start, None, operand)
             regions[operand] = MemoryRegion(root, operand.value.type.shape)
 
+    viewed: list[Slicing] = []
+
     def walk() -> None:
+        viewed.clear()
         for value in flow.values:
             if source := flow.source[value] or value.mirrors:
                 region, view = regions.get(source) or regions[flow.value[source]], flow.view[value]
                 regions[value] = region.through(view, value.type.shape) if view else region
+                if view and isinstance(view, Slice):
+                    viewed.append((source, view))
             else:
                 same = phis.arrival(value) if value.origin is Origin.PHI else None
                 regions[value] = same or MemoryRegion(_root_of(value, flow), value.type.shape)
@@ -44,8 +52,20 @@ def locate(flow: Dataflow, new: Collection[Operand]) -> Regions:
     walk()
     if phis.find_trivial(flow.incoming, regions.__getitem__):
         walk()
-    find_enclosures(flow, regions)
+    if any(each.frame and each.whole.box is not None for each in regions.values()):
+        _learn_from_bounds(slicings_of(flow, viewed), flow, regions)
     return regions
+
+
+def _learn_from_bounds(slicings: list[Slicing], flow: Dataflow, regions: Regions) -> None:
+    """Every slice is in bounds. That adds something only to slices of slices, and to long rows."""
+    nested = {regions[o].root for o, _ in slicings if regions[o].whole.box is not None}
+    far = {regions[o].root for o, view in slicings if has_far_tile(view.box)}
+    if nested or far:
+        takings = takings_of(slicings, nested | far, flow, regions)
+        find_enclosures(takings, flow.function.stops)
+        if far:
+            mark_short_spans(takings, flow.function.stops)
 
 
 def _root_of(value: Value, flow: Dataflow) -> Root:

@@ -4,19 +4,33 @@
 
 Indices are *expanded* for that, into sums of products. But they wrap: 4 * %n is 0 if %n is 2^62.
 So a multiple of %n counts only where %n is known to be *small*. The size of a window that is not
-empty is small, and so is the distance between two offsets in one buffer.
+empty is small, and so is the distance between two offsets in one buffer. Even a small number wraps
+if it is taken often enough, so tiles that are many tiles apart need more: a `ShortSpan`.
 
 Invariant: spans are said to miss only if they do so for every value of their symbols with which
 they are in bounds.
 """
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 
 from insitu.program.indices import Index, Linear, Symbol, add, interval_of, known_from, split
 from insitu.program.windows import Span, Trips
+from insitu.support.limits import SEARCH, give_up
 
 SMALL = 2**48  # No buffer has as many elements.
 FEW = 2**14  # So many times a small number does not wrap.
+MANY = 2**26  # Nor does so many times the size of a `ShortSpan`.
+
+
+class ShortSpan(Span):
+    """A span whose size is below 2^36 whenever its window is taken. `analysis.rows` shows that."""
+
+    __slots__ = ()
+
+
+def few_tiles() -> int:
+    """How many tiles apart two spans may lie and still be told apart, if neither is short."""
+    return min(SEARCH.tile_distance, FEW)
 
 
 def expanded(index: Index) -> Index:
@@ -55,12 +69,14 @@ def _times_over(distance: Index, width: Index) -> int:
         symbol, scale = terms[0]
         times = dict(split(distance)[0]).get(symbol, 0) // scale
     rest = interval_of(add(distance, width, -times))
-    return times if 0 < times <= FEW and rest.low >= 0 and not rest.wraps else 0
+    return times if times > 0 and rest.low >= 0 and not rest.wraps else 0
 
 
 def _is_small(width: Index, *spans: Span) -> bool:
-    if isinstance(width, int):
-        return width < SMALL
+    return width < SMALL if isinstance(width, int) else _is_size_of_one(width, spans)
+
+
+def _is_size_of_one(width: Index, spans: Iterable[Span]) -> bool:
     return any(expanded(span.size) == width for span in spans)
 
 
@@ -73,8 +89,12 @@ def ends_before(first: Span, second: Span) -> bool:
         # Twice a positive number can wrap only to a negative one, and that is no offset.
         if gap == width or (first.offset == 0 and gap == add(width, width)):
             return True
-        if _times_over(gap, width) and _is_small(width, first, second):
-            return True
+        times = _times_over(gap, width)
+        if times and _is_small(width, first, second):
+            short = (span for span in (first, second) if isinstance(span, ShortSpan))
+            if times <= few_tiles() or (times <= MANY and _is_size_of_one(width, short)):
+                return True
+            give_up("tile_distance")
     return False
 
 
@@ -95,10 +115,12 @@ def moves_clear(now: Span, later: Span, trips: Trips, point: int) -> bool:
         for width in (each for each in _widths(behind) if known_from(each) < trips.start):
             onward = add(0, move, sign)
             times = _times_over(onward, width)
-            if not times or onward != add(0, width, times):
+            if not 0 < times <= FEW or onward != add(0, width, times):
                 continue
             is_small = _is_small(width, now, later) or (is_bounded and times == 1)
-            is_short = is_bounded or times * (counter.interval.high - counter.interval.low) <= FEW
-            if is_small and is_short and _times_over(add(0, gap, sign), width):
+            if not (is_small and 0 < _times_over(add(0, gap, sign), width) <= FEW):
+                continue
+            if is_bounded or times * (counter.interval.high - counter.interval.low) <= few_tiles():
                 return True
+            give_up("tile_distance")
     return False

@@ -13,7 +13,7 @@ from typing import NamedTuple
 
 from insitu.program.indices import FAR, Index, add, known_from, split, upper_bound
 from insitu.program.memory_regions import MemoryRegion, span_misses_later_trips, with_steadier
-from insitu.program.products import FEW, expanded, slope
+from insitu.program.products import FEW, ShortSpan, expanded, few_tiles, slope
 from insitu.program.windows import Span, Trips
 from insitu.support.limits import SEARCH
 
@@ -32,6 +32,14 @@ class Reach(NamedTuple):
     first: int
     last: int
     span: Span  # of the window, in that dimension
+
+
+class Tile(NamedTuple):
+    """The span of `unit` indices that starts at `origin + number * unit`."""
+
+    origin: Index
+    unit: Index
+    number: int
 
 
 Reaches = dict[Axis, Reach]
@@ -71,11 +79,20 @@ def _measure(frame: MemoryRegion, dim: int, span: Span) -> Iterator[tuple[Axis, 
         is_all = not terms and frame.shape is not None and most == frame.shape[dim]
         if not is_all and 0 < most * stride < FAR // 4:
             yield Axis(frame, dim, terms), Reach(first, first + (most - 1) * stride, span)
-    elif stride == 1 and not isinstance(unit := expanded(size), int):
-        start = expanded(offset)
-        count = _count(start, unit)
-        origin = add(start, unit, -count), count // FEW  # Further apart, the product may wrap.
-        yield Axis(frame, dim, origin, unit), Reach(count, count, span)
+    elif tile := as_tile(span):
+        origin, unit, count = tile
+        # Tiles that are far apart get different axes, since their distance may wrap.
+        stretch = 0 if isinstance(span, ShortSpan) else count // (few_tiles() + 1)
+        yield Axis(frame, dim, (origin, stretch), unit), Reach(count, count, span)
+
+
+def as_tile(span: Span) -> Tile | None:
+    """None unless its size is only known at run time."""
+    if span.stride != 1 or isinstance(unit := expanded(span.size), int):
+        return None
+    start = expanded(span.offset)
+    count = _count(start, unit)
+    return Tile(add(start, unit, -count), unit, count)
 
 
 def _count(index: Index, unit: Index) -> int:

@@ -26,6 +26,7 @@ class SearchLimits:
     # To try each iteration of a parallel loop. Past these, only linear offsets show tiles apart.
     tried_iterations: int = 1024
     tried_indices: int = 2**16
+    tile_distance: int = 2**14  # in tiles of a run-time size, with no row between: they may meet
     path_blocks: int = 64  # blocks on the way from a write to a read: there is a path
     gap_depth: int = 4  # branches around a read: the value is live in the other branches too
     # Writes that are compared with a live range and found harmless: the next one is a conflict.
