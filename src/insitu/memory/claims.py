@@ -12,7 +12,7 @@ borrows from it as one more. Its buffer is freed when that count falls to 0.
 from __future__ import annotations
 
 from bisect import bisect_right
-from collections.abc import Iterable, Sequence
+from collections.abc import Collection, Iterable, Sequence
 from dataclasses import dataclass, field
 from heapq import heappop, heappush
 
@@ -34,10 +34,12 @@ class Claim:
     is_owned: bool = False  # on every path
     holders: int = 0
     uses: list[int] = field(default_factory=list)  # points, sorted
-    rests_until: int = 0  # It outlasts every block of its region that starts before this point.
+    # It outlasts every block of its region that starts before this point (see `live_claims`).
+    rests_until: int = 0
     last_yield: int = 0  # when an edge last passes it to a phi that has a buffer of its own
 
     def is_held_by(self, block: Block) -> bool:
+        """Whether the block has to end it: it is not from further out, and does not rest there."""
         return self.depth >= block.depth and self.rests_until <= block.start
 
     def lenders(self) -> Sequence[Claim]:
@@ -73,15 +75,19 @@ def with_lenders(claims: Iterable[Claim], block: Block) -> Claims:
 class Holdings:
     """The claims that one block must end, each when nothing holds it any more."""
 
-    def __init__(self, block: Block, entering: Iterable[Claim], later: list[Claims]):
-        self.depth = block.depth
-        entering = [claim for claim in entering if claim.rests_until <= block.start]
-        self.alive = with_lenders(entering, block)
+    def __init__(self, block: Block, entering: Collection[Claim], later: list[Claims]) -> None:
+        self.block, self.depth = block, block.depth
+        self.alive: Claims = {}
         self.last_use: dict[Claim, int] = {}
-        self.block = block
         self._later = later  # what is live on entry to each successor
-        self._deaths: list[tuple[int, int, Claim]] = []
-        # Holders are counted afresh, since the last block walked need not lead to this one.
+        self._deaths: list[tuple[int, int, Claim]] = []  # a heap
+        if entering:
+            self._take_over([claim for claim in entering if claim.rests_until <= block.start])
+
+    def _take_over(self, entering: list[Claim]) -> None:
+        """Holders are counted afresh, since the last block walked need not lead to this one."""
+        block = self.block
+        self.alive = with_lenders(entering, block)
         for claim in self.alive:
             claim.holders = 0
         for claim in self.alive:
@@ -96,13 +102,15 @@ class Holdings:
         if not claim.is_held_by(self.block):
             self._rest_lenders(claim)
             return
-        pending = [claim]
+        claim.holders, self.alive[claim] = 1, None
+        pending = [*claim.loans]
         while pending:
-            held = pending.pop()
-            held.holders += 1
-            if held.holders == 1:
-                self.alive[held] = None
-                pending += [loan for loan in held.loans if loan.is_held_by(self.block)]
+            lender = pending.pop()
+            if lender.is_held_by(self.block):
+                lender.holders += 1
+                if lender.holders == 1:
+                    self.alive[lender] = None
+                    pending += lender.loans
         self._schedule(claim)
 
     def _rest_lenders(self, claim: Claim) -> None:
@@ -116,10 +124,13 @@ class Holdings:
                 pending += lender.loans
 
     def _schedule(self, claim: Claim) -> None:
-        if not any(claim in live for live in self._later):
-            position = bisect_right(claim.uses, self.block.end)
-            last = self.last_use[claim] = claim.uses[position - 1] if position else 0
-            heappush(self._deaths, (last, len(self.last_use), claim))
+        """Notes when its own uses end, unless they go on in a later block."""
+        for live in self._later:
+            if claim in live:
+                return
+        position = bisect_right(claim.uses, self.block.end)
+        last = self.last_use[claim] = claim.uses[position - 1] if position else 0
+        heappush(self._deaths, (last, len(self.last_use), claim))
 
     def dying(self, point: int) -> list[Claim]:
         """The claims whose own uses end by `point`. Each is reported once."""
@@ -136,7 +147,8 @@ class Holdings:
             claim.holders -= 1
             if claim.holders == 0 and claim.rests_until <= self.block.start:
                 del self.alive[claim]
-                dying += [loan for loan in claim.loans if loan.is_held_by(self.block)]
+                if claim.loans:
+                    dying += [loan for loan in claim.loans if loan.is_held_by(self.block)]
                 if claim.buffer is not None and claim not in gone:
                     freed.append(claim.buffer)
         return freed

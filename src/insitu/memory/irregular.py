@@ -16,6 +16,7 @@ from insitu.memory.typed import Typed
 from insitu.program.nodes import Operand, Origin, Value
 from insitu.program.strides import is_nested, overlaps_itself
 from insitu.program.views import CAST, Memref, Slice, View
+from insitu.support.partition import grouped
 
 
 def unfit_uses(typed: Typed, candidates: Container[Operand]) -> list[Operand]:
@@ -32,8 +33,11 @@ def unfit_uses(typed: Typed, candidates: Container[Operand]) -> list[Operand]:
                 unstrided.append(value)
         elif layout.strides is not None or layout.shape is None:
             overlapping += [value] if _may_overlap(value, typed) else []
+    may_lack_strides = unstrided or typed.problem.options.hooks
+    if not (may_lack_strides or overlapping or opaque_views):
+        return []
     search = _Search(typed, candidates)
-    if early := search.before_views() if unstrided or typed.problem.options.hooks else None:
+    if may_lack_strides and (early := search.before_views()):
         return early
     found = [use for use, _ in search.first_unfit(unstrided, search.needs_strides)]
     found += [use for use, _ in search.first_unfit(opaque_views, lambda use: bool(use.op.edges))]
@@ -76,6 +80,7 @@ class _Search:
     def __init__(self, typed: Typed, candidates: Container[Operand]) -> None:
         self._flow, self._new, self._candidates = typed.flow, typed.new, candidates
         self._typed, self._read = typed, typed.problem.contents.read
+        self._groups = grouped(typed.flow.alias_group, typed.flow.alias_group.__getitem__)
 
     def first_unfit(
         self, starts: list[Value], is_unfit: Callable[[Operand], bool]
@@ -84,9 +89,7 @@ class _Search:
         flow, start_of, pending = self._flow, {start: start for start in starts}, list(starts)
         for value in pending:
             for use in flow.uses[value]:
-                if flow.value.get(use) is not value or use.unbufferized:
-                    continue
-                if use in self._new:
+                if flow.value.get(use) is not value or use.unbufferized or use in self._new:
                     continue
                 if use.op.ir is None and use not in self._candidates:
                     pass  # A view that planning added goes away with the candidates that use it.
@@ -94,8 +97,8 @@ class _Search:
                     yield use, start_of[value]
                     continue
                 targets = flow.targets[use]
-                grouped = [r for r in use.op.results if flow.alias_group.get(r) in targets]
-                for target in (*targets, *grouped):
+                aliases = (each for first in targets for each in self._groups.get(first, ()))
+                for target in (*targets, *aliases):
                     if target not in start_of:
                         start_of[target] = start_of[value]
                         pending.append(target)

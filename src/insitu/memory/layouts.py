@@ -35,7 +35,8 @@ class _Layouts:
         problem, flow = placement.problem, placement.flow
         self._parameters, self._options = parameters, problem.options
         # In program order, so that each comes after the views that lead to its target.
-        self._candidates = {o: problem.candidates[o] for o in flow.value if o in problem.candidates}
+        in_order = filter(problem.candidates.__contains__, flow.value if problem.candidates else ())
+        self._candidates = {operand: problem.candidates[operand] for operand in in_order}
         if not flow.replaced.keys() >= self._candidates.keys():  # Some are views, which may go.
             flow = replace(flow, targets=flow.targets.plus({}), source=flow.source.plus({}))
             flow = replace(flow, view=flow.view.plus({}))
@@ -78,6 +79,7 @@ class _Layouts:
         return typed
 
     def _begin_round(self) -> None:
+        """Takes out the candidates that the last round refused, and those that follow them."""
         for operand, candidate in list(self._candidates.items()):
             if operand in self._refused:
                 self._new[operand] = Reason(Cause.LAYOUT)
@@ -95,13 +97,14 @@ class _Layouts:
         self._typed.starts.pop(operand, None)
 
     def _lay_out_all(self, *, is_last: bool) -> None:
+        types, sources = self._types, self._flow.source
         for value in self._flow.values:
-            if source := self._flow.source[value] or value.mirrors:
-                self._types[value] = self._derived(value, source)
+            if source := sources[value] or value.mirrors:
+                types[value] = self._derived(value, source)
             elif value.origin is Origin.PHI:
-                self._types[value] = self._joined(value)
+                types[value] = self._joined(value)
             else:
-                self._types[value] = self._own_layout(value)
+                types[value] = self._own_layout(value)
         for operand in (*self._flow.demand, *self._returns_elsewhere()):
             self._meet_demand(operand)
         self._refuse_escapes()
@@ -144,6 +147,7 @@ class _Layouts:
         return candidate.takes is not None and not candidate.takes(self._types[candidate.target])
 
     def _move_out(self, operands: list[Operand]) -> None:
+        """Takes them out of place for good. A candidate is only refused, which costs no copy."""
         for operand in operands:
             if operand in self._candidates and operand not in self._new:
                 self._refused.add(operand)
@@ -183,6 +187,7 @@ class _Layouts:
         return layout
 
     def _culprit(self, operand: Operand) -> Operand | None:
+        """The candidate that has brought the operand's layout about, if any has."""
         if operand in self._new:
             return None
         is_own = operand in self._candidates
@@ -218,7 +223,10 @@ class _Layouts:
             self._misfit(operand)
 
     def _returns_elsewhere(self) -> Iterator[Operand]:
-        """Demands of each return the memory space of the first, or what the signature fixes."""
+        """Demands of each return the memory space of the first, or what the signature fixes.
+
+        Yields each operand that this may take out of place, before it looks at the next.
+        """
         function = self._flow.function
         hands_over = self._options.convention.hands_over_results
         is_fixed = (function.address_taken or function.recursive) and not hands_over
@@ -244,6 +252,7 @@ class _Layouts:
                     self._refused.add(culprit)
 
     def _joined(self, phi: Value) -> BufferType:
+        """With room for what each edge brings. Back edges wait for `_widen`."""
         first = phi.incoming[0]
         joined = self._widened.get(phi) or self._typed.type_of(first)
         for operand in phi.incoming:
@@ -257,6 +266,8 @@ class _Layouts:
 
     def _with_room_for(self, operand: Operand, joined: BufferType) -> BufferType:
         arriving = self._typed.type_of(operand)
+        if arriving is joined and joined.strides is None:
+            return joined
         if arriving.space != joined.space:
             self._misfit(operand)
             self._typed.demands[operand] = joined.contiguous(joined.shape)

@@ -3,10 +3,11 @@
 Invariant: a lifetime covers its buffer on every path, and the whole of any loop that it outlasts.
 """
 
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
+from operator import attrgetter
 
-from insitu.program.nodes import Block, Buffer, Edge, Function, Op, Operand, start_of
+from insitu.program.nodes import Block, Buffer, Edge, Function, Op, Operand
 from insitu.program.types import TensorType
 
 Position = Block | Op | Edge  # of a free: on entry to the block, after the op, or on the edge
@@ -33,31 +34,37 @@ def lifetimes(
     tensor_of: Callable[[Operand], TensorType],
 ) -> list[Lifetime]:
     """In order of their ends. A buffer that is left to the input's own ops has none."""
-
-    def endings() -> Iterator[tuple[Buffer, Block, int, str]]:
-        nested = (block for op in ops for region in op.regions for block in region)
-        for block in (*function.blocks, *nested):
-            for buffer in frees.get(block, ()):
-                yield buffer, block, block.start, "free"
-        for op in ops:
-            for buffer in frees.get(op, ()):
-                yield buffer, op.block, op.end, "free"
-            for edge in op.edges:
-                for buffer in frees.get(edge, ()):
-                    yield buffer, op.block, op.start, "free on a path" if op.edges[1:] else "free"
-                for operand in filter(moved.__contains__, edge.operands):
-                    yield moved[operand], op.block, op.start, "move"
-
     found: dict[Buffer, Lifetime] = {}
-    for buffer, block, point, kind in endings():
+
+    def end(buffer: Buffer, block: Block, point: int, *, always_frees: bool) -> Lifetime:
+        """Notes one of the places where the buffer ends."""
         life = found.get(buffer)
         if life is None:
             if isinstance(buffer, Operand):
-                home, type_ = buffer.op.block, tensor_of(buffer)
+                home, start, type_ = buffer.op.block, buffer.op.start, tensor_of(buffer)
             else:
-                home, type_ = buffer.block, buffer.type
-            life = found[buffer] = Lifetime(buffer, home, start_of(buffer), 0, type_.bytes)
-        life.end = max(life.end, block.lasts_until(point, life.start) + 1)
-        life.is_moved |= kind == "move"
-        life.is_local = kind == "free" and isinstance(buffer, Operand) and life.block is block
-    return sorted(found.values(), key=lambda life: life.end)
+                home, start, type_ = buffer.block, buffer.point, buffer.type
+            life = found[buffer] = Lifetime(buffer, home, start, 0, type_.bytes)
+        last = block.lasts_until(point, life.start)
+        if last >= life.end:
+            life.end = last + 1
+        life.is_local = always_frees and life.block is block and isinstance(buffer, Operand)
+        return life
+
+    if not (frees or moved):
+        return []
+    nested = [block for op in ops if op.regions for region in op.regions for block in region]
+    for block in filter(frees.__contains__, function.blocks + nested):
+        for buffer in frees[block]:
+            end(buffer, block, block.start, always_frees=True)
+    for op in ops:
+        if op in frees:
+            for buffer in frees[op]:
+                end(buffer, op.block, op.end, always_frees=True)
+        for edge in op.edges:
+            for buffer in frees.get(edge, ()):
+                end(buffer, op.block, op.start, always_frees=len(op.edges) == 1)
+            for operand in edge.operands:
+                if operand in moved:
+                    end(moved[operand], op.block, op.start, always_frees=False).is_moved = True
+    return sorted(found.values(), key=attrgetter("end"))

@@ -103,6 +103,7 @@ class LiveClaims:
         for block, number in numbers.items():
             if reach <= number and block.loop is self._blocks[0].loop:
                 gates.append(block.start)
-            onward = (numbers[successor] for successor in block.successors)
-            reach = max([reach, *(each for each in onward if each - number <= furthest)])
+            for successor in block.successors:
+                if reach < numbers[successor] <= number + furthest:
+                    reach = numbers[successor]
         return gates

@@ -17,9 +17,10 @@ that tells.
 """
 
 from collections import Counter
-from collections.abc import Mapping, Sequence
+from collections.abc import Container, Mapping, Sequence
 from enum import Enum, auto
 from functools import cached_property
+from itertools import repeat
 from typing import NamedTuple
 
 from insitu.memory.buffers import Assignment
@@ -64,8 +65,9 @@ class Owners(NamedTuple):
     deferred: dict[Buffer, None]  # The return frees these on the paths that have not.
 
     def of(self, buffer: Buffer) -> Ownership:
-        unlisted = Ownership.ALWAYS if isinstance(buffer, Operand) else Ownership.NEVER
-        return self.ownership.get(buffer, unlisted)
+        if isinstance(buffer, Operand):
+            return Ownership.ALWAYS
+        return self.ownership.get(buffer, Ownership.NEVER)
 
     def arriving(self, operand: Operand) -> Ownership:
         """Whether the other end of an edge owns the buffer that `operand` passes."""
@@ -111,18 +113,19 @@ class _Walk:
     def _collect_claims(self) -> None:
         flow, assigned, claims = self._flow, self._assigned, self._claims
         left_to_input = {self._buffers[each] for each in flow.function.exposed if each.escapes}
+        buffers, new, omitted = self._buffers, assigned.new, assigned.omitted
+        always_owned = {v for v, each in flow.handed.items() if each.ownership is Ownership.ALWAYS}
         for value in (*flow.incoming, *flow.handed):
-            if self._buffers[value] is value:
-                is_owned = self._owners.of(value) is Ownership.ALWAYS
-                claims[value] = Claim(value, value.point, is_owned=is_owned)
+            if buffers[value] is value:
+                claims[value] = Claim(value, value.point, is_owned=value in always_owned)
         for operand, value in flow.value.items():
-            op, is_new = operand.op, operand in assigned.new
-            if op in assigned.omitted:
+            op, is_new = operand.op, operand in new
+            if op in omitted:
                 continue
             if is_new and not (operand.unbufferized or operand in left_to_input):
                 claims[operand] = Claim(operand, op.start, is_owned=True)
             is_used = not is_new or assigned.touches_value(operand)
-            if is_used and (claim := claims.get(self._buffers[value])):
+            if is_used and (claim := claims.get(buffers[value])):
                 claim.uses.append(op.start)
                 if op.edges and not is_new and self._changes_hands(operand):
                     claim.last_yield = op.start
@@ -148,16 +151,19 @@ class _Walk:
             self._block(block, Holdings(block, live.get(block, sunk), later), live)
 
     def _block(self, block: Block, held: Holdings, live: dict[Block, Claims]) -> None:
-        claims = self._claims
+        claims, omitted, moves = self._claims, self._assigned.omitted, self._owners.moves
         for phi in block.arguments:
             if phi in claims:
                 self._begin(phi, held)
-        self._free(block, held.release(held.dying(block.start), {}))
+        if dying := held.dying(block.start):
+            self._free(block, held.release(dying, {}))
+        # The last op of a block is its terminator, but the body of a module has none.
+        has_terminator = block.parent or self._flow.function.name
+        terminator_end = block.end - POINTS_PER_OP if has_terminator else None
         for op in self._flow.blocks.get(block, block.ops):
-            if op in self._assigned.omitted:
+            if op in omitted:
                 continue
-            # The last op of a block is its terminator, but the body of a module has none.
-            if op.end + POINTS_PER_OP == block.end and (block.parent or self._flow.function.name):
+            if op.end == terminator_end:
                 self._end_block(op, held, live)
                 return
             # Added ops may share one point. What they use ends with the last of them.
@@ -165,7 +171,7 @@ class _Walk:
             dying = held.dying(end)
             gone = self._enter(op, held, dying) if op.edges else {}
             for operand in op.operands:
-                if operand in claims and operand not in self._owners.moves:
+                if operand in claims and operand not in moves:
                     self._hold(claims[operand], held)
             if op.regions:
                 gone.update(self._regions_of(op, held, dying))
@@ -211,15 +217,16 @@ class _Walk:
 
     def _begin(self, value: Value, held: Holdings) -> None:
         claim = self._claims[value]
-        if value.origin is Origin.PHI:
-            loan = self._loan(value)
-            claim.loans = (loan,)
-            if value.op is not None:  # All its edges are known by now.
-                _close(loan)
-                if not any(operand in self._owners.moves for operand in value.incoming):
-                    claim.buffer = None
-        else:
+        if value.origin is not Origin.PHI:
             self._borrow_from_call(value, claim)
+        elif value.op is None:
+            claim.loans = (self._loan(value),)
+        else:  # It is a result, so all its edges are known by now.
+            if loan := self._loans.get(_borrower(value)):
+                _close(loan)
+                claim.loans = (loan,)
+            if self._owners.moves.keys().isdisjoint(value.incoming):
+                claim.buffer = None
         self._hold(claim, held)
 
     def _hold(self, claim: Claim, held: Holdings) -> None:
@@ -264,12 +271,11 @@ class _Walk:
             self._lenders[group] = more
 
     def _loan(self, phi: Value) -> Claim:
-        """Phis that pass buffers among themselves share one loan."""
-        op = phi.op or phi.block.parent
-        key = op if op is None or _has_cycles_of_phis(op) else phi
-        if key not in self._loans:
-            self._loans[key] = Claim(None, op.start if op else 0, loans=[])
-        return self._loans[key]
+        borrower = _borrower(phi)
+        if borrower not in self._loans:
+            op = phi.op or phi.block.parent
+            self._loans[borrower] = Claim(None, op.start if op else 0, loans=[])
+        return self._loans[borrower]
 
     def _lend(self, operand: Operand, lenders: Sequence[Claim]) -> None:
         """The phi that `operand` goes to may point into these."""
@@ -292,23 +298,28 @@ class _Walk:
         %r = arith.select %c, %a, %b    // moves %a and frees %b, or the other way round
         """
         movable = {c for c in dying if c.buffer and c.holders == 1 and held.last_use[c] == op.start}
-        moves: list[Claims] = []
-        for edge in op.edges:
-            moves.append({})
-            passes = Counter(map(self._claim_of, edge.operands))
-            for operand in filter(self._changes_hands, edge.operands):
-                claim = self._claim_of(operand)
-                if operand in self._assigned.new:
-                    self._move(operand)
-                elif claim is not None and claim in movable and passes[claim] == 1:
-                    self._move(operand, claim.loans)
-                    moves[-1][claim] = None
-                else:
-                    self._lend(operand, claim.lenders() if claim else ())
+        moves = [self._pass_on_entry(edge, movable) for edge in op.edges]
         gone = {claim: None for moved in moves for claim in moved}
         for edge, moved in zip(op.edges, moves, strict=True):
-            self._free(edge, [each.buffer for each in gone if each.buffer and each not in moved])
+            if len(moved) < len(gone):
+                self._free(edge, [c.buffer for c in gone if c.buffer and c not in moved])
         return gone
+
+    def _pass_on_entry(self, edge: Edge, movable: set[Claim]) -> Claims:
+        moved: Claims = {}
+        claims = [*map(self._claim_of, edge.operands)]
+        passed_twice = _repeated(claims)
+        for operand, claim in zip(edge.operands, claims, strict=True):
+            if not self._changes_hands(operand):
+                continue
+            if operand in self._assigned.new:
+                self._move(operand)
+            elif claim is not None and claim in movable and claim not in passed_twice:
+                self._move(operand, claim.loans)
+                moved[claim] = None
+            else:
+                self._lend(operand, claim.lenders() if claim else ())
+        return moved
 
     def _leave(self, op: Op, edge: Edge, held: Holdings, live: dict[Block, Claims]) -> None:
         """Passes the operands of a terminator, and frees what goes no further."""
@@ -334,8 +345,8 @@ class _Walk:
             else:
                 stays = claim in staying or not claim.is_held_by(op.block)
                 self._hand_over(operand, claim, ending, held.depth, moved, stays)
-        ending_here = (c for c in held.alive if c not in staying and c not in moved)
-        self._free(edge, [*(claim.buffer for claim in ending_here if claim.buffer), *made])
+        left = [c.buffer for c in held.alive if c.buffer and c not in staying and c not in moved]
+        self._free(edge, left + made)
 
     def _hand_over(
         self,
@@ -394,10 +405,13 @@ class _Walk:
                 del owners.clones[operand]
             if ownership is Ownership.NEVER:
                 self._copy(operand)
-        for buffers in owners.frees.values():
-            buffers[:] = [buffer for buffer in buffers if owners.of(buffer) is not Ownership.NEVER]
-        for buffer in [each for each in owners.deferred if owners.of(each) is Ownership.NEVER]:
-            del owners.deferred[buffer]
+        values = (each for each in self._claims if isinstance(each, Value))
+        if unowned := {each for each in values if owners.of(each) is Ownership.NEVER}:
+            for buffers in owners.frees.values():
+                if not unowned.isdisjoint(buffers):
+                    buffers[:] = [buffer for buffer in buffers if buffer not in unowned]
+            for buffer in unowned.intersection(owners.deferred):
+                del owners.deferred[buffer]
         return owners
 
     def _settle_phis(self) -> None:
@@ -411,17 +425,29 @@ class _Walk:
             if is_moved and isinstance(source, Value) and source.origin is Origin.PHI:
                 onward.setdefault(source, []).extend(operand.targets)
             else:
-                pending += [(phi, owners.arriving(operand)) for phi in operand.targets]
+                pending += zip(operand.targets, repeat(owners.arriving(operand)))
         while pending:
             phi, ownership = pending.pop()
             known = owners.ownership.get(phi)
             if known not in (ownership, Ownership.SOMETIMES):
                 ownership = owners.ownership[phi] = Ownership.SOMETIMES if known else ownership
-                pending += [(target, ownership) for target in onward.get(phi, ())]
+                pending += zip(onward.get(phi, ()), repeat(ownership))
 
 
 def _has_cycles_of_phis(op: Op) -> bool:
     return bool(op.regions) and (op.flow is not Flow.BRANCH or len(op.regions[0]) > 1)
+
+
+def _borrower(phi: Value) -> Op | Value | None:
+    """Phis that pass buffers among themselves share one loan. None stands for the function's."""
+    op = phi.op or phi.block.parent
+    return op if op is None or _has_cycles_of_phis(op) else phi
+
+
+def _repeated(claims: list[Claim | None]) -> Container[Claim | None]:
+    if len(set(claims)) == len(claims):
+        return ()
+    return {claim for claim, count in Counter(claims).items() if count > 1}
 
 
 def _close(loan: Claim) -> None:

@@ -1,6 +1,7 @@
 """Leaves out pure ops whose buffers nothing uses, such as a fill that every user repeats."""
 
 from dataclasses import replace
+from operator import attrgetter
 
 from insitu.analysis.placement import Start
 from insitu.coalesce.folding import with_folded_ops
@@ -8,6 +9,7 @@ from insitu.coalesce.targets import schedule_added
 from insitu.memory.typed import Typed
 from insitu.program.marks import marks_of
 from insitu.program.nodes import Op, Operand
+from insitu.support.partition import grouped
 
 
 def prune(typed: Typed) -> Typed:
@@ -20,18 +22,22 @@ def prune(typed: Typed) -> Typed:
         return use.op not in omitted and typed.touches_value(use)
 
     def is_unused(op: Op) -> bool:
-        if any(operand in flow.writes and typed.keeps_buffer(operand) for operand in op.operands):
-            return False  # The buffer may be one that the caller or the input's own ops can see.
-        uses = (use for v in op.results for use in flow.uses[v] if flow.value.get(use) is v)
-        return bool(op.results) and not any(map(is_live, uses))
+        for result in op.results:
+            for use in flow.uses[result]:
+                if flow.value.get(use) is result and is_live(use):
+                    return False
+        # A buffer that it writes may be one that the caller or the input's own ops can see.
+        is_seen = any(each in flow.writes and typed.keeps_buffer(each) for each in op.operands)
+        return bool(op.results) and not is_seen
 
+    filled = [operand for operand, start in typed.starts.items() if start is Start.FILL]
+    filled_by_op = grouped(filled, attrgetter("op"))
     for op in reversed(flow.ops) if typed.problem.options.recompute_fills else ():
         if op.model.traits.pure and is_unused(op) and (op in repeated or not marks_of(op)):
             omitted.add(op)
-            continue
-        for operand in op.operands:
-            if typed.starts.get(operand) is Start.FILL:
-                repeated.add(typed.problem.contents.splats[flow.named(operand)].op)
+        elif op in filled_by_op:
+            splats = typed.problem.contents.splats
+            repeated.update(splats[flow.named(operand)].op for operand in filled_by_op[op])
     kept = schedule_added(flow, is_live)
     if kept is flow and not omitted:
         return typed

@@ -60,10 +60,12 @@ class Typed(Placement):
 
     def touches_value(self, operand: Operand) -> bool:
         """Whether the buffer of the operand's value must exist when its op runs."""
-        start, value = self.starts.get(operand), self.flow.value.get(operand)
-        if value is None or (start is Start.FILL and operand.inserted_at):
+        value = self.flow.value.get(operand)
+        if value is None or (operand.inserted_at and self.starts.get(operand) is Start.FILL):
             return False
-        if not self.allocates(operand) or start is Start.COPY or self.part(operand):
+        if operand not in self.new or operand.unbufferized:
+            return True
+        if self.starts.get(operand) is Start.COPY or self.part(operand):
             return True
         is_sized = value.type.is_static or value in self.problem.contents.sizes
         return not is_sized and operand not in self.flow.replaced  # It is asked for its sizes.

@@ -24,7 +24,9 @@ class Releases:
 
     def begin(self, function: Function) -> None:
         """Makes the flags that some release still needs."""
-        edges = (edge for op in function.ops for edge in op.edges) if function.flags else ()
+        if not function.flags:
+            return
+        edges = (edge for op in function.ops for edge in op.edges)
         exits = [*(edge.exit for edge in edges if edge.exit), *(each[2] for each in function.exits)]
         exits += filter(None, [function.last_exit])
         releases = [release for exit_ in exits for release in self._left(exit_)]
