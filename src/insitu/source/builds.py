@@ -1,7 +1,11 @@
 """Chooses and imports the build of MLIR's bindings that a command runs on."""
 
 import os
+import sys
+from collections.abc import Iterator
+from contextlib import contextmanager, nullcontext
 from importlib import import_module
+from types import ModuleType
 from typing import Any, NamedTuple
 
 from insitu.support.errors import InsituError, Note
@@ -44,13 +48,34 @@ def load_build(option: str | None = None) -> Build:
     try:
         if not all(part.isidentifier() for part in package.split(".")):
             raise ImportError("that is not the name of a Python package")
-        ir = import_module(f"{package}.ir")
+        with _numpy_on_first_use() if package == OWN else nullcontext():
+            ir = import_module(f"{package}.ir")
         core = import_module(f"{package}._mlir_libs._mlir")
     except (ImportError, OSError) as error:
         raise _unusable(package, error, is_inherited=not option and package != OWN) from None
     # Generic handles serve as well as each dialect's Python classes, which are slow to import.
     core.globals.dialect_search_modules = []
     return Build(package, ir)
+
+
+class _LateNumpy(ModuleType):
+    def __getattr__(self, name: str) -> Any:
+        return getattr(import_module("numpy"), name)
+
+
+@contextmanager
+def _numpy_on_first_use() -> Iterator[None]:
+    """`mlir.ir` imports NumPy only to call it later, and that takes a quarter of a short run.
+
+    The standard `LazyLoader` is no help, since an `import` statement already sets it off.
+    """
+    stand_in = _LateNumpy("numpy")
+    sys.modules.setdefault("numpy", stand_in)
+    try:
+        yield
+    finally:
+        if sys.modules["numpy"] is stand_in:
+            del sys.modules["numpy"]
 
 
 def describe_build(option: str | None = None) -> str:
