@@ -7,7 +7,7 @@ import pytest
 
 from insitu.order.early_reads import Wish, reads_first
 from insitu.order.lowest import lowest_order
-from insitu.order.meter import Meter, Step, Temporary, levels_of, peak_of
+from insitu.order.meter import Step, Temporary, TrialMeter, levels_of, peak_of
 from insitu.order.proposals import out_of_turn
 
 
@@ -51,7 +51,7 @@ def test_a_result_takes_over_an_input_only_if_that_ends():
 
 
 def test_the_meter_takes_steps_back():
-    steps, meter = random_block(0, 12), Meter()
+    steps, meter = random_block(0, 12), TrialMeter()
     levels = list(map(meter.run, steps))
     assert [meter.undo() for _ in steps[4:]] == steps[:3:-1]
     assert list(map(meter.run, steps[4:])) == levels[4:]

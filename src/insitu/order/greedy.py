@@ -13,12 +13,15 @@ from collections.abc import Sequence
 from heapq import heappop, heappush
 from math import inf
 
-from insitu.order.meter import Meter, Step, Temporary
+from insitu.order.meter import Step, Temporary, TrialMeter
 from insitu.support.limits import SEARCH, give_up
 
 
-def order_within(preferred: Sequence[Step], ceiling: int) -> list[Step]:
-    """A step that would rise above the ceiling waits for as long as any other can run."""
+def order_within(preferred: Sequence[Step], ceiling: int) -> dict[Step, int]:
+    """Gives the steps in their new order, each with its level.
+
+    A step that would rise above the ceiling waits for as long as any other can run.
+    """
     return _Pass(preferred, ceiling).run()
 
 
@@ -52,7 +55,7 @@ class _Pass:
     def __init__(self, preferred: Sequence[Step], ceiling: int) -> None:
         self._preferred, self._ceiling = preferred, ceiling
         self._rank = {step: rank for rank, step in enumerate(preferred)}
-        self._meter = Meter()
+        self._meter = TrialMeter()
         self._done: dict[Step, int] = {}  # in order, each with its level
         self._missing = {step: len(step.before) for step in preferred}
         self._ready = [rank for rank, step in enumerate(preferred) if not step.before]
@@ -63,7 +66,7 @@ class _Pass:
         self._deepest = 0  # of all that have run, if only on trial
         self._allowance = SEARCH.detour_work * len(preferred)
 
-    def run(self) -> list[Step]:
+    def run(self) -> dict[Step, int]:
         while step := self._next():
             ran = [step]
             self._run(step)
@@ -71,7 +74,7 @@ class _Pass:
             while ran:
                 for temporary in ran.pop().touches:
                     ran += self._detour(temporary)
-        return list(self._done)
+        return self._done
 
     def _next(self) -> Step | None:
         ready, waiting, level = self._ready, self._waiting, self._meter.level

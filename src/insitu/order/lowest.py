@@ -4,52 +4,64 @@ Invariant: a stretch of the given order is changed only if it rises above the pe
 The work is a fixed number of passes.
 """
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
+from functools import cached_property
 
 from insitu.order.greedy import order_within
-from insitu.order.meter import Step, forced_level, levels_of, peak_of
+from insitu.order.meter import Step, forced_level, levels_of
 from insitu.support.limits import Reached, give_up
 
 LEAST_GAIN = 0.01  # of the peak; less is not worth a program that reads differently
 CEILINGS = 5  # that are tried between the floor and the best peak so far
 
 
-def _floor(order: Sequence[Step], levels: list[int]) -> int:
-    """The results are all there at the end."""
-    return max(levels[-1], forced_level(order, levels.index(max(levels))))
+class _Measured:
+    """An order, with the level at each of its steps."""
+
+    def __init__(self, levels: Mapping[Step, int]) -> None:
+        self.steps, self.levels = list(levels), list(levels.values())
+        self.peak = max(self.levels)
+
+    @cached_property
+    def floor(self) -> int:
+        """No order peaks lower. The results, for one, are all there at the end."""
+        return max(self.levels[-1], forced_level(self.steps, self.levels.index(self.peak)))
 
 
-def lowest_order(given: Sequence[Step]) -> Sequence[Step]:
+def _is_gain(low: int, high: int) -> bool:
+    return low < high * (1 - LEAST_GAIN)
+
+
+def lowest_order(steps: Sequence[Step]) -> Sequence[Step]:
     """The last step stays the last."""
-    levels = levels_of(given)
-    peak, floor = max(levels, default=0), _floor(given, levels) if levels else 0
-    if floor >= peak * (1 - LEAST_GAIN):
-        return given
+    given = _Measured(dict(zip(steps, levels_of(steps), strict=True)))
+    if not _is_gain(given.floor, given.peak):
+        return steps
     with (reached := Reached()):
-        best, lowest = _search(given, peak, floor)
-    if _floor(best, levels_of(best)) < lowest * (1 - LEAST_GAIN):  # Else they have cost nothing.
+        best = _search(given)
+    if reached.names and _is_gain(best.floor, best.peak):  # Else the limits have cost nothing.
         for limit in reached.names:
             give_up(limit)
-    if lowest >= peak * (1 - LEAST_GAIN):
-        return given
-    return [*_settled(given, levels, best, lowest)]
+    return [*_settled(given, best)] if _is_gain(best.peak, given.peak) else steps
 
 
-def _search(given: Sequence[Step], peak: int, floor: int) -> tuple[list[Step], int]:
-    tried = ((each, order_within(each, peak - 1)) for each in (given, _on_demand(given)))
-    preferred, best = min(tried, key=lambda pair: peak_of(pair[1]))
-    lowest = peak_of(best)
-    for _ in range(CEILINGS if lowest < peak else 0):  # Else even the easiest ceiling was too low.
-        floor = max(floor, _floor(best, levels_of(best)))
-        if floor >= lowest * (1 - LEAST_GAIN):
+def _search(given: _Measured) -> _Measured:
+    """Takes the better of two preferred orders, and then bisects the ceiling for that."""
+    preferences = (given.steps, _on_demand(given.steps))
+    tried = ((each, _Measured(order_within(each, given.peak - 1))) for each in preferences)
+    preferred, best = min(tried, key=lambda pair: pair[1].peak)
+    floor = given.floor
+    for _ in range(CEILINGS if best.peak < given.peak else 0):  # Else even the easiest was too low.
+        floor = max(floor, best.floor)
+        if not _is_gain(floor, best.peak):
             break
-        ceiling = (floor + lowest) // 2
-        order = order_within(preferred, ceiling)
-        if (reached := peak_of(order)) < lowest:
-            best, lowest = order, reached
-        if reached > ceiling:
+        ceiling = (floor + best.peak) // 2
+        found = _Measured(order_within(preferred, ceiling))
+        if found.peak < best.peak:
+            best = found
+        if found.peak > ceiling:
             floor = ceiling
-    return best, lowest
+    return best
 
 
 def _on_demand(given: Sequence[Step]) -> list[Step]:
@@ -72,20 +84,18 @@ def _on_demand(given: Sequence[Step]) -> list[Step]:
     return order
 
 
-def _settled(
-    given: Sequence[Step], levels: list[int], found: list[Step], peak: int
-) -> Iterator[Step]:
+def _settled(given: _Measured, found: _Measured) -> Iterator[Step]:
     """The order that was found, but with each stretch as it was given if that is low enough."""
-    rank = {step: number for number, step in enumerate(given)}
-    order, start, furthest = with_light_steps(given, found), 0, 0
+    rank = {step: number for number, step in enumerate(given.steps)}
+    order, start, furthest = _with_light_steps(given.steps, found.steps), 0, 0
     for number, step in enumerate(order):
         furthest = max(furthest, rank[step])
         if furthest == number:  # Both orders have run the same steps.
             stretch = slice(start, start := number + 1)
-            yield from (given if max(levels[stretch]) <= peak else order)[stretch]
+            yield from (given.steps if max(given.levels[stretch]) <= found.peak else order)[stretch]
 
 
-def with_light_steps(given: Sequence[Step], found: Sequence[Step]) -> list[Step]:
+def _with_light_steps(given: Sequence[Step], found: Sequence[Step]) -> list[Step]:
     """Puts each light step back before the step that it stood before, or where it is needed."""
     rank = {step: number for number, step in enumerate(given)}
     leading: dict[Step, list[Step]] = {}

@@ -7,7 +7,6 @@ Invariant: a temporary is live from the first step that touches it to the last.
 
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
-from typing import NamedTuple
 
 
 @dataclass(slots=True, eq=False, repr=False)
@@ -47,20 +46,13 @@ def number_of(step: Step) -> int:
     return step.number
 
 
-class _Undo(NamedTuple):
-    step: Step
-    level: int
-    held: dict[Temporary, int | None]
-
-
 class Meter:
-    """Runs steps one by one, and counts the bytes that are live. It can take them back."""
+    """Runs steps one by one, and counts the bytes that are live."""
 
     def __init__(self) -> None:
         self.level = 0
         self.held: dict[Temporary, int] = {}  # by each live temporary
         self._touches: dict[Temporary, int] = {}  # so far
-        self._log: list[_Undo] = []
 
     def users_left(self, temporary: Temporary) -> int:
         return len(temporary.users) - self._touches.get(temporary, 0)
@@ -68,7 +60,6 @@ class Meter:
     def run(self, step: Step) -> int:
         """Gives the level while it runs."""
         held, touches = self.held, self._touches
-        self._log.append(_Undo(step, self.level, {each: held.get(each) for each in step.touches}))
         ending = set()
         for temporary in step.touches:
             count = touches[temporary] = touches.get(temporary, 0) + 1
@@ -77,7 +68,7 @@ class Meter:
             if count == 1:
                 held[temporary] = temporary.bytes
                 self.level += temporary.bytes
-        for made, inputs in step.takes.items():
+        for made, inputs in step.takes.items() if ending else ():
             dying = [each for each in inputs if each in ending]
             if dying and touches[made] == 1:
                 taken = min(dying, key=held.__getitem__)
@@ -90,9 +81,22 @@ class Meter:
             self.level -= held.pop(temporary)
         return during
 
+
+class TrialMeter(Meter):
+    """A meter that can take steps back."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        # Each step, with the level before it and what the temporaries that it touches held then.
+        self._log: list[tuple[Step, int, list[int | None]]] = []
+
+    def run(self, step: Step) -> int:
+        self._log.append((step, self.level, [*map(self.held.get, step.touches)]))
+        return super().run(step)
+
     def undo(self) -> Step:
         step, self.level, held = self._log.pop()
-        for temporary, size in held.items():
+        for temporary, size in zip(step.touches, held, strict=True):
             self._touches[temporary] -= 1
             if size is None:
                 self.held.pop(temporary, None)

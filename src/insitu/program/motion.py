@@ -35,8 +35,14 @@ class Motions:
         return self.of_all(with_nested(op), function)
 
     def of_all(self, ops: Sequence[IrOperation], function: Function) -> Motion:
-        """A tensor that lies in the input's memory is read when its op runs, so effects pin it."""
-        motion = max(self._own(each, function) for each in ops)
+        """For an op of `function`, listed with all that it holds.
+
+        A tensor that lies in the input's memory is read when its op runs, so effects pin it.
+        """
+        if len(ops) == 1:  # The reader has seen every value that it could be given.
+            motion = self._own(ops[0], function, sees_memrefs=bool(function.memrefs))
+        else:
+            motion = max(self._own(each, function) for each in ops)
         return Motion.FENCE if motion is not Motion.PURE and self._is_bridged(function) else motion
 
     def _is_bridged(self, function: Function) -> bool:
@@ -45,7 +51,7 @@ class Motions:
             self._bridged[id(function.scope)] = any(map(_has_bridge, function.scope.values()))
         return self._bridged[id(function.scope)] or _has_bridge(function)
 
-    def _own(self, op: IrOperation, function: Function) -> Motion:
+    def _own(self, op: IrOperation, function: Function, *, sees_memrefs: bool = True) -> Motion:
         name = op.name
         if name not in self._of_names:
             self._of_names[name] = _declared(name), traits_of(name).callee
@@ -54,7 +60,11 @@ class Motions:
             return Motion.FENCE
         if len(op.successors):  # A branch may go round for ever.
             return max(motion, Motion.STOP)
-        if motion is Motion.PURE and any(is_memref(each.type) for each in op.operands):
+        if (
+            motion is Motion.PURE
+            and sees_memrefs
+            and any(is_memref(each.type) for each in op.operands)
+        ):
             motion = Motion.EFFECT
         return max(motion, self._of_call(op, callee, function)) if callee else motion
 
