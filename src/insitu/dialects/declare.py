@@ -7,6 +7,7 @@ dialect that is not named.
 import re
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
+from functools import cache, partial
 from typing import Any
 
 from insitu.program.models import REGISTRY, Effect, Model, inconsistent, traits_of
@@ -38,8 +39,9 @@ def declare(
     """
     if role is not None:
         traits["side_effects"] = SideEffects(role, writes, may_stop)
+    extended = cache(partial(replace, **traits))  # Most of the ops start with the same traits.
     for name in names.split():
-        REGISTRY.traits[name] = replace(traits_of(name), **traits)
+        REGISTRY.traits[name] = extended(traits_of(name))
 
 
 def model(

@@ -77,9 +77,8 @@ class _Donor:
         rival = self._rivals.taught(lessons)
         refused = dict(_refusals(gifts, rival.placed))
         if not refused and _count_held(rival.placed) > _count_held(best.placed):
-            cost = (
-                best.cost
-            )  # Asked first, since the rival that is finished last need not be again.
+            # Asked first: the rival that is finished last need not be finished again if it wins.
+            cost = best.cost
             if rival.is_accepted and not rival.cost.exceeds(cost):
                 self._rivals.best = rival
         return refused

@@ -65,7 +65,7 @@ class Timing(Enum):
     GROUPS = auto()  # adds a token to the group that is its second operand
 
 
-@dataclass(frozen=True, slots=True, kw_only=True)
+@dataclass(frozen=True, slots=True, kw_only=True, eq=False, repr=False)
 class Traits:
     side_effects: SideEffects = WORST  # its role there tells if it is return-like or allocates
     own_attributes: str = ""  # their names, with spaces between; any other attribute is a user's

@@ -1,5 +1,7 @@
 """Rewrites a whole module: each function's signature, then its body."""
 
+from collections.abc import Iterable
+
 from insitu.calls.signatures import boundary_layout
 from insitu.memory.provisions import Provisions
 from insitu.memory.storage import alignment_of
@@ -25,33 +27,41 @@ def apply_plan(plan: Plan, rewriter: type[Rewriter] = Rewriter) -> None:
     with context, ir.Location.unknown():
         b = rewriter(ir, plan)
         b.load_dialects(*EMITTED_DIALECTS)
-        types = TypeReader(ir, plan.options)
+        converted = _Converted(b, TypeReader(ir, plan.options))
         for function, planned in plan.functions.items():
             if function.converts_signature and plan.options.plans_memory:
                 add_companions(function, plan.provisions[function], b, b.globals)
             if function.converts_signature:
-                _rewrite_signature(function, plan, b, types)
+                _rewrite_signature(function, plan, b, converted)
             if function.converts_calls:
                 for value in function.callables:
-                    value.set_type(_converted(value.type, b, types))
+                    value.set_type(converted[value.type])
             b.rewrite_body(planned)
         if plan.options.out_params and plan.options.workspace:
             make_freestanding(plan.functions, b, b.globals)
     plan.is_applied = True
 
 
-def _converted(type_: IrType, b: Rewriter, types: TypeReader) -> IrType:
-    """A type as it is in the signature of a function whose address is taken."""
-    kind = types[type_]
-    if isinstance(kind, TensorType):
-        return b.memref_type(boundary_layout(kind, b.options))
-    if not kind:
-        return type_
-    sides = (type_.inputs, type_.results)
-    return b.ir.FunctionType.get(*([_converted(t, b, types) for t in side] for side in sides))
+class _Converted(dict[IrType, IrType]):
+    """Each type as it is in the signature of a function whose address is taken."""
+
+    def __init__(self, b: Rewriter, types: TypeReader) -> None:
+        self._b, self.types = b, types
+
+    def __missing__(self, type_: IrType) -> IrType:
+        b, kind, made = self._b, self.types[type_], type_
+        if isinstance(kind, TensorType):
+            made = b.memref_type(boundary_layout(kind, b.options))
+        elif kind:  # a function with tensors in its signature
+            made = b.ir.FunctionType.get(self.each(type_.inputs), self.each(type_.results))
+        self[type_] = made
+        return made
+
+    def each(self, types: Iterable[IrType]) -> list[IrType]:
+        return [*map(self.__getitem__, types)]
 
 
-def _rewrite_signature(function: Function, plan: Plan, b: Rewriter, types: TypeReader) -> None:
+def _rewrite_signature(function: Function, plan: Plan, b: Rewriter, converted: _Converted) -> None:
     """Tensors become memrefs, and the attributes of arguments and results are kept in step.
 
     Out params and workspaces go after the arguments, and ownership flags after the results. A
@@ -60,13 +70,13 @@ def _rewrite_signature(function: Function, plan: Plan, b: Rewriter, types: TypeR
     ir, attributes = b.ir, function.ir.attributes
     signature = function.type
     provisions = plan.provisions[function]
-    if not (types[signature] or provisions.workspaces):
+    if not (converted.types[signature] or provisions.workspaces):
         return
     summary = plan.summaries[function]
-    inputs = [_converted(type_, b, types) for type_ in signature.inputs]
+    inputs = converted.each(signature.inputs)
     for index, layout in plan.interfaces.signatures[function].layouts.items():
         inputs[index] = b.memref_type(layout)
-    results = [_converted(type_, b, types) for type_ in signature.results]
+    results = converted.each(signature.results)
     marks: dict[int, Marks] = {}
     marks_donations = b.options.convention.hands_over_results and not function.is_private
     for index, result in summary.results.items():

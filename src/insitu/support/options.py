@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass
+from functools import cached_property
 from itertools import chain
 from typing import Any, Literal, get_args
 
@@ -101,7 +102,7 @@ class Options:
             message = "must-infer-memory-space and use-encoding-for-memory-space exclude each other"
             yield message, "drop one of the two"
 
-    @property
+    @cached_property
     def convention(self) -> Convention:
         return INSITU if self.deallocate else UPSTREAM
 
@@ -110,7 +111,7 @@ class Options:
         """Whether even private functions keep to the identity layout, as bare pointers need."""
         return self.function_boundary_type_conversion == "identity-layout-map"
 
-    @property
+    @cached_property
     def plans_memory(self) -> bool:
         """Whether buffers lie in an arena, a workspace or out params."""
         return self.arena or self.out_params or bool(self.workspace)
