@@ -64,7 +64,47 @@ def rotating_loop(count):
     return SHAPES["rotating-loop"].text(3 * count)
 
 
-@pytest.mark.parametrize(("program", "options"), [(updated_select, {}), (rotating_loop, NO_HEAP)])
+def sized_chain(count):
+    """Each link needs a new buffer, whose size only the first one is told."""
+    links = "".join(
+        f"""%r{n + 1} = linalg.exp ins(%t : !D) outs(%r{n} : !D) -> !D
+        %x{n} = tensor.extract %r{n}[%n] : !D
+        vector.print %x{n} : f32
+        """
+        for n in range(count)
+    )
+    return f"""!D = tensor<?xf32>
+    func.func @main(%t: !D, %n: index) {{ %r0 = tensor.empty(%n) : !D {links} return }}"""
+
+
+def pooled_results(count):
+    """Each result ends in one of the two slots of its loop, of which one is its out param."""
+    loops = "".join(
+        f"""%init{n} = arith.addi %t, %t : !T
+        %r{n} = scf.for %i = %zero to %n step %one iter_args(%a = %init{n}) -> !T {{
+          %b = linalg.matvec ins(%m, %a : tensor<4x4xi32>, !T) outs(%t : !T) -> !T
+          scf.yield %b : !T
+        }}"""
+        for n in range(count)
+    )
+    results, types = ", ".join(f"%r{n}" for n in range(count)), ", ".join(["!T"] * count)
+    return f"""func.func @main(%t: !T, %m: tensor<4x4xi32>, %n: index) -> ({types}) {{
+      %zero = arith.constant 0 : index
+      %one = arith.constant 1 : index
+      {loops}
+      return {results} : {types}
+    }}"""
+
+
+@pytest.mark.parametrize(
+    ("program", "options"),
+    [
+        (updated_select, {}),
+        (rotating_loop, NO_HEAP),
+        (sized_chain, {"reorder": False}),
+        (pooled_results, NO_HEAP),
+    ],
+)
 def test_work_grows_linearly(program, options):
     def calls(count):
         module, profile = parse(program(count)), cProfile.Profile()

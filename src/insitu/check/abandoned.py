@@ -3,12 +3,18 @@
 Invariant: on every path from where a memref may become an owner, just one exit releases it.
 """
 
+from functools import cache
+
+from insitu.check.control_flow import last_blocks_of
 from insitu.check.faults import fault
 from insitu.program.nodes import Block, Function
 from insitu.program.releases import Exit, Release
 from insitu.support.bindings import IrValue
 from insitu.support.errors import place_of
 from insitu.support.graphs import first_to_reach
+
+# By a block and the number of one of its ways out, and then by the owner.
+Releases = dict[tuple[Block, int], dict[IrValue, Release]]
 
 
 def check_abandoned_memrefs(function: Function) -> None:
@@ -26,23 +32,26 @@ def check_abandoned_memrefs(function: Function) -> None:
             message = "a memref is released by all returns, but is not theirs alone to free"
             raise fault(message, place_of(owner.location))
 
+    last_blocks = cache(last_blocks_of)
+
     def follow(owner: IrValue) -> list[IrValue]:
         """Checks one owner, and gives those that it may hand its memref to."""
         if owner in shared:
             return []
-        heirs = (heir for r in _releases_of(owner, homes[owner], releases) for heir in r.heirs)
+        home = homes[owner]
+        # What an entry block owns stays until the region is left.
+        starts = last_blocks(home) if home is home.region[0] else [home]
+        heirs = (heir for r in _releases_of(owner, home, starts, releases) for heir in r.heirs)
         return [heir.receiver for heir in heirs if heir.receiver is not None]
 
     first_to_reach((memref for memref, _ in function.abandoned), follow)
 
 
 def _releases_of(
-    owner: IrValue, home: Block, releases: dict[tuple[Block, int], dict[IrValue, Release]]
+    owner: IrValue, home: Block, starts: list[Block], releases: Releases
 ) -> list[Release]:
-    # What an entry block owns stays until the region is left.
-    is_resident = home is home.region[0]
-    blocks = [block for block in home.region if not block.successors] if is_resident else [home]
-    found, seen = [], set(blocks)
+    """The first release on each path from `starts`."""
+    found, blocks, seen = [], list(starts), set(starts)
     for block in blocks:
         for number, successor in enumerate(block.successors or [None]):
             release = releases.get((block, number), {}).get(owner)

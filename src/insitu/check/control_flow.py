@@ -164,6 +164,11 @@ def _connect(
     source.jumps.append(Jump(source, target, edge, position, repeats))
 
 
+def last_blocks_of(entry: Block) -> list[Block]:
+    """Those from which its region is left."""
+    return [block for block in entry.region if not block.successors]
+
+
 def has_tensors_inside(op: Op) -> bool:
     return any(block.ops or block.arguments for region in op.regions for block in region)
 

@@ -5,8 +5,9 @@ finds when each lease is in use, and `tenants` proves that it has its bytes to i
 """
 
 from collections.abc import Iterator, Mapping
-from functools import cached_property
+from functools import cache, cached_property
 
+from insitu.check.control_flow import last_blocks_of
 from insitu.check.faults import fault, fault_of
 from insitu.check.pointees import Holder, Pointees, Port, Reach, arguments_of, callees_of
 from insitu.check.replay import Replay
@@ -55,7 +56,7 @@ class _Function:
         self._replay, self._module = replay, module
         self._function, self._edits = replay.function, replay.edits
         self._abandoned = {memref for memref, _ in self._function.abandoned}
-        self._dominance = Dominance()
+        self._dominance, self._returns = Dominance(), set(self._function.returns)
 
     def _follow(self, starts: list[Holder]) -> Reach:
         return self._module.pointees.follow(self._function, starts)
@@ -172,7 +173,7 @@ class _Function:
             for use in self._readers.get(value, ()):
                 user = use.op
                 is_copied = use in edits.allocs or use in edits.clones or use in edits.deliveries
-                if user in self._function.returns and not is_copied:
+                if user in self._returns and not is_copied:
                     raise fault_of(op, "has a lease, but a tensor in its memory is returned")
                 point = user.start if user.edges else user.end
                 last = max(last, user.block.lasts_until(point, op.start))
@@ -222,13 +223,12 @@ class _Function:
     @cached_property
     def _sure_frees(self) -> dict[IrValue, Op]:
         """By allocation. A valid program neither uses nor frees it after that, by any name."""
-        found = {}
+        found, last_blocks = {}, cache(last_blocks_of)
         for site in self._function.sites:
             if site.effects.role is Role.FREE and site.op and len(site.ir.operands) == 1:
                 memref = allocation_behind(site.ir.operands[0], or_buffer=True)
-                home, region = memref and self._homes[memref], site.block.region
-                ends = [] if home is site.block else [b for b in region if not b.successors]
-                if home is site.block or (home is region[0] and ends == [site.block]):
+                home, entry = memref and self._homes[memref], site.block.region[0]
+                if home is site.block or (home is entry and last_blocks(entry) == [site.block]):
                     found[memref] = site.op
         return found
 

@@ -4,12 +4,14 @@ Invariant: it goes backwards from the last tensor of the run, and counts a windo
 writes it. How a loop's tiles add up is geometry, which it shares with the planner.
 """
 
-from collections.abc import Container, Iterable, Mapping
+from collections.abc import Iterable
+from dataclasses import replace
+from itertools import count
 from typing import NoReturn
 
 from insitu.analysis.dataflow import Dataflow
 from insitu.check.faults import fault_of
-from insitu.plan.edits import Overwrite
+from insitu.plan.edits import Edits, Overwrite
 from insitu.program.nodes import Op, Operand, Splat, Value
 from insitu.program.sweeps import covers, joined, swept, united
 from insitu.program.views import Slice
@@ -17,23 +19,49 @@ from insitu.program.windows import Box
 from insitu.support.graphs import closure
 
 
-class Claim:
-    """`flow` is the Program's, with the uses that edits add. The rest is what is proved so far."""
+class Claims:
+    """Those of one function. It adds what it proves to `splats` and `unread`."""
 
     def __init__(
-        self,
-        edit: Overwrite,
-        flow: Dataflow,
-        splats: Mapping[Value, Splat],
-        unread: Container[Operand],
+        self, flow: Dataflow, edits: Edits, splats: dict[Value, Splat], unread: set[Operand]
     ) -> None:
-        self._edit, self._flow, self._splats, self._unread = edit, flow, splats, unread
+        self.splats, self.unread = splats, unread
+        self._by_last = {edit.last: edit for edit in edits.overwrites.values()}
+        readers: dict[Value, list[Operand]] = {}
+        for at, use in edits.uses.items() if self._by_last else ():
+            if not use.is_candidate:
+                if use.value not in readers:
+                    readers[use.value] = [*use.value.uses]
+                readers[use.value].append(at)
+        self.flow = replace(flow, uses=flow.uses.plus(readers))  # with the uses that edits add
+        self._positions: dict[Operand | Value, int] = {}
+
+    def prove(self, last: Value) -> None:
+        """Tests the claim, if any, whose run ends in this tensor. Ask in program order."""
+        if edit := self._by_last.get(last):
+            _Claim(edit, self).check()
+            self.unread.add(edit.at)
+            if edit.splat:
+                self.splats[last] = edit.splat
+
+    def position(self, node: Operand | Value, loop: Op) -> int:
+        """Among the tensors that the loop carries, which may be thousands."""
+        if node not in self._positions:
+            for nodes in (loop.operands, loop.results):
+                self._positions.update(zip(nodes, count()))
+        return self._positions[node]
+
+
+class _Claim:
+    def __init__(self, edit: Overwrite, claims: Claims) -> None:
+        self._edit, self._flow, self._position = edit, claims.flow, claims.position
+        self._splats, self._unread = claims.splats, claims.unread
 
     def check(self) -> None:
         first, last, splat = self._edit
         boxes = self._written_between(first.value, last)
         loop = first.op
-        sizes = loop.sizes[loop.operands.index(first)] if loop.sizes else last.type.shape or ()
+        sizes = loop.sizes[self._position(first, loop)] if loop.sizes else last.type.shape or ()
         if not any(covers(box, sizes) for box in boxes):
             self._refuse("some elements may stay")
         if splat is not None and splat.known_from > last.point:
@@ -48,7 +76,7 @@ class Claim:
             op = last.op
             if op is None or op.block is not last.block:
                 self._refuse("its updates do not form a chain")
-            update = op.operands[op.results.index(last)] if op.counters else last.source
+            update = op.operands[self._position(last, op)] if op.counters else last.source
             if (
                 update is None
                 or last.view
@@ -65,7 +93,7 @@ class Claim:
         return united(box for step in reversed(steps) for box in step)
 
     def _of_loop(self, loop: Op, init: Operand) -> list[Box]:
-        phi, splat = loop.regions[0][0].arguments[loop.operands.index(init)], self._edit.splat
+        phi, splat = loop.regions[0][0].arguments[self._position(init, loop)], self._edit.splat
         if splat is not None and splat.known_from >= loop.start:
             self._refuse("each trip has its own scalar")
         end = phi.uses[-1] if phi.mirrors else phi.incoming[-1]

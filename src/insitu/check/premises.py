@@ -37,12 +37,13 @@ def check_edits(replay: Replay) -> None:
         op = operand.op
         if not splat or splat != replay.splats.get(operand.value) or splat.known_from > op.start:
             raise fault_of(op, "has an operand filled in that is no such splat known here")
+    sized: dict[Value, object] = {}
     for operand, alloc in replay.edits.allocs.items():
         part = operand.narrowed_to
         if part and isinstance(part.view, Slice) and not alloc.part:
             part = None  # Only the source of a slice can be copied whole, and then be viewed.
         is_shaped = alloc.part is part and alloc.type.shape == (part or operand.value).type.shape
-        if not is_shaped or (alloc.sizes and not _has_sizes(operand, alloc.sizes, replay)):
+        if not is_shaped or (alloc.sizes and not _has_sizes(operand, alloc.sizes, sized, replay)):
             raise fault_of(operand.op, "gets a new buffer of other sizes than it needs")
 
 
@@ -104,14 +105,22 @@ def _is_sole_user(operand: Operand, replay: Replay) -> bool:
     return True
 
 
-def _has_sizes(operand: Operand, sizes: object, replay: Replay) -> bool:
+def _has_sizes(operand: Operand, sizes: object, sized: dict[Value, object], replay: Replay) -> bool:
+    """`sized` has the sizes that earlier walks have proved, and gets those of this one."""
+
     def same_shape(each: Value) -> Value | None:
         source, view = replay.flow.source[each], replay.flow.view[each]
         if source and not view and source.op.ir is None:
             return source.value  # An added op makes a buffer for this tensor ahead of its turn.
         return replay.named(source) if source and not view and source.index != HIDDEN else None
 
-    return any(each.sizes is sizes for each in chain(replay.named(operand), same_shape))
+    walked: list[Value] = []
+    for value in chain(replay.named(operand), same_shape):
+        if value.sizes is sizes or sized.get(value) is sizes:
+            sized.update(dict.fromkeys(walked, sizes))
+            return True
+        walked.append(value)
+    return False
 
 
 def check_regions(replay: Replay) -> None:

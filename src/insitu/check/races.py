@@ -5,6 +5,7 @@ for a counterexample among the first few, with a number put in for each index fr
 """
 
 from contextlib import suppress
+from functools import cache
 from itertools import combinations, product
 from math import prod
 
@@ -32,9 +33,12 @@ def check_iterations(replay: Replay) -> None:
     is right only for the very tile that the iteration inserts, if no other has an element of that.
     """
     reads: dict[Value, list[Operand]] = {}
+    tiles_of = cache(_tiles_of)
     for operand, value in replay.flow.value.items():
         if value is not operand.value and operand not in replay.flow.replaced:
-            _check_stand_in(operand, replay.copy_of.get(value, value))
+            stand_in = replay.copy_of.get(value, value)
+            if not _starts_as(operand.value, stand_in):
+                _check_own_tile(operand, stand_in, tiles_of(stand_in))
         if value.mirrors and operand.index != HIDDEN and operand not in replay.flow.replaced:
             is_tensors = not operand.unbufferized and not operand.op.model.traits.exposes
             if is_tensors and operand in replay.needed:
@@ -48,14 +52,12 @@ def _tiles_of(phi: Value) -> list[Slice]:
     return [use.window for use in inserts if isinstance(use.window, Slice)]
 
 
-def _check_stand_in(operand: Operand, value: Value) -> None:
-    named, op = operand.value, operand.op
-    if _starts_as(named, value):
-        return
+def _check_own_tile(operand: Operand, phi: Value, tiles: list[Slice]) -> None:
+    """The operand names an init, but is given its shared output."""
     window = operand.targets[0].view if operand.targets else None
-    tiles = [tile.box for tile in _tiles_of(value)]
-    if not (_starts_as(value, named) and isinstance(window, Slice) and tiles == [window.box]):
-        raise fault_of(op, "reads a shared output outside the tile of its own iteration")
+    is_own = isinstance(window, Slice) and [tile.box for tile in tiles] == [window.box]
+    if not (is_own and _starts_as(phi, operand.value)):
+        raise fault_of(operand.op, "reads a shared output outside the tile of its own iteration")
 
 
 def _starts_as(phi: Value, init: Value) -> bool:

@@ -8,7 +8,7 @@ from collections.abc import Callable, Iterable, Sequence
 from dataclasses import replace
 from functools import cached_property
 
-from insitu.check.overwrites import Claim
+from insitu.check.overwrites import Claims
 from insitu.plan.result import Plan
 from insitu.program.chains import Heads
 from insitu.program.memory_regions import MemoryRegion
@@ -47,18 +47,10 @@ class Replay:
         self.copy_of: dict[Value, Value] = {}  # what each added op has inserted in its result
         self.splats: dict[Value, Splat] = {}
         self.unread: set[Operand] = set()  # all their elements are overwritten unseen
-        claims = {claim.last: claim for claim in edits.overwrites.values()}
-        readers: dict[Value, list[Operand]] = {}
-        for at, use in edits.uses.items() if claims else ():
-            if not use.is_candidate:
-                readers.setdefault(use.value, [*use.value.uses]).append(at)
-        seen = replace(said, uses=said.uses.plus(readers))
+        claims = Claims(said, edits, self.splats, self.unread)
         for value in said.values:
             self._trace_contents(value, said.source[value] or value.mirrors)
-            if claim := claims.get(value):
-                Claim(claim, seen, self.splats, self.unread).check()
-                self.unread.add(claim.at)
-                self.splats.update({value: claim.splat} if claim.splat else {})
+            claims.prove(value)
         self.flow = replace(self.flow, reads=said.reads.plus(dict.fromkeys(self.unread, False)))
 
     def _trace_contents(self, value: Value, source: Operand | None) -> None:

@@ -6,6 +6,7 @@ Invariant: a buffer that lies in a slot is a member of that slot's pool, or a re
 pool's loop hands it on to. So no slot is freed by a member, or outlived by one.
 """
 
+from bisect import bisect_left
 from collections.abc import Iterator
 
 from insitu.check.faults import fault, origin_note
@@ -32,6 +33,7 @@ class _Pools:
         self._counts = {pool: len(set(pool.slots)) for pool in self._pools}
         self._housed = {pool for pool in self._pools if all(slot.home for slot in pool.slots)}
         self._made = {slot for listed in plan.edits.slots.values() for slot in listed}
+        self._calls = sorted(call.start for call in plan.function.calls)
 
     def problems(self) -> Problems:
         users: dict[Slot, Pool] = {}
@@ -66,13 +68,17 @@ class _Pools:
             pass  # `tenants` proves their places.
         elif at.loop and at not in self._edits.pops and not _is_in_kernel(at):
             yield first, "grows the stack with each trip"
-        elif function.recursive and any(_holds(at, call.start) for call in function.calls):
+        elif function.recursive and self._has_call(at):
             yield first, "grows the stack with the recursion"
         if any(init not in self._edits.moves for init in pool.entering):
             yield first, "frees an init that its loop is only lent"
         for slot in pool.slots:
             if slot.donor and not (slot.donor in pool.entering and self._is_like(slot.donor, slot)):
                 yield first, "takes an init's buffer that it may not have, or does not fit"
+
+    def _has_call(self, block: Block) -> bool:
+        first = bisect_left(self._calls, block.start)
+        return first < len(self._calls) and _holds(block, self._calls[first])
 
     def _of_rivals(self, draw: Draw) -> Problems:
         """The rewriter may make the buffers of one op in any order."""

@@ -9,6 +9,7 @@ Invariant: two tenants of one storage that are held at one point have no byte in
 
 from bisect import bisect_left
 from collections.abc import Iterator, Mapping
+from functools import cached_property
 from typing import NamedTuple
 
 from insitu.check.faults import fault, origin_note
@@ -168,15 +169,15 @@ class _Tenants:
 
     def _is_result(self, buffer: Buffer, out: Storage) -> bool:
         """Whether all of it is sure to be that out param's result, which has the same size."""
-        function, plan = self._replay.function, self._replay.plan
+        function = self._replay.function
         is_sure = len(function.blocks) == 1 and _maker(buffer).block.parent is None
         is_sure &= bisect_left(function.stops, start_of(buffer)) == len(function.stops)
-        there = (
-            d.at
-            for d in self._edits.deliveries.values()
-            if d.out is out and d.delivery is Delivery.THERE
-        )
-        return is_sure and any(plan.buffer_of(operand) is buffer for operand in there)
+        return is_sure and (buffer, out) in self._delivered_in_place
+
+    @cached_property
+    def _delivered_in_place(self) -> set[tuple[Buffer, Storage]]:
+        there = (d for d in self._edits.deliveries.values() if d.delivery is Delivery.THERE)
+        return {(self._replay.plan.buffer_of(each.at), each.out) for each in there}
 
     def _of_pool(self, pool: Pool) -> Iterator[Tenant]:
         """Going down from the last slot, ever more draws may take each."""
