@@ -1,10 +1,14 @@
 """The live-bytes bound is a floor: no plan peaks below it, in any order of the ops."""
 
+import cProfile
+import pstats
+
 import pytest
 from mlir import ir
 
 from insitu import InsituError
 from insitu.api.steps import make_plan
+from insitu.explain.bound import live_bytes_bounds
 from insitu.explain.stats import measure
 from insitu.support.options import Options
 from tests.fuzz.trials import Trial
@@ -114,3 +118,27 @@ def test_a_limit_of_the_search_for_a_lower_peak_is_not_told_at_the_floor():
     assert "detour_steps" in planned.limits_reached
     assert stats.total.peak == stats.total.bound
     assert not stats.total.limits_reached
+
+
+def test_an_op_with_many_inputs_and_results_takes_linear_work():
+    def calls(count):
+        def listed(item):
+            return ", ".join(item.format(n) for n in range(count))
+
+        text = f"""
+        func.func @main(%t: {T}) {{
+          {" ".join(f"%a{n} = arith.addf %t, %t : {T}" for n in range(count))}
+          %r:{count} = linalg.generic {{
+              indexing_maps = [{listed("affine_map<(i) -> (i)>, affine_map<(i) -> (i)>")}],
+              iterator_types = ["parallel"]}}
+              ins({listed("%a{}")} : {listed(T)}) outs({listed("%t")} : {listed(T)}) {{
+          ^bb0({listed("%in{}: f32")}, {listed("%out{}: f32")}):
+            linalg.yield {listed("%in{}")} : {listed("f32")}
+          }} -> ({listed(T)})
+          return
+        }}"""
+        module, profile = ir.Module.parse(text, ir.Context()), cProfile.Profile()
+        profile.runcall(live_bytes_bounds, make_plan(module.operation, Options()))
+        return pstats.Stats(profile).total_calls
+
+    assert calls(200) < 4.5 * calls(50)

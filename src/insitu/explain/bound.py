@@ -14,7 +14,7 @@ from insitu.analysis.contents import trace_contents
 from insitu.calls.binding import Interfaces, bind_calls
 from insitu.coalesce.sizes import fold_sizes
 from insitu.explain.held_bytes import Cuts
-from insitu.explain.least_sizes import LeastSizes, may_be_overwritten
+from insitu.explain.least_sizes import LeastSizes
 from insitu.memory.frames import CallChains, Frames
 from insitu.memory.provisions import is_public
 from insitu.plan.result import Plan
@@ -87,7 +87,8 @@ def _hot_ops(
     usage = Usage(spans.values())
 
     def own(op: Op) -> int:
-        tensors = (*op.results, *(use.value for use in op.operands if not may_be_overwritten(use)))
+        kept = (use.value for use in op.operands if use not in sizes.overwritable)
+        tensors = (*op.results, *kept)
         return sum({sizes.body(each): sizes[each] for each in tensors}.values())
 
     def around(op: Op) -> int:

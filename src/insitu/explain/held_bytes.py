@@ -17,7 +17,7 @@ from collections.abc import Iterator, Set
 from math import inf
 from typing import NamedTuple
 
-from insitu.explain.least_sizes import LeastSizes, may_be_overwritten
+from insitu.explain.least_sizes import LeastSizes
 from insitu.program.nodes import Flow, Function, Op, Operand, Value
 
 WAYS = 8  # of one op's results, by which chains may go on
@@ -81,7 +81,7 @@ class Cuts:
             reach = inf if op in after else max(onward, default=0)
             for use in filter(self._needed.__contains__, self._uses[op]):
                 value, width = use.value, min(reach, self._sizes[use.value])
-                if not width or (op is pivot and is_running and _may_be_done_with(use, op)):
+                if not width or (op is pivot and is_running and self._may_be_done_with(use, op)):
                     continue
                 is_there = value.op is None or value.op in before or value.block is not op.block
                 if is_there and value not in ways.widths:
@@ -92,6 +92,12 @@ class Cuts:
                 else:
                     ways.onward[value].append(op)
         return ways
+
+    def _may_be_done_with(self, use: Operand, op: Op) -> bool:
+        """Whether the tensor's memory may go to something else while the op still runs."""
+        if use.op is not op:
+            return op.flow is Flow.BRANCH
+        return use in self._sizes.overwritable or bool(op.edges)
 
     def _widest_chain(self, value: Value | None, ways: _Ways, taken: Set[Value]) -> list[Value]:
         """Empty if it would meet a body that is taken. The ways on from a tensor serve once."""
@@ -114,10 +120,3 @@ def _ops_around(op: Op | None) -> Iterator[Op]:
 
 def _is_terminator(op: Op) -> bool:
     return op is op.block.ops[-1] and op.ir == op.block.ir.operations[-1]
-
-
-def _may_be_done_with(use: Operand, op: Op) -> bool:
-    """Whether the tensor's memory may go to something else while the op still runs."""
-    if use.op is not op:
-        return op.flow is Flow.BRANCH
-    return may_be_overwritten(use) or bool(op.edges)

@@ -8,24 +8,27 @@ Invariant: tensors of different bodies that are needed at once take the sum of t
 lets planning share more memory has to be allowed for here.
 """
 
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Hashable, Iterable, Iterator, Mapping
 from math import inf
 
 from insitu.analysis.contents import Contents
 from insitu.memory.frames import Frames
-from insitu.program.nodes import Constraint, Function, Operand, Origin, Value
+from insitu.program.nodes import Constraint, Function, Op, Operand, Origin, Value
 from insitu.program.views import Slice
 from insitu.support.options import Options
 from insitu.support.partition import Partition
 
 
-def may_be_overwritten(use: Operand) -> bool:
-    """Whether its op could leave a result there: as a destination, or by going in step with one."""
-    if use.writes or use.indexing is None:
-        return use.writes
-    element = use.value.type.plain.element
-    alike = (each for each in use.op.operands if each.writes and each.indexing == use.indexing)
-    return any(each.value.type.plain.element == element for each in alike)
+def _overwritable(op: Op) -> Iterator[Operand]:
+    """Where it could leave a result: in a destination, or in an input that is in step with one."""
+    written = [use for use in op.operands if use.writes]
+    yield from written
+    if steps := {_step_of(use) for use in written if use.indexing is not None}:
+        yield from (use for use in op.operands if not use.writes and _step_of(use) in steps)
+
+
+def _step_of(use: Operand) -> Hashable:
+    return use.indexing, use.value.type.plain.element
 
 
 class LeastSizes(dict[Value, int]):
@@ -41,6 +44,7 @@ class LeastSizes(dict[Value, int]):
     ) -> None:
         self._function, self._contents, self._called = function, contents, called
         self._options, self._uses = options, [use for op in function.ops for use in op.operands]
+        self.overwritable = {use for op in function.ops for use in _overwritable(op)}
         writable = (
             n for n in function.parameters if function.is_writable(n, donate=options.donate)
         )
@@ -111,8 +115,12 @@ class LeastSizes(dict[Value, int]):
             op = use.op
             if op.destination and (use.inserted_at or use.is_inserted()):
                 yield use.value, op.results[0] if op.results else op.destination.value, True
-            elif not use.writes and may_be_overwritten(use):
-                yield from ((use.value, result, False) for result in op.results)
+        for op in (op for op in self._function.ops if op.results):
+            inputs = (use for use in op.operands if use in self.overwritable and not use.writes)
+            if hosts := [use.value for use in inputs if self._has_room_for_others(use.value)]:
+                # Any of them may take any result, and this links them all.
+                yield from ((host, op.results[0], False) for host in hosts)
+                yield from ((hosts[0], result, False) for result in op.results[1:])
         for call in (call for call in self._function.calls if call.results):
             may_alias = not all(map(self._called.get, call.results))
             yield from ((result, call.results[0], True) for result in call.results)
