@@ -1,11 +1,17 @@
 """Tensors that meet the input's own memrefs: what changes them, and who frees what."""
 
+import cProfile
+import pstats
+from random import Random
+
 import pytest
 
 import insitu
 from insitu.api.steps import make_plan
 from insitu.program.models import REGISTRY
 from insitu.program.nodes import Cause
+from insitu.read.module import read_program
+from insitu.support.graphs import closure
 from insitu.support.options import Options
 from tests.fuzz.trials import least_limits
 from tests.support import DROP_IN, Compiled, bufferized, copies, ops_in, parse
@@ -530,6 +536,37 @@ def test_the_frees_of_many_yielded_memrefs_grow_linearly():
     assert lines(100) < 11 * lines(10)
 
 
+def allocations_across_blocks(count):
+    """Each is made in a block of its own, and all are live up to the last."""
+    made = "".join(
+        f"cf.br ^make{n}\n^make{n}:\n%m{n} = memref.alloc() : !M\n%brief{n} = memref.alloc() : !M\n"
+        f"cf.cond_br %c, ^make{n}_, ^on{n}\n^make{n}_:\ncf.br ^on{n}\n^on{n}:\n"
+        for n in range(count)
+    )
+    stores = "".join(f"memref.store %nine, %m{n}[%c0] : !M\n" for n in range(count))
+    end = "%r = memref.load %m0[%c0] : !M\nreturn %r : i32"
+    return function("@main(%c: i1) -> i32", made + stores + end)
+
+
+def allocations_of_one_call(count):
+    types, names = ", ".join(["!M"] * count), ", ".join(f"%m{n}" for n in range(count))
+    made = "".join(f"%m{n} = memref.alloc() : !M\n" for n in range(count))
+    callee = function(f"private @make() -> ({types})", f"{made}return {names} : {types}")
+    call = f"%r:{count} = call @make() : () -> ({types})\nreturn %nine : i32"
+    return callee + function("@main(%c: i1) -> i32", call)
+
+
+@pytest.mark.parametrize("program", [allocations_across_blocks, allocations_of_one_call])
+def test_many_abandoned_memrefs_take_nearly_linear_work(program):
+    def calls(count):
+        module, profile = parse(program(count)), cProfile.Profile()
+        profile.runcall(read_program, module.operation, Options())
+        return pstats.Stats(profile).total_calls
+
+    assert Compiled(program(5))(True) == 9
+    assert calls(400) < 14 * calls(40)
+
+
 def test_an_indirect_call_writes_what_its_targets_write():
     body = f"""%f = constant @poke : (!M) -> ()
     {TAKE_A}call_indirect %f(%a) : (!M) -> ()
@@ -551,3 +588,28 @@ def test_an_iteration_cannot_materialize_in_a_slice_that_another_reads(other):
     return"""
     with pytest.raises(insitu.InsituError, match="old contents are still needed"):
         bufferized(function("@main(%out: !M)", body))
+
+
+def random_branches(seed, count=9):
+    """Blocks that allocate, pass on and use memrefs, with any edges between them."""
+    random = Random(seed)
+    edges = {n: [n + 1, random.randrange(1, count + 1)] for n in range(count)}
+    lines = []
+    for n in range(count + 1):
+        # A block dominates this one if the entry cannot get here without it.
+        dominators = [
+            d
+            for d in range(n)
+            if n not in closure([0], lambda b, d=d: edges.get(b, ()) if b != d else ())
+        ]
+        names = [f"%m{d}" for d in (*dominators, n)] + [f"%a{d}" for d in (*dominators, n) if d]
+        lines += [f"^b{n}(%a{n}: !M):"] * (n > 0) + [f"%m{n} = memref.alloc() : !M"]
+        lines.append(f"memref.store %nine, {random.choice(names)}[%c0] : !M")
+        ways = ", ".join(f"^b{to}({random.choice(names)} : !M)" for to in edges.get(n, ()))
+        lines.append(f"cf.cond_br %c, {ways}" if ways else "return %nine : i32")
+    return function("@main(%c: i1) -> i32", "\n".join(lines))
+
+
+@pytest.mark.parametrize("seed", range(10))
+def test_abandoned_memrefs_are_freed_once_whatever_the_branches(seed):
+    assert Compiled(random_branches(seed))(True) == 9

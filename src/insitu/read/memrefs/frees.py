@@ -9,19 +9,20 @@ from collections import Counter
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 
-from insitu.program.dominance import Dominance, block_at
+from insitu.program.dominance import Dominance
 from insitu.program.models import traits_of
 from insitu.program.nodes import Block, Flow, Site
 from insitu.program.releases import Exit, Flag, Flags, Heir, Receipt, Release
 from insitu.program.side_effects import Role
 from insitu.read.memrefs.addresses import Node, onward, spread
 from insitu.read.memrefs.fates import Fates, leaves_scope
+from insitu.read.memrefs.live_owners import LiveOwners
 from insitu.read.memrefs.memref_flow import Made, MemrefFlow, Passing, Way
 from insitu.read.memrefs.memref_summaries import Fate, Source
 from insitu.read.memrefs.points_to import PointsTo
 from insitu.read.memrefs.scopes import Anchor, Scope, reach_of
 from insitu.support.errors import InsituError, Note, place_of
-from insitu.support.graphs import first_to_reach, predecessors
+from insitu.support.graphs import first_to_reach
 from insitu.support.limits import SEARCH
 
 Heirs = list[Passing]
@@ -108,7 +109,7 @@ class _FreePlanner:
             if node.block is not None and self._may_own(node):
                 self._owned_in.setdefault(node.block, []).append(node)
                 self.frees.owners.append(node)
-        self._live = self._live_on_entry()
+        self._live, self._live_heirs = self._find_live_owners()
         self._plan_exits()
 
     def _hold_for_tensors(self) -> dict[Node, list[int]]:
@@ -196,23 +197,15 @@ class _FreePlanner:
             self._flags[owner] = None if is_sure else self._new_flag(owner)
         return self._flags[owner]
 
-    def _live_on_entry(self) -> dict[Block, dict[Node, None]]:
-        """For each block, the owners from others of its region that it or a later one uses."""
+    def _find_live_owners(self) -> tuple[LiveOwners, LiveOwners]:
+        """All from outside an entry block, and those of them that may inherit from another."""
         users = {**self._users, **self._fates.held_until}
         for node in self._carried:
             users.setdefault(node.base, []).extend(site.point for site in node.uses)
-        live: dict[Block, dict[Node, None]] = {}
-        before = predecessors(self._fates.terminators, lambda block: block.successors)
-        for home, owners in self._owned_in.items():
-            region = home.region
-            for owner in owners if home is not region[0] else ():
-                pending = [block_at(region, point) for point in users.get(owner, ())]
-                while pending:
-                    block = pending.pop()
-                    if block is not home and owner not in live.setdefault(block, {}):
-                        live[block][owner] = None
-                        pending += before.get(block, ())
-        return live
+        homes = (home for home in self._owned_in if home is not home.region[0])
+        owners = [owner for home in homes for owner in self._owned_in[home]]
+        heirs = [each for each in owners if each not in self._allocated or self._flags[each]]
+        return LiveOwners(owners, users), LiveOwners(heirs, users)
 
     def _plan_exits(self) -> None:
         shared = self._take_shared_owners()
@@ -249,13 +242,11 @@ class _FreePlanner:
     def _endings(self, block: Block, after: Block | None, passed: Heirs) -> Iterator[Ending]:
         """For the edge from `block` to the block `after`, or else out of the region."""
         entry, opens = block.region[0], block.parent.start if block.parent else 0
-        staying = self._live.get(after, {}) if after else {}
-        ending = [*self._live.get(block, ())]
-        ending += self._owned_in.get(block, ()) if block is not entry else ()
+        ending = self._live.dying(block, after)
         ending += self._owned_in.get(entry, ()) if after is None else ()
-        ending = [owner for owner in ending if owner not in staying]
         if not ending:
             return
+        staying = self._live_heirs.on_entry(after) if after else ()
         by_base: dict[Node, Passing] = {}
         possible: dict[Node, Heirs] = {}
         for heir in (*passed, *(Passing(owner, (owner,)) for owner in staying)):
