@@ -22,7 +22,6 @@ REPORTS: dict[str, Callable[[Bench], None]] = {
     report.__name__: report
     for report in (
         scaling.floor,
-        scaling.bindings,
         scaling.growth,
         scaling.stages,
         versus.upstream,
@@ -66,7 +65,7 @@ def _parse_arguments() -> Namespace:
         help="from: %(choices)s",
     )
     add("--models", nargs="+", choices=real_models(), metavar="NAME", help="from: %(choices)s")
-    add("--steps", type=int, default=1_000, help="the length of the race with upstream")
+    add("--steps", type=int, help="the length of each race with upstream")
     add("--weights", type=int, default=500, metavar="MIB")
     add("--repeats", type=int, default=3, help="a short run is the fastest of this many")
     add("--timeout", type=float, default=120.0, metavar="SECONDS", help="for each process")

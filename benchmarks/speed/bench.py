@@ -22,7 +22,7 @@ class Bench:
     sizes: Sequence[int]
     interfaces: Sequence[str]
     models: Sequence[str]
-    steps: int
+    steps: int | None
     weights: int
     repeats: int
     timeout: float

@@ -9,7 +9,7 @@ from statistics import geometric_mean
 from benchmarks.commands import FLOOR, INSITU, INTERFACES, writing
 from benchmarks.shapes import SHAPES
 from benchmarks.speed.bench import Bench
-from benchmarks.speed.processes import Outcome, Run
+from benchmarks.speed.processes import Run
 from benchmarks.tables import print_header, print_row
 
 _LARGE = (100_000,)
@@ -17,58 +17,27 @@ _DECADES = (100, 1_000, 10_000, 100_000, 1_000_000)
 
 
 def floor(bench: Bench) -> None:
-    """time over mlir-opt's parse and print, at 100,000 ops"""
-    interfaces = bench.interfaces or ("bufferize", "opt")
+    """time over mlir-opt's parse and print, and over the bare calls into the bindings"""
+    names = bench.interfaces or ("bufferize", "opt")
+    columns = ("bare bindings", *names, f"{names[0]} over the bare bindings")
     for ops in bench.sizes or _LARGE:
-        print_header(f"Time over the floor at {ops:,} ops", "shape", "floor", *interfaces)
+        print_header(f"Time over the floor at {ops:,} ops", "shape", "floor", *columns)
         rows = []
         for shape in bench.shapes or SHAPES:
             source = bench.generate(shape, ops)
             base = bench.measure(FLOOR, source)
-            runs = [bench.measure(INTERFACES[name], source) for name in interfaces]
-            cells = (_floor_cell(run, base) for run in runs)
-            print_row(shape, f"{base.time}, {base.memory}", *cells)
-            rows.append([(run, base) for run in runs])
-        summaries = [_mean_and_worst(column) for column in zip(*rows, strict=True)]
-        print_row("geometric mean", "", *(mean for mean, _ in summaries))
-        print_row("worst", "", *(worst for _, worst in summaries))
-
-
-def _floor_cell(run: Run, base: Run) -> str:
-    if run.outcome is Outcome.FAILED:
-        return "failed"
-    return f"**{run.time_over(base)}** ({run.time}, {run.memory})"
-
-
-def _mean_and_worst(pairs: tuple[tuple[Run, Run], ...]) -> tuple[str, str]:
-    if not all(run.finished and base.finished for run, base in pairs):
-        return "incomplete", "incomplete"
-    ratios = [run.seconds / base.seconds for run, base in pairs]
-    return f"**{geometric_mean(ratios):.1f}x**", f"**{max(ratios):.1f}x**"
-
-
-def bindings(bench: Bench) -> None:
-    """time over the bare cost of the calls into the bindings, at 100,000 ops"""
-    for ops in bench.sizes or _LARGE:
-        columns = ("bindings", "over the floor", "bufferize", "over the bindings")
-        print_header(f"The bare cost of the bindings at {ops:,} ops", "shape", *columns)
-        ratios = []
-        for shape in bench.shapes or SHAPES:
-            source = bench.generate(shape, ops)
-            base, ours = (bench.measure(each, source) for each in (FLOOR, INTERFACES["bufferize"]))
-            probe = bench.measure(_bare_calls, source)
-            if base.finished and ours.finished and probe.finished:
-                bare = float(probe.stderr)
-                ratios.append((bare / base.seconds, ours.seconds / bare))
-                above, over = (f"{ratio:.1f}x" for ratio in ratios[-1])
-                print_row(shape, f"{bare:.2f} s", above, ours.time, f"**{over}**")
+            ours = bench.measure(INTERFACES[names[0]], source)
+            probe = bench.measure(_bare_calls, source)  # It reads what that run has written.
+            runs = [ours, *(bench.measure(INTERFACES[name], source) for name in names[1:])]
+            if all(run.finished for run in (base, probe, *runs)):
+                seconds = [float(probe.stderr), *(run.seconds for run in runs)]
+                rows.append([*(each / base.seconds for each in seconds), seconds[1] / seconds[0]])
+                print_row(shape, base.time, *(f"{ratio:.1f}x" for ratio in rows[-1]))
             else:
-                print_row(shape, *["incomplete"] * len(columns))
-        for title, summary in (
-            (("geometric mean", geometric_mean), ("worst", max)) if ratios else ()
-        ):
-            above, over = (f"{summary(column):.1f}x" for column in zip(*ratios, strict=True))
-            print_row(title, "", above, "", f"**{over}**")
+                print_row(shape, base.time, *["incomplete"] * len(columns))
+        for title, summary in (("geometric mean", geometric_mean), ("worst", max)):
+            cells = (f"**{summary(column):.1f}x**" for column in zip(*rows, strict=True))
+            print_row(f"{title} of {len(rows)}", "", *cells)
 
 
 def _bare_calls(source: Path, bufferized: Path) -> list[str]:

@@ -10,26 +10,29 @@ from benchmarks.speed.bench import Bench
 from benchmarks.speed.processes import Outcome, Run
 from benchmarks.tables import print_header, print_row
 
-_RACED_SHAPES = (
-    "element-chain",
-    "tile-chain",
-    "disjoint-tiles",
-    "deep-network",
-    "loops-with-branches",
-)
+# Each with its steps. On 1,000 tiles upstream would take hours.
+_RACED_SHAPES = {
+    "element-chain": 1_000,
+    "tile-chain": 300,
+    "disjoint-tiles": 300,
+    "deep-network": 1_000,
+    "loops-with-branches": 1_000,
+}
 _OVERTAKING_RANGE = (50, 102_400)
 _OVERTAKING_PRECISION = 1.1
 
 
 def upstream(bench: Bench) -> None:
-    """beside upstream's --one-shot-bufferize, at 1,000 steps"""
+    """beside upstream's --one-shot-bufferize, on long chains"""
     interfaces = bench.interfaces or ("bufferize", "opt")
-    print_header(f"Time over upstream at {bench.steps:,} steps", "shape", "upstream", *interfaces)
+    print_header("Time over upstream", "shape", "steps", "upstream", *interfaces)
     for shape in bench.shapes or _RACED_SHAPES:
-        source = bench.generate(shape, bench.steps, "--steps")
+        steps = bench.steps or _RACED_SHAPES.get(shape, 1_000)
+        source = bench.generate(shape, steps, "--steps")
         theirs = bench.measure(UPSTREAM, source)
         runs = [bench.measure(INTERFACES[name], source) for name in interfaces]
-        print_row(shape, theirs.time, *(f"**{_share(run, theirs)}** ({run.time})" for run in runs))
+        cells = (f"**{_share(run, theirs)}** ({run.time})" for run in runs)
+        print_row(shape, f"{steps:,}", theirs.time, *cells)
 
 
 def _share(ours: Run, theirs: Run) -> str:
