@@ -67,16 +67,15 @@ class _Pass:
         self._allowance = SEARCH.detour_work * len(preferred)
 
     def run(self) -> dict[Step, int]:
-        while step := self._next():
+        while step := self._run_next():
             ran = [step]
-            self._run(step)
             self._release(step)
             while ran:
                 for temporary in ran.pop().touches:
                     ran += self._detour(temporary)
         return self._done
 
-    def _next(self) -> Step | None:
+    def _run_next(self) -> Step | None:
         ready, waiting, level = self._ready, self._waiting, self._meter.level
         while ready or waiting.least < inf:
             rank = waiting.first_within(self._ceiling - level)
@@ -90,15 +89,17 @@ class _Pass:
             if step in self._done:
                 continue
             during = self._meter.run(step)
-            self._meter.undo()
             if is_forced or during <= max(self._ceiling, level):
                 self._ceiling = max(self._ceiling, during)
+                self._note(step, during)
                 return step
+            self._meter.undo()
             waiting.put(rank, during - level)
         return None
 
-    def _run(self, step: Step) -> None:
-        self._done[step] = self._meter.run(step)
+    def _note(self, step: Step, level: int) -> None:
+        """The meter has run the step."""
+        self._done[step] = level
         self._deepest = max(self._deepest, self._depth[step])
 
     def _release(self, step: Step) -> None:
@@ -159,7 +160,7 @@ class _Pass:
     def _fits(self, cone: list[Step]) -> bool:
         """Runs the steps, unless one of them rises above the ceiling."""
         for count, step in enumerate(cone, 1):
-            self._run(step)
+            self._note(step, self._meter.run(step))
             if self._done[step] > self._ceiling:
                 self._take_back(count)
                 return False

@@ -47,10 +47,13 @@ def lowest_order(steps: Sequence[Step]) -> Sequence[Step]:
 
 def _search(given: _Measured) -> _Measured:
     """Takes the better of two preferred orders, and then bisects the ceiling for that."""
-    preferences = (given.steps, _on_demand(given.steps))
-    tried = ((each, _Measured(order_within(each, given.peak - 1))) for each in preferences)
-    preferred, best = min(tried, key=lambda pair: pair[1].peak)
-    floor = given.floor
+    preferred, floor = given.steps, given.floor
+    best = _Measured(order_within(preferred, given.peak - 1))
+    if best.peak > floor:
+        late = _on_demand(given.steps)
+        found = _Measured(order_within(late, given.peak - 1))
+        if found.peak < best.peak:
+            preferred, best = late, found
     for _ in range(CEILINGS if best.peak < given.peak else 0):  # Else even the easiest was too low.
         floor = max(floor, best.floor)
         if not _is_gain(floor, best.peak):
