@@ -7,22 +7,29 @@ Invariant: every offset follows from the function's arguments, so it can be comp
 """
 
 from collections.abc import Sequence
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 from insitu.memory.buffers import Assignment
 from insitu.memory.frames import Frame
-from insitu.memory.lifetimes import Lifetime
+from insitu.memory.lifetimes import Lifetime, usage_over
 from insitu.memory.lodgers import Lodger, Lodgers
-from insitu.memory.storage import Home, Homeless, Homes, Source, Storage, alignment_of
+from insitu.memory.storage import (
+    Home,
+    Homeless,
+    Homes,
+    Source,
+    Span,
+    Storage,
+    alignment_of,
+    row_of_bytes,
+)
 from insitu.program.formulas import HUGE, Size, aligned, product
 from insitu.program.models import traits_of
 from insitu.program.nodes import Function
-from insitu.program.types import BufferType, Mark
-from insitu.support.bindings import bindings_of
+from insitu.program.types import BufferType
 from insitu.support.graphs import closure
 from insitu.support.options import Options
 from insitu.support.partition import grouped
-from insitu.support.usage import Usage
 
 # A result takes the temporaries in if it is this much of the peak, and they are more than the rest.
 DOMINANT = 0.5
@@ -47,24 +54,15 @@ def dominant_result(
     largest = max(results, key=lambda life: life.bytes or 0, default=None)
     if largest is None:
         return None
-    peak = _peak(lives)
+    peak = usage_over(lives).peak
     temporaries = [life for life in types if not life.is_moved]
-    beside = _peak(temporaries) + sum(result.bytes or 0 for result in results)
+    beside = usage_over(temporaries).peak + sum(result.bytes or 0 for result in results)
     is_dominant = (largest.bytes or 0) >= DOMINANT * peak and len(function.blocks) == 1
     return largest if is_dominant and beside > (1 + WORTH_SAVING) * peak else None
 
 
-def _peak(lives: list[Lifetime]) -> int:
-    return Usage((life.start, life.end, life.bytes or 0) for life in lives).peak
-
-
-def _row(function: Function, size: Size, space: Mark | None) -> BufferType:
-    byte = bindings_of(function.ir).IntegerType.get_signless(8, function.ir.context)
-    return BufferType((size if isinstance(size, int) else None,), byte, space)
-
-
 def empty_workspace(function: Function) -> Storage:
-    return Storage(None, _row(function, 0, None), 0, None, Source.WORKSPACE)
+    return Storage(None, row_of_bytes(0, None, function.ir), 0, None, Source.WORKSPACE)
 
 
 class _Packed(NamedTuple):
@@ -132,12 +130,13 @@ class Arenas:
         from insitu.memory.packing.stacking import pack_formulas
 
         slots = [(span, each.bytes) for each in lodgers for span in each.spans[len(each.homes) :]]
-        sizes, frame = [size for _, size in slots], lodgers[0].frame
+        spans, sizes = [span for span, _ in slots], [size for _, size in slots]
+        fixed, frame = [size for size in sizes if isinstance(size, int)], lodgers[0].frame
         offsets: Sequence[Size]
-        if result is not None and all(isinstance(size, int) for size in sizes):
-            offsets, size = _pack_above(result, slots, self._alignment)
+        if result is not None and len(fixed) == len(sizes):
+            offsets, size = _pack_above(result, spans, fixed, self._alignment)
             return _Packed(lodgers, offsets, size, None, result)
-        offsets, most = pack_formulas([span for span, _ in slots], sizes, self._alignment)
+        offsets, most = pack_formulas(spans, sizes, self._alignment)
         if frame.outer is None or (loop := frame.entry.parent) is None:
             return _Packed(lodgers, offsets, most, None, None)
         most = aligned(most, self._alignment)
@@ -147,7 +146,7 @@ class Arenas:
 
     def _settle(self, packed: _Packed, source: Source, homes: Homes) -> None:
         lodgers, offsets, size, holder, result = packed
-        row, frame = _row(self._function, size, lodgers[0].space), lodgers[0].frame
+        row, frame = row_of_bytes(size, lodgers[0].space, self._function.ir), lodgers[0].frame
         if holder is None:
             storage = Storage(None, row, size, result.buffer if result else None, source)
         else:
@@ -164,13 +163,15 @@ class Arenas:
             self._lodgers.settle(lodger, homes)
 
 
-def _pack_above(result: Lifetime, slots: list[Any], alignment: int) -> tuple[list[int], int]:
+def _pack_above(
+    result: Lifetime, spans: Sequence[Span], sizes: Sequence[int], alignment: int
+) -> tuple[list[int], int]:
     """The result lies at offset 0, and whatever is live beside it lies above all the rest."""
-    from insitu.memory import packing
+    from insitu.memory.packing import Block, pack
 
-    blocks = [packing.Block(start, end, size) for (start, end), size in slots]
-    early = packing.pack([block for block in blocks if block.end <= result.start], alignment)
-    late = packing.pack([block for block in blocks if block.end > result.start], alignment)
+    blocks = [Block(*span, size) for span, size in zip(spans, sizes, strict=True)]
+    early = pack([block for block in blocks if block.end <= result.start], alignment)
+    late = pack([block for block in blocks if block.end > result.start], alignment)
     floor = -(-max(early.size, result.bytes or 0) // alignment) * alignment
     below, above = iter(early.offsets), iter(late.offsets)
     offsets = [next(below) if b.end <= result.start else floor + next(above) for b in blocks]

@@ -9,19 +9,19 @@ Invariant: memory passes from one buffer to another only within a family.
 """
 
 from collections.abc import Iterable, Mapping, Sequence
+from functools import cached_property
 from heapq import heappop, heappush
 from itertools import count
 from typing import NamedTuple
 
-from insitu.memory.buffers import Assignment
 from insitu.memory.lifetimes import Lifetime
 from insitu.memory.ownership import Owners
+from insitu.memory.storage import row_of_bytes
 from insitu.program.dominance import Dominance
 from insitu.program.lengths import Dim, Length, Lengths, tensor_in
 from insitu.program.marks import marks_of
 from insitu.program.nodes import Buffer, Operand, Origin, Value, start_of
 from insitu.program.types import BufferType
-from insitu.support.bindings import bindings_of
 from insitu.support.limits import SEARCH, give_up
 from insitu.support.partition import Partition, grouped
 from insitu.support.usage import Usage
@@ -37,27 +37,14 @@ class Need(NamedTuple):
     sizes: tuple[Length, ...] = ()
 
 
-def plain_type(
-    operand: Operand, assigned: Assignment, or_layout: BufferType | None = None
-) -> BufferType | None:
-    """The type of an allocation that any memory of that type could stand in for."""
-    type_ = assigned.new_type(operand)
-    return (
-        type_ if (type_.strides is None or type_ == or_layout) and not has_marks(operand) else None
-    )
-
-
 def has_marks(operand: Operand) -> bool:
     """Whether the user's attributes are to go on its allocation."""
     return operand.reason is not None and operand.value.ir is None and bool(marks_of(operand.op))
 
 
-def row_of_bytes(count: int, like: BufferType) -> BufferType:
-    byte = bindings_of(like.element).IntegerType.get_signless(8, like.element.context)
-    return BufferType((count,), byte, like.space)
-
-
 class Families:
+    """Those of one function. `moved` has the buffer that each operand hands on."""
+
     def __init__(
         self, owners: Owners, lives: Sequence[Lifetime], moved: Mapping[Operand, Buffer]
     ) -> None:
@@ -82,13 +69,13 @@ class Families:
             if operand in owners.clones or not operand.targets:
                 self._open.update([buffer, *operand.targets])
         # What an unknown terminator is given may be in use for ever.
-        ops = self._assigned.flow.ops
-        self._is_sure = not any(
+        self._knows_all_paths = not any(
             op.operands[0].unbufferized and len(op.block.region) > 1 and op is op.block.ops[-1]
-            for op in ops
+            for op in self._assigned.flow.ops
             if op.operands
         )
 
+    @cached_property
     def all(self) -> Iterable[list[Buffer]]:
         """Each in the order of its members' starts."""
         return grouped(sorted(self._buffers, key=start_of), self.sharing.find).values()
@@ -100,7 +87,7 @@ class Families:
     def is_bounded(self, buffer: Buffer) -> bool:
         """Whether its lifetime tells where it ends on every path."""
         life = self.lives.get(buffer)
-        return life is not None and (life.is_local or self._is_sure)
+        return life is not None and (life.is_local or self._knows_all_paths)
 
     def with_clones(self, family: Sequence[Buffer]) -> Sequence[Buffer]:
         """Its members, and the edges that may make a copy for one of its phis."""
@@ -111,9 +98,9 @@ class Families:
         if buffer in self._open or not self.is_bounded(buffer):
             return False
         if isinstance(buffer, Value):
-            return buffer.origin is Origin.PHI and buffer.type.shape is not None
-        type_ = plain_type(buffer, self._assigned)
-        return type_ is not None and type_.shape is not None
+            return is_phi(buffer) and buffer.type.shape is not None
+        type_ = self._assigned.new_type(buffer)
+        return type_.strides is None and type_.shape is not None and not has_marks(buffer)
 
     def _tensor(self, buffer: Buffer) -> Value:
         if isinstance(buffer, Value):
@@ -132,6 +119,7 @@ class Families:
         return needs.pop() if len(needs) == 1 else None
 
     def _can_ask(self, length: Length) -> bool:
+        """The size of a tensor can be taken only from a memref that exists."""
         if not isinstance(length.base, Dim):
             return True
         tensor = length.base.tensor
@@ -146,7 +134,7 @@ class Families:
         most = max(bound or 0 for bound in bounds)
         if not others and None not in (first.shape or ()):
             return Need(first, most)
-        return Need(row_of_bytes(most, first), most)
+        return Need(row_of_bytes(most, first.space, first.element), most)
 
     def avoids(self, members: Sequence[Buffer]) -> Avoids | None:
         """None if too many are held at once, or if one op makes two of them."""
@@ -157,29 +145,33 @@ class Families:
         return found if len({self.lives[made].start for made in found}) == len(found) else None
 
     def is_crowded(self, members: Sequence[Buffer]) -> bool:
+        """Whether more are held at once than a pool is to have slots."""
         most, lives = max(SEARCH.pool_slots, 1), map(self.lives.__getitem__, members)
         return len(members) > most and Usage((e.start, e.end, 1) for e in lives).peak > most
 
     def draws(self, members: Sequence[Buffer]) -> tuple[Avoids, dict[Buffer, int]]:
-        """Two that are made at one point avoid each other, since either may be made first.
+        """For each new buffer, the members whose slots it must avoid, or the number of its slot.
+
+        Two that are made at one point avoid each other, since either may be made first.
 
         To list a crowd for each new buffer would be quadratic. So while the slots of all that are
         held are known, it gets the number of a vacant one instead.
         """
         found: Avoids = {}
+        numbers: dict[Buffer, int] = {}
         alive: dict[Buffer, Lifetime] = {}
         ends: list[tuple[int, int, Buffer]] = []  # a heap
-        numbers: dict[Buffer, int] = {}
-        vacant, loose, order = list(range(len(members))), 0, count()  # The first is a heap too.
-        is_crowded = self.is_crowded(members)
+        vacant = list(range(len(members)))  # a heap
+        unnumbered = 0  # of those alive
+        is_crowded, order = self.is_crowded(members), count()
         for start, together in grouped(members, lambda each: self.lives[each].start).items():
             while ends and ends[0][0] <= start:
                 del alive[ended := heappop(ends)[2]]
                 if ended in numbers:
                     heappush(vacant, numbers[ended])
                 else:
-                    loose -= 1
-            is_known = is_crowded and not loose and all(map(_is_sure_to_be_made, together))
+                    unnumbered -= 1
+            is_known = is_crowded and not unnumbered and all(map(_is_sure_to_be_made, together))
             for buffer in together:
                 if is_known:
                     found[buffer], numbers[buffer] = [], heappop(vacant)
@@ -187,7 +179,7 @@ class Families:
                     self._avoid(buffer, alive.values(), found)
                 alive[buffer] = self.lives[buffer]
                 heappush(ends, (alive[buffer].end, next(order), buffer))
-                loose += not is_known
+                unnumbered += not is_known
         return found, numbers
 
     def _avoid(self, buffer: Buffer, alive: Iterable[Lifetime], found: Avoids) -> None:

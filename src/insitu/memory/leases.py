@@ -1,5 +1,8 @@
 """Makes lodgers of the input's own allocations, and of the buffers that it takes over from tensors.
 
+A *tenure* is the time for which the input may touch one allocation, and a *clan* is the tenures
+that share frees. A *lease* is the part of an arena that stands in for the allocation.
+
 Invariant: within a function, all of a clan get a lease or none does. A lease covers its tenure, and
 each tensor that the plan leaves in that memory.
 """
@@ -12,7 +15,7 @@ from insitu.memory.frames import CallChains, Frames
 from insitu.memory.lodgers import Lodger, Lodgers, elements_in
 from insitu.memory.ownership import Owners
 from insitu.memory.provisions import Provided
-from insitu.memory.storage import Homeless, Lease, Source, alignment_of
+from insitu.memory.storage import Homeless, Lease, Source, Span, alignment_of
 from insitu.program.formulas import Size, product, total
 from insitu.program.marks import SEGMENTS, marks_of
 from insitu.program.nodes import Op, Operand, Origin, Tenure, Value
@@ -23,8 +26,6 @@ from insitu.program.views import Memref
 from insitu.support.bindings import IrValue, items
 from insitu.support.limits import SEARCH, give_up
 from insitu.support.partition import grouped
-
-Span = tuple[int, int]
 
 
 class Leases:
@@ -42,10 +43,8 @@ class Leases:
         self._owners, self._lodgers, self._frames, self._source = owners, lodgers, frames, source
         self._assigned, self._flow = owners.assignment, owners.assignment.flow
         self._function = function = self._flow.function
-        self._options, self._delivered = (
-            self._assigned.problem.options,
-            provided[function].delivered,
-        )
+        self._options, self._returns = self._assigned.problem.options, set(function.returns)
+        self._delivered = provided[function].delivered
         self._has_odd_callers = function in chains.reentered or function in chains.concurrent
         self._allowance = SEARCH.memref_uses * len(self._flow.value)
 
@@ -66,6 +65,7 @@ class Leases:
             yield lodger
 
     def admitted(self, arenas: Arenas) -> Iterator[Lodger]:
+        """Those of each clan for which the arenas have room. Of the others, it notes why not."""
         own = (tenure for tenure in self._function.tenures if tenure.role is not Role.CALL)
         homeless = self._lodgers.homeless
         for clan in grouped(own, lambda tenure: tenure.clan).values():
@@ -132,6 +132,7 @@ class Leases:
         return Homeless.GUARDED if is_optional and sizes.is_speculative_at(op, size) else size
 
     def _span(self, tenure: Tenure) -> Span | Homeless:
+        """The tenure's own points, and on to the last use of a tensor that lies in its memory."""
         if tenure.doubt is not None:
             return Homeless[tenure.doubt.name]
         last, made = tenure.last, tenure.op.start
@@ -143,13 +144,8 @@ class Leases:
             if self._allowance < 0:
                 give_up("memref_uses")
                 return Homeless.TANGLED
-            loop = value.block.loop
-            if (
-                value.origin is Origin.PHI
-                and not value.op
-                and loop
-                and value.point < made < loop.end
-            ):
+            loop, is_argument = value.block.loop, value.origin is Origin.PHI and not value.op
+            if is_argument and loop and value.point < made < loop.end:
                 return Homeless.CARRIED
             for use in uses:
                 if why := self._why_lost(use):
@@ -166,7 +162,7 @@ class Leases:
         if use.unbufferized and op is op.block.ops[-1]:
             return Homeless.UNENDING
         is_copied = use in self._assigned.new or use in self._owners.clones
-        if op in self._function.returns and not (is_copied or use.index in self._delivered):
+        if op in self._returns and not (is_copied or use.index in self._delivered):
             return Homeless.MEMREF_RETURNED
         return None
 

@@ -3,12 +3,13 @@
 Invariant: a lifetime covers its buffer on every path, and the whole of any loop that it outlasts.
 """
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from operator import attrgetter
 
 from insitu.program.nodes import Block, Buffer, Edge, Function, Op, Operand
 from insitu.program.types import TensorType
+from insitu.support.usage import Usage
 
 Position = Block | Op | Edge  # of a free: on entry to the block, after the op, or on the edge
 
@@ -24,6 +25,11 @@ class Lifetime:
     bytes: int | None
     is_moved: bool = False
     is_local: bool = False  # freed in the block that allocates it, whatever path is taken
+
+
+def usage_over(lives: Iterable[Lifetime]) -> Usage:
+    """A buffer of dynamic size counts as nothing."""
+    return Usage((life.start, life.end, life.bytes or 0) for life in lives)
 
 
 def lifetimes(

@@ -25,6 +25,7 @@ from insitu.memory.storage import (
     Lend,
     Pool,
     Slot,
+    Span,
     Storage,
     alignment_of,
 )
@@ -42,7 +43,7 @@ class Lodger:
     frame: Frame
     space: Mark | None
     bytes: Size  # of each slot
-    spans: list[tuple[int, int]]  # for each slot, the points [start, end)
+    spans: list[Span]  # for each slot
     avoids: Avoids = field(default_factory=dict)
     numbers: Mapping[Buffer, int] = field(default_factory=dict)  # of the slots that are known
     needs_flags: bool = False

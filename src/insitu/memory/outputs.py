@@ -12,12 +12,10 @@ from insitu.memory.buffers import joined
 from insitu.memory.families import Families
 from insitu.memory.lodgers import Lodger, Lodgers
 from insitu.memory.ownership import Owners
-from insitu.memory.storage import Deliver, Delivery, Detour, Home, Homes, Storage
+from insitu.memory.storage import Deliver, Delivery, Detour, Home, Homes, Span, Storage
 from insitu.program.formulas import is_at_most
 from insitu.program.nodes import Buffer, Operand, Ownership
 from insitu.support.partition import grouped
-
-Span = tuple[int, int]
 
 
 class Outputs:
@@ -37,7 +35,7 @@ class Outputs:
     def house_results(self, families: Families) -> list[Lodger]:
         """Gives each family that is returned its first slot in that result's out param."""
         assigned, housed = self._assigned, []
-        members = {families.sharing.find(family[0]): family for family in families.all()}
+        members = {families.sharing.find(family[0]): family for family in families.all}
         sharing = joined(assigned.sharers())
         returned = (o for op in self._function.returns for o in op.edges[0].operands)
         passes = Counter((o.op, sharing.find(assigned.buffer_of(o))) for o in returned)
@@ -74,6 +72,7 @@ class Outputs:
         )
 
     def _made(self, lodger: Lodger) -> Iterable[Buffer]:
+        """Its members that are no phis."""
         return lodger.avoids or lodger.members
 
     def _can_view(self, lodger: Lodger, out: Storage) -> bool:
@@ -101,13 +100,9 @@ class Outputs:
         """For all of the span, in which no more than so many returns may fall."""
         (start, end), taken = span, self._taken[out]
         at = bisect_left(taken, span)
-        is_apart = (not at or taken[at - 1][1] <= start) and (
-            at == len(taken) or end <= taken[at][0]
-        )
-        return (
-            is_apart
-            and bisect_left(self._returns, end) - bisect_left(self._returns, start) <= returns
-        )
+        if (at and taken[at - 1][1] > start) or (at < len(taken) and taken[at][0] < end):
+            return False
+        return bisect_left(self._returns, end) - bisect_left(self._returns, start) <= returns
 
     def _take(self, out: Storage, span: Span, returns: int = 0) -> bool:
         if is_free := self.is_vacant(out, span, returns):
@@ -118,10 +113,8 @@ class Outputs:
         """Says of each result whether it still has to be copied to its out param."""
         lodger_of = {member: lodger for lodger in housed for member in lodger.members}
         for operand in self._delivered:
-            out, lodger = (
-                self._outs[operand.index],
-                lodger_of.get(self._assigned.buffer_of(operand)),
-            )
+            out = self._outs[operand.index]
+            lodger = lodger_of.get(self._assigned.buffer_of(operand))
             if lodger is None or lodger.homes[0].storage is not out:
                 delivery, detour = Delivery.COPY, self._detours.get(operand)
             elif lodger.spans[1:] or self._may_borrow(lodger):

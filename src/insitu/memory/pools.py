@@ -22,10 +22,10 @@ from heapq import heappop, heappush
 from operator import itemgetter
 from typing import NamedTuple
 
-from insitu.memory.families import Avoids, Families, Need, row_of_bytes
+from insitu.memory.families import Avoids, Families, Need
 from insitu.memory.frames import Frame, Frames, is_gpu_space
 from insitu.memory.ownership import Owners
-from insitu.memory.storage import Draw, Homes, Pool, Pop, Slot, alignment_of
+from insitu.memory.storage import Draw, Homes, Pool, Pop, Slot, alignment_of, row_of_bytes
 from insitu.program.lengths import Dim
 from insitu.program.nodes import Block, Buffer, Flow, Op, Operand, Value, start_of
 from insitu.support.limits import SEARCH
@@ -38,6 +38,8 @@ LARGEST_BOUND = 64 * 2**20
 
 
 class Request(NamedTuple):
+    """Buffers that ask for slots, over the points [start, end)."""
+
     members: Sequence[Buffer]
     need: Need
     avoids: Avoids
@@ -55,9 +57,9 @@ class _LoopPool:
 
     loop: Op
     request: Request
-    entering: Sequence[Operand]
-    leaving: Sequence[Value]
-    lodgers: list[Buffer] = field(default_factory=list)  # temporaries that need no further slot
+    entering: Sequence[Operand]  # the inits that are moved into the loop
+    leaving: Sequence[Value]  # the results that may take a slot with them
+    guests: list[Buffer] = field(default_factory=list)  # temporaries that need no further slot
 
 
 def loops_around(block: Block, known: dict[Block, tuple[Op, ...]]) -> tuple[Op, ...]:
@@ -79,13 +81,14 @@ class _Shelf:
 
     def __init__(self, at: Block | Op, alignment: int = 1, room: int | None = None) -> None:
         self.slots: list[Slot] = []
-        self.taken = 0
+        self.taken = 0  # bytes
         self._at, self._alignment, self._room = at, alignment, room
         self._vacant: dict[Hashable, list[Slot]] = {}
         self._busy: list[tuple[int, int, list[Slot]]] = []
         self._requests = 0
 
     def take(self, request: Request) -> list[Slot] | None:
+        """Vacant slots if there are any, and else new ones. None if those would exceed the room."""
         while self._busy and self._busy[0][0] <= request.start:
             for slot in heappop(self._busy)[2]:
                 self._vacant.setdefault((slot.type, slot.sizes), []).append(slot)
@@ -129,10 +132,12 @@ class _Shelf:
         if slot.type != need.type:
             self.taken += max(self._size(need) - self._size(slot), 0)
             slot.bytes = max(slot.bytes or 0, need.bytes or 0)
-            slot.type = row_of_bytes(slot.bytes, slot.type)
+            slot.type = row_of_bytes(slot.bytes, slot.type.space, slot.type.element)
 
 
 class Pooler:
+    """Makes the pools of one function, and writes them to `homes`."""
+
     def __init__(
         self, owners: Owners, families: Families, moved: Mapping[Operand, Buffer], homes: Homes
     ) -> None:
@@ -154,6 +159,7 @@ class Pooler:
         self._homes.pooling.extend(Draw(at, pool, held) for at, held in request.avoids.items())
 
     def fill_stack(self, families: list[list[Buffer]], frames: Frames) -> None:
+        """Gives slots on the stack to as many of these as their frames have room for."""
         lives = self.families.lives
         alignment = alignment_of(self._options)
         closed = filter(self.families.can_pool, families)
@@ -187,14 +193,15 @@ class Pooler:
         return self.families.exact_need(allocations, frame.entry.start + 1)
 
     def fill_loops(self, families: list[list[Buffer]]) -> None:
+        """Gives slots on the heap to the members that are made in sequential loops."""
         passed = (family for family in families if family[1:])
         found = [pool for family in passed for pool in self._in_loops(family)]
         hosts = grouped(found, lambda pool: (pool.loop, pool.request.need))
         for (single,) in (family for family in families if not family[1:]):
-            if not (self._lodge(single, hosts) or self._is_left_to_reuse(single)):
+            if not (self._add_guest(single, hosts) or self._is_left_to_reuse(single)):
                 found += self._in_loops([single])
-        for pool in (each for each in found if each.lodgers):
-            members = sorted([*pool.request.members, *pool.lodgers], key=start_of)
+        for pool in (each for each in found if each.guests):
+            members = sorted([*pool.request.members, *pool.guests], key=start_of)
             pool.request = self._request(members, pool.request.need) or pool.request
         for pool in sorted(found, key=lambda each: each.request.start):
             loop, request = pool.loop, pool.request
@@ -213,7 +220,7 @@ class Pooler:
     def _fits(self, init: Operand, need: Need) -> bool:
         return self.families.exact_need([self._moved[init]], init.op.start + 1) == need
 
-    def _lodge(self, single: Buffer, hosts: Mapping[tuple[Op, Need], list[_LoopPool]]) -> bool:
+    def _add_guest(self, single: Buffer, hosts: Mapping[tuple[Op, Need], list[_LoopPool]]) -> bool:
         """Puts a temporary in the slots of a loop's tensor, if one is vacant for all its life."""
         if not (hosts and isinstance(single, Operand) and self.families.can_pool([single])):
             return False
@@ -221,17 +228,17 @@ class Pooler:
         for loop in loops_around(single.op.block, self._loops)[: SEARCH.pool_depth]:
             need = self.families.exact_need([single], loop.start)
             for host in hosts.get((loop, need), [])[:few] if need else ():
-                members, lodgers = host.request.members, host.lodgers
-                if len(members) > few or (lodgers and lives[lodgers[-1]].end > start_of(single)):
+                members, guests = host.request.members, host.guests
+                if len(members) > few or (guests and lives[guests[-1]].end > start_of(single)):
                     continue
                 request = self._request(sorted([*members, single], key=start_of), need)
                 if request and request.slots == host.request.slots:
-                    lodgers.append(single)
+                    guests.append(single)
                     return True
         return False
 
     def _is_left_to_reuse(self, single: Buffer) -> bool:
-        """Whether `reuse` will hoist it."""
+        """Whether `reuse.hoist` will take it out of its loops."""
         life = self.families.lives[single]
         if life.bytes is None or not isinstance(single, Operand) or single.op.is_exit:
             return False

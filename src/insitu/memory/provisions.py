@@ -12,7 +12,7 @@ from collections.abc import Mapping, Sequence
 from typing import NamedTuple, TypeVar
 
 from insitu.memory.storage import Source, Storage
-from insitu.program.formulas import Size
+from insitu.program.formula_nodes import Size
 from insitu.program.models import traits_of
 from insitu.program.nodes import Function, Op
 from insitu.support.editing import entry_of

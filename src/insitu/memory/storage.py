@@ -1,23 +1,35 @@
-"""Memory that serves several buffers, one after another or side by side."""
+"""What housing decides: memory that serves several buffers, one after another or side by side.
+
+A buffer lies in a `Storage` at a fixed offset, its `Home`; or it takes turns with others in the
+`Slot`s of a `Pool`; or it is allocated on its own. Most of these records become edits as they are.
+"""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from enum import Enum, auto
 from typing import NamedTuple
 
-from insitu.program.formulas import Size
+from insitu.program.formula_nodes import Size
 from insitu.program.lengths import Length
 from insitu.program.nodes import Block, Buffer, Op, Operand, Value
-from insitu.program.types import BufferType
-from insitu.support.bindings import IrValue
+from insitu.program.types import BufferType, Mark
+from insitu.support.bindings import IrOperation, IrType, IrValue, bindings_of
 from insitu.support.options import Options
 from insitu.support.records import record
+
+Span = tuple[int, int]  # the points [start, end)
 
 MIN_ALIGNMENT = 16  # enough for any scalar, whatever the options say
 
 
 def alignment_of(options: Options) -> int:
     return max(options.buffer_alignment, MIN_ALIGNMENT)
+
+
+def row_of_bytes(size: Size, space: Mark | None, beside: IrType | IrOperation) -> BufferType:
+    """`beside` is anything of the same MLIR context."""
+    byte = bindings_of(beside).IntegerType.get_signless(8, beside.context)
+    return BufferType((size if isinstance(size, int) else None,), byte, space)
 
 
 class Source(Enum):
@@ -150,7 +162,7 @@ class Lease(NamedTuple):
     at: Op | Operand
     homes: Sequence[Home]  # of the slots, all in one storage
     room: Size  # the bytes of each
-    span: tuple[int, int]  # the points [start, end) for which it has them
+    span: Span  # for which it has them
     rivals: Sequence[IrValue]
     type: BufferType | None = None
     alignment: int = 0  # It starts at the first address of its slot that is a multiple of this.
@@ -217,7 +229,7 @@ class Slot:
     donor: Operand | None = None  # the loop's init whose buffer it is, whenever that is owned
     home: Home | None = None  # With one, it takes no memory of its own and has no use for a type.
     room: Size = 0  # the bytes that it has there
-    span: tuple[int, int] = (0, 0)  # the points [start, end) for which it has them
+    span: Span = (0, 0)  # for which it has them
 
 
 @record
@@ -266,8 +278,8 @@ class Homes:
     lends: dict[tuple[Op, Storage], Lend] = field(default_factory=dict)
     leases: list[Lease] = field(default_factory=list)
     deliveries: list[Deliver] = field(default_factory=list)
-    reuses: dict[Buffer, Buffer] = field(default_factory=dict)  # a dead buffer, and its free
-    reused: set[Buffer] = field(default_factory=set)
+    reuses: dict[Buffer, Buffer] = field(default_factory=dict)  # the dead one that each takes over
+    reused: set[Buffer] = field(default_factory=set)  # those dead ones; their frees emit nothing
     pooling: list[Slot | Pool | Draw | Pop] = field(default_factory=list)
     pooled: set[Buffer] = field(default_factory=set)  # the members of the pools
     homeless: dict[Buffer | Op, Homeless] = field(default_factory=dict)  # in spite of an arena
