@@ -556,11 +556,27 @@ def allocations_of_one_call(count):
     return callee + function("@main(%c: i1) -> i32", call)
 
 
-@pytest.mark.parametrize("program", [allocations_across_blocks, allocations_of_one_call])
-def test_many_abandoned_memrefs_take_nearly_linear_work(program):
+def materializations_after_one_call(count):
+    types, names = ", ".join(["!T"] * count), ", ".join(f"%t{n}" for n in range(count))
+    arguments = ", ".join(f"%t{n}: !T" for n in range(count))
+    callee = function(f"private @same({arguments}) -> ({types})", f"return {names} : {types}")
+    body = "%s = tensor.splat %nine : !T\n"
+    for n in range(count):
+        body += f"%m{n} = memref.alloca() : !M\n%t{n} = TO_TENSOR %m{n} restrict writable AS_T\n"
+    body += f"%r:{count} = call @same({names}) : ({types}) -> ({types})\n"
+    body += "".join(f"%u{n} = MATERIALIZE %s in %r#{n} IN_T\n" for n in range(count))
+    body += "%x = memref.load %m1[%c0] : !M\nreturn %x : i32"
+    return callee + function("@main(%c: i1) -> i32", body)
+
+
+@pytest.mark.parametrize(
+    "program", [allocations_across_blocks, allocations_of_one_call, materializations_after_one_call]
+)
+def test_many_memrefs_take_nearly_linear_work_to_follow(program):
     def calls(count):
         module, profile = parse(program(count)), cProfile.Profile()
-        profile.runcall(read_program, module.operation, Options())
+        with module.context, module.operation.location:
+            profile.runcall(read_program, module.operation, Options())
         return pstats.Stats(profile).total_calls
 
     assert Compiled(program(5))(True) == 9

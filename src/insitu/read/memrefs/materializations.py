@@ -55,15 +55,20 @@ class _Ways:
         self._entered: dict[Operand, list[Value]] = {}  # the arguments that each operand becomes
         self._passed: dict[Value, list[Operand]] = {}  # the reverse
         self._returned: dict[Operand, Function] = {}
+        self._return_operands: dict[tuple[Function, int], list[Operand]] = {}  # the reverse
         self._mirrors = {v.mirrors: v for f in functions for v in f.values if v.mirrors}
+        self._results = {(c, r.index): r for f in functions for c in f.calls for r in c.results}
         for function in functions:
             self._add_calls(function)
-        # For each result, a bit for each argument that it may be an update or a view of.
-        self._derived: dict[tuple[Function, int], int] = {}
+        # The results of a call that may be an update or a view of each operand, and the reverse.
+        self._derived: dict[Operand, dict[Value, None]] = {}
+        self._derived_from: dict[Value, dict[Operand, None]] = {}
         self._derive_results()
 
     def _add_calls(self, function: Function) -> None:
-        self._returned.update((o, function) for op in function.returns for o in op.operands)
+        for operand in (operand for op in function.returns for operand in op.operands):
+            self._returned[operand] = function
+            self._return_operands.setdefault((function, operand.index), []).append(operand)
         for call in function.calls:
             callee = function.callee(call)
             targets = [callee] if callee else _indirect_callees(function, call)
@@ -78,7 +83,10 @@ class _Ways:
                         self._passed.setdefault(argument, []).append(operand)
 
     def _derive_results(self) -> None:
+        """Follows each argument of a callee to its returns, and so through the calls on the way."""
+        # For each value, a bit for each argument of its function that it may be derived from.
         bits = {a: 1 << n for callee in self._calls for n, a in self.arguments[callee].items()}
+        returned: dict[tuple[Function, int], int] = {}  # likewise for each result
         pending = list(bits)
         while pending:
             value = pending.pop()
@@ -88,28 +96,31 @@ class _Ways:
                         bits[later] = bits.get(later, 0) | bits[value]
                         pending.append(later)
                 if (function := self._returned.get(use)) and use.index != HIDDEN:
-                    known = self._derived.get((function, use.index), 0)
-                    if bits[value] & ~known:
-                        self._derived[function, use.index] = known | bits[value]
-                        pending += [o.value for c in self._calls[function] for o in c.operands]
+                    known = returned.get((function, use.index), 0)
+                    returned[function, use.index] = known | bits[value]
+                    for number in _positions(bits[value] & ~known):
+                        pending += self._derive(self.arguments[function][number], use.index)
 
-    def _derives(self, result: Value, operand: Operand) -> bool:
-        """Whether a call's result may be an update or a view of the operand."""
-        bits = (self._derived.get((f, result.index), 0) for f in self._callees.get(operand.op, ()))
-        return operand.index != HIDDEN and any(b >> _argument_number(operand) & 1 for b in bits)
+    def _derive(self, argument: Value, index: int) -> Iterator[Value]:
+        """Notes at each call that this result may come from the argument. Gives what is passed."""
+        for operand in self._passed.get(argument, ()):
+            if result := self._results.get((operand.op, index)):
+                self._derived.setdefault(operand, {})[result] = None
+                self._derived_from.setdefault(result, {})[operand] = None
+                yield operand.value
 
     def _targets(self, use: Operand) -> list[Value]:
         """The values of the same function that lie in the operand's memory."""
         if use.op in self._callees:
-            return [result for result in use.op.results if self._derives(result, use)]
+            return list(self._derived.get(use, ()))
         if use.on_memref or (use.reason is not None and use.reason.cause is Cause.REQUESTED):
             return []
         targets = [target for target in use.targets if target.origin is not Origin.TENSOR]
         return [*targets, self._mirrors[use]] if use in self._mirrors else targets
 
     def _sources(self, value: Value) -> Iterable[Operand]:
-        if value.origin is Origin.RETURNED and value.op is not None:
-            return [operand for operand in value.op.operands if self._derives(value, operand)]
+        if value.origin is Origin.RETURNED:
+            return self._derived_from.get(value, ())
         source = value.source or value.mirrors
         if source is not None:
             return [source] if source.on_memref or value in self._targets(source) else []
@@ -118,7 +129,7 @@ class _Ways:
     def _received(self, use: Operand) -> list[Value]:
         """If the operand is returned, the results that it becomes in the callers."""
         calls = self._calls.get(self._returned[use], ()) if use in self._returned else ()
-        return [result for call in calls for result in call.results if result.index == use.index]
+        return [result for call in calls if (result := self._results.get((call, use.index)))]
 
     def later_values(self, value: Value) -> Iterator[Value]:
         for use in value.uses:
@@ -142,7 +153,8 @@ class _Ways:
     def pin(self, materializations: list[Op], roots: list[Value]) -> None:
         """Pins what lies between one of `roots` and the destination of one of the ops."""
         named, named_roots = closure(roots, self.later_values), set(roots)
-        # With each operand: may the way go on in the callers, and has it crossed no view so far?
+        # The way is walked backwards. With each operand: may it go on in the callers, which it may
+        # not once it has gone into a callee, and has it crossed no view so far?
         pending = [(op.operands[1], op, True, True) for op in reversed(materializations)]
         seen: set[tuple[Operand, bool, bool]] = set()
         while pending:
@@ -160,8 +172,9 @@ class _Ways:
             before = [*self._sources(value), *(self._passed.get(value, ()) if may_return else ())]
             pending += [(o, op, may_return, is_whole and value.view is None) for o in before]
             callees = self._callees.get(value.op, ()) if value.op and before else ()
-            returned = (o for callee in callees for end in callee.returns for o in end.operands)
-            pending += [(o, op, False, False) for o in returned if o.index == value.index]
+            for callee in callees:
+                returned = self._return_operands.get((callee, value.index), ())
+                pending += [(o, op, False, False) for o in returned]
 
     def _require_writable(self, root: Value, op: Op) -> None:
         if root.origin is Origin.RETURNED:
@@ -212,6 +225,13 @@ class _Ways:
         if use.reads and not use.passes:
             return None
         return [*use.targets] if use.reads or not use.writes else []
+
+
+def _positions(bits: int) -> Iterator[int]:
+    """Those of the bits that are set."""
+    while bits:
+        yield (highest := bits.bit_length() - 1)
+        bits ^= 1 << highest
 
 
 def _indirect_callees(caller: Function, call: Op) -> list[Function]:
