@@ -35,8 +35,8 @@ class Symbol:
     """An index value that is not a linear expression of others."""
 
     ir: IrValue
-    number: int
-    point: int
+    number: int  # to sort terms by
+    point: int  # at which it is defined
     in_loop: bool
     earliest: int  # before `point` if it can be computed again there, by `op` from `inputs`
     op: IrOperation | None = None
@@ -59,6 +59,8 @@ Terms: TypeAlias = tuple[tuple[Symbol, int], ...]
 
 
 class Linear(NamedTuple):
+    """The sum of each symbol times its scale, and the constant."""
+
     terms: Terms  # not empty, and sorted by symbol
     constant: int
 
@@ -67,7 +69,8 @@ Index: TypeAlias = int | Linear
 
 
 def wrap(number: int) -> int:
-    return (number + MAX_INDEX + 1) % MODULUS - MAX_INDEX - 1
+    """As a signed 64-bit number."""
+    return number if abs(number) <= MAX_INDEX else (number + 2**63) % MODULUS - 2**63
 
 
 def split(index: Index) -> tuple[Terms, int]:
@@ -76,14 +79,17 @@ def split(index: Index) -> tuple[Terms, int]:
 
 def add(left: Index, right: Index, factor: int = 1) -> Index:
     """`left + factor * right`."""
-    if isinstance(left, int) and isinstance(right, int):
-        return wrap(left + factor * right)
-    (left_terms, left_constant), (right_terms, right_constant) = split(left), split(right)
-    factors = dict(left_terms)
-    for symbol, scale in right_terms:
-        factors[symbol] = wrap(factors.get(symbol, 0) + factor * scale)
-    terms = sorted((term for term in factors.items() if term[1]), key=lambda term: term[0].number)
-    constant = wrap(left_constant + factor * right_constant)
+    if isinstance(right, int):
+        if isinstance(left, int):
+            return wrap(left + factor * right)
+        return Linear(left.terms, wrap(left.constant + factor * right))
+    left_terms, left_constant = split(left)
+    scales = dict(left_terms)
+    for symbol, scale in right.terms:
+        scales[symbol] = wrap(scales.get(symbol, 0) + factor * scale)
+    terms = [term for term in scales.items() if term[1]]
+    terms.sort(key=lambda term: term[0].number)
+    constant = wrap(left_constant + factor * right.constant)
     return Linear(tuple(terms), constant) if terms else constant
 
 
@@ -95,7 +101,7 @@ def multiply(left: Index, right: Index) -> Index | None:
 
 
 def is_at_most(left: Index, right: Index) -> bool:
-    """For offsets and sizes of windows, which lie within memory."""
+    """Whether that is sure. Only for offsets and sizes of windows, which lie within memory."""
     gap = add(right, left, -1)
     return isinstance(gap, int) and 0 <= gap < FAR
 
@@ -125,16 +131,16 @@ def may_be_zero(index: Index) -> bool:
 
 def known_from(*indices: Index) -> int:
     """The point at which the last symbol in `indices` is defined."""
-    return max([symbol.point for symbol in _symbols(indices)], default=0)
+    point = 0
+    for index in indices:
+        for symbol, _ in () if isinstance(index, int) else index.terms:
+            point = max(point, symbol.point)
+    return point
 
 
 def computable_from(*indices: Index) -> int:
     """The earliest point at which all of `indices` could be computed."""
-    return max([symbol.earliest for symbol in _symbols(indices)], default=0)
-
-
-def _symbols(indices: Sequence[Index]) -> list[Symbol]:
-    return [symbol for each in indices if not isinstance(each, int) for symbol, _ in each.terms]
+    return max([symbol.earliest for each in indices for symbol, _ in split(each)[0]], default=0)
 
 
 def most_elements(size: Index) -> Index:

@@ -7,7 +7,6 @@ of.
 """
 
 from collections.abc import Callable
-from dataclasses import dataclass
 from enum import Enum, auto
 from typing import Any
 
@@ -15,6 +14,7 @@ from insitu.program.side_effects import WORST, SideEffects
 from insitu.program.size_terms import Told
 from insitu.program.types import MixedLists
 from insitu.support.bindings import IrOperation
+from insitu.support.records import record
 
 
 class Scalar(Enum):
@@ -65,7 +65,7 @@ class Timing(Enum):
     GROUPS = auto()  # adds a token to the group that is its second operand
 
 
-@dataclass(frozen=True, slots=True, kw_only=True, eq=False, repr=False)
+@record
 class Traits:
     side_effects: SideEffects = WORST  # its role there tells if it is return-like or allocates
     own_attributes: str = ""  # their names, with spaces between; any other attribute is a user's

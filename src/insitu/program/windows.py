@@ -23,7 +23,7 @@ Box = tuple[Span, ...]
 
 def plain_box(box: Box) -> Box:
     """The one spelling of a window: the stride between a single index and no other is 1."""
-    return tuple([span._replace(stride=1) if span.size == 1 else span for span in box])
+    return tuple([Span(span.offset, 1, 1) if span.size == 1 else span for span in box])
 
 
 def extents_of(box: Box, dims: tuple[int, ...]) -> tuple[int | None, ...]:
