@@ -8,7 +8,7 @@ from insitu.support.limits import SEARCH
 
 
 def allocation_behind(memref: IrValue, *, or_buffer: bool = False) -> IrValue | None:
-    """With `or_buffer`, a tensor's buffer counts as one."""
+    """None if it cannot be told. With `or_buffer`, a tensor's buffer counts as an allocation."""
     for _ in range(SEARCH.view_depth):
         op = producer_of(memref)
         if op is None or len(op.results) > 1:

@@ -9,7 +9,7 @@ holds unless a count has reached `HUGE`, so whoever uses offsets must test their
 
 from bisect import bisect_left
 from collections.abc import Iterable, Iterator, Sequence
-from itertools import product as combinations
+from itertools import product as cartesian
 from math import gcd, lcm, prod
 from typing import TypeAlias
 
@@ -57,6 +57,7 @@ Terms: TypeAlias = dict[Size, int]  # the factor of each; the constant is that o
 
 
 def total(*sizes: Size) -> Size:
+    """The sum. `max(a, b) + c` becomes `max(a + c, b + c)`, while the choices are few."""
     if all(isinstance(size, int) for size in sizes):
         return min(sum(max(high_of(size), 0) for size in sizes), HUGE)
     counts = [count for count in map(as_count, sizes) if count != 0]
@@ -65,10 +66,11 @@ def total(*sizes: Size) -> Size:
     choices = [_choices(count) for count in counts]
     if prod(map(len, choices)) > _MOST_CHOICES:
         choices = [[count] for count in counts]
-    return largest(*[_sum(_added(map(_terms, parts))) for parts in combinations(*choices)])
+    return largest(*[_sum(_added(map(_terms, parts))) for parts in cartesian(*choices)])
 
 
 def largest(*sizes: Size) -> Size:
+    """The maximum, without the choices that are a part of another."""
     choices = {choice for size in sizes for choice in _choices(as_count(size))}
     if len(choices) < 2:
         return choices.pop() if choices else 0
@@ -237,12 +239,14 @@ class _Ceiling:
 
 
 def _choices(count: Size) -> Sequence[Size]:
+    """The few counts that it is the largest of, or else itself."""
     if isinstance(count, int) or count.kind is not Kind.LARGEST:
         return (count,)
     return count.operands if len(count.operands) <= _MOST_CHOICES else (count,)
 
 
 def _terms(count: Size) -> Terms:
+    """A long sum counts as one term."""
     is_long = isinstance(count, Formula) and len(count.operands) > _MOST_TERMS
     return {count: 1} if is_long else _all_terms(count)
 

@@ -39,6 +39,7 @@ class Counter(NamedTuple):
 
     @property
     def varies(self) -> bool:
+        """Whether it may take more than one value."""
         lower, upper, step = self.counting
         length = interval_of(add(upper, lower, -1))
         is_long = length.wraps or length.high > max(interval_of(step).low, 1)

@@ -72,7 +72,7 @@ class MemoryRegion:
         return self.frame.whole if self.reshapes and self.frame else self
 
     @property
-    def _model(self) -> MemoryRegion:
+    def _canonical(self) -> MemoryRegion:
         """The first that was seen of the regions that differ from it only in unit dimensions."""
         return self.frame if self.only_units and self.frame else self
 
@@ -110,7 +110,7 @@ class MemoryRegion:
 
     def _sliced(self, box: Box, dims: tuple[int, ...]) -> MemoryRegion:
         """The elements of `box`. It keeps `dims`, or other unit dimensions if it is not new."""
-        frame = self._model
+        frame = self._canonical
         if frame is not self:
             moved = moved_box(box, self.shape or (), frame.shape or ())
             if moved is not None:
@@ -134,10 +134,10 @@ class MemoryRegion:
 
     def _with_units(self, shape: Shape) -> MemoryRegion:
         """The same elements in `shape`, which differs from its own only in dimensions of size 1."""
-        model = self._model
-        if shape == model.shape:
-            return model
-        child = model._child(("units", shape), shape)
+        canonical = self._canonical
+        if shape == canonical.shape:
+            return canonical
+        child = canonical._child(("units", shape), shape)
         child.reshapes = child.only_units = True
         return child
 
@@ -228,6 +228,7 @@ def _widest(span: Span) -> Span:
 
 
 def _spans_miss(first: Span, second: Span) -> bool:
+    """Whether they have no index in common: as they are, at their widest, or multiplied out."""
     if first == second and isinstance(first.size, int) and first.size > 0:
         return False
     if _spans_miss_exactly(first, second):

@@ -26,7 +26,7 @@ from insitu.program.types import (
 from insitu.support.bindings import IrOperation, IrValue, bindings_of
 from insitu.support.limits import SEARCH, give_up
 
-MAX_ELEMENT_BYTES = 16
+MAX_ELEMENT_BYTES = 16  # of a scalar, such as a complex<f64>
 
 
 def _static_steps(type_: BufferType) -> list[tuple[int, int]]:
@@ -48,7 +48,7 @@ def overlaps_itself(type_: BufferType) -> bool:
         return True
     taken, count = 1, 1  # a bit for each address
     for stride, size in steps:
-        done, count = 1, count * size
+        done, count = 1, count * size  # Each shift doubles the indices that are done.
         while done < size:
             more = min(done, size - done)
             taken, done = taken | taken << stride * more, done + more

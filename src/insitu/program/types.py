@@ -1,4 +1,4 @@
-"""Tensor and memref types as plain data, and the arithmetic of strided layouts.
+"""Tensor and memref types as plain data, the arithmetic of strided layouts, and element sizes.
 
 `None` stands for MLIR's `?` throughout.
 """
@@ -132,6 +132,7 @@ class TensorType:
 
 
 def times(left: Extent, right: Extent) -> Extent:
+    """Even an unknown number times 0 is 0."""
     if left == 0 or right == 0:
         return 0
     return None if left is None or right is None else wrapped(left * right)

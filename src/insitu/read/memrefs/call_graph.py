@@ -1,4 +1,8 @@
-"""Which functions each call may run, and which ops may therefore stop the program."""
+"""Which functions each call may run, and which ops may therefore stop the program.
+
+An indirect call may run each function of its type whose address is taken. Where a function value
+can come in from outside the module, it may also run one that the module does not show.
+"""
 
 from typing import Any
 

@@ -1,5 +1,7 @@
 """Ties together the input's allocations that one free may get, over a whole module.
 
+Such a set is a *clan*. A free cannot tell which member it gets, so all move to an arena or none do.
+
     %s = arith.select %c, %a, %b
     memref.dealloc %s               // It can go only if neither %a nor %b lies on the heap.
 

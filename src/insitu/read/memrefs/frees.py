@@ -208,6 +208,7 @@ class _FreePlanner:
         return LiveOwners(owners, users), LiveOwners(heirs, users)
 
     def _plan_exits(self) -> None:
+        """Gives each way out of a block its releases, and the free of any flags on the heap."""
         shared = self._take_shared_owners()
         planned = []  # All edges come first, since any of them may decide whether a flag is needed.
         for block, site in self._fates.terminators.items():
@@ -283,6 +284,7 @@ class _FreePlanner:
         return self._may_own(node) and self._flag_of(node) is None
 
     def _spelled(self, owner: Node, heirs: Heirs, is_certain: bool) -> Release:
+        """An ending in terms of MLIR's values, for the rewriter."""
         spelled = [
             Heir(node.value, receivers[0].value, self._flag_of(receivers[0]))
             if receivers

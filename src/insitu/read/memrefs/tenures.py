@@ -4,6 +4,9 @@
     %s = arith.select %c, %m, %argument
     memref.load %s[%i]                     // the tenure of %m ends here, whoever frees it
 
+That span of points is the allocation's *tenure*. A *doubt* is a reason why it must stay on the
+heap. Its *rivals* are the block arguments that may still hold what an earlier trip has allocated.
+
 Invariant: unless a tenure has a doubt, no memref touches its memory outside its span. And each time
 its op runs, whatever it made earlier and is still in use lies behind one of its rivals.
 """
@@ -42,14 +45,14 @@ class Tenures:
         self.starts: dict[Tenure, Sequence[Node]] = {}  # the memrefs that the op of each gives
         self.returned: set[int] = set()
         self.sure_frees: dict[Tenure, Op] = {}
-        self._flow, self._sites, self._may_return = flow, flow.function.sites, may_return
+        self._flow, self._may_return = flow, may_return
         self._dominance = Dominance()
         self._only_exit = cache(_only_exit)
         self._allowance = SEARCH.memref_uses * len(flow.all)
         self._holders = {node.elements: node for node in flow.nodes.values() if node.elements}
         self._bridged = {bridge.memory for bridge in flow.function.bridges}
         self._buffers = {made.node for made in flow.made if made.source == Source.BUFFER}
-        self._frees = grouped(filter(only_frees, self._sites), _freed_allocation)
+        self._frees = grouped(filter(only_frees, flow.function.sites), _freed_allocation)
         self._results: dict[Node, list[int]] = {}
         for position, given in flow.results.items():
             for node in given:
@@ -64,7 +67,7 @@ class Tenures:
     def _allocations(self, returned: Returned) -> Iterator[tuple[Op, Role, list[Node]]]:
         function, nodes = self._flow.function, self._flow.nodes
         escaping = {memref.op for memref in function.exposed if memref.escapes}
-        for site in self._sites:
+        for site in function.sites:
             op, role = site.op, site.effects.role
             if op is None:
                 continue
@@ -74,6 +77,7 @@ class Tenures:
                 yield op, role, [nodes[site.ir.results[n]] for n in sorted(returned[callee])]
 
     def _follow(self, tenure: Tenure, starts: list[Node]) -> Doubt | None:
+        """Widens the tenure over each use of what comes from `starts`, or tells why it cannot."""
         if tenure.role is Role.REALLOCATE:
             return Doubt.REALLOCATED
         if tenure.role is not Role.CALL and (free := self._sure_free(tenure.op)):
