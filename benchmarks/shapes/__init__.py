@@ -11,12 +11,15 @@ from benchmarks.shapes import (
     borrowing,
     calls,
     chains,
-    crowds,
+    exits,
+    global_tensors,
     indices,
+    memrefs,
     networks,
     orders,
     pressure,
     regions,
+    sizes,
     tiles,
     unrolled,
 )
@@ -25,6 +28,8 @@ from benchmarks.shapes.text import Lines
 
 @dataclass(frozen=True)
 class Shape:
+    """`lines` writes a module of so many steps. A step is the part that repeats."""
+
     lines: Callable[[int], Lines]
     ops_per_step: float
 
@@ -82,36 +87,37 @@ SHAPES = {
         Shape(pressure.many_arguments, 3),
         Shape(pressure.all_live, 4),
         Shape(pressure.all_live_across_cf, 8),
-        Shape(crowds.globals_and_calls, 3),
-        Shape(crowds.updated_globals, 5),
-        Shape(crowds.globals_in_callees, 7),
-        Shape(crowds.one_global, 3),
-        Shape(crowds.rotating_recursion, 1),
-        Shape(crowds.rotating_memref_recursion, 1),
-        Shape(crowds.switch_loop, 2),
-        Shape(crowds.many_exits, 5),
-        Shape(crowds.growing_exits, 4),
-        Shape(crowds.arguments_across_cf, 8),
-        Shape(crowds.live_selects, 4),
-        Shape(crowds.many_memrefs, 5),
-        Shape(crowds.one_memref, 4),
-        Shape(crowds.memref_arguments, 5),
-        Shape(crowds.lent_buffers, 3),
-        Shape(crowds.memrefs_and_exits, 4),
-        Shape(crowds.many_outputs, 3),
-        Shape(crowds.forwarded_results, 2),
-        Shape(crowds.many_spaces, 4),
-        Shape(crowds.many_sizes, 3),
-        Shape(crowds.growing_sizes, 2),
-        Shape(crowds.dynamic_callees, 5),
-        Shape(crowds.call_lattice, 5),
-        Shape(crowds.loops_with_slots, 5),
-        Shape(crowds.slots_in_one_loop, 3),
+        Shape(global_tensors.globals_and_calls, 3),
+        Shape(global_tensors.updated_globals, 5),
+        Shape(global_tensors.globals_in_callees, 7),
+        Shape(global_tensors.one_global, 3),
+        Shape(calls.rotating_recursion, 1),
+        Shape(memrefs.rotating_memref_recursion, 1),
+        Shape(blocks.switch_loop, 2),
+        Shape(exits.many_exits, 5),
+        Shape(exits.growing_exits, 4),
+        Shape(pressure.arguments_across_cf, 8),
+        Shape(pressure.live_selects, 4),
+        Shape(memrefs.many_memrefs, 5),
+        Shape(memrefs.one_memref, 4),
+        Shape(memrefs.memref_arguments, 5),
+        Shape(memrefs.lent_buffers, 3),
+        Shape(exits.memrefs_and_exits, 4),
+        Shape(pressure.many_outputs, 3),
+        Shape(calls.forwarded_results, 2),
+        Shape(pressure.many_spaces, 4),
+        Shape(sizes.many_sizes, 3),
+        Shape(sizes.growing_sizes, 2),
+        Shape(sizes.dynamic_callees, 5),
+        Shape(calls.call_lattice, 5),
+        Shape(regions.loops_with_slots, 5),
+        Shape(regions.slots_in_one_loop, 3),
     )
 }
 
 # Under `--arena` these grow quadratically, as docs/limits.md says.
-_TANGLED = (Shape(crowds.selected_memrefs, 3), Shape(crowds.branches_and_exits, 8))
+_TANGLED = (Shape(memrefs.selected_memrefs, 3), Shape(exits.branches_and_exits, 8))
+# These strain the search for a better order of the ops.
 _REORDERED = (
     Shape(orders.training_step, 4),
     Shape(orders.late_reads, 3),

@@ -1,6 +1,6 @@
 """Unstructured control flow: long graphs of `cf` blocks."""
 
-from benchmarks.shapes.text import VECTOR, Lines, extract, function, insert
+from benchmarks.shapes.text import VECTOR, Lines, extract, function, insert, listed
 
 
 def diamonds(count: int) -> Lines:
@@ -40,5 +40,23 @@ def cf_loops(steps: int) -> Lines:
             yield f"cf.br ^head{n}(%u{n} : {VECTOR})"
             yield f"^exit{n}:"
         yield f"return %t{steps} : {VECTOR}"
+
+    return function(body())
+
+
+def switch_loop(steps: int) -> Lines:
+    """An interpreter: each case of one `cf.switch` updates the state and goes round again."""
+
+    def body() -> Lines:
+        yield from ("%zero = arith.constant 0 : i32", "%one = arith.constant 1 : i32")
+        yield f"cf.br ^head(%t0, %zero : {VECTOR}, i32)"
+        yield f"^head(%state: {VECTOR}, %at: i32):"
+        yield "%next = arith.addi %at, %one : i32"
+        yield f"cf.switch %at : i32, [default: ^exit, {listed('{0}: ^case{0}', steps)}]"
+        for n in range(steps):
+            yield f"^case{n}:"
+            yield insert(f"%u{n}", "%x", "%state")
+            yield f"cf.br ^head(%u{n}, %next : {VECTOR}, i32)"
+        yield from ("^exit:", f"return %state : {VECTOR}")
 
     return function(body())

@@ -1,6 +1,16 @@
 """Straight-line chains, in which each step depends on the one before."""
 
-from benchmarks.shapes.text import LENGTH, VECTOR, Lines, add, extract, function, insert
+from benchmarks.shapes.text import (
+    DYNAMIC,
+    LENGTH,
+    VECTOR,
+    Lines,
+    accumulate,
+    add,
+    extract,
+    function,
+    insert,
+)
 
 _TWO_TENSORS = f"%a0: {VECTOR}, %b0: {VECTOR}, %i: index, %x: f32, %c: i1"
 
@@ -34,16 +44,15 @@ def copy_chain(steps: int) -> Lines:
 def view_chain(steps: int) -> Lines:
     """Views of views, each one read, and a write through the last."""
     matrix = f"tensor<2x{LENGTH // 2}xf32>"
-    dynamic = "tensor<?xf32>"
 
     def body() -> Lines:
         for n in range(steps):
             yield f"%m{n} = tensor.expand_shape %t{n} [[0, 1]] output_shape [2, {LENGTH // 2}] : {VECTOR} into {matrix}"
             yield f"%v{n} = tensor.collapse_shape %m{n} [[0, 1]] : {matrix} into {VECTOR}"
-            yield f"%d{n} = tensor.cast %v{n} : {VECTOR} to {dynamic}"
-            yield f"%t{n + 1} = tensor.extract_slice %d{n}[0] [{LENGTH}] [1] : {dynamic} to {VECTOR}"
+            yield f"%d{n} = tensor.cast %v{n} : {VECTOR} to {DYNAMIC}"
+            yield f"%t{n + 1} = tensor.extract_slice %d{n}[0] [{LENGTH}] [1] : {DYNAMIC} to {VECTOR}"
             yield extract(f"%e{n}", f"%t{n + 1}")
-            yield add(f"%s{n + 1}", f"%s{n}" if n else "%x", f"%e{n}")
+            yield accumulate(n)
         yield insert("%result", f"%s{steps}", f"%t{steps}")
         yield f"return %result : {VECTOR}"
 

@@ -1,10 +1,22 @@
 """Structured control flow: many loops and branches, in sequence and nested."""
 
-from benchmarks.shapes.text import VECTOR, Lines, add, extract, function, insert, listed
+from benchmarks.shapes.text import (
+    BOUNDS,
+    VECTOR,
+    Lines,
+    accumulate,
+    extract,
+    function,
+    insert,
+    listed,
+    multiply,
+    return_sum,
+    splats,
+    sum_elements,
+)
 
 # MLIR's parser and printer recurse, and overflow the stack at a few thousand regions.
 MAX_DEPTH = 900
-_BOUNDS = ("%c0 = arith.constant 0 : index", "%c1 = arith.constant 1 : index")
 
 
 def _open_loop(result: str, carried: str, init: str, counter: str) -> str:
@@ -19,7 +31,7 @@ def loops_with_branches(steps: int) -> Lines:
     """Loops in sequence, each of which updates the tensor on one side of a branch."""
 
     def body() -> Lines:
-        yield from _BOUNDS
+        yield from BOUNDS
         for n in range(steps):
             yield _open_loop(f"%t{n + 1}", "%carried", f"%t{n}", "%k")
             yield extract("%e", "%carried")
@@ -52,7 +64,7 @@ def deep_nesting(steps: int) -> Lines:
             tensor = f"%loop{n}"
 
     def body() -> Lines:
-        yield from _BOUNDS
+        yield from BOUNDS
         firsts = range(0, steps, MAX_DEPTH // 2)
         for n, first in enumerate(firsts):
             yield from nest(f"%t{n + 1}", f"%t{n}", min(firsts.step, steps - first))
@@ -70,7 +82,7 @@ def reads_in_branches(steps: int) -> Lines:
             yield from (extract("%old", "%t0"), "scf.yield %old : f32", "} else {")
             yield insert("%updated", "%x", "%t0")
             yield from (extract("%new", "%updated"), "scf.yield %new : f32", "}")
-            yield add(f"%s{n + 1}", f"%s{n}" if n else "%x", f"%e{n}")
+            yield accumulate(n)
         yield f"return %s{steps} : f32"
 
     return function(body(), results="f32")
@@ -81,15 +93,37 @@ def rotating_loop(steps: int) -> Lines:
     types = listed(VECTOR, steps)
 
     def body() -> Lines:
-        yield from _BOUNDS
-        yield from (f"%init{n} = tensor.splat %x : {VECTOR}" for n in range(steps))
+        yield from BOUNDS
+        yield from splats(steps, "%init")
         yield f"%last:{steps} = scf.for %k = %c0 to %i step %c1 iter_args({listed('%slot{0} = %init{0}', steps)}) -> ({types}) {{"
         yield insert("%updated", "%x", f"%slot{steps - 1}")
         rotated = ["%updated", *(f"%slot{n}" for n in range(steps - 1))]
         yield from (f"scf.yield {', '.join(rotated)} : {types}", "}")
-        for n in range(steps):
-            yield extract(f"%e{n}", f"%last#{n}")
-            yield add(f"%s{n + 1}", f"%s{n}" if n else "%x", f"%e{n}")
-        yield f"return %s{steps} : f32"
+        yield from return_sum(steps, "%last#")
+
+    return function(body(), results="f32")
+
+
+def _loop_with_temporary(n: int) -> Lines:
+    yield _open_loop(f"%t{n + 1}", "%old", f"%t{n}", "%k")
+    yield from (multiply("%new", "%old", "%old"), extract("%e", "%old"))
+    yield from (insert("%u", "%e", "%new"), _yield("%u"), "}")
+
+
+def loops_with_slots(steps: int) -> Lines:
+    """Loops in sequence, each of which alternates between two buffers."""
+    loops = (line for n in range(steps) for line in _loop_with_temporary(n))
+    return function([*BOUNDS, *loops, f"return %t{steps} : {VECTOR}"])
+
+
+def slots_in_one_loop(steps: int) -> Lines:
+    """One loop has many temporaries, which are all live at once."""
+
+    def body() -> Lines:
+        yield from BOUNDS
+        yield "%r = scf.for %k = %c0 to %i step %c1 iter_args(%old = %x) -> (f32) {"
+        yield from splats(steps)
+        yield from sum_elements(steps)
+        yield from (f"scf.yield %s{steps} : f32", "}", "return %r : f32")
 
     return function(body(), results="f32")

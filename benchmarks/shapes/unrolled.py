@@ -4,9 +4,8 @@ from collections.abc import Callable, Iterable
 from math import ceil
 from typing import NamedTuple
 
-from benchmarks.shapes.text import Lines, function, listed
+from benchmarks.shapes.text import DYNAMIC, Lines, function, listed
 
-ANY_LENGTH = "tensor<?xf32>"
 SMALL = "tensor<4xf32>"
 _ZERO = "%c0 = arith.constant 0 : index"
 
@@ -40,15 +39,15 @@ def _all_live(tiles: list[Tile], whole: str, source: str = "%t0") -> Lines:
         yield f"%t{done + 1} = tensor.{_insertion(k, tiles[k], f'%t{done}', whole)}"
 
 
-def _straight(steps: int, tile: Callable[[int], Tile], whole: str = ANY_LENGTH) -> Lines:
+def _straight(steps: int, tile: Callable[[int], Tile], whole: str = DYNAMIC) -> Lines:
     body = _all_live([*map(tile, range(steps))], whole)
     return _donated([*body, f"return %t{steps} : {whole}"], whole)
 
 
 def _in_loop(body: Iterable[str], steps: int, step: int) -> Lines:
-    loop = f"%r = affine.for %i = 0 to %n step {step} iter_args(%t0 = %init) -> {ANY_LENGTH} {{"
-    end = [f"affine.yield %t{steps} : {ANY_LENGTH}", "}", f"return %r : {ANY_LENGTH}"]
-    return _donated([loop, *body, *end], ANY_LENGTH, "%init")
+    loop = f"%r = affine.for %i = 0 to %n step {step} iter_args(%t0 = %init) -> {DYNAMIC} {{"
+    end = [f"affine.yield %t{steps} : {DYNAMIC}", "}", f"return %r : {DYNAMIC}"]
+    return _donated([loop, *body, *end], DYNAMIC, "%init")
 
 
 def _offset(k: int, formula: str, of: str = "%i") -> str:
@@ -62,7 +61,7 @@ def _at_counter(k: int) -> Tile:
 def unrolled_tiles(steps: int) -> Lines:
     """Tiles at `%i + 4 * k` are read from the loop's init, so they must be apart across trips."""
     tiles = [*map(_at_counter, range(steps))]
-    return _in_loop(_all_live(tiles, ANY_LENGTH, "%init"), steps, 4 * steps)
+    return _in_loop(_all_live(tiles, DYNAMIC, "%init"), steps, 4 * steps)
 
 
 def unrolled_vectors(steps: int) -> Lines:
@@ -73,42 +72,45 @@ def unrolled_vectors(steps: int) -> Lines:
             at, bounds = f"[%o{k}]", "{in_bounds = [true]}"
             yield _offset(k, f"d + {4 * k}")
             if k % 2:
-                yield f"%e{k} = tensor.extract %init{at} : {ANY_LENGTH}"
+                yield f"%e{k} = tensor.extract %init{at} : {DYNAMIC}"
                 yield f"%f{k} = math.exp %e{k} : f32"
-                yield f"%t{k + 1} = tensor.insert %f{k} into %t{k}{at} : {ANY_LENGTH}"
+                yield f"%t{k + 1} = tensor.insert %f{k} into %t{k}{at} : {DYNAMIC}"
                 continue
             vector = "vector<4xf32>"
-            yield f"%e{k} = vector.transfer_read %init{at}, %x {bounds} : {ANY_LENGTH}, {vector}"
+            yield f"%e{k} = vector.transfer_read %init{at}, %x {bounds} : {DYNAMIC}, {vector}"
             yield f"%f{k} = math.exp %e{k} : {vector}"
             write = f"vector.transfer_write %f{k}, %t{k}{at} {bounds}"
-            yield f"%t{k + 1} = {write} : {vector}, {ANY_LENGTH}"
+            yield f"%t{k + 1} = {write} : {vector}, {DYNAMIC}"
 
     return _in_loop(body(), steps, 4 * steps)
 
 
 def unrolled_forall(steps: int) -> Lines:
+    """Each iteration of an `scf.forall` updates many tiles of its shared output."""
+
     def body() -> Lines:
         tiles, trips = [*map(_at_counter, range(steps))], f"(0) to (%n) step ({4 * steps})"
-        yield f"%r = scf.forall (%i) = {trips} shared_outs(%t0 = %init) -> {ANY_LENGTH} {{"
+        yield f"%r = scf.forall (%i) = {trips} shared_outs(%t0 = %init) -> {DYNAMIC} {{"
         for k, tile in enumerate(tiles):
-            yield from _update(k, tile, "%t0", ANY_LENGTH)
+            yield from _update(k, tile, "%t0", DYNAMIC)
         yield "scf.forall.in_parallel {"
         for k, tile in enumerate(tiles):
-            yield f"tensor.parallel_{_insertion(k, tile, '%t0', ANY_LENGTH)}"
-        yield from ("}", "}", f"return %r : {ANY_LENGTH}")
+            yield f"tensor.parallel_{_insertion(k, tile, '%t0', DYNAMIC)}"
+        yield from ("}", "}", f"return %r : {DYNAMIC}")
 
-    return _donated(body(), ANY_LENGTH, "%init")
+    return _donated(body(), DYNAMIC, "%init")
 
 
 def dynamic_tiles(steps: int) -> Lines:
     """Tiles of `%n` elements at `k * %n`."""
     return _straight(
-        steps, lambda k: Tile(f"[%o{k}] [%n] [1]", ANY_LENGTH, (_offset(k, f"d * {k}", "%n"),))
+        steps, lambda k: Tile(f"[%o{k}] [%n] [1]", DYNAMIC, (_offset(k, f"d * {k}", "%n"),))
     )
 
 
 def interleaved_tiles(steps: int) -> Lines:
-    return _straight(steps, lambda k: Tile(f"[{k}] [%n] [{steps}]", ANY_LENGTH))
+    """Tile k is the elements k, k + steps, k + 2 * steps and so on."""
+    return _straight(steps, lambda k: Tile(f"[{k}] [%n] [{steps}]", DYNAMIC))
 
 
 def cubic_tiles(steps: int) -> Lines:
@@ -147,15 +149,15 @@ def looped_tiles(steps: int) -> Lines:
     def body() -> Lines:
         tiles = [Tile(f"[{4 * k}] [4] [1]") for k in range(steps)]
         for k, tile in enumerate(tiles):
-            yield f"%e{k} = tensor.extract_slice %t0{tile.window} : {ANY_LENGTH} to {SMALL}"
+            yield f"%e{k} = tensor.extract_slice %t0{tile.window} : {DYNAMIC} to {SMALL}"
             yield f"%f{k} = affine.for %i = 0 to %n iter_args(%a = %e{k}) -> {SMALL} {{"
             yield f"%b = tensor.insert %x into %a[%i] : {SMALL}"
             yield from (f"affine.yield %b : {SMALL}", "}")
         for k, tile in enumerate(tiles):
-            yield f"%t{k + 1} = tensor.{_insertion(k, tile, f'%t{k}', ANY_LENGTH)}"
-        yield f"return %t{steps} : {ANY_LENGTH}"
+            yield f"%t{k + 1} = tensor.{_insertion(k, tile, f'%t{k}', DYNAMIC)}"
+        yield f"return %t{steps} : {DYNAMIC}"
 
-    return _donated(body(), ANY_LENGTH)
+    return _donated(body(), DYNAMIC)
 
 
 def tiles_of_one_op(steps: int) -> Lines:
@@ -164,16 +166,16 @@ def tiles_of_one_op(steps: int) -> Lines:
     def body() -> Lines:
         tiles, types = [Tile(f"[{4 * k}] [4] [1]") for k in range(steps)], listed(SMALL, steps)
         for k, tile in enumerate(tiles):
-            yield f"%e{k} = tensor.extract_slice %t0{tile.window} : {ANY_LENGTH} to {SMALL}"
+            yield f"%e{k} = tensor.extract_slice %t0{tile.window} : {DYNAMIC} to {SMALL}"
         maps = f"indexing_maps = [{listed('affine_map<(d) -> (d)>', steps)}]"
         yield f'{listed("%f{}", steps)} = linalg.generic {{{maps}, iterator_types = ["parallel"]}}'
         yield f"outs({listed('%e{}', steps)} : {types}) {{ ^body({listed('%z{}: f32', steps)}):"
         yield f"linalg.yield {listed('%x', steps)} : {listed('f32', steps)} }} -> ({types})"
         for k, tile in enumerate(tiles):
-            yield f"%t{k + 1} = tensor.{_insertion(k, tile, f'%t{k}', ANY_LENGTH)}"
-        yield f"return %t{steps} : {ANY_LENGTH}"
+            yield f"%t{k + 1} = tensor.{_insertion(k, tile, f'%t{k}', DYNAMIC)}"
+        yield f"return %t{steps} : {DYNAMIC}"
 
-    return _donated(body(), ANY_LENGTH)
+    return _donated(body(), DYNAMIC)
 
 
 def tiles_read_late(steps: int) -> Lines:
@@ -183,12 +185,12 @@ def tiles_read_late(steps: int) -> Lines:
         yield _ZERO
         tiles = [Tile(f"[{4 * k}] [4] [1]") for k in range(steps)]
         for k, tile in enumerate(tiles):
-            yield from _update(k, tile, f"%t{k}", ANY_LENGTH)
-            yield f"%t{k + 1} = tensor.{_insertion(k, tile, f'%t{k}', ANY_LENGTH)}"
+            yield from _update(k, tile, f"%t{k}", DYNAMIC)
+            yield f"%t{k + 1} = tensor.{_insertion(k, tile, f'%t{k}', DYNAMIC)}"
         for k, tile in enumerate(tiles):
-            yield f"%l{k} = tensor.extract_slice %t{k + 1}{tile.window} : {ANY_LENGTH} to {SMALL}"
+            yield f"%l{k} = tensor.extract_slice %t{k + 1}{tile.window} : {DYNAMIC} to {SMALL}"
             yield f"%x{k} = tensor.extract %l{k}[%c0] : {SMALL}"
             yield f"vector.print %x{k} : f32"
-        yield f"return %t{steps} : {ANY_LENGTH}"
+        yield f"return %t{steps} : {DYNAMIC}"
 
-    return _donated(body(), ANY_LENGTH)
+    return _donated(body(), DYNAMIC)
