@@ -1,4 +1,4 @@
-// check --run reports an internal fault (MemoryError) for an argument that it cannot allocate.
+// An argument that check --run cannot allocate is no internal fault.
 // OR-REFUSED
 // RUN: insitu check --run %s
 

@@ -1,4 +1,4 @@
-// check --run reports an internal fault (ValueError) for a very large stride.
+// A very large stride is no internal fault of check --run.
 // OR-REFUSED
 // RUN: insitu check --run %s
 

@@ -1,4 +1,4 @@
-// check --run draws inputs that the argument's layout cannot hold, and fails a right plan.
+// check --run draws only inputs that the argument's layout can hold.
 // RUN: insitu check --run %s
 
 func.func @f(%m: memref<2x2xf32, strided<[0, 1]>>, %i: index) -> tensor<2x2xf32> {

@@ -1,4 +1,4 @@
-// check --run reports an internal fault (ValueError) for a rank above 64.
+// A rank above NumPy's 64 is no internal fault of check --run.
 // OR-REFUSED
 // RUN: insitu check --run %s
 

@@ -1,4 +1,4 @@
-// Nested elimination writes at the unchecked offset %i above the cf.assert: a segfault.
+// Nested elimination must not write at the unchecked offset %i above the cf.assert.
 // RUN: insitu-opt %s --eliminate-empty-tensors --one-shot-bufferize=bufferize-function-boundaries -o %t
 // RUN: not insitu run %t 2>&1 | FileCheck %s
 // CHECK: error: {{.*}}guard

@@ -1,4 +1,4 @@
-// Nested elimination moves the fill into %m above loads of its old contents.
+// Nested elimination must not move the fill into %m above loads of its old contents.
 // RUN: insitu-opt %s --eliminate-empty-tensors --one-shot-bufferize=bufferize-function-boundaries | %values
 // EXPECT: 1 2 7 7
 func.func @main() {

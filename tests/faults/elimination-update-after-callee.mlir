@@ -1,4 +1,4 @@
-// After elimination a callee's fresh result lies in %m, and the caller's update destroys the materialization.
+// After elimination a callee's fresh result lies in %m, which the caller's update must not change.
 // RUN: insitu-opt %s --eliminate-empty-tensors --one-shot-bufferize=bufferize-function-boundaries | %values
 // EXPECT: 9 7 7 7
 func.func private @f(%t: tensor<2xi32>) -> tensor<2xi32> {

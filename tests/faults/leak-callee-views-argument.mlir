@@ -1,4 +1,4 @@
-// An alloc that a callee returns a memref.view of, then yielded, is never freed.
+// An alloc that a callee returns a memref.view of, and that is then yielded, is freed.
 // EXPECT: 1 2
 func.func private @f(%b: memref<16xi8>) -> memref<2xi32> {
   %c0 = arith.constant 0 : index

@@ -1,4 +1,4 @@
-// An alloc returned as two memref.views is never freed.
+// An alloc that is returned as two memref.views is freed.
 // EXPECT: 1 2
 func.func private @f() -> (memref<2xi32>, memref<2xi32>) {
   %c0 = arith.constant 0 : index

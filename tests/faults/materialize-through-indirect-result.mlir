@@ -1,4 +1,4 @@
-// A materialization in the result of an indirect call is silently lost.
+// A materialization in the result of an indirect call reaches its memory, or is refused.
 // OR-REFUSED
 // EXPECT: 7 8
 func.func private @id(%t: tensor<2xi32>) -> tensor<2xi32> {

@@ -1,4 +1,4 @@
-// Static strides overlap at the sizes of the run, and an insert changes two elements.
+// Static strides overlap at the sizes of the run, so an insert in place would change two elements.
 // EXPECT: 9 1
 
 func.func @main() {

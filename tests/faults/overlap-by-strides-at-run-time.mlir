@@ -1,4 +1,4 @@
-// Strides that are not 0 overlap at run time, and an insert changes two elements.
+// Strides that are not 0 overlap at run time, so an insert in place would change two elements.
 // EXPECT: 9 1
 
 func.func @main() {

@@ -1,4 +1,4 @@
-// A subview hides that a memref overlaps itself, and an insert changes two elements.
+// A subview hides that a memref overlaps itself. An insert must change one element.
 // EXPECT: 9 1
 
 func.func @main() {

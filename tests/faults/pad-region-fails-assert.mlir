@@ -1,4 +1,4 @@
-// The region of a pad also runs for the source's elements, where its assertion fails.
+// The region of a pad must not run for the source's elements, where its assertion would fail.
 // EXPECT: 1 2 7 7
 
 func.func @f(%a: tensor<2xi32>, %l: index) -> tensor<?xi32> {

@@ -1,4 +1,4 @@
-// A dynamic poison is allocated with size 0, so a fill of its static cast overruns the heap.
+// A fill of the static cast of a dynamic poison needs a buffer of the cast's size.
 // EXPECT: 1 1
 
 func.func @main() {

@@ -1,4 +1,4 @@
-// A memref and the slot that holds it are passed together, and taken to be distinct.
+// A memref and the slot that holds it are passed together, so the callee must not take them to be distinct.
 // EXPECT: 1 2
 func.func private @f(%m: memref<2xi32>, %s: memref<memref<2xi32>>) {
   %c0 = arith.constant 0 : index

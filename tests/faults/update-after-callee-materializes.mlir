@@ -1,4 +1,4 @@
-// A callee materializes %a in %m and returns %a; the caller's update of %a overwrites the materialized contents.
+// A callee materializes %a in %m and returns %a. The caller's update of %a must not change %m.
 // EXPECT: 9 4 2 4
 func.func private @f(%t: tensor<2xi32>) -> tensor<2xi32> {
   %a = linalg.add ins(%t, %t : tensor<2xi32>, tensor<2xi32>) outs(%t : tensor<2xi32>) -> tensor<2xi32>

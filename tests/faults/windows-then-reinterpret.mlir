@@ -1,4 +1,4 @@
-// Two separate windows are told distinct, but the callee's reinterpret_cast of one reaches the other.
+// Two windows are apart, but the callee's reinterpret_cast of one reaches the other.
 // EXPECT: 1 2
 func.func private @f(%a: memref<2xi32, strided<[1]>>, %b: memref<2xi32, strided<[1], offset: 2>>) {
   %c0 = arith.constant 0 : index

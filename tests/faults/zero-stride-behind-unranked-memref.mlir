@@ -1,4 +1,4 @@
-// An insert works in place in an unranked memref of stride 0, and changes two elements.
+// An unranked memref has stride 0, so an insert in place would change two elements.
 // EXPECT: 9 1
 
 func.func @main() {
