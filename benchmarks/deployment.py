@@ -13,12 +13,11 @@ import numpy as np
 from mlir import ir
 
 from benchmarks import footprint
+from benchmarks.arrays import Arrays, recorded_arrays
 from benchmarks.commands import require_upstream
-from benchmarks.execution import recorded_inputs
-from benchmarks.inputs import MODELS, real_models
-from benchmarks.native_calls import Arrays, NativeCall, least_seconds
-from benchmarks.race.kernels import kernels
-from benchmarks.race.timing import entry_of
+from benchmarks.inputs import MODELS, is_dynamic, real_models, tiny_models
+from benchmarks.native_calls import NativeCall, least_seconds
+from benchmarks.race.kernels import arguments_of, kernels
 from benchmarks.tables import print_header, print_row
 from benchmarks.weights import fold_weights
 from insitu.api.steps import carry_out, make_plan
@@ -110,13 +109,13 @@ def print_dynamic(models: Mapping[str, str], *, donate: bool) -> None:
 
 
 def _timed_programs() -> Iterator[tuple[str, str, Arrays]]:
-    for path in sorted(MODELS.glob("tiny/*.mlir")):
-        if not _is_dynamic(text := path.read_text()):
-            yield f"tiny/{path.stem}", text, recorded_inputs(path)
+    for path in tiny_models():
+        if not is_dynamic(text := path.read_text()):
+            yield f"tiny/{path.stem}", text, recorded_arrays(path)
     for path in kernels():
         if path.parent.name == "loops":
             text = path.read_text()
-            yield f"loops/{path.stem}", text, entry_of(text).arguments
+            yield f"loops/{path.stem}", text, arguments_of(text)
 
 
 def print_times() -> None:
@@ -133,10 +132,6 @@ def print_times() -> None:
         print_row(name, *times, f"**{deployed / default:.2f}x**")
 
 
-def _is_dynamic(text: str) -> bool:
-    return "tensor<?" in text
-
-
 def main() -> None:
     parser = ArgumentParser(prog="python -m benchmarks.deployment", description=__doc__)
     parser.add_argument("--models", nargs="+", default=(), choices=real_models())
@@ -147,7 +142,7 @@ def main() -> None:
     if not paths:
         print(f"Skipped: there are no models in {MODELS}")
     models = {name: fold_weights(path.read_text()) for name, path in paths.items()}
-    dynamic = {name: text for name, text in models.items() if _is_dynamic(text)}
+    dynamic = {name: text for name, text in models.items() if is_dynamic(text)}
     if static := {name: text for name, text in models.items() if name not in dynamic}:
         print_static(static, donate=arguments.donate)
     if dynamic:

@@ -75,7 +75,7 @@ def usages(text: str, shapes: Sequence[Shape], **options: Any) -> list[Usage]:
 
 
 def main() -> None:
-    parser = ArgumentParser(prog="python -m benchmarks dynamic", description=__doc__)
+    parser = ArgumentParser(prog="python -m benchmarks.dynamic", description=__doc__)
     parser.add_argument("model", type=Path, nargs="?", default=MODELS / "bert_dynamic.mlir")
     model = parser.parse_args().model
     if not model.is_file():

@@ -6,36 +6,26 @@ import sys
 import time
 from argparse import ArgumentParser
 from collections.abc import Sequence
-from math import prod
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
 import numpy as np
 from mlir import ir
-from numpy.typing import NDArray
 
+from benchmarks.arrays import Arrays, random_array, recorded_arrays
 from benchmarks.commands import INSITU, output_of, require_upstream, run, writing
-from benchmarks.inputs import MODELS, real_models
+from benchmarks.inputs import MODELS, real_models, tiny_models
 from benchmarks.recipes import RECIPES
 from benchmarks.tables import print_header, print_row
 from insitu.runtime.function import Function
 from insitu.runtime.heap import CheckingHeap
 from insitu.runtime.program import Program
 
-Arrays = Sequence[NDArray[np.generic]]
-
 _OURS = writing(INSITU, "bufferize", "--donate", "--stats=json")
 # Their inputs are all floats, so any random values are valid.
 _FULL_SIZE = ("resnet18", "mobilenet_v2", "unet", "mlp_train")
 _MIN_CALLS = 3
 _MIN_SECONDS = 1.0
-
-
-def random_array(shape: Sequence[int], random: np.random.Generator) -> NDArray[np.float32]:
-    """Vectors are positive, as variances must be. Others are scaled to keep activations finite."""
-    if len(shape) < 2:
-        return random.uniform(0.5, 1.5, shape).astype(np.float32)
-    return random.normal(0, prod(shape[1:]) ** -0.5, shape).astype(np.float32)
 
 
 def with_random_weights(text: str, random: np.random.Generator) -> str:
@@ -52,11 +42,6 @@ def with_random_weights(text: str, random: np.random.Generator) -> str:
 def random_inputs(text: str, random: np.random.Generator) -> Arrays:
     shapes = re.findall(r"%arg\d+: tensor<((?:\d+x)*)f32>", text)
     return [random_array(_extents(shape), random) for shape in shapes]
-
-
-def recorded_inputs(model: Path) -> Arrays:
-    with np.load(model.with_suffix(".npz")) as arrays:
-        return [arrays[f"in{n}"] for n in range(sum(key.startswith("in") for key in arrays))]
 
 
 def _extents(shape: str) -> list[int]:
@@ -134,8 +119,8 @@ def main() -> None:
     peaks = ("insitu peak", "`--stats` peak")
     print_header("Run time, and peak bytes at run time", "model", *times, *peaks, "same results")
     agreements = []
-    for source in sorted(MODELS.glob("tiny/*.mlir")):
-        agreements.append(compare(f"tiny/{source.stem}", source, recorded_inputs(source)))
+    for source in tiny_models():
+        agreements.append(compare(f"tiny/{source.stem}", source, recorded_arrays(source)))
     for name in arguments.full_size:
         random = np.random.default_rng(0)
         text = real_models()[name].read_text()

@@ -16,10 +16,10 @@ from mlir import ir
 from numpy.typing import NDArray
 
 import insitu
+from benchmarks.arrays import Arrays, random_array, recorded_arrays
 from benchmarks.commands import require_upstream
-from benchmarks.execution import random_array, recorded_inputs
-from benchmarks.inputs import MODELS, real_models
-from benchmarks.native_calls import Arrays, NativeCall, least_seconds
+from benchmarks.inputs import MODELS, is_dynamic, real_models, tiny_models
+from benchmarks.native_calls import NativeCall, least_seconds
 from benchmarks.tables import mebibytes, print_header, print_row
 from benchmarks.weights import fold_weights, pass_weights
 from insitu.fitting.outcome import Fitted
@@ -106,9 +106,9 @@ def main() -> None:
         print(f"Skipped: there are no models in {MODELS}")
         return
     texts = {name: path.read_text() for name, path in paths.items()}
-    versions = print_peaks({n: fold_weights(t) for n, t in texts.items() if "tensor<?" not in t})
+    versions = print_peaks({n: fold_weights(t) for n, t in texts.items() if not is_dynamic(t)})
     timed = [name for name in versions if name in arguments.timed]
-    tiny = sorted(MODELS.glob("tiny/*.mlir")) if arguments.tiny else []
+    tiny = tiny_models() if arguments.tiny else []
     if not (timed or tiny):
         return
     require_upstream()
@@ -116,9 +116,9 @@ def main() -> None:
     print_header("Run time under `--fit min`", "model", *columns)
     agreements = [print_time(name, versions[name]) for name in timed]
     for path in tiny:
-        if "tensor<?" not in (text := path.read_text()):
+        if not is_dynamic(text := path.read_text()):
             both = versions_of(text)
-            agreements.append(print_time(f"tiny/{path.stem}", both, recorded_inputs(path)))
+            agreements.append(print_time(f"tiny/{path.stem}", both, recorded_arrays(path)))
     if not all(agreements):
         sys.exit("a fitted model gives other results")
 

@@ -2,6 +2,7 @@
 
 import csv
 import time
+from argparse import ArgumentParser
 from collections.abc import Callable, Sequence
 from pathlib import Path
 from random import Random
@@ -51,6 +52,7 @@ def print_packing(name: str, blocks: Sequence[Block], reference: int) -> None:
 
 
 def main() -> None:
+    ArgumentParser(prog="python -m benchmarks.packing", description=__doc__).parse_args()
     if paths := sorted(PACKING_PROBLEMS.glob("*.csv")):
         print_header("Hard problems", "problem", "buffers", "bytes", "over best known", "seconds")
         for path in paths:

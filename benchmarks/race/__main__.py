@@ -8,9 +8,9 @@ from statistics import geometric_mean
 
 from benchmarks.commands import require_upstream
 from benchmarks.race.hot_loops import count
-from benchmarks.race.kernels import by_insitu, by_upstream, is_plain, kernels
+from benchmarks.race.kernels import arguments_of, by_insitu, by_upstream, is_plain, kernels
 from benchmarks.race.lowerings import LOWERINGS
-from benchmarks.race.timing import entry_of, least_seconds
+from benchmarks.race.timing import race
 from benchmarks.tables import print_header, print_row
 
 
@@ -19,9 +19,10 @@ def print_times(paths: Sequence[Path], budget: float) -> None:
     print_header("Time of the generated code", *columns)
     ratios = []
     for kernel in paths:
-        entry, texts = entry_of(kernel.read_text()), (by_upstream(kernel), by_insitu(kernel))
+        arguments = arguments_of(kernel.read_text())
+        texts = by_upstream(kernel), by_insitu(kernel)
         for name, lower in (LOWERINGS if is_plain(kernel) else {"as it is": str}).items():
-            seconds = least_seconds([*map(lower, texts)], entry, budget)
+            seconds = race([*map(lower, texts)], arguments, budget)
             if seconds is None:
                 sys.exit(f"{kernel.stem}, {name}: insitu's result differs from upstream's")
             theirs, ours = seconds

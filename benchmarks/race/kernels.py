@@ -8,7 +8,13 @@
 
 from collections.abc import Collection
 from pathlib import Path
+from typing import Any
 
+import numpy as np
+from mlir import ir
+from numpy.typing import NDArray
+
+from benchmarks.arrays import Arrays
 from benchmarks.commands import INSITU, MLIR_OPT, output_of, piped, writing
 from benchmarks.recipes import BUFFERIZE, RECIPES
 
@@ -30,6 +36,19 @@ def kernels(only: Collection[str] = ()) -> list[Path]:
 
 def is_plain(kernel: Path) -> bool:
     return kernel.parent.name == "plain"
+
+
+def arguments_of(text: str) -> Arrays:
+    """For a kernel's public function, which has static shapes."""
+    module, random = ir.Module.parse(text, ir.Context()), np.random.default_rng(0)
+    function = next(op for op in module.body if "private" not in str(op.sym_visibility))
+
+    def argument(type_: ir.ShapedType) -> NDArray[Any]:
+        if str(type_.element_type) != "f32":
+            return np.ones(type_.shape, np.int64)
+        return (random.random(type_.shape, np.float32) - 0.5) * 0.2
+
+    return [argument(type_) for type_ in function.type.inputs]
 
 
 def by_insitu(kernel: Path) -> str:

@@ -18,6 +18,9 @@ LOWER = """
 --convert-func-to-llvm --convert-cf-to-llvm --convert-ub-to-llvm --reconcile-unrealized-casts
 """.split()  # noqa: SIM905
 
+needs_mlir_opt = pytest.mark.skipif(
+    not shutil.which("mlir-opt-22"), reason="needs `apt-get install mlir-22-tools`"
+)
 needs_upstream = pytest.mark.skipif(
     not all(map(shutil.which, ("mlir-opt-22", "mlir-runner-22", "FileCheck-22", "gcc"))),
     reason="needs `apt-get install mlir-22-tools llvm-22-tools gcc`",

@@ -1,13 +1,11 @@
 """The deployment benchmark's method: the sizes that it reads, and the calls that it times."""
 
-import shutil
-
 import numpy as np
 import pytest
 
-from benchmarks.commands import MLIR_OPT
 from benchmarks.deployment import dynamic_peaks, static_figures
 from benchmarks.native_calls import NativeCall
+from tests.native import needs_mlir_opt
 from tests.support import bufferized
 
 TEXT = """
@@ -36,7 +34,7 @@ def test_a_dynamic_peak_is_evaluated_for_each_shape(arena):
     assert dynamic_peaks(DYNAMIC, [[8], [800]], arena=arena) == [64, 6400]
 
 
-@pytest.mark.skipif(shutil.which(MLIR_OPT) is None, reason=f"{MLIR_OPT} is not on PATH")
+@needs_mlir_opt
 @pytest.mark.parametrize("options", [{}, {"out_params": True, "workspace": True}], ids=str)
 def test_a_timed_call_computes_the_result(options):
     t = np.arange(16, dtype=np.float32)

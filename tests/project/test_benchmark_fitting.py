@@ -1,18 +1,14 @@
 """The fitting benchmark's method: both programs get the same weights, and a difference shows."""
 
-import shutil
-
-import pytest
-
-from benchmarks.commands import MLIR_OPT
 from benchmarks.fitting import have_same_results, random_call, versions_of
 from tests.fitting.programs import feed_forward
+from tests.native import needs_mlir_opt
 
 WEIGHT = "%up = arith.constant dense_resource<up> : tensor<8x64xf32>\n  %zero ="
 TEXT = feed_forward().replace(" %up: tensor<8x64xf32>,", "").replace("%zero =", WEIGHT)
 
 
-@pytest.mark.skipif(shutil.which(MLIR_OPT) is None, reason=f"{MLIR_OPT} is not on PATH")
+@needs_mlir_opt
 def test_results_are_compared_on_random_weights():
     plain, fitted, figures, _ = versions_of(TEXT)
     assert figures.peak < figures.peak_before

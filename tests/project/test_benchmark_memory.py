@@ -1,15 +1,13 @@
 """The memory benchmark's method: folding weights, counting, and choosing upstream's recipe."""
 
-import shutil
-
 import pytest
 from mlir import ir
 
 from benchmarks import memory
-from benchmarks.commands import MLIR_OPT
 from benchmarks.footprint import Footprint, measure
 from benchmarks.inputs import real_models
 from benchmarks.weights import fold_weights
+from tests.native import needs_mlir_opt
 
 MIB = 2**20
 WEIGHT = "%w = arith.constant dense_resource<w> : tensor<2x3xf32>"
@@ -109,10 +107,8 @@ def test_other_compilers_are_compared_by_the_lower_of_iree_and_xla(capsys):
     assert "unrecorded" not in table
 
 
-@pytest.mark.skipif(
-    not (real_models(["llama_step"]) and shutil.which(MLIR_OPT)),
-    reason=f"needs the full-size models and {MLIR_OPT}",
-)
+@needs_mlir_opt
+@pytest.mark.skipif(not real_models(["llama_step"]), reason="needs the full-size models")
 def test_upstream_is_charged_for_neither_weights_nor_donated_caches():
     row = memory.compare(real_models()["llama_step"])
     assert row.upstream["tuned"].peak_bytes > 32 * MIB  # clones the caches

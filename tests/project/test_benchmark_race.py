@@ -1,17 +1,15 @@
 """The race of generated code, and what the manual says of later passes."""
 
-import shutil
-
 import numpy as np
 import pytest
 from mlir.passmanager import PassManager
 
-from benchmarks.commands import MLIR_OPT
 from benchmarks.race.hot_loops import count
-from benchmarks.race.kernels import kernels
+from benchmarks.race.kernels import arguments_of, kernels
 from benchmarks.race.lowerings import LOWERINGS
-from benchmarks.race.timing import entry_of, least_seconds
+from benchmarks.race.timing import race
 from insitu.runtime.program import Program
+from tests.native import needs_mlir_opt
 from tests.support import CONTEXT, bufferized, ops_in
 
 PRODUCT = """!M = tensor<20x20xf32>
@@ -29,11 +27,11 @@ func.func @main(%a: !M) -> !M {
 }"""
 
 
-@pytest.mark.skipif(not shutil.which(MLIR_OPT), reason=f"{MLIR_OPT} is not installed")
+@needs_mlir_opt
 def test_all_lowerings_agree_and_a_wrong_program_is_noticed():
-    text, entry = str(bufferized(PRODUCT)), entry_of(PRODUCT)
-    assert least_seconds([lower(text) for lower in LOWERINGS.values()], entry, 0)
-    assert not least_seconds([text, text.replace("ins(%arg0, %arg1", "ins(%arg1, %arg0")], entry, 0)
+    text, arguments = str(bufferized(PRODUCT)), arguments_of(PRODUCT)
+    assert race([lower(text) for lower in LOWERINGS.values()], arguments, 0)
+    assert not race([text, text.replace("ins(%arg0, %arg1", "ins(%arg1, %arg0")], arguments, 0)
 
 
 @pytest.mark.parametrize("kernel", kernels(), ids=lambda path: path.stem)

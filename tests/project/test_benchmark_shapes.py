@@ -1,3 +1,5 @@
+"""The generated modules are valid, and have the size that was asked for."""
+
 import pytest
 from mlir import ir
 

@@ -3,10 +3,12 @@
 import numpy as np
 import pytest
 
+from benchmarks.arrays import recorded_arrays
+from benchmarks.inputs import real_models
 from tests.support import ROOT, Compiled, bufferized, ops_in
 
 TINY = sorted((ROOT / "examples/models").glob("*.mlir"))
-FULL_SIZE = sorted((ROOT.parent / "shared/models").glob("*.mlir"))
+FULL_SIZE = list(real_models().values())
 # The checking heap poisons the out params and the workspace, and guards their ends.
 NO_HEAP = {"out_params": True, "workspace": True}
 
@@ -20,11 +22,7 @@ def test_matches_pytorch(path, options):
 
 
 def assert_matches_pytorch(path, text, options):
-    data = np.load(path.with_suffix(".npz"))
-    inputs, outputs = (
-        [data[f"{side}{n}"] for n in range(sum(k.startswith(side) for k in data))]
-        for side in ("in", "out")
-    )
+    inputs, outputs = recorded_arrays(path), recorded_arrays(path, "out")
     compiled, passed = Compiled(text, **options), [x.copy() for x in inputs]
     returned = compiled.program.forward(*passed)
     for result, expected in zip(returned if len(outputs) > 1 else [returned], outputs, strict=True):
