@@ -23,7 +23,7 @@ from insitu.program.nodes import Cause, Operand, Origin, Reason, Value
 from insitu.support.limits import SEARCH, give_up, limits_reached
 
 ANYWHERE = -1  # the floor of a write that may touch any memory; the birth of read-only memory
-FEW = 8  # accesses that are quicker to go through than to index
+FEW_ACCESSES = 8  # that are quicker to go through than to index
 
 
 class BufferClass:
@@ -71,21 +71,30 @@ class Classes:
 
     def try_in_place(self, operand: Operand) -> Reason | None:
         """Merges the operand's class with its result's and adds its write, or says why not."""
-        own, targets = self._find(self._flow.value[operand]), self._flow.targets[operand]
+        flow = self._flow
+        own, targets = self._find(flow.value[operand]), flow.targets[operand]
         other = self._find(targets[0]) if targets else own
         self._is_bounded = operand not in self._problem.required
         # Even once the function's allowance is spent, each merge gets a few comparisons.
-        self._hits_left = max(self._hits_left, SEARCH.comparisons_per_merge)
+        if self._hits_left < SEARCH.comparisons_per_merge:
+            self._hits_left = SEARCH.comparisons_per_merge
         rank = self._liveness.rank.get(operand)
         if rank is None:
             return self._try_view(operand, own, other)
+        return self._try_write(operand, rank, own, other)
+
+    def _try_write(
+        self, write: Operand, rank: int, own: BufferClass, other: BufferClass
+    ) -> Reason | None:
         # Two outputs of one op must not be one buffer, as in `outs(%t, %t)`. `rival` sees to that.
-        rival, floor = self._suspects.rival_range(rank), self._floor(operand)
+        rival = self._suspects.rival_range(rank) if rank in self._liveness.rivalled else None
+        floor = self._floor(write, self._liveness.written[rank].root)
         for side in (own,) if own is other else (own, other):
             if side.born < floor:
-                return _forbidden(side, operand)
-            reason = self._hit_by(rank, side) or (self._hits(rival, side) if rival else None)
-            if reason:
+                return _forbidden(side, write)
+            if side.ranges and (reason := self._hit_by(rank, side)):
+                return reason
+            if rival and (reason := self._hits(rival, side)):
                 return reason
         if reason := self._clash(own, other):
             return reason
@@ -95,7 +104,7 @@ class Classes:
         if rival:
             merged.ranges.append(rival)
         if floor > merged.floor:
-            merged.floor, merged.strictest = floor, operand
+            merged.floor, merged.strictest = floor, write
         return None
 
     def _try_view(self, operand: Operand, own: BufferClass, other: BufferClass) -> Reason | None:
@@ -110,7 +119,7 @@ class Classes:
             merged.born, merged.eldest = ANYWHERE, operand.targets[0]
         return None
 
-    def _floor(self, write: Operand) -> int:
+    def _floor(self, write: Operand, root: Root) -> int:
         """The point before which the written memory must not have come into being.
 
         Iterations of a parallel region may only write memory of their own. A write that is known to
@@ -125,7 +134,6 @@ class Classes:
             is_dead = write.op.model.traits.pure and write.targets[0] not in problem.contents.read
             is_dead = is_dead and not write.op.block.sees_shared_outputs
             floor = 0 if is_dead or write in self._flow.function.deposits else loop.parallel_from
-        root = problem.regions[write].root
         owner = root.value
         if floor and owner and owner.origin is Origin.MEMREF and problem.options.disjoint_windows:
             floor = 0 if self._own_memrefs.holds(write, floor) else floor
@@ -152,17 +160,17 @@ class Classes:
         """Why the two cannot be one class, if they cannot."""
         if first is second:
             return None
-        for memory, writer in ((first, second), (second, first)):
-            if memory.born < writer.floor:
-                assert writer.strictest is not None
-                return _forbidden(memory, writer.strictest)
+        if second.strictest and first.born < second.floor:
+            return _forbidden(first, second.strictest)
+        if first.strictest and second.born < first.floor:
+            return _forbidden(second, first.strictest)
         if not ((first.writes and second.ranges) or (first.ranges and second.writes)):
             return None
         # Classes only grow, so a conflict between two of them stays.
         reason = self._refused.get((first, second))
         if reason is None:
-            is_smaller = _size(first) <= _size(second)
-            reason = self._between(first, second) if is_smaller else self._between(second, first)
+            small, large = (second, first) if _is_larger(first, second) else (first, second)
+            reason = self._between(small, large)
             if reason is not None:
                 self._refused[first, second] = self._refused[second, first] = reason
         return reason
@@ -180,7 +188,7 @@ class Classes:
         """A conflict between one write and the ranges of a class."""
         nearby: Iterable[LiveRange] = target.ranges
         suspects = self._suspects.ranges.get(rank, ())
-        if len(target.ranges) > max(FEW, len(suspects)):
+        if len(target.ranges) > max(FEW_ACCESSES, len(suspects)):
             own = (live for live in suspects if self._find(live.value) is target)
             timelines = self._timelines(target, self._liveness.written[rank].root)
             nearby = chain(own, *[timeline.ranges_near(rank) for timeline in timelines])
@@ -193,7 +201,7 @@ class Classes:
         """A conflict between one range and the writes of a class."""
         nearby: Iterable[int] = target.writes
         suspects = self._suspects.writes.get(live)
-        if len(target.writes) > max(FEW, len(suspects or ())):
+        if len(target.writes) > max(FEW_ACCESSES, len(suspects or ())):
             own = (rank for rank in suspects or () if self._class_of_write(rank) is target)
             timelines = self._timelines(target, None if suspects is None else live.region.root)
             nearby = chain(own, *[timeline.writes_in(live) for timeline in timelines])
@@ -253,7 +261,7 @@ class Classes:
     def _merge(self, small: BufferClass, large: BufferClass) -> BufferClass:
         if small is large:
             return large
-        if _size(small) > _size(large):
+        if _is_larger(small, large):
             small, large = large, small
         large.ranges += small.ranges
         large.writes += small.writes
@@ -266,8 +274,8 @@ class Classes:
         return large
 
 
-def _size(buffer_class: BufferClass) -> int:
-    return len(buffer_class.ranges) + len(buffer_class.writes)
+def _is_larger(one: BufferClass, other: BufferClass) -> bool:
+    return len(one.ranges) + len(one.writes) > len(other.ranges) + len(other.writes)
 
 
 def _forbidden(memory: BufferClass, write: Operand) -> Reason:

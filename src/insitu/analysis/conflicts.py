@@ -5,6 +5,7 @@ reason why a write is harmless; with none, it is a conflict.
 """
 
 from bisect import bisect_left
+from functools import cached_property
 from itertools import islice
 from operator import attrgetter, itemgetter
 
@@ -28,19 +29,31 @@ from insitu.support.limits import SEARCH, give_up
 
 class Conflicts:
     def __init__(self, problem: Problem, apart: Apart) -> None:
-        flow, regions = self._flow, self._regions = problem.flow, problem.regions
-        self._problem, self._apart = problem, apart
-        self._materialized = {operand.value for operand in flow.pinned if operand.on_memref}
-        by_window = self._by_window = problem.options.disjoint_windows
+        self._problem, self._flow, self._regions = problem, problem.flow, problem.regions
+        self._apart, self._by_window = apart, problem.options.disjoint_windows
         self._settled: dict[Op, dict[Value, list[MemoryRegion]]] = {}
+
+    @cached_property
+    def _materialized(self) -> set[Value]:
+        return {operand.value for operand in self._flow.pinned if operand.on_memref}
+
+    @cached_property
+    def _behind(self) -> Heads:
+        """The tensor that each value is a view of."""
+        flow, regions, new, by_window = (
+            self._flow,
+            self._regions,
+            self._problem.new,
+            self._by_window,
+        )
 
         def only_shows(_: Value, source: Operand) -> bool:
             changes = source in flow.writes or source.on_memref or source in flow.replaced
-            if changes or source in problem.new:  # What a `tensor.empty` names has no region.
+            if changes or source in new:  # What a `tensor.empty` names has no region.
                 return False
             return by_window and regions[source] is regions[flow.value[source]]
 
-        self._behind = Heads(flow.links(only_shows))  # the tensor that each value is a view of
+        return Heads(flow.links(only_shows))
 
     def clobbered_read(
         self, write: Operand, written: MemoryRegion, live: LiveRange
@@ -54,7 +67,8 @@ class Conflicts:
         is_insertion = write.op.destination is write and write.indexing is None
         if is_insertion and self._puts_back(write, written, live):
             return None
-        if self._by_window and are_disjoint(written, self._regions[value]):
+        region = self._regions[value]
+        if self._by_window and written.frame and region.frame and are_disjoint(written, region):
             return None
         point, reads = write.op.point, live.reads
         position = bisect_left(reads, point, key=itemgetter(0))
@@ -69,7 +83,7 @@ class Conflicts:
             elif (resume := _skips_past(write, read, until, value)) is not None:
                 position = max(position, bisect_left(reads, resume, key=itemgetter(0)))
                 continue
-            is_all_read = live.holes is None and live.region is self._regions[value]
+            is_all_read = live.holes is None and live.region is region
             if is_all_read or not _misses(write, written, read, live):
                 if live.holes and enclosing(written)[-1].within:  # A hole may lie further out.
                     give_up("view_depth")

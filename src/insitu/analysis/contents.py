@@ -51,7 +51,8 @@ def trace_contents(flow: Dataflow, options: Options) -> Contents:
             undefined.add(value)
         elif value.mirrors and options.recompute_fills:
             init = flow.value[value.mirrors]
-            blank.update([value] if init in undefined or init in blank else [])
+            if init in undefined or init in blank:
+                blank.add(value)
         if coverage and (run := coverage.whole_run(value)):
             splat, swept[value] = run.splat and run.splat._replace(is_scheduled=True), run.first
         if splat is not None:

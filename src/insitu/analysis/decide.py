@@ -18,30 +18,42 @@ _TURNS = (None, *Turn)  # Those that are required to be in place have no turn, a
 
 
 def decide(problem: Problem, apart: Apart) -> Placement:
-    flow, classes = problem.flow, Classes(problem, apart)
+    flow = problem.flow
     placement = Placement(problem, flow, {}, dict.fromkeys(problem.refilled, Start.FILL))
     for operand, reason in problem.new.items():
         placement.leave_place(operand, reason)
-    queues: dict[Turn | None, list[Operand]] = {turn: [] for turn in _TURNS}
-    for op in _ordered(flow, problem.options):
-        for operand in op.operands:
-            targets = flow.targets[operand]
-            if (targets or operand in flow.writes) and operand not in problem.new:
-                queues[problem.turn(operand)].append(operand)
-            for other in targets[1:]:
-                classes.unite(targets[0], other)
-        for result in op.results if flow.alias_group else ():
-            if result in flow.alias_group:
-                classes.unite(flow.alias_group[result], result)
-    for turn, queue in queues.items():
+    if not problem.candidates and flow.writes <= problem.new.keys():
+        return placement  # Only new buffers are written, so nothing can conflict.
+    classes = Classes(problem, apart)
+    for turn, queue in _queues(problem, classes).items():
+        is_candidate = turn is Turn.CANDIDATE
         for operand in queue:
-            if turn is Turn.CANDIDATE and problem.candidates[operand].follows in placement.new:
+            if is_candidate and problem.candidates[operand].follows in placement.new:
                 placement.leave_place(operand, None)
             elif reason := classes.try_in_place(operand):
                 if turn is None:
                     raise _unavoidable(operand, reason, flow.pinned.get(operand, operand.op))
                 placement.leave_place(operand, reason)
     return placement
+
+
+def _queues(problem: Problem, classes: Classes) -> dict[Turn | None, list[Operand]]:
+    """The open operands of each turn. On the way, it unites what may alias whatever is decided."""
+    flow, new, turn_of = problem.flow, problem.new, problem.turn
+    queues: dict[Turn | None, list[Operand]] = {turn: [] for turn in _TURNS}
+    for op in _ordered(flow, problem.options):
+        for operand in op.operands:
+            targets = flow.targets[operand]
+            if (targets or operand in flow.writes) and operand not in new:
+                queues[turn_of(operand)].append(operand)
+            if len(targets) > 1:
+                for other in targets[1:]:
+                    classes.unite(targets[0], other)
+        if flow.alias_group:
+            for result in op.results:
+                if result in flow.alias_group:
+                    classes.unite(flow.alias_group[result], result)
+    return queues
 
 
 def _ordered(flow: Dataflow, options: Options) -> Iterable[Op]:

@@ -10,8 +10,9 @@ Ranges are measured in writes, not points. The writes are sorted, each has its p
 from bisect import bisect_left, bisect_right
 from collections.abc import Iterator
 from dataclasses import dataclass
-from functools import partial
-from operator import itemgetter
+from functools import cached_property, partial
+from itertools import count
+from operator import attrgetter, itemgetter
 from typing import NamedTuple
 
 from insitu.analysis.problem import Problem
@@ -25,6 +26,9 @@ from insitu.support.limits import SEARCH
 FOR_EVER = 1 << 62
 # Gaps only save time, so short ones, and those far above a read, are not looked for.
 MIN_GAP = 8
+_POINT = attrgetter("op.point")
+
+Read = tuple[int, Operand]  # a use, after the point until which it needs its value
 
 
 class Holes(NamedTuple):
@@ -60,7 +64,7 @@ class LiveRange:
     value: Value
     first: int  # the rank of the first write inside
     end: int  # and of the first one after it
-    reads: list[tuple[int, Operand]]  # sorted by the point until which each needs the value
+    reads: list[Read]  # sorted by their points
     region: MemoryRegion  # the part of the value that those reads look at
     holes: Holes | None = None
 
@@ -68,42 +72,61 @@ class LiveRange:
 class Liveness:
     def __init__(self, problem: Problem) -> None:
         flow = self._flow = problem.flow
-        self._contents, self._regions = problem.contents, problem.regions
+        self._problem, self._contents, self._regions = problem, problem.contents, problem.regions
         self._by_window, self._vacancies = problem.options.disjoint_windows, problem.vacancies
         # A write to a buffer that is sure to be new can destroy nothing.
         writes = [each for each in flow.value if each in flow.writes and each not in problem.new]
-        writes.sort(key=lambda write: write.op.point)
+        writes.sort(key=_POINT)
         self.writes, self.written = writes, [*map(problem.written, writes)]
-        self.rank = {write: rank for rank, write in enumerate(writes)}
-        self._points = [write.op.point for write in writes]
-        self._holes = _find_holes(problem)
+        self.rank = dict(zip(writes, count()))
+        points = self._points = [*map(_POINT, writes)]
+        self.rivalled: set[int] = set()  # the ranks of the writes whose op has several
+        for rank in range(1, len(points)):
+            if points[rank - 1] == points[rank]:
+                self.rivalled.update((rank - 1, rank))
         # If windows are not told apart, a loop cannot both read and overwrite a view of a tensor
         # from outside. Dating the view from that tensor puts the copy where upstream has it.
-        is_dated = partial(_is_view_in_loop, problem)
-        self._shown = None if self._by_window else Heads(flow.links(is_dated))
+        self._shown = (
+            None if self._by_window else Heads(flow.links(partial(_is_view_in_loop, problem)))
+        )
 
     def ranges_of(self, value: Value) -> list[LiveRange]:
         if value in self._vacancies:
             return self._ranges_of_global(value)
-        if value in self._contents.undefined or value.origin is Origin.MEMREF:
-            return []
-        flow, points, region = self._flow, self._points, self._regions[value]
+        points = self._points
         first = bisect_right(points, value.point)
-        if first == len(points):
+        if (
+            first == len(points)
+            or value in self._contents.undefined
+            or value.origin is Origin.MEMREF
+        ):
             return []
+        late = self._reads_past(value, points[first])
+        return self._ranges_for(value, first, late) if late else []
+
+    def _reads_past(self, value: Value, point: int) -> list[Read]:
+        """Those that need the value at `point` or later."""
+        flow, needed = self._flow, self._contents.needed
         defined = (value if self._shown is None else self._shown[value]).point
-        ranges: list[LiveRange] = []
-        whole: list[tuple[int, Operand]] = []  # the reads of all of it, which share their ranges
-        if value.escapes:
-            whole.append((FOR_EVER, value.source or value.uses[0]))
+        reads = [(FOR_EVER, value.source or value.uses[0])] if value.escapes else []
         for use in flow.uses[value]:
-            if use not in self._contents.needed:
-                continue
-            op = use.op
-            until = op.block.lasts_until(op.point, defined)
-            if until == op.point and use in flow.writes and not use.on_memref:
-                until -= 1  # Its own write cannot hurt it, and `rival_range` covers the others.
-            if until < points[first]:
+            if use in needed:
+                op = use.op
+                until = op.block.lasts_until(op.point, defined) if op.block.loop else op.point
+                if until == op.point and use in flow.writes and not use.on_memref:
+                    until -= 1  # Its own write cannot hurt it, and `rival_range` covers the others.
+                if until >= point:
+                    reads.append((until, use))
+        return reads
+
+    def _ranges_for(self, value: Value, first: int, reads: list[Read]) -> list[LiveRange]:
+        """A read of a part gets a range of its own. The reads of the whole value share theirs."""
+        points, region = self._points, self._regions[value]
+        ranges: list[LiveRange] = []
+        whole: list[Read] = []
+        for until, use in reads:
+            if until == FOR_EVER:
+                whole.append((until, use))
                 continue
             holes = self._holes.get(use)
             part = self._read_part(use) if self._by_window else region
@@ -134,22 +157,24 @@ class Liveness:
         pairs = zip(ranks[::2], ranks[1::2], strict=True)
         return [LiveRange(memory, first, end, reads, region) for first, end in pairs if first < end]
 
+    @cached_property
+    def _holes(self) -> dict[Operand, Holes]:
+        return _find_holes(self._problem)
+
     def _read_part(self, use: Operand) -> MemoryRegion:
         region = self._regions[self._flow.value[use]]
         view = use.targets[0].view if use.targets else use.window
         return region.through(view) if isinstance(view, Slice) else region
 
-    def rival_range(self, rank: int) -> LiveRange | None:
+    def rival_range(self, rank: int) -> LiveRange:
         """Keeps the other writes of an op out of the buffer that this one works in."""
         points, point, write = self._points, self._points[rank], self.writes[rank]
-        if points[max(rank - 1, 0) : rank + 2].count(point) == 1:
-            return None
         value, region = self._flow.value[write], self._regions[write]
         first, end = bisect_left(points, point), bisect_right(points, point)
         return LiveRange(value, first, end, [(point, write)], region)
 
 
-def _gaps(value: Value, reads: list[tuple[int, Operand]]) -> Iterator[tuple[int, int]]:
+def _gaps(value: Value, reads: list[Read]) -> Iterator[tuple[int, int]]:
     """Points in branches that lead to no read. The conflict test would excuse each write there.
 
     scf.if %c { ... a gap ... } else { tensor.extract %t }

@@ -50,17 +50,23 @@ def locate(flow: Dataflow, new: Collection[Operand]) -> Regions:
 
     phis = Phis(regions.__getitem__, lambda phi, region: is_in_scope(region.root.point, phi))
     walk()
-    if phis.find_trivial(flow.incoming, regions.__getitem__):
+    if flow.incoming and phis.find_trivial(flow.incoming, regions.__getitem__):
         walk()
-    if any(each.frame and each.whole.box is not None for each in regions.values()):
+    if viewed:
         _learn_from_bounds(slicings_of(flow, viewed), flow, regions)
     return regions
 
 
 def _learn_from_bounds(slicings: list[Slicing], flow: Dataflow, regions: Regions) -> None:
     """Every slice is in bounds. That adds something only to slices of slices, and to long rows."""
-    nested = {regions[o].root for o, _ in slicings if regions[o].whole.box is not None}
-    far = {regions[o].root for o, view in slicings if has_far_tile(view.box)}
+    nested: set[Root] = set()
+    far: set[Root] = set()
+    for operand, view in slicings:
+        region = regions[operand]
+        if region.frame and region.whole.box is not None:
+            nested.add(region.root)
+        if None in view.extents and has_far_tile(view.box):
+            far.add(region.root)
     if nested or far:
         takings = takings_of(slicings, nested | far, flow, regions)
         find_enclosures(takings, flow.function.stops)

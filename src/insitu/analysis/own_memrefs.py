@@ -16,7 +16,7 @@ from insitu.program.allocations import allocation_behind
 from insitu.program.memory_regions import MemoryRegion, contains, outermost_view
 from insitu.program.nodes import Operand
 from insitu.program.views import Memref
-from insitu.support.limits import SEARCH
+from insitu.support.limits import SEARCH, give_up
 
 
 class OwnMemrefs:
@@ -49,10 +49,15 @@ class OwnMemrefs:
             return True
         stores = self._stores.get(memref, [])
         first = bisect_right(stores, write.op.start, key=lambda store: store.op.start)
-        return any(
+        end = first + SEARCH.stores_compared
+        if any(
             self._follows(store, write, since) and contains(self._problem.written(store), written)
-            for store in stores[first : first + SEARCH.stores_compared]
-        )
+            for store in stores[first:end]
+        ):
+            return True
+        if end < len(stores):
+            give_up("stores_compared")
+        return False
 
     def _follows(self, store: Operand, write: Operand, since: int) -> bool:
         """Whether the store is sure to run, with no barrier or other unknown op before it."""

@@ -104,6 +104,8 @@ def constrain(
     problem = Problem(flow, contents, options, {**new, **copied}, required)
     if is_unanalysed or options.private_copies:
         return problem.with_new({o: REQUESTED for o in flow.value if _wants_copy(o, problem)})
+    if not flow.function.bridges:
+        return problem
     # The loads go first, so that one update which comes too late does not cost the others' place.
     bridges = {each for vacancies in problem.vacancies.values() for each in vacancies.bridges}
     return replace(problem, urgent=bridges) if bridges else problem

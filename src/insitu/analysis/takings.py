@@ -25,16 +25,14 @@ class Taking(NamedTuple):
 
 def slicings_of(flow: Dataflow, viewed: Iterable[Slicing]) -> list[Slicing]:
     """Those that are `viewed` by a result, and those that an op reads, writes or skips."""
-    found = {slicing: None for slicing in viewed if slicing[0] in flow.value}
+    found = [slicing for slicing in viewed if slicing[0] in flow.value]
     for operand in flow.value:
-        op = operand.op
-        if operand.window or operand.skips:
-            views = (operand.window, *operand.skips)
-            found.update({(operand, view): None for view in views if isinstance(view, Slice)})
-        if operand is op.destination and op.model.traits.assembles:
-            parts = (part.inserted_at for part in op.operands)
-            found.update({(operand, view): None for view in parts if isinstance(view, Slice)})
-    return list(found)
+        views = [operand.window, *operand.skips] if operand.window or operand.skips else []
+        if operand is operand.op.destination and operand.op.model.traits.assembles:
+            views += [part.inserted_at for part in operand.op.operands]
+        if views:
+            found += [(operand, view) for view in dict.fromkeys(views) if isinstance(view, Slice)]
+    return found
 
 
 def takings_of(
