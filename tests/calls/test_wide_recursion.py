@@ -1,13 +1,15 @@
-"""A fact that has to pass through every argument of a recursive function."""
+"""A fact that has to pass through every argument, or every function, of a recursive group."""
 
 import cProfile
 import pstats
+from unittest.mock import patch
 
 import pytest
 
 import insitu
 from benchmarks.shapes import SHAPES
 from benchmarks.shapes.text import listed
+from insitu.calls import recursion
 from insitu.support.limits import SEARCH
 from tests.support import DROP_IN, Compiled, bufferized, copies, parse
 
@@ -52,6 +54,16 @@ def test_a_leap_finds_what_the_rounds_would(options, monkeypatch):
 def test_the_last_argument_is_kept_from_the_write():
     assert Compiled(rotation(30))([1, 2, 3, 4], 29, 1) == ([2, 2, 6, 8], 4)
     assert copies(rotation(300)) == copies(rotation(3))
+
+
+@pytest.mark.parametrize("skipped", ["%t0", "%u"])
+def test_a_ring_with_one_writer_is_analysed_about_once(skipped):
+    """The writer copies if it may return %t0, and works in place if it returns %u either way."""
+    before, write, after = "\n".join(SHAPES["recursive-group"].lines(40)).partition("%u = ")
+    text = before + write + after.replace("scf.yield %t0", f"scf.yield {skipped}", 1)
+    with patch.object(recursion, "_join", wraps=recursion._join) as joins:
+        insitu.analyze(parse(text), verify=True, reorder=False)
+    assert 40 <= joins.call_count < 50
 
 
 def test_a_free_reaches_every_memref_that_may_come_to_the_front():

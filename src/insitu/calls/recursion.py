@@ -78,13 +78,14 @@ def solve(group: list[Function], known: Interfaces, analyse: Analyse) -> None:
             summaries[function] = _assume_equivalence(function, Summary(results=results), known)
 
     # Mostly each result is the one argument of its type. If that holds, one round is enough.
+    order = _first_round(group)
     start(guess=True)
     guesses = [result for function in group for result in summaries[function].results.values()]
     is_promising = all(result.equivalent is not None for result in guesses)
-    if is_promising and iterate(dict.fromkeys(reversed(group)), on_trial=True):
+    if is_promising and iterate(dict.fromkeys(order), on_trial=True):
         return
     start(guess=False)
-    iterate(dict.fromkeys(reversed(group)))
+    iterate(dict.fromkeys(order))
     affected: dict[Function, None] = {}
     for function in reversed(group):
         hopeful = _assume_equivalence(function, summaries[function], known)
@@ -92,6 +93,20 @@ def solve(group: list[Function], known: Interfaces, analyse: Analyse) -> None:
             summaries[function] = hopeful
             affected.update({function: None, **callers[function]})
     iterate(affected)
+
+
+def _first_round(group: list[Function]) -> list[Function]:
+    """Callees before callers, as far as a cycle allows.
+
+    Most of what has to travel round a cycle comes from a function that writes something. So one of
+    those goes early, just after its own callees, and the others learn of it in the same round.
+    """
+    order, members = group[::-1], set(group)
+    writers = (n for n, f in enumerate(order) if any(o.writes for op in f.ops for o in op.operands))
+    if (first := next(writers, None)) is None:
+        return order
+    callees = filter(None, map(order[first].callee, order[first].calls))
+    return [*filter(members.__contains__, callees), *order[first:], *order[:first]]
 
 
 def _size(function: Function) -> int:
