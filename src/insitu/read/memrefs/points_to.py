@@ -57,18 +57,21 @@ class PointsTo:
             self._tell_callees(group)
 
     def _summarize(self, group: list[Function]) -> None:
-        """Functions that call each other start from no effects, and grow to a fixed point."""
+        """Functions that call each other start from no effects, and grow to a fixed point.
+
+        A leap costs less than a round over the group, so one follows each round's worth of work.
+        """
         members, queued = set(group), set(group)
         queue = deque(reversed(group))
         is_recursive = not members.isdisjoint(self.callers[group[0]])
-        work, allowance = 0, SEARCH.recursion_rounds * sum(map(_size, group))
+        work, one_round = 0, sum(map(_size, group))
         while queue:
             function = queue.popleft()
             queued.remove(function)
             with function.limits_reached:
                 found = {function: self._follow(function)}
             work += _size(function)
-            if work > allowance and is_recursive and self.flows.keys() >= members:
+            if is_recursive and work >= one_round:
                 work, found = 0, self._leap(group, found)
             for function, summary in found.items():
                 if summary != self._summaries.get(function, NOTHING):
@@ -82,7 +85,7 @@ class PointsTo:
     ) -> dict[Function, MemrefSummary]:
         """Carries the fates of arguments along all the group's calls at once, as its rounds would.
 
-        Where a function passes each of its arguments on in the next position, they take one each.
+        If a function passes each argument on in the next position, each would take a round.
         """
         flows = {function: self.flows[function] for function in group}
         nodes = [node for flow in flows.values() for node in flow.all]
