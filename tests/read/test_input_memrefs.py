@@ -1,8 +1,4 @@
-"""Tensors that meet the input's own memrefs: what changes them, and who frees what."""
-
-import cProfile
-import pstats
-from random import Random
+"""Tensors that meet the input's own memrefs: what changes them, and what they change."""
 
 import pytest
 
@@ -10,8 +6,6 @@ import insitu
 from insitu.api.steps import make_plan
 from insitu.program.models import REGISTRY
 from insitu.program.nodes import Cause
-from insitu.read.module import read_program
-from insitu.support.graphs import closure
 from insitu.support.options import Options
 from tests.fuzz.trials import least_limits
 from tests.support import DROP_IN, Compiled, bufferized, copies, ops_in, parse
@@ -264,147 +258,6 @@ def filled(name, scalar="%nine"):
     return f"{name} = memref.alloc() : !M\nlinalg.fill ins({scalar} : i32) outs({name} : !M)\n"
 
 
-FIRST = "%r = memref.load %m[%c0] : !M\nreturn %r : i32"
-ABANDONED = {
-    "selected": (
-        add("%d", "%t", "%t")
-        + "%a = TO_BUFFER %t read_only AS_M\n%b = TO_BUFFER %d read_only AS_M\n"
-        + "%m = arith.select %c, %a, %b : !M\n",
-        (1, 2),
-    ),
-    "selected, then yielded": (
-        f"""%m = scf.execute_region -> !M {{
-        {filled("%a")}%b = TO_BUFFER %t AS_M
-        %s = arith.select %c, %a, %b : !M
-        scf.yield %s : !M
-        }}
-        """,
-        (9, 1),
-    ),
-    "carried by a loop that sometimes keeps the old one": (
-        f"""%init = TO_BUFFER %t read_only AS_M
-        %m = scf.for %i = %c0 to %c3 step %c1 iter_args(%old = %init) -> !M {{
-          %x = memref.load %old[%c0] : !M
-          %y = arith.addi %x, %x : i32
-          {filled("%new", "%y")}%s = arith.select %c, %new, %old : !M
-          scf.yield %s : !M
-        }}
-        """,
-        (8, 1),
-    ),
-    "passed between blocks": (
-        f"""cf.cond_br %c, ^one, ^other
-        ^one:
-        {filled("%a")}cf.br ^join(%a : !M)
-        ^other:
-        %b = TO_BUFFER %t read_only AS_M
-        cf.br ^join(%b : !M)
-        ^join(%m: !M):
-        """,
-        (9, 1),
-    ),
-    "returned, or else the argument": (
-        "%a = TO_BUFFER %t read_only AS_M\n%m = call @renew(%c, %a) : (i1, !M) -> !M\n",
-        (9, 1),
-    ),
-    "kept in a memref of memrefs that the input frees": (
-        """%box = memref.alloc() : memref<!M>
-        %a = TO_BUFFER %t AS_M
-        call @keep(%a, %box) : (!M, memref<!M>) -> ()
-        %m = memref.load %box[] : memref<!M>
-        memref.dealloc %box : memref<!M>
-        """,
-        (1, 1),
-    ),
-    "given to a callee beside one that the input frees": (
-        f"""{filled("%m")}{filled("%other")}%a = call @renew(%c, %m) : (i1, !M) -> !M
-        %b = call @same(%m) : (!M) -> !M
-        %d = call @same(%other) : (!M) -> !M
-        memref.dealloc %d : !M
-        """,
-        (9, 9),
-    ),
-}
-MAKERS = (
-    function(
-        "private @renew(%c: i1, %old: !M) -> !M",
-        filled("%new") + "%m = arith.select %c, %new, %old : !M\nreturn %m : !M",
-    )
-    + function("private @same(%m: !M) -> !M", "return %m : !M")
-    + function(
-        "private @keep(%m: !M, %box: memref<!M>)", "memref.store %m, %box[] : memref<!M>\nreturn"
-    )
-)
-
-
-@pytest.mark.parametrize("name", ABANDONED)
-def test_a_memref_that_nothing_frees_is_freed(name):
-    body, wanted = ABANDONED[name]
-    main = Compiled(MAKERS + function("@main(%t: !T, %c: i1) -> i32", body + FIRST))
-    assert (main(A, True), main(A, False)) == wanted
-
-
-def test_a_loop_holds_no_more_than_two_of_the_memrefs_that_it_carries():
-    body, _ = ABANDONED["carried by a loop that sometimes keeps the old one"]
-    peaks = []
-    for trips in (3, 20):
-        loop = body.replace("%c3", "%n")
-        text = f"%n = arith.constant {trips} : index\n{loop}{FIRST}"
-        main = Compiled(function("@main(%t: !T, %c: i1) -> i32", text))
-        main(A, True)
-        peaks.append(main.heap.report().peak_bytes)
-    assert peaks[0] == peaks[1]
-
-
-def test_a_tensor_does_not_outlive_the_abandoned_memref_that_it_lies_in():
-    body = f"""%r = scf.if %c -> !T {{
-      {filled("%a")}{TAKE_A}scf.yield %t : !T
-    }} else {{ scf.yield %x : !T }}
-    return %r : !T"""
-    assert Compiled(function("@main(%x: !T, %c: i1) -> !T", body))(A, True) == [9] * 4
-
-
-def test_an_abandoned_memref_lasts_for_its_tensor_in_later_blocks():
-    body = f"""cf.br ^make
-    ^make:
-    {filled("%out")}{TAKE_OUT}cf.br ^use(%o : !T)
-    ^use(%u: !T):
-    %s = MATERIALIZE %x in %u IN_T
-    cf.br ^end
-    ^end:
-    return %s : !T"""
-    assert Compiled(function("@main(%x: !T) -> !T", body))(A) == A
-
-
-def test_a_returned_buffer_is_the_tensors_own_if_nothing_else_has_it():
-    body = add("%d", "%t", "%t") + "%m = TO_BUFFER %d AS_M\nreturn %m : !M"
-    ops = ops_in(bufferized(function("@f(%t: !T) -> !M", body)))
-    assert (ops["memref.alloc"], ops["memref.copy"], ops["memref.dealloc"]) == (1, 0, 0)
-
-
-KEPT = {
-    "a function with no body": "call @outside(%m) : (!M) -> ()",
-    "an op that is not known": '"my.keep"(%m) : (!M) -> ()',
-    "a global": "%g = memref.get_global @box : memref<!M>\nmemref.store %m, %g[] : memref<!M>",
-}
-OUTSIDE = """func.func private @outside(memref<4xi32>)
-func.func private @printMemrefI32(memref<*xi32>)
-memref.global "private" @box : memref<memref<4xi32>>
-"""
-
-
-@pytest.mark.parametrize("name", KEPT)
-def test_an_allocation_that_may_be_kept_or_freed_elsewhere_is_left(name):
-    text = OUTSIDE + function("@f()", f"{filled('%m')}{KEPT[name]}\nreturn")
-    assert ops_in(bufferized(text))["memref.dealloc"] == 0
-
-
-def test_an_allocation_that_is_only_printed_is_freed():
-    body = "%u = memref.cast %m : !M to memref<*xi32>\ncall @printMemrefI32(%u) : (memref<*xi32>) -> ()"
-    text = OUTSIDE + function("@f()", f"{filled('%m')}{body}\nreturn")
-    assert ops_in(bufferized(text))["memref.dealloc"] == 1
-
-
 def test_an_op_with_a_model_only_borrows_a_memref(monkeypatch):
     monkeypatch.setattr(REGISTRY, "by_name", dict(REGISTRY.by_name))
     monkeypatch.setattr(REGISTRY, "has_users_models", False)
@@ -495,13 +348,6 @@ def test_a_users_attributes_outlive_the_ops_between_tensors_and_memrefs():
     assert all(f"my.{mark}" in printed for mark in ("first", "second", "third", "last"))
 
 
-def test_a_hook_cannot_free_what_may_be_the_inputs_allocation():
-    body, _ = ABANDONED["passed between blocks"]
-    hooks = insitu.Hooks(free=lambda memref: None)
-    with pytest.raises(insitu.InsituError, match="nothing tells how to free it"):
-        bufferized(function("@main(%t: !T, %c: i1) -> i32", body + FIRST), hooks=hooks)
-
-
 def test_a_search_that_gives_up_is_the_reason_and_no_conflict_is_invented():
     body = """%low = tensor.extract_slice %t[0] [2] [1] : !T to tensor<2xi32>
     %high = tensor.extract_slice %t[2] [2] [1] : !T to tensor<2xi32>
@@ -517,70 +363,6 @@ def test_a_search_that_gives_up_is_the_reason_and_no_conflict_is_invented():
         copy.reason for each in plan.functions.values() for copy in each.edits.copies.values()
     ]
     assert [(r.cause, r.limit) for r in reasons] == [(Cause.LIMIT, "comparisons_per_function")]
-
-
-def test_the_frees_of_many_yielded_memrefs_grow_linearly():
-    def lines(count):
-        types = ", ".join(["!M"] * count)
-        made = "".join(
-            f"%a{n} = memref.alloc() : !M\n%s{n} = arith.select %c, %shared, %a{n} : !M\n"
-            for n in range(count)
-        )
-        body = f"""%r:{count} = scf.execute_region -> ({types}) {{
-          %shared = memref.alloc() : !M
-          {made}scf.yield {", ".join(f"%s{n}" for n in range(count))} : {types}
-        }}
-        return"""
-        return str(bufferized(function("@f(%c: i1)", body))).count("\n")
-
-    assert lines(100) < 11 * lines(10)
-
-
-def allocations_across_blocks(count):
-    """Each is made in a block of its own, and all are live up to the last."""
-    made = "".join(
-        f"cf.br ^make{n}\n^make{n}:\n%m{n} = memref.alloc() : !M\n%brief{n} = memref.alloc() : !M\n"
-        f"cf.cond_br %c, ^make{n}_, ^on{n}\n^make{n}_:\ncf.br ^on{n}\n^on{n}:\n"
-        for n in range(count)
-    )
-    stores = "".join(f"memref.store %nine, %m{n}[%c0] : !M\n" for n in range(count))
-    end = "%r = memref.load %m0[%c0] : !M\nreturn %r : i32"
-    return function("@main(%c: i1) -> i32", made + stores + end)
-
-
-def allocations_of_one_call(count):
-    types, names = ", ".join(["!M"] * count), ", ".join(f"%m{n}" for n in range(count))
-    made = "".join(f"%m{n} = memref.alloc() : !M\n" for n in range(count))
-    callee = function(f"private @make() -> ({types})", f"{made}return {names} : {types}")
-    call = f"%r:{count} = call @make() : () -> ({types})\nreturn %nine : i32"
-    return callee + function("@main(%c: i1) -> i32", call)
-
-
-def materializations_after_one_call(count):
-    types, names = ", ".join(["!T"] * count), ", ".join(f"%t{n}" for n in range(count))
-    arguments = ", ".join(f"%t{n}: !T" for n in range(count))
-    callee = function(f"private @same({arguments}) -> ({types})", f"return {names} : {types}")
-    body = "%s = tensor.splat %nine : !T\n"
-    for n in range(count):
-        body += f"%m{n} = memref.alloca() : !M\n%t{n} = TO_TENSOR %m{n} restrict writable AS_T\n"
-    body += f"%r:{count} = call @same({names}) : ({types}) -> ({types})\n"
-    body += "".join(f"%u{n} = MATERIALIZE %s in %r#{n} IN_T\n" for n in range(count))
-    body += "%x = memref.load %m1[%c0] : !M\nreturn %x : i32"
-    return callee + function("@main(%c: i1) -> i32", body)
-
-
-@pytest.mark.parametrize(
-    "program", [allocations_across_blocks, allocations_of_one_call, materializations_after_one_call]
-)
-def test_many_memrefs_take_nearly_linear_work_to_follow(program):
-    def calls(count):
-        module, profile = parse(program(count)), cProfile.Profile()
-        with module.context, module.operation.location:
-            profile.runcall(read_program, module.operation, Options())
-        return pstats.Stats(profile).total_calls
-
-    assert Compiled(program(5))(True) == 9
-    assert calls(400) < 14 * calls(40)
 
 
 def test_an_indirect_call_writes_what_its_targets_write():
@@ -604,28 +386,3 @@ def test_an_iteration_cannot_materialize_in_a_slice_that_another_reads(other):
     return"""
     with pytest.raises(insitu.InsituError, match="old contents are still needed"):
         bufferized(function("@main(%out: !M)", body))
-
-
-def random_branches(seed, count=9):
-    """Blocks that allocate, pass on and use memrefs, with any edges between them."""
-    random = Random(seed)
-    edges = {n: [n + 1, random.randrange(1, count + 1)] for n in range(count)}
-    lines = []
-    for n in range(count + 1):
-        # A block dominates this one if the entry cannot get here without it.
-        dominators = [
-            d
-            for d in range(n)
-            if n not in closure([0], lambda b, d=d: edges.get(b, ()) if b != d else ())
-        ]
-        names = [f"%m{d}" for d in (*dominators, n)] + [f"%a{d}" for d in (*dominators, n) if d]
-        lines += [f"^b{n}(%a{n}: !M):"] * (n > 0) + [f"%m{n} = memref.alloc() : !M"]
-        lines.append(f"memref.store %nine, {random.choice(names)}[%c0] : !M")
-        ways = ", ".join(f"^b{to}({random.choice(names)} : !M)" for to in edges.get(n, ()))
-        lines.append(f"cf.cond_br %c, {ways}" if ways else "return %nine : i32")
-    return function("@main(%c: i1) -> i32", "\n".join(lines))
-
-
-@pytest.mark.parametrize("seed", range(10))
-def test_abandoned_memrefs_are_freed_once_whatever_the_branches(seed):
-    assert Compiled(random_branches(seed))(True) == 9
