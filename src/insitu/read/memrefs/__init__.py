@@ -4,7 +4,7 @@ In the order in which `read/module.py` runs them:
 
 - `call_graph` finds the functions that each call may run.
 - `points_to` goes over those, callees first. In each, `memref_flow` finds which memrefs may be the
-  same memory, as a graph of `addresses`. `fates` decides who answers for each allocation, and
+  same memory, as an `address_graph`. `fates` decides who answers for each allocation, and
   `summarizing` tells the callers. `distinct` keeps apart the arguments that only seem to meet.
 - `frees` plans the frees of the allocations that the input abandons, where `live_owners` finds
   that they die.

@@ -12,7 +12,7 @@ from collections.abc import Hashable, Iterator, Mapping
 
 from insitu.program.nodes import Clan, Doubt, Function, Op, Site, Tenure
 from insitu.program.side_effects import Role
-from insitu.read.memrefs.addresses import Node, onward
+from insitu.read.memrefs.address_graph import Node, onward
 from insitu.read.memrefs.memref_flow import MemrefFlow
 from insitu.read.memrefs.points_to import PointsTo
 from insitu.read.memrefs.tenures import Tenures, only_frees

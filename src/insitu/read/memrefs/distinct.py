@@ -13,7 +13,7 @@ from insitu.program.side_effects import Role
 from insitu.program.strides import constant_slice
 from insitu.program.traits import Shows
 from insitu.program.types import element_bytes, element_count, extents
-from insitu.read.memrefs.addresses import Node
+from insitu.read.memrefs.address_graph import Node
 from insitu.read.memrefs.memref_flow import MemrefFlow, Way
 from insitu.read.memrefs.memref_summaries import Fate
 from insitu.support.bindings import IrValue, bindings_of

@@ -12,7 +12,7 @@ from functools import cache, partial
 from insitu.program.dominance import Dominance
 from insitu.program.nodes import Block, Site
 from insitu.program.side_effects import Role
-from insitu.read.memrefs.addresses import Node, Use, pass_sources_on, spread
+from insitu.read.memrefs.address_graph import Node, Use, pass_sources_on, spread
 from insitu.read.memrefs.memref_flow import Made, MemrefFlow
 from insitu.read.memrefs.memref_summaries import Fate, Source
 from insitu.support.limits import SEARCH, give_up

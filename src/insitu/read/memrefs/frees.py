@@ -14,7 +14,7 @@ from insitu.program.models import traits_of
 from insitu.program.nodes import Block, Flow, Site
 from insitu.program.releases import Exit, Flag, Flags, Heir, Receipt, Release
 from insitu.program.side_effects import Role
-from insitu.read.memrefs.addresses import Node, onward, spread
+from insitu.read.memrefs.address_graph import Node, onward, spread
 from insitu.read.memrefs.fates import Fates, leaves_scope
 from insitu.read.memrefs.live_owners import LiveOwners
 from insitu.read.memrefs.memref_flow import Made, MemrefFlow, Passing, Way

@@ -11,7 +11,7 @@ conflict test covers that op like any other.
 from insitu.program.models import REGISTRY, UNKNOWN, traits_of
 from insitu.program.nodes import HIDDEN, Bridge, Cause, Constraint, Op, Operand, Origin, Site, Value
 from insitu.program.side_effects import Role
-from insitu.read.memrefs.addresses import Node, Use
+from insitu.read.memrefs.address_graph import Node, Use
 from insitu.read.memrefs.frees import Frees
 from insitu.read.memrefs.memref_flow import MemrefFlow
 from insitu.read.memrefs.memref_summaries import Fate

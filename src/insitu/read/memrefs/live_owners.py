@@ -13,7 +13,7 @@ from heapq import heappop, heappush
 
 from insitu.program.dominance import block_at
 from insitu.program.nodes import Block
-from insitu.read.memrefs.addresses import Node
+from insitu.read.memrefs.address_graph import Node
 from insitu.support.graphs import predecessors
 
 EMPTY, LEAF = 0, 1

@@ -1,6 +1,6 @@
 """Follows the memrefs of one function: which may be the same memory, and what becomes of each.
 
-Each address gets a node (`addresses.py`). Two relations are kept between those, and neither depends
+Each address gets a node (`address_graph.py`). Two relations are kept, and neither depends
 on the order of the ops:
 
 - `classes` joins nodes that may be the same memory. It tells which stores may change a tensor.
@@ -20,7 +20,7 @@ from insitu.program.side_effects import Role, Writes, is_written
 from insitu.program.strides import may_start_overlap
 from insitu.program.traits import Shows
 from insitu.read.concurrency import detached_regions, inside
-from insitu.read.memrefs.addresses import BEFORE_ENTRY, Node, mark_overlapping, settle
+from insitu.read.memrefs.address_graph import BEFORE_ENTRY, Node, mark_overlapping, settle
 from insitu.read.memrefs.memref_summaries import (
     ACCESSES,
     ESCAPED,

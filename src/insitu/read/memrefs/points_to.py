@@ -12,7 +12,7 @@ from typing import Any
 
 from insitu.program.nodes import Callee, Function, Site
 from insitu.program.side_effects import Role
-from insitu.read.memrefs.addresses import Node, mark_overlapping, onward, pass_fates_back
+from insitu.read.memrefs.address_graph import Node, mark_overlapping, onward, pass_fates_back
 from insitu.read.memrefs.call_graph import PRINTERS, CallGraph
 from insitu.read.memrefs.distinct import Distinct
 from insitu.read.memrefs.fates import Fates, decide_fates

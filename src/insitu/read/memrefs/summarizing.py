@@ -5,7 +5,7 @@ Invariant: a summary may claim more than any one call does, but never less.
 
 from collections.abc import Iterator
 
-from insitu.read.memrefs.addresses import BEFORE_ENTRY, Node
+from insitu.read.memrefs.address_graph import BEFORE_ENTRY, Node
 from insitu.read.memrefs.memref_flow import MemrefFlow
 from insitu.read.memrefs.memref_summaries import (
     ACCESSES,

@@ -19,7 +19,7 @@ from insitu.program.dominance import Dominance
 from insitu.program.nodes import Block, Doubt, Function, Op, Site, Tenure
 from insitu.program.side_effects import Role
 from insitu.read.concurrency import detached_regions
-from insitu.read.memrefs.addresses import BEFORE_ENTRY, Node, spread
+from insitu.read.memrefs.address_graph import BEFORE_ENTRY, Node, spread
 from insitu.read.memrefs.memref_flow import MemrefFlow
 from insitu.read.memrefs.memref_summaries import Fate, Source
 from insitu.read.type_reader import TypeReader
