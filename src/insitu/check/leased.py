@@ -4,7 +4,7 @@ Invariant: no free that runs gets leased memory, and none that is left out gets 
 finds when each lease is in use, and `tenants` proves that it has its bytes to itself meanwhile.
 """
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from functools import cache, cached_property
 
 from insitu.check.control_flow import last_blocks_of
@@ -44,8 +44,8 @@ def check_leases(plan: Plan, replays: Mapping[Function, Replay]) -> dict[Functio
 
 class _Module:
     def __init__(self, plan: Plan) -> None:
-        self.pointees = Pointees(plan.program)
         self.forgone = {op for each in plan.functions.values() for op in each.edits.forgone}
+        self.pointees = Pointees(plan.program, self.forgone)
         # The results of each function that may lie in its workspace, or be a new allocation.
         self.leased: dict[Function | None, set[Port]] = {}
         self.on_heap: dict[Function | None, set[Port]] = {}
@@ -105,11 +105,11 @@ class _Function:
 
     def _span(self, op: Op, starts: list[Holder], leases: list[Lease]) -> tuple[int, int]:
         if (free := self._sure_frees.get(starts[0].value)) and not op.model.traits.call_like:
-            self._require_forgone(op, {free})
+            self._require_forgone(op, [free])
             return op.start, free.start
         reach = self._follow(starts)
         self._require_in_sight(op, reach)
-        self._require_forgone(op, reach.outcome.frees)
+        self._require_forgone(op, reach.outcome.frees.values())
         owners = self._owners_among([each for each in starts if each.value in self._abandoned])
         if not self._edits.disowned.keys() >= owners:
             raise fault_of(op, "has a lease, but is freed as if it were abandoned on the heap")
@@ -135,9 +135,11 @@ class _Function:
             raise fault_of(op, "has a lease, but its memory is returned")
         self._module.leased.setdefault(function, set()).update(outcome.results)
 
-    def _require_forgone(self, op: Op, frees: set[Op]) -> None:
-        for free in sorted(frees - self._module.forgone, key=lambda free: free.start):
-            raise fault_of(free, "frees memory that lies in an arena", Note("made here", op.place))
+    def _require_forgone(self, op: Op, frees: Iterable[Op]) -> None:
+        for free in frees:
+            if free not in self._module.forgone:
+                note = Note("made here", op.place)
+                raise fault_of(free, "frees memory that lies in an arena", note)
 
     def _end_of(self, use: Site, op: Op) -> int:
         point, block = use.op.end if use.op and not use.op.edges else use.point, use.block
@@ -188,17 +190,16 @@ class _Function:
         owners = self._owners_among([each for each in starts if each.value in self._abandoned])
         for owner in (each for each in self._edits.disowned if each in owners):
             raise fault("a memref leaks: nothing frees it on some path", place_of(owner.location))
-        for free in (self._sure_frees.get(each.value) for each in starts):
-            if free and free in module.forgone:
-                raise fault_of(free, "is left out, but may get memory from the heap")
+        sure = [free for each in starts if (free := self._sure_frees.get(each.value))]
         starts = [each for each in starts if each.value not in self._sure_frees]
         starts += map(Holder, self._from_elsewhere())
         inner = self._follow(starts).outcome
         module.on_heap.setdefault(function, set()).update(inner.results)
         passed = [] if function.has_known_callers else [each for _, each in arguments_of(function)]
-        frees = inner.frees | self._follow(passed).outcome.frees
-        for free in sorted(frees & module.forgone, key=lambda free: free.start):
-            raise fault_of(free, "is left out, but may get memory from the heap")
+        outer = self._follow(passed).outcome
+        for free in (*sure, *inner.frees.values(), *outer.frees.values()):
+            if free in module.forgone:
+                raise fault_of(free, "is left out, but may get memory from the heap")
 
     def _from_elsewhere(self) -> Iterator[IrValue]:
         for site in self._function.sites:

@@ -4,7 +4,7 @@ This is a second opinion on `insitu.read.memrefs.tenures`. It goes forwards from
 the uses of values. It knows a few kinds of use, and any other loses the memory.
 """
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Container, Iterable, Iterator
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
@@ -42,7 +42,9 @@ class Outcome:
 
     is_lost: bool = False
     is_lent: bool = False  # to a function with no body
-    frees: set[Op] = field(default_factory=set)
+    # One free that may get it of each kind, by whether the plan leaves that out. To keep them all
+    # would be quadratic along a chain of calls.
+    frees: dict[bool, Op] = field(default_factory=dict)
     results: set[Port] = field(default_factory=set)
     boxes: set[int] = field(default_factory=set)  # the arguments that it may be stored in
 
@@ -54,9 +56,10 @@ class Reach(NamedTuple):
 
 
 class Pointees:
-    """For a whole program."""
+    """For a whole program. `forgone` has the frees that its plan leaves out."""
 
-    def __init__(self, program: Program) -> None:
+    def __init__(self, program: Program, forgone: Container[Op]) -> None:
+        self._forgone = forgone
         self.functions = [each for group in program.groups for each in group if each.blocks]
         self._graphs = {function: _Graph(function) for function in self.functions}
         self._outcomes: dict[Parameter, Outcome] = {}
@@ -71,7 +74,9 @@ class Pointees:
             outcome = self.follow(parameter[0], [holders[parameter]]).outcome
             for asked in self._asked:
                 askers.setdefault(asked, {})[parameter] = None
-            if outcome != self._outcomes.get(parameter, Outcome()):
+            known = self._outcomes.get(parameter, Outcome())
+            outcome.frees |= known.frees  # Each stays, so that recursion comes to rest.
+            if outcome != known:
                 self._outcomes[parameter] = outcome
                 pending.update(askers.get(parameter, {}))
 
@@ -112,7 +117,7 @@ class Pointees:
         elif holder.is_box and role in (Role.ALLOCATE, Role.REALLOCATE):
             yield Holder(op.result, is_box=True)
         elif role in (Role.FREE, Role.REALLOCATE) and site.op and not holder.is_box:
-            outcome.frees.add(site.op)
+            outcome.frees.setdefault(site.op in self._forgone, site.op)
 
     def _call(
         self, function: Function, site: Site, position: int, is_box: bool, outcome: Outcome
@@ -128,7 +133,7 @@ class Pointees:
             there = self._outcomes.get(parameter, Outcome())
             outcome.is_lost |= there.is_lost
             outcome.is_lent |= there.is_lent
-            outcome.frees |= there.frees
+            outcome.frees = there.frees | outcome.frees
             yield from (Holder(results[n], is_boxed) for n, is_boxed in sorted(there.results))
             yield from (Holder(site.ir.operands[first + n], True) for n in sorted(there.boxes))
 
