@@ -39,6 +39,14 @@ func.func @main(%t: !T) -> !T {
   return %r : !T
 }"""
 
+# The first transpose's view would be right, and has the same types as the second's.
+TWO_TRANSPOSES = TRANSPOSE.replace(
+    "%twice = arith.addi %turned, %turned",
+    """%same = linalg.transpose ins(%square : tensor<2x2xi32>) outs(%empty : tensor<2x2xi32>) permutation = [0, 1]
+  %twice = arith.addi %turned, %same""",
+)
+TURN = Permute((1, 0))
+
 
 def any_slice(use, output):
     return bool(use.targets) and isinstance(use.targets[0].view, Slice)
@@ -72,6 +80,11 @@ FAULTS = {
     "a transpose is read with the wrong permutation": (
         (linalg, "_permutation", lambda *_: Permute((0, 1))),
         (TRANSPOSE, [], [2, 6, 4, 8]),
+        "has wrong strides",
+    ),
+    "a transpose is read with the permutation of another": (
+        (linalg, "_permutation", lambda *_: TURN),
+        (TWO_TRANSPOSES, [], [2, 5, 5, 8]),
         "has wrong strides",
     ),
 }

@@ -11,6 +11,10 @@ from tests.check.corruptions import changed, complaint, edited
 from tests.memory.test_housing import CALLS, DYNAMIC, LOOP, NO_HEAP, PARALLEL
 from tests.support import parse
 
+RETURNED_TWICE = LOOP.replace("%n: index) -> !T", "%n: index) -> (!T, !T)").replace(
+    "  }\n  return %r : !T\n}", "  }\n  return %r, %r : !T, !T\n}"
+)
+
 
 def only(table):
     first = next(iter(table.values()))
@@ -27,6 +31,12 @@ def taken_to_be_there(plan):
 
 def copied_onto_itself(plan):
     return changed(plan, only(plan.edits.deliveries), delivery=Delivery.COPY)
+
+
+def built_in_the_first_out_param(plan):
+    deliver = only(plan.edits.deliveries)
+    only(plan.edits.pools).slots[0].home = Home(deliver.out, 0)
+    return changed(plan, deliver, delivery=Delivery.COPY_UNLESS_THERE)
 
 
 def nothing_avoided(plan):
@@ -92,6 +102,7 @@ def workspace_too_small(plan):
         (LOOP, no_delivery, "taken to be always owned"),
         (LOOP, taken_to_be_there, "to lie in its out param"),
         (LOOP, copied_onto_itself, "overlaps one that is still live"),
+        (RETURNED_TWICE, built_in_the_first_out_param, "to lie in its out param"),
         (LOOP, nothing_avoided, "may take the slot"),
         (LOOP, slots_on_one_another, "overlaps one that is still live"),
         (LOOP, slot_too_small, "does not fit its slot"),

@@ -33,16 +33,14 @@ def check_types(replay: Replay) -> None:
         alloc, type_ = replay.edits.allocs.get(source) if source else None, plan.types.get(value)
         # A global has no other layout to give.
         is_fixed = value.origin is Origin.CONSTANT or value.op in replay.edits.folds
-        is_misplaced = (
-            is_fixed and type_ and type_.strides is not None and type_ != value.type.stored
-        )
+        has_layout = type_ is not None and type_.strides is not None
+        is_misplaced = is_fixed and has_layout and type_ != value.type.stored
         if not type_ or type_.shape != value.type.shape or is_misplaced:
             raise fault("this tensor gets a memref of another shape or layout", value.place)
         if source and _is_in_wrong_space(value, source, replay):
             raise fault_of(source.op, "has a result not in the memory space of its encoding")
         if source and view and not (alloc and alloc.part):
-            gist = (view.dims, view.offsets, view.strides) if isinstance(view, Slice) else view
-            key = (gist, old := plan.type_of(source), type_)
+            key = (_gist_of(view, source.op), old := plan.type_of(source), type_)
             if key not in tested and not _shows_right_elements(view, old, type_, source.op):
                 raise fault_of(source.op, "takes a view that has wrong strides or a wrong offset")
             tested.add(key)
@@ -57,6 +55,13 @@ def check_types(replay: Replay) -> None:
         alloc = replay.edits.allocs.get(operand)
         if operand in flow.value:
             require_fit(operand.op, alloc.type if alloc else plan.type_of(operand), demand)
+
+
+def _gist_of(view: View, op: Op) -> object:
+    """Views that agree in this and in their types need only one test."""
+    if isinstance(view, Slice):
+        return view.dims, view.offsets, view.strides
+    return (view, op) if isinstance(view, Permute) else view  # It is tested by its op's own maps.
 
 
 def _is_in_wrong_space(result: Value, source: Operand, replay: Replay) -> bool:
