@@ -27,6 +27,7 @@ from insitu.check.owners import check_ownership
 from insitu.check.permissions import check_geometry, check_permissions
 from insitu.check.premises import (
     check_buffers,
+    check_constraints,
     check_edits,
     check_insertions,
     check_regions,
@@ -38,7 +39,7 @@ from insitu.check.reads import check_contents
 from insitu.check.replay import Replay
 from insitu.check.routes import check_routes
 from insitu.check.slots import check_pools
-from insitu.check.tenants import check_storage
+from insitu.check.tenants import check_reuse, check_storage
 from insitu.plan.result import Plan
 from insitu.program.motion import Motions
 
@@ -69,6 +70,7 @@ def _check_function(replay: Replay, plan: Plan, leased: Spans) -> None:
     check_routes(replay)
     raced = check_permissions(cells, options.check_parallel_regions)
     check_contents(basic_blocks, cells, raced, summary)
+    check_constraints(replay)
     check_buffers(replay, cells)
     check_insertions(replay, cells)
     check_types(replay)
@@ -82,7 +84,7 @@ def _check_function(replay: Replay, plan: Plan, leased: Spans) -> None:
     if options.convention.frees_buffers:
         check_pools(plan.functions[function])
         tenancies = check_ownership(basic_blocks, cells, summary)
-        check_storage(
-            replay, tenancies, leased, plan.capacities(function), options.buffer_alignment
-        )
+        check_reuse(replay)
+        sizes = plan.capacities(function)
+        check_storage(replay, tenancies, leased, sizes, options.buffer_alignment)
         check_provisions(replay, cells, plan)

@@ -25,6 +25,7 @@ from insitu.check.shared_map import SharedMap
 from insitu.program.nodes import Buffer, Op, Operand, Origin, Value
 from insitu.support.graphs import first_to_reach
 
+FOR_EVER = 1 << 62  # a point after all others
 _UNTIL = itemgetter(0)
 
 
@@ -122,7 +123,7 @@ def heirs_of(cells: Iterable[Cell]) -> dict[Cell, Cell]:
     return first_to_reach(cells, lambda cell: cell.heirs)
 
 
-# Pairs of cells, as part of a simulation's state. Only those with a dead cell are ever dropped.
+# Pairs of cells, as part of a simulation's state. Those with a dead cell may linger.
 Relation = SharedMap[frozenset[Cell]]  # by the number of the first cell of each pair
 
 NONE: frozenset[Cell] = frozenset()

@@ -13,9 +13,9 @@ from collections.abc import Iterator
 from heapq import heapify, heappop, heappush
 from itertools import count, groupby
 
-from insitu.check.cells import Cell, Cells
+from insitu.check.cells import FOR_EVER, Cell, Cells
 from insitu.check.control_flow import has_tensors_inside, runs_body_meanwhile
-from insitu.check.damage import FOR_EVER, Clobber, Harm
+from insitu.check.damage import Clobber, Harm
 from insitu.check.faults import fault_of
 from insitu.check.replay import Replay
 from insitu.check.sharing import Sharers

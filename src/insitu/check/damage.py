@@ -28,7 +28,6 @@ from insitu.support.graphs import closure
 from insitu.support.limits import SEARCH
 
 FEW = 4  # clobbers that are quicker to go through than to look up
-FOR_EVER = 1 << 62  # a point after all others
 
 
 class Harm(Enum):

@@ -12,7 +12,17 @@ from insitu.check.faults import fault, fault_of
 from insitu.check.replay import Replay
 from insitu.program.bounds import is_always_in_bounds
 from insitu.program.memory_regions import Root, are_disjoint
-from insitu.program.nodes import HIDDEN, Cause, Function, Op, Operand, Origin, Ownership, Value
+from insitu.program.nodes import (
+    HIDDEN,
+    Cause,
+    Function,
+    Op,
+    Operand,
+    Origin,
+    Ownership,
+    Value,
+    start_of,
+)
 from insitu.support.errors import Note
 from insitu.support.graphs import first_to_reach
 
@@ -37,7 +47,9 @@ def _check_writes_ahead(writes: list[Operand], replay: Replay, cells: Cells) -> 
     ahead = {at: use.ahead_of for at, use in replay.edits.uses.items() if use.ahead_of}
     inputs = [value for value in function.values if value.origin is Origin.MEMREF]
     behind = heirs_of(cells.of[memory] for memory in inputs)
-    accesses = {cells.of[m]: sorted((u for u in m.uses if u.on_memref), key=_start) for m in inputs}
+    accesses = {
+        cells.of[m]: sorted((u for u in m.uses if u.on_memref), key=start_of) for m in inputs
+    }
     # These may be other memory than a buffer which this function allocates.
     given = heirs_of(c for c in cells.all if c.value and c.value.origin is not Origin.PHI)
     seen = {at: to.op for at, to in ahead.items() if to.op.is_seen or to.value in function.seen}
@@ -54,12 +66,8 @@ def _check_writes_ahead(writes: list[Operand], replay: Replay, cells: Cells) -> 
             _check_early_write(first, ahead[first], accesses[memory], replay)
 
 
-def _start(operand: Operand) -> int:
-    return operand.op.start
-
-
 def _between(accesses: list[Operand], start: int, end: int) -> Iterator[Operand]:
-    first, last = (bisect_left(accesses, point, key=_start) for point in (start, end))
+    first, last = (bisect_left(accesses, point, key=start_of) for point in (start, end))
     return (accesses[position] for position in range(first, last))
 
 
@@ -95,7 +103,9 @@ def _check_updates(writes: list[Operand], replay: Replay, cells: Cells) -> None:
     """
     function, flow, regions = replay.function, replay.flow, replay.regions
     accesses: dict[Root, list[Operand]] = {}
-    for each in sorted((o for o in flow.value if o.on_memref or o in function.pinned), key=_start):
+    for each in sorted(
+        (o for o in flow.value if o.on_memref or o in function.pinned), key=start_of
+    ):
         if each.value.origin is Origin.MEMREF or not each.on_memref:
             accesses.setdefault(regions[each].root, []).append(each)
     stores = {root: [o for o in found if o in flow.writes] for root, found in accesses.items()}

@@ -17,9 +17,8 @@ from collections.abc import Iterable
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
-from insitu.check.cells import Cell, Relation, related
-from insitu.check.damage import FOR_EVER
-from insitu.check.rolls import Rolls, call_roll, enrol
+from insitu.check.cell_lists import CellLists, add_cell, sift_cells
+from insitu.check.cells import FOR_EVER, Cell, Relation, related
 from insitu.check.shared_map import SharedMap
 from insitu.program.nodes import Block, Op
 from insitu.support.graphs import closure
@@ -45,7 +44,7 @@ def is_bundle(cell: Cell) -> bool:
 @dataclass(slots=True)
 class Loans:
     lenders: Relation = field(default_factory=Relation)
-    borrowers: Rolls = field(default_factory=Rolls)  # the reverse
+    borrowers: CellLists = field(default_factory=CellLists)  # the reverse
     dangling: SharedMap[End] = field(default_factory=SharedMap)
 
     def copy(self) -> Loans:
@@ -55,7 +54,7 @@ class Loans:
         """From `point` on, `cell` may point into these too."""
         self.lenders.put(cell.number, related(self.lenders, cell) | lenders)
         for lender in lenders:
-            enrol(self.borrowers, lender.number, cell, lambda other: other.is_live_at(point))
+            add_cell(self.borrowers, lender.number, cell, lambda other: other.is_live_at(point))
 
     def bind(self, cell: Cell, lenders: frozenset[Cell]) -> None:
         """It comes into being, and may point into just these."""
@@ -93,7 +92,7 @@ class Loans:
     def _borrowers(self, lender: Cell) -> list[Cell]:
         if self.borrowers.get(lender.number) is None:
             return []
-        found = call_roll(
+        found = sift_cells(
             self.borrowers, lender.number, lambda c: lender in related(self.lenders, c)
         )
         self.borrowers.put(lender.number, None)

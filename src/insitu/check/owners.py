@@ -14,12 +14,12 @@ from itertools import filterfalse
 from typing import NamedTuple
 
 from insitu.calls.summaries import Summary
+from insitu.check.cell_lists import CellLists
 from insitu.check.cells import NONE, Cell, Cells, related
 from insitu.check.control_flow import BasicBlock, Jump, simulate
 from insitu.check.faults import fault, fault_of, origin_note
 from insitu.check.loans import FEW_LENDERS, End, Loans, bundle_for, is_bundle
 from insitu.check.occupants import Occupants
-from insitu.check.rolls import Rolls
 from insitu.check.shared_map import SharedMap
 from insitu.memory.lifetimes import Position
 from insitu.memory.storage import Storage
@@ -32,7 +32,7 @@ class State:
     held: SharedMap[Cell] = field(default_factory=SharedMap)
     idle: SharedMap[Cell] = field(default_factory=SharedMap)  # dead, and waiting to be reused
     loans: Loans = field(default_factory=Loans)
-    occupants: Rolls = field(default_factory=Rolls)
+    occupants: CellLists = field(default_factory=CellLists)
 
     def copy(self) -> "State":
         return State(self.held.copy(), self.idle.copy(), self.loans.copy(), self.occupants.copy())
@@ -104,7 +104,7 @@ class _Ownership:
             if basic_block.branches.regions or not basic_block.branches.edges:
                 self._begin(basic_block.branches, state)
         elif basic_block.ops and basic_block.ops[-1].end + POINTS_PER_OP == block.end:
-            self._abandon(basic_block.ops[-1], state)
+            self._give_away(basic_block.ops[-1], state)
 
     def _begin(self, op: Op, state: State) -> None:
         for operand in self._replay.operands_of(op):
@@ -237,9 +237,8 @@ class _Ownership:
             is_pooled = buffer in self._edits.pool_of
             if is_pooled or self._storage_of(buffer) is not None:
                 if not keeps_memory:
-                    message = (
-                        f"a buffer is freed that lies in a {'slot' if is_pooled else 'storage'}"
-                    )
+                    home = "slot" if is_pooled else "storage"
+                    message = f"a buffer is freed that lies in a {home}"
                     raise fault(message, _place(at), origin_note(buffer))
                 if isinstance(at, Op):
                     self._hold_until(cell, at.block, at.end if at is position else at.start)
@@ -250,7 +249,7 @@ class _Ownership:
             freed += state.loans.free(cell, end)
         return freed
 
-    def _abandon(self, terminator: Op, state: State) -> None:
+    def _give_away(self, terminator: Op, state: State) -> None:
         """What an unknown terminator is given may be in use for ever, so it is not ours to free."""
         operands = self._replay.operands_of(terminator)
         nodes = [node for operand in operands for node in (operand, self._flow.value[operand])]
@@ -303,6 +302,7 @@ class _Ownership:
             raise fault_of(op, does, origin_note(buffer))
 
     def _pass(self, jump: Jump, op: Op, edge: Position, state: State) -> None:
+        """All operands are packed before any phi is bound, since an edge passes them at once."""
         parcels: dict[Cell, Parcel] = {}
         edits, ownership, target = self._edits, self._edits.ownership, jump.target
         assert target is not None
@@ -322,6 +322,7 @@ class _Ownership:
                 raise fault_of(op, does, origin_note(self._of[operand].buffer))
         freed = set(self._free(edge, op, state))
         renamed = {parcel.moved: phi for phi, parcel in parcels.items() if parcel.moved}
+        # Those that borrow a buffer which is moved, each with the phis that own it from now on.
         bystanders: dict[Cell, list[Cell]] = {}
         for old, new in renamed.items() if state.loans.borrowers else ():
             for borrower in state.loans.take_borrowers(old):
@@ -329,9 +330,8 @@ class _Ownership:
         for cell, parcel in parcels.items():
             if state.holds(cell):
                 raise _leak(cell.buffer, op)
-            state.loans.dangling.put(
-                cell.number, End("freed", op) if parcel.lenders & freed else None
-            )
+            end = End("freed", op) if parcel.lenders & freed else None
+            state.loans.dangling.put(cell.number, end)
             lenders = frozenset([renamed.get(old, old) for old in parcel.lenders - freed])
             is_carried = target.begins_block and target.block.loop is not None
             self._bind(cell, lenders if is_carried else self._bundled(lenders, cell, state), state)

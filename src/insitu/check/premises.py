@@ -78,7 +78,7 @@ def _mark_on(op: Op) -> str | None:
     return next(marks, None)
 
 
-def _check_constraints(replay: Replay) -> None:
+def check_constraints(replay: Replay) -> None:
     """Where the Program says which buffer an operand is to have, the plan has no choice."""
     for operand in replay.flow.value:
         op, constraint = operand.op, operand.constraint
@@ -149,7 +149,6 @@ def check_regions(replay: Replay) -> None:
 
 def check_buffers(replay: Replay, cells: Cells) -> None:
     """Frees go by buffers, so a phi that is said to keep one must get it along every edge."""
-    _check_constraints(replay)
     for value in replay.flow.values:
         buffer = cells.of[value].buffer
         for operand in value.incoming if value.origin is Origin.PHI and buffer is not value else ():

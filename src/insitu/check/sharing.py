@@ -9,9 +9,8 @@ swap their buffers on every trip never hold the same one.
 
 from operator import itemgetter
 
-from insitu.check.cells import Cell, Cells, Relation, live, related
+from insitu.check.cells import FOR_EVER, Cell, Cells, Relation, live, related
 from insitu.check.control_flow import BasicBlock, Jump, simulate
-from insitu.check.damage import FOR_EVER
 from insitu.program.nodes import Op, Operand, Origin, Value
 from insitu.support.graphs import first_to_reach
 

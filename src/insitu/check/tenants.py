@@ -54,13 +54,7 @@ def check_storage(
     alignment: int,
 ) -> None:
     """`tenancies` has the last point at which each buffer that lies in a storage is held."""
-    edits = replay.edits
-    for alloc in (alloc for alloc in edits.allocs.values() if alloc.reuses is not None):
-        before = alloc.reuses
-        is_alike = isinstance(before, Operand) and _is_as_large(edits.allocs[before], alloc)
-        if not is_alike or not alloc.tensor.is_static or alloc.storage is not None:
-            raise _misplaced(alloc.at.op, "does not fit the buffer that it reuses")
-    made = {storage for storages in edits.storages.values() for storage in storages}
+    made = {storage for storages in replay.edits.storages.values() for storage in storages}
     tenants = _Tenants(replay, tenancies, sizes, alignment).all(leased)
     for storage, sharing in grouped(tenants, lambda tenant: tenant.home.storage).items():
         for tenant in sharing:
@@ -68,13 +62,32 @@ def check_storage(
         _check_apart(storage, sharing)
 
 
+def check_reuse(replay: Replay) -> None:
+    """That a reused buffer is dead is proved in `owners`. Its successor must also fit it."""
+    allocs = replay.edits.allocs
+    for alloc in (alloc for alloc in allocs.values() if alloc.reuses is not None):
+        before = alloc.reuses
+        is_alike = isinstance(before, Operand) and _is_as_large(allocs[before], alloc)
+        if not is_alike or not alloc.tensor.is_static or alloc.storage is not None:
+            raise _misplaced(alloc.at.op, "does not fit the buffer that it reuses")
+
+
 def _is_as_large(one: Alloc, other: Alloc) -> bool:
     """Whether they have one type, or are contiguous and differ only in how they are shaped."""
     if one.type == other.type:
         return True
     is_plain = one.type.strides is None and bool(one.type.shape and other.type.shape)
-    is_alike = one.type._replace(shape=None) == other.type._replace(shape=None)
+    is_alike = _differ_only_in_shape(one.type, other.type)
     return is_plain and is_alike and one.tensor.bytes == other.tensor.bytes
+
+
+def _differ_only_in_shape(one: BufferType, other: BufferType) -> bool:
+    return one._replace(shape=None) == other._replace(shape=None)
+
+
+def _is_in_row_for(home: Home | None, type_: BufferType) -> bool:
+    """Whether it lies in a row of bytes in the memory space of that type."""
+    return home is not None and _is_row(home.storage) and home.storage.type.space == type_.space
 
 
 def _is_row(storage: Storage) -> bool:
@@ -116,9 +129,8 @@ class _Tenants:
                 yield self._of_iterations(storage)
         for operand, out, delivery, _ in edits.deliveries.values():
             if delivery is Delivery.COPY:
-                yield Tenant(
-                    operand.op, Home(out, 0), operand.op.start, operand.op.start, _all_of(out)
-                )
+                op = operand.op
+                yield Tenant(op, Home(out, 0), op.start, op.start, _all_of(out))
 
     def _made(self, buffer: Buffer) -> tuple[BufferType, Value]:
         edits = self._edits
@@ -129,43 +141,39 @@ class _Tenants:
         return edits.allocs[buffer].type, tensor_in(buffer, edits.allocs[buffer].part)
 
     def _size_in(self, buffer: Buffer, storage: Storage) -> Size:
+        """The bytes that the buffer takes of the storage, which must be able to hold it."""
         type_, tensor = self._made(buffer)
-        item, needed = footprint(type_.element) or (0, 1)
-        is_sized = type_.shape is not None and type_.is_strided and item
-        if type_.is_static and is_sized:  # It reaches to its last element.
-            steps = zip(type_.shape or (), type_.explicit_strides(), strict=True)
-            last = sum(max(((n or 0) - 1) * (by or 0), 0) for n, by in steps) + (type_.offset or 0)
-            size: Size | None = 0 if 0 in (type_.shape or ()) else (last + 1) * item
-        else:
-            size = bytes_for(type_, tensor, self._sizes) if is_sized else None
+        size = self._bytes_of(type_, tensor)
         if _is_row(storage):
             if size is None or type_.space != storage.type.space:
                 raise _misplaced(_maker(buffer), "does not fit in the arena")
+            _, needed = footprint(type_.element) or (0, 1)
             if needed > max(self._alignment, MIN_ALIGNMENT):
                 raise _misplaced(_maker(buffer), "is less aligned than its elements need")
             return self._sizes.where_run(_maker(buffer).block, size)
-        home, unit = self._edits.home_of(buffer), element_bytes(type_.element) or 0
-        if home and home.offset:  # Its layout must say the same, since its base stays.
-            plain = type_.contiguous(type_.shape)
-            is_alike = plain._replace(shape=None) == storage.type._replace(shape=None)
-            is_dense = type_.is_static and type_.explicit_strides() == plain.explicit_strides()
-            if not (
-                storage.is_result
-                and is_alike
-                and is_dense
-                and (type_.offset or 0) * unit == home.offset
-            ):
+        home = self._edits.home_of(buffer)
+        if home and home.offset:
+            if not (storage.is_result and _is_shifted(type_, storage.type, home.offset)):
                 raise _misplaced(_maker(buffer), "does not lie where its layout says")
             return tensor.type.bytes or 0
         is_same = type_ == storage.type and tensor.type.is_static
-        is_plain = type_.strides is None and type_._replace(shape=None) == storage.type._replace(
-            shape=None
-        )
+        is_plain = type_.strides is None and _differ_only_in_shape(type_, storage.type)
         is_smaller = size is not None and is_at_most(size, storage.bytes)
         is_viewed = storage.is_result and is_plain
         if not (is_same or (is_viewed and (is_smaller or self._is_result(buffer, storage)))):
             raise _misplaced(_maker(buffer), "does not fit the storage that it lies in")
         return size if size is not None and is_smaller else _all_of(storage)
+
+    def _bytes_of(self, type_: BufferType, tensor: Value) -> Size | None:
+        """Up to the end of its last element. None if no formula bounds that."""
+        item, _ = footprint(type_.element) or (0, 1)
+        if type_.shape is None or not (type_.is_strided and item):
+            return None
+        if not type_.is_static:
+            return bytes_for(type_, tensor, self._sizes)
+        steps = zip(type_.shape, type_.explicit_strides(), strict=True)
+        last = sum(max(((n or 0) - 1) * (by or 0), 0) for n, by in steps) + (type_.offset or 0)
+        return 0 if 0 in type_.shape else (last + 1) * item
 
     def _is_result(self, buffer: Buffer, out: Storage) -> bool:
         """Whether all of it is sure to be that out param's result, which has the same size."""
@@ -207,9 +215,7 @@ class _Tenants:
     def _of_lend(self, lend: Lend) -> Tenant:
         call, workspace, home, size = lend
         needed = self._sizes.at_call(call, workspace.bytes)
-        is_alike = (
-            home and _is_row(home.storage) and home.storage.type.space == workspace.type.space
-        )
+        is_alike = _is_in_row_for(home, workspace.type)
         if home is None or needed is None or not is_alike or not is_at_most(needed, size):
             raise _misplaced(call, "is smaller than the workspace that its callee needs")
         return Tenant(call, home, call.start, call.end, size)
@@ -242,10 +248,17 @@ class _Tenants:
         assert isinstance(storage.at, Block) and storage.at.parent is not None
         loop, home = storage.at.parent, storage.home
         trips = self._sizes.trips(loop) if traits_of(loop.name).parallel else None
-        is_alike = home and _is_row(home.storage) and home.storage.type.space == storage.type.space
+        is_alike = _is_in_row_for(home, storage.type)
         if home is None or not is_alike or trips is None or tuple(trips) != storage.sizes:
             raise _misplaced(loop, "does not give each iteration a part of its own")
         return Tenant(loop, home, loop.start, loop.end, product(storage.bytes, *trips))
+
+
+def _is_shifted(type_: BufferType, whole: BufferType, offset: Size) -> bool:
+    """Whether its layout puts it densely at that byte of `whole`, whose base pointer it keeps."""
+    plain, unit = type_.contiguous(type_.shape), element_bytes(type_.element) or 0
+    is_dense = type_.is_static and type_.explicit_strides() == plain.explicit_strides()
+    return is_dense and _differ_only_in_shape(plain, whole) and (type_.offset or 0) * unit == offset
 
 
 def _maker(buffer: Buffer) -> Op:
