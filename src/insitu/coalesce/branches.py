@@ -86,6 +86,5 @@ def arms_of(
 def _is_movable(allocation: Operand, yielded: Operand, draft: Problem, can_undo: CanUndo) -> bool:
     if allocation.op.block is not yielded.op.block or allocation.narrowed_to:
         return False
-    return draft.is_fresh(allocation) and can_undo(
-        allocation.new_type, yielded, allocation.op.start
-    )
+    made, start = allocation.new_type, allocation.op.start
+    return draft.is_fresh(allocation) and can_undo(made, yielded, start)

@@ -72,16 +72,28 @@ class _Destinations:
         self._draft = self._targets.draft
         self._early_writes = EarlyWrites(problem)
         self._yielded = YieldedRoots(problem.regions)
-        self._last_use: dict[Root, int] = {}
         self._overwritten_until: dict[Root, int] = {}  # the end of what takes over each buffer
         self._placed: set[Value] = set()  # the results of branches that have a target
-        self._wanted: set[Root] = set()  # roots whose contents are copied somewhere
-        for operand in problem.flow.value:
-            root = self._regions[operand].root
-            self._last_use[root] = max(self._last_use.get(root, 0), operand.op.point)
-            if operand.inserted_at is not None and operand in problem.contents.needed:
-                self._wanted.add(root)
-        self._last_links = last_links(problem, self._last_use)
+
+    @cached_property
+    def _last_use(self) -> dict[Root, int]:
+        points: dict[Root, int] = {}
+        for operand in self._problem.flow.value:
+            root, point = self._regions[operand].root, operand.op.point
+            if point >= points.get(root, 0):
+                points[root] = point
+        return points
+
+    @cached_property
+    def _wanted(self) -> set[Root]:
+        """The roots whose contents are copied somewhere."""
+        needed = self._problem.contents.needed
+        inserted = (each for each in self._problem.flow.value if each.inserted_at is not None)
+        return {self._regions[each].root for each in inserted if each in needed}
+
+    @cached_property
+    def _last_links(self) -> set[Root]:
+        return last_links(self._problem, self._last_use)
 
     def finish(self) -> Proposed:
         is_changed = self._is_changed or self._draft.flow.replaced
@@ -152,11 +164,8 @@ class _Destinations:
         heirs: dict[Root, float] = {}
         for op in self._ops:
             destination = op.destination
-            if (
-                destination
-                and destination.indexing is not None
-                and self._problem.is_fresh(destination)
-            ):
+            assert destination is not None
+            if destination.indexing is not None and self._problem.is_fresh(destination):
                 roots = (self._regions[each].root for each in self._dying_inputs(op, destination))
                 nearest = min((_distance(root, heirs) for root in roots), default=inf)
                 if nearest < inf:
@@ -219,11 +228,10 @@ class _Destinations:
     def _arms_of(self, result: Value, source: Operand, destination: Operand) -> Arms | None:
         """If `source` is all of a branch's result, which no other place has taken."""
         region, window = self._regions[source], source.inserted_at
-        if not is_branch_result(result) or result.block is not source.op.block:
+        if not (result.op and is_branch_result(result)) or result.block is not source.op.block:
             return None
-        if region.whole.frame is not None or not self._can_undo(
-            result.type, source, result.op.start if result.op else 0
-        ):
+        is_whole = region.whole.frame is None
+        if not (is_whole and self._can_undo(result.type, source, result.op.start)):
             return None
         if result in self._placed or self._why_not_fitting(source, destination):
             return None
@@ -268,10 +276,9 @@ class _Destinations:
         if region.frame is None and made is wanted:
             return True
         view = _way_back(made, wanted, region)
-        # An assertion on the way may be what makes a cast true.
-        return view is not None and (
-            view is not CAST or not self._early_writes.has_stop(start, use)
-        )
+        if view is CAST:  # An assertion on the way may be what makes it true.
+            return not self._early_writes.has_stop(start, use)
+        return view is not None
 
     def _why_not_fitting(self, source: Operand, destination: Operand) -> Obstacle | None:
         window, wanted = source.inserted_at, source.value.type
@@ -301,11 +308,8 @@ def _distance(root: Root, heirs: Mapping[Root, float]) -> float:
 def _way_back(made: TensorType, shown: TensorType, region: MemoryRegion) -> View | None:
     """The view that has the type `made`, of a tensor of type `shown` that is all of such a one."""
     if made.is_static and shown.is_static:
-        return (
-            Reshape()
-            if element_count(made.shape or ()) == element_count(shown.shape or ())
-            else None
-        )
+        is_as_large = element_count(made.shape or ()) == element_count(shown.shape or ())
+        return Reshape() if is_as_large else None
     if region.frame is not None or made.shape is None or shown.shape is None:
         return None
     pairs = zip(made.shape, shown.shape, strict=False)

@@ -15,7 +15,7 @@ from functools import cached_property
 from insitu.analysis.problem import Problem
 from insitu.program.bounds import is_always_in_bounds
 from insitu.program.memory_regions import Root
-from insitu.program.nodes import Operand, Value
+from insitu.program.nodes import Operand, Value, start_of
 
 
 class EarlyWrites:
@@ -104,9 +104,9 @@ class EarlyWrites:
             return _has_point(self._function.memref_points, start, end)
         if memory not in self._accesses:
             uses = [use for use in memory.uses if use.on_memref and (use.writes or use in needed)]
-            self._accesses[memory] = sorted(uses, key=_start)
+            self._accesses[memory] = sorted(uses, key=start_of)
         accesses = self._accesses[memory]
-        position = bisect_left(accesses, start, key=_start)
+        position = bisect_left(accesses, start, key=start_of)
         # A tensor that is taken only to be this destination skips the window in any case. At most
         # one access is such, so two are enough to look at.
         return any(
@@ -135,10 +135,6 @@ class EarlyWrites:
             elif operand in flow.writes:
                 points[root] = max(points.get(root, 0), operand.op.point)
         return points
-
-
-def _start(operand: Operand) -> int:
-    return operand.op.start
 
 
 def _has_point(points: Sequence[int], start: int, end: int) -> bool:

@@ -1,8 +1,10 @@
 """Lets a memref that needs a buffer of its own take its tensor's, if nothing else has seen that.
 
-%sum = linalg.add ... outs(%empty)
-%m = bufferization.to_buffer %sum    // no copy
-return %m
+    %sum = linalg.add ... outs(%empty)
+    %m = bufferization.to_buffer %sum    // no copy
+    return %m
+
+Invariant: the buffer is a new one of the same block, and each tensor on the way has no other use.
 """
 
 from dataclasses import replace

@@ -32,15 +32,12 @@ def last_links(problem: Problem, last_use: Mapping[Root, int]) -> set[Root]:
     if result is None:
         return set()
     earlier = [root for root in sizes if root.point < result.point]
-    if (
-        Usage((root.point, last_use[root] + 1, sizes[root]) for root in earlier).peak
-        > sizes[result]
-    ):
+    usage = Usage((root.point, last_use[root] + 1, sizes[root]) for root in earlier)
+    if usage.peak > sizes[result]:
         return set()
     element = made[result].plain.element
     links = {r for r in earlier if last_use[r] >= result.point and made[r].plain.element == element}
     # Only a temporary that must be in the workspace gains from the room that the chain leaves.
-    foreign = max(
-        (sizes[root] for root in earlier if made[root].plain.element != element), default=0
-    )
-    return {root for root in links if sizes[root] <= foreign}
+    foreign = (sizes[root] for root in earlier if made[root].plain.element != element)
+    largest = max(foreign, default=0)
+    return {root for root in links if sizes[root] <= largest}

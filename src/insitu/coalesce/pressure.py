@@ -12,7 +12,7 @@ answer, and goes by its real peak.
 """
 
 from collections import defaultdict
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from heapq import heappop, heappush
 from itertools import count
@@ -82,8 +82,8 @@ class _Sweep:
 
     def __init__(self, spans: Sequence[Span], parts: Sequence[Part]) -> None:
         # A part is the reason for holding its buffer until anything around it begins.
-        self._begun: Mapping[int, list[Part]] = defaultdict(list)
-        self._enclosed: Mapping[int, list[Part]] = defaultdict(list)
+        self._begun: dict[int, list[Part]] = defaultdict(list)
+        self._enclosed: dict[int, list[Part]] = defaultdict(list)
         held_from: dict[Operand | None, int] = {}
         for part in parts:
             until = held_from.get(part.outer, part.within.start)

@@ -1,7 +1,8 @@
 """Chooses where a parallel loop's body reads the old elements of a shared output.
 
 The block argument and its init start with the same elements, so either may serve, as long as no
-other iteration writes what is read.
+other iteration writes what is read. To move a read is to take it from the uses of one, `of_phi` or
+`of_init`, and add it to those of the other.
 """
 
 from bisect import bisect_left, insort
@@ -9,7 +10,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 from insitu.analysis.dataflow import Dataflow
-from insitu.program.nodes import HIDDEN, Operand, SharedOutput, Value
+from insitu.program.nodes import HIDDEN, Operand, SharedOutput, Value, start_of
 from insitu.program.views import Slice
 from insitu.support.options import Options
 
@@ -25,21 +26,21 @@ def read_shared_outputs(flow: Dataflow, options: Options) -> Dataflow:
         copied.update({each: [*flow.uses[each]] for each in (phi, init) if each not in copied})
         of_phi, of_init = copied[phi], copied[init]
         if output.tiles_meet:
-            value.update(dict.fromkeys(read_init(of_phi, of_init), init))
+            value.update(dict.fromkeys(_move_reads_to_init(of_phi, of_init), init))
         elif shares_init:
-            for use in read_own_tile(output, of_phi, of_init):
+            for use in _move_reads_to_output(output, of_phi, of_init):
                 value[use] = phi
                 if use in pinned:  # The way to that memory now leads through the output.
                     pinned.setdefault(output.init, pinned[use])
     return replace(flow, value=value, uses=flow.uses.plus(copied), pinned=pinned)
 
 
-def read_init(of_phi: list[Operand], of_init: list[Operand]) -> Sequence[Operand]:
+def _move_reads_to_init(of_phi: list[Operand], of_init: list[Operand]) -> Sequence[Operand]:
     """Iterations write each other's tiles, so only the init still has the old elements."""
     moved = dict.fromkeys(filter(_needs_old_elements, of_phi))
     of_phi[:] = [use for use in of_phi if use not in moved]
     for use in moved:
-        insort(of_init, use, key=_start)
+        insort(of_init, use, key=start_of)
     return list(moved)
 
 
@@ -55,7 +56,7 @@ def _needs_old_elements(use: Operand) -> bool:
     return False
 
 
-def read_own_tile(
+def _move_reads_to_output(
     output: SharedOutput, of_phi: list[Operand], of_init: list[Operand]
 ) -> Sequence[Operand]:
     """Reading an iteration's own tile from the output lets that be the init's own buffer.
@@ -66,7 +67,7 @@ def read_own_tile(
       tensor.parallel_insert_slice %new into %out[%i] [1] [1]
     """
     body = output.phi.block
-    inside = slice(*(bisect_left(of_init, point, key=_start) for point in (body.start, body.end)))
+    inside = slice(*(bisect_left(of_init, point, key=start_of) for point in (body.start, body.end)))
     moved = dict.fromkeys(use for use in of_init[inside] if _takes_own_tile(use, output))
     of_init[inside] = [use for use in of_init[inside] if use not in moved]
     of_phi += moved
@@ -76,7 +77,3 @@ def read_own_tile(
 def _takes_own_tile(use: Operand, output: SharedOutput) -> bool:
     view, tile = use.targets[0].view if use.targets else None, output.own_tile
     return isinstance(view, Slice) and tile is not None and view.box == tile.box
-
-
-def _start(use: Operand) -> int:
-    return use.op.start

@@ -1,7 +1,9 @@
 """Answers a `tensor.dim` from the sizes that its tensor was made with.
 
-%e = tensor.empty(%n)
-%size = tensor.dim %e, %c0    // is %n, so this alone does not make %e a buffer
+    %e = tensor.empty(%n)
+    %size = tensor.dim %e, %c0    // is %n, so this alone does not make %e a buffer
+
+The reader has found those ops. Here they lose their operand, so that no later stage sees a use.
 """
 
 from dataclasses import replace

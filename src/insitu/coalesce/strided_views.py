@@ -32,12 +32,9 @@ def propose_views(problem: Problem, folds: Folds = NO_FOLDS) -> Problem:
     for op in ops:
         operand, result = op.operands[0], op.results[0]
         head = _head_of(flow.value[operand], before)
-        # Other memrefs may change one of the input's under a view.
-        if (
-            head is None
-            or head.origin is Origin.MEMREF
-            or (uses := _reads_of(result, flow)) is None
-        ):
+        if head is None or head.origin is Origin.MEMREF:  # A store could change it under the view.
+            continue
+        if (uses := _reads_of(result, flow)) is None:
             continue
         # A weight with no data cannot be folded, and should not cost a buffer for that.
         weight = head.op.detail if head.op and head.op.model.traits.constant else None

@@ -54,8 +54,15 @@ class Targets:
         flow = self._flow = replace(flow, value=self._value, replaced=self._replaced)
         contents = replace(contents, undefined=self._undefined, read=self._read)
         contents = replace(contents, needed=self._needed)
-        choices = (new, problem.required, self._urgent, candidates, self._refilled)
-        self.draft = Problem(flow, contents, problem.options, *choices)
+        self.draft = replace(
+            problem,
+            flow=flow,
+            contents=contents,
+            new=new,
+            urgent=self._urgent,
+            candidates=candidates,
+            refilled=self._refilled,
+        )
         self.early: dict[Value, Operand] = {}  # the new buffer that each added value lies in
         self.made_for: dict[Operand, Operand] = {}  # the operand that would get each in its turn
         # The start of each chain of in-place updates.
@@ -174,9 +181,8 @@ class Targets:
         if operand.op.block is not block or not (is_sized or contents is Start.COPY):
             return None
         target = self._value[operand]
-        earliest = max(
-            self._known_from(operand, contents), 0 if is_fresh else self._earliest_of(target)
-        )
+        placed_from = 0 if is_fresh else self._earliest_of(target)
+        earliest = max(self._known_from(operand, contents), placed_from)
         if earliest >= start:
             return None
         if not (is_fresh or contents):
