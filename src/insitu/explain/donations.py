@@ -87,9 +87,8 @@ class Untaken(NamedTuple):
 def untaken_in(plan: Plan, listing: Listing) -> Iterator[Untaken]:
     """A private function may write to every argument, so only those that it marks count."""
     for function, planned in plan.functions.items():
-        for argument, idle in sorted(
-            (planned.idle_arguments or {}).items(), key=lambda pair: pair[0].index
-        ):
+        idle_arguments = (planned.idle_arguments or {}).items()
+        for argument, idle in sorted(idle_arguments, key=lambda pair: pair[0].index):
             is_marked = "writable" in function.parameters[argument.index].attributes
             if is_marked or not function.is_private:
                 yield Untaken(function, argument, idle.result, _story(argument, idle, listing))

@@ -9,9 +9,9 @@ from insitu.api.steps import make_plan
 from insitu.coalesce.obstacles import Obstacle
 from insitu.explain.deliveries import delivery_story
 from insitu.explain.insertions import insertion_story
+from insitu.explain.late_reads import LateReads
 from insitu.explain.listing import Listing
 from insitu.explain.reasons import DONATE, Reasons
-from insitu.explain.reorderings import LateReads
 from insitu.explain.stats import Stats
 from insitu.explain.story import Story
 from insitu.explain.wording import shortened, size_text

@@ -32,7 +32,10 @@ def _step_of(use: Operand) -> Hashable:
 
 
 class LeastSizes(dict[Value, int]):
-    """`called` has the least size of each call's results, and 0 for one that may not be new."""
+    """The bytes of each tensor that no plan can avoid while it is needed.
+
+    `called` has the least size of each call's results, and 0 for one that may not be new.
+    """
 
     def __init__(
         self,
@@ -45,10 +48,8 @@ class LeastSizes(dict[Value, int]):
         self._function, self._contents, self._called = function, contents, called
         self._options, self._uses = options, [use for op in function.ops for use in op.operands]
         self.overwritable = {use for op in function.ops for use in _overwritable(op)}
-        writable = (
-            n for n in function.parameters if function.is_writable(n, donate=options.donate)
-        )
-        self._writable = set(writable)
+        donate = options.donate
+        self._writable = {n for n in function.parameters if function.is_writable(n, donate=donate)}
         self._kin, self._bodies = Partition[Value](), Partition[Value]()
         for first, second, is_one_body in self._links():
             if self._has_room_for_others(first):
