@@ -7,9 +7,10 @@ import pytest
 
 from benchmarks.dynamic import usages
 from benchmarks.inputs import MODELS
-from insitu import InsituError
+from insitu import InsituError, analyze
 from insitu.api.compiling import compile_module
 from insitu.runtime.heap import CheckingHeap
+from insitu.support.limits import SEARCH
 from insitu.support.options import Options
 from tests.fuzz.size_programs import SETTINGS, outcomes, sample
 from tests.support import ROOT, Compiled, allocations, parse
@@ -151,3 +152,19 @@ def test_an_out_param_of_a_constant_dynamic_size_holds_no_longer_temporary():
       return %short : !V
     }"""
     assert Compiled(text, verify=False, **NO_HEAP)([*range(9)]) == [10]
+
+
+@pytest.mark.parametrize(("terms", "limits"), [(256, []), (2, ["scratch_terms"])])
+def test_an_out_param_of_a_long_sum_is_not_searched_for_each_temporary(terms, limits, monkeypatch):
+    text = """!V = tensor<?xi32>
+    func.func @main(%a: !V, %b: !V, %i: index) -> (!V, i32) {
+      %square = arith.muli %a, %a : !V
+      %x = tensor.extract %square[%i] : !V
+      %both = tensor.concat dim(0) %a, %b : (!V, !V) -> !V
+      return %both, %x : !V, i32
+    }"""
+    monkeypatch.setattr(SEARCH, "scratch_terms", terms)
+    (main,) = (each for f, each in analyze(parse(text), **NO_HEAP).functions.items() if f.name)
+    assert list(main.limits_reached) == limits
+    assert any(arena.bytes for arena in main.edits.arenas) == bool(limits)
+    assert Compiled(text, **NO_HEAP)([2, 3], [4], 1) == ([2, 3, 4], 9)

@@ -54,7 +54,7 @@ class Outputs:
             own = [each for each in operands if each.index == first.index]
             out = self._outs[first.index]
             is_whole = all(self._is_all_of(each, out) for each in own)
-            has_room = is_whole and (self.fits(lodger, out) or self._is_result(lodger, own))
+            has_room = is_whole and (self._is_result(lodger, out) or self.fits(lodger, out))
             if has_room and self._take(out, lodger.spans[0], len({each.op for each in own})):
                 lodger.homes.append(Home(out, 0))
                 housed.append(lodger)
@@ -67,15 +67,15 @@ class Outputs:
     def _is_all_of(self, operand: Operand, out: Storage) -> bool:
         """Windows always have strided types, so the type of a new buffer means a whole one."""
         type_ = self._assigned.type_of(operand)
-        return type_ == operand.value.type.fresh or (
-            type_.strides is None and out.type.strides is None
-        )
+        is_plain = type_.strides is None and out.type.strides is None
+        return is_plain or type_ == operand.value.type.fresh
 
     def _made(self, lodger: Lodger) -> Iterable[Buffer]:
         """Its members that are no phis."""
         return lodger.avoids or lodger.members
 
     def _can_view(self, lodger: Lodger, out: Storage) -> bool:
+        """Whether the out param's memory can be given the type of each member."""
         plain = out.type._replace(shape=None)
         return all(
             (type_ == out.type and None not in (type_.shape or ()))
@@ -84,15 +84,15 @@ class Outputs:
         )
 
     def fits(self, lodger: Lodger, out: Storage) -> bool:
+        """Whether the out param can hold each member, whatever the arguments are."""
+        if not self._can_view(lodger, out):
+            return False
         is_same = all(self.lodgers.type_of(each) == out.type for each in self._made(lodger))
-        return self._can_view(lodger, out) and (
-            (is_same and out.type.is_static) or is_at_most(lodger.bytes, out.bytes)
-        )
+        return (is_same and out.type.is_static) or is_at_most(lodger.bytes, out.bytes)
 
-    def _is_result(self, lodger: Lodger, operands: Sequence[Operand]) -> bool:
+    def _is_result(self, lodger: Lodger, out: Storage) -> bool:
         """Whether its one buffer is sure to be returned, and so has the result's size."""
-        function, out = self._function, self._outs[operands[0].index]
-        stops = function.stops
+        function, stops = self._function, self._function.stops
         is_sure = len(function.blocks) == 1 and bisect_left(stops, lodger.spans[0][0]) == len(stops)
         return is_sure and not lodger.members[1:] and self._can_view(lodger, out)
 

@@ -15,7 +15,7 @@ from insitu.memory.lodgers import Lodger
 from insitu.memory.outputs import Outputs
 from insitu.memory.shifts import Shifts
 from insitu.memory.storage import Home, Storage, alignment_of
-from insitu.program.formulas import HUGE, Size
+from insitu.program.formula_nodes import HUGE, Formula, Kind, Size
 from insitu.program.nodes import Operand
 from insitu.program.types import element_bytes
 from insitu.support.limits import SEARCH, give_up
@@ -60,8 +60,9 @@ class _Scratch:
         return Shifts(self._assigned)
 
     def take(self, lodger: Lodger, out: Storage) -> bool:
+        """Puts the lodger in the lowest gap that the out param has for all its life, if any."""
         (span,), (buffer,) = lodger.spans, lodger.members
-        if not (self._outputs.is_vacant(out, span) and self._outputs.fits(lodger, out)):
+        if not (self._outputs.is_vacant(out, span) and self._fits(lodger, out)):
             return False
         if self._allowance <= 0:
             give_up("scratch_steps")
@@ -84,6 +85,13 @@ class _Scratch:
         lodger.homes.append(Home(out, offset))
         return True
 
+    def _fits(self, lodger: Lodger, out: Storage) -> bool:
+        """The proof goes through the terms of the out param's size, again for each temporary."""
+        if lodger.bytes is not out.bytes and _has_many_terms(out.bytes):
+            give_up("scratch_terms")
+            return False
+        return self._outputs.fits(lodger, out)
+
     def _lowest_gap(self, taken: list[Bytes], size: int) -> int:
         alignment, offset = alignment_of(self._assigned.problem.options), 0
         for first, end in sorted(set(taken)):
@@ -91,6 +99,16 @@ class _Scratch:
                 break
             offset = max(offset, -(-end // alignment) * alignment)
         return offset
+
+
+def _has_many_terms(size: Size) -> bool:
+    terms = [size]
+    for term in terms:
+        if isinstance(term, Formula) and term.kind in (Kind.SUM, Kind.LARGEST):
+            if len(terms) + len(term.operands) > SEARCH.scratch_terms:
+                return True
+            terms += term.operands
+    return False
 
 
 def _rank(size: Size) -> int:

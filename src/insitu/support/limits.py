@@ -61,6 +61,7 @@ class SearchLimits:
     pool_depth: int = 16  # loops that can have no pool for a buffer: nor can those inside them
     scratch_outputs: int = 64  # out params to try for a temporary: it lies elsewhere
     scratch_steps: int = 2048  # for each temporary, to find gaps in them: the rest lie elsewhere
+    scratch_terms: int = 256  # in an out param's size: it holds only temporaries of that very size
     memref_uses: int = 256  # of memrefs that may be a `to_buffer`: that gets a buffer of its own
     distinct_pairs: int = 32  # of memrefs behind two arguments of a call: they may be one memory
     summary_globals: int = 64  # globals that a callee touches: it may touch any
