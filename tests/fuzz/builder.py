@@ -14,6 +14,8 @@ from .values import I32, Index, Memref, Tensor, Value, listed, typed_list
 
 @dataclass
 class Scope:
+    """An open block, and what its ops may use."""
+
     block: Block
     function: Function
     depth: int
@@ -30,15 +32,20 @@ class Scope:
 
 
 class Builder(Choices):
+    """`features` are the kinds of op that it may add, and `size` about how many statements."""
+
     def __init__(self, draw_below, size, features):
         super().__init__(draw_below)
         self.features = features
         self.budget = size
         self.is_small = size < 5
+        # How often an operand is a tensor's last use.
         self.death_rate = self.pick((0.8, 0.5, 0.2))
         # For each statement: its first draw, the end of its draws, and its share of the budget.
         self.spans = []
+        # The few shapes that most of the program's tensors have.
         self.palette = []
+        # The results of fills that `layers` shares.
         self.fills = []
         self.globals = []
         self.memref_globals = []
@@ -140,10 +147,11 @@ class Builder(Choices):
         self.write(f"{terminator} {typed_list(values)}".rstrip())
 
     def publish(self, *values):
+        """Puts values in the pool. Most of those that no op picks are hashed into a result."""
         self.scope.pool.extend(values)
         self.scope.published.extend(values)
 
-    def leak(self, value, probability=0.15):
+    def maybe_publish(self, value, probability=0.15):
         """Now and then lets other ops pick a value that a pattern made for its own use."""
         if self.chance(probability):
             value.used = True
@@ -168,6 +176,14 @@ class Builder(Choices):
             for scope in self.scopes if self.chance(0.6) else [self.scope]:
                 scope.pool = [other for other in scope.pool if other is not value]
         return value
+
+    @contextmanager
+    def statement(self):
+        """Spends one of the budget, and notes which draws a shrinker may delete together."""
+        start, budget = len(self.draws), self.budget
+        self.budget -= 1
+        yield
+        self.spans.append((start, len(self.draws), budget - self.budget))
 
     @contextmanager
     def enter(self, scope):

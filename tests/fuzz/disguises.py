@@ -39,7 +39,7 @@ def declare():
     )
 
 
-def generic(module):
+def generic_form(module):
     return module.operation.get_asm(print_generic_op_form=True, assume_verified=True)
 
 
@@ -54,7 +54,7 @@ def disguised(text):
             line.replace(" {is_mine}", "").replace('"scf.', '"my.scf.')
             if "is_mine" in line
             else line
-            for line in generic(module).splitlines()
+            for line in generic_form(module).splitlines()
         )
         pattern = f'"({"|".join(map(re.escape, names))})"'
         with suppress(ir.MLIRError):
@@ -68,7 +68,8 @@ def disguised(text):
     return module
 
 
-def moved(op, name, operands):
+def renamed(op, name, operands):
+    """Replaces an op that has two regions by one with another name and other operands."""
     types, ip = list(op.results.types), ir.InsertionPoint(op)
     new = ir.Operation.create(name, types, operands, regions=2, ip=ip, loc=op.location)
     for old_region, region in zip(op.regions, new.regions, strict=True):
@@ -85,7 +86,7 @@ def pass_captured_tensors(op):
     own = {value for each in (op, *inner) for value in values_in(each)}
     used = (value for each in inner for value in each.operands if value not in own)
     captured = list(dict.fromkeys(v for v in used if isinstance(v.type, ir.RankedTensorType)))
-    new = moved(op, "my.passing_if", [op.operands[0], *captured[:1], *captured])
+    new = renamed(op, "my.passing_if", [op.operands[0], *captured[:1], *captured])
     for block in (region.blocks[0] for region in new.regions):
         names = {value: block.add_argument(value.type, new.location) for value in captured}
         for each in (each for top in block.operations for each in all_ops(top.operation)):
@@ -105,8 +106,8 @@ def undisguised(module):
                 for back, argument in enumerate(reversed(list(block.arguments)), 1):
                     argument.replace_all_uses_with(op.operands[len(op.operands) - back])
                     block.erase_argument(argument.arg_number)
-            moved(op, "my.scf.if", [op.operands[0]])
-    return parse(generic(module).replace('"my.', '"'))
+            renamed(op, "my.scf.if", [op.operands[0]])
+    return parse(generic_form(module).replace('"my.', '"'))
 
 
 def compile_in_disguise(module, options, **settings):
@@ -115,7 +116,7 @@ def compile_in_disguise(module, options, **settings):
     memrefs = [n for n, type_ in enumerate(signature.results) if "memref" in str(type_)]
     with own_registry():
         declare()
-        hidden = disguised(generic(module))
+        hidden = disguised(generic_form(module))
         insitu.bufferize(hidden, **vars(options))
     written = {"main": range(len(signature.inputs))}
     return Program(undisguised(hidden), written=written, borrowed={"main": memrefs}, **settings)

@@ -53,7 +53,7 @@ def by_search(sample, seed, options):
 
 
 def by_chance(sample, seed, options):
-    """Likewise. The search would take few of these steps."""
+    """The program after a few steps that are drawn at random, and the changes."""
     module, rng, changes = parse(sample.text), random.Random(seed), []
     with module.context, ir.Location.unknown():
         for _ in range(STEPS):

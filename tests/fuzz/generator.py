@@ -46,6 +46,7 @@ CORNER_FEATURES = frozenset({
 FEATURES = ALL_FEATURES - MEMORY_FEATURES - CORNER_FEATURES
 DEFAULT_SIZE = 12
 RUNS = 3
+GARBAGE = -77777
 
 
 @dataclass(frozen=True)
@@ -84,7 +85,7 @@ class Sample:
         return self.text + "".join(line.replace("\n", "") + "\n" for line in lines)
 
 
-def sample_from_seed(seed, size=DEFAULT_SIZE, features=FEATURES, garbage=-77777):
+def sample_from_seed(seed, size=DEFAULT_SIZE, features=FEATURES, garbage=GARBAGE):
     """A program of about `size` statements. Uninitialised elements evaluate to `garbage`."""
     draw_below = random.Random(seed).randrange
     while not (sample := sample_from_draws(draw_below, size, features, garbage)):
@@ -106,7 +107,7 @@ def programs(size=DEFAULT_SIZE, features=FEATURES):
     return samples()
 
 
-def sample_from_draws(draw_below, size, features, garbage=-77777, may_stop_early=False):
+def sample_from_draws(draw_below, size, features, garbage=GARBAGE, may_stop_early=False):
     """None if the program reads unspecified memory, or fails an assertion on every run."""
     if unknown := set(features) - ALL_FEATURES:
         raise ValueError(f"unknown features {sorted(unknown)}; there are {sorted(ALL_FEATURES)}")
@@ -120,7 +121,7 @@ def sample_from_draws(draw_below, size, features, garbage=-77777, may_stop_early
     return finished(b, input_seed, garbage)
 
 
-def finished(b, input_seed, garbage=-77777):
+def finished(b, input_seed, garbage=GARBAGE):
     """Ends @main and runs it. None where `sample_from_draws` gives None."""
     _return_leftovers(b)
     try:

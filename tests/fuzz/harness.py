@@ -9,8 +9,9 @@ from insitu.api.compiling import compile_module
 from insitu.runtime.heap import CheckingHeap
 from insitu.runtime.program import Program
 from insitu.support.options import Options
-from tests.fuzz.generator import sample_from_seed
 from tests.support import DROP_IN, HEAP_OPS, bufferized, ops_in, parse
+
+from .generator import sample_from_seed
 
 ORDERS = ("bottom-up", "top-down", "bottom-up-from-terminators", "fuzzer")
 SIZES = (4, 8, 12, 20, 30)
@@ -99,10 +100,10 @@ def assert_right_as_drop_in(sample, **options):
         _assert_run(program, inputs, expected, ending)
 
 
-def assert_seed(seed, orders):
+def assert_seed(seed):
     """One program under each order. Over all four, it meets each mix of arena and donation."""
     sample = sample_from_seed(seed, size=SIZES[seed % len(SIZES)])
-    for mix, order in enumerate(orders, seed // len(ORDERS)):
+    for mix, order in enumerate(ORDERS, seed // len(ORDERS)):
         settings = {"analysis_heuristic": order, "analysis_fuzzer_seed": seed}
         flags = {"arena": mix & 1, "donate": mix & 2, "all_strided_views": mix & 4}
         stack = {"stack_limit": STACK_LIMITS[(seed + mix) % len(STACK_LIMITS)]}

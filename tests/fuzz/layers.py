@@ -8,12 +8,13 @@ from .builder import Builder
 from .checksums import with_leftovers
 from .generator import finished
 from .ops.generic import elementwise
-from .ops.linalg import named, named_elementwise, sum_along
+from .ops.linalg import added, named, named_elementwise, sum_along
+from .ops.scf import iterate
 from .ops.slices import concat, pad
 from .rules import add_statement
 from .scalars import scalar
 from .tensors import empty, spelled_as, tensor_of
-from .values import I32, Extent, Index, Tensor, fits, high, spliced
+from .values import I32, Extent, Index, Tensor, fits, high, is_static_shape, spliced
 from .windows import extract_slice, insert_slice, is_sliceable, window_of_shape
 
 _BETWEEN = frozenset({"calls", "elements", "generic", "linalg", "scf_if", "slices"})
@@ -35,24 +36,21 @@ def _add_layer(b):
     if b.chance(0.1):
         add_statement(b)
         return
-    start, budget = len(b.draws), b.budget
-    b.budget -= 1
-    matrices = b.tensors(lambda t: t.rank == 2 and max(map(high, t.shape)) <= _LARGEST)
-    x = b.take(matrices) if matrices else _weights(b, b.palette[0])
-    b.publish(b.pick(_LAYERS)(b, x))
-    b.spans.append((start, len(b.draws), budget - b.budget))
+    with b.statement():
+        matrices = b.tensors(lambda t: t.rank == 2 and max(map(high, t.shape)) <= _LARGEST)
+        x = b.take(matrices) if matrices else _weights(b, b.palette[0])
+        b.publish(b.pick(_LAYERS)(b, x))
 
 
 def _weights(b, shape):
-    is_static = all(isinstance(dim, int) for dim in shape)
-    if is_static and b.may_add_argument() and b.chance(0.7):
+    if is_static_shape(shape) and b.may_add_argument() and b.chance(0.7):
         return b.shared_argument(Tensor(shape))
     return tensor_of(b, shape, exact=True)
 
 
 def _empty(b, shape):
     shared = b.tensors(lambda t: not t.defined and t.shape == shape, defined=False)
-    return shared[0] if shared and b.chance(0.8) else b.leak(empty(b, shape), 1)
+    return shared[0] if shared and b.chance(0.8) else b.maybe_publish(empty(b, shape), 1)
 
 
 def _accumulator(b, shape):
@@ -84,13 +82,13 @@ def _activation(b, x):
     return b.pick((named_elementwise, elementwise))(b, dest)
 
 
-def _added(b, x, y):
+def _sum(b, x, y):
     dest = b.pick((x, y)) if b.chance(0.25) else _empty(b, x.shape)
-    return named(b, "add", [x, y], dest, lambda f: f[x] + f[y])
+    return added(b, x, y, dest)
 
 
 def _residual(b, x):
-    return _added(b, x, _product(b, x, x.shape[1]))
+    return _sum(b, x, _product(b, x, x.shape[1]))
 
 
 def _normalization(b, x):
@@ -102,7 +100,7 @@ def _normalization(b, x):
     def evaluate(f):
         return 0 * f[dest] + (f[sums][:, None] if axis else f[sums])
 
-    return _added(b, x, named(b, "broadcast", [sums], dest, evaluate, f"dimensions = [{axis}]"))
+    return _sum(b, x, named(b, "broadcast", [sums], dest, evaluate, f"dimensions = [{axis}]"))
 
 
 def _transpose(b, x):
@@ -144,16 +142,9 @@ def repeated(b, x, trips, layer):
     with b.region([Index(0, max(trips - 1, 0)), x.type]) as body:
         position, state = body.arguments
         b.terminate("scf.yield", [with_leftovers(b, layer(b, state))])
-
-    def evaluate(f):
-        array = f[x]
-        for trip in range(trips):
-            (array,) = body(f, trip, array)
-        return array
-
     bounds = f"{b.constant(0)} to {b.constant(trips)} step {b.constant(1)}"
     text = f"scf.for {position} = {bounds} iter_args({state} = {x}) -> ({x.type}) {body}"
-    return b.op(text, x.type, evaluate)
+    return b.op(text, x.type, lambda f: iterate(f, body, range(trips), [x])[0])
 
 
 _LAYERS = (

@@ -15,6 +15,8 @@ from .tensors import dynamic_sizes, tensor_of
 from .values import Extent, Memref, Tensor, high, known, most_elements
 from .windows import embedding, window_of_shape
 
+WRITABLE = "restrict writable"  # the keywords of a `to_tensor` that may be updated in place
+
 
 def pooled(b, accepts=None, mutable=False):
     return [
@@ -101,7 +103,7 @@ def _new_memref(b, sizes, mutable, any_layout):
         memref = exposed(b, plain_type(b, sizes), mutable or b.chance(0.4), any_layout)
     else:
         memref = allocated(b, plain_type(b, sizes))
-    return b.leak(memref, 0.8)
+    return b.maybe_publish(memref, 0.8)
 
 
 def some_global(b, sizes, mutable):
@@ -178,7 +180,7 @@ def snapshot(b, memref):
 
 
 def view_of_sizes(b, memref, sizes):
-    return b.leak(subview(b, memref, window_of_shape(b, memref.type.sizes, sizes)), 0.4)
+    return b.maybe_publish(subview(b, memref, window_of_shape(b, memref.type.sizes, sizes)), 0.4)
 
 
 def subview(b, memref, window):

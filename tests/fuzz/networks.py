@@ -14,13 +14,16 @@ from .generator import finished
 from .layers import repeated
 from .loop_nests import CONVOLUTIONS, Access, generic, identity, windowed
 from .memrefs import allocated, fill, to_tensor
-from .ops.linalg import named, sum_along, transposed
+from .ops.linalg import added, named, sum_along, transposed
+from .ops.scf import if_op
 from .ops.slices import concat, pad
+from .outlining import call_op
+from .producers import collapse, expand
 from .program import Block, Function
 from .rules import add_statement
 from .scalars import condition, scalar
 from .tensors import choose_palette, constant, empty
-from .values import I32, Memref, Tensor, is_nonempty, is_static, listed, spliced
+from .values import I32, Memref, Tensor, has_rows, spliced
 
 _MOST_ELEMENTS = 2000
 _SIZES = (1, 2, 3, 4, 5, 6, 7, 8, 9, 12)
@@ -38,7 +41,7 @@ def network_from_draws(draw_below, size, features):
 
 
 def _is_plain(tensor):
-    is_shaped = tensor.type.ranked and tensor.rank and is_static(tensor) and is_nonempty(tensor)
+    is_shaped = tensor.type.ranked and has_rows(tensor)
     return is_shaped and tensor.type.element == I32 and prod(tensor.shape) <= _MOST_ELEMENTS
 
 
@@ -46,15 +49,13 @@ def _add_layer(b):
     if b.chance(0.15):
         add_statement(b)
         return
-    start, budget = len(b.draws), b.budget
-    b.budget -= 1
-    pooled = b.tensors(_is_plain) or [_weights(b, (8, 6))]
-    x = pooled[0] if b.chance(0.85) else b.pick(pooled)
-    x.used = True
-    if b.chance(0.75):
-        b.scope.pool = [other for other in b.scope.pool if other is not x]
-    b.publish(_layer(b, x, _LAYERS))
-    b.spans.append((start, len(b.draws), budget - b.budget))
+    with b.statement():
+        pooled = b.tensors(_is_plain) or [_weights(b, (8, 6))]
+        x = pooled[0] if b.chance(0.85) else b.pick(pooled)
+        x.used = True
+        if b.chance(0.75):
+            b.scope.pool = [other for other in b.scope.pool if other is not x]
+        b.publish(_layer(b, x, _LAYERS))
 
 
 def _layer(b, x, layers):
@@ -77,7 +78,7 @@ def _other(b, shape):
 def _output(b, shape):
     """For an op that overwrites it."""
     shared = b.tensors(lambda t: _is_plain(t) and t.shape == shape, defined=False)
-    return b.pick(shared) if shared and b.chance(0.3) else b.leak(empty(b, shape), 0.5)
+    return b.pick(shared) if shared and b.chance(0.3) else b.maybe_publish(empty(b, shape), 0.5)
 
 
 def _accumulator(b, shape):
@@ -91,8 +92,9 @@ def _activation(b, x):
     """It may also read a skip, a bias, its indices, or an element of some tensor."""
     inputs = [Access(x, identity(x.rank))]
     if b.chance(0.5):
-        loops = b.shuffled(range(x.rank))[: b.between(0, x.rank)] if b.chance(0.4) else None
-        loops = range(x.rank) if loops is None else loops
+        loops = range(x.rank)
+        if b.chance(0.4):
+            loops = b.shuffled(loops)[: b.between(0, x.rank)]
         other = _other(b, tuple(x.shape[loop] for loop in loops))
         inputs.append(Access(other, [({loop: 1}, 0) for loop in loops]))
     dest = x if b.chance(0.15) else _output(b, x.shape)
@@ -132,7 +134,7 @@ def _two_results(b, x):
     results = b.shuffled(generic(b, x.shape, [Access(x, identity(x.rank))], outputs, True))
     if results[0].shape == results[1].shape and b.chance(0.6):
         return named(b, "sub", results, _output(b, x.shape), lambda f: np.subtract(*f.all(results)))
-    b.leak(results[1], 0.6)
+    b.maybe_publish(results[1], 0.6)
     return results[0] if results[0].rank else results[1]
 
 
@@ -156,13 +158,8 @@ def _bottleneck(b, x):
 
 def _stencil(b, x):
     """A window along one axis, with a stride, a dilation and an offset. Some rows may go unread."""
-    axis, taps, stride, dilation = (
-        b.below(x.rank),
-        b.between(1, 3),
-        b.between(1, 3),
-        b.between(1, 2),
-    )
-    offset = b.below(2)
+    axis, taps = b.below(x.rank), b.between(1, 3)
+    stride, dilation, offset = b.between(1, 3), b.between(1, 2), b.below(2)
     size = (x.shape[axis] - offset - dilation * (taps - 1) - 1) // stride + 1
     if size < 1:
         return None
@@ -196,7 +193,7 @@ def _convolution(b, x):
         return windowed(b, name, x, _weights, _accumulator)
     groups = 2 - x.shape[1] % 2
     made = windowed(b, name, _expanded(b, x, 1, groups), _weights, _accumulator)
-    return made and _collapsed(b, made, 1)
+    return made and collapse(b, made, 1)
 
 
 def _pad(b, x):
@@ -205,26 +202,13 @@ def _pad(b, x):
     return pad(b, x, *widths, computed=b.chance(0.1)) if is_small else None
 
 
-def _reassociation(rank, axis):
-    return [[n] if n < axis else [n, n + 1] if n == axis else [n + 1] for n in range(rank)]
-
-
 def _expanded(b, x, axis, outer):
-    shape = spliced(x.shape, axis, outer, x.shape[axis] // outer)
-    groups, type = _reassociation(x.rank, axis), Tensor(shape)
-    text = f"tensor.expand_shape {x} {groups} output_shape [{listed(shape)}] : {x.type} into {type}"
-    return b.op(text, type, lambda f: f[x].reshape(shape))
-
-
-def _collapsed(b, x, axis):
-    type = Tensor((*x.shape[:axis], prod(x.shape[axis : axis + 2]), *x.shape[axis + 2 :]))
-    text = f"tensor.collapse_shape {x} {_reassociation(x.rank - 1, axis)} : {x.type} into {type}"
-    return b.op(text, type, lambda f: f[x].reshape(type.shape))
+    return expand(b, x, axis, outer, x.shape[axis] // outer)
 
 
 def _reshape(b, x):
     if x.rank > 1 and (x.rank > 3 or b.chance(0.5)):
-        return _collapsed(b, x, b.below(x.rank - 1))
+        return collapse(b, x, b.below(x.rank - 1))
     axis = b.below(x.rank)
     return _expanded(b, x, axis, b.pick([n for n in _SIZES if x.shape[axis] % n == 0]))
 
@@ -276,7 +260,7 @@ def _chain(b, x):
         y = _layer(b, y, _SAME_SHAPE)
     if b.chance(0.4):
         return y
-    return named(b, "add", [first, y], _output(b, x.shape), lambda f: f[first] + f[y])
+    return added(b, first, y, _output(b, x.shape))
 
 
 def _loop(b, x):
@@ -289,8 +273,7 @@ def _branch(b, x):
         with b.region() as arm:
             b.terminate("scf.yield", [x if is_idle else _chain(b, x)])
         arms.append(arm)
-    text = f"scf.if {test} -> ({x.type}) {arms[0]} else {arms[1]}"
-    return b.op(text, x.type, lambda f: arms[not f[test]](f)[0])
+    return if_op(b, test, [x.type], *arms)[0]
 
 
 def _call(b, x):
@@ -298,15 +281,14 @@ def _call(b, x):
     with b.enter(Scope(callee.body, callee, depth=0)):
         b.terminate("return", [_chain(b, callee.body.arguments[0])])
     b.functions.append(callee)
-    text = f"func.call @{callee.name}({x}) : {callee.type}"
-    return b.op(text, x.type, lambda f: callee(f, f[x])[0])
+    return call_op(b, callee, [x])[0]
 
 
 def _from_memory(b, x):
     """A layer reads a memref, which changes before the next layer runs."""
     memref = allocated(b, Memref(x.shape))
     tensor = to_tensor(b, memref, "restrict")
-    y = named(b, "add", [x, tensor], empty(b, x.shape), lambda f: f[x] + f[tensor])
+    y = added(b, x, tensor, empty(b, x.shape))
     fill(b, memref)
     return _chain(b, y)
 

@@ -10,7 +10,7 @@ from .checksums import checksum
 from .rules import MAX_DEPTH, add_effect, add_statements, updated
 from .scalars import condition, index, size_of
 from .tensors import empty, spelled_as, tensor_of
-from .values import Extent, Tensor, combined, listed, spliced
+from .values import Extent, Tensor, combined, is_static_shape, listed, spliced
 
 
 def _groups(rank, axis):
@@ -50,18 +50,18 @@ def factors(b, size):
 
 
 def produced(b, shape):
-    if shape and all(isinstance(dim, int) for dim in shape) and b.maybe("reshapes", 0.3):
+    if shape and is_static_shape(shape) and b.maybe("reshapes", 0.3):
         if len(shape) > 1 and b.chance(0.6):
             flat = updated(b, empty(b, (shape[0] * shape[1], *shape[2:])))
-            return expand(b, b.leak(flat), 0, *shape[:2])
+            return expand(b, b.maybe_publish(flat), 0, *shape[:2])
         split = updated(b, empty(b, (*factors(b, shape[0]), *shape[1:])))
-        return collapse(b, b.leak(split), 0)
+        return collapse(b, b.maybe_publish(split), 0)
     if shape and isinstance(shape[0], int) and b.maybe("casts", 0.15):
         hidden = updated(
             b, empty(b, (Extent(shape[0], shape[0], b.constant(shape[0])), *shape[1:]))
         )
-        return spelled_as(b, b.leak(hidden), Tensor(shape))
-    return updated(b, b.leak(empty(b, shape)))
+        return spelled_as(b, b.maybe_publish(hidden), Tensor(shape))
+    return updated(b, b.maybe_publish(empty(b, shape)))
 
 
 def _any_source(b, shape):
@@ -98,7 +98,7 @@ def source_of(b, shape, dest=None):
     """A tensor spelled like the shape, for an op that will put it into `dest`."""
     if not b.maybe("producers", 0.5):
         return tensor_of(b, shape, exact=True)
-    source = b.leak(_any_source(b, shape))
+    source = b.maybe_publish(_any_source(b, shape))
     if dest is not None and dest.defined and b.chance(0.25):
         b.publish(checksum(b, dest))
     add_statements(b, most=2, probability=0.25)

@@ -50,6 +50,10 @@ class Frame(dict):
                 assert type.low <= content <= type.high, value.typed
 
 
+def unused(frame):
+    """The evaluator of an op whose result no other evaluator reads."""
+
+
 class EarlyExit(Exception):
     """A terminator in the middle of a multi-block region was reached."""
 

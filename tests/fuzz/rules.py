@@ -19,6 +19,8 @@ EFFECTS = frozenset({"accesses", "assertions", "memref_calls", "snapshots"})
 
 @dataclass(frozen=True)
 class Rule:
+    """One that `nests` opens regions or applies other rules, so it needs budget and depth left."""
+
     build: Callable
     feature: str
     weight: int
@@ -73,20 +75,18 @@ def add_effect(b, probability):
 
 def add_statement(b, features=None):
     rules = _weighted(features or b.features, _may_nest(b))
-    start, budget = len(b.draws), b.budget
-    b.budget -= 1
-    for _ in range(3 if rules else 0):
-        rule = b.pick(rules)
-        if not rule.is_update:
-            made = rule.build(b)
-        elif rule.overwrites and b.chance(0.5):
-            made = rule.build(b, destination(b, any_shape(b)))
-        else:
-            made = rule.build(b, any_tensor(b))
-        if made is not None:
-            b.publish(*([made] if isinstance(made, Value) else made))
-            break
-    b.spans.append((start, len(b.draws), budget - b.budget))
+    with b.statement():
+        for _ in range(3 if rules else 0):
+            rule = b.pick(rules)
+            if not rule.is_update:
+                made = rule.build(b)
+            elif rule.overwrites and b.chance(0.5):
+                made = rule.build(b, destination(b, any_shape(b)))
+            else:
+                made = rule.build(b, any_tensor(b))
+            if made is not None:
+                b.publish(*([made] if isinstance(made, Value) else made))
+                break
 
 
 def add_statements(b, most=3, probability=0.7):

@@ -5,7 +5,8 @@ The evaluators also accept whole grids of scalars, so that a linalg body runs on
 
 import numpy as np
 
-from .values import I1, I32, Index, high, is_nonempty, known, listed, low
+from .program import unused
+from .values import I1, I32, Index, Tensor, high, is_nonempty, known, listed, low
 
 BINARY_OPS = {
     "addi": np.add,
@@ -78,21 +79,23 @@ def extract(b, tensor, indices):
     return b.op(text, I32, lambda f: f[tensor][f.all(indices)])
 
 
-def insert_at(b, number, dest, indices):
+def insert_at(b, number, dest, indices, completes=False):
+    """With `completes`, the caller knows that every element is defined before one is read."""
+
     def evaluate(f):
         array = f[dest].copy()
         array[f.all(indices)] = f[number]
         return array
 
     text = f"tensor.insert {number} into {dest}[{listed(indices)}] : {dest.type}"
-    return b.op(text, dest.type, evaluate)
+    return b.op(text, Tensor(dest.shape) if completes else dest.type, evaluate)
 
 
 def wrapped(b, position):
     """The same index, by arithmetic that overflows 64 bits."""
 
     def step(name, left, right):
-        return b.op(f"arith.{name} {left}, {right} : index", "index", id)
+        return b.op(f"arith.{name} {left}, {right} : index", "index", unused)
 
     quarter, half = b.constant(2**62), b.constant(-(2**63))
     kind = b.below(3)

@@ -6,7 +6,7 @@ import numpy as np
 
 from .program import dense
 from .scalars import scalar, size_of
-from .values import Extent, Tensor, fits, is_open, known, listed
+from .values import Extent, Tensor, fits, is_open, is_static_shape, known, listed
 from .windows import embedding, extract_slice, is_sliceable, window_of_shape
 
 
@@ -54,7 +54,7 @@ def destination(b, shape):
     if b.chance(0.3):
         return tensor_of(b, shape, exact=True, defined=False)
     blanks = b.tensors(lambda t: not t.defined and t.shape == shape, defined=False)
-    return b.pick(blanks) if blanks and b.chance(0.7) else b.leak(empty(b, shape), 0.4)
+    return b.pick(blanks) if blanks and b.chance(0.7) else b.maybe_publish(empty(b, shape), 0.4)
 
 
 def _new_tensor(b, shape):
@@ -66,11 +66,13 @@ def _new_tensor(b, shape):
     larger = b.tensors(lambda t: is_sliceable(t) and embedding(shape, t.shape))
     if larger and b.maybe("slices", 0.6):
         source = b.take(larger)
-        return b.leak(extract_slice(b, source, window_of_shape(b, source.shape, shape)), 0.3)
+        return b.maybe_publish(
+            extract_slice(b, source, window_of_shape(b, source.shape, shape)), 0.3
+        )
     sizes = tuple(map(known, shape))
-    if all(isinstance(size, int) for size in sizes) and not b.chance(0.3):
-        return b.leak(constant(b, sizes), 0.5)
-    return b.leak(splat(b, shape), 0.5)
+    if is_static_shape(sizes) and not b.chance(0.3):
+        return b.maybe_publish(constant(b, sizes), 0.5)
+    return b.maybe_publish(splat(b, shape), 0.5)
 
 
 def dynamic_sizes(b, shape):

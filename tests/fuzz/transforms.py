@@ -18,10 +18,10 @@ def handle_of(name):
     return f'!transform.op<"{name}">'
 
 
-def transform(text, results, operand=ANY, name="%made"):
-    """`results` is a list of types, or how many handles to any op there are."""
+def transform(text, results, operand=ANY):
+    """Names its results `%made`. `results` lists their types, or counts handles to any op."""
     types = [ANY] * results if isinstance(results, int) else results
-    return f"{name}:{len(types)} = transform.{text} : ({operand}) -> ({', '.join(types)})\n"
+    return f"%made:{len(types)} = transform.{text} : ({operand}) -> ({', '.join(types)})\n"
 
 
 def matched(mark, type=ANY):
@@ -32,6 +32,15 @@ def matched(mark, type=ANY):
 
 def annotated(handle, mark):
     return f'transform.annotate {handle} "{_PREFIX}{mark}" : {ANY}\n'
+
+
+def named_sequence(name, script):
+    """A module with the script, which gets the payload as `%root`."""
+    return (
+        "module attributes {transform.with_named_sequence} {\n"
+        f"transform.named_sequence @{name}(%root: {ANY} {{transform.readonly}}) {{\n"
+        f"{script}transform.yield\n}}}}"
+    )
 
 
 def ops_under(root):
@@ -79,12 +88,7 @@ class Payload:
 
     def apply(self, name, script):
         """Whether the script changed the module. Ops from before the call are no longer valid."""
-        schedule = ir.Module.parse(
-            "module attributes {transform.with_named_sequence} {\n"
-            f"transform.named_sequence @main(%root: {ANY} {{transform.readonly}}) {{\n"
-            f"{script}transform.yield\n}}}}",
-            self.context,
-        )
+        schedule = ir.Module.parse(named_sequence("main", script), self.context)
         entry = schedule.body.operations[0]
         return self._attempt(name, lambda: apply_named_sequence(self.module, entry, schedule))
 

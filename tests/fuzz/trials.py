@@ -108,7 +108,11 @@ def features_of(seed):
 
 @dataclass(frozen=True)
 class Trial:
-    """A shrunk trial has `draws` and a size of its own. A reference copies every operand."""
+    """The seed gives the program, and with the configuration also the options.
+
+    A shrunk trial replays `draws`, with `cut` fewer statements. The last two fields tell a fault
+    of a pass from one of insitu: a *reference* gives every operand a private copy.
+    """
 
     seed: int
     configuration: str = "defaults"

@@ -16,6 +16,7 @@ from tests.check.corruptions import in_child
 from tests.support import parse
 
 from .schedules import scheduled
+from .transforms import ANY, named_sequence, ops_under
 
 _STEPS = {
     "tiled": "tile_using_for %op{n} tile_sizes [2]",
@@ -28,7 +29,6 @@ _FLAGS = {
 }
 PASSES = (*_STEPS, *_FLAGS)
 _PATIENCE = 20  # seconds
-_HANDLE = "!transform.any_op"
 _TILEABLE = re.compile(
     r"linalg\.(generic|fill|copy|add|sub|mul|max|map|matmul|matvec|transpose|broadcast)"
 )
@@ -43,16 +43,12 @@ def after_pass(sample, name):
         return replace(sample, text=_mlir_opt(sample.text, _FLAGS[name]))
     module = parse(sample.text)
     steps = [
-        f"%op{n} = transform.structured.match attributes {{tile_{n}}} in %root : ({_HANDLE}) -> {_HANDLE}\n"
-        f"%tiled{n}:2 = transform.structured.{_STEPS[name].format(n=n)} : ({_HANDLE}) -> ({_HANDLE}, {_HANDLE})\n"
+        f"%op{n} = transform.structured.match attributes {{tile_{n}}} in %root : ({ANY}) -> {ANY}\n"
+        f"%tiled{n}:2 = transform.structured.{_STEPS[name].format(n=n)} : ({ANY}) -> ({ANY}, {ANY})\n"
         # Consumers first, so that they take their producers with them.
         for n in reversed(range(_mark_tileable(module)))
     ]
-    schedule = (
-        "module attributes {transform.with_named_sequence} {\n"
-        f"transform.named_sequence @__transform_main(%root: {_HANDLE} {{transform.readonly}}) {{\n"
-        f"{''.join(steps)}transform.yield\n}}}}"
-    )
+    schedule = named_sequence("__transform_main", "".join(steps))
     functions = str(module).strip().removesuffix("}")
     text = _mlir_opt(f"{functions}{schedule}}}", "--transform-interpreter")
     # Fusion may repeat a materialization in a loop, where it names memory that is still needed.
@@ -67,10 +63,8 @@ def after_schedule(sample, name, seed):
         os.dup2(os.open(os.devnull, os.O_WRONLY), 2)
         try:
             return scheduled(sample.text, name, seed)
-        except Exception:
-            return (
-                traceback.format_exc()
-            )  # A fault of the schedule itself, which is not upstream's.
+        except Exception:  # A fault of the schedule itself, which is not upstream's.
+            return traceback.format_exc()
 
     answer = in_child(work, _PATIENCE)
     if answer is None:
@@ -82,19 +76,17 @@ def after_schedule(sample, name, seed):
     return replace(sample, text=text, may_conflict="materialize_in" in text), applied
 
 
+def _is_tileable(op):
+    """An op on tensors whose first loop is parallel. Tiling gets a reversed operand's sizes wrong."""
+    if not (_TILEABLE.fullmatch(op.name) and op.results and op.results[0].type.rank):
+        return False
+    maps = [each.value for each in linalg.get_indexing_maps(op)]
+    return str(maps[-1].results[0]) == "d0" and not any("-d" in str(each) for each in maps)
+
+
 def _mark_tileable(module):
-    """Numbers the ops on tensors whose first loop is parallel, and returns their count."""
-    ops = []
-
-    def note(op):
-        if _TILEABLE.fullmatch(op.name) and op.results and op.results[0].type.rank:
-            maps = [each.value for each in linalg.get_indexing_maps(op)]
-            # Tiling gets the sizes of a reversed operand wrong.
-            if str(maps[-1].results[0]) == "d0" and not any("-d" in str(each) for each in maps):
-                ops.append(op)
-        return ir.WalkResult.ADVANCE
-
-    module.operation.walk(note)
+    """Numbers those ops, and returns their count."""
+    ops = list(filter(_is_tileable, ops_under(module)))
     for number, op in enumerate(ops):
         op.attributes[f"tile_{number}"] = ir.UnitAttr.get(module.context)
     return len(ops)
@@ -104,13 +96,9 @@ def _unmarked(text):
     """Without the schedule, and without the marks, which would keep an op from being elided."""
     module = parse(text)
     module.body.operations[-1].erase()
-
-    def unmark(op):
+    for op in ops_under(module):
         for name in [name for name in op.attributes if name.startswith("tile_")]:
             del op.attributes[name]
-        return ir.WalkResult.ADVANCE
-
-    module.operation.walk(unmark)
     return str(module)
 
 

@@ -52,9 +52,13 @@ def fits(shape, wanted):
     )
 
 
+def is_static_shape(shape):
+    return all(isinstance(dim, int) for dim in shape)
+
+
 def combined(function, dims):
     """The dimension that is the `sum` or `prod` of others."""
-    if all(isinstance(dim, int) for dim in dims):
+    if is_static_shape(dims):
         return function(dims)
     return Extent(function(map(low, dims)), function(map(high, dims)))
 
@@ -173,7 +177,17 @@ def is_nonempty(tensor):
 
 
 def is_static(tensor):
-    return all(isinstance(dim, int) for dim in tensor.shape)
+    return is_static_shape(tensor.shape)
+
+
+def has_elements(tensor):
+    """It has a dimension, and none is 0 on any run."""
+    return tensor.rank > 0 and is_nonempty(tensor)
+
+
+def has_rows(tensor):
+    """Likewise, and all its sizes are static."""
+    return has_elements(tensor) and is_static(tensor)
 
 
 def listed(items):

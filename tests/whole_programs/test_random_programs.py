@@ -31,7 +31,7 @@ from tests.fuzz.workers import Worker
 
 @pytest.mark.parametrize("seed", range(120))
 def test_is_right_under_each_order(seed):
-    assert_seed(seed, ORDERS)
+    assert_seed(seed)
 
 
 @pytest.mark.parametrize("seed", range(200, 260))

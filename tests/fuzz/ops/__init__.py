@@ -1,7 +1,8 @@
 """The rules, one module a family. Each prints an op and gives its NumPy evaluator beside it.
 
 Hypothesis shrinks towards the first rule, so the simplest family comes first, and those with
-memory and side effects last.
+memory and side effects last. A seed picks rules by position, so another order of these imports,
+or of the rules in a module, gives each seed another program.
 """
 
 from . import elements

@@ -17,6 +17,7 @@ from ..memrefs import (
     view_of_sizes,
 )
 from ..outlining import is_mutable, perhaps_outlined, somewhere
+from ..program import unused
 from ..rules import add_statements, statement
 from ..scalars import condition, indices_into, scalar
 from ..values import I32, listed
@@ -159,9 +160,11 @@ def select(b, which, first, second, slot):
 def _pointer_into(b, memref):
     """It evaluates to the cell that it points at."""
     at = b.below(int(np.prod(memref.type.sizes)))
-    address = b.op(f"memref.extract_aligned_pointer_as_index {memref.typed} -> index", "index", id)
-    word = b.op(f"arith.index_cast {address} : index to i64", "i64", id)
-    base = b.op(f"llvm.inttoptr {word} : i64 to !llvm.ptr", "!llvm.ptr", id)
+    address = b.op(
+        f"memref.extract_aligned_pointer_as_index {memref.typed} -> index", "index", unused
+    )
+    word = b.op(f"arith.index_cast {address} : index to i64", "i64", unused)
+    base = b.op(f"llvm.inttoptr {word} : i64 to !llvm.ptr", "!llvm.ptr", unused)
     text = f"llvm.getelementptr {base}[{at}] : (!llvm.ptr) -> !llvm.ptr, i32"
     return b.op(
         text, "!llvm.ptr", lambda f: element(f[memref], np.unravel_index(at, f[memref].shape))

@@ -52,7 +52,7 @@ def _passed_on(b, memref):
     return in_both_branches(b, lambda: [memref])[0]
 
 
-def disguised(b, memref):
+def alias_of(b, memref):
     """A memref that shares memory with this one, on some runs at least."""
     for _ in range(b.below(3)):
         if memref.rank and b.chance(0.3):
@@ -74,7 +74,7 @@ def store_through_alias(b):
         return _store_behind_tensor(b, viewed, lambda: stored)
 
     memref = any_memref(b, mutable=True)
-    return perhaps_outlined(b, kernel, disguised(b, memref), disguised(b, memref), probability=0.6)
+    return perhaps_outlined(b, kernel, alias_of(b, memref), alias_of(b, memref), probability=0.6)
 
 
 @statement("aliases", weight=3)
@@ -89,14 +89,14 @@ def store_to_global_by_name(b):
     def kernel(viewed):
         return _store_behind_tensor(b, viewed, named)
 
-    return perhaps_outlined(b, kernel, disguised(b, named()), probability=0.5)
+    return perhaps_outlined(b, kernel, alias_of(b, named()), probability=0.5)
 
 
 def exposed_while(b, tensor, change):
     """The contents of the tensor's `to_buffer`, read after `change()`."""
     type = Memref(tensor.shape, mutable=b.chance(0.2), root=b.name("r"))
     (memref,) = perhaps_outlined(b, lambda inner: [to_buffer(b, inner, type)], tensor)
-    memref = disguised(b, memref) if "aliases" in b.features else memref
+    memref = alias_of(b, memref) if "aliases" in b.features else memref
     return *change(), checksum(b, memref)
 
 

@@ -40,8 +40,8 @@ def _next(b, old, init, depth):
         return if_op(b, which, [old.type], *b.shuffled(arms))[0]
     new = reversed_like(b, old, b.pick((old, init)))
     if kind == "twice":
-        return reversed_like(b, b.leak(new), new)
-    return updated(b, new) if kind == "updated" else b.leak(new)
+        return reversed_like(b, b.maybe_publish(new), new)
+    return updated(b, new) if kind == "updated" else b.maybe_publish(new)
 
 
 def _loop(b, init, depth):

@@ -6,7 +6,7 @@ from ..producers import produced
 from ..program import FailedAssertion
 from ..rules import statement, update
 from ..scalars import binary, compare, index, remainder
-from ..values import Index, Tensor, is_nonempty, is_static, spliced
+from ..values import Index, Tensor, has_rows, spliced
 from ..windows import insert_slice, window_at
 
 WILD = 10**11
@@ -53,7 +53,7 @@ def _either(b, which, first, second):
 @update("assertions", weight=4)
 def insert_after_check(b, dest):
     """The part comes before the check, so building it in its window is too early."""
-    if b.scope.parallel or not (dest.rank and is_static(dest) and is_nonempty(dest)):
+    if b.scope.parallel or not has_rows(dest):
         return None
     size = b.between(1, dest.shape[0])
     slack, shape = dest.shape[0] - size, spliced(dest.shape, 0, size)

@@ -1,5 +1,7 @@
 """Tensors that lie in the input's memrefs, and results that go back there.
 
+A result *lands* in memory by a `materialize_in_destination`.
+
 From `to_tensor restrict writable` until the memref is overwritten, its cells are lent. No tensor
 that derives from it outlives that stretch, since a later update would lend them again.
 """
@@ -11,6 +13,7 @@ import numpy as np
 from ..checksums import checksum, digest, leftovers
 from ..memory import lend, write
 from ..memrefs import (
+    WRITABLE,
     allocated,
     any_memref,
     any_sizes,
@@ -31,9 +34,8 @@ from ..tensors import empty, splat, tensor_of
 from ..values import Index, Memref, Tensor, known
 from ..windows import extract_slice, insert_slice, window_of_shape
 from .accesses import any_load, any_store, store
+from .linalg import added
 from .scf import for_op
-
-WRITABLE = "restrict writable"
 
 
 @statement("snapshots", weight=8)
@@ -46,7 +48,9 @@ def take_snapshot(b):
 
 
 def materialize_result(b, memref):
-    source = b.leak(produced(b, memref.shape)) if b.chance(0.5) else source_of(b, memref.shape)
+    source = (
+        b.maybe_publish(produced(b, memref.shape)) if b.chance(0.5) else source_of(b, memref.shape)
+    )
     made = [any_load(b, memref)] if b.chance(0.3) else []
     add_effect(b, 0.4)
     perhaps_outlined(b, lambda *operands: materialize(b, *operands), source, memref)
@@ -105,17 +109,12 @@ def _lent(b, memref, cells=None):
     b.effect(None, lambda f: lend(cells(f), -1))
 
 
-def _add_into(b, left, right, dest):
-    text = f"linalg.add ins({left}, {right} : {left.type}, {right.type}) outs({dest.typed}) -> {dest.type}"
-    return b.op(text, Tensor(dest.shape), lambda f: np.add(f[left], f[right]))
-
-
 def _accumulate(b, memref):
     """`out += f(x)`, where `f(x)` comes first and could be built in `out` too early."""
     term = produced(b, memref.shape)
     add_effect(b, 0.3)
     tensor = to_tensor(b, memref, WRITABLE)
-    return _add_into(b, *b.shuffled([term, tensor]), tensor)
+    return added(b, *b.shuffled([term, tensor]), tensor)
 
 
 @statement("writable_tensors", weight=3)
@@ -135,9 +134,9 @@ def update_in_memref(b, memref):
     with _lent(b, memref):
         if b.chance(0.15):
             store(b, memref)
-        b.leak(tensor, 0.4)
-        result = _add_into(b, term, tensor, tensor) if term else updated(b, tensor)
-        b.leak(result, 0.3)
+        b.maybe_publish(tensor, 0.4)
+        result = added(b, term, tensor, tensor) if term else updated(b, tensor)
+        b.maybe_publish(result, 0.3)
         add_statements(b, most=2, probability=0.3)
         made.append(digest(b, *leftovers(b)))
         if is_dropped := b.chance(0.15):
@@ -151,7 +150,7 @@ def update_in_memref(b, memref):
 
 def _on_some_memref(b, pattern):
     def kernel(memref, tensor):
-        b.leak(tensor, 1)
+        b.maybe_publish(tensor, 1)
         return pattern(b, memref)
 
     memref = any_memref(b, mutable=True)
@@ -172,7 +171,7 @@ def only_read_writable_tensor(b):
     other, tensor = tensor_of(b, memref.shape, exact=True), to_tensor(b, memref, WRITABLE)
     if b.chance(0.5):
         return binary(b, "addi", tensor, other), any_load(b, memref)
-    return _add_into(b, tensor, other, empty(b, memref.shape)), any_load(b, memref)
+    return added(b, tensor, other, empty(b, memref.shape)), any_load(b, memref)
 
 
 def _in_place_step(b, tensor, depth=0):
@@ -261,7 +260,7 @@ def land_through_tensor(b, memref, is_alone=False):
     with _lent(b, memref, cells):
         versions = [whole, dest]
         if is_own := b.chance(0.3):
-            source = _in_place_step(b, dest) if b.chance(0.5) else _add_into(b, source, dest, dest)
+            source = _in_place_step(b, dest) if b.chance(0.5) else added(b, source, dest, dest)
         for _ in range(0 if is_own else 20 if b.maybe("chains", 0.1) else b.below(3)):
             dest = _in_place_step(b, dest, depth=2 * (len(versions) > 4))
             versions.append(dest)

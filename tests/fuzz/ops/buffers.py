@@ -7,7 +7,7 @@ from ..producers import source_of
 from ..rules import add_statements, statement, updated
 from ..scalars import indices_into, scalar
 from ..tensors import any_shape, any_tensor, dynamic_sizes, empty, uninitialised
-from ..values import I32, Tensor, is_nonempty, listed, low
+from ..values import I32, Tensor, is_nonempty, is_static_shape, listed, low
 
 
 def _memref_type(shape, strided=False):
@@ -24,15 +24,16 @@ def _private_copy(b, source):
 def alloc_tensor(b):
     if b.chance(0.5):
         return _private_copy(b, any_tensor(b))
-    return updated(b, b.leak(uninitialised(b, "bufferization.alloc_tensor", any_shape(b)), 0.4))
+    return updated(
+        b, b.maybe_publish(uninitialised(b, "bufferization.alloc_tensor", any_shape(b)), 0.4)
+    )
 
 
 @statement("materialize")
 def materialize_in_tensor(b):
     """The op promises to work in place, so its destination is writable and has no later use."""
     shape = any_shape(b)
-    is_fixed = all(isinstance(dim, int) for dim in shape)
-    if is_fixed and len(b.scopes) == 1 and b.may_add_argument() and b.chance(0.5):
+    if is_static_shape(shape) and len(b.scopes) == 1 and b.may_add_argument() and b.chance(0.5):
         dest = b.argument(Tensor(shape), writable=True)
     elif b.maybe("alloc_tensor", 0.5):
         dest = _private_copy(b, any_tensor(b))

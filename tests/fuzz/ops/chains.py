@@ -10,10 +10,10 @@ from ..outlining import outlined
 from ..rules import statement, updated
 from ..scalars import binary, index, indices_into, insert_at, scalar
 from ..tensors import any_tensor
-from ..values import Index, Memref, is_nonempty
+from ..values import Index, Memref, has_rows, is_nonempty
 from ..windows import extract_slice, insert_slice, window_of_shape
 from .accesses import any_store, store
-from .geometry import has_rows, rows, update_twin_window
+from .geometry import rows, update_twin_window
 
 LIMITS = SearchLimits()
 

@@ -11,9 +11,10 @@ from ..values import (
     Index,
     Tensor,
     declared,
+    has_rows,
     high,
     is_nonempty,
-    is_static,
+    is_static_shape,
     listed,
     most_elements,
     spliced,
@@ -54,14 +55,13 @@ def read_size(b):
 @statement("elements", weight=3)
 def new_tensor(b):
     shape = any_shape(b)
-    is_fixed = all(isinstance(dim, int) for dim in shape)
-    return b.pick((splat, empty, constant) if is_fixed else (splat, empty))(b, shape)
+    return b.pick((splat, empty, constant) if is_static_shape(shape) else (splat, empty))(b, shape)
 
 
 @statement("elements", weight=1)
 def from_elements(b):
     shape = any_shape(b)
-    if not all(isinstance(dim, int) for dim in shape) or not 0 < most_elements(shape) <= 6:
+    if not is_static_shape(shape) or not 0 < most_elements(shape) <= 6:
         return None
     numbers = [scalar(b) for _ in range(most_elements(shape))]
     text = f"tensor.from_elements {listed(numbers)} : {Tensor(shape)}"
@@ -97,17 +97,13 @@ def generate(b):
     return b.op(f"tensor.generate {sizes} {body} : {Tensor(shape)}", Tensor(shape), evaluate)
 
 
-def _is_indexable(tensor):
-    return tensor.rank > 0 and is_static(tensor) and is_nonempty(tensor)
-
-
 def _gathered_shape(b, shape, axis, count):
     return (count, *spliced(shape, axis, *[1] * b.chance(0.3)))
 
 
 @statement("gather_scatter", weight=1)
 def gather(b):
-    source = any_tensor(b, _is_indexable)
+    source = any_tensor(b, has_rows)
     if source is None:
         return None
     axis = b.below(source.rank)
@@ -126,7 +122,7 @@ def gather(b):
 
 @update("gather_scatter", weight=1)
 def scatter(b, dest):
-    if not _is_indexable(dest):
+    if not has_rows(dest):
         return None
     axis = b.below(dest.rank)
     positions = b.shuffled(range(dest.shape[axis]))[: b.between(1, dest.shape[axis])]

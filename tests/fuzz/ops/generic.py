@@ -12,6 +12,7 @@ from ..values import (
     Index,
     Tensor,
     declared,
+    has_elements,
     high,
     is_nonempty,
     known,
@@ -161,7 +162,7 @@ def reduction(b, dest):
 @update("generic")
 def partial_write(b, dest):
     """Writes a diagonal, a row or every second element; the rest keeps the init."""
-    if dest.rank == 0 or not is_nonempty(dest):
+    if not has_elements(dest):
         return None
     first, *rest = dest.shape
     if rest and known(first) == known(rest[0]) and b.chance(0.6):

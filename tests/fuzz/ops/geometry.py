@@ -6,16 +6,13 @@ import numpy as np
 
 from ..checksums import checksum
 from ..producers import collapse, expand
+from ..program import unused
 from ..rules import statement, update, updated
 from ..scalars import binary, compare, index, wrapped
 from ..tensors import any_shape, any_tensor, cast, dynamic_sizes, splat, tensor_of
-from ..values import Extent, Index, Tensor, is_nonempty, is_static, spliced
+from ..values import Extent, Index, Tensor, has_rows, is_static, spliced
 from ..windows import extract_slice, insert_slice, window_at
 from .scf import if_op
-
-
-def has_rows(tensor):
-    return tensor.rank > 0 and is_static(tensor) and is_nonempty(tensor)
 
 
 def rows(b, tensor, offset, count, stride=1):
@@ -104,7 +101,7 @@ def update_by_other_route(b, dest):
     first, second = index(b, room - height), index(b, height - count)
     offset = binary(b, "addi", first, second, Index(0, room - count))
     outer = rows(b, dest, first, height)
-    band = b.leak(extract_slice(b, dest, outer))
+    band = b.maybe_publish(extract_slice(b, dest, outer))
     inner, direct = rows(b, band, second, count), rows(b, dest, offset, count)
     if b.chance(0.2):
         direct = rows(b, dest, index(b, room - count), count)
@@ -112,10 +109,12 @@ def update_by_other_route(b, dest):
     source = _through_units(b, band if cut is inner else dest)
     is_thin = count == 1 and dest.rank > 1
     if is_thin and b.chance(0.5):
-        tile = updated(b, b.leak(extract_slice(b, source, replace(cut, shape=cut.shape[1:]))))
+        tile = updated(
+            b, b.maybe_publish(extract_slice(b, source, replace(cut, shape=cut.shape[1:])))
+        )
         tile = expand(b, tile, 0, *cut.shape[:2])
     else:
-        tile = updated(b, _through_units(b, b.leak(extract_slice(b, source, cut))))
+        tile = updated(b, _through_units(b, b.maybe_publish(extract_slice(b, source, cut))))
     if is_thin and b.chance(0.5):
         tile, put = collapse(b, tile, 0), replace(put, shape=put.shape[1:])
     if put.offsets is direct.offsets:
@@ -157,7 +156,7 @@ def poison_on_untaken_branch(b):
     if has_rows(tensor) and b.chance(0.5):
         size = Extent(tensor.shape[0], tensor.shape[0])
         tensor = cast(b, tensor, Tensor(spliced(tensor.shape, 0, size)))
-    poison = b.op(f"ub.poison : {tensor.type}", str(tensor.type), id)
+    poison = b.op(f"ub.poison : {tensor.type}", str(tensor.type), unused)
     always, blocks = compare(b, "slt", index(b, 2), b.constant(3)), []
     for value in (tensor, poison):
         with b.region() as block:
@@ -171,6 +170,6 @@ def copy_to_other_space(b):
     source = tensor_of(b, any_shape(b))
     type = Tensor(source.shape)
     text = f"bufferization.alloc_tensor({dynamic_sizes(b, source.shape)}) {{memory_space = {b.pick((1, 3))} : i64}} : {type}"
-    dest = b.op(text, str(type), id)
+    dest = b.op(text, str(type), unused)
     text = f"linalg.copy ins({source.typed}) outs({dest.typed}) -> {type}"
     return b.op(text, type, lambda f: f[source])

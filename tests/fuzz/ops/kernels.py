@@ -5,13 +5,22 @@ from dataclasses import replace
 from ..checksums import checksum, digest, leftovers
 from ..edges import choose_slots
 from ..memory import element, lend, read, write
-from ..memrefs import allocated, any_memref, any_slot, hide_aliases, materialize, subview, to_tensor
+from ..memrefs import (
+    WRITABLE,
+    allocated,
+    any_memref,
+    any_slot,
+    hide_aliases,
+    materialize,
+    subview,
+    to_tensor,
+)
 from ..outlining import in_both_branches
 from ..rules import add_effect, add_statements, statement, updated
 from ..scalars import binary
 from ..values import I1, I32, Index, Memref, Tensor, listed
 from ..windows import window_at
-from .bridges import WRITABLE, land_through_tensor, materialize_result, update_in_memref
+from .bridges import land_through_tensor, materialize_result, update_in_memref
 from .calls import call, new_function
 
 

@@ -1,4 +1,4 @@
-"""Who frees a memref, and the memrefs of memrefs that keep one.
+"""Who frees a memref, and the *boxes* that keep one: memrefs of memrefs.
 
 The input frees an allocation on every path or on none. One that it never frees does not escape, so
 insitu must free it.
@@ -8,6 +8,7 @@ from dataclasses import replace
 
 from ..checksums import digest, leftovers
 from ..memrefs import (
+    WRITABLE,
     allocated,
     any_memref,
     any_sizes,
@@ -161,4 +162,4 @@ def give_up_to_tensor(b):
     """Nothing uses the memref again, so the tensor may go anywhere."""
     type = plain_type(b, any_sizes(b))
     memref = exposed(b, type, True) if b.maybe("exposed_tensors", 0.3) else allocated(b, type)
-    return perhaps_outlined(b, lambda inner: [to_tensor(b, inner, "restrict writable")], memref)
+    return perhaps_outlined(b, lambda inner: [to_tensor(b, inner, WRITABLE)], memref)

@@ -22,6 +22,10 @@ def named(b, name, ins, dest, evaluate, suffix=None):
     return b.op(text, Tensor(dest.shape), evaluate)
 
 
+def added(b, left, right, dest):
+    return named(b, "add", [left, right], dest, lambda f: np.add(f[left], f[right]))
+
+
 def _input(b, shape, dest):
     """Often the destination itself, where its shape allows."""
     return dest if dest.defined and dest.shape == shape and b.chance(0.25) else tensor_of(b, shape)

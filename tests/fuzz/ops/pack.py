@@ -7,7 +7,7 @@ import numpy as np
 from ..rules import statement, update, updated
 from ..scalars import scalar
 from ..tensors import any_tensor, destination, tensor_of
-from ..values import Tensor, is_nonempty, is_static
+from ..values import Tensor, has_rows
 
 
 @dataclass
@@ -32,7 +32,7 @@ class Packing:
 
 
 def _is_packable(tensor):
-    return tensor.rank in (1, 2) and is_static(tensor) and is_nonempty(tensor)
+    return tensor.rank <= 2 and has_rows(tensor)
 
 
 def _any_packing(b, shape):
@@ -71,7 +71,7 @@ def unpack(b, dest):
         return None
     packing = _any_packing(b, dest.shape)
     if dest.defined and b.chance(0.5):
-        source = updated(b, b.leak(_pack(b, dest, packing)))
+        source = updated(b, b.maybe_publish(_pack(b, dest, packing)))
     else:
         source = tensor_of(b, packing.packed_shape, exact=True)
     text = f"linalg.unpack {source} {packing} into {dest} : {source.type} -> {dest.type}"

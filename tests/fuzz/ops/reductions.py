@@ -7,6 +7,7 @@ from ..rules import add_statements, statement, updated
 from ..scalars import MAX_TRIPS, binary, scalar, trip_count
 from ..tensors import any_shape, spelled_as, tensor_of
 from ..values import I32, Index, Tensor, declared, listed, types_of
+from .linalg import added
 
 
 def _reduction(b, slot):
@@ -16,9 +17,7 @@ def _reduction(b, slot):
         if slot is I32 or b.chance(0.4):
             total = binary(b, "addi", *pair)
         else:
-            (left, right), dest = pair, b.pick([*pair, tensor_of(b, slot.shape, exact=True)])
-            text = f"linalg.add ins({left}, {right} : {slot}, {slot}) outs({dest.typed}) -> {slot}"
-            total = b.op(text, slot, lambda f: f[left] + f[right])
+            total = added(b, *pair, b.pick([*pair, tensor_of(b, slot.shape, exact=True)]))
         b.write(f"scf.reduce.return {total.typed}")
         block.results = [total]
     return block

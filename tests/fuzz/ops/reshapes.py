@@ -9,7 +9,7 @@ from ..producers import collapse, expand, factors
 from ..rules import statement, update, updated
 from ..scalars import to_i32
 from ..tensors import any_tensor, cast
-from ..values import Extent, Index, Tensor, is_nonempty, is_static, known, listed
+from ..values import Extent, Index, Tensor, has_rows, is_static, known, listed
 
 
 @statement("reshapes")
@@ -39,12 +39,12 @@ def expand_shape(b):
 def update_flattened(b, dest):
     if dest.rank < 2 or not is_static(dest):
         return None
-    return expand(b, updated(b, b.leak(collapse(b, dest, 0))), 0, *dest.shape[:2])
+    return expand(b, updated(b, b.maybe_publish(collapse(b, dest, 0))), 0, *dest.shape[:2])
 
 
 @statement("reshapes", weight=1)
 def reshape(b):
-    source = any_tensor(b, lambda t: t.rank and is_static(t) and is_nonempty(t))
+    source = any_tensor(b, has_rows)
     if source is None:
         return None
     count = prod(source.shape)

@@ -47,7 +47,7 @@ def move_slice(b, dest):
     """Source and target lie in one tensor and may overlap."""
     if not is_sliceable(dest):
         return None
-    part = b.leak(extract_slice(b, dest, any_window(b, dest.shape)))
+    part = b.maybe_publish(extract_slice(b, dest, any_window(b, dest.shape)))
     window = window_of_shape(b, dest.shape, part.shape)
     return window and insert_slice(b, part, dest, window)
 
@@ -59,7 +59,7 @@ def initialise_part(b):
         return None
     result = put_slice(b, dest)
     if b.chance(0.4):
-        result = put_slice(b, b.leak(result))
+        result = put_slice(b, b.maybe_publish(result))
     return result, extract_slice(b, result, b.pick(result.patches))
 
 

@@ -4,13 +4,12 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from ..program import dense
 from ..rules import update
-from ..scalars import scalar
+from ..scalars import extract, insert_at, scalar
 from ..tensors import tensor_of
-from ..values import I32, Index, Tensor, is_nonempty, is_static, listed
+from ..values import Index, Tensor, has_rows
 from .scf import for_op
-from .vector import Transfer, vector_type
+from .vector import Transfer, constant_vector, vector_type
 
 
 @dataclass
@@ -34,8 +33,7 @@ def _vector(b, shape, source, number, starts):
     """A splat, or the tile of `source` in the same place or in its corner."""
     type = vector_type(shape)
     if source is None and number.constant is not None and b.chance(0.5):
-        contents = np.full(shape, number.constant, np.int32)
-        return b.op(f"arith.constant {dense(contents)} : {type}", type, lambda f: contents)
+        return constant_vector(b, np.full(shape, number.constant, np.int32))
     if source is None:
         text = f"vector.broadcast {number} : i32 to {type}"
         return b.op(text, type, lambda f: np.full(shape, f[number], np.int32))
@@ -45,21 +43,13 @@ def _vector(b, shape, source, number, starts):
 
 def _element(b, own, source, number, starts):
     if source is not None:
-        text = f"tensor.extract {source}[{listed(starts)}] : {source.type}"
-        number = b.op(text, I32, lambda f: f[source][tuple(f.all(starts))])
-
-    def evaluate(f):
-        array = f[own].copy()
-        array[tuple(f.all(starts))] = f[number]
-        return array
-
-    text = f"tensor.insert {number} into {own}[{listed(starts)}] : {own.type}"
-    return b.op(text, Tensor(own.shape), evaluate)
+        number = extract(b, source, starts)
+    return insert_at(b, number, own, starts, completes=True)
 
 
 @update("sweeps", weight=4, nests=True, overwrites=True)
 def sweep(b, dest):
-    if dest.rank not in (1, 2) or not is_static(dest) or not is_nonempty(dest):
+    if dest.rank > 2 or not has_rows(dest):
         return None
     by_element = b.chance(0.25)
     axes = [_axis(b, extent, 1 if by_element else 3, dest.defined) for extent in dest.shape]
@@ -83,4 +73,4 @@ def sweep(b, dest):
         return for_op(b, stop, [own], body, [Tensor(own.shape)], axis.start, axis.step)[0]
 
     result = nest(dest, [])
-    return b.leak(result, 0.5)
+    return b.maybe_publish(result, 0.5)

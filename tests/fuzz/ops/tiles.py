@@ -10,13 +10,19 @@ from ..producers import source_of
 from ..rules import add_statements, update, updated
 from ..scalars import binary, index, linear
 from ..tensors import tensor_of
-from ..values import Extent, Index, Tensor, is_nonempty, known, listed, low, spliced, types_of
+from ..values import (
+    Extent,
+    Index,
+    Tensor,
+    has_elements,
+    known,
+    listed,
+    low,
+    spliced,
+    types_of,
+)
 from ..windows import any_window, extract_slice, insert_slice, is_sliceable, window_at
 from .scf import assignments, for_op
-
-
-def _is_tileable(tensor):
-    return tensor.rank > 0 and is_nonempty(tensor)
 
 
 def _band(b, tensor, axis, offset, size, stride=1):
@@ -32,9 +38,9 @@ def _new_tile(b, source, window):
     """A defined tile, most often computed into the window of `source`."""
     if b.chance(0.25):
         return source_of(b, window.shape)
-    tile = b.leak(extract_slice(b, source, window))
+    tile = b.maybe_publish(extract_slice(b, source, window))
     add_statements(b, most=2, probability=0.2)
-    return tile if tile.defined and b.chance(0.07) else b.leak(updated(b, tile))
+    return tile if tile.defined and b.chance(0.07) else b.maybe_publish(updated(b, tile))
 
 
 @update("tiles", weight=5, nests=True)
@@ -49,7 +55,7 @@ def update_tile(b, dest):
 def update_disjoint_tiles(b, dest):
     """The tiles cover the tensor. Each is cut from the original or from the latest version."""
     axis = b.below(dest.rank)
-    if not _is_tileable(dest) or not isinstance(size := known(dest.shape[axis]), int) or size < 2:
+    if not has_elements(dest) or not isinstance(size := known(dest.shape[axis]), int) or size < 2:
         return None
     if b.chance(0.25):
         windows = [_band(b, dest, axis, start, (size + 1 - start) // 2, 2) for start in (0, 1)]
@@ -74,7 +80,7 @@ def _tile_source(b, own, init):
 
 @update("tile_loops", weight=5, nests=True, overwrites=True)
 def tile_loop(b, dest):
-    if not _is_tileable(dest):
+    if not has_elements(dest):
         return None
     axis = b.below(dest.rank)
     room = low(dest.shape[axis])
@@ -94,7 +100,7 @@ def tile_loop(b, dest):
     with b.region([Index(start, end - stride), dest.type]) as body:
         position, own = body.arguments
         b.publish(position)
-        b.leak(own, 0.3)
+        b.maybe_publish(own, 0.3)
         offset = position if is_direct else linear(b, position, step, shift)
         window = read = _band(b, dest, axis, offset, size)
         if b.chance(0.25):
@@ -115,7 +121,7 @@ def _neighbour(b, offset, most):
 @update("forall", weight=5, nests=True, overwrites=True)
 def forall(b, dest):
     """Iterations write disjoint windows, and read no other part of a shared output."""
-    if not _is_tileable(dest):
+    if not has_elements(dest):
         return None
     axes = b.shuffled(range(dest.rank))[: 1 + b.chance(0.25)]
     sizes = {axis: b.between(1, min(2, low(dest.shape[axis]))) for axis in axes}
@@ -173,7 +179,7 @@ def _multiple(b, position, size, shift=0):
 @update("tile_loops", weight=4, nests=True)
 def tiles_of_run_time_size(b, dest):
     """Each is cut from the original. It may be too long, or be cut where its neighbour goes."""
-    if not _is_tileable(dest) or (room := low(dest.shape[0])) < 2:
+    if not has_elements(dest) or (room := low(dest.shape[0])) < 2:
         return None
     excess, shift = (int(room > 2 and b.chance(0.15)) for _ in range(2))
     most = 2 if room - excess >= 4 + 2 * shift else 1

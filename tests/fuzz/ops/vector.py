@@ -8,14 +8,24 @@ from ..program import dense
 from ..rules import statement, update
 from ..scalars import index, indices_into, scalar
 from ..tensors import any_tensor
-from ..values import I1, I32, Tensor, Value, is_nonempty, is_static, listed, low
+from ..values import (
+    I1,
+    I32,
+    Tensor,
+    Value,
+    has_elements,
+    has_rows,
+    is_nonempty,
+    listed,
+    low,
+)
 
 
 def vector_type(shape, element=I32):
     return f"vector<{'x'.join(map(str, shape))}x{element}>"
 
 
-def _constant(b, contents):
+def constant_vector(b, contents):
     type = vector_type(contents.shape)
     return b.op(f"arith.constant {dense(contents)} : {type}", type, lambda f: contents)
 
@@ -113,15 +123,11 @@ def _vector_of(b, shape):
     sources = b.tensors(lambda t: t.rank >= len(shape) and is_nonempty(t))
     if sources and b.chance(0.6):
         return _read(b, b.take(sources), shape)
-    return _constant(b, b.numbers(shape))
+    return constant_vector(b, b.numbers(shape))
 
 
 def _write(b, dest, transfer):
     return transfer.write(b, _vector_of(b, transfer.shape), dest)
-
-
-def _is_transferable(tensor):
-    return tensor.rank > 0 and is_nonempty(tensor)
 
 
 def _sum(b, vector):
@@ -130,19 +136,19 @@ def _sum(b, vector):
 
 @statement("vector", weight=1)
 def transfer_read(b):
-    source = any_tensor(b, _is_transferable)
+    source = any_tensor(b, has_elements)
     return source and _sum(b, _read(b, source, _any_vector_shape(b, source)[-1:]))
 
 
 @update("vector", weight=3)
 def transfer_write(b, dest):
-    if not _is_transferable(dest):
+    if not has_elements(dest):
         return None
     return _write(b, dest, _any_transfer(b, dest, _any_vector_shape(b, dest)))
 
 
 def _whole(b, dest):
-    if dest.rank not in (1, 2) or not is_static(dest) or not is_nonempty(dest):
+    if dest.rank > 2 or not has_rows(dest):
         return None
     return Transfer(dest.shape, [b.constant(0)] * dest.rank, [True] * dest.rank)
 
@@ -168,7 +174,7 @@ def _is_row(tensor):
 def _distinct_lanes(b, row):
     size = low(row.shape[0])
     positions = np.array(b.shuffled(range(size))[: b.between(1, min(4, size))])
-    return positions, _constant(b, positions), _mask(b, positions.shape)
+    return positions, constant_vector(b, positions), _mask(b, positions.shape)
 
 
 @statement("vector_gather", weight=1)

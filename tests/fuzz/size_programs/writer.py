@@ -1,101 +1,14 @@
-"""Random programs that compute the sizes of their tensors, each with the same program in Python.
+"""Writes a random program twice, line by line: in MLIR, and in Python on `semantics`."""
 
-Every tensor is summed and printed as its block ends, so one that had too little room shows. A run
-that divides by zero or makes a tensor of a wild size is `Undefined`, and is left out.
-
-    python -m tests.fuzz.size_programs COUNT [FIRST_SEED]
-"""
-
-import operator
 import random
-import sys
-from collections import Counter
 from contextlib import contextmanager
 
-import numpy as np
+from .semantics import ORDERS, SIGNED, UNSIGNED
 
-from insitu import InsituError
-from insitu.api.compiling import compile_module
-from insitu.runtime.heap import CheckingHeap
-from insitu.support.options import Options
-from tests.support import parse
-
-SETTINGS = [{"arena": True}, {"workspace": True}, {"workspace": True, "out_params": True}]
-LENGTHS = [0, 0, 1, 1, 2, 3, 7, 12, 33, 257]
+# The first 6 are small, and the first 11 fit in 32 bits.
 NUMBERS = [0, 1, 2, 3, 5, 8, -1, -3, 127, 128, 300, 2**31, 2**32 + 2, 2**62, 2**63 - 1, -(2**63)]
-LONGEST = 3000
-MOST_BYTES = 2**26
-
-
-class Undefined(Exception):
-    pass
-
-
-def signed(number, width=64):
-    return (number + 2 ** (width - 1)) % 2**width - 2 ** (width - 1)
-
-
-def truncated(a, b):
-    return abs(a) // abs(b) * (1 if (a < 0) == (b < 0) else -1)
-
-
-SIGNED = {
-    **{"addi": operator.add, "subi": operator.sub, "muli": operator.mul, "divsi": truncated},
-    **{"floordivsi": operator.floordiv, "ceildivsi": lambda a, b: -(-a // b)},
-    **{"remsi": lambda a, b: a - truncated(a, b) * b, "minsi": min, "maxsi": max},
-    **{"andi": operator.and_, "ori": operator.or_, "xori": operator.xor},
-    **{"shli": operator.lshift, "shrsi": operator.rshift},
-}
-UNSIGNED = {
-    **{"divui": operator.floordiv, "ceildivui": SIGNED["ceildivsi"], "remui": operator.mod},
-    **{"minui": min, "maxui": max, "shrui": operator.rshift},
-}
 COMMON = ["addi", "addi", "subi", "muli", "minsi", "maxsi", "divui", "remui"]
-ORDERS = {"lt": operator.lt, "le": operator.le, "gt": operator.gt, "ge": operator.ge}
 PREDICATES = ["eq", "ne", *(sign + order for sign in "su" for order in ORDERS)]
-
-
-def require(holds):
-    if not holds:
-        raise Undefined
-
-
-def compute(op, a, b, width):
-    a, b = signed(a, width), signed(b, width)
-    if "div" in op or "rem" in op:
-        require(b != 0 and (a, b) != (-(2 ** (width - 1)), -1))
-    require(op[:2] != "sh" or 0 <= b < width)
-    found = SIGNED[op](a, b) if op in SIGNED else UNSIGNED[op](a % 2**width, b % 2**width)
-    return signed(found, width)
-
-
-def compare(predicate, a, b):
-    if predicate[0] == "u":
-        a, b = a % 2**64, b % 2**64
-    return (
-        ORDERS[predicate[1:]](a, b) if predicate[0] in "su" else getattr(operator, predicate)(a, b)
-    )
-
-
-def filled(number, size):
-    require(0 <= size <= LONGEST)
-    return [number] * size
-
-
-def checked(tensor):
-    require(len(tensor) <= LONGEST)
-    return tensor
-
-
-def trips(lower, upper, step):
-    require(upper - lower <= 40 * step and upper < 2**62)
-    return range(lower, upper, step)
-
-
-def checksum(tensor):
-    return signed(sum(x * (n + 1) for n, x in enumerate(tensor)), 32)
-
-
 PRELUDE = """!V = tensor<?xi32>  !M = tensor<?x?xi32>
 func.func private @show(%v: !V) {
   %c0 = arith.constant 0 : index
@@ -352,88 +265,31 @@ class Writer:
 
     def until(self):
         """A while loop that halves a number."""
-        t, x, a, b = (self.name() for _ in range(4))
+        names = [self.name() for _ in range(4)]
         inits, zero = (self.tensor(), self.size()), self.constant(0)
-        self.line("", f"{a}, {b} = {', '.join(inits)}")
-        carried = f"(%{a} = %{inits[0]}, %{b} = %{inits[1]}) : (!V, index) -> (!V, index)"
-        self.line(f"%{t}, %{x} = scf.while {carried} {{", f"while {b} > 0:")
-        self.line(f"%{t}.more = arith.cmpi sgt, %{b}, %{zero} : index")
-        self.line(f"scf.condition(%{t}.more) %{a}, %{b} : !V, index")
-        self.line(f"}} do {{ ^bb0(%{a}: !V, %{b}: index):")
-        with self.scope([a], [b]):
-            self.pass_on((a, b), (self.body(4)[0], self.binary("divui", b, self.constant(2))))
-        self.line("}", f"{t}, {x} = {a}, {b}")
-        return t
+        return self.repeat(
+            names, inits, "sgt", zero, lambda b: self.binary("divui", b, self.constant(2))
+        )
 
     def count_up(self):
         """A while loop that counts to a limit."""
-        t, x, a, b = (self.name() for _ in range(4))
+        names = [self.name() for _ in range(4)]
         inits, limit, step = (self.tensor(), self.constant(1)), self.size(), self.constant(2)
-        predicate, sign = self.rng.choice([("slt", "<"), ("sle", "<=")])
-        self.line("", f"{a}, {b} = {', '.join(inits)}; trips(0, {limit}, 1)")
+        predicate = self.rng.choice(["slt", "sle"])
+        self.line("", f"trips(0, {limit}, 1)")
+        return self.repeat(names, inits, predicate, limit, lambda b: self.binary("addi", b, step))
+
+    def repeat(self, names, inits, predicate, limit, advance):
+        """An `scf.while` that carries a tensor, and a number that it compares with the limit."""
+        t, x, a, b = names
+        self.line("", f"{a}, {b} = {', '.join(inits)}")
         carried = f"(%{a} = %{inits[0]}, %{b} = %{inits[1]}) : (!V, index) -> (!V, index)"
-        self.line(f"%{t}, %{x} = scf.while {carried} {{", f"while {b} {sign} {limit}:")
+        head = f"while compare('{predicate}', {b}, {limit}):"
+        self.line(f"%{t}, %{x} = scf.while {carried} {{", head)
         self.line(f"%{t}.more = arith.cmpi {predicate}, %{b}, %{limit} : index")
         self.line(f"scf.condition(%{t}.more) %{a}, %{b} : !V, index")
         self.line(f"}} do {{ ^bb0(%{a}: !V, %{b}: index):")
         with self.scope([a], [b]):
-            self.pass_on((a, b), (self.body(4)[0], self.binary("addi", b, step)))
+            self.pass_on((a, b), (self.body(4)[0], advance(b)))
         self.line("}", f"{t}, {x} = {a}, {b}")
         return t
-
-
-def sample(seed, tries=30):
-    """The text, and for each run that is defined: its arguments, its result and what it prints."""
-    writer, runs = Writer(seed), []
-    rng, names = writer.rng, {**globals()}
-    exec("\n".join(writer.python), names)
-    for _ in range(tries):
-        u, v = ([*range(1, rng.choice(LENGTHS) + 1)] for _ in range(2))
-        n, m, *data = (rng.choice(NUMBERS[: rng.choice([6, 11, 16])]) for _ in range(4))
-        names["shown"] = []
-        try:
-            result = names["main"](u, v, n, m, data)
-        except Undefined:
-            continue
-        arguments = [np.array(u, np.int32), np.array(v, np.int32), n, m, np.array(data)]
-        runs.append((arguments, result, names["shown"]))
-    return "\n".join(writer.mlir), runs
-
-
-class SmallHeap(CheckingHeap):
-    """A slot may be allocated for a loop that never runs. A huge one has no room here."""
-
-    def allocate(self, size, alignment=64):
-        return super().allocate(size if 0 <= size <= MOST_BYTES else 0, alignment)
-
-
-def outcomes(text, runs, options):
-    """Asserts that each run is right. A workspace is asked for no more than can be had."""
-    counts, heap, printed = Counter(), SmallHeap(), []
-    hooks = {"heap": heap, "on_print": printed.append, "opt_level": 0}
-    try:
-        main = compile_module(parse(text), Options(verify=True, **options), **hooks).main
-    except InsituError as error:
-        if "workspace" in options and "not follow from" in str(error):
-            return Counter(refused=1)
-        raise
-    for arguments, result, shown in runs:
-        if "workspace" in options and main.workspace_size(*arguments) > MOST_BYTES:
-            counts["too large"] += 1
-            continue
-        printed.clear()
-        assert main(*arguments).tolist() == result and heap.report().is_clean, arguments
-        assert [*map(int, "".join(printed).split())] == shown, arguments
-        counts["right"] += 1
-    return counts
-
-
-if __name__ == "__main__":
-    count, first = map(int, [*sys.argv[1:], 0][:2])
-    totals = Counter()
-    for seed in range(first, first + count):
-        print(seed, dict(totals), end="\r", flush=True)
-        text, runs = sample(seed)
-        for options in SETTINGS if runs else ():
-            totals += outcomes(text, runs, options)
-    print()
