@@ -9,6 +9,7 @@ from enum import StrEnum
 from itertools import chain, repeat
 
 from insitu import InsituError
+from insitu.check.faults import WAY_OUT
 from insitu.support import limits
 
 from .disguises import compile_in_disguise
@@ -212,6 +213,15 @@ def _is_round_trip_folded(before, after):
     return has_round_trip and after.count("to_buffer") < before.count("to_buffer")
 
 
+def _outcome_of_refusal(error, trial, sample):
+    if WAY_OUT in error.notes:  # The checker's, whose words may be like those of a right refusal.
+        return Outcome.REFUSED
+    if trial.configuration in DEPLOYMENTS and UNPLANNED.search(error.message):
+        return Outcome.UNPLANNED
+    is_promised = sample.may_conflict and "must work in" in error.message
+    return Outcome.CONFLICT if is_promised else Outcome.REFUSED
+
+
 def run(trial):
     """The outcome and a line about it. A wrong program may take the process down instead.
 
@@ -243,10 +253,7 @@ def run(trial):
         is_changed = " leaks=0," in str(error) and _is_round_trip_folded(original.text, sample.text)
         return Outcome.PASS_CHANGED if is_changed else Outcome.UNCLEAN, str(error)
     except InsituError as error:
-        if trial.configuration in DEPLOYMENTS and UNPLANNED.search(error.message):
-            return Outcome.UNPLANNED, error.message
-        is_promised = sample.may_conflict and "must work in" in error.message
-        return Outcome.CONFLICT if is_promised else Outcome.REFUSED, str(error).partition("\n")[0]
+        return _outcome_of_refusal(error, trial, sample), str(error).partition("\n")[0]
     except Exception as error:
         frame = traceback.extract_tb(error.__traceback__)[-1]
         return Outcome.ERROR, f"{frame.name}: {error!r}"

@@ -35,7 +35,7 @@ _TILEABLE = re.compile(
 
 
 class PassFailed(Exception):
-    """The pass refused the program, aborted, or made invalid IR."""
+    """The pass is not installed, refused the program, aborted, or made invalid IR."""
 
 
 def after_pass(sample, name):
@@ -108,6 +108,8 @@ def _mlir_opt(text, flag):
         done = subprocess.run(
             command, input=text, capture_output=True, text=True, timeout=_PATIENCE
         )
+    except FileNotFoundError:
+        raise PassFailed(f"{command[0]} is not installed") from None
     except subprocess.TimeoutExpired:
         raise PassFailed("it does not end") from None
     if done.returncode:

@@ -165,7 +165,8 @@ def test_views_of_memory_alias_and_a_lent_cell_cannot_be_read():
 def test_a_feature_works_alone(feature):
     context = ir.Context()
     for seed in range(5):
-        ir.Module.parse(sample_from_seed(seed, size=4, features={feature}).text, context)
+        text = sample_from_seed(seed, size=4, features={feature}).text
+        assert ir.Module.parse(text, context).operation.verify()
 
 
 def test_features_can_be_switched_off():
