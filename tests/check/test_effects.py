@@ -8,6 +8,7 @@ from insitu.coalesce.early_writes import EarlyWrites
 from insitu.plan import planner
 from insitu.program.side_effects import Role
 from insitu.read import module as reading
+from insitu.read.memrefs import following
 from insitu.read.memrefs import memref_flow as flow
 from insitu.read.memrefs.frees import Frees
 from insitu.read.memrefs.memref_flow import MemrefFlow
@@ -23,7 +24,7 @@ def without_rules(*roles):
 
 UNFOLLOWED = (MemrefFlow, "_apply", lambda *_: None)  # A call does nothing.
 UNPINNED = (reading, "pin_materializations", lambda *_, **__: None)
-UNFREED = (reading, "plan_frees", lambda *_, **__: Frees())
+UNFREED = (following, "plan_frees", lambda *_, **__: Frees())
 UNDONE = {
     "result-built-in-memref-before-it-is-read": (
         (EarlyWrites, "_is_accessed", lambda *_: False),

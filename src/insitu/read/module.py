@@ -10,11 +10,7 @@ from insitu.read.callees import resolve_references
 from insitu.read.concurrency import hold_captured_tensors
 from insitu.read.functions import find_functions, read_requested_layouts
 from insitu.read.memrefs.call_graph import CallGraph
-from insitu.read.memrefs.clans import find_clans
-from insitu.read.memrefs.frees import plan_frees
-from insitu.read.memrefs.link import link_memrefs
 from insitu.read.memrefs.materializations import pin_materializations
-from insitu.read.memrefs.points_to import PointsTo
 from insitu.read.reader import Reader
 from insitu.read.type_reader import TypeReader
 from insitu.support.bindings import IrBlock, IrOperation, bindings_of
@@ -63,16 +59,9 @@ def _follow_effects(functions: list[Function], types: TypeReader) -> None:
         function.is_called = bool(calls.callers[function])
     has_memrefs = any(function.memrefs or function.bridges for function in functions)
     if has_memrefs:
-        points_to = PointsTo(calls, types.ir, may_free=options.convention.frees_buffers)
-        has_free_hook = bool(options.hooks and options.hooks.free)
-        owners = {}
-        for function, flow in points_to.flows.items():
-            frees = plan_frees(flow, points_to, has_free_hook=has_free_hook)
-            with function.limits_reached:
-                link_memrefs(flow, points_to, frees, options)
-            owners[function] = frees.owners
-        if options.has_arenas:
-            find_clans(points_to, owners, types)
+        from insitu.read.memrefs.following import follow_memrefs  # Late, for start-up time.
+
+        follow_memrefs(calls, types)
     for function in functions:
         hold_captured_tensors(function, must_free=options.convention.frees_buffers)
         _drop_scalar_bodies(function)

@@ -1,6 +1,6 @@
 """Follows the input's own memrefs over the module, and shows the analysis what happens to them.
 
-In the order in which `read/module.py` runs them:
+In the order in which `read/module.py` and `following` run them:
 
 - `call_graph` finds the functions that each call may run.
 - `points_to` goes over those, callees first. In each, `memref_flow` finds which memrefs may be the
