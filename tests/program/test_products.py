@@ -180,7 +180,7 @@ def row(numbers, between=""):
             f"%u{k} = tensor.insert_slice %new{k} into {into}[%at{k}] [%n] [1] : !D into !D"
         )
         into = f"%u{k}"
-    lines.insert(2, between)
+    lines.insert(len(numbers), between)
     return program("\n".join(lines).replace(into, "%r"))
 
 
@@ -205,15 +205,15 @@ def test_far_tiles_with_no_row_between_are_copied_and_the_limit_is_named():
     assert "tile_distance" in limits_of(text)
 
 
-def test_a_row_in_a_branch_says_nothing_of_the_tiles_outside_it():
-    def with_row(before, after):
-        taken = (
-            f"""%at{k} = affine.apply affine_map<(n) -> (n * {k})>(%n)
-            %row{k} = tensor.extract_slice %t[%at{k}] [%n] [1] : !D to !D"""
-            for k in (2, 10_000)
-        )
-        return row([0, 1, 2**17], f"{before} {' '.join(taken)} {after}")
-
-    branch = "%ok = arith.cmpi eq, %count, %c0 : index scf.if %ok {"
-    assert copies(with_row("", ""), reorder=False) == 0
-    assert copies(with_row(branch, "}"), reorder=False) > 0
+@pytest.mark.parametrize(
+    ("before", "after", "is_sure"),
+    [("", "", True), ("scf.if %ok {", "}", False), ('cf.assert %ok, "short"', "", False)],
+)
+def test_a_row_counts_only_for_tiles_that_it_is_sure_to_run_with(before, after, is_sure):
+    taken = " ".join(
+        f"""%at{k} = affine.apply affine_map<(n) -> (n * {k})>(%n)
+        %row{k} = tensor.extract_slice %t[%at{k}] [%n] [1] : !D to !D"""
+        for k in (2, 10_000)
+    )
+    text = row([0, 2**17], f"%ok = arith.cmpi eq, %count, %c0 : index {before} {taken} {after}")
+    assert (copies(text, reorder=False) == 0) == is_sure

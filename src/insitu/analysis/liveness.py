@@ -125,7 +125,7 @@ class Liveness:
         ranges: list[LiveRange] = []
         whole: list[Read] = []
         for until, use in reads:
-            if until == FOR_EVER:
+            if until == FOR_EVER:  # It escapes, so anything may look at all of it.
                 whole.append((until, use))
                 continue
             holes = self._holes.get(use)
@@ -201,6 +201,7 @@ def _is_view_in_loop(problem: Problem, value: Value, source: Operand) -> bool:
 
 
 def _find_holes(problem: Problem) -> dict[Operand, Holes]:
+    """Goes backwards, so that each use inherits the holes of the read that its result leads to."""
     flow, is_chained = problem.flow, problem.options.disjoint_windows
     found: dict[Operand, Holes] = {}
     for op in reversed(flow.ops):

@@ -94,7 +94,11 @@ def united(boxes: Iterable[Box]) -> list[Box]:
         order = [*(other for other in dims if other != dim), dim]
         found.sort(key=lambda box: [split(box[each].offset)[1] for each in order])
         found = _joined_in_turn((), found)
-    return [*in_turn, *found]  # Sorting goes by constants, so it may part neighbours.
+    if len(found) == 1:
+        return found
+    # Sorting goes by constants, so it may part neighbours that came one after the other.
+    known = set(found)
+    return [*(box for box in in_turn if box not in known), *found]
 
 
 def _joined_in_turn(boxes: Sequence[Box], more: Iterable[Box]) -> list[Box]:

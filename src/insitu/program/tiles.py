@@ -11,7 +11,7 @@ keep their values. Two that are also in one *lane* of a loop are disjoint across
 from collections.abc import Hashable, Iterator
 from typing import NamedTuple
 
-from insitu.program.indices import FAR, Index, add, known_from, split, upper_bound
+from insitu.program.indices import FAR, Index, Symbol, add, known_from, split, upper_bound
 from insitu.program.memory_regions import MemoryRegion, span_misses_later_trips, with_steadier
 from insitu.program.products import FEW, ShortSpan, expanded, few_tiles, slope
 from insitu.program.windows import Span, Trips
@@ -32,6 +32,7 @@ class Reach(NamedTuple):
     first: int
     last: int
     span: Span  # of the window, in that dimension
+    lanes: dict[Symbol, int | None]  # by a loop's counter, once `lane_of` has worked one out
 
 
 class Tile(NamedTuple):
@@ -73,17 +74,17 @@ def _measure(frame: MemoryRegion, dim: int, span: Span) -> Iterator[tuple[Axis, 
     if not isinstance(stride, int) or not 0 < stride < FAR or abs(first) > FAR // 4:
         return
     if stride > 1:
-        yield Axis(frame, dim, terms, 1, stride), Reach(first % stride, first % stride, span)
+        yield Axis(frame, dim, terms, 1, stride), Reach(first % stride, first % stride, span, {})
     most = size if isinstance(size, int) else upper_bound(size)
     if isinstance(most, int):
         is_all = not terms and frame.shape is not None and most == frame.shape[dim]
         if not is_all and 0 < most * stride < FAR // 4:
-            yield Axis(frame, dim, terms), Reach(first, first + (most - 1) * stride, span)
+            yield Axis(frame, dim, terms), Reach(first, first + (most - 1) * stride, span, {})
     elif tile := as_tile(span):
         origin, unit, count = tile
         # Tiles that are far apart get different axes, since their distance may wrap.
         stretch = 0 if isinstance(span, ShortSpan) else count // (few_tiles() + 1)
-        yield Axis(frame, dim, (origin, stretch), unit), Reach(count, count, span)
+        yield Axis(frame, dim, (origin, stretch), unit), Reach(count, count, span, {})
 
 
 def as_tile(span: Span) -> Tile | None:
@@ -116,17 +117,28 @@ def lane_of(reaches: Reaches, frame: MemoryRegion, trips: Trips) -> Hashable:
       ... %t[%i] [4] [1] ...          // and both of these are in it
       ... %t[%i + 4] [4] [1] ...
     """
-    counter, step = trips.counter, trips.step
-    if counter is None or not isinstance(step, int) or frame.known_from >= trips.start:
+    counter = trips.counter
+    if counter is None or frame.known_from >= trips.start:
         return None
-    for axis, (first, last, span) in reaches.items():
+    for axis, reach in reaches.items():
         if axis.frame is frame and not axis.modulus:
-            move = add(0, slope(span.offset, counter, trips.start) or 0, step)
-            width = _count(move, axis.unit)
-            is_whole = width != 0 and add(move, axis.unit, -width) == 0
-            if not is_whole or (axis.unit != 1 and abs(width) > FEW // 2):
-                continue
-            lane = first // abs(width)
-            if lane == last // abs(width) and span_misses_later_trips(span, trips):
+            if counter not in reach.lanes:
+                reach.lanes[counter] = _lane_along(axis, reach, trips)
+            if (lane := reach.lanes[counter]) is not None:
                 return axis, lane
     return None
+
+
+def _lane_along(axis: Axis, reach: Reach, trips: Trips) -> int | None:
+    """Lanes are as wide as one trip's move, and numbered from the origin of the axis."""
+    counter, step = trips.counter, trips.step
+    if counter is None or not isinstance(step, int):
+        return None
+    move = add(0, slope(reach.span.offset, counter, trips.start) or 0, step)
+    width = _count(move, axis.unit)
+    is_whole = width != 0 and add(move, axis.unit, -width) == 0
+    if not is_whole or (axis.unit != 1 and abs(width) > FEW // 2):
+        return None
+    lane = reach.first // abs(width)
+    is_inside = lane == reach.last // abs(width)
+    return lane if is_inside and span_misses_later_trips(reach.span, trips) else None

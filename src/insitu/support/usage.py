@@ -20,7 +20,7 @@ class Usage:
         self.peak = max(self.levels, default=0)
 
     def most(self, first: int, last: int) -> int:
-        """The highest level at these points, if something starts at one. Otherwise 0."""
+        """The highest level at which something starts from `first` to `last`, or else 0."""
         return max(self.levels[self.position(first) : self.position(last + 1)], default=0)
 
     def position(self, point: int) -> int:
