@@ -60,7 +60,7 @@ def runs_of(path: Path, name: str) -> Iterator[Run]:
 
 
 def differences(mode: Mode, ours: Outcome, upstream: Outcome) -> list[Difference]:
-    """For a chunk that upstream accepts."""
+    """How insitu failed, or else how its output differs. Upstream's must then be accepted too."""
     names = list(upstream.functions | ours.functions)
     first = next((name for name in names if name.startswith("@")), "(module)")
     if ours.status != "accepted":

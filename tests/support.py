@@ -1,5 +1,7 @@
 """What the tests of the bufferizer share. The checker is on in all of it."""
 
+import cProfile
+import pstats
 from collections import Counter
 from contextlib import contextmanager
 from copy import copy
@@ -18,6 +20,7 @@ from insitu.support.options import UPSTREAM_CONVENTIONS, Options
 ROOT = Path(__file__).parent.parent
 HEAP_OPS = {"memref.alloc", "memref.realloc", "memref.dealloc", "bufferization.clone"}
 DROP_IN = {**UPSTREAM_CONVENTIONS, "bufferize_function_boundaries": True}
+NO_HEAP = {"out_params": True, "workspace": True}
 
 CONTEXT = ir.Context()
 CONTEXT.enable_multithreading(False)
@@ -67,6 +70,13 @@ def copies(text, function=None, **options):
 
 def allocations(text, function=None, **options):
     return ops_in(bufferized(text, **options), function)["memref.alloc"]
+
+
+def work_of(function, *arguments, **keywords):
+    """How many calls it makes. Unlike its time, that is the same on a busy machine."""
+    profile = cProfile.Profile()
+    profile.runcall(function, *arguments, **keywords)
+    return pstats.Stats(profile).total_calls
 
 
 class Compiled:

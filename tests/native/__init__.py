@@ -50,7 +50,7 @@ def run_natively(text):
     libraries += sorted((llvm_directory() / "lib").glob("libmlir_*runner_utils.so.*"))
     flags = ["--entry-point-result=void", f"--shared-libs={','.join(map(str, libraries))}"]
     done = pipe(["mlir-runner-22", "-e=main", *flags], lowered)
-    leaks, faults = re.search(r"HEAP .* leaks=(\d+) faults=(\d+)", done.stderr).groups()
+    leaks, faults = re.search(r"HEAP leaks=(\d+) faults=(\d+)", done.stderr).groups()
     return Run(done.stdout.split(), int(leaks), int(faults))
 
 

@@ -14,11 +14,12 @@ from tests.check.corruptions import complaint, corrupt, refused_target_taken
 from tests.plan.networks import Net, outcome
 from tests.support import Compiled
 
+ALIAS = "!T = tensor<4xi32>\n"  # `parse` adds it by itself.
 AS_WRITTEN = {"donate": True, "reorder": False}
 
 
 def homes(net, **options):
-    """Also runs it."""
+    """The argument that each result takes. Its values must be right, and it may copy no more."""
     net.check_values(**AS_WRITTEN, **options)
     found = outcome(net.text, **AS_WRITTEN, **options)
     assert found.copies <= outcome(net.text, reorder=False, **options).copies
@@ -124,8 +125,7 @@ def test_a_concat_is_built_in_an_argument_with_its_parts():
 
 
 def function(body, parameters="", results="!T", returned="%r"):
-    return f"""!T = tensor<4xi32>
-    func.func @main(%t: !T, %x: i32, %c: i1{parameters}) -> ({results}) {{
+    return f"""func.func @main(%t: !T, %x: i32, %c: i1{parameters}) -> ({results}) {{
       %c0 = arith.constant 0 : index
       %c1 = arith.constant 1 : index
       %c3 = arith.constant 3 : index
@@ -169,12 +169,12 @@ TAKEN = {
 @pytest.mark.parametrize("case", TAKEN)
 def test_a_result_takes_an_argument_through(case):
     body, expected = TAKEN[case]
-    text = function(body).partition("\n")[2]
+    text = function(body)
     assert outcome(text, **AS_WRITTEN).homes == [0]
     assert Compiled(text, **AS_WRITTEN)([1, 2, 3, 4], 7, True) == expected
 
 
-def one_gift_costs(count):
+def first_result_would_copy(count):
     """Result 0 is a copy that need not run, as long as it may stay in the buffer that it reads."""
     types = [f"tensor<{size}xi32>" for size in range(4, 4 + count)]
     parameters = "".join(f", %t{n}: {type_}" for n, type_ in enumerate(types[1:], 1))
@@ -187,8 +187,8 @@ def one_gift_costs(count):
     return function(body, parameters, ", ".join(types), returned) + FAR
 
 
-def test_a_gift_that_would_add_a_copy_does_not_cost_the_others_theirs():
-    found = outcome(one_gift_costs(20).partition("\n")[2], **AS_WRITTEN)
+def test_a_result_that_would_add_a_copy_does_not_cost_the_others_their_arguments():
+    found = outcome(first_result_would_copy(20), **AS_WRITTEN)
     assert (found.homes, found.copies) == ([None, *range(3, 22)], 0)
 
 
@@ -196,15 +196,15 @@ def test_a_wrong_match_is_refused_by_the_conflict_test_and_by_the_checker(monkey
     monkeypatch.setattr(Matching, "_last_use", lambda *_: UNUSED)
     made = "%r = tensor.from_elements %x, %x, %x, %x : !T"
     text = function(f"{made} {READ}", results="!T, i32", returned="%r, %old")
-    assert outcome(text.partition("\n")[2], **AS_WRITTEN).homes == [None]
-    _module, plan = corrupt(text, Options(**AS_WRITTEN), refused_target_taken)
+    assert outcome(text, **AS_WRITTEN).homes == [None]
+    _module, plan = corrupt(ALIAS + text, Options(**AS_WRITTEN), refused_target_taken)
     assert "tensor.extract" in str(complaint(plan))
 
 
 @pytest.fixture
 def unused(tmp_path, capsys):
     def call(text, *flags):
-        (tmp_path / "in.mlir").write_text(text)
+        (tmp_path / "in.mlir").write_text(ALIAS + text)
         command = ["explain", str(tmp_path / "in.mlir"), "--no-reorder", *flags]
         assert exit_status(run, command) == 0
         printed = capsys.readouterr().out
@@ -222,7 +222,7 @@ IDLE = {
     "taken": function("%r = arith.addi %u, %u : !T", ", %u: !T"),
     "may stop": function(f'{READ} {MAKE} cf.assert %c, "no"'),
     "made elsewhere": function("%r = func.call @far() : () -> !T") + FAR,
-    "costs more": one_gift_costs(1),
+    "costs more": first_result_would_copy(1),
     "swapped": function(
         f"""%init = tensor.splat %x : !T
         %r = scf.for %i = %c0 to %c3 step %c1 iter_args(%a = %init) -> !T {{

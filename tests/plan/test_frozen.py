@@ -10,7 +10,6 @@ from insitu.explain.stats import measure
 from insitu.plan.dump import dump_plan
 from insitu.plan.planner import plan_program
 from insitu.read.module import read_program
-from insitu.support.errors import InsituError
 from insitu.support.options import Options
 from tests.fuzz.generator import sample_from_seed
 from tests.support import CONTEXT, DROP_IN, ROOT, ir, parse
@@ -52,12 +51,9 @@ def text_of(plan):
 def test_planning_checking_and_measuring_leave_the_program_as_it_was_read(name, options):
     module, options = parse(PROGRAMS[name]()), Options(**options)
     with CONTEXT, ir.Location.unknown():
-        try:
-            program = read_program(module.operation, options)
-            before = snapshot(program)
-            plan = plan_program(program, options)
-        except InsituError:
-            pytest.skip("refused under these options")
+        program = read_program(module.operation, options)
+        before = snapshot(program)
+        plan = plan_program(program, options)
         check_plan(plan)
         measure(plan)
         assert same(before, snapshot(program))

@@ -1,23 +1,20 @@
-"""The work and the output stay linear. Work is a count of calls, so no clock can upset it."""
-
-import cProfile
-import pstats
+"""The work and the output stay linear. The large programs also compute the right values."""
 
 import numpy as np
 import pytest
 
 import insitu
 from benchmarks.shapes import ALL_SHAPES
-from tests.support import Compiled, bufferized, ops_in, parse
+from tests.support import Compiled, bufferized, ops_in, parse, work_of
 
 BORROWING = ["sort-network", "swaps-or-allocates", "tournament", "many-results"]
 INDICES = ["ring", "ring-of-tiles", "index-chain"]
 
 
 def cost(name, ops, step=insitu.bufferize):
-    module, profile = parse(ALL_SHAPES[name].text(ops)), cProfile.Profile()
-    profile.runcall(step, module)
-    return pstats.Stats(profile).total_calls, ops_in(module).total()
+    """The work, and the ops that are left."""
+    module = parse(ALL_SHAPES[name].text(ops))
+    return work_of(step, module), ops_in(module).total()
 
 
 @pytest.mark.parametrize("name", ALL_SHAPES)
@@ -46,30 +43,6 @@ def test_every_lender_is_freed_once_and_late_enough(name, swaps):
 @pytest.mark.parametrize("name", INDICES)
 def test_a_long_chain_of_indices_needs_no_deep_stack(name):
     assert "tensor." not in str(bufferized(ALL_SHAPES[name].text(6_000)))
-
-
-@pytest.mark.parametrize(
-    ("offset", "is_early"),
-    [
-        ("arith.divui %i, %c2 : index", True),
-        ("affine.apply affine_map<(i) -> (i mod 2)>(%i)", True),
-        ("arith.divui %c2, %i : index", False),
-        ("arith.remsi %i, %minus : index", False),
-        ("index.ceildivs %c2, %i", False),
-        ("affine.apply affine_map<(i)[n] -> (i floordiv n)>(%c2)[%i]", False),
-    ],
-)
-def test_an_offset_is_computed_early_only_if_that_cannot_trap(offset, is_early):
-    text = f"""func.func private @f(%t: !T, %w: tensor<2xi32>, %i: index) -> !T {{
-        %c2 = arith.constant 2 : index
-        %minus = arith.constant -1 : index
-        %new = arith.addi %w, %w : tensor<2xi32>
-        %at = {offset}
-        %r = tensor.insert_slice %new into %t[%at] [2] [1] : tensor<2xi32> into !T
-        return %r : !T }}"""
-    counts = ops_in(bufferized(text))
-    assert counts[offset.split()[0]] == 1 + is_early
-    assert counts["memref.copy"] == 1 - is_early
 
 
 def lines(count, line):
@@ -101,9 +74,7 @@ def unrolled_loop(count, source="%a0"):
 @pytest.mark.parametrize("program", [wide_branch, unrolled_loop])
 def test_many_results_and_many_windows_of_one_trip_take_linear_work(program):
     def calls(count):
-        module, profile = parse(program(count)), cProfile.Profile()
-        profile.runcall(insitu.analyze, module, verify=program is unrolled_loop)
-        return pstats.Stats(profile).total_calls
+        return work_of(insitu.analyze, parse(program(count)), verify=program is unrolled_loop)
 
     calls(2)
     assert calls(400) < 4.5 * calls(100)

@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 
-from tests.support import ROOT, Compiled
+from tests.support import NO_HEAP, ROOT, Compiled
 
 
 def heat(grid):
@@ -36,7 +36,7 @@ KERNELS = {heat: (0, 1), power: (0, 0.35), scan: (-0.15, 0.15)}
 @pytest.mark.parametrize("kernel", KERNELS, ids=lambda kernel: kernel.__name__)
 def test_matches_numpy_with_no_allocation(kernel, options):
     text = (ROOT / f"benchmarks/race/inputs/loops/{kernel.__name__}.mlir").read_text()
-    compiled = Compiled(text, **{"out_params": True, "workspace": True, **options})
+    compiled = Compiled(text, **NO_HEAP | options)
     random = np.random.default_rng(0)
     inputs = [
         random.uniform(*KERNELS[kernel], argument.shape).astype(np.float32)

@@ -5,12 +5,10 @@ import pytest
 
 from benchmarks.arrays import recorded_arrays
 from benchmarks.inputs import real_models
-from tests.support import ROOT, Compiled, bufferized, ops_in
+from tests.support import NO_HEAP, ROOT, Compiled, bufferized, ops_in
 
 TINY = sorted((ROOT / "examples/models").glob("*.mlir"))
 FULL_SIZE = list(real_models().values())
-# The checking heap poisons the out params and the workspace, and guards their ends.
-NO_HEAP = {"out_params": True, "workspace": True}
 
 
 @pytest.mark.parametrize(
@@ -22,13 +20,14 @@ def test_matches_pytorch(path, options):
 
 
 def assert_matches_pytorch(path, text, options):
+    """The checking heap poisons any out params and workspace, and guards their ends."""
     inputs, outputs = recorded_arrays(path), recorded_arrays(path, "out")
     compiled, passed = Compiled(text, **options), [x.copy() for x in inputs]
     returned = compiled.program.forward(*passed)
     for result, expected in zip(returned if len(outputs) > 1 else [returned], outputs, strict=True):
         np.testing.assert_allclose(result, expected, atol=2e-5)
     assert compiled.heap.report().is_clean
-    if options is NO_HEAP:
+    if options == NO_HEAP:
         assert compiled.heap.report().allocations == 0
     if not options.get("donate"):
         assert all(map(np.array_equal, passed, inputs))
