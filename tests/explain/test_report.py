@@ -10,6 +10,7 @@ from html.parser import HTMLParser
 
 import pytest
 
+from benchmarks.shapes import ALL_SHAPES
 from insitu.cli.main import run
 from insitu.cli.process import exit_status
 from tests.fuzz.generator import sample_from_seed
@@ -119,6 +120,12 @@ def test_the_arena_is_shown_as_it_would_pack(report):
     assert "as --arena would pack it" in offered and "would pack" not in asked
     boxes = re.findall(r"<rect.*?</rect>", asked)
     assert boxes and boxes == re.findall(r"<rect.*?</rect>", offered)
+
+
+def test_only_so_many_arenas_are_drawn(report):
+    few, many = (report(ALL_SHAPES["many-spaces"].text(ops), "--arena") for ops in (200, 400))
+    assert few.count("<svg") == many.count("<svg") > 32
+    assert "more memory spaces" in Page(many).text
 
 
 def test_the_peak_names_the_buffers_inside_an_arena(report):

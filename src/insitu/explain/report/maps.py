@@ -14,6 +14,7 @@ from insitu.plan.result import FunctionPlan
 from insitu.program.formulas import Size, evaluate, inputs_of, spell
 from insitu.support.usage import Usage
 
+MAX_ARENAS = 32  # A function has one for each memory space.
 MAX_BOXES = 20_000
 MAX_OUT_PARAMS = 200
 MAX_NAMES = 6
@@ -24,10 +25,12 @@ SAMPLE_SIZE = 32  # stands for each dynamic size, so that there is something to 
 def arena_maps(plan: FunctionPlan, tenants: Tenants, file: str, *, is_requested: bool) -> Html:
     """`plan` is made with an arena or workspace, whether or not the user asked for one."""
     note = "" if is_requested else ", as --arena would pack it"
-    parts = []
-    for row in plan.edits.arenas:
+    parts, rows = [], plan.edits.arenas
+    for row in rows[:MAX_ARENAS]:
         title = row_title(row)
         parts += [tag("h4", title[0].upper() + title[1:] + note), _map(plan, row, tenants, file)]
+    if (more := len(rows) - MAX_ARENAS) > 0:
+        parts.append(aside(f"Not drawn: {counted(more, 'more memory space')}."))
     return join(parts or [tag("h4", f"Arena{note}"), aside("None: no temporary needs one.")])
 
 

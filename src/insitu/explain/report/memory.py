@@ -1,6 +1,7 @@
 """The parts of the page on how much memory is held: its course, and its peaks."""
 
 from collections.abc import Mapping
+from functools import cache
 
 from insitu.explain.holders import Labels
 from insitu.explain.peaks import Held, Peak
@@ -13,6 +14,7 @@ from insitu.explain.tenancy import Tenants, tenants_of
 from insitu.explain.wording import counted, shortened, size_text
 from insitu.plan.occupancy import Occupancy
 from insitu.plan.result import FunctionPlan, Plan
+from insitu.program.nodes import Function
 
 MAX_AT_PEAK = 200
 MAX_SPACES = 32
@@ -55,12 +57,15 @@ def _peak_table(held: list[Held], peak: int, quotes: Quotes) -> Html:
 
 
 def space_table(plan: Plan, peaks: Mapping[str, SpacePeak], quotes: Quotes) -> Html:
+    @cache  # Many spaces may peak in one function.
+    def contents_of(function: Function) -> tuple[Tenants, Labels]:
+        labels = Labels(plan.functions[function], quotes.listing)
+        return tenants_of(plan, function, labels), labels
+
     rows = []
     for name, peak in list(peaks.items())[:MAX_SPACES]:
-        held = []
-        if peak.memory.usage.peak:
-            labels = Labels(plan.functions[peak.function], quotes.listing)
-            held = Peak(peak.memory, tenants_of(plan, peak.function, labels), labels).held()
+        has_any = peak.memory.usage.peak > 0
+        held = Peak(peak.memory, *contents_of(peak.function)).held() if has_any else []
         names = [f"{each.label.name} ({size_text(each.size)})" for each in held[:MAX_NAMES]]
         if len(held) > MAX_NAMES:
             names.append(f"{len(held) - MAX_NAMES:,} more")
