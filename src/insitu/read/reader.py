@@ -7,8 +7,10 @@ count of program points. What an op does is left to its model. An op with a side
 Invariant: a value is read before its uses, and the blocks of a loop take consecutive points.
 """
 
+from bisect import bisect_left
 from collections.abc import Mapping, Sequence
 from functools import partial
+from sys import maxsize
 from typing import Any, NamedTuple, TypeVar
 
 from insitu.program.indices import split
@@ -55,6 +57,11 @@ def appended(items: Sequence[Item], item: Item) -> list[Item]:
     grown = items if isinstance(items, list) else list(items)
     grown.append(item)
     return grown
+
+
+def _position(operand: Operand) -> int:
+    """An op's operands are in the order of their numbers, and then come the hidden ones."""
+    return maxsize if operand.index == HIDDEN else operand.index
 
 
 class Kind(NamedTuple):
@@ -193,7 +200,8 @@ class Reader:
 
         A destination of None stands for the results of the op, or of the op that a terminator ends.
         """
-        passed = [operand for operand in op.operands if first <= operand.index < end]
+        low, high = (bisect_left(op.operands, index, key=_position) for index in (first, end))
+        passed = op.operands[low:high]
         owner = op if op.regions or op.results else op.block.parent
         for destination in destinations:
             if destination is not None:
@@ -205,7 +213,7 @@ class Reader:
                 operand.targets = (*operand.targets, phi)
                 phi.origin, phi.incoming = Origin.PHI, appended(phi.incoming, operand)
         edge = Edge(passed, destinations, range(first, end))
-        op.edges = (*op.edges, edge)
+        op.edges = appended(op.edges, edge)
         return edge
 
     def leave_on_tensors(self, op: Op, *, is_error: bool = True) -> None:
