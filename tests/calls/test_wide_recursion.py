@@ -1,7 +1,5 @@
 """A fact that has to pass through every argument, or every function, of a recursive group."""
 
-import cProfile
-import pstats
 from unittest.mock import patch
 
 import pytest
@@ -11,7 +9,7 @@ from benchmarks.shapes import SHAPES
 from benchmarks.shapes.text import listed
 from insitu.calls import recursion
 from insitu.support.limits import SEARCH
-from tests.support import DROP_IN, Compiled, bufferized, copies, parse
+from tests.support import DROP_IN, Compiled, bufferized, copies, parse, work_of
 
 
 def rotation(count):
@@ -89,9 +87,7 @@ def ring(count):
 
 def test_a_ring_of_functions_on_memrefs_is_checked_in_linear_work():
     def calls(count):
-        module, profile = parse(ring(count)), cProfile.Profile()
-        profile.runcall(insitu.analyze, module, verify=True, arena=True)
-        return pstats.Stats(profile).total_calls
+        return work_of(insitu.analyze, parse(ring(count)), verify=True, arena=True)
 
     calls(4)
     assert calls(200) < 4.5 * calls(50)

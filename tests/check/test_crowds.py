@@ -1,7 +1,5 @@
 """What keeps the checker linear among many buffers changes none of its verdicts."""
 
-import cProfile
-import pstats
 from itertools import chain
 
 import numpy as np
@@ -15,9 +13,8 @@ from insitu.support.options import Options
 from tests.check import corruptions
 from tests.check.corruptions import changed, complaint
 from tests.memory.test_many_exits import random_graph
-from tests.support import Compiled, parse
+from tests.support import NO_HEAP, Compiled, parse, work_of
 
-NO_HEAP = {"out_params": True, "workspace": True}
 OF_OWNERSHIP = (corruptions.free_too_early, corruptions.move_changed, corruptions.flag_dropped)
 
 
@@ -107,9 +104,7 @@ def pooled_results(count):
 )
 def test_work_grows_linearly(program, options):
     def calls(count):
-        module, profile = parse(program(count)), cProfile.Profile()
-        profile.runcall(insitu.analyze, module, verify=True, **options)
-        return pstats.Stats(profile).total_calls
+        return work_of(insitu.analyze, parse(program(count)), verify=True, **options)
 
     calls(20)
     assert calls(400) < 4.5 * calls(100)

@@ -1,8 +1,5 @@
 """The live-bytes bound is a floor: no plan peaks below it, in any order of the ops."""
 
-import cProfile
-import pstats
-
 import pytest
 from mlir import ir
 
@@ -12,7 +9,7 @@ from insitu.explain.bound import live_bytes_bounds
 from insitu.explain.stats import measure
 from insitu.support.options import Options
 from tests.fuzz.trials import Trial
-from tests.support import ROOT
+from tests.support import ROOT, work_of
 
 T = "tensor<256xf32>"  # 1 KiB
 SETTINGS = [
@@ -137,8 +134,7 @@ def test_an_op_with_many_inputs_and_results_takes_linear_work():
           }} -> ({listed(T)})
           return
         }}"""
-        module, profile = ir.Module.parse(text, ir.Context()), cProfile.Profile()
-        profile.runcall(live_bytes_bounds, make_plan(module.operation, Options()))
-        return pstats.Stats(profile).total_calls
+        module = ir.Module.parse(text, ir.Context())
+        return work_of(live_bytes_bounds, make_plan(module.operation, Options()))
 
     assert calls(200) < 4.5 * calls(50)

@@ -24,9 +24,8 @@ from insitu.support.options import Options
 from tests.explain.test_report import ATTACK, Page
 from tests.explain.test_stats import MODELS, figures_and_output
 from tests.fuzz.generator import sample_from_seed
-from tests.support import ROOT
+from tests.support import NO_HEAP, ROOT
 
-NO_HEAP = {"out_params": True, "workspace": True}
 NO_HEAP_FLAGS = ["--out-params", "--workspace"]
 # In this order, space 1 holds %near and %u together, and the default space %wide and then %r.
 SPACES = """\

@@ -1,14 +1,11 @@
 """Following memrefs takes nearly linear work. Work is a count of calls."""
 
-import cProfile
-import pstats
-
 import pytest
 
 from insitu.read.module import read_program
 from insitu.support.options import Options
 from tests.read.test_input_memrefs import function
-from tests.support import Compiled, parse
+from tests.support import Compiled, parse, work_of
 
 
 def allocations_across_blocks(count):
@@ -49,10 +46,9 @@ def materializations_after_one_call(count):
 )
 def test_many_memrefs_take_nearly_linear_work_to_follow(program):
     def calls(count):
-        module, profile = parse(program(count)), cProfile.Profile()
+        module = parse(program(count))
         with module.context, module.operation.location:
-            profile.runcall(read_program, module.operation, Options())
-        return pstats.Stats(profile).total_calls
+            return work_of(read_program, module.operation, Options())
 
     assert Compiled(program(5))(True) == 9
     assert calls(400) < 14 * calls(40)

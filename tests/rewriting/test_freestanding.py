@@ -7,9 +7,8 @@ from mlir.dialects import memref
 from mlir.passmanager import PassManager
 
 import insitu
-from tests.support import Compiled, bufferized, ops_in
+from tests.support import NO_HEAP, Compiled, bufferized, ops_in
 
-NO_HEAP = {"out_params": True, "workspace": True}
 ASSERTS = """func.func @main(%t: tensor<4xi32>, %ok: i1) -> tensor<4xi32> {
   cf.assert %ok, "not ok"
   return %t : tensor<4xi32>
