@@ -10,6 +10,7 @@ import insitu
 from benchmarks.shapes import ALL_SHAPES
 from insitu.check import check_plan
 from insitu.explain.stats import format_stats, measure
+from insitu.memory.claims import Holdings
 from insitu.plan import edits
 from insitu.support.errors import InsituError
 from insitu.support.limits import SEARCH
@@ -101,6 +102,7 @@ def test_random_graphs_free_all_on_every_path(seed, monkeypatch):
     monkeypatch.setattr(SEARCH, "live_edges", 10**6)
     reference = Compiled(text, private_copies=True)
     monkeypatch.setattr(SEARCH, "live_edges", [0, 0, 2, 64][seed % 4])
+    monkeypatch.setattr(SEARCH, "resting_lenders", [0, 64][seed % 2])
     compiled = Compiled(text, **SETTINGS[seed % 3])
     for path in paths:
         assert compiled([1, 2, 3, 4], 1, path) == reference([1, 2, 3, 4], 1, path)
@@ -116,6 +118,38 @@ def test_the_frees_grow_linearly(name):
     tensor = np.zeros(64, np.float32)
     assert compiled(tensor, 0, 2.0, True) == 2
     assert compiled(tensor, 0, 2.0, False) == (2 if name == "memrefs-and-exits" else 82)
+
+
+def chain_of_borrowers(count):
+    """Each select borrows from the last one, in a block of its own, and from a new buffer."""
+    links = (
+        f"""%a{n} = arith.addi %t, %t : !T
+        %s{n + 1} = arith.select %c, %s{n}, %a{n} : !T
+        %x{n} = tensor.extract %a{n}[%i] : !T
+        %y{n} = tensor.extract %s{n}[%i] : !T
+        cf.br ^b{n}
+        ^b{n}:"""
+        for n in range(count)
+    )
+    return f"""func.func @main(%t: !T, %c: i1, %i: index) -> i32 {{
+        %s0 = arith.muli %t, %t : !T
+        {" ".join(links)}
+        %r = tensor.extract %s{count}[%i] : !T
+        return %r : i32 }}"""
+
+
+def test_a_chain_of_borrowers_is_not_woken_in_every_block(monkeypatch):
+    rested, begin_resting = [], Holdings.begin_resting
+
+    def counted(held, claim):
+        rested.append(begin_resting(held, claim))
+        return rested[-1]
+
+    monkeypatch.setattr(Holdings, "begin_resting", counted)
+    monkeypatch.setattr(SEARCH, "resting_lenders", 4)
+    compiled = Compiled(chain_of_borrowers(100))
+    assert sum(rested) < 20 * 100
+    assert [compiled([1, 2, 3, 4], choice, 2) for choice in (True, False)] == [9, 6]
 
 
 def test_a_few_exits_free_their_buffers_themselves():

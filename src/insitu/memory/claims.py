@@ -98,11 +98,7 @@ class Holdings:
             self._schedule(claim)
 
     def begin(self, claim: Claim) -> None:
-        claim.depth, claim.holders = self.depth, 0
-        if not claim.is_held_by(self.block):
-            self._rest_lenders(claim)
-            return
-        claim.holders, self.alive[claim] = 1, None
+        claim.depth, claim.holders, self.alive[claim] = self.depth, 1, None
         pending = [*claim.loans]
         while pending:
             lender = pending.pop()
@@ -113,8 +109,12 @@ class Holdings:
                     pending += lender.loans
         self._schedule(claim)
 
-    def _rest_lenders(self, claim: Claim) -> None:
-        """No block counts a claim that rests among their holders, so they rest as long."""
+    def begin_resting(self, claim: Claim) -> int:
+        """No block counts such a claim among its lenders' holders, so they rest as long.
+
+        Gives the number of lenders that this concerns.
+        """
+        claim.depth, claim.holders, count = self.depth, 0, 0
         pending = list(claim.loans)
         while pending:
             lender = pending.pop()
@@ -122,6 +122,8 @@ class Holdings:
                 lender.rests_until = claim.rests_until
                 self.alive.pop(lender, None)
                 pending += lender.loans
+                count += 1
+        return count
 
     def _schedule(self, claim: Claim) -> None:
         """Notes when its own uses end, unless they go on in a later block."""

@@ -11,6 +11,10 @@ Where many buffers meet many ways out, even their frees would be quadratic. Such
     cf.cond_br %c, ^out, ^on       // nothing is freed on the way out,
     ^out: return                   // since all returns end in one block that empties the cells
 
+A claim's lenders rest as long as it does, and wake with it. For a chain of borrowers, one in each
+block, that too would be quadratic. So past an allowance a borrower rests beyond its last use, up to
+the last gate before a way out, and the chain behind it is freed there.
+
 Invariant: a buffer that is not deferred is listed in each block, past its rest, where it is live.
 """
 
@@ -36,15 +40,21 @@ class LiveClaims:
         self._gates = self._find_gates(inf)
         self._exits = [block.end for block in blocks if not block.successors] + [blocks[-1].end]
         self._allowance = SEARCH.live_edges * len(blocks)
+        self.lender_allowance = SEARCH.resting_lenders * len(blocks)
 
     def add(self, claim: Claim, home: Block, *, may_defer: bool) -> bool:
         """Tells whether it is deferred."""
+        self.lender_allowance += SEARCH.resting_lenders
         if not claim.uses or claim.uses[-1] <= home.end:
             return False
         is_made_once = home.loop is self._blocks[0].loop
         next_exit = self._exits[bisect_right(self._exits, home.start)]
-        gate = self._gates[bisect_right(self._gates, min(claim.uses[-1], next_exit)) - 1]
+        gate = self._last_gate(min(claim.uses[-1], next_exit))
         if gate > home.end and is_made_once:
+            if self.lender_allowance < 0 and claim.loans and not may_defer:
+                give_up("resting_lenders")
+                gate = self._last_gate(next_exit)
+                self.on_entry[self._block_at(gate)][claim] = None
             claim.rests_until = gate
         ends = self._ends_if_deferred(claim) if may_defer and is_made_once else []
         listed = self._live_in(claim, home, is_limited=bool(ends))
@@ -84,6 +94,9 @@ class LiveClaims:
         position = bisect_left(self._near_gates, last.start)
         after = [self._block_at(start) for start in self._near_gates[position : position + 1]]
         return [last, *after] if last.loop is self._blocks[0].loop else after
+
+    def _last_gate(self, point: int) -> int:
+        return self._gates[bisect_right(self._gates, point) - 1]
 
     def _block_at(self, point: int) -> Block:
         return self._blocks[bisect_right(self._starts, point) - 1]

@@ -234,7 +234,10 @@ class _Walk:
         if lists and lists.add(claim, block, may_defer=self._may_defer(claim, block)):
             assert claim.buffer is not None
             self._owners.deferred[claim.buffer] = None
-        held.begin(claim)
+        if lists and claim.rests_until > block.start:
+            lists.lender_allowance -= held.begin_resting(claim)
+        else:
+            held.begin(claim)
 
     def _may_defer(self, claim: Claim, home: Block) -> bool:
         """Whether it keeps one owner until it is freed, and a cell on the stack can hold it."""

@@ -53,6 +53,7 @@ class SearchLimits:
     detour_work: int = 400  # for each op, to search for those: the rest keep their order
     sunk_frees: int = 64  # frees to repeat in the branches of one op: they come after it
     live_edges: int = 64  # for each block and buffer, to place frees: the return frees the rest
+    resting_lenders: int = 64  # likewise, to follow what they borrow: that is freed later
     idle_allocations: int = 64  # while a dead buffer waits for reuse: it is freed
     size_edges: int = 64  # edges that a tensor's dynamic size comes along: it may be any size
     size_rounds: int = 8  # times that the bounds of a size in a loop widen: likewise
