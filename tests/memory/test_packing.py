@@ -1,3 +1,5 @@
+"""Blocks of fixed size never overlap, and take little more than the peak."""
+
 import subprocess
 import sys
 from collections.abc import Sequence

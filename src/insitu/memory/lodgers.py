@@ -87,6 +87,7 @@ class Lodgers:
         return made.value if made in self._clones else tensor_in(made, self._assigned.part(made))
 
     def of_family(self, family: Sequence[Buffer], *, is_result: bool = False) -> Lodger | None:
+        """None if it has to stay on the heap. Then `homeless` has the reason."""
         is_optional = not (self._options.workspace or is_result)
         members, lives = self._families.with_clones(family), self._families.lives
         made = [each for each in members if not is_phi(each)]
@@ -123,6 +124,7 @@ class Lodgers:
         return None if self._families.is_bounded(buffer) else Homeless.UNENDING
 
     def bytes_of(self, made: Buffer, *, is_optional: bool) -> Size | Homeless:
+        """A home `is_optional` if the heap will do too. A doubtful buffer is then left there."""
         type_, tensor = self.type_of(made), self.tensor_of(made)
         unit = footprint(type_.element)
         if unit is None or type_.shape is None or not type_.is_strided:
@@ -138,6 +140,7 @@ class Lodgers:
         return Homeless.SIZE if most is None or (is_bound and self.sizes.is_absurd(most)) else most
 
     def of_calls(self) -> Iterator[Lodger]:
+        """One for each workspace that a callee needs, for the time of its call."""
         function = self._function
         for call in function.calls:
             for workspace in self._provided.at(call, function).workspaces:

@@ -66,9 +66,11 @@ ResultShapes: TypeAlias = Callable[[Function], Mapping[int, tuple[Size, ...]]]
 
 
 class Rule(NamedTuple):
+    """How the range of one subject follows from those of others."""
+
     sources: Sequence[Subject]
     compute: Callable[..., Range]  # from the range of each source
-    is_sum: bool = False
+    is_sum: bool = False  # It only adds up its sources.
     trips: TripCount | None = None  # of the loop that carries it, from its first source on
 
     @property

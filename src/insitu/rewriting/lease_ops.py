@@ -7,11 +7,11 @@ Invariant: there is one more slot than there are rivals, and each rival is in on
 """
 
 from collections.abc import Sequence
-from functools import partial, reduce
 
 from insitu.memory.storage import Lease
 from insitu.program.nodes import Op
 from insitu.program.types import BufferType
+from insitu.rewriting.address_ops import address_of, any_of
 from insitu.rewriting.builder import Builder
 from insitu.rewriting.storage_ops import Storages
 from insitu.support.bindings import IrValue
@@ -25,12 +25,12 @@ def take_lease(
     storage = lease.homes[0].storage
     *others, offset = map(storages.offset, lease.homes)
     if others or lease.alignment:
-        base = _address(b, storages.memrefs[storage])
-        held = [_subtract(b, _address(b, rival), base) for rival in lease.rivals]
+        base = address_of(b, storages.memrefs[storage])
+        held = [_subtract(b, address_of(b, rival), base) for rival in lease.rivals]
         for other in reversed(others):
             room = storages.size(lease.room)  # A rival may be a view from the middle of its slot.
             tests = [b.compare(UNSIGNED_LESS, _subtract(b, each, other), room) for each in held]
-            is_taken = reduce(partial(b.value, "arith.ori", b.bit_type), tests)
+            is_taken = any_of(b, tests)
             offset = b.value(
                 "arith.select", b.index_type, is_taken, b.index(offset), b.index(other)
             )
@@ -51,10 +51,6 @@ def allocate_in_lease(b: Builder, storages: Storages, lease: Lease, op: Op) -> I
     memref = take_lease(b, storages, lease, type_, sizes)
     b.copy(inputs[0], memref)
     return memref
-
-
-def _address(b: Builder, memref: IrValue) -> IrValue:
-    return b.value("memref.extract_aligned_pointer_as_index", b.index_type, memref)
 
 
 def _subtract(b: Builder, left: Mixed, right: Mixed) -> IrValue:

@@ -1,14 +1,13 @@
 """Builds the ops of pools: their slots, the choice of a vacant one, and the frees after a loop.
 
 Which slot a phi lies in is told at run time, by its address. A slot is an allocation or a
-`memref.view`, each with an address of its own, and any other view keeps the address of what it
-shows.
+`memref.view`, so each has an address of its own.
 
 Invariant: a slot is chosen with no op at all where the other members' slots are known.
 """
 
-from collections.abc import Callable, Iterable, Mapping, Sequence
-from functools import cache, partial, reduce
+from collections.abc import Callable, Mapping, Sequence
+from functools import cache, partial
 from itertools import islice
 
 from insitu.memory.storage import Draw, Pool, Slot, alignment_of
@@ -16,6 +15,7 @@ from insitu.plan.result import FunctionPlan
 from insitu.program.lengths import Dim, Length
 from insitu.program.nodes import Block, Buffer, Op, Operand, Value
 from insitu.program.types import BufferType
+from insitu.rewriting.address_ops import address_of, any_of, both
 from insitu.rewriting.builder import Builder
 from insitu.rewriting.storage_ops import Storages
 from insitu.support.bindings import IrValue, items
@@ -37,7 +37,7 @@ class Pools:
         self._memrefs, self._memref_of = memrefs, memrefs.__getitem__
         self._plan, self._edits = plan, plan.edits
         self._slots: dict[Slot, IrValue] = {}
-        self._marks: list[IrValue] = []
+        self._stack_marks: list[IrValue] = []
         self._chosen: dict[Buffer, Slot] = {}  # where that is the same on every trip
 
     def needs_no_flag(self, phi: Value) -> bool:
@@ -46,11 +46,12 @@ class Pools:
         return pool is not None and not (pool.leaving or pool.needs_flags)
 
     def begin_frame(self, entry: Block) -> None:
+        """Makes the slots that lie on the stack while this block's region runs."""
         b = self._b
         if entry in self._edits.pops:
             b.load_dialects("llvm")
             mark = b.value("llvm.intr.stacksave", b.ir.Type.parse("!llvm.ptr"))
-            self._marks.append(mark)
+            self._stack_marks.append(mark)
         alignment = b.integer(alignment_of(b.options))
         for slot in (slot for slot in self._edits.slots[entry] if slot.home is None):
             sizes = list(map(self._size, slot.sizes))
@@ -60,7 +61,7 @@ class Pools:
     def pop_frames(self) -> None:
         """Once the regions' last ops are built, so that nothing comes after this."""
         b = self._b
-        for mark in self._marks:
+        for mark in self._stack_marks:
             for block in items(mark.owner.operation.block.region.blocks):
                 end = items(block.operations)[-1]
                 if not len(end.successors):
@@ -82,6 +83,7 @@ class Pools:
         return b.value("arith.maxsi", b.index_type, size, b.index(0))
 
     def begin_loop(self, loop: Op) -> None:
+        """Allocates the slots that lie on the heap while the loop runs."""
         for slot in self._edits.slots[loop]:
             self._slots[slot] = self._allocate(slot)
 
@@ -127,7 +129,7 @@ class Pools:
         memref = typed(last)
         for slot in reversed(others):
             address = self.address(typed(slot) if slot.home else self._slots[slot])
-            is_taken = self._any(b.compare(EQUAL, address, each) for each in unknown)
+            is_taken = any_of(b, [b.compare(EQUAL, address, each) for each in unknown])
             memref = b.value("arith.select", memref.type, is_taken, memref, typed(slot))
         return memref
 
@@ -144,34 +146,23 @@ class Pools:
 
     def _hand_over(self, pool: Pool) -> None:
         """Frees the slots, and the inits that were moved in, unless a result now owns them."""
-        b, donors = self._b, {slot.donor for slot in pool.slots}
+        b, plan, donors = self._b, self._plan, {slot.donor for slot in pool.slots}
         owned = [(self._slots[slot], slot.type, None) for slot in pool.slots]
         for init in pool.entering:
             if init not in donors:
                 buffer = self._edits.moves[init].buffer
-                type_ = (
-                    self._plan.type_of(buffer)
-                    if isinstance(buffer, Operand)
-                    else self._plan.types[buffer]
-                )
+                type_ = plan.type_of(buffer) if isinstance(buffer, Operand) else plan.types[buffer]
                 owned.append((self._memref_of(buffer), type_, self._flag_of(buffer)))
         results = [(self.address(self._memref_of(r)), self._flag_of(r)) for r in pool.leaving]
         for memref, type_, flag in owned:
             address = self.address(memref)
-            tests = [self._both(b.compare(EQUAL, address, at), owns) for at, owns in results]
-            is_left = b.value("arith.xori", b.bit_type, self._any(tests), b.bit(True))
-            b.branch(self._both(is_left, flag), (), partial(self._free, memref, type_))
+            tests = [both(b, b.compare(EQUAL, address, at), owns) for at, owns in results]
+            is_left = b.value("arith.xori", b.bit_type, any_of(b, tests), b.bit(True))
+            b.branch(both(b, is_left, flag), (), partial(self._free, memref, type_))
 
     def _free(self, memref: IrValue, type_: BufferType) -> Sequence[IrValue]:
         self._b.free(memref, type_)
         return ()
 
     def address(self, memref: IrValue) -> IrValue:
-        return self._b.value("memref.extract_aligned_pointer_as_index", self._b.index_type, memref)
-
-    def _any(self, tests: Iterable[IrValue]) -> IrValue:
-        b, listed = self._b, list(tests)
-        return reduce(partial(b.value, "arith.ori", b.bit_type), listed) if listed else b.bit(False)
-
-    def _both(self, test: IrValue, flag: IrValue | None) -> IrValue:
-        return test if flag is None else self._b.value("arith.andi", self._b.bit_type, test, flag)
+        return address_of(self._b, memref)

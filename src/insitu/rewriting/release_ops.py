@@ -7,11 +7,10 @@ from insitu.program.nodes import Function
 from insitu.program.releases import Exit, Flag, Flags, Receipt, Release
 from insitu.program.types import BufferType
 from insitu.read.type_reader import TypeReader
+from insitu.rewriting.address_ops import Bit, address_of, both
 from insitu.rewriting.builder import Builder
 from insitu.support.bindings import IrValue
 from insitu.support.op_builder import EQUAL, NOT_EQUAL
-
-Bit = IrValue | None  # None is known to be true
 
 
 class Releases:
@@ -57,6 +56,7 @@ class Releases:
         b.fill(self._constant(0), array)
 
     def receive(self, receipt: Receipt) -> None:
+        """A call's result is the caller's to free if it is none of the memrefs that are known."""
         if receipt.result in self._disowned:
             return
         b = self._b
@@ -66,7 +66,7 @@ class Releases:
             known.append(b.value("memref.get_global", type_.value, name=symbol))
         is_new: Bit = None
         for other in known:
-            is_new = self._both(is_new, self._compare(NOT_EQUAL, receipt.result, other))
+            is_new = both(b, is_new, self._compare(NOT_EQUAL, receipt.result, other))
         self.store(receipt.flag, is_new)
 
     def leave(self, exit_: Exit) -> None:
@@ -82,11 +82,12 @@ class Releases:
             self._b.free(self._arrays[exit_.ends], BufferType((exit_.ends.count,), self._byte))
 
     def _release(self, release: Release, owns: Bit) -> None:
+        """Hands the memory to the first heir that points to it. If none does, frees it."""
         b = self._b
         for heir in release.heirs:
             takes = owns
             if not release.is_certain:
-                takes = self._both(owns, self._compare(EQUAL, release.owner, heir.memref))
+                takes = both(b, owns, self._compare(EQUAL, release.owner, heir.memref))
                 owns = b.value("arith.xori", b.bit_type, self._spelled(owns), takes)
             if heir.flag is not None:
                 if takes is not None:  # Another owner may have passed its memory to this heir.
@@ -112,12 +113,7 @@ class Releases:
         return []
 
     def _compare(self, predicate: int, one: IrValue, other: IrValue) -> IrValue:
-        b, name = self._b, "memref.extract_aligned_pointer_as_index"
-        pointers = [b.value(name, b.index_type, memref) for memref in (one, other)]
-        return b.compare(predicate, *pointers)
-
-    def _both(self, one: Bit, other: IrValue) -> IrValue:
-        return other if one is None else self._b.value("arith.andi", self._b.bit_type, one, other)
+        return self._b.compare(predicate, address_of(self._b, one), address_of(self._b, other))
 
     def _spelled(self, bit: Bit) -> IrValue:
         return self._b.bit(True) if bit is None else bit

@@ -82,6 +82,7 @@ def _order(spans: Sequence[Span], sizes: Sequence[Size], alignment: int) -> list
 
 
 def _heights(spans: Sequence[Span], shares: Sequence[Shares], order: Sequence[int]) -> Shares:
+    """For each sample, how high the blocks reach when they are stacked in this order."""
     below, nothing = _below(spans, order), (0.0,) * len(shares[0])
     ends: dict[int, Shares] = {}
     for block in order:
