@@ -15,9 +15,12 @@ from mlir import ir
 
 import insitu
 
-PLANNING = ("recompute_fills", "overwrite_inputs", "disjoint_windows", "forward_destinations")
+OPTIMISATIONS = (
+    *("recompute_fills", "overwrite_inputs", "disjoint_windows", "forward_destinations"),
+    *("strided_views", "fold_constants", "reorder", "reuse_buffers"),
+)
 UPSTREAM = {
-    **dict.fromkeys((*PLANNING, "strided_views", "reuse_buffers", "deallocate"), False),
+    **dict.fromkeys((*OPTIMISATIONS, "deallocate"), False),
     "stack_limit": 0,
     "donate": True,
     "function_boundary_type_conversion": "infer-layout-map",

@@ -5,11 +5,14 @@ import os
 import weakref
 
 from conformance.comparison import Kind, Mode, differences, runs_of
+from conformance.fingerprints import UPSTREAM
 from conformance.integration import rewritten
 from conformance.outcomes import outcome_of, run_upstream
 from conformance.suite import commands
 from insitu.schedules.syntax import parse_pipeline
 from insitu.source import Input
+from insitu.support.options import Options
+from tests.support import DROP_IN
 
 UPDATE = b"""func.func @f(%t: tensor<4xf32>, %x: f32, %i: index) -> tensor<4xf32> {
   %u = tensor.insert %x into %t[%i] : tensor<4xf32>
@@ -94,3 +97,7 @@ def test_only_the_bufferization_step_is_handed_over():
         ["ours", "--one-shot-bufferize"],
         ["mlir-opt-22", "--cse"],
     ]
+
+
+def test_the_fingerprints_of_the_drop_in_are_taken_under_its_options():
+    assert Options(**UPSTREAM) == Options(**DROP_IN)
