@@ -110,7 +110,9 @@ class Pools:
         held = [each for each in draw.avoids if each in self._memrefs]
         slots = draw.pool.slots if draw.slot is None else [draw.pool.slots[draw.slot]]
         taken = {self._chosen[each] for each in held if each in self._chosen}
-        unknown = [self.address(self._memrefs[each]) for each in held if each not in self._chosen]
+        unknown = [
+            address_of(self._b, self._memrefs[each]) for each in held if each not in self._chosen
+        ]
         *others, last = islice((slot for slot in slots if slot not in taken), len(unknown) + 1)
         if not others and draw.at not in self._edits.clones:
             self._chosen[draw.at] = last
@@ -128,7 +130,7 @@ class Pools:
 
         memref = typed(last)
         for slot in reversed(others):
-            address = self.address(typed(slot) if slot.home else self._slots[slot])
+            address = address_of(self._b, typed(slot) if slot.home else self._slots[slot])
             is_taken = any_of(b, [b.compare(EQUAL, address, each) for each in unknown])
             memref = b.value("arith.select", memref.type, is_taken, memref, typed(slot))
         return memref
@@ -153,9 +155,11 @@ class Pools:
                 buffer = self._edits.moves[init].buffer
                 type_ = plan.type_of(buffer) if isinstance(buffer, Operand) else plan.types[buffer]
                 owned.append((self._memref_of(buffer), type_, self._flag_of(buffer)))
-        results = [(self.address(self._memref_of(r)), self._flag_of(r)) for r in pool.leaving]
+        results = [
+            (address_of(self._b, self._memref_of(r)), self._flag_of(r)) for r in pool.leaving
+        ]
         for memref, type_, flag in owned:
-            address = self.address(memref)
+            address = address_of(self._b, memref)
             tests = [both(b, b.compare(EQUAL, address, at), owns) for at, owns in results]
             is_left = b.value("arith.xori", b.bit_type, any_of(b, tests), b.bit(True))
             b.branch(both(b, is_left, flag), (), partial(self._free, memref, type_))
@@ -163,6 +167,3 @@ class Pools:
     def _free(self, memref: IrValue, type_: BufferType) -> Sequence[IrValue]:
         self._b.free(memref, type_)
         return ()
-
-    def address(self, memref: IrValue) -> IrValue:
-        return address_of(self._b, memref)

@@ -35,6 +35,7 @@ from insitu.program.side_effects import Role
 from insitu.program.types import BufferType
 from insitu.program.views import Memref, View
 from insitu.read.type_reader import TypeReader
+from insitu.rewriting.address_ops import address_of
 from insitu.rewriting.builder import Builder
 from insitu.rewriting.epilogue import Epilogue
 from insitu.rewriting.formula_ops import Formulas
@@ -204,7 +205,7 @@ class Rewriter(Builder):
         if delivery is Delivery.COPY:
             copied()
         elif delivery is Delivery.COPY_UNLESS_THERE:
-            addresses = map(self._pools.address, (memref, target))
+            addresses = (address_of(self, each) for each in (memref, target))
             self.branch(self.compare(NOT_EQUAL, *addresses), (), copied)
         return target
 
