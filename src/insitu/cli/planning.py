@@ -52,6 +52,7 @@ def _parse_source(arguments: Namespace, stages: Stages) -> Source:
     path = _piped_input() if arguments.file is None else arguments.file
     stages("parse")
     build = load_build(arguments.bindings)
+    build.skip_op_classes()
     load_plugins(arguments.plugin)
     is_allowed = arguments.allow_unregistered_dialect or arguments.allow_unknown_ops
     # A plugin's models and hooks may be for ops and types of any dialect.

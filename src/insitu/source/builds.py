@@ -41,6 +41,13 @@ class Build(NamedTuple):
             load_tm_tensor(context)
         return context
 
+    def skip_op_classes(self) -> None:
+        """Generic handles serve as well as each dialect's classes, which are slow to import.
+
+        This holds for the whole process, so it is for commands and not for the library.
+        """
+        import_module(f"{self.package}._mlir_libs._mlir").globals.dialect_search_modules = []
+
 
 def load_build(option: str | None = None) -> Build:
     """The build that `--bindings` names, else the environment, else insitu's own."""
@@ -50,11 +57,9 @@ def load_build(option: str | None = None) -> Build:
             raise ImportError("that is not the name of a Python package")
         with _numpy_on_first_use() if package == OWN else nullcontext():
             ir = import_module(f"{package}.ir")
-        core = import_module(f"{package}._mlir_libs._mlir")
+        import_module(f"{package}._mlir_libs._mlir")
     except (ImportError, OSError) as error:
         raise _unusable(package, error, is_inherited=not option and package != OWN) from None
-    # Generic handles serve as well as each dialect's Python classes, which are slow to import.
-    core.globals.dialect_search_modules = []
     return Build(package, ir)
 
 

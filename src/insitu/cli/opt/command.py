@@ -71,6 +71,7 @@ def run(arguments: Sequence[str]) -> int:
 
 def _prepare(settings: Settings) -> None:
     build = load_build(settings.bindings)
+    build.skip_op_classes()
     # A wrong pass or option is reported before any input is awaited.
     build_pipeline(settings, build.new_context(load_on_create_dialects=[]))
     for flag in settings.ignored:
