@@ -202,3 +202,45 @@ def test_the_checker_refuses_a_memref_that_is_released_twice():
     function.returns[0].edges[0].exit = replace(function.last_exit)
     with pytest.raises(InsituError, match="not theirs alone"):
         check_plan(plan)
+
+
+# Each makes a memref of %x's, by an op that the rewrite replaces.
+REPLACED = {
+    "to_buffer": """%t{n} = tensor.splat %x : !T
+        %m{n} = bufferization.to_buffer %t{n} : !T to !M""",
+    "call": "%m{n} = func.call @filled(%t, %x) : (!T, i32) -> !M",
+    "branch": """%m{n}, %u{n} = scf.if %c -> (!M, !T) {{
+          %a = func.call @filled(%t, %x) : (!T, i32) -> !M
+          %b = tensor.splat %x : !T
+          scf.yield %a, %b : !M, !T
+        }} else {{
+          %a = func.call @filled(%t, %x) : (!T, i32) -> !M
+          scf.yield %a, %t : !M, !T
+        }}""",
+}
+
+
+@pytest.mark.parametrize("options", [{}, {"donate": True}, {"arena": True}])
+@pytest.mark.parametrize("maker", REPLACED)
+def test_the_shared_return_frees_memrefs_whose_ops_are_replaced(maker, options):
+    exits = (
+        f"""%k{n} = arith.constant {n} : i32
+        %is{n} = arith.cmpi eq, %x, %k{n} : i32
+        cf.cond_br %is{n}, ^out{n}, ^on{n}
+        ^out{n}:
+        %r{n} = memref.load %m{n}[%i] : !M
+        return %r{n} : i32
+        ^on{n}:"""
+        for n in range(10)
+    )
+    text = f"""!M = memref<4xi32>
+    func.func private @filled(%t: !T, %x: i32) -> !M {{
+        %m = memref.alloc() : !M
+        linalg.fill ins(%x : i32) outs(%m : !M)
+        return %m : !M }}
+    func.func @main(%t: !T, %x: i32, %c: i1, %i: index) -> i32 {{
+        {" ".join(REPLACED[maker].format(n=n) for n in range(10))}
+        {" ".join(exits)}
+        return %x : i32 }}"""
+    compiled = Compiled(text, **options)
+    assert [compiled([1, 2, 3, 4], x, x > 5, 1) for x in range(11)] == list(range(11))

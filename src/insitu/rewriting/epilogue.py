@@ -37,6 +37,16 @@ class Epilogue:
         if self.deferred:
             self._flags = Flags(plan.function.blocks[0].ir, False, len(self.deferred))
             releases.make(self._flags)
+        self._shared = releases.left(plan.function.last_exit) if plan.function.last_exit else []
+        self._holder = self._hold_owners() if self._shared else None
+
+    def _hold_owners(self) -> IrOperation:
+        """A throwaway op that uses them, and so gets the new value of each that is replaced."""
+        b = self._b
+        end = terminator_of(self._function.blocks[0].ir)
+        b.ip = b.ir.InsertionPoint(end)
+        owners = [release.owner for release in self._shared]
+        return b.create("builtin.unrealized_conversion_cast", owners, [b.bit_type])
 
     def note(self, made: Iterable[Buffer]) -> None:
         """Stores each deferred buffer among `made`, which must have their memrefs by now."""
@@ -65,8 +75,11 @@ class Epilogue:
 
     def build(self) -> None:
         """Runs once the old ops are gone. Returns with different attributes stay apart."""
-        last = self._function.last_exit
-        if self.deferred or (last and self._releases.has_code(last)):
+        if self._holder is not None:
+            pairs = zip(self._shared, self._holder.operands, strict=True)
+            self._shared = [release._replace(owner=owner) for release, owner in pairs]
+            self._holder.erase()
+        if self.deferred or self._shared:
             ends = (terminator_of(b.ir) for b in self._function.blocks if not b.successors)
             for alike in grouped(ends, lambda op: (op.name, *attributes_of(op).items())).values():
                 self._join(alike)
@@ -78,8 +91,7 @@ class Epilogue:
         with b.inside(block):
             for buffer in self.deferred:
                 self.free(buffer)
-            if function.last_exit:
-                self._releases.leave(function.last_exit)
+            self._releases.let_go(self._shared)
         for op in returns:
             b.ip, b.loc = b.ir.InsertionPoint(op), op.location
             b.create("cf.br", list(op.operands), successors=[block])

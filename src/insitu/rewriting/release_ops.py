@@ -28,7 +28,7 @@ class Releases:
         edges = (edge for op in function.ops for edge in op.edges)
         exits = [*(edge.exit for edge in edges if edge.exit), *(each[2] for each in function.exits)]
         exits += filter(None, [function.last_exit])
-        releases = [release for exit_ in exits for release in self._left(exit_)]
+        releases = [release for exit_ in exits for release in self.left(exit_)]
         flags = [release.flag for release in releases]
         flags += [heir.flag for release in releases for heir in release.heirs]
         receipts = (each for call in function.calls for each in call.receipts)
@@ -38,9 +38,10 @@ class Releases:
             self.make(array)
 
     def has_code(self, exit_: Exit) -> bool:
-        return bool(self._left(exit_)) or exit_.ends in self._arrays
+        return bool(self.left(exit_)) or exit_.ends in self._arrays
 
-    def _left(self, exit_: Exit) -> list[Release]:
+    def left(self, exit_: Exit) -> list[Release]:
+        """Its releases that still have something to do."""
         return [release for release in exit_.releases if release.owner not in self._disowned]
 
     def make(self, flags: Flags) -> None:
@@ -70,16 +71,18 @@ class Releases:
         self.store(receipt.flag, is_new)
 
     def leave(self, exit_: Exit) -> None:
+        self.let_go(self.left(exit_))
+        if exit_.ends is not None and exit_.ends in self._arrays:
+            self._b.free(self._arrays[exit_.ends], BufferType((exit_.ends.count,), self._byte))
+
+    def let_go(self, releases: list[Release]) -> None:
         # All flags are read before any is set, since a loop may pass a memref to its own name.
-        releases = self._left(exit_)
         owned = [release.flag and self.load(release.flag) for release in releases]
         for release in releases:
             if release.flag is not None:
                 self.clear(release.flag)
         for release, owns in zip(releases, owned, strict=True):
             self._release(release, owns)
-        if exit_.ends is not None and exit_.ends in self._arrays:
-            self._b.free(self._arrays[exit_.ends], BufferType((exit_.ends.count,), self._byte))
 
     def _release(self, release: Release, owns: Bit) -> None:
         """Hands the memory to the first heir that points to it. If none does, frees it."""
