@@ -246,7 +246,16 @@ func.func @main() {{
   %f = func.constant @f : (!T, index) -> !T
   return
 }}"""
+CARRIED = f"""func.func @main(%t: !T, %n: index) {{ {CONSTANTS}
+  %r = scf.for %i = %c0 to %n step %c1 iter_args(%a = %t) -> !T {{
+    func.call @main(%a, %i) : (!T, index) -> ()
+    %u = arith.addi %t, %t : !T
+    scf.yield %u : !T
+  }}
+  return
+}}"""
 UNPLANNED = {
+    "this block argument: its function is recursive": (CARRIED, NO_HEAP, "iter_args"),
     "its function is recursive": (RECURSIVE, NO_HEAP, "arith.addi"),
     "its size does not follow": (
         FROM_DATA.replace("RESULT", "i32").replace("VALUE", "%y"),

@@ -11,7 +11,7 @@ from insitu.memory.frames import CallChains
 from insitu.memory.ownership import Owners
 from insitu.memory.provisions import is_public, why_fixed
 from insitu.memory.storage import Homeless, Homes, Pool, Source, Storage
-from insitu.program.nodes import Block, Buffer, Function, Op, Operand, Value, op_of, start_of
+from insitu.program.nodes import Block, Buffer, Function, Op, Operand, op_of, start_of
 from insitu.program.side_effects import Role
 from insitu.support.errors import InsituError, Note
 
@@ -53,8 +53,12 @@ def _needs_heap(node: Buffer | Op, why: Homeless, function: Function) -> InsituE
         return InsituError(f"the workspace cannot hold this '{node.name}': {problem}", place, notes)
     if isinstance(node, Op):
         what = f"what @{node.detail} needs at this call"
+    elif isinstance(node, Operand):
+        what = f"the buffer for '{node.op.name}'"
+    elif op:
+        what = f"the result of '{op.name}'"
     else:
-        what = f"the {'result of' if isinstance(node, Value) else 'buffer for'} '{op and op.name}'"
+        what, place = "this block argument", node.place or place
     if why is Homeless.RETURNED and why_fixed(function):
         why = Homeless.FIXED
     elif why is Homeless.RETURNED and not is_public(function):
