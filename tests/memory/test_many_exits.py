@@ -120,6 +120,44 @@ def test_the_frees_grow_linearly(name):
     assert compiled(tensor, 0, 2.0, False) == (2 if name == "memrefs-and-exits" else 82)
 
 
+def exits_and_dead_ends(count, kind, terminator):
+    """All buffers are made first. Each is read on a way out of its own, beside a dead end."""
+    make, read = {
+        "tensors": ("%a{n} = tensor.insert %x into %t[%i] : !T", "tensor.extract %a{n}[%i] : !T"),
+        "memrefs": (
+            "%a{n} = memref.alloc() : memref<4xi32> memref.store %x, %a{n}[%i] : memref<4xi32>",
+            "memref.load %a{n}[%i] : memref<4xi32>",
+        ),
+    }[kind]
+    exits = (
+        f"""%k{n} = arith.constant {n} : i32
+        cf.switch %x : i32, [default: ^on{n}, {n}: ^out{n}, -1: ^dead{n}]
+        ^out{n}:
+        %e{n} = {read.format(n=n)}
+        %r{n} = arith.addi %e{n}, %k{n} : i32
+        return %r{n} : i32
+        ^dead{n}:
+        {terminator}
+        ^on{n}:"""
+        for n in range(count)
+    )
+    return f"""func.func @main(%t: !T, %x: i32, %i: index) -> i32 {{
+        {" ".join(make.format(n=n) for n in range(count))}
+        {" ".join(exits)}
+        return %x : i32 }}"""
+
+
+@pytest.mark.parametrize("terminator", ["ub.unreachable", "llvm.unreachable"])
+@pytest.mark.parametrize("kind", ["tensors", "memrefs"])
+def test_dead_ends_do_not_keep_the_returns_from_sharing_their_frees(kind, terminator):
+    ops = ops_in(bufferized(exits_and_dead_ends(100, kind, terminator)))
+    assert ops["memref.dealloc"] < 20 * 100
+    assert (ops["func.return"], ops[terminator]) == (1, 100)
+    for options in SETTINGS:
+        compiled = Compiled(exits_and_dead_ends(30, kind, terminator), **options)
+        assert [compiled([1, 2, 3, 4], x, 1) for x in (0, 7, 29, 30)] == [0, 14, 58, 30]
+
+
 def chain_of_borrowers(count):
     """Each select borrows from the last one, in a block of its own, and from a new buffer."""
     links = (

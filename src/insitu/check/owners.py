@@ -80,7 +80,7 @@ class _Ownership:
     def _check_deferred(self) -> None:
         """Each has one cell and one flag, so it is made at most once in a call."""
         edits, blocks = self._edits, self._replay.function.blocks
-        ends = {block.ops[-1].is_exit for block in blocks} if self._deferred else ()
+        ends = {b.ops[-1].is_exit for b in blocks if not b.is_dead_end} if self._deferred else ()
         for buffer, (_, _, is_on_heap) in self._deferred.items():
             home = buffer.op.block if isinstance(buffer, Operand) else buffer.block
             is_on_edge = isinstance(buffer, Operand) and buffer.op.is_exit

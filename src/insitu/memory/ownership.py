@@ -254,7 +254,8 @@ class _Walk:
     def _can_have_epilogue(self) -> bool:
         """What an unknown terminator is given may be in use for ever."""
         function = self._flow.function
-        is_plain = all(block.ops and block.ops[-1].is_exit for block in function.blocks)
+        blocks = (block for block in function.blocks if not block.is_dead_end)
+        is_plain = all(block.ops and block.ops[-1].is_exit for block in blocks)
         return is_plain and traits_of(function.ir.name).has_stack
 
     def _borrow_from_call(self, result: Value, claim: Claim) -> None:

@@ -24,6 +24,7 @@ from insitu.program.types import BufferType, TensorType
 from insitu.program.views import Memref, Permute, Slice, View
 from insitu.program.windows import Trips
 from insitu.support.bindings import IrAttribute, IrBlock, IrOperation, IrType, IrValue
+from insitu.support.editing import terminator_of
 from insitu.support.errors import SourceLocation, place_of
 from insitu.support.limits import Reached
 
@@ -314,6 +315,11 @@ class Block:
         if loop is None or loop.trips.start <= defined:
             return point
         return loop.outermost_after(defined).end
+
+    @property
+    def is_dead_end(self) -> bool:
+        """Whether nothing runs after it, so that it need free nothing. It must not be empty."""
+        return not self.successors and traits_of(terminator_of(self.ir).name).never_returns
 
     @property
     def sees_shared_outputs(self) -> bool:

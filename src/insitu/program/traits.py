@@ -87,6 +87,7 @@ class Traits:
 
     # Regions and control flow.
     steers: bool = False  # shapes control flow, so it counts even without tensors
+    never_returns: bool = False  # a terminator after which nothing runs
     segments: tuple[str, ...] = ()  # the attributes with the sizes of its last groups of operands
     chooses: bool = False  # takes its first edge if its first operand holds, else its second
     goes_on_if: bool = False  # it passes its other operands to the body only if its first holds

@@ -80,7 +80,8 @@ class Epilogue:
             self._shared = [release._replace(owner=owner) for release, owner in pairs]
             self._holder.erase()
         if self.deferred or self._shared:
-            ends = (terminator_of(b.ir) for b in self._function.blocks if not b.successors)
+            blocks = self._function.blocks
+            ends = (terminator_of(b.ir) for b in blocks if not (b.successors or b.is_dead_end))
             for alike in grouped(ends, lambda op: (op.name, *attributes_of(op).items())).values():
                 self._join(alike)
 

@@ -232,10 +232,12 @@ class _FreePlanner:
         entry = function.blocks[0]
         owners = self._owned_in.get(entry, [])
         shared = [owner for owner in owners if owner not in self._carried]
-        ends = [terminators.get(block) for block in function.blocks if not block.successors]
-        roles = {None if end is None else end.effects.role for end in ends}
-        is_long = len(shared) * (len(ends) - 1) > SEARCH.live_edges
-        if not (is_long and roles == {Role.RETURN} and traits_of(function.ir.name).has_stack):
+        last_blocks = [block for block in function.blocks if not block.successors]
+        if len(shared) * (len(last_blocks) - 1) <= SEARCH.live_edges:
+            return []
+        ends = (terminators.get(block) for block in last_blocks if not block.is_dead_end)
+        all_return = all(end is not None and end.effects.role is Role.RETURN for end in ends)
+        if not (all_return and traits_of(function.ir.name).has_stack):
             return []
         self._owned_in[entry] = [owner for owner in owners if owner in self._carried]
         return shared
